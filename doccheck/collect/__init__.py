@@ -1,0 +1,1 @@
+"""Finds files and the examples in them, without importing any of them."""

@@ -1,0 +1,227 @@
+"""Finds the strings of a Python file that may hold examples, and what each one documents."""
+
+from __future__ import annotations
+
+import ast
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+from doccheck.collect.literals import StringBuilder
+from doccheck.model import Docstring, SourceFile, Span
+
+_DOC_WORD = re.compile(r"(?<!clean)doc(?!test|k|um)|documentation|^__test__$|(?:^|_)examples?(?:_|$)", re.IGNORECASE)
+_NOT_DOC_CALL = re.compile(
+    r"print|write|warn|^log|info|debug|error|exception|compile|exec|dedent|strip|format|parse|param|assert",
+    re.IGNORECASE,
+)
+_PROMPT_LINE = re.compile(r"^[^\S\n]*>>>", re.MULTILINE)
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+
+
+class _Context(NamedTuple):
+    """What a string found at some point of the tree would be. `certain` is false where `documents` is a guess."""
+
+    scope: str
+    owner: str
+    documents: bool = False
+    certain: bool = False
+    in_function: bool = False
+    template: str = ""
+
+
+def find_docstrings(source: SourceFile, tree: ast.Module, marker: re.Pattern[str]) -> list[Docstring]:
+    """The strings whose text in the file matches `marker`, in file order."""
+    found = _Finder(source, tree, marker).strings()
+    return sorted(found, key=lambda docstring: docstring.runs[0][1])
+
+
+def node_offset(source: SourceFile, line: int, column: int) -> int:
+    """The offset of a syntax tree position, whose column counts UTF-8 bytes."""
+    start = source.line_starts[line - 1]
+    head = source.text[start : start + column]
+    return start + (column if head.isascii() else len(head.encode()[:column].decode()))
+
+
+def _dotted(node: ast.AST) -> str:
+    if isinstance(node, ast.Attribute):
+        return _join(_dotted(node.value), node.attr)
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        return node.value if re.fullmatch(r"[\w.]+", node.value) else ""
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def _called(node: ast.AST) -> str:
+    return _dotted(node.func).rpartition(".")[2] if isinstance(node, ast.Call) else ""
+
+
+def _join(*names: str) -> str:
+    return ".".join(name for name in names if name)
+
+
+def _target(node: ast.AST | None) -> str:
+    if isinstance(node, ast.Assign):
+        return _dotted(node.targets[0].value if isinstance(node.targets[0], ast.Subscript) else node.targets[0])
+    return _dotted(node.target) if isinstance(node, ast.AnnAssign | ast.AugAssign) else ""
+
+
+def _is_literal(node: ast.AST) -> bool:
+    return isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Constant) and isinstance(node.value, str))
+
+
+def _formatted(node: ast.AST) -> tuple[ast.expr, str] | None:
+    """The template and its kind, if `node` fills one in."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod):
+        return node.left, "%"
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr.startswith("format"):
+        return node.func.value, "{"
+    return None
+
+
+def _pieces(node: ast.AST, template: str) -> list[tuple[ast.AST, str]]:
+    """The operands of a string expression in order, each with the formatting that is applied to it."""
+    pieces, stack = [], [(node, template)]
+    while stack:
+        node, template = stack.pop()
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+            stack += [(node.right, template), (node.left, template)]
+        elif formatted := _formatted(node):
+            stack.append(formatted)
+            # A string among the values is no part of this one, and must still be found.
+            values = [node.right] if isinstance(node, ast.BinOp) else [*ast.iter_child_nodes(node)][1:]
+            pieces += [(value, "value") for value in values]
+        elif isinstance(node, ast.Call) and node.args and _called(node) in ("dedent", "cleandoc"):
+            stack.append((node.args[0], template))
+        else:
+            pieces.append((node, template))
+    return pieces
+
+
+class _Finder:
+    def __init__(self, source: SourceFile, tree: ast.Module, marker: re.Pattern[str]) -> None:
+        self._source, self._tree, self._marker = source, tree, marker
+        self._marked = [source.line_at(match.start()) for match in marker.finditer(source.text)]
+
+    def strings(self) -> Iterator[Docstring]:
+        # A stack, not recursion: generated code nests deeper than Python's call stack.
+        stack: list[tuple[ast.AST, _Context]] = [(self._tree, _Context("", ""))]
+        while stack:
+            node, context = stack.pop()
+            pieces = _pieces(node, context.template) if isinstance(node, ast.expr) else []
+            if any(_is_literal(piece) and kind != "value" for piece, kind in pieces):
+                yield from self._string([piece for piece in pieces if piece[1] != "value"], context)
+                children = [(piece, context) for piece, kind in pieces if kind == "value" or not _is_literal(piece)]
+            else:
+                children = list(self._children(node, context))
+            stack += [child for child in children if self._is_marked(child[0])]
+
+    def _is_marked(self, node: ast.AST) -> bool:
+        """Whether a marker stands on the node's lines. Skipping all other nodes is what makes collection fast."""
+        last = getattr(node, "end_lineno", None)
+        if last is None:
+            return not isinstance(node, ast.expr_context | ast.operator)
+        first = getattr([*getattr(node, "decorator_list", ()), node][0], "lineno", last)
+        at = bisect_left(self._marked, first)
+        return at < len(self._marked) and self._marked[at] <= last
+
+    def _children(self, node: ast.AST, context: _Context) -> Iterator[tuple[ast.AST, _Context]]:
+        if isinstance(node, _Definition):
+            name = _join(context.scope, node.name)
+            yield from ((decorator, context._replace(owner=name)) for decorator in node.decorator_list)
+            context = _Context(name, name, in_function=context.in_function or not isinstance(node, ast.ClassDef))
+        elif isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
+            context = self._assigned(_target(node), context)
+        elif isinstance(node, ast.Call):
+            context = self._passed(node, context)
+        elif isinstance(node, ast.keyword) and _DOC_WORD.search(node.arg or ""):
+            context = context._replace(documents=True, certain=True)
+        elif isinstance(node, ast.Dict):
+            for key, value in zip(node.keys, node.values, strict=True):
+                name = _dotted(key) if key else ""
+                if name == "__doc__":
+                    yield value, context._replace(documents=True, certain=True)
+                else:
+                    yield value, context._replace(owner=_join(context.owner, name))
+            return
+        previous = None
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.Expr) and (not isinstance(child.value, ast.Call) or _formatted(child.value)):
+                attribute = _target(previous).removeprefix("self.")
+                scope = context.scope.removesuffix(".__init__") if attribute else context.scope
+                yield child, context._replace(owner=_join(scope, attribute), documents=True, certain=True)
+            elif child not in getattr(node, "decorator_list", ()):
+                yield child, context
+            previous = child
+
+    def _assigned(self, target: str, context: _Context) -> _Context:
+        holder, _, name = target.rpartition(".")
+        if name == "__doc__":
+            return context._replace(owner=_join(context.scope, holder), documents=True, certain=True)
+        documents = bool(_DOC_WORD.search(name)) or name in self._used_as_docs
+        template = self._templates.get(name, "")
+        return context._replace(
+            owner=_join(context.scope, target), documents=documents, certain=documents, template=template
+        )
+
+    def _passed(self, call: ast.Call, context: _Context) -> _Context:
+        called = _called(call)
+        names = [name for name in map(_dotted, call.args[:2]) if name]
+        if called == "replace" and context.documents:
+            return context._replace(template="whole")
+        documents = bool(_DOC_WORD.search(called)) or called == "property" or "__doc__" in names
+        if not documents and _NOT_DOC_CALL.search(called):
+            return context
+        if context.owner == context.scope and names:
+            named_by_strings = isinstance(call.args[0], ast.Constant)
+            context = context._replace(owner=_join(context.scope, *names[: 2 if named_by_strings else 1]))
+        if documents:
+            return context._replace(documents=True, certain=True)
+        # Outside functions, a call that is handed a long text is nearly always attaching documentation.
+        return context._replace(documents=context.documents or not context.in_function)
+
+    @cached_property
+    def _used_as_docs(self) -> set[str]:
+        """The variables that are given to `__doc__` or to a call such as `add_docstr`."""
+        names: set[str] = set()
+        for node in self._nodes:
+            if _target(node).endswith(("__doc__", "__test__")) or _DOC_WORD.search(_called(node)):
+                names.update(name.id for name in ast.walk(node) if isinstance(name, ast.Name))
+        return names
+
+    @cached_property
+    def _templates(self) -> dict[str, str]:
+        """The variables that are filled in somewhere, and how."""
+        uses = filter(None, map(_formatted, self._nodes))
+        return {_dotted(template).rpartition(".")[2]: kind for template, kind in uses if _dotted(template)}
+
+    @cached_property
+    def _nodes(self) -> list[ast.AST]:
+        return list(ast.walk(self._tree))
+
+    def _span(self, node: ast.AST) -> Span:
+        assert isinstance(node, ast.expr) and node.end_lineno is not None and node.end_col_offset is not None
+        return Span(
+            node_offset(self._source, node.lineno, node.col_offset),
+            node_offset(self._source, node.end_lineno, node.end_col_offset),
+        )
+
+    def _string(self, pieces: list[tuple[ast.AST, str]], context: _Context) -> Iterator[Docstring]:
+        builder = StringBuilder(self._source)
+        for piece, template in pieces:
+            if _is_literal(piece):
+                builder.add_literals(self._span(piece), "" if template == "whole" else template)
+            else:
+                builder.add_hole(self._span(piece))
+        docstring = builder.build(context.owner, is_documentation=context.documents)
+        if context.template == "whole":
+            docstring = replace(docstring, holes=(Span(0, len(docstring.text)),))
+        if context.certain:
+            wanted = self._marker.search(docstring.text)
+        else:
+            # A single line, such as a banner or a prompt to print, is an example only where a docstring stands.
+            wanted = _PROMPT_LINE.search(docstring.text) if "\n" in docstring.text.strip() else None
+        if wanted:
+            yield docstring

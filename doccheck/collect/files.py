@@ -1,0 +1,82 @@
+"""Collects one file: bytes in, examples out."""
+
+from __future__ import annotations
+
+import ast
+import re
+import sys
+import warnings
+from collections import Counter
+from pathlib import Path
+
+from doccheck.collect.docstrings import find_docstrings
+from doccheck.collect.examples import parse_docstring
+from doccheck.collect.literals import StringBuilder
+from doccheck.collect.modules import module_of
+from doccheck.collect.source import UnreadableError, decode, read_bytes
+from doccheck.model import Module, ParsedFile, Problem, SourceFile, Span
+from doccheck.settings import Settings
+
+# What a file or string must hold to be looked at: a prompt for running, any sign of an example for lint and format.
+PROMPTS = re.compile(">>>")
+MARKUP = re.compile(r">>>|[Ee]xampl|EXAMPL|code-block|code::|```")
+EVERYTHING = re.compile("")
+
+
+def collect_file(
+    path: Path, settings: Settings, marker: re.Pattern[str] = PROMPTS, *, keep_tree: bool = False
+) -> ParsedFile | None:
+    """The examples in the file at `path`; None when it holds nothing that matches `marker`."""
+    try:
+        data = read_bytes(path)
+        fences = settings.run_fences and path.suffix != ".py"
+        if not fences and b"\0" not in data and not re.search(marker.pattern.encode(), data):
+            return None
+        source = decode(path, data)
+    except UnreadableError as error:
+        return ParsedFile(error.source, module_of(path, settings), problem=error.problem)
+    return parse_source(source, module_of(path, settings), settings, marker, keep_tree=keep_tree)
+
+
+def parse_source(
+    source: SourceFile,
+    module: Module,
+    settings: Settings,
+    marker: re.Pattern[str] = PROMPTS,
+    *,
+    keep_tree: bool = False,
+) -> ParsedFile:
+    """The examples in a file's text. Pure, so that a rewrite can check its result before writing it."""
+    tree = None
+    if source.is_document:
+        builder = StringBuilder(source)
+        builder.add_plain(Span(0, len(source.text)))
+        docstrings = [builder.build("")]
+    else:
+        try:
+            tree = parse_python(source.text)
+        except SyntaxError as error:
+            return ParsedFile(source, module, problem=_syntax_problem(source, error))
+        docstrings = find_docstrings(source, tree, MARKUP if marker is EVERYTHING else marker)
+    seen: Counter[str] = Counter()
+    parsed = tuple(parse_docstring(docstring, module, settings, seen) for docstring in docstrings)
+    return ParsedFile(source, module, parsed, tree=tree if keep_tree else None)
+
+
+def parse_python(code: str) -> ast.Module:
+    """`ast.parse` without its warnings, and with every refusal as a SyntaxError."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(code)
+    except (RecursionError, MemoryError):
+        raise SyntaxError("the code is nested too deeply for Python's parser") from None
+    except ValueError as error:
+        raise SyntaxError(str(error)) from None
+
+
+def _syntax_problem(source: SourceFile, error: SyntaxError) -> Problem:
+    line = min(max(error.lineno or 1, 1), len(source.line_starts))
+    column = min(max((error.offset or 1) - 1, 0), len(source.line_text(line)))
+    message = f"the file is not valid Python {sys.version_info.major}.{sys.version_info.minor}: {error.msg}"
+    return Problem("invalid-syntax", message, source.line_starts[line - 1] + column)

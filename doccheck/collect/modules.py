@@ -1,0 +1,137 @@
+"""Works out the name that a file is imported under, from the folders around it."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from functools import cache
+from itertools import islice, takewhile
+from pathlib import Path
+
+from doccheck.model import Module, limits
+from doccheck.model.text import DOCUMENT_SUFFIXES
+from doccheck.settings import Settings
+
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", ".git")
+_ROOT_NAMES = ("src", "site-packages", "dist-packages")
+_IMPORT = re.compile(rb"^[ \t]*(?:>>> +)?(?:from +(\.*)([\w.]*) +import +\(?(\w*)|import +([\w.]+))", re.MULTILINE)
+_FILES_READ_PER_PACKAGE = 40
+
+
+def module_of(path: Path, settings: Settings) -> Module:
+    file = Path(os.path.abspath(path))
+    project = _project(file.parent, Path.cwd())
+    declared = [Path(os.path.abspath(root)) for root in settings.import_roots]
+    if file.suffix.lower() in DOCUMENT_SUFFIXES:
+        base = project or file.parent
+        return Module(file.relative_to(base).as_posix(), _existing(*declared, base / "src", base))
+    top = _top_package(file.parent)
+    root = max((root for root in declared if root in file.parents), default=None) or _root(file, top, project)
+    stem = file.name.partition(".")[0] if file.suffix in (".so", ".pyd") else file.stem
+    parts = [*file.parent.relative_to(root).parts, *([] if stem == "__init__" else [stem])]
+    # A loose file may import its neighbours as a script would, and any file may import the project's own code.
+    others = [*([] if top else [file.parent]), *([project / "src", project] if project else [])]
+    return Module(
+        ".".join(parts) or stem, _existing(root, *declared, *([] if root.name in _ROOT_NAMES[1:] else others))
+    )
+
+
+def forget_folders() -> None:
+    """Drops what is remembered about folders, which may change between two calls in one process."""
+    for function in (_project, _top_package, _package_root):
+        function.cache_clear()
+
+
+def _existing(*folders: Path) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(str(folder) for folder in folders if os.path.isdir(folder)))
+
+
+def _is_package(folder: Path) -> bool:
+    return folder.name.isidentifier() and os.path.isfile(folder / "__init__.py")
+
+
+def _is_project(folder: Path) -> bool:
+    return any(os.path.exists(folder / name) for name in _PROJECT_FILES)
+
+
+@cache
+def _project(folder: Path, cwd: Path) -> Path | None:
+    """The nearest project folder above, or else the working folder if that is above."""
+    folders = [folder for folder in (folder, *folder.parents) if not _is_package(folder)]
+    return next(filter(_is_project, folders), cwd if cwd in folders else None)
+
+
+@cache
+def _top_package(folder: Path) -> Path | None:
+    """The outermost regular package around `folder`. Folders without `__init__.py` may lie between."""
+    top = None
+    for candidate in (folder, *folder.parents):
+        if _is_package(candidate):
+            top = candidate
+        elif not candidate.name.isidentifier() or candidate.name in _ROOT_NAMES or _is_project(candidate):
+            break
+    return top
+
+
+def _candidates(folder: Path, project: Path | None) -> list[Path]:
+    """`folder` and those above it that could be the import root, nearest first."""
+    namespaces = takewhile(
+        lambda above: above != project and above.name.isidentifier() and not _is_import_root(above),
+        (folder, *folder.parents),
+    )
+    return [folder, *(namespace.parent for namespace in namespaces)]
+
+
+def _is_import_root(folder: Path) -> bool:
+    # The first entry only says how doccheck itself was started.
+    return folder.name in _ROOT_NAMES or str(folder) in sys.path[1:]
+
+
+def _root(file: Path, top: Path | None, project: Path | None) -> Path:
+    if top:
+        return _package_root(top, project)
+    candidates = _candidates(file.parent, project)
+    outermost = candidates[-1]
+    if outermost.name in _ROOT_NAMES:
+        return outermost
+    shown = _root_shown_by_imports([file], file.parent / file.stem, candidates)
+    first = file.relative_to(outermost).parts[0]
+    anchored = (outermost == project or _is_import_root(outermost)) and first not in sys.stdlib_module_names
+    if anchored and (shown is None or shown[1]):
+        return outermost
+    return shown[0] if shown else file.parent
+
+
+@cache
+def _package_root(top: Path, project: Path | None) -> Path:
+    """Folders above a regular package are a namespace only under `src`, or where its imports say so."""
+    candidates = _candidates(top.parent, project)
+    if len(candidates) == 1 or candidates[-1].name in _ROOT_NAMES:
+        return candidates[-1]
+    shown = _root_shown_by_imports(list(islice(sorted(top.glob("*.py")), _FILES_READ_PER_PACKAGE)), top, candidates)
+    return shown[0] if shown else top.parent
+
+
+def _root_shown_by_imports(files: list[Path], own: Path, candidates: list[Path]) -> tuple[Path, bool] | None:
+    """The root that the files' imports of `own` or its neighbours need, and whether any higher one would do too."""
+    named: set[str] = set()
+    climbs = 0
+    for file in files:
+        try:
+            with file.open("rb") if file.is_file() else open(os.devnull, "rb") as stream:
+                data = stream.read(limits.MIB)
+        except OSError:
+            continue
+        for dots, package, member, plain in _IMPORT.findall(data):
+            if dots:
+                climbs = max(climbs, len(dots) - (own in file.parents))
+            else:
+                named.add(f"{(plain or package + b'.' + member).decode()}.")
+    for root in reversed(candidates[1:]):
+        prefix = ".".join(own.parent.relative_to(root).parts)
+        if any(name.startswith(f"{prefix}.{own.name}." if own.is_dir() else f"{prefix}.") for name in named):
+            return root, False
+    if climbs:
+        return candidates[min(climbs, len(candidates) - 1)], True
+    return (candidates[0], False) if any(name.startswith(f"{own.name}.") for name in named) else None

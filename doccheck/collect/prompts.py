@@ -1,0 +1,179 @@
+"""Reads prompted lines into steps: a statement each, with the output expected of it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from doccheck.collect.scanner import Scanner
+from doccheck.model import CodeLine, Docstring, Line, Problem, Step
+
+# A rule or a conflict marker made of ">" is no prompt.
+_PRIMARY = re.compile(r"\s*>>>(?!>>|>\s*$)")
+_SECONDARY = re.compile(r"\s*\.\.\.(?=\s|$)")
+_CLAUSE = re.compile(r"(?:else|elif|except|finally)\b")
+_STATEMENT_LIKE = re.compile(r"[\w.\[\], ]+ [-+*/]?= |[\w.]+\(.*\)$")
+_PROMPT_WIDTH = 4
+
+
+def is_prompt(line: Line) -> bool:
+    return _PRIMARY.match(line.text) is not None
+
+
+def cut_indent(text: str, width: int) -> str:
+    """`text` without up to `width` columns of leading white space."""
+    at = column = 0
+    while column < width and text[at : at + 1].isspace():
+        column = (column // 8 + 1) * 8 if text[at] == "\t" else column + 1
+        at += 1
+    return text[at:]
+
+
+def read_steps(docstring: Docstring, row: int, stop: int) -> list[Step]:
+    """The steps from the prompt at `row` to the end of their expected output, which is `stop` at the latest."""
+    reader = _CodeReader(docstring, row, stop)
+    statements = list(split_statements(reader.read()))
+    lines, indent = docstring.lines, reader.indent
+    first = end = statements[-1][-1].row + 1
+    while end < stop and lines[end].text.strip() and lines[end].indent >= indent and not is_prompt(lines[end]):
+        end += 1
+    want = "\n".join(cut_indent(line.text, indent) for line in lines[first:end])
+    steps = []
+    for code in statements:
+        after = code[-1].row + 1
+        problem = next((reader.problems[line.row] for line in code if line.row in reader.problems), None)
+        last = after == first
+        steps.append(Step(code, want if last else "", range(after, end if last else after), problem=problem))
+    return steps
+
+
+def read_promptless(docstring: Docstring, rows: range) -> list[Step]:
+    """The steps of a block of plain code."""
+    lines = docstring.lines
+    indent = min((lines[row].indent for row in rows if lines[row].text.strip()), default=0)
+    code = [_code_line(docstring, row, "", cut_indent(lines[row].text, indent)) for row in rows]
+    return [Step(part, "", range(part[-1].row + 1, part[-1].row + 1)) for part in split_statements(code)]
+
+
+def split_statements(lines: Iterable[CodeLine]) -> Iterator[tuple[CodeLine, ...]]:
+    """Groups lines into top-level statements and, between those, single comment lines."""
+    scanner = Scanner()
+    statement: list[CodeLine] = []
+    comments: list[CodeLine] = []  # Whether these belong to the statement shows only at the next line of code.
+    decorated = compound = False
+    for line in lines:
+        was_open, code = scanner.is_open, line.code.strip()
+        comment = scanner.feed(line.code)
+        indented = line.code[:1].isspace()
+        if not was_open and code[:1] in ("", "#"):
+            if statement and not comments and (line.prompt == "..." or (compound and indented and code)):
+                statement.append(line)
+            else:
+                comments.append(line)
+            continue
+        continues = was_open or decorated or (compound and (indented or bool(_CLAUSE.match(code))))
+        if continues or (line.prompt == "..." and not comments):
+            statement += comments
+        else:
+            # A comment on the primary prompt that is followed by "..." opens the statement.
+            opening = [comments.pop()] if line.prompt == "..." else []
+            yield from _finished(statement, comments)
+            statement, compound = opening, False
+        comments = []
+        statement.append(line)
+        if not was_open:
+            decorated = code.startswith("@")
+            compound = compound or bool(re.match(r"(?:if|for|while|try)\b", code))
+        compound = compound or (not scanner.is_open and line.code[:comment].rstrip().endswith(":"))
+    yield from _finished(statement, comments)
+
+
+def _finished(statement: list[CodeLine], comments: list[CodeLine]) -> Iterator[tuple[CodeLine, ...]]:
+    if statement:
+        yield tuple(statement)
+    yield from ((line,) for line in comments if line.prompt or line.code.strip())
+
+
+def _code_line(docstring: Docstring, row: int, prompt: str, code: str) -> CodeLine:
+    line = docstring.lines[row]
+    return CodeLine(row, docstring.line_number(line.content_start), prompt, code, line.end - len(code))
+
+
+class _CodeReader:
+    """Decides how far code goes on from a prompt, and strips the prompts."""
+
+    def __init__(self, docstring: Docstring, row: int, stop: int) -> None:
+        self._docstring, self._lines, self._row, self._stop = docstring, docstring.lines, row, stop
+        self._scanner = Scanner()
+        self._code: list[CodeLine] = []
+        self.indent = self._lines[row].indent
+        self.problems: dict[int, Problem] = {}
+
+    def read(self) -> list[CodeLine]:
+        while self._row < self._stop and self._read_line(self._lines[self._row]):
+            self._row += 1
+        while not self._code[-1].prompt and not self._code[-1].code.strip():
+            self._code.pop()
+        return self._code
+
+    def _read_line(self, line: Line) -> bool:
+        if prompt := _PRIMARY.match(line.text):
+            self.indent = line.indent
+            if line.text[prompt.end() : prompt.end() + 1].strip():
+                self._complain("wrong-prompt", "no space after the >>> prompt", self._row)
+            return self._add_prompted(">>>", line.text[prompt.end() :])
+        if not line.text.strip():
+            return self._read_blank_lines()
+        if (prompt := _SECONDARY.match(line.text)) and not self._is_ellipsis(line):
+            return self._add_prompted("...", line.text[prompt.end() :])
+        if self._scanner.is_open and line.indent >= self.indent + _PROMPT_WIDTH:
+            return self._add("", cut_indent(line.text, self.indent + _PROMPT_WIDTH))
+        if self._scanner.quote and line.indent >= self.indent:
+            return self._add("", cut_indent(line.text, self.indent))
+        return False
+
+    def _is_ellipsis(self, line: Line) -> bool:
+        """Whether three dots on their own are expected output rather than an empty continuation line."""
+        if line.text.strip() != "..." or self._scanner.is_open:
+            return False
+        if self._code[-1].prompt == "...":
+            return line.indent > self.indent
+        following = self._lines[self._row + 1].text if self._row + 1 < self._stop else ""
+        return not (_SECONDARY.match(following) or self._code[-1].code[:1].isspace())
+
+    def _read_blank_lines(self) -> bool:
+        after = self._row
+        while after < self._stop and not self._lines[after].text.strip():
+            after += 1
+        if after == self._stop:
+            return False
+        if not self._scanner.is_open:
+            if not self._resumes(self._lines[after]):
+                return False
+            self._complain("blank-line-in-statement", "a blank line cuts this statement in two", after)
+        self._code += [_code_line(self._docstring, row, "", "") for row in range(self._row, after)]
+        self._row = after - 1
+        return True
+
+    def _resumes(self, line: Line) -> bool:
+        """Whether the line after a gap can only be the rest of a statement."""
+        prompt = _PRIMARY.match(line.text) or _SECONDARY.match(line.text)
+        code = line.text[prompt.end() + 1 :].rstrip() if prompt else ""
+        if not code:
+            return bool(prompt) and not is_prompt(line) and self._code[-1].code[:1].isspace()
+        if not is_prompt(line):
+            return code[0].isspace() or bool(_CLAUSE.match(code) or _STATEMENT_LIKE.match(code))
+        last = next((line.code for line in reversed(self._code) if line.code.strip()), "")
+        in_block = last[:1].isspace() or last.rstrip().endswith(":")
+        return in_block and (code[0].isspace() or bool(_CLAUSE.match(code)))
+
+    def _add_prompted(self, prompt: str, rest: str) -> bool:
+        return self._add(prompt, rest[1:] if rest[:1].isspace() else rest)
+
+    def _add(self, prompt: str, code: str) -> bool:
+        self._scanner.feed(code)
+        self._code.append(_code_line(self._docstring, self._row, prompt, code))
+        return True
+
+    def _complain(self, kind: str, message: str, row: int) -> None:
+        self.problems[row] = Problem(kind, message, self._docstring.offset(self._lines[row].content_start))

@@ -1,0 +1,54 @@
+"""Reads a file the way Python would, keeping everything that a rewrite must put back."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import stat
+import tokenize
+from pathlib import Path
+
+from doccheck.model import Problem, SourceFile, limits
+from doccheck.model.text import DOCUMENT_SUFFIXES
+
+
+class UnreadableError(Exception):
+    """A file that gives no text. `source` holds as much of it as makes sense, for the code frame."""
+
+    def __init__(self, path: Path, message: str, text: str = "", offset: int = 0) -> None:
+        super().__init__(message)
+        self.source = SourceFile(path, text)
+        self.problem = Problem("invalid-syntax", message, offset)
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        status = os.stat(path)
+        if stat.S_ISDIR(status.st_mode):
+            os.listdir(path)  # Discovery passes a folder on only when it cannot be listed: this gets the cause.
+        if not stat.S_ISREG(status.st_mode):
+            raise UnreadableError(path, "cannot be read: not a regular file")
+        if status.st_size > limits.FILE_BYTES:
+            raise UnreadableError(path, f"the file is larger than {limits.FILE_BYTES // limits.MIB} MiB; exclude it")
+        return path.read_bytes()
+    except OSError as error:
+        raise UnreadableError(path, f"cannot be read: {error.strerror}") from None
+
+
+def decode(path: Path, data: bytes) -> SourceFile:
+    if b"\0" in data:
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        cause = "is saved as UTF-16; save it as UTF-8" if wide else "holds null bytes: it is binary, or UTF-16"
+        raise UnreadableError(path, f"the file {cause}")
+    encoding = "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8"
+    try:
+        if path.suffix.lower() not in DOCUMENT_SUFFIXES and b"coding" in data[:4096]:
+            encoding = tokenize.detect_encoding(iter(data.splitlines(keepends=True)).__next__)[0]
+        return SourceFile(path, data.decode(encoding), encoding)
+    except UnicodeDecodeError as error:
+        raw = error.object
+        message = f"byte 0x{raw[error.start]:02x} is not valid {error.encoding}; save the file as UTF-8"
+        offset = len(raw[: error.start].decode(errors="replace"))
+        raise UnreadableError(path, message, raw.decode(errors="replace"), offset) from None
+    except (SyntaxError, LookupError, UnicodeError) as error:
+        raise UnreadableError(path, f"cannot be decoded: {error}", data.decode(errors="replace")) from None

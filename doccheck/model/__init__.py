@@ -1,0 +1,29 @@
+"""The frozen values that every layer passes on."""
+
+from doccheck.model.example import Block, CodeLine, Directive, Example, ParsedDocstring, ParsedFile, Problem, Step
+from doccheck.model.findings import Diagnostic, Edit, Failure, Fix, Outcome, Status, StepOutput
+from doccheck.model.text import Docstring, Line, Literal, Module, SourceFile, Span
+
+__all__ = [
+    "Block",
+    "CodeLine",
+    "Diagnostic",
+    "Directive",
+    "Docstring",
+    "Edit",
+    "Example",
+    "Failure",
+    "Fix",
+    "Line",
+    "Literal",
+    "Module",
+    "Outcome",
+    "ParsedDocstring",
+    "ParsedFile",
+    "Problem",
+    "SourceFile",
+    "Span",
+    "Status",
+    "Step",
+    "StepOutput",
+]

@@ -1,0 +1,154 @@
+"""Examples and their parts. A *row* is a position in `Docstring.lines`; a *line* is a line of the file."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from doccheck.model.text import Docstring, Module, SourceFile, Span
+
+
+class Problem(NamedTuple):
+    """Why something cannot be run. `kind` is the name of the lint rule that reports it."""
+
+    kind: str
+    message: str
+    offset: int
+
+
+class CodeLine(NamedTuple):
+    """A line of code. `prompt` is ">>>", "..." or empty, and `start` the index at which `code` begins."""
+
+    row: int
+    line: int
+    prompt: str
+    code: str
+    start: int
+
+
+class Directive(NamedTuple):
+    """One `+NAME(argument)`. `span` holds its indexes, and `name` is in upper case."""
+
+    name: str
+    enable: bool
+    arguments: tuple[str, ...]
+    span: Span
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One statement, or a run of comment lines, with its expected output and the directives in force.
+
+    Attributes:
+        want: The expected output without its indentation; empty when there is none.
+        want_rows: Where it stands. Without one, the empty range just below the code.
+        directives: Those written in this step.
+        flags: The comparison flags that are on.
+        skip: The reason for a SKIP in force, which may be empty; None without one.
+        requires: The REQUIRES arguments in force.
+        problem: What is wrong with its prompts. That matters only if the step is to run.
+    """
+
+    code: tuple[CodeLine, ...]
+    want: str
+    want_rows: range
+    directives: tuple[Directive, ...] = ()
+    flags: frozenset[str] = frozenset()
+    skip: str | None = None
+    requires: tuple[str, ...] = ()
+    problem: Problem | None = None
+
+    @property
+    def line(self) -> int:
+        return self.code[0].line
+
+    @property
+    def source(self) -> str:
+        return "\n".join(line.code for line in self.code)
+
+    @property
+    def has_code(self) -> bool:
+        return any(line.code.lstrip()[:1] not in ("", "#") for line in self.code)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Example:
+    """Steps that share a namespace and a process.
+
+    Attributes:
+        line: The file line of the first prompt.
+        end_line: The last file line that belongs to it.
+        docstring: None for the stand-in that reports a file which cannot be read or parsed.
+        skip: Why none of it can or should run.
+        problems: What makes all of it an error.
+    """
+
+    id: str
+    source: SourceFile
+    module: Module
+    line: int
+    end_line: int
+    docstring: Docstring | None = field(default=None, repr=False)
+    steps: tuple[Step, ...] = field(default=(), repr=False)
+    skip: str | None = None
+    problems: tuple[Problem, ...] = ()
+    timeout: float | None = None
+    solo: bool = False
+
+    @property
+    def path(self) -> Path:
+        return self.source.path
+
+    @property
+    def requires(self) -> tuple[str, ...]:
+        """Every requirement of a statement that no SKIP covers."""
+        steps = (step for step in self.steps if step.skip is None and (step.has_code or step.want))
+        return tuple(dict.fromkeys(name for step in steps for name in step.requires))
+
+
+class Block(NamedTuple):
+    """A marked part of a docstring.
+
+    Attributes:
+        kind: "section" (an Examples header), "opt-out" (Ignore: and its kin), "directive" (code-block) or "fence".
+        label: The language of a directive or fence in lower case, or the word of a header.
+        header: The row that opens it.
+        body: Its rows, without options, underline, closing fence and surrounding blank lines.
+    """
+
+    kind: str
+    label: str
+    header: int
+    body: range
+
+    @property
+    def is_python(self) -> bool:
+        return self.kind in ("directive", "fence") and self.label in ("python", "python3", "py", "py3", "pycon")
+
+
+@dataclass(frozen=True, eq=False)
+class ParsedDocstring:
+    docstring: Docstring
+    blocks: tuple[Block, ...]
+    examples: tuple[Example, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class ParsedFile:
+    """What collection found in one file. `tree` is kept only on request, and only for Python that parses."""
+
+    source: SourceFile
+    module: Module
+    docstrings: tuple[ParsedDocstring, ...] = ()
+    problem: Problem | None = None
+    tree: ast.Module | None = field(default=None, repr=False)
+
+    @property
+    def examples(self) -> list[Example]:
+        if self.problem is None:
+            return [example for parsed in self.docstrings for example in parsed.examples]
+        source = self.source
+        first, last = source.line_at(max(source.text.find(">>>"), 0)), len(source.line_starts)
+        return [Example(f"{self.module.name}:0", source, self.module, first, last, problems=(self.problem,))]

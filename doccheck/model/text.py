@@ -1,0 +1,153 @@
+"""Files, the strings in them, and positions.
+
+An *offset* counts characters of a decoded file. An *index* counts characters of a string's value, in which escapes
+are decoded and line ends are LF. `Docstring` maps the second to the first.
+"""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+# Not str.splitlines, which also splits at form feeds and other characters that Python's parser leaves alone.
+_LINE_END = re.compile(r"\r\n?|\n")
+DOCUMENT_SUFFIXES = (".md", ".markdown", ".rst", ".txt")
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+
+class Module(NamedTuple):
+    """The name that a file is imported under, and the folders to put on `sys.path` for that, in order."""
+
+    name: str
+    roots: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class SourceFile:
+    """A decoded file. `text` keeps its line ends, and `text.encode(encoding)` restores a byte-order mark."""
+
+    path: Path
+    text: str = field(repr=False)
+    encoding: str = "utf-8"
+
+    @property
+    def is_document(self) -> bool:
+        return self.path.suffix.lower() in DOCUMENT_SUFFIXES
+
+    @cached_property
+    def line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in _LINE_END.finditer(self.text))]
+
+    def line_at(self, offset: int) -> int:
+        return bisect_right(self.line_starts, offset)
+
+    def position(self, offset: int) -> tuple[int, int]:
+        """The line and column of an offset, both counted from 1."""
+        line = self.line_at(offset)
+        return line, offset - self.line_starts[line - 1] + 1
+
+    def line_text(self, line: int) -> str:
+        starts = self.line_starts
+        return self.text[starts[line - 1] : starts[line] if line < len(starts) else None].rstrip("\r\n")
+
+
+class Literal(NamedTuple):
+    """One string token: the offsets of what stands between its quotes, and how text is escaped there.
+
+    `template` is "{" where braces are doubled (f-strings, `.format`), "%" where percent signs are, else empty.
+    """
+
+    body: Span
+    prefix: str
+    quote: str
+    template: str = ""
+
+    @property
+    def raw(self) -> bool:
+        return "r" in self.prefix.lower()
+
+
+class Line(NamedTuple):
+    """A line of a docstring. `start` is its index, and `indent` its width with tabs expanded."""
+
+    start: int
+    text: str
+    indent: int
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+    @property
+    def content_start(self) -> int:
+        return self.end - len(self.text.lstrip())
+
+
+@dataclass(frozen=True, eq=False)
+class Docstring:
+    """The value of a string that may hold examples, or the whole text of a documentation file.
+
+    Attributes:
+        name: What it documents, relative to the module; empty for the module itself.
+        runs: The source map. Each is (index, offset, end offset) and lasts until the next one. A run whose
+            lengths in value and file agree maps character by character; any other is one escape or placeholder.
+        literals: Its tokens. Empty for a documentation file and for text taken from an imported object.
+        holes: Indexes of placeholders, whose text is known only at run time.
+        is_documentation: False for a string that merely holds prompts, such as a message or test data. Those are
+            reported, but never run, linted or rewritten.
+    """
+
+    source: SourceFile
+    name: str
+    text: str = field(repr=False)
+    runs: tuple[tuple[int, int, int], ...] = field(repr=False)
+    literals: tuple[Literal, ...] = ()
+    holes: tuple[Span, ...] = ()
+    is_documentation: bool = True
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        lines, start = [], 0
+        for text in self.text.split("\n"):
+            indent = len(text) - len(text.lstrip())
+            lines.append(Line(start, text, len(text[:indent].expandtabs()) if "\t" in text else indent))
+            start += len(text) + 1
+        if lines[0].text and not lines[0].indent and not self.source.is_document:
+            # The first line starts at the quotes, so it belongs at the margin of the others.
+            lines[0] = lines[0]._replace(
+                indent=min((line.indent for line in lines[1:] if line.text.strip()), default=0)
+            )
+        return lines
+
+    def offset(self, index: int) -> int:
+        """Where the character at `index` starts in the file."""
+        if index >= len(self.text):
+            return self.runs[-1][2]
+        return self._written(index).start
+
+    def span(self, start: int, end: int) -> Span:
+        """The offsets of the file text that spells `text[start:end]`."""
+        first = self.offset(start)
+        return Span(first, self._written(end - 1).end if end > start else first)
+
+    def line_number(self, index: int) -> int:
+        return self.source.line_at(self.offset(index))
+
+    def has_hole(self, start: int, end: int) -> bool:
+        return any(hole.start < end and start < hole.end for hole in self.holes)
+
+    def _written(self, index: int) -> Span:
+        number = bisect_right(self.runs, (index + 1,)) - 1
+        first, offset, end = self.runs[number]
+        length = (self.runs[number + 1][0] if number + 1 < len(self.runs) else len(self.text)) - first
+        if length != end - offset:
+            return Span(offset, end)
+        return Span(offset + index - first, offset + index - first + 1)

@@ -1,0 +1,139 @@
+"""Reads settings: defaults, then the preset, then the settings file, then flags."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from doccheck.errors import UsageError, did_you_mean
+from doccheck.settings.presets import PRESETS
+from doccheck.settings.schema import Settings
+from doccheck.settings.values import checked, setting_types
+
+# A later layer adds to these lists instead of replacing them. So do all tables.
+_ADDITIVE = ("capability", "exclude", "extend_select", "flags", "ignore", "known_requirements")
+
+
+def load_settings(
+    paths: Iterable[str | os.PathLike[str]] = (), *, config: str | os.PathLike[str] | None = None, **options: object
+) -> Settings:
+    """The settings that hold for `paths`.
+
+    Args:
+        paths: The nearest `pyproject.toml` with a `[tool.doccheck]` table is looked for above these, and then above
+            the working folder.
+        config: A file to read instead.
+        options: Settings that win over the file, with underscores for hyphens. None means not given.
+
+    Raises:
+        UsageError: A key or value is wrong, or the file cannot be read.
+
+    Example:
+        >>> settings = load_settings(preset="paddle", jobs=2)
+        >>> settings.namespace, settings.jobs
+        ('empty', 2)
+    """
+    file, table = (Path(config), _table(Path(config), explicit=True) or {}) if config else _nearest(paths)
+    root = file.absolute().parent if file else Path.cwd()
+    given = {key: value for key, value in options.items() if value is not None}
+    layers = [
+        _layer(table, root, lambda key: f"{_place(file, key)}: {key}"),
+        _layer(given, Path.cwd(), lambda key: f"--{key.replace('_', '-')}"),
+    ]
+    preset = layers[1].get("preset") or layers[0].get("preset")
+    base = _layer(PRESETS.get(preset or "", {}), root, str)
+    values = dict(base)
+    for layer in layers:
+        for name, value in layer.items():
+            if name == "setup" and "setup" in base:
+                value = f"{base['setup']}\n{value}"
+            elif name in values and name in _ADDITIVE:
+                value = values[name] + value
+            elif name in values and isinstance(value, dict):
+                value = values[name] | value
+            values[name] = value
+    settings = Settings(root=root, **values)
+    if settings.emulate_gpu and settings.device == "gpu":
+        raise UsageError("--device gpu asks for a real GPU and --emulate-gpu for a stand-in: choose one")
+    return settings
+
+
+def _layer(table: Mapping[str, object], folder: Path, describe: Callable[[str], str]) -> dict[str, Any]:
+    values = {}
+    for key, value in table.items():
+        name = key.replace("-", "_")
+        if name not in setting_types():
+            known = [name.replace("_", "-") for name in setting_types()]
+            raise UsageError(f"{describe(key)}: unknown setting{did_you_mean(key, known)}")
+        try:
+            values[name] = checked(name, value, folder)
+        except UsageError as error:
+            raise UsageError(f"{describe(key)}: {error}") from None
+    return values
+
+
+def _nearest(paths: Iterable[str | os.PathLike[str]]) -> tuple[Path | None, Mapping[str, object]]:
+    names = (os.fspath(path).partition("::")[0] for path in paths)
+    existing = [os.path.abspath(name) for name in names if os.path.exists(name)]
+    starts = [Path.cwd()]
+    if existing and len({os.path.splitdrive(name)[0] for name in existing}) == 1:
+        starts.insert(0, Path(os.path.commonpath(existing)))
+    for folder in dict.fromkeys(folder for start in starts for folder in (start, *start.parents)):
+        file = folder / "pyproject.toml"
+        if os.path.isfile(file) and (table := _table(file, explicit=False)) is not None:
+            return file, table
+    return None, {}
+
+
+def _text(file: Path) -> str:
+    try:
+        data = file.read_bytes()
+        return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"{file}: cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{file}:{line}: not valid UTF-8; save the file in that encoding") from None
+
+
+def _table(file: Path, *, explicit: bool) -> Mapping[str, object] | None:
+    text = _text(file)
+    if not explicit and "doccheck" not in text:
+        return None
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    try:
+        document = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(_toml_error(file, text, str(error))) from None
+    tool = document.get("tool")
+    table = tool.get("doccheck") if isinstance(tool, dict) else None
+    if table is None and explicit and file.name != "pyproject.toml":
+        table = document
+    if table is not None and not isinstance(table, dict):
+        raise UsageError(f"{_place(file, 'doccheck')}: tool.doccheck must be a table")
+    return table
+
+
+def _toml_error(file: Path, text: str, message: str) -> str:
+    found = re.search(r"line (\d+)", message)
+    if not found:
+        return f"{file}: not valid TOML: {message}"
+    line = text.split("\n")[int(found[1]) - 1]
+    odd = {"\xa0": "a non-breaking space", "\u201c": "curly quotes", "\u2018": "curly quotes"}
+    cause = next((f"; the line holds {name}" for character, name in odd.items() if character in line), "")
+    return f"{file}:{found[1]}: not valid TOML: {message}{cause}"
+
+
+def _place(file: Path | None, key: str) -> str:
+    """`file:line` of a key, which the TOML parser does not keep."""
+    text = _text(file) if file else ""
+    pattern = re.compile(rf"""(?:^|[.{{,])[ \t]*["']?{re.escape(key)}["']?[ \t]*[=\].]""", re.MULTILINE)
+    found = pattern.search(text, max(text.find("[tool.doccheck"), 0))
+    return f"{file}:{text.count(chr(10), 0, found.end()) + 1}" if found else str(file)
