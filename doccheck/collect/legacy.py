@@ -1,0 +1,215 @@
+"""Finds examples in the old style: blocks of code without prompts, and `# required:` comments."""
+
+from __future__ import annotations
+
+import ast
+import keyword
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from doccheck.collect.files import parse_python
+from doccheck.collect.prompts import cut_indent, is_prompt
+from doccheck.collect.scanner import Scanner
+from doccheck.model import Block, Docstring, Example, Line, ParsedDocstring, Problem, Span
+from doccheck.model.dialect import DEVICES
+from doccheck.settings import Settings
+
+_WORDS = re.compile(r"(?:[-*] |\d+[.)] )?([A-Za-z][\w'-]*),? +[\w`*\"']")
+_CAPTION = re.compile(r"([A-Z][\w -]*)::?")
+_IMPORT = re.compile(r"(?:import [\w.]+(?: as \w+)?|from [\w.]+ import .+)$")
+_SOFT_KEYWORD = re.compile(r"(?:match|case) .*:|type \w+ *[=\[].*")
+_REQUIRED = re.compile(r"#\s*require[ds]?\s*:\s*(\w+(?:\s*,\s*\w+)*)[\s,.]*", re.IGNORECASE)
+_SKIP_WORDS = frozenset({"SKIP", "SKIPTEST"})
+_HARDWARE = frozenset({*DEVICES, "CUSTOM_DEVICE", "DISTRIBUTED", "IPU", "MLU", "NPU"})
+
+
+class PlainBlock(NamedTuple):
+    """An example without prompts.
+
+    Attributes:
+        block: The markup that it stands in.
+        rows: Its rows, of which the first and the last are not blank.
+        indent: The width of its margin.
+        code: Each of those rows without the margin.
+        problem: Why it cannot be converted.
+    """
+
+    block: Block
+    rows: range
+    indent: int
+    code: tuple[str, ...]
+    problem: Problem | None = None
+
+
+class RequirementComment(NamedTuple):
+    """A `# required:` comment: its indexes, and the directive comment that says the same."""
+
+    span: Span
+    directive: str
+
+
+def plain_blocks(parsed: ParsedDocstring, settings: Settings) -> list[PlainBlock]:
+    """The promptless examples that the `convert` setting covers, in order."""
+    docstring = parsed.docstring
+    document, everywhere = docstring.source.is_document, settings.convert == "all"
+    # A page shows code for many reasons, and with `run-fences` its blocks already run as they are.
+    if not docstring.is_documentation or (document and (settings.run_fences or not everywhere)):
+        return []
+    found: list[PlainBlock] = []
+    around: list[Block] = []
+    for number, block in enumerate(parsed.blocks):
+        around = [outer for outer in around if block.header < outer.body.stop]
+        kinds = set() if document else {outer.kind for outer in around}
+        shown_only = "opt-out" in kinds or any(outer.kind == "directive" for outer in around)
+        around.append(block)
+        if shown_only or not block.body or any(is_prompt(docstring.lines[row]) for row in block.body):
+            continue
+        if block.is_python:
+            if everywhere or "section" in kinds:
+                found += _declared(docstring, block)
+        elif block.kind == "section":
+            inner = parsed.blocks[number + 1 : number + 2]
+            if not document and not any(other.header < block.body.stop for other in inner):
+                found += _guessed(docstring, block)
+        elif not block.label and "section" in kinds:
+            found += _guessed(docstring, block)
+    return found
+
+
+def is_prose(text: str) -> bool:
+    """Whether a line reads as the start of a sentence or as a caption, which no Python statement does.
+
+    Example:
+        >>> [is_prose(text) for text in ("Load the model first.", "Usage::", "return x", "x if y else z", "print x")]
+        [True, True, False, False, False]
+    """
+    text = text.strip()
+    if _CAPTION.fullmatch(text):
+        return True
+    words = _WORDS.match(text)
+    if not words or keyword.iskeyword(words[1]) or words[1] in ("print", "exec") or _SOFT_KEYWORD.fullmatch(text):
+        return False
+    scanner = Scanner()
+    scanner.feed(text)
+    if scanner.is_open and not text[0].isupper():
+        return False
+    return not _parses(text) or bool(re.fullmatch(r"[A-Z][a-z]+(?: \w+){2,}", text))
+
+
+def requirement_comments(example: Example, settings: Settings) -> Iterator[RequirementComment]:
+    """The `# required:` comments that stand on lines of their own."""
+    for step in example.steps:
+        if not any("#" in line.code and "requir" in line.code.lower() for line in step.code):
+            continue
+        scanner = Scanner()
+        for line in step.code:
+            in_brackets, column = scanner.is_open, scanner.feed(line.code)
+            if column is None or in_brackets or line.code[:column].strip():
+                continue
+            if directive := requirement_directive(line.code[column:], settings):
+                yield RequirementComment(Span(line.start + column, line.start + len(line.code)), directive)
+
+
+def requirement_directive(comment: str, settings: Settings) -> str | None:
+    """The directive for a `# required:` comment.
+
+    One of its names must be known: made from a remark, a directive would switch the example off for good.
+
+    Example:
+        >>> requirement_directive("# required: gpu,xpu", Settings())
+        '# doctest: +REQUIRES(env:GPU, env:XPU)'
+        >>> requirement_directive("# required: patience", Settings()) is None
+        True
+    """
+    match = _REQUIRED.fullmatch(comment)
+    names = dict.fromkeys(name.strip().upper() for name in match[1].split(",")) if match else {}
+    own = (*settings.known_requirements, *settings.capability, *settings.probes, *settings.device_aliases)
+    if not names.keys() & {*_HARDWARE, *_SKIP_WORDS, *own}:
+        return None
+    needs = ", ".join(f"env:{name}" for name in names if name not in _SKIP_WORDS and name != "CPU")
+    parts = [f"+REQUIRES({needs})"] if needs else []
+    parts += [f"+SKIP('marked as {name.lower()}')" for name in names if name in _SKIP_WORDS][:1]
+    return f"# doctest: {', '.join(parts)}"
+
+
+def _declared(docstring: Docstring, block: Block) -> list[PlainBlock]:
+    """A block that says that it is Python is an example, valid or not."""
+    lines, rows = docstring.lines, block.body
+    if block.kind == "directive" and lines[rows.start].indent == lines[block.header].indent:
+        # Nothing marks the end of code that was never indented, so it ends where prose begins.
+        runs = list(_code_runs(lines, rows))
+        if not runs or runs[0].start != rows.start:
+            return []
+        rows = runs[0]
+    return [_read(docstring, block, rows)[0]]
+
+
+def _guessed(docstring: Docstring, block: Block) -> list[PlainBlock]:
+    """The code in a part that names no language. Where any of it is doubtful, none of it counts."""
+    parts = [_read(docstring, block, rows) for rows in _code_runs(docstring.lines, block.body)]
+    if any(tree is None for _, tree in parts):
+        return [plain for plain, tree in parts if tree is None and any(map(_IMPORT.match, plain.code))]
+    if all(tree and _does_something(tree) for _, tree in parts):
+        return [plain for plain, _ in parts]
+    return []
+
+
+def _code_runs(lines: list[Line], rows: range) -> Iterator[range]:
+    """The stretches of `rows` between paragraphs of prose."""
+    margin = min(lines[row].indent for row in rows if lines[row].text.strip())
+    scanner, in_prose, after_gap = Scanner(), False, True
+    first = last = None
+    for row in rows:
+        line = lines[row]
+        if not line.text.strip():
+            in_prose, after_gap = False, True
+            continue
+        if line.indent == margin and not scanner.is_open and (in_prose or (after_gap and is_prose(line.text))):
+            if first is not None and last is not None:
+                yield range(first, last + 1)
+            first, in_prose = None, True
+        else:
+            scanner.feed(line.text)
+            first, last, in_prose = row if first is None else first, row, False
+        after_gap = False
+    if first is not None and last is not None:
+        yield range(first, last + 1)
+
+
+def _read(docstring: Docstring, block: Block, rows: range) -> tuple[PlainBlock, ast.Module | None]:
+    lines = docstring.lines[rows.start : rows.stop]
+    indent = min((line.indent for line in lines if line.text.strip()[:1] not in ("", "#")), default=lines[0].indent)
+    plain = PlainBlock(block, rows, indent, tuple(cut_indent(line.text, indent) for line in lines))
+    tree, problem = None, None
+    try:
+        tree = parse_python("\n".join(plain.code) + "\n")
+    except SyntaxError as error:
+        line = lines[min(max(error.lineno or 1, 1), len(lines)) - 1]
+        message = f"the block is not valid Python: {re.sub(r' [(]detected at line .*| on line .*', '', error.msg)}"
+        problem = Problem("invalid-syntax", message, docstring.offset(line.content_start))
+    if docstring.has_hole(lines[0].start, lines[-1].end):
+        message = "the block holds a placeholder that is filled in at run time"
+        problem = Problem("legacy-example", message, docstring.offset(lines[0].content_start))
+    return plain._replace(problem=problem), tree
+
+
+def _parses(code: str) -> bool:
+    try:
+        parse_python(code)
+    except SyntaxError:
+        return False
+    return True
+
+
+def _does_something(tree: ast.Module) -> bool:
+    """Tells code from text that happens to parse, such as `None`, `a/b`, `Input: x` or `f(1) == 2`."""
+    idle = [node for node in tree.body if _is_idle(node)]
+    labelled = any(isinstance(node, ast.AnnAssign) for node in idle)
+    return len(idle) < len(tree.body) and not labelled
+
+
+def _is_idle(node: ast.stmt) -> bool:
+    if isinstance(node, ast.AnnAssign):
+        return node.value is None or (isinstance(node.target, ast.Name) and node.target.id.istitle())
+    return isinstance(node, ast.Expr) and not isinstance(node.value, ast.Call | ast.Await)

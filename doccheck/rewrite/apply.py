@@ -1,0 +1,95 @@
+"""Applies fixes to a file's text in memory, leaving out any that would harm it."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from doccheck.collect.files import MARKUP, parse_source
+from doccheck.model import Edit, Fix, ParsedFile, SourceFile, Span
+from doccheck.rewrite.verify import Keep, harm
+from doccheck.settings import Settings
+
+
+class Applied(NamedTuple):
+    """The result of `apply_fixes`. A fix in neither list overlapped an earlier one: look for it again in `parsed`.
+
+    Attributes:
+        parsed: The new text, collected with `MARKUP` and its tree.
+        refused: The fixes that would have done harm, each with what it would have done.
+    """
+
+    parsed: ParsedFile
+    applied: tuple[Fix, ...]
+    refused: tuple[tuple[Fix, str], ...]
+
+
+def apply_fixes(parsed: ParsedFile, fixes: Iterable[Fix], settings: Settings, keep: Keep = Keep.CODE) -> Applied:
+    """Applies as many of `fixes` as can go together; of two that overlap, the one given first.
+
+    `parsed` must have been collected with `MARKUP`. An unsafe fix is held to `Keep.PROGRAM` only.
+    """
+    chosen = _disjoint(fixes)
+    if not chosen:
+        return Applied(parsed, (), ())
+    if parsed.tree is None and not parsed.source.is_document:
+        parsed = _collect(parsed, parsed.source.text, settings)
+    trial = _Trial(parsed, settings)
+    trial.add([fix for fix in chosen if fix.safe], keep)
+    trial.add([fix for fix in chosen if not fix.safe], Keep.PROGRAM)
+    return Applied(trial.result, tuple(trial.applied), tuple(trial.refused))
+
+
+def extent(fix: Fix) -> Span:
+    """The offsets from a fix's first edit to its last."""
+    return Span(min(edit.span.start for edit in fix.edits), max(edit.span.end for edit in fix.edits))
+
+
+def _edited(source: SourceFile, edits: Iterable[Edit]) -> str:
+    parts, at = [], 0
+    for (start, end), text in sorted(edits, key=lambda edit: edit.span):
+        parts += [source.text[at:start], text]
+        at = end
+    return "".join([*parts, source.text[at:]])
+
+
+def _disjoint(fixes: Iterable[Fix]) -> list[Fix]:
+    chosen: list[Fix] = []
+    taken: list[Span] = []
+    for fix in (fix for fix in fixes if fix.edits):
+        span = extent(fix)
+        at = bisect_left(taken, span)
+        if not any(other.start <= span.end and span.start <= other.end for other in taken[max(at - 1, 0) : at + 1]):
+            taken.insert(at, span)
+            chosen.append(fix)
+    return chosen
+
+
+def _collect(parsed: ParsedFile, text: str, settings: Settings) -> ParsedFile:
+    return parse_source(replace(parsed.source, text=text), parsed.module, settings, MARKUP, keep_tree=True)
+
+
+class _Trial:
+    def __init__(self, parsed: ParsedFile, settings: Settings) -> None:
+        self._before, self._settings = parsed, settings
+        self.result = parsed
+        self.applied: list[Fix] = []
+        self.refused: list[tuple[Fix, str]] = []
+
+    def add(self, fixes: Sequence[Fix], keep: Keep) -> None:
+        """Tries all at once, and halves the list to find those at fault: one bad docstring must not stop a file."""
+        if not fixes:
+            return
+        edits = [edit for fix in (*self.applied, *fixes) for edit in fix.edits]
+        after = _collect(self._before, _edited(self._before.source, edits), self._settings)
+        reason = harm(self._before, after, keep, self._settings)
+        if reason is None:
+            self.result = after
+            self.applied += fixes
+        elif len(fixes) == 1:
+            self.refused.append((fixes[0], reason))
+        else:
+            self.add(fixes[: len(fixes) // 2], keep)
+            self.add(fixes[len(fixes) // 2 :], keep)
