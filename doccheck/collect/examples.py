@@ -15,6 +15,7 @@ from doccheck.settings import Settings
 
 TEMPLATE = "the string is a template that needs run-time values (try --import-docs)"
 NOT_DOCUMENTATION = "the string is not used as documentation"
+OPTED_OUT = "opted out by the comment"
 _PROMPT_AFTER_HEADER = re.compile(r"\s*Examples?\s*::?\s*(?=>>> )")
 
 
@@ -165,5 +166,5 @@ def _why_not_run(docstring: Docstring, steps: list[Step]) -> str | None:
         return TEMPLATE
     first = steps[0].code[0].code.strip()
     if first.startswith("#") and first[1:].strip() in OPT_OUT_COMMENTS:
-        return f"opted out by the comment {first[1:].strip()}"
+        return f"{OPTED_OUT} {first[1:].strip()}"
     return None
