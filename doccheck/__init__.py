@@ -1,0 +1,45 @@
+"""Lint, format and run docstring examples under CPU and GPU requirements.
+
+The names in `__all__` are the public interface. Everything else in the package may change between releases.
+
+Example:
+    >>> import doccheck, pathlib
+    >>> _ = pathlib.Path("page.md").write_text(">>" + "> 6 * 7\\n41\\n")
+    >>> [(outcome.status.value, outcome.reason) for outcome in doccheck.run_examples(["page.md"])]
+    [('failed', 'output differs')]
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+from doccheck.version import VERSION
+
+if TYPE_CHECKING:
+    from doccheck.api.collecting import find_examples
+    from doccheck.api.running import run_examples
+    from doccheck.errors import UsageError
+    from doccheck.model import Example, Outcome, Status
+    from doccheck.settings import Settings, load_settings
+
+__version__ = VERSION
+__all__ = ["Example", "Outcome", "Settings", "Status", "UsageError", "find_examples", "load_settings", "run_examples"]
+
+# Loaded on first use, because pytest imports this package in every session and a hook must start quickly.
+_HOMES = {
+    "Example": "model",
+    "Outcome": "model",
+    "Settings": "settings",
+    "Status": "model",
+    "UsageError": "errors",
+    "find_examples": "api.collecting",
+    "load_settings": "settings",
+    "run_examples": "api.running",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'doccheck' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"doccheck.{_HOMES[name]}"), name)

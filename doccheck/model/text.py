@@ -46,6 +46,13 @@ class SourceFile:
     def line_starts(self) -> list[int]:
         return [0, *(match.end() for match in _LINE_END.finditer(self.text))]
 
+    @cached_property
+    def digest(self) -> str:
+        """Identifies the content, whichever line ends a checkout gave it."""
+        import hashlib
+
+        return hashlib.sha256(self.text.replace("\r\n", "\n").encode(errors="replace")).hexdigest()[:16]
+
     def line_at(self, offset: int) -> int:
         return bisect_right(self.line_starts, offset)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -38,6 +37,7 @@ class Settings:
     timeout: float = 60.0
     jobs: int | None = None
     python: str | None = None
+    use_venv: bool = False
     isolation: Literal["fork", "spawn"] = "fork"
     memory_limit: int | None = None
     preload: tuple[str, ...] = _PRELOAD
@@ -66,10 +66,6 @@ class Settings:
     banned_api: dict[str, str] = field(default_factory=dict)
     known_requirements: tuple[str, ...] = ()
     convert: Literal["examples", "all"] = "examples"
-
-    @property
-    def interpreter(self) -> str:
-        return self.python or sys.executable
 
     @property
     def default_flags(self) -> frozenset[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import math
 import os
 import re
@@ -49,6 +50,8 @@ def checked(name: str, value: object, folder: Path) -> Any:
         for claimed in result:
             if claimed.removeprefix("env:").upper() in DEVICES:
                 raise UsageError(f"{claimed} is a device, and devices are probed, never declared")
+        for code in result.values() if name == "probes" else ():
+            _probe(code)
     return result
 
 
@@ -71,6 +74,15 @@ def _setup(code: str) -> str:
         else:
             return spelling
     raise UsageError(f"not valid Python: {errors[0]}")
+
+
+def _probe(code: str) -> None:
+    try:
+        statements = ast.parse(code).body
+    except (SyntaxError, ValueError) as error:
+        raise UsageError(f"not valid Python: {error}") from None
+    if not statements or not isinstance(statements[-1], ast.Expr):
+        raise UsageError(f"a probe must end in an expression, which is its answer; got {code!r}")
 
 
 def _one_of(value: object, choices: typing.Sequence[str]) -> object:

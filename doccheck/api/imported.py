@@ -1,0 +1,100 @@
+"""`--import-docs`: the examples that exist only once a module has been imported."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from doccheck.collect.discover import EXTENSION_SUFFIXES, Target
+from doccheck.collect.examples import TEMPLATE, parse_docstring
+from doccheck.collect.modules import module_of
+from doccheck.model import Docstring, Example, Module, Problem, SourceFile
+from doccheck.run.runner import Runner
+from doccheck.settings import Settings
+
+_PROGRAMS = ("__main__.py", "conftest.py", "setup.py")
+
+
+def with_imported(static: list[Example], targets: Sequence[Target], settings: Settings) -> list[Example]:
+    """`static` with its templates replaced by what they become, and with the examples that no source spells out."""
+    by_path: defaultdict[Path, list[Example]] = defaultdict(list)
+    for example in static:
+        by_path[example.path].append(example)
+    paths = [target.path for target in targets if _is_importable(target.path, by_path[target.path])]
+    modules = {path: module_of(path, settings) for path in paths}
+    requests = [(modules[path], os.path.abspath(path), _template_names(by_path[path])) for path in paths]
+    with Runner(settings) as runner:
+        answers = runner.imported_docs(requests)
+    known = {_signature(example) for example in static if example.skip != TEMPLATE}
+    templates = {example: _pattern(example) for example in static if example.skip == TEMPLATE}
+    filled: set[Example] = set()
+    seen = Counter(example.id.rpartition(":")[0] for example in static if example not in templates)
+    for path, answer in zip(paths, answers, strict=True):
+        module, there = modules[path], by_path[path]
+        if isinstance(answer, str):
+            # Where the file has examples that run, they report the failure themselves.
+            if all(example.skip for example in there):
+                there.append(_unimportable(path, module, answer, seen))
+            continue
+        for name, text in answer.items():
+            origins = [example for example, pattern in templates.items() if pattern.search(_squeezed(text))]
+            filled.update(origins)
+            origins.sort(key=lambda example: not example.docstring or example.docstring.name != name)
+            anchor = next((example for example in origins if example.path == path), None)
+            there += _new_examples(_docstring(path, name, text, anchor), module, settings, known, seen)
+    examples = (example for target in targets for example in sorted(by_path[target.path], key=lambda e: e.line))
+    return [example for example in examples if example not in filled]
+
+
+def _is_importable(path: Path, examples: list[Example]) -> bool:
+    broken = any(example.docstring is None for example in examples)
+    return path.suffix in (".py", *EXTENSION_SUFFIXES) and path.name not in _PROGRAMS and not broken
+
+
+def _template_names(examples: list[Example]) -> list[str]:
+    return [example.docstring.name for example in examples if example.skip == TEMPLATE and example.docstring]
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())
+
+
+def _signature(example: Example) -> str:
+    return _squeezed("\0".join(f"{step.source}\0{step.want}" for step in example.steps))
+
+
+def _pattern(example: Example) -> re.Pattern[str]:
+    """Matches the first line of a template's example, whatever its placeholders became."""
+    assert example.docstring
+    docstring = example.docstring
+    line = docstring.lines[example.steps[0].code[0].row]
+    holes = (hole for hole in docstring.holes if line.start < hole.end and hole.start < line.end)
+    edges = [line.start, *(min(max(edge, line.start), line.end) for hole in holes for edge in hole), line.end]
+    fixed = (_squeezed(docstring.text[start:end]) for start, end in zip(edges[::2], edges[1::2], strict=True))
+    return re.compile(".{0,200}?".join(map(re.escape, fixed)) if len(edges) < 8 else re.escape(next(fixed)))
+
+
+def _docstring(path: Path, name: str, text: str, template: Example | None) -> Docstring:
+    """An imported text has no place of its own in the file, so all of it stands at its template's first prompt."""
+    source = template.source if template else SourceFile(path, "")
+    offset = source.line_starts[template.line - 1] if template else 0
+    return Docstring(source, name, text, ((0, offset, offset),))
+
+
+def _new_examples(
+    docstring: Docstring, module: Module, settings: Settings, known: set[str], seen: Counter[str]
+) -> Iterator[Example]:
+    for example in parse_docstring(docstring, module, settings, Counter()).examples:
+        if _signature(example) not in known:
+            name = example.id.rpartition(":")[0]
+            yield replace(example, id=f"{name}:{seen[name]}")
+            seen[name] += 1
+
+
+def _unimportable(path: Path, module: Module, reason: str, seen: Counter[str]) -> Example:
+    problem = Problem("invalid-syntax", f"cannot import {module.name} to read its docstrings: {reason}", 0)
+    return Example(f"{module.name}:{seen[module.name]}", SourceFile(path, ""), module, 1, 1, problems=(problem,))

@@ -1,0 +1,76 @@
+"""The flags that several commands share. One that is named like a setting overrides it, so its default is None."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+SWITCH: dict[str, Any] = {"action": "store_true", "default": None}
+# Can be repeated, and takes names with commas between.
+NAMES: dict[str, Any] = {"action": "extend", "type": lambda text: [name.strip() for name in text.split(",") if name]}
+
+
+def add_settings(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("settings")
+    group.add_argument("--config", metavar="FILE", help="read this file instead of the nearest pyproject.toml")
+    group.add_argument("--preset", metavar="NAME", help="pytorch or paddle")
+    group.add_argument("--no-cache", **SWITCH, help="neither read nor write .doccheck_cache")
+
+
+def add_paths(parser: argparse.ArgumentParser) -> None:
+    """What to check, and by which settings."""
+    parser.add_argument("paths", nargs="*", default=["."], metavar="PATH", help="file, folder, module or example id")
+    parser.add_argument(
+        "--exclude", action="append", metavar="PATTERN", help="leave out what this gitignore pattern matches"
+    )
+    parser.add_argument("--allow-empty", **SWITCH, help="exit 0 when no example is found")
+    add_settings(parser)
+
+
+def add_json(parser: argparse.ArgumentParser | argparse._ArgumentGroup) -> None:
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write a JSON report")
+
+
+def add_output(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("output")
+    group.add_argument("--output-format", metavar="FORMAT", help="full, concise, json, github or junit")
+    add_json(group)
+    group.add_argument("--html", type=Path, metavar="FILE", help="also write an HTML report")
+    group.add_argument("--summary", type=Path, metavar="FILE", help="append a Markdown job summary to this file")
+    group.add_argument("-v", "--verbose", action="store_true", help="show every result")
+
+
+def add_baseline(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--baseline", metavar="FILE", help="fail only on findings that this file does not hold")
+    parser.add_argument("--write-baseline", action="store_true", help="accept today's findings into that file")
+
+
+def add_selection(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("selection")
+    group.add_argument("-k", dest="keywords", metavar="EXPR", help="parts of ids or paths, with and, or, not")
+    group.add_argument("--since", metavar="REF", help="only files changed since a git ref, and those that import them")
+    group.add_argument("--shard", metavar="K/N", help="only the Kth of N equal shares")
+    group.add_argument("--import-docs", **SWITCH, help="import modules to get templated and compiled docstrings")
+    return group
+
+
+def add_machine(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("running")
+    group.add_argument("--python", metavar="EXE", help="the interpreter or virtual environment to run examples in")
+    group.add_argument("--use-venv", **SWITCH, help="without --python, use the project's .venv if there is one")
+    group.add_argument("--device", metavar="DEVICE", help="auto, cpu (skip GPU examples) or gpu (insist on a GPU)")
+    group.add_argument("--capability", **NAMES, metavar="NAME", help="count REQUIRES(env:NAME) as met")
+    return group
+
+
+def add_running(parser: argparse.ArgumentParser) -> None:
+    group = add_machine(parser)
+    group.add_argument("--setup", action="append", metavar="CODE", help="code to run before each example")
+    group.add_argument("--namespace", metavar="KIND", help="module (see its globals) or empty (as if pasted)")
+    group.add_argument("--timeout", type=float, metavar="S", help="seconds that an example may take (default 60)")
+    group.add_argument("-j", "--jobs", type=int, metavar="N", help="examples at once (default: one a core)")
+    group.add_argument("--isolation", metavar="MODE", help="fork (default) or spawn")
+    group.add_argument("--memory-limit", type=int, metavar="MIB", help="memory that an example may allocate")
+    group.add_argument("--strict", **SWITCH, help="fail on unexpected output, and tell 1 from '1'")
+    group.add_argument("--emulate-gpu", **SWITCH, help="run one-GPU torch examples on a CPU stand-in")

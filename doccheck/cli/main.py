@@ -1,0 +1,97 @@
+"""Chooses the command, reads the settings, and turns what goes wrong into a message and an exit code."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from doccheck.cli.exit_codes import BAD_USAGE, INTERRUPTED
+from doccheck.errors import UsageError, did_you_mean, nearest
+from doccheck.report.terminal import Terminal
+from doccheck.settings import Settings, load_settings
+from doccheck.version import VERSION
+
+COMMANDS = {
+    "check": "lint, check the format and run, in one pass (the default)",
+    "run": "run examples",
+    "lint": "find mistakes without running anything",
+    "format": "rewrite examples in the canonical style",
+    "migrate": "format, run, and turn output comments into verified output",
+    "list": "show the examples that there are",
+    "devices": "show the devices and capabilities that were found",
+    "rule": "explain a lint rule, or list all of them",
+    "merge": "join the JSON reports of several jobs",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see `{self.prog} --help`)")
+
+    def parse(self, words: Sequence[str]) -> argparse.Namespace:
+        arguments, unknown = self.parse_known_intermixed_args(words)
+        flag = next((word.partition("=")[0] for word in unknown if word.startswith("-")), None)
+        if flag:
+            raise UsageError(f"unknown flag {flag}{did_you_mean(flag, self._option_string_actions)}")
+        if unknown:
+            self.error(f"unexpected argument {unknown[0]}")
+        return arguments
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command and returns its exit code."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except UsageError as error:
+        Terminal(sys.stderr).line(("error: ", "bold red"), str(error))
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        Terminal(sys.stderr).line(("error: ", "bold red"), f"{place}{error.strerror or error}")
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    finally:
+        Terminal().flush()
+    return BAD_USAGE
+
+
+def _dispatch(words: list[str]) -> int:
+    first = words[0] if words else "--help"
+    if first in ("-h", "--help", "-V", "--version"):
+        Terminal().raw(_overview() if "h" in first else f"doccheck {VERSION}\n")
+        return 0 if words else BAD_USAGE
+    name = words.pop(0) if first in COMMANDS else "check"
+    command = importlib.import_module(f"doccheck.cli.{name}")
+    parser = _Parser(prog=f"doccheck {name}", description=f"{COMMANDS[name].capitalize()}.", allow_abbrev=False)
+    command.add_arguments(parser)
+    arguments = parser.parse(words)
+    names = {field.name for field in dataclasses.fields(Settings)}
+    options = {key: value for key, value in vars(arguments).items() if key in names}
+    settings = load_settings(getattr(arguments, "paths", ()), config=getattr(arguments, "config", None), **options)
+    try:
+        return int(command.main(arguments, settings))
+    except UsageError as error:
+        meant = nearest(first, COMMANDS) if first not in COMMANDS and not os.path.exists(first) else None
+        if meant and str(error).startswith(f"{first}: no such"):
+            raise UsageError(f"{first}: no such command or path; did you mean '{meant}'?") from None
+        raise
+
+
+def _overview() -> str:
+    commands = "".join(f"  {name:<9}{summary}\n" for name, summary in COMMANDS.items())
+    return (
+        "usage: doccheck [COMMAND] [FLAGS] PATH...\n\n"
+        "Lint, format and run docstring examples under CPU and GPU requirements.\n"
+        "A PATH is a file, a folder, a module name or an example id.\n\n"
+        f"commands:\n{commands}\n"
+        "`doccheck COMMAND --help` lists a command's flags.\n"
+        "Exit codes: 0 clean, 1 findings, 2 bad usage, 5 no example found, 130 interrupted.\n"
+    )

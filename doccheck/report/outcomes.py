@@ -1,0 +1,102 @@
+"""Failures and the summary of a run, for people."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from doccheck.model import Outcome, Status
+from doccheck.report.diff import diff_lines
+from doccheck.report.frame import show_frame
+from doccheck.report.record import ExampleRecord
+from doccheck.report.terminal import Piece, Terminal, plural, visible
+
+_STYLES = {Status.PASSED: "green", Status.EMULATED: "cyan", Status.SKIPPED: "yellow"}
+_DIFF_STYLES = {"-": "red", "+": "green", " ": "dim"}
+_MOST_REASONS = 12
+_MOST_LINES = 60
+
+
+def show_status(terminal: Terminal, record: ExampleRecord) -> None:
+    style = f"bold {_STYLES.get(record.status, 'red')}"
+    reason = f": {record.reason}" if record.reason else ""
+    place = f"{record.path}:{record.failure_line or record.line}:"
+    terminal.line((place, "bold"), " ", (record.status.value, style), f" {record.id}{reason}")
+
+
+def show_failure(terminal: Terminal, outcome: Outcome, rerun: str) -> None:
+    example, failure = outcome.example, outcome.failure
+    assert failure
+    show_status(terminal, ExampleRecord.of(outcome))
+    step = next((step for step in example.steps if step.line == failure.line), None)
+    above = min(max(failure.line - example.line, 0), 3) if step else 2
+    show_frame(terminal, example.source, failure.line, above=above, below=min(len(step.code) - 1, 8) if step else 1)
+    if failure.want is not None and failure.got is not None:
+        _show_diff(terminal, failure.want, failure.got)
+    _show_text(terminal, "", failure.traceback)
+    _show_text(terminal, "standard error:", failure.stderr)
+    if failure.hint:
+        terminal.line(("  hint: ", "bold cyan"), failure.hint)
+    terminal.line(("  rerun: ", "bold cyan"), rerun)
+    terminal.line()
+
+
+def _show_diff(terminal: Terminal, want: str, got: str) -> None:
+    terminal.line("  ", ("- expected", "red"), "  ", ("+ got", "green"), "" if got.strip() else " (nothing)")
+    lines = list(diff_lines(want, got))
+    for line in lines[:_MOST_LINES]:
+        style = _DIFF_STYLES[line.sign]
+        pieces = [(text, f"bold reverse {style}" if marked else style) for text, marked in line.pieces]
+        terminal.line((f"  {line.sign} ", style), *pieces)
+        carets = "".join(("^" if marked else " ") * len(visible(text)) for text, marked in line.pieces)
+        if line.sign == "+" and "^" in carets and not terminal.has_colour:
+            terminal.line(f"    {carets.rstrip()}")
+    if len(lines) > _MOST_LINES:
+        terminal.line((f"    and {plural(len(lines) - _MOST_LINES, 'more line')}", "dim"))
+
+
+def _show_text(terminal: Terminal, title: str, text: str) -> None:
+    if text.strip():
+        if title:
+            terminal.line((f"  {title}", "dim"))
+        for line in text.strip("\n").split("\n")[-_MOST_LINES:]:
+            terminal.line(("  | ", "blue"), line)
+
+
+def tally(counts: Counter[Status]) -> list[Piece]:
+    pieces: list[Piece] = []
+    for status in (status for status in Status if counts[status]):
+        text = plural(counts[status], "error") if status is Status.ERROR else f"{counts[status]} {status.value}"
+        pieces += [", " if pieces else "", (text, f"bold {_STYLES.get(status, 'red')}")]
+    return pieces or ["no examples"]
+
+
+def skip_reasons(records: Iterable[ExampleRecord]) -> list[tuple[str, int]]:
+    """Each reason with its count. Unmet requirements come first, since another job has to make up for them."""
+    reasons = Counter(record.reason for record in records if record.status is Status.SKIPPED)
+    return sorted(reasons.items(), key=lambda item: (item[0].startswith("SKIP"), -item[1], item[0]))
+
+
+def show_summary(
+    terminal: Terminal, records: Sequence[ExampleRecord], tail: str = "", *, verbose: bool = False
+) -> None:
+    reasons = skip_reasons(records)
+    if reasons:
+        terminal.line(("Skipped:", "bold"))
+        most = len(reasons) if verbose or len(reasons) == _MOST_REASONS + 1 else _MOST_REASONS
+        for reason, count in reasons[:most]:
+            terminal.line((f"{count:>6}", "yellow"), f"  {reason}")
+        if rest := reasons[most:]:
+            terminal.line(
+                (f"{sum(count for _, count in rest):>6}", "yellow"), f"  for {len(rest)} other reasons (see -v)"
+            )
+    if partly := sum(record.status is Status.PASSED and bool(record.skipped_steps) for record in records):
+        terminal.line(f"{plural(partly, 'example')} passed with some statements skipped")
+    terminal.line(*tally(Counter(record.status for record in records)), tail)
+
+
+def show_durations(terminal: Terminal, records: Sequence[ExampleRecord], count: int) -> None:
+    timed = sorted((record for record in records if record.seconds), key=lambda record: -record.seconds)
+    terminal.line(("Slowest:", "bold"))
+    for record in timed[: count or None]:
+        terminal.line(f"{record.seconds:>8.2f} s  {record.id}")

@@ -1,0 +1,1 @@
+"""Runs examples in processes of their own, and judges what they did."""

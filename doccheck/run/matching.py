@@ -1,0 +1,69 @@
+"""Decides whether output matches: by xdoctest's rules for text, or else by value."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+
+from doccheck.run.values import Tolerance, equal_by_value
+from doccheck.settings import Settings
+
+_TRACEBACK = re.compile(r"^Traceback \((?:most recent call last|innermost last)\):[ \t]*$", re.MULTILINE)
+_MESSAGE = re.compile(r"^\w", re.MULTILINE)
+_COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+_LONG_GAP = re.compile(r"(?<![ \t])[ \t]{200,}")
+_BYTES_PREFIX = re.compile(r"""\bb(?=['"])""")
+_TEXT_FLAGS = ("DONT_ACCEPT_BLANKLINE", "ELLIPSIS", "IGNORE_WHITESPACE", "NORMALIZE_REPR", "NORMALIZE_WHITESPACE")
+
+
+def output_matches(got: str, want: str, flags: frozenset[str], settings: Settings) -> bool:
+    """Whether `got` is acceptable where `want` is expected.
+
+    Example:
+        >>> settings = Settings()
+        >>> output_matches("0.33333334", "0.3333", settings.default_flags, settings)
+        True
+    """
+    if got.rstrip("\n") == want:
+        return True
+    if _text_matches(got, want, flags, settings.strict):
+        return True
+    if "DONT_ACCEPT_BLANKLINE" not in flags:
+        want = want.replace("<BLANKLINE>", "")
+    tolerance = Tolerance(settings.rtol, settings.atol, decimals=1 if "NUMBER" in flags else 4)
+    by_value = bool(flags & {"FLOAT_CMP", "NUMBER"})
+    return equal_by_value(_COLOUR.sub("", got), want, flags, tolerance if by_value else None)
+
+
+def expected_error(want: str) -> str | None:
+    """The exception that `want` announces, as the end of a traceback spells it."""
+    want = textwrap.dedent(want) if "Traceback" in want else ""
+    header = _TRACEBACK.search(want)
+    message = header and _MESSAGE.search(want, header.end())
+    return want[message.start() :] if message else None
+
+
+def error_matches(got: str, want: str, flags: frozenset[str], settings: Settings) -> bool:
+    if output_matches(got, want, flags, settings):
+        return True
+    return "IGNORE_EXCEPTION_DETAIL" in flags and output_matches(_class_name(got), _class_name(want), flags, settings)
+
+
+def _class_name(message: str) -> str:
+    name = re.split(r"[:\n]", message, maxsplit=1)[0]
+    return name.rpartition(".")[2] or name
+
+
+def _text_matches(got: str, want: str, flags: frozenset[str], strict: bool) -> bool:
+    # Imported late: it takes a tenth of a second, and most output is simply equal.
+    from xdoctest.checker import check_output
+
+    loose = bool(flags & {"NORMALIZE_WHITESPACE", "IGNORE_WHITESPACE"})
+
+    def prepared(text: str) -> str:
+        # xdoctest takes quadratic time over a long run of blanks, and holds b'a' and 'a' to be the same.
+        text = _LONG_GAP.sub(lambda gap: " " if loose else f" <{len(gap[0])} blanks> ", text)
+        return _BYTES_PREFIX.sub("bytes", text) if strict else text
+
+    state = {flag: flag in flags for flag in _TEXT_FLAGS}
+    return bool(check_output(prepared(got), prepared(want), state))  # type: ignore[arg-type]

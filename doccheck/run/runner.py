@@ -1,0 +1,190 @@
+"""Puts the parts of a run together."""
+
+from __future__ import annotations
+
+import ast
+import json
+import os
+import re
+import sys
+import threading
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+
+from doccheck.collect.modules import module_of
+from doccheck.errors import UsageError
+from doccheck.model import Example, Module, Outcome, limits
+from doccheck.run.judge import judge, stage_failed
+from doccheck.run.launcher import Launcher
+from doccheck.run.machine import Machine, environment, examine
+from doccheck.run.plan import Job, plan
+from doccheck.run.process import Message, WorkerEndedError
+from doccheck.run.scheduler import Gpus, Scheduler, usable_cores
+from doccheck.run.templates import Recipe, StageError, Templates
+from doccheck.run.transcript import execute
+from doccheck.settings import Settings
+
+# Code that looks at or changes how imports go could tell that a module was loaded early.
+_WATCHES_IMPORTS = re.compile(r"environ\b[^\n]*=|environ\.(?:update|setdefault)|putenv|sys\.(?:path|meta_path)\b")
+_SLOW_SECONDS = 1.0
+
+
+class Runner:
+    """Owns the processes of one run. Leaving its `with` block ends them all."""
+
+    def __init__(self, settings: Settings) -> None:
+        if settings.memory_limit and sys.platform != "linux":
+            raise UsageError("--memory-limit works on Linux only")
+        self._settings = settings
+        self._launcher = Launcher(settings)
+        self._templates = Templates(self._launcher, settings)
+        self._machine = Machine()
+        statements = ast.parse(settings.setup).body
+        imports = takewhile(lambda node: isinstance(node, ast.Import | ast.ImportFrom), statements)
+        self._setup_imports = "\n".join(map(ast.unparse, imports))
+        self._environments: dict[tuple[bool, Gpus, frozenset[str]], tuple[tuple[str, str], ...]] = {}
+
+    def __enter__(self) -> Runner:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._launcher.close()
+
+    @property
+    def device(self) -> str:
+        """The kind of job that this has been."""
+        return "gpu" if self._machine.gpus else "cpu"
+
+    @property
+    def interpreter(self) -> str:
+        return self._launcher.interpreter
+
+    def warm_up(self, path: Path) -> None:
+        """Starts on the setup's imports, which then overlap with collection."""
+        recipe = Recipe(self._environment(), self._stages(module_of(path, self._settings), None))
+
+        def start() -> None:
+            try:
+                self._templates.start(recipe)
+            except UsageError:
+                return  # The run itself meets the same error, and reports it.
+
+        threading.Thread(target=start, daemon=True).start()
+
+    def search_path(self) -> tuple[str, ...]:
+        return examine(self._launcher, self._settings, devices=False).search_path
+
+    def examine(self, examples: Sequence[Example] | None = None) -> Machine:
+        """Probes for what `examples` require, or for everything."""
+        settings = self._settings
+        needs = {(name, example.module.roots) for example in examples or () for name in example.requires}
+        wants_device = examples is None or settings.device == "gpu" or any(settings.device_of(n) for n, _ in needs)
+        devices = wants_device and settings.device != "cpu"
+        machine = Machine()
+        if devices or settings.python or examples is None or any(not name.startswith("env:") for name, _ in needs):
+            modules = [(name.partition(":")[2], roots) for name, roots in needs if name.startswith("module:")]
+            machine = examine(self._launcher, settings, devices=devices, modules=modules)
+        if settings.device == "gpu" and "GPU" not in machine.devices:
+            raise UsageError(f"--device gpu: no usable GPU ({'; '.join(machine.notes)})")
+        asked = {re.split("[=!]=", name.removeprefix("env:"))[0]: roots for name, roots in needs}
+        names = [name for name in settings.probes if examples is None or name in asked]
+        usual = (str(settings.root),)
+        probed = frozenset(
+            name for name in names if self._probe(settings.probes[name], asked.get(name, usual), machine)
+        )
+        self._machine = replace(machine, probed=probed)
+        return self._machine
+
+    def run(
+        self, examples: Sequence[Example], *, record: bool = False, seconds: Mapping[str, float] | None = None
+    ) -> Generator[Outcome]:
+        """Yields a verdict for each example as it is reached. `seconds` is how long each took last time."""
+        machine = self.examine(examples)
+        jobs = []
+        for example in examples:
+            planned = plan(example, machine, self._settings)
+            if isinstance(planned, Outcome):
+                yield planned
+            else:
+                jobs.append(planned)
+                self.expect(planned)
+        # Slow ones first, so that none is left running alone at the end. The rest stay together by module.
+        slow = {name: taken for name, taken in (seconds or {}).items() if taken >= _SLOW_SECONDS}
+        jobs.sort(key=lambda job: -slow.get(job.example.id, 0))
+        threads = self._settings.jobs or usable_cores()
+        work = lambda job, gpus: self.work(job, gpus, record=record)  # noqa: E731
+        with closing(Scheduler(machine.gpus).run(jobs, work, threads)) as outcomes:
+            yield from outcomes
+
+    def expect(self, job: Job) -> None:
+        """Announces a later call of `work`."""
+        self._templates.expect(self._job_stages(job))
+
+    def work(self, job: Job, gpus: Gpus, *, record: bool = False) -> Outcome:
+        recipe = Recipe(self._environment(job, gpus), self._job_stages(job))
+        plain = any(_WATCHES_IMPORTS.search(planned.step.source) for planned in job.steps)
+        try:
+            with self._templates.worker(recipe, plain=plain) as (worker, imported):
+                transcript = execute(job, worker, self._settings, echo_all=record)
+                imported += transcript.ending.get("imported", ())
+        except StageError as error:
+            return stage_failed(job, error)
+        return judge(job, transcript, self._settings, record=record)
+
+    def imported_docs(self, modules: Sequence[tuple[Module, str, list[str]]]) -> list[dict[str, str] | str]:
+        """For each module, file and list of further names: the docstrings found by importing it, or why that failed."""
+        recipes = [Recipe(self._environment(), self._stages(module, file)) for module, file, _ in modules]
+        for recipe in recipes:
+            self._templates.expect(recipe.stages)
+        results: list[dict[str, str] | str] = []
+        for recipe, (_, _, targets) in zip(recipes, modules, strict=True):
+            try:
+                with self._templates.worker(recipe) as (worker, _):
+                    reply = worker.ask({"do": "docs", "targets": targets}, self._settings.timeout)
+                results.append(reply["docs"] if "docs" in reply else reply["error"]["message"])
+            except (StageError, WorkerEndedError) as error:
+                results.append(error.reason)
+        return results
+
+    def _probe(self, code: str, roots: tuple[str, ...], machine: Machine) -> bool:
+        variables = environment(self._settings, machine.devices, machine.gpus)
+        recipe = Recipe(tuple(variables.items()), self._stages(Module("", roots), None))
+        # Twice, because the examples will want the same template.
+        self._templates.expect(recipe.stages)
+        self._templates.expect(recipe.stages)
+        try:
+            with self._templates.worker(recipe) as (worker, _):
+                seconds = self._settings.timeout + limits.IMPORT_GRACE_SECONDS
+                return bool(worker.ask({"do": "probe", "code": code}, seconds).get("holds"))
+        except (StageError, WorkerEndedError):
+            return False
+
+    def _environment(self, job: Job | None = None, gpus: Gpus = ()) -> tuple[tuple[str, str], ...]:
+        emulated, devices = (job.emulated, job.devices) if job else (False, frozenset())
+        key = emulated, gpus, devices
+        if key not in self._environments:
+            present = {"GPU", "CUDA"} if emulated else set(self._machine.devices) if devices else set()
+            variables = environment(self._settings, present - ({"MULTI_GPU"} if len(gpus) < 2 else set()), gpus)
+            self._environments[key] = tuple((variables | ({"TRITON_INTERPRET": "1"} if emulated else {})).items())
+        return self._environments[key]
+
+    def _job_stages(self, job: Job) -> tuple[str, ...]:
+        example = job.example
+        imports = self._settings.namespace == "module" and not example.source.is_document
+        return self._stages(example.module, os.path.abspath(example.path) if imports else None, job.emulated)
+
+    def _stages(self, module: Module, file: str | None, emulated: bool = False) -> tuple[str, ...]:
+        stages: list[Message] = [{"do": "setup", "roots": module.roots, "code": self._setup_imports}]
+        if emulated:
+            stages.append({"do": "emulate"})
+        if file:
+            if "." in module.name:
+                stages.append({"do": "import", "name": module.name.partition(".")[0], "file": None})
+            stages.append({"do": "import", "name": module.name, "file": file})
+        return tuple(map(json.dumps, stages))

@@ -1,0 +1,100 @@
+"""Imports the checked code: this very file, whatever else goes by its name."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+
+from . import randomness
+from .channel import Message
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """An import makes many objects and little garbage, so looking for some is a tenth of its time wasted."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(0)
+    try:
+        yield
+    finally:
+        if gc.get_threshold()[0] == 0:
+            gc.set_threshold(*thresholds)
+
+
+class Loader:
+    def __init__(self) -> None:
+        self.module: ModuleType | None = None
+        self._root = ""
+
+    def prepare(self, request: Message) -> None:
+        """Sets the search path, and runs the imports that the setup code starts with."""
+        self._root, *others = request["roots"] or [""]
+        # Moving site-packages to the front would let it shadow the standard library.
+        if not (self._root in sys.path and self._root.endswith("-packages")):
+            sys.path.insert(0, self._root)
+        at = 1 if sys.path[0] == self._root else len(sys.path)
+        sys.path[at:at] = [folder for folder in others if folder.endswith("src")]
+        sys.path += [folder for folder in others if folder not in sys.path]
+        with without_collection(), randomness.watching():
+            exec(compile(request["code"], "<setup>", "exec", dont_inherit=True), {})
+
+    def load(self, request: Message) -> None:
+        """Imports a module, or with `file` null just the top package of one."""
+        name, file = request["name"], request["file"]
+        with without_collection(), randomness.watching():
+            self._claim(name.partition(".")[0])
+            if file is None:
+                if os.path.isfile(os.path.join(self._root, name, "__init__.py")):
+                    importlib.import_module(name)
+            elif self._is_importable(name, file):
+                self.module = importlib.import_module(name)
+            else:
+                self.module = _load_file(file)
+
+    def _claim(self, top: str) -> None:
+        """Makes the checkout win over a module of the same name that is loaded already, or built in."""
+        spec = importlib.machinery.PathFinder.find_spec(top, [self._root])
+        if spec is None or spec.origin is None or top == "__main__":
+            return
+        loaded = sys.modules.get(top)
+        usual = getattr(loaded, "__file__", None) if loaded else getattr(importlib.util.find_spec(top), "origin", None)
+        if usual and os.path.realpath(usual) == os.path.realpath(spec.origin):
+            return
+        for name in [name for name in sys.modules if name.partition(".")[0] == top]:
+            del sys.modules[name]
+        _execute(spec)
+
+    def _is_importable(self, name: str, file: str) -> bool:
+        """Whether `name` leads to the file. An installed package wins over a folder without `__init__.py`."""
+        top, stem = name.partition(".")[0], os.path.splitext(os.path.basename(file))[0]
+        if file.endswith((".so", ".pyd", ".pyi")):
+            return True
+        if "." in stem or not file.endswith(".py") or name == "__main__" or os.path.isfile(file[:-3] + "/__init__.py"):
+            return False
+        if top == name or os.path.isfile(os.path.join(self._root, top, "__init__.py")):
+            return True
+        spec = importlib.util.find_spec(top)
+        return spec is not None and os.path.join(self._root, top) in (spec.submodule_search_locations or ())
+
+
+def _load_file(file: str) -> ModuleType:
+    name = os.path.splitext(os.path.basename(file))[0].replace(".", "_")
+    # Under its own name a __main__.py would run its program.
+    name = f"_{name}" if name in sys.modules else name
+    spec = importlib.util.spec_from_file_location(name, file, loader=importlib.machinery.SourceFileLoader(name, file))
+    assert spec
+    return _execute(spec)
+
+
+def _execute(spec: importlib.machinery.ModuleSpec) -> ModuleType:
+    assert spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

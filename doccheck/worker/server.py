@@ -1,0 +1,130 @@
+"""The worker's main loop. Any worker can import, fork a copy of itself, or run one example."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+import warnings
+from collections.abc import Callable
+
+from . import docs, emulation, imports, machine, preload, randomness
+from .channel import Capture, Channel, Message
+from .errors import describe
+from .steps import run_example
+
+
+def main() -> None:
+    channel = Channel(os.dup(0), os.dup(1))
+    nothing = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nothing, 0)
+    os.dup2(nothing, 1)
+    os.close(nothing)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")  # type: ignore[union-attr]
+    sys.argv[:] = [""]
+    _Server(channel).serve()
+
+
+class _Server:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._capture: Capture | None = None
+        self._children: set[int] = set()
+        self._exit_codes: dict[int, int] = {}
+        self._known_modules = set(sys.modules)
+        self._descriptors: set[str] = set()
+        self._loader = imports.Loader()
+
+    def serve(self) -> None:
+        handlers: dict[str, Callable[[Message], Message | None]] = {
+            "enter": self._enter,
+            "setup": self._loader.prepare,
+            "emulate": lambda request: emulation.install(),
+            "import": self._loader.load,
+            "preload": lambda request: preload.load_hidden(request["modules"]),
+            "freeze": self._freeze,
+            "fork": self._fork,
+            "exit_code": self._exit_code,
+            "example": self._example,
+            "machine": machine.examine,
+            "probe": machine.probe,
+            "docs": lambda request: docs.read(self._loader.module, request["targets"]),
+        }
+        while True:
+            request = self._channel.receive()
+            try:
+                reply = handlers[request["do"]](request)
+            except BaseException as error:
+                reply = {"error": describe(error)}
+            if request["do"] != "enter" and reply is not _SILENCE:
+                self._channel.send(reply or {})
+
+    def _enter(self, request: Message) -> None:
+        if self._capture:
+            self._capture.close()
+        self._capture = Capture(request["stdout"], request["stderr"])
+        os.chdir(request["folder"])
+        os.environ["PWD"] = request["folder"]
+        self._known_modules = set(sys.modules)
+        self._descriptors = _listed("/proc/self/fd")
+
+    def _imported(self) -> list[str]:
+        return [name for name in list(sys.modules) if name not in self._known_modules]
+
+    def _freeze(self, request: Message) -> Message:
+        """Gets ready to serve as a template, and says whether a fork of it would behave like the original."""
+        gc.freeze()
+        randomness.remember()
+        cuda = sys.modules.get("torch.cuda")
+        shares_state = (
+            len(_listed("/proc/self/task")) != 1
+            or len(_listed("/proc/self/fd")) > len(self._descriptors)
+            or bool(os.listdir())
+            or getattr(cuda, "_initialized", False)
+        )
+        return {"safe": not shares_state, "imported": self._imported(), "modules": list(sys.modules)}
+
+    def _fork(self, request: Message) -> Message:
+        descriptor = self._channel.receive_descriptor()
+        self._reap()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            pid = os.fork()
+        if pid:
+            os.close(descriptor)
+            self._children.add(pid)
+            self._exit_codes.pop(pid, None)
+            return {"pid": pid}
+        os.setsid()
+        self._channel.close()
+        self._channel = Channel(descriptor, descriptor)
+        self._children = set()
+        randomness.renew()
+        return _SILENCE
+
+    def _reap(self) -> None:
+        for pid in list(self._children):
+            try:
+                ended, status = os.waitpid(pid, os.WNOHANG)
+            except ChildProcessError:
+                ended, status = pid, 0
+            if ended:
+                self._children.remove(pid)
+                self._exit_codes[pid] = os.waitstatus_to_exitcode(status)
+
+    def _exit_code(self, request: Message) -> Message:
+        self._reap()
+        return {"code": self._exit_codes.get(request["pid"])}
+
+    def _example(self, request: Message) -> Message:
+        assert self._capture
+        ending = run_example(request, self._loader.module, self._channel, self._capture)
+        return {"done": True, "imported": self._imported(), **ending}
+
+
+_SILENCE: Message = {}
+
+
+def _listed(folder: str) -> set[str]:
+    return set(os.listdir(folder)) if os.path.isdir(folder) else set()
