@@ -1,0 +1,33 @@
+"""Argument checks that the ops share. Each message names the argument and what was expected."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+FLOAT_DTYPES = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
+
+
+def expect_float(name: str, tensor: Tensor) -> None:
+    if tensor.dtype not in FLOAT_DTYPES:
+        raise TypeError(f"{name}: expected float16, bfloat16, float32 or float64, got {tensor.dtype}")
+
+
+def expect_shape(name: str, tensor: Tensor, shape: Sequence[int]) -> None:
+    if tuple(tensor.shape) != tuple(shape):
+        raise ValueError(f"{name}: expected shape {tuple(shape)}, got {tuple(tensor.shape)}")
+
+
+def expect_floats(shape: Sequence[int], device: torch.device, **tensors: Tensor | None) -> None:
+    """Check that each tensor that is present holds floats of this shape, on this device."""
+    for name, tensor in tensors.items():
+        if tensor is not None:
+            expect_float(name, tensor)
+            expect_shape(name, tensor, shape)
+            if tensor.device != device:
+                raise ValueError(f"{name}: expected a tensor on device {device}, got one on {tensor.device}")
+
+
+def expect_eps(eps: float) -> None:
+    if not eps >= 0:
+        raise ValueError(f"eps: expected a number >= 0, got {eps}")

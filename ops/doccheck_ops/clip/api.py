@@ -1,0 +1,104 @@
+"""The public face of clipping."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+from doccheck_ops import registry
+from doccheck_ops.clip.contract import check_clip_norm
+
+_op = registry.load("clip_by_global_norm_")
+
+
+def clip_by_global_norm_(
+    tensors: Tensor | Iterable[Tensor], clip_norm: float, *, auto_skip_clip: bool | None = None
+) -> Tensor:
+    """Scale tensors in place by ``clip_norm / max(norm, clip_norm)``, where ``norm`` is their joint L2 norm.
+
+    If the norm is not finite, the tensors are left as they are. A tensor that is listed twice counts once.
+
+    Args:
+        tensors: Dense or sparse tensors on one device. Their float dtypes may differ.
+        clip_norm: The largest norm to let through.
+        auto_skip_clip: Whether the host reads the norm, to skip the multiply when nothing needs clipping.
+            ``None`` does so on a CPU, and never waits for a GPU. The result is the same either way.
+
+    Returns:
+        The norm before clipping, in float32, or in float64 if any tensor is.
+
+    Raises:
+        ValueError: If ``clip_norm`` is not positive, or the devices differ.
+        TypeError: If a tensor does not hold floats.
+
+    Example:
+        >>> import torch
+        >>> from doccheck_ops import clip_by_global_norm_
+        >>> grads = [torch.tensor([3.0, 4.0]), torch.tensor([12.0])]
+        >>> clip_by_global_norm_(grads, 6.5).item()
+        13.0
+        >>> [grad.tolist() for grad in grads]
+        [[1.5, 2.0], [6.0]]
+
+    Example:
+        >>> # doctest: +REQUIRES(env:GPU)
+        >>> import torch
+        >>> from doccheck_ops import clip_by_global_norm_
+        >>> grads = [torch.tensor([3.0, 4.0], device="cuda"), torch.tensor([12.0], device="cuda").half()]
+        >>> clip_by_global_norm_(grads, 6.5).item()
+        13.0
+        >>> [grad.tolist() for grad in grads]
+        [[1.5, 2.0], [6.0]]
+    """
+    listed = [tensors] if isinstance(tensors, Tensor) else list(tensors)
+    if not listed:
+        check_clip_norm(clip_norm)
+        return torch.zeros((), dtype=torch.float32)
+    norm: Tensor = _op(listed, clip_norm, auto_skip_clip)
+    return norm
+
+
+class ClipGradByGlobalNorm:
+    """Clips the gradients of parameters with :func:`clip_by_global_norm_`, and returns their norm.
+
+    A parameter that has no gradient, or has ``need_clip = False``, is neither counted nor scaled.
+
+    Args:
+        clip_norm: The largest norm to let through.
+        auto_skip_clip: As for :func:`clip_by_global_norm_`.
+
+    Example:
+        >>> import torch
+        >>> from doccheck_ops import ClipGradByGlobalNorm
+        >>> layer = torch.nn.Linear(2, 1)
+        >>> layer.bias.need_clip = False
+        >>> layer(torch.tensor([3.0, 4.0])).backward()
+        >>> ClipGradByGlobalNorm(2.5)(layer.parameters()).item()
+        5.0
+        >>> layer.weight.grad.tolist(), layer.bias.grad.tolist()
+        ([[1.5, 2.0]], [1.0])
+
+    Example:
+        >>> # doctest: +REQUIRES(env:GPU)
+        >>> import torch
+        >>> from doccheck_ops import ClipGradByGlobalNorm
+        >>> layer = torch.nn.Linear(2, 1, bias=False).cuda()
+        >>> layer(torch.tensor([3.0, 4.0], device="cuda")).backward()
+        >>> ClipGradByGlobalNorm(2.5)(layer.parameters()).item()
+        5.0
+        >>> layer.weight.grad.tolist()
+        [[1.5, 2.0]]
+    """
+
+    def __init__(self, clip_norm: float, *, auto_skip_clip: bool | None = None) -> None:
+        check_clip_norm(clip_norm)
+        self.clip_norm = clip_norm
+        self.auto_skip_clip = auto_skip_clip
+
+    def __call__(self, parameters: Tensor | Iterable[Tensor]) -> Tensor:
+        listed = [parameters] if isinstance(parameters, Tensor) else parameters
+        grads = [grad for p in listed if (grad := p.grad) is not None and getattr(p, "need_clip", True)]
+        return clip_by_global_norm_(grads, self.clip_norm, auto_skip_clip=self.auto_skip_clip)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(clip_norm={self.clip_norm}, auto_skip_clip={self.auto_skip_clip})"

@@ -1,0 +1,28 @@
+"""What clipping accepts and returns."""
+
+import torch
+from torch import Tensor
+
+from doccheck_ops.arguments import FLOAT_DTYPES, expect_float
+
+
+def check_clip_norm(clip_norm: float) -> None:
+    if not clip_norm > 0:
+        raise ValueError(f"clip_norm: expected a number > 0, got {clip_norm}")
+
+
+def check_clip_by_global_norm_(tensors: list[Tensor], clip_norm: float, auto_skip_clip: bool | None) -> None:
+    check_clip_norm(clip_norm)
+    device = tensors[0].device
+    for index, tensor in enumerate(tensors):
+        if tensor.dtype not in FLOAT_DTYPES or tensor.device != device:
+            expect_float(f"tensors[{index}]", tensor)
+            raise ValueError(f"tensors[{index}]: expected a tensor on device {device}, got one on {tensor.device}")
+
+
+def allocate_clip_by_global_norm_(tensors: list[Tensor], clip_norm: float, auto_skip_clip: bool | None) -> Tensor:
+    return torch.empty((), dtype=norm_dtype(tensors), device=tensors[0].device)
+
+
+def norm_dtype(tensors: list[Tensor]) -> torch.dtype:
+    return torch.float64 if torch.float64 in [tensor.dtype for tensor in tensors] else torch.float32

@@ -1,0 +1,1 @@
+"""The CTC loss on raw logits."""

@@ -1,0 +1,113 @@
+"""What the CTC loss and its backward accept and return.
+
+Two intermediates carry the forward's work to the backward. ``classes``, ``(B, S + 1)``, holds the blank and then
+the target of each sample. ``posterior``, ``(T, B, S + 1)``, holds the probability that a frame emits each of them.
+A frame's posterior adds up to one, or is all zero if the frame is padding or the sample has no alignment.
+"""
+
+import torch
+from torch import Tensor
+
+from doccheck_ops.arguments import expect_float, expect_floats, expect_shape
+from doccheck_ops.precision import wide_dtype
+
+Outputs = tuple[Tensor, Tensor, Tensor]
+
+_INTEGER_DTYPES = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
+
+
+def _check_logits(logits: Tensor) -> None:
+    expect_float("logits", logits)
+    if logits.dim() != 3:
+        raise ValueError(f"logits: expected shape (T, B, V), got {tuple(logits.shape)}")
+
+
+def check_ctc_loss(
+    logits: Tensor, targets: Tensor, input_lengths: Tensor, target_lengths: Tensor, blank: int, keep_posterior: bool
+) -> None:
+    _check_logits(logits)
+    _, batch, vocabulary = logits.shape
+    if targets.dim() != 2 or targets.shape[0] != batch:
+        raise ValueError(f"targets: expected padded labels of shape ({batch}, S), got {tuple(targets.shape)}")
+    expect_shape("input_lengths", input_lengths, [batch])
+    expect_shape("target_lengths", target_lengths, [batch])
+    for name, tensor in (("targets", targets), ("input_lengths", input_lengths), ("target_lengths", target_lengths)):
+        if tensor.dtype not in _INTEGER_DTYPES and tensor.numel():
+            raise TypeError(f"{name}: expected integers, got {tensor.dtype}")
+        if tensor.device != logits.device and tensor.device.type != "cpu":
+            raise ValueError(f"{name}: expected a tensor on device {logits.device} or cpu, got one on {tensor.device}")
+    if not 0 <= blank < vocabulary:
+        raise ValueError(f"blank: expected 0 <= blank < V = {vocabulary}, got {blank}")
+
+
+def checked_labels(
+    logits: Tensor, targets: Tensor, input_lengths: Tensor, target_lengths: Tensor, blank: int
+) -> Outputs:
+    """Check the values of the three integer tensors, and return them as packed int64 beside the logits."""
+    targets, input_lengths, target_lengths = targets.long(), input_lengths.long(), target_lengths.long()
+    if _values_are_readable(logits):
+        _check_lengths("input_lengths", input_lengths, "T", logits.shape[0])
+        _check_lengths("target_lengths", target_lengths, "S", targets.shape[1])
+        _check_targets(targets, target_lengths, logits.shape[2], blank)
+    device = logits.device
+    return (
+        targets.to(device).contiguous(),
+        input_lengths.to(device).contiguous(),
+        target_lengths.to(device).contiguous(),
+    )
+
+
+def _values_are_readable(logits: Tensor) -> bool:
+    if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active() or logits.is_meta:
+        return False
+    return not (logits.device.type == "cuda" and torch.cuda.is_current_stream_capturing())
+
+
+def _check_lengths(name: str, lengths: Tensor, limit_name: str, limit: int) -> None:
+    for sample, length in enumerate(lengths.tolist()):
+        if not 0 <= length <= limit:
+            raise ValueError(f"{name}[{sample}]: expected 0 <= length <= {limit_name} = {limit}, got {length}")
+
+
+def _check_targets(targets: Tensor, lengths: Tensor, vocabulary: int, blank: int) -> None:
+    wrong = within(lengths.to(targets.device), targets.shape[1])
+    wrong &= (targets < 0) | (targets >= vocabulary) | (targets == blank)
+    if wrong.any():
+        sample, position = wrong.nonzero()[0].tolist()
+        raise ValueError(
+            f"targets[{sample}, {position}]: expected a label in the range 0 <= label < V = {vocabulary} "
+            f"other than the blank, {blank}, got {targets[sample, position].item()}"
+        )
+
+
+def within(lengths: Tensor, size: int) -> Tensor:
+    """Return a ``(B, size)`` mask of what is not padding."""
+    return torch.arange(size, device=lengths.device) < lengths[:, None]
+
+
+def allocate_ctc_loss(
+    logits: Tensor, targets: Tensor, input_lengths: object, target_lengths: object, blank: object, keep_posterior: bool
+) -> Outputs:
+    frames, batch, _ = logits.shape
+    slots = targets.shape[1] + 1
+    losses = logits.new_empty(batch, dtype=wide_dtype(logits))
+    classes = logits.new_empty(batch, slots, dtype=torch.int64)
+    return losses, classes, losses.new_empty(frames if keep_posterior else 0, batch, slots)
+
+
+def check_ctc_loss_grad(grad_losses: Tensor, logits: Tensor, classes: Tensor, posterior: Tensor) -> None:
+    _check_logits(logits)
+    frames, batch, _ = logits.shape
+    if (
+        classes.dim() != 2
+        or classes.shape[0] != batch
+        or classes.dtype != torch.int64
+        or classes.device != logits.device
+    ):
+        raise ValueError(f"classes: expected int64 of shape ({batch}, S + 1) on device {logits.device}")
+    expect_floats([batch], logits.device, grad_losses=grad_losses)
+    expect_floats([frames, batch, classes.shape[1]], logits.device, posterior=posterior)
+
+
+def allocate_ctc_loss_grad(grad_losses: object, logits: Tensor, *_: object) -> Tensor:
+    return logits.new_empty(logits.shape)

@@ -1,0 +1,237 @@
+"""The CTC loss in Triton. Only the logits and their gradient are ever ``(T, B, V)``.
+
+The forward lists each sample's classes, takes their log-probabilities, runs the recursion of ``lattice`` both
+ways at once, and turns that into the posterior. The backward is the softmax less the posterior.
+"""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from doccheck_ops.ctc.contract import Outputs, allocate_ctc_loss, allocate_ctc_loss_grad, checked_labels
+from doccheck_ops.ctc.lattice import lattice_kernel, load_length
+from doccheck_ops.launch import block_size, ceil_div, launch
+
+TILE = 2048
+MOST_LANES = 1024
+_SLOTS_PER_PROGRAM = 64
+
+
+@triton.jit
+def _load_class(targets, slot, size, blank, vocabulary):
+    label = tl.load(targets + slot - 1, mask=(slot > 0) & (slot <= size), other=blank)
+    return tl.minimum(tl.maximum(label, 0), vocabulary - 1)
+
+
+@triton.jit
+def classes_kernel(classes, firsts, targets, target_lengths, slots, blank, vocabulary, BLOCK: tl.constexpr):
+    """Write the class in each slot, and the first slot that holds the same class."""
+    program = tl.program_id(0).to(tl.int64)
+    sample, block = program // tl.cdiv(slots, BLOCK), program % tl.cdiv(slots, BLOCK)
+    size = load_length(target_lengths, sample, slots - 1)
+    targets += sample * (slots - 1)
+    slot = block * BLOCK + tl.arange(0, BLOCK)
+    own = _load_class(targets, slot, size, blank, vocabulary)
+    first, start = slot, block * 0
+    while start <= block * BLOCK:
+        earlier = start + tl.arange(0, BLOCK)
+        same = own[:, None] == _load_class(targets, earlier, size, blank, vocabulary)[None, :]
+        first = tl.minimum(first, tl.min(tl.where(same, earlier[None, :], slot[:, None]), axis=1))
+        start += BLOCK
+    tl.store(classes + sample * slots + slot, own, mask=slot < slots)
+    tl.store(firsts + sample * slots + slot, first, mask=slot < slots)
+
+
+@triton.jit
+def _locate(frames, BLOCK_FRAMES: tl.constexpr):
+    """Return this program's sample, and its frames as a column."""
+    program = tl.program_id(0).to(tl.int64)
+    blocks = tl.cdiv(frames, BLOCK_FRAMES)
+    return program // blocks, program % blocks * BLOCK_FRAMES + tl.arange(0, BLOCK_FRAMES)[:, None]
+
+
+@triton.jit
+def _load_logits(rows, columns, mask):
+    return tl.where(mask, tl.load(rows + columns, mask=mask).to(tl.float32), float("-inf"))
+
+
+@triton.jit
+def _softmax_terms(rows, active, vocabulary, BLOCK_FRAMES: tl.constexpr, BLOCK_CLASSES: tl.constexpr):
+    """Return each frame's largest logit, and the log of the sum of exponentials measured from it."""
+    peak = tl.full([BLOCK_FRAMES, 1], float("-inf"), tl.float32)
+    total = tl.zeros([BLOCK_FRAMES, 1], tl.float32)
+    start = tl.zeros([], tl.int64)
+    while start < vocabulary:
+        columns = tl.multiple_of(start, BLOCK_CLASSES) + tl.arange(0, BLOCK_CLASSES)[None, :]
+        values = _load_logits(rows, columns, active & (columns < vocabulary))
+        higher = tl.maximum(peak, tl.max(values, axis=1)[:, None])
+        base = tl.where(higher == float("-inf"), 0.0, higher)  # every class so far may be masked
+        total = total * tl.exp(peak - base) + tl.sum(tl.exp(values - base), axis=1)[:, None]
+        peak = higher
+        start += BLOCK_CLASSES
+    return peak, tl.log(total)
+
+
+@triton.jit
+def emissions_kernel(
+    logits, classes, input_lengths, emissions,
+    frames, vocabulary, slots, frame_stride, sample_stride,
+    BLOCK_FRAMES: tl.constexpr, BLOCK_CLASSES: tl.constexpr, BLOCK_SLOTS: tl.constexpr,
+):  # fmt: skip
+    """Write the log-probabilities of a sample's classes, ``(B, T, S + 1)``. Padded frames are not touched."""
+    sample, frame = _locate(frames, BLOCK_FRAMES)
+    active = frame < load_length(input_lengths, sample, frames)
+    rows = logits + frame * frame_stride + sample * sample_stride
+    peak, log_total = _softmax_terms(rows, active, vocabulary, BLOCK_FRAMES, BLOCK_CLASSES)
+    start = sample * 0
+    while start < slots:
+        slot = start + tl.arange(0, BLOCK_SLOTS)[None, :]
+        mask = active & (slot < slots)
+        values = _load_logits(rows, tl.load(classes + sample * slots + slot, mask=slot < slots, other=0), mask)
+        tl.store(emissions + (sample * frames + frame) * slots + slot, values - peak - log_total, mask=mask)
+        start += BLOCK_SLOTS
+
+
+@triton.jit
+def posterior_kernel(
+    emissions, alphas, betas, likelihoods, firsts, input_lengths, target_lengths, posterior,
+    frames, batch, slots, BLOCK_FRAMES: tl.constexpr, BLOCK_SLOTS: tl.constexpr,
+):  # fmt: skip
+    """Add each label's probability to the first slot of its class, in a zeroed ``posterior``."""
+    sample, frame = _locate(frames, BLOCK_FRAMES)
+    likelihood = tl.load(likelihoods + sample)
+    active = frame < tl.where(likelihood == float("-inf"), 0, load_length(input_lengths, sample, frames))
+    size = load_length(target_lengths, sample, slots - 1)
+    row, out = (sample * frames + frame) * slots, posterior + (frame * batch + sample) * slots
+    on_labels = tl.zeros([BLOCK_FRAMES, 1], tl.float32)
+    start = sample * 0 + 1
+    while start <= size:
+        slot = start + tl.arange(0, BLOCK_SLOTS)[None, :]
+        mask = active & (slot <= size)
+        emission = tl.load(emissions + row + slot, mask=mask, other=float("-inf"))
+        both = tl.load(alphas + row + slot, mask=mask, other=0.0) + tl.load(betas + row + slot, mask=mask, other=0.0)
+        # Alpha and beta both include the frame's own emission.
+        log_share = (both - emission.to(tl.float64) - likelihood).to(tl.float32)
+        share = tl.where(emission == float("-inf"), 0.0, tl.exp(tl.where(log_share > 0.0, 0.0, log_share)))
+        # Rounded to multiples of 2**-23, shares add exactly, so the order of the atomics cannot show.
+        share = (share + 1.0) - 1.0
+        first = tl.load(firsts + sample * slots + slot, mask=slot <= size, other=0)
+        tl.atomic_add(out + first, share, mask=mask, sem="relaxed")
+        on_labels += tl.sum(share, axis=1)[:, None]
+        start += BLOCK_SLOTS
+    no_blank = (tl.load(emissions + row, mask=active, other=0.0) == float("-inf")) | (on_labels > 1.0)
+    tl.atomic_add(out, tl.where(no_blank, 0.0, 1.0 - on_labels), mask=active, sem="relaxed")
+
+
+@triton.jit
+def backward_kernel(
+    logits, classes, posterior, grad_losses, grad_logits, batch,
+    frames, vocabulary, slots, frame_stride, sample_stride,
+    BLOCK_FRAMES: tl.constexpr, BLOCK_CLASSES: tl.constexpr, BLOCK_SLOTS: tl.constexpr,
+):  # fmt: skip
+    sample, frame = _locate(frames, BLOCK_FRAMES)
+    exists = frame < frames
+    shares = posterior + (frame * batch + sample) * slots
+    mass = tl.zeros([BLOCK_FRAMES, 1], tl.float32)
+    start = sample * 0
+    while start < slots:
+        slot = start + tl.arange(0, BLOCK_SLOTS)[None, :]
+        mass += tl.sum(tl.load(shares + slot, mask=exists & (slot < slots), other=0.0), axis=1)[:, None]
+        start += BLOCK_SLOTS
+    active = exists & ~(mass == 0.0)
+
+    rows = logits + frame * frame_stride + sample * sample_stride
+    out = grad_logits + (frame * batch + sample) * vocabulary
+    scale = tl.load(grad_losses + sample).to(tl.float32)
+    peak, log_total = _softmax_terms(rows, active, vocabulary, BLOCK_FRAMES, BLOCK_CLASSES)
+    start = sample * 0
+    while start < vocabulary:
+        columns = tl.multiple_of(start, BLOCK_CLASSES) + tl.arange(0, BLOCK_CLASSES)[None, :]
+        softmax = tl.exp(_load_logits(rows, columns, active & (columns < vocabulary)) - peak - log_total)
+        tl.store(out + columns, tl.where(active, softmax * scale, 0.0), mask=exists & (columns < vocabulary))
+        start += BLOCK_CLASSES
+
+    # The sample's own classes are now written again, by other threads, and that write has to come second.
+    tl.debug_barrier()
+    start = sample * 0
+    while start < slots:
+        slot = start + tl.arange(0, BLOCK_SLOTS)[None, :]
+        own = tl.load(classes + sample * slots + slot, mask=slot < slots, other=-1)
+        share = tl.load(shares + slot, mask=active & (slot < slots), other=0.0)
+        # Only the first slot of a class has a share, so no address is written twice here.
+        writes = ~(share == 0.0) & (own >= 0) & (own < vocabulary)
+        own_softmax = tl.exp(_load_logits(rows, own, writes) - peak - log_total)
+        tl.store(out + own, (own_softmax - share) * scale, mask=writes)
+        start += BLOCK_SLOTS
+
+
+def _launch_on_logits(kernel: object, logits: Tensor, classes: Tensor, *args: object) -> None:
+    """Launch a kernel that takes whole frames. Batch-first logits are read where they lie."""
+    frames, batch, vocabulary = logits.shape
+    slots = classes.shape[1]
+    if logits.stride(2) != 1:
+        logits = logits.contiguous()
+    block_classes = block_size(vocabulary, 32, TILE)
+    block_frames = TILE // block_classes
+    launch(
+        kernel,
+        batch * ceil_div(frames, block_frames),
+        logits,
+        classes,
+        *args,
+        *(frames, vocabulary, slots, logits.stride(0), logits.stride(1)),
+        BLOCK_FRAMES=block_frames,
+        BLOCK_CLASSES=block_classes,
+        BLOCK_SLOTS=block_size(slots, 32, min(block_classes, 256)),
+        num_warps=8,
+    )
+
+
+def ctc_loss(
+    logits: Tensor, targets: Tensor, input_lengths: Tensor, target_lengths: Tensor, blank: int, keep_posterior: bool
+) -> Outputs:
+    targets, *lengths = checked_labels(logits, targets, input_lengths, target_lengths, blank)
+    losses, classes, posterior = allocate_ctc_loss(logits, targets, None, None, None, keep_posterior)
+    frames, batch, vocabulary = logits.shape
+    slots = classes.shape[1]
+    shape = frames, batch, slots
+
+    firsts = torch.empty_like(classes)
+    programs = batch * ceil_div(slots, _SLOTS_PER_PROGRAM)
+    launch(
+        classes_kernel,
+        programs,
+        classes,
+        firsts,
+        targets,
+        lengths[1],
+        slots,
+        blank,
+        vocabulary,
+        BLOCK=_SLOTS_PER_PROGRAM,
+    )
+    emissions = losses.new_empty(batch, frames, slots)
+    _launch_on_logits(emissions_kernel, logits, classes, lengths[0], emissions)
+
+    directions = 2 if keep_posterior else 1
+    lattice = losses.new_empty(directions, batch, frames, slots, dtype=torch.float64)
+    likelihoods = lattice.new_empty(batch)
+    lanes = block_size(slots, 64, MOST_LANES)
+    tensors = emissions, classes, *lengths, lattice, likelihoods, losses
+    launch(lattice_kernel, directions * batch, *tensors, *shape, BLOCK=lanes, num_warps=min(lanes // 32, 16))
+
+    if keep_posterior:
+        block_slots = block_size(slots, 32, 256)
+        block_frames = 512 // block_slots
+        tensors = emissions, *lattice, likelihoods, firsts, *lengths, posterior.zero_()
+        programs = batch * ceil_div(frames, block_frames)
+        launch(posterior_kernel, programs, *tensors, *shape, BLOCK_FRAMES=block_frames, BLOCK_SLOTS=block_slots)
+    return losses, classes, posterior
+
+
+def ctc_loss_grad(grad_losses: Tensor, logits: Tensor, classes: Tensor, posterior: Tensor) -> Tensor:
+    grad_logits = allocate_ctc_loss_grad(grad_losses, logits)
+    inputs = classes.contiguous(), posterior.float().contiguous(), grad_losses.contiguous()
+    _launch_on_logits(backward_kernel, logits, *inputs, grad_logits, logits.shape[1])
+    return grad_logits

@@ -1,0 +1,49 @@
+"""The contents of ``ops.yaml``."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import resources
+
+import yaml
+
+NAMESPACE = "doccheck_ops"
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """One entry of ``ops.yaml``, whose header explains the fields."""
+
+    name: str
+    package: str
+    args: str
+    outputs: Sequence[str]
+    intermediate: Sequence[str] = ()
+    backward: str | None = None
+    same_gradient: Mapping[str, str] = field(default_factory=dict)
+    tags: Sequence[str] = ()
+
+    @property
+    def arguments(self) -> list[str]:
+        return [argument.split()[-1] for argument in self.args.split(",")]
+
+    @property
+    def optional_tensors(self) -> list[str]:
+        return [argument.split()[-1] for argument in self.args.split(",") if "Tensor?" in argument]
+
+    @property
+    def in_place(self) -> bool:
+        return "!" in self.args
+
+    @property
+    def schema(self) -> str:
+        # The back end is an argument so that a compiled graph records it and a backward inherits it.
+        returns = ", ".join(f"Tensor {output}" for output in self.outputs)
+        return f'{self.name}({self.args}, *, str backend="auto") -> ({returns})'
+
+
+def _load() -> dict[str, Declaration]:
+    entries = yaml.safe_load(resources.files(NAMESPACE).joinpath("ops.yaml").read_text(encoding="utf-8"))
+    return {name: Declaration(name, **fields) for name, fields in entries.items()}
+
+
+DECLARATIONS = _load()

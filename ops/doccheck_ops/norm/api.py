@@ -1,0 +1,102 @@
+"""The public face of instance norm."""
+
+import torch
+from torch import Tensor
+
+from doccheck_ops import registry
+from doccheck_ops.affine import AffineModule
+
+_op = registry.load("instance_norm")
+
+
+def instance_norm(x: Tensor, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5) -> Tensor:
+    """Bring each channel of each sample to mean 0 and variance 1, then scale and shift it.
+
+    There are no running statistics. The result can be differentiated twice.
+
+    Args:
+        x: ``(N, C, ...)``, of rank 2 to 5.
+        weight: ``(C,)``, of any float dtype. ``None`` stands for ones.
+        bias: ``(C,)``, of any float dtype. ``None`` stands for zeros.
+        eps: Added to the biased variance.
+
+    Returns:
+        A tensor of the shape and dtype of ``x``, channels-last if ``x`` is.
+
+    Raises:
+        ValueError: If a shape or a device does not fit, or ``eps`` is negative.
+        TypeError: If a tensor does not hold floats.
+
+    Example:
+        >>> import torch
+        >>> from doccheck_ops import instance_norm
+        >>> x = torch.tensor([[[1.0, 2.0, 3.0], [10.0, 10.0, 40.0]]])
+        >>> instance_norm(x, bias=torch.tensor([1.0, 0.0]))
+        tensor([[[-0.2247,  1.0000,  2.2247],
+                 [-0.7071, -0.7071,  1.4142]]])
+
+    Example:
+        >>> # doctest: +REQUIRES(env:GPU)
+        >>> import torch
+        >>> from doccheck_ops import instance_norm
+        >>> x = torch.tensor([[[1.0, 2.0, 3.0], [10.0, 10.0, 40.0]]], device="cuda")
+        >>> instance_norm(x, bias=torch.tensor([1.0, 0.0], device="cuda")).cpu()
+        tensor([[[-0.2247,  1.0000,  2.2247],
+                 [-0.7071, -0.7071,  1.4142]]])
+    """
+    y: Tensor = _op(x, weight, bias, eps)
+    return y
+
+
+class InstanceNorm(AffineModule):
+    """Applies :func:`instance_norm` with a learned weight and bias.
+
+    Args:
+        num_features: The number of channels, ``C``.
+        eps: Added to the biased variance.
+        affine: Whether there are any parameters.
+        bias: Whether they include a bias.
+        device: Where the parameters live.
+        dtype: The dtype of the parameters.
+
+    Example:
+        >>> import torch
+        >>> from doccheck_ops import InstanceNorm
+        >>> norm = InstanceNorm(2)
+        >>> y = norm(torch.arange(8.0).view(1, 2, 2, 2))
+        >>> y[..., 0, 0].sum().backward()
+        >>> norm.weight.grad, norm.bias.grad
+        (tensor([-1.3416, -1.3416]), tensor([1., 1.]))
+
+    Example:
+        >>> # doctest: +REQUIRES(env:GPU)
+        >>> import torch
+        >>> from doccheck_ops import InstanceNorm
+        >>> norm = InstanceNorm(2).cuda()
+        >>> y = norm(torch.arange(8.0, device="cuda").view(1, 2, 2, 2).to(memory_format=torch.channels_last))
+        >>> y.is_contiguous(memory_format=torch.channels_last)
+        True
+        >>> y[..., 0, 0].sum().backward()
+        >>> norm.weight.grad.cpu(), norm.bias.grad.cpu()
+        (tensor([-1.3416, -1.3416]), tensor([1., 1.]))
+    """
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        *,
+        affine: bool = True,
+        bias: bool = True,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__(num_features, affine, affine and bias, device, dtype)
+        self.num_features = num_features
+        self.eps = eps
+
+    def forward(self, x: Tensor) -> Tensor:
+        return instance_norm(x, self.weight, self.bias, self.eps)
+
+    def extra_repr(self) -> str:
+        return f"{self.num_features}, eps={self.eps}, affine={self.weight is not None}, bias={self.bias is not None}"

@@ -1,0 +1,1 @@
+"""The fused add, LayerNorm, shift and window partition of a Swin block."""

@@ -1,0 +1,158 @@
+"""The fused Swin op in Triton: a program holds whole tokens, so each direction is one pass over memory.
+
+Shift and partition only permute tokens. No two programs touch the same row, and none needs a barrier.
+"""
+
+from collections.abc import Sequence
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from doccheck_ops.launch import block_size, ceil_div, launch, packed
+from doccheck_ops.swin import contract, tuned
+
+TILE = 2048
+# A longer token would not fit a program's registers. The torch path takes those.
+MOST_CHANNELS = 8192
+_MOST_BACKWARD_PROGRAMS = 1024
+
+
+@triton.jit
+def _place(token, height, width, window, shift):
+    """Return the row of the windows that a token moves to."""
+    image, within = token // (height * width), token % (height * width)
+    row = (within // width + height - shift) % height
+    column = (within % width + width - shift) % width
+    index = row // window * (width // window) + column // window
+    return image * (height * width) + (index * window + row % window) * window + column % window
+
+
+@triton.jit
+def _load(pointers, mask):
+    return tl.load(pointers, mask=mask, other=0.0).to(tl.float32)
+
+
+@triton.jit
+def _token_mean(tile, channels):
+    return tl.sum(tile, axis=1)[:, None] / channels
+
+
+@triton.jit
+def forward_kernel(
+    x, residual, weight, bias, summed, windows, saved_mean, saved_rstd, eps,
+    tokens, channels, height, width, window, shift,
+    INDEX: tl.constexpr, BLOCK_TOKENS: tl.constexpr, BLOCK_CHANNELS: tl.constexpr,
+):  # fmt: skip
+    token = tl.program_id(0).to(INDEX) * BLOCK_TOKENS + tl.arange(0, BLOCK_TOKENS)[:, None]
+    channel = tl.arange(0, BLOCK_CHANNELS)[None, :]
+    mask = (token < tokens) & (channel < channels)
+    offsets = token.to(tl.int64) * channels + channel
+    # The sum is rounded before it is normalised, since the backward will see only the rounded one.
+    total = (_load(x + offsets, mask) + _load(residual + offsets, mask)).to(summed.dtype.element_ty)
+    tl.store(summed + offsets, total, mask=mask)
+    values = total.to(tl.float32)
+    mean = _token_mean(values, channels)
+    centred = tl.where(mask, values - mean, 0.0)
+    rstd = 1.0 / tl.sqrt_rn((_token_mean(centred * centred, channels) + eps).to(tl.float32))
+    tl.store(saved_mean + token, mean, mask=token < tokens)
+    tl.store(saved_rstd + token, rstd, mask=token < tokens)
+    normed = centred * rstd
+    if weight is not None:
+        normed *= _load(weight + channel, channel < channels)
+    if bias is not None:
+        normed += _load(bias + channel, channel < channels)
+    place = _place(token, height, width, window, shift).to(tl.int64)
+    tl.store(windows + place * channels + channel, normed, mask=mask)
+
+
+@triton.jit
+def backward_kernel(
+    grad_windows, grad_summed, summed, weight, saved_mean, saved_rstd, grad_x, weight_shares, bias_shares,
+    tokens, channels, height, width, window, shift,
+    INDEX: tl.constexpr, BLOCK_TOKENS: tl.constexpr, BLOCK_CHANNELS: tl.constexpr,
+):  # fmt: skip
+    channel = tl.arange(0, BLOCK_CHANNELS)[None, :]
+    scale = 1.0 if weight is None else _load(weight + channel, channel < channels)
+    weight_share = tl.zeros([BLOCK_TOKENS, BLOCK_CHANNELS], tl.float32)
+    bias_share = weight_share
+    start = tl.program_id(0).to(INDEX) * BLOCK_TOKENS
+    while start < tokens:
+        token = start + tl.arange(0, BLOCK_TOKENS)[:, None]
+        mask = (token < tokens) & (channel < channels)
+        offsets = token.to(tl.int64) * channels + channel
+        place = _place(token, height, width, window, shift).to(tl.int64)
+        grad = _load(grad_windows + place * channels + channel, mask)
+        rstd = _load(saved_rstd + token, token < tokens)
+        normed = tl.where(mask, (_load(summed + offsets, mask) - _load(saved_mean + token, token < tokens)) * rstd, 0.0)
+        weight_share += grad * normed
+        bias_share += grad
+        grad *= scale
+        grad = (grad - _token_mean(grad, channels) - normed * _token_mean(grad * normed, channels)) * rstd
+        if grad_summed is not None:
+            grad += _load(grad_summed + offsets, mask)
+        tl.store(grad_x + offsets, grad, mask=mask)
+        start += tl.num_programs(0) * BLOCK_TOKENS
+    # Each program has a row of its own, and the host adds the rows: atomics would make the result vary.
+    share = tl.program_id(0) * channels + channel
+    tl.store(weight_shares + share, tl.sum(weight_share, axis=0)[None, :], mask=channel < channels)
+    tl.store(bias_shares + share, tl.sum(bias_share, axis=0)[None, :], mask=channel < channels)
+
+
+def _tiling(tokens: int, channels: int) -> tuple[int, dict[str, object]]:
+    """Return the number of tiles, and the options of a launch."""
+    block_channels = block_size(channels, 16, MOST_CHANNELS)
+    block_tokens = max(1, TILE // block_channels)
+    return ceil_div(tokens, block_tokens), {
+        # Offsets are always 64-bit. Token numbers are divided, which is far cheaper in 32 bits.
+        "INDEX": tl.int32 if tokens < 1 << 30 else tl.int64,
+        "BLOCK_TOKENS": block_tokens,
+        "BLOCK_CHANNELS": block_channels,
+        "num_warps": 8 if block_channels <= 2 * TILE else 16,
+    }
+
+
+def preln_layernorm_shift_partition(
+    x: Tensor,
+    residual: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    resolution: Sequence[int],
+    window_size: int,
+    shift_size: int,
+    eps: float,
+) -> contract.Outputs:
+    inputs = x, residual, weight, bias
+    tokens, channels = x.shape[0] * x.shape[1], x.shape[2]
+    if channels > MOST_CHANNELS:
+        return tuned.preln_layernorm_shift_partition(*inputs, resolution, window_size, shift_size, eps)
+    outputs = contract.allocate_preln_layernorm_shift_partition(*inputs, resolution, window_size)
+    tiles, options = _tiling(tokens, channels)
+    shape = tokens, channels, *resolution, window_size, shift_size
+    launch(forward_kernel, tiles, *map(packed, inputs), *outputs, eps, *shape, **options)
+    return outputs
+
+
+def preln_layernorm_shift_partition_grad(
+    grad_windows: Tensor,
+    grad_summed: Tensor | None,
+    summed: Tensor,
+    weight: Tensor | None,
+    mean: Tensor,
+    rstd: Tensor,
+    resolution: Sequence[int],
+    window_size: int,
+    shift_size: int,
+) -> contract.Gradients:
+    inputs = grad_windows, grad_summed, summed, weight, mean, rstd
+    tokens, channels = mean.numel(), summed.shape[2]
+    if channels > MOST_CHANNELS:
+        return tuned.preln_layernorm_shift_partition_grad(*inputs, resolution, window_size, shift_size)
+    tiles, options = _tiling(tokens, channels)
+    programs = min(tiles, _MOST_BACKWARD_PROGRAMS)
+    grad_x = summed.new_empty(summed.shape)
+    weight_shares, bias_shares = summed.new_empty(2, programs, channels, dtype=torch.float32)
+    shape = tokens, channels, *resolution, window_size, shift_size
+    launch(backward_kernel, programs, *map(packed, inputs), grad_x, weight_shares, bias_shares, *shape, **options)
+    return grad_x, weight_shares.sum(0), bias_shares.sum(0)

@@ -1,0 +1,37 @@
+"""The four steps, one after another. Autograd supplies the derivatives."""
+
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from doccheck_ops.precision import widen
+from doccheck_ops.swin.contract import windows_shape
+
+
+def shift_and_partition(tokens: Tensor, resolution: Sequence[int], window_size: int, shift_size: int) -> Tensor:
+    batch, _, channels = tokens.shape
+    height, width = resolution
+    rolled = tokens.reshape(batch, height, width, channels).roll((-shift_size, -shift_size), (1, 2))
+    split = rolled.reshape(batch, height // window_size, window_size, width // window_size, window_size, channels)
+    return split.transpose(2, 3).reshape(windows_shape(tokens, window_size))
+
+
+def preln_layernorm_shift_partition(
+    x: Tensor,
+    residual: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    resolution: Sequence[int],
+    window_size: int,
+    shift_size: int,
+    eps: float,
+) -> tuple[Tensor, Tensor]:
+    summed = x + residual
+    wide = widen(summed)
+    centred = wide - wide.mean(2, keepdim=True)
+    normed = centred * (centred.square().mean(2, keepdim=True) + eps).rsqrt()
+    if weight is not None:
+        normed = normed * weight
+    if bias is not None:
+        normed = normed + bias
+    return summed, shift_and_partition(normed.to(summed.dtype), resolution, window_size, shift_size)
