@@ -92,7 +92,7 @@ def markdown(report: Report) -> str:
     lines += [f"| diagnostics | {len(report.diagnostics)} |", ""]
     failures = [example for example in report.examples if example.is_finding]
     for example in failures[:_MOST_LISTED]:
-        title = f"{example.path}:{example.failure_line or example.line} {example.id}: {example.reason}"
+        title = f"{example.place} {example.id}: {example.reason}"
         body = escape(evidence(example)[:_MOST_CHARACTERS]).replace("\n", "&#10;")
         lines += [f"<details><summary>{escape(visible(title))}</summary><pre>{body}</pre></details>", ""]
     found = [(f"{item.path}:{item.line}", item.rule, item.message) for item in report.diagnostics]

@@ -85,7 +85,7 @@ def _matrix(results: Sequence[ExampleRecord], anchors: dict[ExampleRecord, str])
 def _failure(example: ExampleRecord, anchor: str) -> Iterator[str]:
     known = " (in the baseline)" if example.baselined else ""
     yield f'<h3 id="{anchor}"><span class="tag">{example.status.value}</span> {_text(example.id)}{known}</h3>'
-    yield f"<p>{_text(f'{example.path}:{example.failure_line or example.line} on {example.device}: {example.reason}')}</p>"
+    yield f"<p>{_text(f'{example.place} on {example.device}: {example.reason}')}</p>"
     if example.code:
         yield f"<pre>{_text(example.code)}</pre>"
     if example.want is not None and example.got is not None:

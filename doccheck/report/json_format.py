@@ -28,20 +28,23 @@ def render(report: Report) -> str:
 
 def read(path: Path) -> Report:
     try:
-        data = json.loads(path.read_bytes())
+        return parse(path.read_bytes(), str(path))
     except OSError as error:
         raise UsageError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def parse(text: str | bytes, name: str) -> Report:
+    try:
+        data = json.loads(text)
     except json.JSONDecodeError as error:
-        raise UsageError(f"{path}:{error.lineno}: the report is cut short or is not JSON: {error.msg}") from None
+        raise UsageError(f"{name}:{error.lineno}: the report is cut short or is not JSON: {error.msg}") from None
     except (ValueError, RecursionError):
-        raise UsageError(f"{path}: not a JSON file") from None
+        raise UsageError(f"{name}: not a JSON file") from None
     if not isinstance(data, dict) or "version" not in data or "examples" not in data:
-        raise UsageError(f"{path}: not a doccheck report: it has no 'version' or no 'examples'")
+        raise UsageError(f"{name}: not a doccheck report: it has no 'version' or no 'examples'")
     if data["version"] != FORMAT_VERSION:
-        raise UsageError(
-            f"{path}: the report has format version {data['version']}; this doccheck reads {FORMAT_VERSION}"
-        )
-    return _record(Report, typing.get_type_hints(Report), data, str(path))
+        raise UsageError(f"{name}: has format version {data['version']}, and this doccheck reads {FORMAT_VERSION}")
+    return _record(Report, typing.get_type_hints(Report), data, name)
 
 
 def _record(kind: type[_Record], hints: dict[str, Any], data: object, where: str) -> _Record:

@@ -20,8 +20,7 @@ _MOST_LINES = 60
 def show_status(terminal: Terminal, record: ExampleRecord) -> None:
     style = f"bold {_STYLES.get(record.status, 'red')}"
     reason = f": {record.reason}" if record.reason else ""
-    place = f"{record.path}:{record.failure_line or record.line}:"
-    terminal.line((place, "bold"), " ", (record.status.value, style), f" {record.id}{reason}")
+    terminal.line((f"{record.place}:", "bold"), " ", (record.status.value, style), f" {record.id}{reason}")
 
 
 def show_failure(terminal: Terminal, outcome: Outcome, rerun: str) -> None:
@@ -34,7 +33,7 @@ def show_failure(terminal: Terminal, outcome: Outcome, rerun: str) -> None:
     if failure.want is not None and failure.got is not None:
         _show_diff(terminal, failure.want, failure.got)
     _show_text(terminal, "", failure.traceback)
-    _show_text(terminal, "standard error:", failure.stderr)
+    _show_text(terminal, "standard error:", failure.stderr, _MOST_LINES // 4 if failure.got else _MOST_LINES)
     if failure.hint:
         terminal.line(("  hint: ", "bold cyan"), failure.hint)
     terminal.line(("  rerun: ", "bold cyan"), rerun)
@@ -55,12 +54,12 @@ def _show_diff(terminal: Terminal, want: str, got: str) -> None:
         terminal.line((f"    and {plural(len(lines) - _MOST_LINES, 'more line')}", "dim"))
 
 
-def _show_text(terminal: Terminal, title: str, text: str) -> None:
+def _show_text(terminal: Terminal, title: str, text: str, most: int = _MOST_LINES) -> None:
     if text.strip():
         if title:
             terminal.line((f"  {title}", "dim"))
-        for line in text.strip("\n").split("\n")[-_MOST_LINES:]:
-            terminal.line(("  | ", "blue"), line)
+        for line in text.strip("\n").split("\n")[-most:]:
+            terminal.line(("  |", "blue"), f" {line}".rstrip())
 
 
 def tally(counts: Counter[Status]) -> list[Piece]:

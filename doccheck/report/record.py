@@ -65,6 +65,10 @@ class ExampleRecord:
         )
 
     @property
+    def place(self) -> str:
+        return f"{self.path}:{self.failure_line or self.line}"
+
+    @property
     def is_finding(self) -> bool:
         return self.status.is_bad and not self.baselined
 

@@ -59,7 +59,7 @@ def judge(job: Job, transcript: Transcript, settings: Settings, *, record: bool 
 def stage_failed(job: Job, error: StageError) -> Outcome:
     """The verdict on an example whose module or setup could not be imported."""
     example, stage = job.example, error.stage
-    if stage["do"] == "emulate":
+    if stage["do"] == "emulate" or "CannotEmulate" in error.error.get("classes", ()):
         return replace(job.base, status=Status.SKIPPED, reason=f"cannot be emulated: {_first_line(error.reason)}")
     what = f"cannot import {stage['name']}" if stage["do"] == "import" else "the setup failed"
     own = (line for file, line in error.error.get("frames", ()) if file == os.path.abspath(example.path))

@@ -38,6 +38,11 @@ class Job:
     def example(self) -> Example:
         return self.base.example
 
+    def gpus_needed(self, visible: int) -> int:
+        if self.emulated or self.devices <= {"XPU", "MPS"}:
+            return 0
+        return visible if "MULTI_GPU" in self.devices else 1
+
 
 def plan(example: Example, machine: Machine, settings: Settings) -> Job | Outcome:
     """A job, or the verdict if it takes no run to reach one."""

@@ -11,6 +11,7 @@ import threading
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
@@ -30,6 +31,8 @@ from doccheck.settings import Settings
 # Code that looks at or changes how imports go could tell that a module was loaded early.
 _WATCHES_IMPORTS = re.compile(r"environ\b[^\n]*=|environ\.(?:update|setdefault)|putenv|sys\.(?:path|meta_path)\b")
 _SLOW_SECONDS = 1.0
+# Triton kernels go to its interpreter, and compiled functions run eagerly.
+_EMULATING = {"TRITON_INTERPRET": "1", "TORCHDYNAMO_DISABLE": "1"}
 
 
 class Runner:
@@ -42,6 +45,7 @@ class Runner:
         self._launcher = Launcher(settings)
         self._templates = Templates(self._launcher, settings)
         self._machine = Machine()
+        self._plans: dict[Example, Job | Outcome] = {}
         statements = ast.parse(settings.setup).body
         imports = takewhile(lambda node: isinstance(node, ast.Import | ast.ImportFrom), statements)
         self._setup_imports = "\n".join(map(ast.unparse, imports))
@@ -105,28 +109,33 @@ class Runner:
         self, examples: Sequence[Example], *, record: bool = False, seconds: Mapping[str, float] | None = None
     ) -> Generator[Outcome]:
         """Yields a verdict for each example as it is reached. `seconds` is how long each took last time."""
-        machine = self.examine(examples)
-        jobs = []
-        for example in examples:
-            planned = plan(example, machine, self._settings)
-            if isinstance(planned, Outcome):
-                yield planned
-            else:
-                jobs.append(planned)
-                self.expect(planned)
+        self.announce(examples)
+        yield from (planned for planned in self._plans.values() if isinstance(planned, Outcome))
+        jobs = [planned for planned in self._plans.values() if isinstance(planned, Job)]
         # Slow ones first, so that none is left running alone at the end. The rest stay together by module.
         slow = {name: taken for name, taken in (seconds or {}).items() if taken >= _SLOW_SECONDS}
         jobs.sort(key=lambda job: -slow.get(job.example.id, 0))
         threads = self._settings.jobs or usable_cores()
-        work = lambda job, gpus: self.work(job, gpus, record=record)  # noqa: E731
-        with closing(Scheduler(machine.gpus).run(jobs, work, threads)) as outcomes:
+        with closing(Scheduler(self._machine.gpus).run(jobs, partial(self._work, record=record), threads)) as outcomes:
             yield from outcomes
 
-    def expect(self, job: Job) -> None:
-        """Announces a later call of `work`."""
-        self._templates.expect(self._job_stages(job))
+    def announce(self, examples: Sequence[Example]) -> None:
+        """Probes and plans for the examples that are to run."""
+        machine = self.examine(examples)
+        self._plans = {example: plan(example, machine, self._settings) for example in examples}
+        for planned in self._plans.values():
+            if isinstance(planned, Job):
+                self._templates.expect(self._job_stages(planned))
 
-    def work(self, job: Job, gpus: Gpus, *, record: bool = False) -> Outcome:
+    def run_one(self, example: Example, turn: int = 0) -> Outcome:
+        """Runs an announced example now, for a caller that does its own scheduling. `turn` chooses its GPU."""
+        planned, gpus = self._plans[example], self._machine.gpus
+        if isinstance(planned, Outcome):
+            return planned
+        needed = planned.gpus_needed(len(gpus))
+        return self._work(planned, (gpus[turn % len(gpus)],) if needed == 1 else gpus[:needed])
+
+    def _work(self, job: Job, gpus: Gpus, *, record: bool = False) -> Outcome:
         recipe = Recipe(self._environment(job, gpus), self._job_stages(job))
         plain = any(_WATCHES_IMPORTS.search(planned.step.source) for planned in job.steps)
         try:
@@ -171,7 +180,7 @@ class Runner:
         if key not in self._environments:
             present = {"GPU", "CUDA"} if emulated else set(self._machine.devices) if devices else set()
             variables = environment(self._settings, present - ({"MULTI_GPU"} if len(gpus) < 2 else set()), gpus)
-            self._environments[key] = tuple((variables | ({"TRITON_INTERPRET": "1"} if emulated else {})).items())
+            self._environments[key] = tuple((variables | (_EMULATING if emulated else {})).items())
         return self._environments[key]
 
     def _job_stages(self, job: Job) -> tuple[str, ...]:

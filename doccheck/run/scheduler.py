@@ -63,9 +63,7 @@ class Scheduler:
                 self._changed.notify_all()
 
     def _gpus_needed(self, job: Job) -> int:
-        if job.emulated or not job.devices - {"XPU", "MPS"}:
-            return 0
-        return len(self._gpus) if "MULTI_GPU" in job.devices else 1
+        return job.gpus_needed(len(self._gpus))
 
     def _take(self) -> tuple[Job, Gpus] | None:
         with self._changed:

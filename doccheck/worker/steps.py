@@ -15,11 +15,10 @@ import sys
 import threading
 import time
 import warnings
-from contextlib import suppress
 from types import CodeType, ModuleType
 from typing import Any
 
-from . import emulation
+from . import unemulated
 from .channel import Capture, Channel, Message
 from .errors import describe
 
@@ -109,11 +108,11 @@ class _Session:
         except BaseException as error:
             result["error"] = self._described(error)
             result["uncompiled"] = isinstance(code, Exception)
-            emulation.note_failure(error)
+            unemulated.note_failure(error, step["source"])
         else:
             if self._thread_errors:
                 result["error"] = self._described(self._thread_errors.pop(0), "in a thread: ")
-        return {**result, "end": self._capture.position(), "echoes": self._echoes, **emulation.report()}
+        return {**result, "end": self._capture.position(), "echoes": self._echoes, **unemulated.report()}
 
     def wait_for_threads(self) -> Message:
         deadline = time.monotonic() + _THREAD_GRACE_SECONDS
@@ -136,11 +135,15 @@ class _Session:
         # A repr can be slow or broken, which matters only where the example shows it.
         if not self._step["echo"] or len(self._echoes) >= _MOST_ECHOES:
             return
-        with suppress() if self._step["checked"] else suppress(Exception):
+        try:
             text = repr(value)
-            start = self._capture.position()
-            self._capture.write(text + "\n")
-            self._echoes.append((start, self._capture.position()))
+        except Exception:
+            if self._step["checked"]:
+                raise
+            return
+        start = self._capture.position()
+        self._capture.write(text + "\n")
+        self._echoes.append((start, self._capture.position()))
 
     def _thread_failed(self, arguments: threading.ExceptHookArgs) -> None:
         if arguments.exc_value and not isinstance(arguments.exc_value, SystemExit):

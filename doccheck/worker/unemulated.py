@@ -1,0 +1,48 @@
+"""Keeps note of what the CPU stand-in for a GPU could not do, so that the example is skipped instead of judged."""
+
+from __future__ import annotations
+
+import re
+from typing import NoReturn
+
+from .channel import Message
+
+_NEEDS_CUDA = re.compile(
+    r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|CUDA (is )?not available|ATen_cuda|linked with support"
+    r"|'\w*(CPU|CUDA)' backend|dummy base class|has no attribute '_(cuda|cudnn|cudart|nccl)|NCCL|active drivers"
+    r"|\b(only|must|[eE]xpected|requires?|needs?)\b[^.\n]{0,80}\b(CUDA|cuda|GPU)\b|Cannot access accelerator"
+    r"|\b(CUDA|cuda)\b[^.\n]{0,80}\b(only|required)|No (viable backend|available kernel)|CUDA_HOME"
+    r"|not (implemented|supported) (for|on) (CPU|cpu|'(Half|BFloat16|ComplexHalf)')"
+)
+_BY_NAME = {"Stream(": "CUDA streams", "Event(": "CUDA events", "Generator(": "CUDA's random numbers"}
+
+
+class CannotEmulate(BaseException):
+    """Not an Exception, so that a broad `except` in the example does not carry on with wrong results."""
+
+
+_notes: Message = {}
+
+
+def start() -> None:
+    _notes.update(unemulated=None, doubt=None)
+
+
+def report() -> Message:
+    """What could not be emulated so far, and what may have made output differ from a real GPU's."""
+    return _notes
+
+
+def refuse(what: str) -> NoReturn:
+    _notes["unemulated"] = _notes["unemulated"] or what
+    raise CannotEmulate(what)
+
+
+def doubt(what: str) -> None:
+    _notes["doubt"] = _notes["doubt"] or what
+
+
+def note_failure(error: BaseException, statement: str) -> None:
+    if _notes and not isinstance(error, (NameError, SyntaxError)) and _NEEDS_CUDA.search(str(error)):
+        named = next((what for word, what in _BY_NAME.items() if word in statement), "a CUDA-only kernel or library")
+        _notes["unemulated"] = _notes["unemulated"] or named
