@@ -27,7 +27,13 @@ class Fix(NamedTuple):
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """A static finding. `owner` names what the docstring documents, and `width` is how many columns to mark."""
+    """A static finding.
+
+    Attributes:
+        owner: What the docstring documents.
+        width: How many columns to mark.
+        code: The text of its line, by which a baseline knows it after the line has moved.
+    """
 
     rule: str
     path: Path
@@ -38,6 +44,7 @@ class Diagnostic:
     owner: str = ""
     width: int = 1
     fix: Fix | None = None
+    code: str = ""
 
 
 class Status(str, Enum):
