@@ -9,7 +9,7 @@ from doccheck.model import Block, Line
 from doccheck.model.dialect import OPT_OUT_HEADERS
 
 _HEADER = re.compile(rf"(Examples?|Doctest|{'|'.join(OPT_OUT_HEADERS)})\s*::?")
-_DIRECTIVE = re.compile(r"\.\.\s*(?:code-block|code|sourcecode)\s*::?\s*([\w+#-]*)\s*")
+_DIRECTIVE = re.compile(r"\.\.\s*(?:code-block|code|sourcecode)\s*::?\s*([\w+#-]*)[\s:]*")
 _OPTION = re.compile(r":[\w-]+:(?:\s.*)?")
 _FENCE = re.compile(r"(`{3,}|~{3,})\s*(?:\{code-(?:block|cell)\}\s*)?\{?\.?([\w+#-]*)[^`]*")
 _UNDERLINE = re.compile(r"-{3,}|={3,}")

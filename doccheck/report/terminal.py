@@ -63,6 +63,14 @@ class Terminal:
         except BrokenPipeError:
             self._stop_writing()
 
+    def raw_bytes(self, data: bytes) -> None:
+        """Writes past the stream's encoding and line-end translation."""
+        try:
+            self._stream.flush()
+            self._stream.buffer.write(data)
+        except BrokenPipeError:
+            self._stop_writing()
+
     def flush(self) -> None:
         try:
             self._stream.flush()

@@ -1,0 +1,72 @@
+"""Shows what a rewrite did, would do, and had to leave."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from difflib import unified_diff
+from pathlib import Path
+
+from doccheck.model import Diagnostic
+from doccheck.report.terminal import Terminal, plural
+from doccheck.rewrite.changes import Rewrite
+
+_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def show_diff(rewrite: Rewrite) -> None:
+    """Prints a unified diff. In a pipe it has the file's own bytes, so that `patch -p1` and `git apply` take it."""
+    terminal, source = Terminal(), rewrite.source
+    old, new = (text.encode(source.encoding) for text in (source.text, rewrite.text))
+    # Each byte as one character: a patch has lines that end in LF, and no encoding.
+    lines = _diff(source.path, old.decode("latin-1"), new.decode("latin-1"))
+    buffer = getattr(sys.stdout, "buffer", None)
+    if buffer and not terminal.has_colour and not sys.stdout.isatty():
+        terminal.raw_bytes("".join(lines).encode("latin-1"))
+        return
+    for line in lines:
+        text = line.encode("latin-1").decode(source.encoding, "replace").rstrip("\r\n").expandtabs()
+        terminal.line((text, "bold" if text.startswith(("--- ", "+++ ")) else _COLOURS.get(text[:1], "")))
+
+
+def show_made(terminal: Terminal, rewrite: Rewrite, verb: str, *, each: bool) -> None:
+    """A line for the file or, with `each`, for every change in it."""
+    if each:
+        for change in rewrite.made:
+            terminal.line(_place(change), change.message)
+    else:
+        count = plural(len(rewrite.made), "change")
+        terminal.line((f"{verb} ", "green" if rewrite.written else "yellow"), f"{rewrite.source.path} ({count})")
+
+
+def show_left(terminal: Terminal, left: Sequence[Diagnostic], rewrite: Rewrite) -> None:
+    for found in left:
+        lead = ("file left as it is: ", "bold red") if found is rewrite.error else ("left as it is: ", "yellow")
+        terminal.line(_place(found), lead, found.message)
+
+
+def totals(rewrites: Sequence[Rewrite], verb: str) -> str:
+    """A summary line, such as "2 files reformatted, 1 file unchanged, 3 places left as they are"."""
+    changed, failed = sum(one.changed for one in rewrites), sum(bool(one.error) for one in rewrites)
+    left = sum(len(one.unchanged) for one in rewrites)
+    counts = [
+        (changed, "file", verb),
+        (len(rewrites) - changed - failed, "file", "unchanged"),
+        (failed, "file", "could not be rewritten"),
+        (left, "place", "left as it is" if left == 1 else "left as they are"),
+    ]
+    return ", ".join(f"{plural(count, noun)} {rest}" for count, noun, rest in counts if count) or "No example was found"
+
+
+def _place(found: Diagnostic) -> tuple[str, str]:
+    return f"{found.path}:{found.line}: ", "bold"
+
+
+def _diff(path: Path, old: str, new: str) -> Iterator[str]:
+    name = os.fsencode(path.as_posix().lstrip("/")).decode("latin-1")
+    end = "\t" if " " in name else ""
+    before, after = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (old, new))
+    for line in unified_diff(before, after, f"a/{name}{end}", f"b/{name}{end}"):
+        yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
