@@ -10,11 +10,12 @@ from doccheck.cli import flags
 from doccheck.cli.exit_codes import FINDINGS
 from doccheck.cli.output import Output
 from doccheck.errors import UsageError
-from doccheck.model import Diagnostic
-from doccheck.report.changes import show_diff, show_left, show_made, totals
+from doccheck.report.changes import Verbs, show_rewrite, totals
 from doccheck.report.record import DiagnosticRecord, Report
 from doccheck.report.terminal import Terminal
 from doccheck.settings import Settings
+
+_VERBS = Verbs("reformat", "reformatted")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,27 +27,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace, settings: Settings) -> int:
     output, write = Output(arguments, settings), not (arguments.check or arguments.diff)
-    terminal = beside_diff(output) if arguments.diff else output.terminal
+    if arguments.diff:
+        make_room_for_diff(output)
     rewrites = []
-    found: list[Diagnostic] = []
     for rewrite in format_files(arguments.paths, settings, write=write):
-        if rewrite.changed and arguments.diff:
-            show_diff(rewrite)
-        elif rewrite.changed:
-            show_made(terminal, rewrite, "reformatted" if write else "would reformat", each=output.verbose)
-        left = rewrite.left
-        show_left(terminal, left, rewrite)
-        found += left if rewrite.written else sorted([*rewrite.made, *left], key=lambda one: one.line)
+        show_rewrite(output.terminal, rewrite, _VERBS, diff=arguments.diff, verbose=output.verbose)
         rewrites.append(rewrite)
-    terminal.line(totals(rewrites, "reformatted" if write else "would be reformatted"))
-    output.publish(Report(diagnostics=[DiagnosticRecord.of(one) for one in found]))
+    output.terminal.line(totals(rewrites, _VERBS))
+    output.publish(Report(diagnostics=[DiagnosticRecord.of(found) for one in rewrites for found in one.findings]))
     # What had to be left is lint's to fail on: no later call of this command could put it right.
     return FINDINGS if any(one.error or (one.changed and not write) for one in rewrites) else 0
 
 
-def beside_diff(output: Output) -> Terminal:
+def make_room_for_diff(output: Output) -> None:
     """Moves what is meant for people to standard error, which leaves standard output to the patch."""
     if output.format in ("json", "junit"):
         raise UsageError(f"--diff and the {output.format} report would both go to standard output; use --json FILE")
     output.terminal = Terminal(sys.stderr)
-    return output.terminal

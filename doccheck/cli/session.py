@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 
 from doccheck.api.history import add_to_history, read_history
@@ -59,25 +59,39 @@ class Session:
     def __exit__(self, *error: object) -> None:
         self._runner.close()
 
-    def run(self, examples: Sequence[Example]) -> None:
+    def run(self, examples: Sequence[Example], *, record: bool = False) -> None:
         arguments, history = self._arguments, read_history(self._settings)
         failed = history.failed if arguments.last_failed else ()
         self._selection = select(
             examples, self._settings, keywords=arguments.keywords, since=arguments.since, failed=failed
         )
         selected, failures = self._selection.examples, 0
-        outcomes = self._runner.run(selected, seconds=history.seconds)
+        outcomes = self._runner.run(selected, record=record, seconds=history.seconds)
         try:
             with self.output.terminal.progress(len(selected)) as advance, closing(outcomes):
                 for outcome in outcomes:
                     self._outcomes[outcome.example] = outcome
-                    failures += self._show(outcome)
+                    failures += outcome.status.is_bad if record else self._show(outcome)
                     advance(f"{failures} failing" if failures else "")
                     if failures and arguments.exit_first:
                         self._stopped_by = "stopped at the first failure"
                         break
         except KeyboardInterrupt:
             self._stopped_by, self._interrupted = "interrupted", True
+        add_to_history(self._outcomes.values(), self._settings)
+
+    def record(self, examples: Sequence[Example]) -> list[Outcome] | None:
+        """Runs for a rewrite, and shows nothing until `settle`. Gives None if the run was interrupted."""
+        self.run(examples, record=True)
+        return None if self._interrupted else list(self._outcomes.values())
+
+    def settle(self, latest: Mapping[Example, Outcome]) -> None:
+        """Shows, in place of the recorded verdicts, those on the examples as they were rewritten."""
+        before = self._selection.examples
+        self._selection.examples = [latest[one].example if one in latest else one for one in before]
+        self._outcomes = {latest[one].example: latest[one] for one in before if one in latest}
+        for outcome in self._outcomes.values():
+            self._show(outcome)
         add_to_history(self._outcomes.values(), self._settings)
 
     def finish(self, diagnostics: Sequence[Diagnostic] = ()) -> int:

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from difflib import unified_diff
 from pathlib import Path
+from typing import NamedTuple
 
 from doccheck.model import Diagnostic
 from doccheck.report.terminal import Terminal, plural
@@ -16,7 +17,46 @@ from doccheck.rewrite.changes import Rewrite
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
-def show_diff(rewrite: Rewrite) -> None:
+class Verbs(NamedTuple):
+    do: str
+    done: str
+
+
+def show_rewrite(terminal: Terminal, rewrite: Rewrite, verbs: Verbs, *, diff: bool, verbose: bool) -> None:
+    """A diff, a line for each change or a line for the file, and then what had to be left."""
+    if rewrite.changed and diff:
+        _show_diff(rewrite)
+    elif rewrite.changed:
+        verb = (f"{verbs.done} ", "green") if rewrite.written else (f"would {verbs.do} ", "yellow")
+        terminal.line(verb, f"{rewrite.source.path} ({plural(len(rewrite.made), 'change')})")
+        for change in rewrite.made if verbose else ():
+            terminal.line("  ", _place(change), change.message)
+    for found in rewrite.left:
+        terminal.line(_place(found), ("left as it is: ", "yellow"), found.message)
+    if rewrite.error:
+        terminal.line(_place(rewrite.error), ("file not rewritten: ", "bold red"), rewrite.error.message)
+
+
+def totals(rewrites: Sequence[Rewrite], verbs: Verbs) -> str:
+    """A summary line, such as "2 files reformatted, 1 file unchanged, 3 places left as they are"."""
+    changed, failed = sum(one.changed for one in rewrites), sum(bool(one.error) for one in rewrites)
+    left = sum(len(one.left) for one in rewrites)
+    counts = [
+        (changed, "file", verbs.done if any(one.written for one in rewrites) else f"would be {verbs.done}"),
+        (len(rewrites) - changed - failed, "file", "unchanged"),
+        (failed, "file", "could not be rewritten"),
+        (left, "place", "left as it is" if left == 1 else "left as they are"),
+    ]
+    return (
+        ", ".join(f"{plural(count, noun)} {rest}" for count, noun, rest in counts if count) or "No file has an example"
+    )
+
+
+def _place(found: Diagnostic) -> tuple[str, str]:
+    return f"{found.path}:{found.line}: ", "bold"
+
+
+def _show_diff(rewrite: Rewrite) -> None:
     """Prints a unified diff. In a pipe it has the file's own bytes, so that `patch -p1` and `git apply` take it."""
     terminal, source = Terminal(), rewrite.source
     old, new = (text.encode(source.encoding) for text in (source.text, rewrite.text))
@@ -29,39 +69,6 @@ def show_diff(rewrite: Rewrite) -> None:
     for line in lines:
         text = line.encode("latin-1").decode(source.encoding, "replace").rstrip("\r\n").expandtabs()
         terminal.line((text, "bold" if text.startswith(("--- ", "+++ ")) else _COLOURS.get(text[:1], "")))
-
-
-def show_made(terminal: Terminal, rewrite: Rewrite, verb: str, *, each: bool) -> None:
-    """A line for the file or, with `each`, for every change in it."""
-    if each:
-        for change in rewrite.made:
-            terminal.line(_place(change), change.message)
-    else:
-        count = plural(len(rewrite.made), "change")
-        terminal.line((f"{verb} ", "green" if rewrite.written else "yellow"), f"{rewrite.source.path} ({count})")
-
-
-def show_left(terminal: Terminal, left: Sequence[Diagnostic], rewrite: Rewrite) -> None:
-    for found in left:
-        lead = ("file left as it is: ", "bold red") if found is rewrite.error else ("left as it is: ", "yellow")
-        terminal.line(_place(found), lead, found.message)
-
-
-def totals(rewrites: Sequence[Rewrite], verb: str) -> str:
-    """A summary line, such as "2 files reformatted, 1 file unchanged, 3 places left as they are"."""
-    changed, failed = sum(one.changed for one in rewrites), sum(bool(one.error) for one in rewrites)
-    left = sum(len(one.unchanged) for one in rewrites)
-    counts = [
-        (changed, "file", verb),
-        (len(rewrites) - changed - failed, "file", "unchanged"),
-        (failed, "file", "could not be rewritten"),
-        (left, "place", "left as it is" if left == 1 else "left as they are"),
-    ]
-    return ", ".join(f"{plural(count, noun)} {rest}" for count, noun, rest in counts if count) or "No example was found"
-
-
-def _place(found: Diagnostic) -> tuple[str, str]:
-    return f"{found.path}:{found.line}: ", "bold"
 
 
 def _diff(path: Path, old: str, new: str) -> Iterator[str]:

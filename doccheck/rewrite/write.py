@@ -7,28 +7,41 @@ import os
 import shutil
 import stat
 import tempfile
+from dataclasses import replace
 
-from doccheck.model import SourceFile
+from doccheck.model import Diagnostic, SourceFile
+from doccheck.rewrite.changes import Rewrite
 
 
-class CannotWriteError(Exception):
+class _CannotWriteError(Exception):
     """The file was left as it is. The message gives the cause."""
 
 
-def write_source(original: SourceFile, text: str) -> None:
-    """Replaces the file that was read as `original` by `text`, which `apply_fixes` has checked."""
+def save(rewrite: Rewrite) -> Rewrite:
+    """Writes the new text, which `apply_fixes` has checked, if there is one. A failure comes back as `error`."""
+    if not rewrite.changed:
+        return rewrite
+    try:
+        _write(rewrite.source, rewrite.text)
+    except _CannotWriteError as cause:
+        line = rewrite.made[0].line if rewrite.made else 1
+        return replace(rewrite, error=Diagnostic("not-written", rewrite.source.path, line, 1, str(cause)))
+    return replace(rewrite, written=True)
+
+
+def _write(original: SourceFile, text: str) -> None:
     target = os.path.realpath(original.path)  # Through a symlink, so that it stays one.
     try:
         data = text.encode(original.encoding)
         status = os.stat(target)
         # The folder's permissions would let a rename through, and so would being root.
         if not status.st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH) or not os.access(target, os.W_OK):
-            raise CannotWriteError("the file is read-only")
+            raise _CannotWriteError("the file is read-only")
         _replace(target, data, status, original)
     except UnicodeEncodeError as error:
-        raise CannotWriteError(f"{error.object[error.start]!a} does not exist in {original.encoding}") from None
+        raise _CannotWriteError(f"{error.object[error.start]!a} does not exist in {original.encoding}") from None
     except OSError as error:
-        raise CannotWriteError(error.strerror or str(error)) from None
+        raise _CannotWriteError(error.strerror or str(error)) from None
 
 
 def _replace(target: str, data: bytes, status: os.stat_result, original: SourceFile) -> None:
@@ -64,5 +77,5 @@ def _check_unchanged(target: str, original: SourceFile) -> None:
     if found == original.text.encode(original.encoding):
         return
     if found.decode(original.encoding, "replace") == original.text and not original.encoding.startswith("utf-8"):
-        raise CannotWriteError(f"saving it as {original.encoding} would change bytes outside its docstrings")
-    raise CannotWriteError("the file changed on disk after it was read")
+        raise _CannotWriteError(f"saving it as {original.encoding} would change bytes outside its docstrings")
+    raise _CannotWriteError("the file changed on disk after it was read")
