@@ -49,6 +49,12 @@ def discover(
     return list(targets.values())
 
 
+def is_named(module: str, owner: str, names: Sequence[str]) -> bool:
+    """Whether one of a target's `only` names stands for the docstring of `owner`."""
+    prefixes = tuple(f"{name.rpartition(':')[0] or name}." for name in names)
+    return f"{module}.{owner}.".startswith(prefixes) or f"{owner}.".startswith(prefixes)
+
+
 def pattern_rule(folder: Path, patterns: Sequence[str]) -> _Rule:
     """Matches absolute paths against gitignore patterns that start at `folder`. A folder's path ends in a slash."""
     if not patterns:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ast
 import re
-from bisect import bisect_left
-from collections.abc import Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from doccheck.collect.literals import StringBuilder
@@ -33,9 +33,18 @@ class _Context(NamedTuple):
     template: str = ""
 
 
-def find_docstrings(source: SourceFile, tree: ast.Module, marker: re.Pattern[str]) -> list[Docstring]:
-    """The strings whose text in the file matches `marker`, in file order."""
-    found = _Finder(source, tree, marker).strings()
+def find_docstrings(
+    source: SourceFile,
+    tree: ast.Module,
+    marker: re.Pattern[str],
+    marks: list[int],
+    whole_tree: Callable[[], ast.Module] | None = None,
+) -> list[Docstring]:
+    """The strings whose text in the file matches `marker`, which it does at the offsets in `marks`, in file order.
+
+    `whole_tree` is for when `tree` is an outline. Few files need it.
+    """
+    found = _Finder(source, tree, marker, marks, whole_tree or (lambda: tree)).strings()
     return sorted(found, key=lambda docstring: docstring.runs[0][1])
 
 
@@ -101,9 +110,16 @@ def _pieces(node: ast.AST, template: str) -> list[tuple[ast.AST, str]]:
 
 
 class _Finder:
-    def __init__(self, source: SourceFile, tree: ast.Module, marker: re.Pattern[str]) -> None:
-        self._source, self._tree, self._marker = source, tree, marker
-        self._marked = [source.line_at(match.start()) for match in marker.finditer(source.text)]
+    def __init__(
+        self,
+        source: SourceFile,
+        tree: ast.Module,
+        marker: re.Pattern[str],
+        marks: list[int],
+        whole_tree: Callable[[], ast.Module],
+    ) -> None:
+        self._source, self._tree, self._marker, self._whole_tree = source, tree, marker, whole_tree
+        self._marked = [*map(partial(bisect_right, source.line_starts), marks)]
 
     def strings(self) -> Iterator[Docstring]:
         # A stack, not recursion: generated code nests deeper than Python's call stack.
@@ -199,7 +215,7 @@ class _Finder:
 
     @cached_property
     def _nodes(self) -> list[ast.AST]:
-        return list(ast.walk(self._tree))
+        return list(ast.walk(self._whole_tree()))
 
     def _span(self, node: ast.AST) -> Span:
         assert isinstance(node, ast.expr) and node.end_lineno is not None and node.end_col_offset is not None

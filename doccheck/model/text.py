@@ -10,6 +10,7 @@ import re
 from bisect import bisect_right
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,6 +45,8 @@ class SourceFile:
 
     @cached_property
     def line_starts(self) -> list[int]:
+        if "\r" not in self.text:  # The usual case, in a third of the time.
+            return [*accumulate([len(line) + 1 for line in self.text.split("\n")], initial=0)][:-1]
         return [0, *(match.end() for match in _LINE_END.finditer(self.text))]
 
     @cached_property

@@ -1,0 +1,66 @@
+"""`doccheck rule`."""
+
+from __future__ import annotations
+
+import argparse
+import textwrap
+
+from doccheck.api.linting import RULES, Rule, rule_named
+from doccheck.errors import UsageError
+from doccheck.report.terminal import Terminal
+from doccheck.settings import Settings
+
+_WIDTH = 100
+_FIXES = {None: "It has no fix.", "safe": "`--fix` applies its fix.", "unsafe": "Its fix needs `--fix --unsafe-fixes`."}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", nargs="?", metavar="NAME", help="the rule to explain; without one, all are listed")
+    parser.add_argument("--all", action="store_true", help="explain every rule, as a Markdown page")
+
+
+def main(arguments: argparse.Namespace, settings: Settings) -> int:
+    terminal = Terminal()
+    if arguments.all and arguments.name:
+        raise UsageError("give a rule's name or --all, not both")
+    if arguments.all:
+        terminal.raw(_page())
+    elif arguments.name:
+        for line in _section(rule_named(arguments.name)).splitlines():
+            terminal.line((line, "bold" if line.startswith("## ") else "dim" if line.startswith("```") else ""))
+    else:
+        width = max(map(len, RULES))
+        for rule in RULES.values():
+            fix, state = f"{rule.fix} fix" if rule.fix else "", "on " if rule.default else "off"
+            terminal.line((f"{rule.name:<{width}}", "bold"), (f"  {state}  {fix:<10}  ", "dim"), rule.summary)
+    return 0
+
+
+def _section(rule: Rule) -> str:
+    state = f"It is {'on' if rule.default else 'off'} by default. {_FIXES[rule.fix]}"
+    paragraphs = [_wrapped(text) for text in (f"{rule.summary} {state}", *rule.explanation)]
+    if rule.sample_settings:
+        paragraphs += ["With these settings:", f"```toml\n[tool.doccheck]\n{rule.sample_settings}\n```"]
+    paragraphs += ["Reported:", f"```text\n{rule.bad}\n```", "Instead:", f"```text\n{rule.good}\n```"]
+    return "\n\n".join([f"## {rule.name}", *paragraphs]) + "\n"
+
+
+def _wrapped(text: str) -> str:
+    """Never within backticks, where a line could come to start with a prompt."""
+    parts = text.split("`")
+    parts[1::2] = [part.replace(" ", "\xa0") for part in parts[1::2]]
+    return textwrap.fill("`".join(parts), _WIDTH, break_on_hyphens=False, break_long_words=False).replace("\xa0", " ")
+
+
+def _page() -> str:
+    rows = "".join(
+        f"| [{rule.name}](#{rule.name}) | {'on' if rule.default else 'off'} | {rule.fix or ''} | {rule.summary} |\n"
+        for rule in RULES.values()
+    )
+    head = (
+        "<!-- Made by `doccheck rule --all > docs/rules.md`. -->\n\n# Rules\n\n"
+        "`doccheck rule NAME` shows the same text for one rule. [Linting](linting.md) says how to choose rules,\n"
+        "suppress findings and apply fixes.\n\n"
+        f"| Rule | Default | Fix | Reports that |\n|---|---|---|---|\n{rows}"
+    )
+    return "\n".join([head, *map(_section, RULES.values())])

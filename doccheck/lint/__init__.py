@@ -1,0 +1,1 @@
+"""Static rules. Nothing here imports or runs the code that it checks."""

@@ -1,0 +1,128 @@
+"""The code of an example as syntax trees, with the way back to the file."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from doccheck.collect.scanner import Scanner
+from doccheck.lint.snippets import Snippet, bound_name, parse_snippet
+from doccheck.model import CodeLine, Docstring, Example, Span, Step
+
+
+class Statement(NamedTuple):
+    """A step that has code."""
+
+    step: Step
+    text: str
+    snippet: Snippet
+
+    def nodes(self) -> Iterator[ast.AST]:
+        for node in self.snippet.body:
+            yield from ast.walk(node)
+
+    def expects(self, *errors: str) -> bool:
+        """Whether its expected output is one of these exceptions."""
+        return any(f"\n{error}" in f"\n{self.step.want}" for error in errors)
+
+
+class Code:
+    """An example that is to be linted."""
+
+    def __init__(self, example: Example, docstring: Docstring) -> None:
+        self.example, self.docstring = example, docstring
+        self._sources = [step.source for step in example.steps]
+        self.text = "\n".join(self._sources)
+
+    @cached_property
+    def statements(self) -> list[Statement]:
+        """Without those that hold a placeholder: their code is not known."""
+        statements = []
+        for step, text in zip(self.example.steps, self._sources, strict=True):
+            snippet = parse_snippet(text)
+            if (snippet.body or snippet.error) and not self.has_hole(step):
+                statements.append(Statement(step, text, snippet))
+        return statements
+
+    @cached_property
+    def imports(self) -> dict[str, str]:
+        return imported_names(
+            node for statement in self.statements if "import" in statement.text for node in statement.nodes()
+        )
+
+    @cached_property
+    def comments(self) -> list[tuple[Step, int, str]]:
+        """Each comment, with its step and its index."""
+        found = []
+        for step, text in zip(self.example.steps, self._sources, strict=True) if "#" in self.text else ():
+            scanner = Scanner()
+            for line in step.code if "#" in text else ():
+                if (column := scanner.feed(line.code)) is not None:
+                    found.append((step, line.start + column, line.code[column:]))
+        return found
+
+    def has_hole(self, step: Step) -> bool:
+        holes, last = self.docstring.holes, step.code[-1]
+        return bool(holes) and self.docstring.has_hole(step.code[0].start, last.start + len(last.code))
+
+    def matching(self, pattern: re.Pattern[str]) -> list[Statement]:
+        """The statements whose text matches. Most rules need to look at no other tree."""
+        return [found for found in self.statements if pattern.search(found.text)] if pattern.search(self.text) else []
+
+    def span(self, statement: Statement, node: ast.expr | ast.stmt | ast.alias) -> Span:
+        """Where the first line of `node` stands in the file."""
+        line = line_at(statement.step, node.lineno)
+        written = line.code.encode(errors="replace")
+        end = node.end_col_offset if node.end_lineno == node.lineno else None
+        start, stop = (len(written[:column].decode(errors="ignore")) for column in (node.col_offset, end))
+        return self.docstring.span(line.start + start, line.start + stop)
+
+
+def line_at(step: Step, number: int) -> CodeLine:
+    """The line that Python counts as `number`. An escaped carriage return can make it count too many."""
+    return step.code[min(max(number, 1), len(step.code)) - 1]
+
+
+def imported_names(nodes: Iterable[ast.AST]) -> dict[str, str]:
+    """What each name that these nodes import stands for.
+
+    Example:
+        >>> imported_names(ast.parse("import numpy as np; from os import path").body)
+        {'np': 'numpy', 'path': 'os.path'}
+    """
+    names = {}
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            names.update({bound_name(alias): alias.name if alias.asname else bound_name(alias) for alias in node.names})
+        elif isinstance(node, ast.ImportFrom):
+            package = "." * node.level + (node.module or "")
+            names.update({bound_name(alias): f"{package}.{alias.name}" for alias in node.names})
+    return names
+
+
+def dotted(node: ast.AST, imports: Mapping[str, str] | None = None) -> str:
+    """The dotted name that `node` spells, with an imported first part written out. It starts with a dot if the first
+    part is no name.
+
+    Example:
+        >>> dotted(ast.parse("np.random.rand").body[0].value, {"np": "numpy"})
+        'numpy.random.rand'
+        >>> dotted(ast.parse("make().cuda").body[0].value)
+        '.cuda'
+    """
+    parts = []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    first = node.id if isinstance(node, ast.Name) else ""
+    return ".".join([imports.get(first, first) if imports else first, *reversed(parts)])
+
+
+def strings_in(node: ast.AST) -> list[str]:
+    """The string constants in an expression, in the order in which they are written."""
+    constants = [part for part in ast.walk(node) if isinstance(part, ast.Constant)]
+    constants.sort(key=lambda part: (part.lineno, part.col_offset))
+    return [part.value for part in constants if isinstance(part.value, str)]

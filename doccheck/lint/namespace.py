@@ -1,0 +1,153 @@
+"""Works out from source text which names a module defines, following star imports."""
+
+from __future__ import annotations
+
+import ast
+import importlib
+import os
+import re
+import sys
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from doccheck.collect.files import parse_python
+from doccheck.collect.source import UnreadableError, decode, read_bytes
+from doccheck.lint.snippets import bound_name
+from doccheck.model import Module
+
+ANY = "*"
+"""Among a set of names, it says that there may be any others."""
+
+DYNAMIC = re.compile(
+    r"\bglobals\(\)|\b(?:vars|locals)\(\)(?:\[[^\n]*\] *= |\.update)|modules\[__name__\]|(?<![\w.])exec\("
+)
+_GLOBAL = re.compile(r"^[ \t]+global +([\w, ]+)", re.MULTILINE)
+_NEVER_ON_IMPORT = re.compile(r"""(?:\w+\.)?TYPE_CHECKING|__name__ == '__main__'""")
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+
+def module_level(tree: ast.Module) -> Iterator[ast.AST]:
+    """The nodes that importing runs in the module's own scope, in order. Definitions are not entered."""
+    stack: list[ast.AST] = [*reversed(tree.body)]
+    while stack:
+        node = stack.pop()
+        yield node
+        is_guard = isinstance(node, ast.If) and isinstance(node.test, ast.Name | ast.Attribute | ast.Compare)
+        if isinstance(node, ast.If) and is_guard and _NEVER_ON_IMPORT.fullmatch(ast.unparse(node.test)):
+            stack += reversed(node.orelse)
+        elif not isinstance(node, (*_DEFINITIONS, ast.Lambda, ast.comprehension)):
+            stack += reversed([*ast.iter_child_nodes(node)])
+
+
+def declared_exports(tree: ast.Module) -> list[str] | None:
+    """The names in `__all__`; None without one, and with `ANY` if it is computed."""
+    names: list[str] | None = None
+    for node in module_level(tree):
+        if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == "__all__":
+            names = [*(names or ()), ANY]
+        elif isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign) and node.value:
+            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+            if getattr(target, "id", "") == "__all__":
+                items = node.value.elts if isinstance(node.value, ast.List | ast.Tuple) else [node.value]
+                names = [*(names or ()), *(str(i.value) if isinstance(i, ast.Constant) else ANY for i in items)]
+    return names
+
+
+class NameFinder:
+    """Finds names for one file. `consulted` gathers the other paths that its answers depend on."""
+
+    def __init__(self, path: Path, module: Module) -> None:
+        self._path, self._module = Path(os.path.abspath(path)), module
+        self._entered: set[Path] = set()
+        self.consulted: set[str] = set()
+
+    def own_globals(self, text: str, tree: ast.Module) -> set[str]:
+        """The globals of this file's module."""
+        return self._globals(self._path, text, tree)
+
+    def own_names(self, text: str, tree: ast.Module) -> set[str]:
+        """The names that a piece of code leaves behind when it runs on behalf of this file."""
+        return self._names(self._path, text, tree)
+
+    def _globals(self, path: Path, text: str, tree: ast.Module) -> set[str]:
+        names = self._names(path, text, tree)
+        if path.stem == "__init__":
+            # Importing a submodule, from anywhere, binds it in its package.
+            self.consulted.add(str(path.parent))
+            names.update(entry.partition(".")[0] for entry in _listing(path.parent))
+        return names
+
+    def _names(self, path: Path, text: str, tree: ast.Module) -> set[str]:
+        if DYNAMIC.search(text):
+            return {ANY}
+        declared = _GLOBAL.findall(text) if "global " in text else ()
+        names = {word for words in declared for word in words.replace(",", " ").split()}
+        for node in module_level(tree):
+            if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+                (names.add if isinstance(node.ctx, ast.Store) else names.discard)(node.id)
+            elif isinstance(node, _DEFINITIONS):
+                names.add(node.name)
+            elif isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
+                names |= self.exports(node, path)
+            elif isinstance(node, ast.Import | ast.ImportFrom):
+                names.update(map(bound_name, node.names))
+        return names
+
+    def exports(self, node: ast.ImportFrom, importer: Path | None = None) -> set[str]:
+        """What a star import in `importer`, by default this file, brings in."""
+        name, above = node.module or "", list((importer or self._path).parents)
+        roots = above[node.level - 1 : node.level] if node.level else map(Path, self._roots())
+        path = next(filter(None, (self._source_of(root.joinpath(*name.split("."))) for root in roots)), None)
+        if path is None:
+            return {ANY} if node.level else _built_in_exports(name)
+        if path in self._entered:
+            return set()
+        try:
+            text, tree = _parsed(path, read_bytes(path))
+        except (UnreadableError, SyntaxError):
+            return {ANY}
+        declared = declared_exports(tree)
+        if declared is not None and ANY not in declared:
+            return set(declared)
+        self._entered.add(path)
+        names = self._globals(path, text, tree)
+        self._entered.remove(path)
+        if declared is None:
+            return {name for name in names if not name.startswith("_")}
+        # A computed `__all__` picks among the globals, unless the module makes up attributes on request.
+        return {ANY} if "__getattr__" in names else names
+
+    def _roots(self) -> list[str]:
+        return [*self._module.roots, *filter(None, sys.path[1:])]
+
+    def _source_of(self, base: Path) -> Path | None:
+        for path in (base / "__init__.py", base.parent / f"{base.name}.py"):
+            self.consulted.add(str(path))
+            if os.path.isfile(path):
+                return path
+        return None
+
+
+@lru_cache(maxsize=256)
+def _parsed(path: Path, data: bytes) -> tuple[str, ast.Module]:
+    text = decode(path, data).text
+    return text, parse_python(text)
+
+
+def _listing(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+def _built_in_exports(name: str) -> set[str]:
+    """A standard module without source, such as `math`, can only be asked."""
+    if name not in sys.stdlib_module_names and name != "os.path":
+        return {ANY}
+    try:
+        module = importlib.import_module(name)
+    except ImportError:
+        return {ANY}
+    return set(getattr(module, "__all__", None) or (name for name in vars(module) if not name.startswith("_")))

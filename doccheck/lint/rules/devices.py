@@ -1,0 +1,120 @@
+"""Examples whose code and requirements disagree about a GPU."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from doccheck.collect.edits import margin_of
+from doccheck.lint.accelerators import HINT, DeviceUses
+from doccheck.lint.code import Code, dotted
+from doccheck.lint.rule import Finding, rule
+from doccheck.lint.subject import Subject, replacement
+from doccheck.model import Fix, Step
+
+# Wider than what proves a use: anything that could be one.
+_POSSIBLE_USE = re.compile(rf"{HINT.pattern}|triton|cudnn|accelerat|pin_memory|jax|device *= *\d", re.IGNORECASE)
+_COMMENT = re.compile(r"(?:^|\s)#.*")
+_DEVICE_MODULE = re.compile(r"module:.*(?:cuda|cupy|triton|nvidia|apex)")
+
+
+@rule(
+    bad="""
+    | >>> import torch
+    | >>> weights = torch.ones(3, device="cuda")
+    """,
+    good="""
+    | >>> # doctest: +REQUIRES(env:GPU)
+    | >>> import torch
+    | >>> weights = torch.ones(3, device="cuda")
+    """,
+    fix="unsafe",
+)
+def undeclared_device(subject: Subject) -> Iterator[Finding]:
+    """An example uses a GPU without saying so.
+
+    It fails on every machine that has none. The rule knows how torch, Paddle, CuPy and JAX put work on a GPU, an XPU or
+    MPS, also through a variable such as `device = "cuda"`. Code is fine behind an availability test, in a `try`, in a
+    function that is never called, under a SKIP, or under a REQUIRES that names a variable or flag.
+
+    The fix adds the requirement above the first use. It is unsafe because the rest then no longer runs on a CPU.
+    """
+    for code in subject.examples:
+        if not HINT.search(code.text) and not _names_cupy(subject, code):
+            continue
+        uses = DeviceUses(code, subject.imports(code))
+        for statement in code.statements:
+            use = uses.first_in(statement)
+            if use and not _is_declared(statement.step):
+                directive = f"# doctest: +REQUIRES(env:{use.device})"
+                message = (
+                    f"this needs {'a GPU' if use.device == 'GPU' else use.device}, but the example does not require one"
+                )
+                help = f"add `>>> {directive}`, or test whether the device is there"
+                yield Finding(code.span(statement, use.node), message, help, _added(code, statement.step, directive))
+                break
+
+
+def _names_cupy(subject: Subject, code: Code) -> bool:
+    """Whether it uses a name under which its module or the setup imports CuPy."""
+    if "cupy" not in subject.source.text and "cupy" not in subject.settings.setup:
+        return False
+    imports = subject.imports(code)
+    return any(imports.get(name, "").startswith("cupy") for found in code.statements for name in found.snippet.reads)
+
+
+def _is_declared(step: Step) -> bool:
+    """A project's own variable or flag, such as DISTRIBUTED, may well stand for a machine with GPUs."""
+    named = any(name.startswith(("env:", "-")) or _DEVICE_MODULE.match(name) for name in step.requires)
+    return named or step.skip is not None
+
+
+def _added(code: Code, step: Step, directive: str) -> Fix | None:
+    row = step.code[0].row
+    start, prompt = code.docstring.lines[row].content_start, ">>> " if step.code[0].prompt else ""
+    text = f"{prompt}{directive}\n{margin_of(code.docstring, row)}"
+    return replacement(code.docstring, start, start, text, safe=False)
+
+
+@rule(
+    bad="""
+    | >>> # doctest: +REQUIRES(env:GPU)
+    | >>> import torch
+    | >>> weights = torch.ones(3)
+    """,
+    good="""
+    | >>> # doctest: +REQUIRES(env:GPU)
+    | >>> import torch
+    | >>> weights = torch.ones(3, device="cuda")
+    """,
+    default=False,
+)
+def unused_device(subject: Subject) -> Iterator[Finding]:
+    """An example requires a GPU and never selects it.
+
+    It is skipped on a CPU for no gain, or it runs on the CPU of a GPU machine and shows nothing about the GPU. The rule
+    is off by default, because a library may choose the device inside the functions that the example calls.
+    """
+    for code in subject.examples:
+        written = ((step, directive) for step in code.example.steps for directive in step.directives)
+        for step, directive in written:
+            wants = directive.name == "REQUIRES" and directive.enable and not code.has_hole(step)
+            devices = list(filter(None, map(subject.settings.device_of, directive.arguments))) if wants else []
+            if devices and not _may_select_device(subject, code):
+                message = f"the example requires {devices[0]}, but never selects it"
+                yield Finding(
+                    code.docstring.span(*directive.span), message, "select the device, or drop the requirement"
+                )
+                break
+
+
+def _may_select_device(subject: Subject, code: Code) -> bool:
+    if _POSSIBLE_USE.search(subject.settings.setup) or any(map(code.has_hole, code.example.steps)):
+        return True
+    imports = subject.imports(code)
+    for statement in code.statements:
+        names = [dotted(node, imports) for node in statement.nodes() if isinstance(node, ast.Name | ast.Attribute)]
+        if _POSSIBLE_USE.search(" ".join([_COMMENT.sub("", statement.text), *names])):
+            return True
+    return False

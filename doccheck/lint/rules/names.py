@@ -1,0 +1,183 @@
+"""Names that an example cannot use."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
+
+from doccheck.collect.files import parse_python
+from doccheck.lint.code import Code, Statement, dotted, imported_names
+from doccheck.lint.namespace import ANY, DYNAMIC
+from doccheck.lint.rule import Finding, rule
+from doccheck.lint.spelling import misspelling_of
+from doccheck.lint.subject import Subject
+
+# The site module adds some of these, and a session remembers the last value in the underscore.
+_ALWAYS_DEFINED = frozenset(
+    {*dir(builtins), "_", "__builtins__", "__file__", "__annotations__", "__path__", "WindowsError"}
+    | {"copyright", "credits", "exit", "help", "license", "quit"}
+)
+_WORD = re.compile(r"[^\W\d]\w*")
+
+
+@rule(
+    bad="""
+    | >>> values = [3, 1, 2]
+    | >>> sorted(numbers)
+    | [1, 2, 3]
+    """,
+    good="""
+    | >>> values = [3, 1, 2]
+    | >>> sorted(values)
+    | [1, 2, 3]
+    """,
+)
+def undefined_name(subject: Subject) -> Iterator[Finding]:
+    """An example uses a name that nothing defines.
+
+    It would end in a `NameError`. An example sees the builtins, the names from the `setup` setting and, unless
+    `namespace = "empty"`, the globals of its module. Star imports are followed through the source of other modules.
+    Where one leads to compiled code, or a module fills `globals()` by hand, any name may exist and none is reported.
+
+    Each name is reported once for each example. Examples under separate headers share no names.
+    """
+    for code in subject.examples:
+        if suspects := _suspects(subject, code):
+            for statement, node in _confirmed(code, suspects):
+                help = _name_help(subject, code, statement, node.id)
+                yield Finding(code.span(statement, node), f"undefined name `{node.id}`", help)
+
+
+def _suspects(subject: Subject, code: Code) -> set[str]:
+    """The names that may be undefined. For most examples there are none, which spares them the full analysis."""
+    suspects: set[str] = set()
+    bound: set[str] = set()
+    for statement in code.statements:
+        suspects |= statement.snippet.reads - bound
+        bound |= statement.snippet.binds
+        bound -= statement.snippet.unbinds
+    suspects -= _ALWAYS_DEFINED
+    if not suspects or DYNAMIC.search(code.text) or _may_follow_unknown_code(code):
+        return set()
+    given = set(subject.given_names & {ANY, *suspects})
+    for statement in code.statements:
+        if statement.snippet.error:
+            given.update(_WORD.findall(f"{statement.text} {statement.step.want}"))  # It may have meant to bind any.
+        elif ANY in statement.snippet.binds:
+            stars = (node for node in statement.nodes() if isinstance(node, ast.ImportFrom))
+            given.update(name for node in stars if node.names[0].name == ANY for name in subject.finder.exports(node))
+    return set() if ANY in given else suspects - given
+
+
+def _may_follow_unknown_code(code: Code) -> bool:
+    """Whether a placeholder in the example, or on a line of its own just above, may be filled with statements."""
+    docstring, steps = code.docstring, code.example.steps
+    if not docstring.holes:
+        return False
+    above = next((line for line in reversed(docstring.lines[: steps[0].code[0].row]) if line.text.strip()), None)
+    start = above.content_start if above else 0
+    first, last = docstring.lines[steps[0].code[0].row], docstring.lines[steps[-1].want_rows.stop - 1]
+    return docstring.has_hole(start, start + 1) or docstring.has_hole(first.start, last.end)
+
+
+def _confirmed(code: Code, suspects: set[str]) -> Iterator[tuple[Statement, ast.Name]]:
+    """The first use of each suspect that pyflakes finds undefined."""
+    from pyflakes import checker, messages
+
+    statements = [statement for statement in code.statements if not statement.snippet.error]
+    try:
+        found = checker.Checker(parse_python("\n".join(s.text for s in statements)), withDoctest=False).messages
+    except (RecursionError, SyntaxError):
+        return
+    starts = [0, *accumulate(statement.text.count("\n") + 1 for statement in statements)]
+    unreported = set(suspects)
+    for message in sorted(found, key=lambda message: (message.lineno, message.col)):
+        is_undefined = isinstance(message, messages.UndefinedName | messages.ImportStarUsage)
+        if not is_undefined or (name := message.message_args[0]) not in unreported:
+            continue
+        number = min(bisect_right(starts, message.lineno - 1), len(statements)) - 1
+        statement, line = statements[number], message.lineno - starts[number]
+        # A name within a string annotation is never looked up, and pyflakes places it at the string.
+        written = statement.text.split("\n")[line - 1 : line]
+        is_name = written and written[0].encode(errors="replace").startswith(name.encode(), message.col)
+        if is_name and not statement.expects("NameError") and not _is_from_earlier_turn(statement, name):
+            unreported.remove(name)
+            end = message.col + len(name.encode())
+            yield statement, ast.Name(name, lineno=line, end_lineno=line, col_offset=message.col, end_col_offset=end)
+
+
+def _is_from_earlier_turn(statement: Statement, name: str) -> bool:
+    """Whether a loop binds the name and reads it only under a condition, as in `if turn: print(previous)`."""
+    loop = statement.snippet.body[-1]
+    if name not in statement.snippet.binds or not isinstance(loop, ast.For | ast.While):
+        return False
+    branches = (node for node in ast.walk(loop) if isinstance(node, ast.If | ast.IfExp | ast.BoolOp))
+    reads = (node for branch in branches for node in ast.walk(branch) if isinstance(node, ast.Name))
+    return any(node.id == name and isinstance(node.ctx, ast.Load) for node in reads)
+
+
+def _name_help(subject: Subject, code: Code, statement: Statement, name: str) -> str:
+    if any(isinstance(node, ast.ClassDef) and node.name == name for node in statement.snippet.body):
+        return f"this line is in the body of `{name}`; if it should follow the class, dedent it and start it with `>>>`"
+    bound = {name for other in code.statements for name in other.snippet.binds}
+    if name in bound:
+        return f"the example binds `{name}` elsewhere, but not by the time this line runs"
+    if len(name) > 3 and (meant := misspelling_of(name, bound)):
+        return f"did you mean `{meant}`?"
+    if subject.settings.namespace == "empty":
+        return "define or import it in the example"
+    return "define or import it in the example, or for all examples in the `setup` setting"
+
+
+@rule(
+    bad="""
+    | >>> from os import system
+    """,
+    good="""
+    | >>> from subprocess import run
+    """,
+    settings='banned-api = { "os.system" = "use subprocess.run" }',
+)
+def banned_api(subject: Subject) -> Iterator[Finding]:
+    """An example uses a module or function that the project has banned.
+
+    Readers copy examples, so one that shows a retired API keeps it alive. The `banned-api` setting maps dotted names to
+    the advice to show, and a name bans everything below it. Imports, aliases and attribute access are all followed.
+    """
+    banned = subject.settings.banned_api
+    if not banned:
+        return
+    words = {name.rpartition(".")[2] for name in banned}
+    if not any(word in text for word in words for text in (subject.source.text, subject.settings.setup)):
+        return
+    for code in subject.examples:
+        imports = subject.imports(code)
+        aliases = [alias for alias, name in imports.items() if alias not in code.imports and _ban(name, banned)]
+        for statement in code.matching(re.compile("|".join(map(re.escape, [*words, *aliases])))):
+            for node, name in _banned_in(statement, code, imports, banned):
+                yield Finding(code.span(statement, node), f"`{name}` is banned", banned[name])
+
+
+def _ban(name: str, banned: Mapping[str, str]) -> str | None:
+    return next((ban for ban in banned if f"{name}.".startswith(f"{ban}.")), None)
+
+
+def _banned_in(
+    statement: Statement, code: Code, imports: Mapping[str, str], banned: Mapping[str, str]
+) -> Iterator[tuple[ast.expr | ast.stmt, str]]:
+    own = {name for other in code.statements for name in other.snippet.binds} - code.imports.keys()
+    for node in statement.nodes():
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            names = [a.name for a in node.names] if isinstance(node, ast.Import) else imported_names([node]).values()
+            yield from ((node, ban) for ban in dict.fromkeys(_ban(name, banned) for name in names) if ban)
+        elif isinstance(node, ast.Attribute | ast.Name):
+            first, name = dotted(node).partition(".")[0], dotted(node, imports)
+            # What the example imports under a name of its own is reported at that import.
+            if first not in own and not _ban(code.imports.get(first, ""), banned):
+                ban = _ban(name, banned)
+                if ban and (ban == name or isinstance(node, ast.Name)):
+                    yield node, ban

@@ -1,0 +1,193 @@
+"""Output that is shown to the reader, but cannot be checked."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from doccheck.collect.comments import is_value, output_comments
+from doccheck.collect.edits import margin_of
+from doccheck.collect.prompts import is_prompt
+from doccheck.lint import randomness
+from doccheck.lint.code import Code, Statement, dotted, strings_in
+from doccheck.lint.rule import Finding, rule
+from doccheck.lint.snippets import parse_snippet
+from doccheck.lint.subject import Subject, replacement, row_span
+from doccheck.model import Block, Fix
+
+_REPR = re.compile(r"Traceback \(most recent call last\)|[A-Z]\w*\((?:\w+=|[\[{(\d'\"-]|$)|\{['\"\d]|\[+['\"(]|b['\"]")
+_LIST_MARK = re.compile(r"\d+\.|\[\d+\]")
+_PRINT = re.compile(r"\bp?print\(")
+# Three decimals that no simple number has.
+_ARBITRARY_FLOAT = re.compile(r"\d\.(?!\d{0,2}0*(?!\d)|9{4}|0{4})\d{3}")
+_ELIDED_OR_NO_VALUE = re.compile(r"\w+=(?:\[[^]]*\]|\w+\([^)]*\)|[^,)]+)|[\d.]*\.\.\.")
+_SEEDS = {"torch": "torch.manual_seed(0)", "paddle": "paddle.seed(0)", "numpy": "numpy.random.seed(0)"}
+
+
+@rule(
+    bad="""
+    | >>> print(sorted([2, 1]))
+    | >>> # [1, 2]
+    """,
+    good="""
+    | >>> print(sorted([2, 1]))
+    | [1, 2]
+    """,
+)
+def output_in_comment(subject: Subject) -> Iterator[Finding]:
+    """Output is written as a comment.
+
+    Nothing compares a comment with what the code prints, so it goes out of date unnoticed. The rule reports a comment
+    that spells a value, beside or below a statement that has no expected output. Remarks and shapes such as
+    `# [batch, width]` are left alone.
+
+    Only a run can tell what the real output is: `doccheck migrate` writes it in the comment's place.
+    """
+    for code in subject.examples:
+        if not any(not step.directives for step, _, _ in code.comments):
+            continue
+        for found in output_comments(code.example):
+            if found.shows:
+                help = "write it as expected output; `doccheck migrate` does so from a real run"
+                yield Finding(code.docstring.span(*found.comments[0].span), "this output is never checked", help)
+
+
+@rule(
+    bad="""
+    | >>> sorted([2, 1])
+    |
+    | [1, 2]
+    """,
+    good="""
+    | >>> sorted([2, 1])
+    | [1, 2]
+    """,
+    fix="unsafe",
+)
+def detached_output(subject: Subject) -> Iterator[Finding]:
+    """Output is cut off from its statement.
+
+    Expected output ends at a blank line, or at a line that is indented less than the prompt. What follows is prose and
+    is compared with nothing. A blank line within output is written as `<BLANKLINE>`.
+
+    The fix joins the output to its statement. It is unsafe because the output is checked from then on.
+    """
+    for parsed in subject.docstrings:
+        blocks = [block for block in parsed.blocks if block.kind in ("directive", "fence")]
+        for code in subject.examples_in(parsed):
+            for statement in code.statements:
+                row = _row_after(code, statement)
+                if row and _is_output(code, statement, row, blocks):
+                    yield _detached(code, statement, row)
+
+
+def _row_after(code: Code, statement: Statement) -> int | None:
+    """The first row below a statement that is not blank, unless it has a prompt."""
+    lines, row = code.docstring.lines, statement.step.want_rows.stop
+    while row < len(lines) and not lines[row].text.strip():
+        row += 1
+    return row if row < len(lines) and statement.step.code[0].prompt and not is_prompt(lines[row]) else None
+
+
+def _is_output(code: Code, statement: Statement, row: int, blocks: list[Block]) -> bool:
+    step, lines = statement.step, code.docstring.lines
+    text, want = lines[row].text.strip(), step.want
+    prints = bool(_PRINT.search(statement.text))
+    if statement.snippet.error or not (prints or want or isinstance(statement.snippet.body[-1], ast.Expr)):
+        return False
+    if text.startswith(("...", "#", "```", "~~~")) or code.docstring.has_hole(lines[row].start, lines[row].end):
+        return False
+    block = next((block for block in blocks if step.code[0].row in block.body), None)
+    is_level = lines[row].indent >= lines[step.code[0].row].indent
+    if block and row not in block.body and (block.kind == "fence" or row > step.want_rows.stop):
+        return False
+    if sum(map(want.count, "([{")) > sum(map(want.count, ")]}")) and is_level:
+        return True
+    if (is_value(text) and not _LIST_MARK.fullmatch(text)) or (text[0] == "[" and is_value(text) and is_level):
+        return True
+    if _REPR.match(text) and not re.search(r"[)\]}'\"] [a-z]+ [a-z]+", text):
+        return True
+    literals = [part.strip() for part in strings_in(statement.snippet.body[-1])] if prints else []
+    return any(text == part or (len(part) > 3 and is_level and text.startswith(part)) for part in literals)
+
+
+def _detached(code: Code, statement: Statement, row: int) -> Finding:
+    step, span = statement.step, row_span(code.docstring, row)
+    fix = _attached(code, statement, row)
+    if row == step.want_rows.stop:
+        return Finding(span, "this output is indented less than its prompt, so it is never checked", "indent it", fix)
+    if step.want:
+        return Finding(span, "a blank line ends the expected output above this", "write it as `<BLANKLINE>`", fix)
+    return Finding(span, "this output follows a blank line, so it is never checked", "remove the blank line", fix)
+
+
+def _attached(code: Code, statement: Statement, row: int) -> Fix | None:
+    docstring, step = code.docstring, statement.step
+    lines, margin = docstring.lines, margin_of(docstring, step.code[0].row)
+    missing = margin[: max(lines[step.code[0].row].indent - lines[row].indent, 0)]
+    end = row + 1
+    while end < len(lines) and lines[end].text.strip() and lines[end].indent >= lines[row].indent:
+        if is_prompt(lines[end]) or lines[end].text.lstrip().startswith(("```", "~~~")):
+            break
+        end += 1
+    gap = [f"{margin}<BLANKLINE>"] * (row - step.want_rows.stop) if step.want else []
+    text = "\n".join([*gap, *(missing + line.text for line in lines[row:end])])
+    return replacement(docstring, lines[step.want_rows.stop].start, lines[end - 1].end, text, safe=False)
+
+
+@rule(
+    bad="""
+    | >>> import random
+    | >>> random.random()
+    | 0.8444218515250481
+    """,
+    good="""
+    | >>> import random
+    | >>> random.seed(0)
+    | >>> random.random()
+    | 0.8444218515250481
+    """,
+)
+def unseeded_random(subject: Subject) -> Iterator[Finding]:
+    """The expected output holds random values, and nothing sets a seed.
+
+    The next run prints other values. The rule follows draws from `random`, NumPy, CuPy, torch and Paddle, and the
+    weights of new layers, through variables to the statement that shows them. Each library needs its own seed, in the
+    example or in `setup`. Showing a shape or a comparison is fine, and so is output under SKIP or IGNORE_WANT.
+    """
+    for code in subject.examples:
+        if not any(step.want and step.skip is None for step in code.example.steps) or not _may_draw(code):
+            continue
+        tracker = randomness.Tracker(subject.imports(code))
+        tracker.note_seeds(node for top in parse_snippet(subject.settings.setup).body for node in ast.walk(top))
+        reported = set()
+        for draw, shown in _random_outputs(code, tracker):
+            if draw.library not in reported:
+                reported.add(draw.library)
+                message = f"the expected output depends on `{dotted(draw.call.func).lstrip('.')}`, which is not seeded"
+                seed = _SEEDS.get(draw.library, f"{draw.library}{'.random' * (draw.library == 'cupy')}.seed(0)")
+                advice = f"call `{seed}` first" if draw.library else "use a seeded generator"
+                help = f"{advice}, or mark line {shown.step.line} with `# doctest: +IGNORE_WANT`"
+                yield Finding(code.span(draw.statement, draw.call), message, help)
+
+
+def _may_draw(code: Code) -> bool:
+    return any(hint in code.text for hint in randomness.HINTS)
+
+
+def _random_outputs(code: Code, tracker: randomness.Tracker) -> Iterator[tuple[randomness.Draw, Statement]]:
+    for statement in code.statements:
+        step = statement.step
+        try:
+            draws = list(tracker.shown_by(statement))
+        except RecursionError:
+            return
+        if not draws or step.skip is not None or "IGNORE_WANT" in step.flags or statement.expects("Traceback"):
+            continue
+        values = _ELIDED_OR_NO_VALUE.sub("", step.want)
+        for draw in draws:
+            # A result can be the same whatever was drawn, as the sum of a softmax is. Then it is a simple number.
+            shows_values = re.search(r"\d|'\w", values) if draw.kind == "drawn" else None
+            if shows_values or _ARBITRARY_FLOAT.search(step.want):
+                yield draw, statement
