@@ -12,7 +12,7 @@ from doccheck.collect.files import parse_python
 from doccheck.collect.scanner import Scanner
 from doccheck.model import Example, Span, Step
 
-_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|inf)\.?j?"
+_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|inf)\.?[jL]?"
 _CONSTANT = r"True|False|None|'[^']*'|\"[^\"]*\"|(?:paddle|torch)\.(?:b?float|u?int|complex|bool)\d*"
 _REPR = re.compile(r"[\[(]*(?:[Tt]ensor|array|(?:paddle|torch)\.Size|Parameter containing)\s*[(:]|<\w[^<>]*>$")
 _VALUE = re.compile(rf"{_CONSTANT}|{_NUMBER}|dtype=[\w.]+")
@@ -108,7 +108,7 @@ def is_value(text: str) -> bool:
     """
     if _REPR.match(text):
         return True
-    rest, count = _VALUE.subn("", text)
+    rest, count = _VALUE.subn("", text.partition("  #")[0])
     return bool(count or text in ("[]", "{}", "()")) and _PUNCTUATION.fullmatch(rest) is not None
 
 

@@ -206,7 +206,16 @@ def _does_something(tree: ast.Module) -> bool:
     """Tells code from text that happens to parse, such as `None`, `a/b`, `Input: x` or `f(1) == 2`."""
     idle = [node for node in tree.body if _is_idle(node)]
     labelled = any(isinstance(node, ast.AnnAssign) for node in idle)
-    return len(idle) < len(tree.body) and not labelled
+    return len(idle) < len(tree.body) and not labelled and not _lists_values(tree)
+
+
+def _lists_values(tree: ast.Module) -> bool:
+    """Whether it only states values, as a worked example or a shell's `NAME="value"` does."""
+    assignments = [node for node in tree.body if isinstance(node, ast.Assign)]
+    if len(assignments) < len(tree.body) or any(isinstance(node, ast.Call) for node in ast.walk(tree)):
+        return False
+    names = [ast.unparse(node.targets[0]) for node in assignments]
+    return all(name.isupper() and "_" in name for name in names) or any(name.startswith("self.") for name in names)
 
 
 def _is_idle(node: ast.stmt) -> bool:

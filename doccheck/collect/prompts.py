@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 from doccheck.collect.scanner import Scanner
 from doccheck.model import CodeLine, Docstring, Line, Problem, Step
@@ -12,8 +13,10 @@ from doccheck.model import CodeLine, Docstring, Line, Problem, Step
 _PRIMARY = re.compile(r"\s*>>>(?!>>|>\s*$)")
 _SECONDARY = re.compile(r"\s*\.\.\.(?=\s|$)")
 _CLAUSE = re.compile(r"(?:else|elif|except|finally)\b")
+_OPENS_BLOCK = re.compile(r"(?:if|for|while|try)\b")
 _STATEMENT_LIKE = re.compile(r"[\w.\[\], ]+ [-+*/]?= |[\w.]+\(.*\)$")
 _PROMPT_WIDTH = 4
+_LOOK_AHEAD = 50
 
 
 def is_prompt(line: Line) -> bool:
@@ -22,6 +25,8 @@ def is_prompt(line: Line) -> bool:
 
 def cut_indent(text: str, width: int) -> str:
     """`text` without up to `width` columns of leading white space."""
+    if not text[:width].strip(" "):
+        return text[width:]
     at = column = 0
     while column < width and text[at : at + 1].isspace():
         column = (column // 8 + 1) * 8 if text[at] == "\t" else column + 1
@@ -33,7 +38,7 @@ def read_steps(docstring: Docstring, row: int, stop: int) -> list[Step]:
     """The steps from the prompt at `row` to the end of their expected output, which is `stop` at the latest."""
     reader = _CodeReader(docstring, row, stop)
     statements = list(split_statements(reader.read()))
-    lines, indent = docstring.lines, reader.indent
+    lines, indent, problems = docstring.lines, reader.indent, reader.problems
     first = end = statements[-1][-1].row + 1
     while end < stop and lines[end].text.strip() and lines[end].indent >= indent and not is_prompt(lines[end]):
         end += 1
@@ -41,7 +46,7 @@ def read_steps(docstring: Docstring, row: int, stop: int) -> list[Step]:
     steps = []
     for code in statements:
         after = code[-1].row + 1
-        problem = next((reader.problems[line.row] for line in code if line.row in reader.problems), None)
+        problem = next((problems[line.row] for line in code if line.row in problems), None) if problems else None
         last = after == first
         steps.append(Step(code, want if last else "", range(after, end if last else after), problem=problem))
     return steps
@@ -83,7 +88,7 @@ def split_statements(lines: Iterable[CodeLine]) -> Iterator[tuple[CodeLine, ...]
         statement.append(line)
         if not was_open:
             decorated = code.startswith("@")
-            compound = compound or bool(re.match(r"(?:if|for|while|try)\b", code))
+            compound = compound or bool(_OPENS_BLOCK.match(code))
         compound = compound or (not scanner.is_open and line.code[:comment].rstrip().endswith(":"))
     yield from _finished(statement, comments)
 
@@ -106,6 +111,7 @@ class _CodeReader:
         self._docstring, self._lines, self._row, self._stop = docstring, docstring.lines, row, stop
         self._scanner = Scanner()
         self._code: list[CodeLine] = []
+        self._in_block = self._decorated = False  # Of the last logical line.
         self.indent = self._lines[row].indent
         self.problems: dict[int, Problem] = {}
 
@@ -148,30 +154,39 @@ class _CodeReader:
         if after == self._stop:
             return False
         if not self._scanner.is_open:
-            if not self._resumes(self._lines[after]):
+            if not self._resumes(after):
                 return False
             self._complain("blank-line-in-statement", "a blank line cuts this statement in two", after)
         self._code += [_code_line(self._docstring, row, "", "") for row in range(self._row, after)]
         self._row = after - 1
         return True
 
-    def _resumes(self, line: Line) -> bool:
+    def _resumes(self, row: int) -> bool:
         """Whether the line after a gap can only be the rest of a statement."""
+        line = self._lines[row]
         prompt = _PRIMARY.match(line.text) or _SECONDARY.match(line.text)
         code = line.text[prompt.end() + 1 :].rstrip() if prompt else ""
         if not code:
             return bool(prompt) and not is_prompt(line) and self._code[-1].code[:1].isspace()
         if not is_prompt(line):
             return code[0].isspace() or bool(_CLAUSE.match(code) or _STATEMENT_LIKE.match(code))
-        last = next((line.code for line in reversed(self._code) if line.code.strip()), "")
-        in_block = last[:1].isspace() or last.rstrip().endswith(":")
-        return in_block and (code[0].isspace() or bool(_CLAUSE.match(code)))
+        if not self._in_block:
+            return False
+        # A comment may stand at any depth, so the code below it decides.
+        below = (line for line in self._lines[row : min(row + _LOOK_AHEAD, self._stop)] if line.text.strip())
+        codes = (line.text.lstrip()[_PROMPT_WIDTH:] for line in takewhile(is_prompt, below))
+        code = next((code for code in codes if code.strip()[:1] not in ("", "#")), "")
+        return self._decorated or code[:1].isspace() or bool(_CLAUSE.match(code))
 
     def _add_prompted(self, prompt: str, rest: str) -> bool:
         return self._add(prompt, rest[1:] if rest[:1].isspace() else rest)
 
     def _add(self, prompt: str, code: str) -> bool:
-        self._scanner.feed(code)
+        if not self._scanner.is_open and code.strip()[:1] not in ("", "#"):
+            self._decorated = code.startswith("@")
+            self._in_block = self._decorated or code[0].isspace()
+        comment = self._scanner.feed(code)
+        self._in_block = self._in_block or (not self._scanner.is_open and code[:comment].rstrip().endswith(":"))
         self._code.append(_code_line(self._docstring, self._row, prompt, code))
         return True
 

@@ -21,11 +21,12 @@ _DESCRIPTION = re.compile(
     r"\b(?:shape|size)=[\[(][\d, -]*[\])]|\bplace=\w+(?:\([\w:]*\))?|\bgrad_fn=<\w+>"
     r"|\b(?:dtype|device|layout|stop_gradient|requires_grad)=[\w.:'\"<|]+"
 )
+_EMPTY = re.compile(r"\[\]|\(\)|\{\}")
 _UNSIGNED = r"(?:(?:\d+(?:\.(?!\.\.)\d*)?|\.\d+)(?:[eE][-+]?\d+)?|nan\.?|inf\.?)"
 _TOKEN = re.compile(
     rf"(?P<string>(?<!\w)(?:'[^'\n]{{0,2000}}'|\"[^\"\n]{{0,2000}}\"))|\.\.\.|\d+(?:\.\d+){{2,}}|(?:True|False)(?=_\b)"
     rf"|(?:(?P<real>[-+]?{_UNSIGNED}) ?(?=[-+]))?(?P<imaginary>[-+]?{_UNSIGNED})j(?!\w)"
-    rf"|(?P<number>[-+]?{_UNSIGNED})(?!\w)|\w+|[^\s,(){{}}\[]"
+    rf"|(?P<number>[-+]?{_UNSIGNED})L?(?!\w)|\w+|[^\s,(){{}}\[]"
 )
 
 
@@ -47,11 +48,11 @@ def values_agree(comment: str, output: str, settings: Settings) -> bool:
         (False, False)
     """
     if _WRAPPER.search(output):
-        said, shown = (list(_items(_WRAPPER.sub("", _DESCRIPTION.sub("", text)))) for text in (comment, output))
-    else:
-        said, shown = list(_items(_WRAPPER.sub("", comment))), list(_items(output))
+        comment, output = _DESCRIPTION.sub("", comment), _DESCRIPTION.sub("", output)
+    comment, output = _WRAPPER.sub("", comment), _WRAPPER.sub("", output)
+    said, shown = list(_items(comment)), list(_items(output))
     if not said or not shown:
-        return bool(comment.strip()) and "".join(comment.split()) == "".join(output.split())
+        return not said and not shown and all(_EMPTY.search(text) for text in (comment, output))
     if len(said) == len(shown) and _same(said, shown, settings):
         return True
     # One gap in the middle, as in [1, 2, ..., 9].
@@ -69,8 +70,8 @@ def _items(text: str) -> Iterator[_Item]:
             closed += 1
             continue
         if match["string"]:
-            yield from (_Item(word, (), closed) for word in match[0][1:-1].split()[:1] or [""])
-            yield from (_Item(word, (), 0) for word in match[0][1:-1].split()[1:])
+            first, *rest = match[0][1:-1].split() or [""]
+            yield from (_Item(first, (), closed), *(_Item(word, (), 0) for word in rest))
         elif match["imaginary"]:
             yield _Item(match[0], (match["real"] or "0", match["imaginary"]), closed)
         elif match[0] != "_":

@@ -53,4 +53,4 @@ def _changes(parsed: ParsedDocstring, settings: Settings) -> Iterator[Change]:
         # An example that is set aside may be no Python at all, or show a mistake on purpose.
         if example.skip is None:
             yield from filter(None, (correct_step(docstring, step) for step in example.steps))
-            yield from spelling_changes(docstring, example, settings)
+            yield from spelling_changes(parsed, example, settings)

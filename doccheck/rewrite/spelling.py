@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
 from doccheck.collect.directives import PREFIX
-from doccheck.collect.legacy import requirement_comments
-from doccheck.model import CodeLine, Directive, Docstring, Example, Span
+from doccheck.collect.edits import delete_rows, margin_of, replace_text
+from doccheck.collect.legacy import RequirementComment, requirement_comments
+from doccheck.model import CodeLine, Directive, Docstring, Edit, Example, ParsedDocstring, Span
 from doccheck.model.dialect import DEVICES
 from doccheck.rewrite.changes import Change
 from doccheck.settings import Settings
@@ -15,15 +17,36 @@ from doccheck.settings import Settings
 _READ_TO_THE_END = re.compile(r"([\s,]*?)\s*(?:#|$)")
 
 
-def spelling_changes(docstring: Docstring, example: Example, settings: Settings) -> Iterator[Change]:
-    for span, directive in requirement_comments(example, settings):
-        yield _respelt("legacy-requirement", docstring, span, directive)
+def spelling_changes(parsed: ParsedDocstring, example: Example, settings: Settings) -> Iterator[Change]:
+    docstring = parsed.docstring
+    for comment in requirement_comments(example, settings):
+        yield _as_directive(parsed, example, comment)
     for step in example.steps:
         for line in step.code if step.directives else ():
             end = line.start + len(line.code)
             directives = [directive for directive in step.directives if line.start <= directive.span.start < end]
             if directives and (change := _normalised(docstring, line, directives)):
                 yield change
+
+
+def _as_directive(parsed: ParsedDocstring, example: Example, comment: RequirementComment) -> Change:
+    """The comment held for its whole block, and a directive holds from its own line on: it may have to move up."""
+    docstring, (span, directive) = parsed.docstring, comment
+    change = _respelt("legacy-requirement", docstring, span, directive)
+    row = bisect_right(docstring.lines, span.start, key=lambda line: line.start) - 1
+    top = max((block.body.start for block in parsed.blocks if row in block.body), default=0)
+    above = [step for step in example.steps if top <= step.code[0].row < row]
+    said = (directive, docstring.text[span.start : span.end])
+    needed = any(step.has_code and not step.source.startswith(("import ", "from ")) for step in above)
+    if not needed or any(step.source.strip() in said for step in above):
+        return change
+    return change.with_edits(_moved_up(docstring, row, above[0].code[0].row, directive))
+
+
+def _moved_up(docstring: Docstring, row: int, top: int, directive: str) -> Iterator[Edit]:
+    start = docstring.lines[top].content_start
+    yield replace_text(docstring, start, start, f">>> {directive}\n{margin_of(docstring, top)}")
+    yield delete_rows(docstring, range(row, row + 1))
 
 
 def _normalised(docstring: Docstring, line: CodeLine, directives: Sequence[Directive]) -> Change | None:
