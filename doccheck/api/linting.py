@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from doccheck.api.cache import LintCache, digest
 from doccheck.api.collecting import Paths, as_list, find_targets
-from doccheck.api.parallel import parallel_map, usable_cores
+from doccheck.api.parallel import parallel_map
 from doccheck.collect.discover import EXTENSION_SUFFIXES, Target, is_named
 from doccheck.collect.files import EVERYTHING, MARKUP, collect_bytes, collect_file, may_hold
 from doccheck.collect.modules import module_of
@@ -94,7 +94,7 @@ class Linter:
         jobs.sort(key=lambda job: -len(job.data))
         worth = sum(len(job.data) for job in jobs) // _BYTES_PER_PROCESS
         with _rare_garbage_collection():
-            results = parallel_map(self._run, jobs, min(self.settings.jobs or usable_cores(), worth))
+            results = parallel_map(self._run, jobs, min(self.settings.processes, worth))
         for job, result in zip(jobs, results, strict=True):
             found[job.path] = result.diagnostics
             cache.put(job.path, job.content, *result)

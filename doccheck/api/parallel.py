@@ -13,10 +13,6 @@ _Result = TypeVar("_Result")
 _TICKETS = 256
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def parallel_map(function: Callable[[_Item], _Result], items: Sequence[_Item], processes: int) -> list[_Result]:
     """`function` of each item, in order. Give the largest items first, so that all processes finish together."""
     threading = sys.modules.get("threading")

@@ -14,13 +14,13 @@ _OPTION = re.compile(r":[\w-]+:(?:\s.*)?")
 _FENCE = re.compile(r"(`{3,}|~{3,})\s*(?:\{code-(?:block|cell)\}\s*)?\{?\.?([\w+#-]*)[^`]*")
 _UNDERLINE = re.compile(r"-{3,}|={3,}")
 _OTHER_HEADER = re.compile(r"[A-Z][A-Za-z ]{2,25}::?")
-_STARTS = frozenset("EDISB.`~")
+BLOCK_STARTS = frozenset("EDISB.`~")
 
 
 def block_at(lines: list[Line], row: int, *, markdown: bool) -> Block | None:
     """The block that opens at `row`, if one does."""
     text = lines[row].text.strip()
-    if text[:1] not in _STARTS:
+    if text[:1] not in BLOCK_STARTS:
         return None
     if header := _HEADER.fullmatch(text):
         kind = "opt-out" if header[1] in OPT_OUT_HEADERS else "section"

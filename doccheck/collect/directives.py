@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from doccheck.collect.scanner import Scanner
@@ -116,7 +116,7 @@ class DirectiveReader:
         self._standing = _InForce(self.flags)
 
     def apply(self, step: Step) -> Step:
-        directives = tuple(self._written_in(step))
+        directives = tuple(self._written_in(step)) if "#" in step.source else ()
         state = self._standing
         for directive in directives:
             state = state.after(directive)
@@ -125,7 +125,7 @@ class DirectiveReader:
             self.solo = self.solo or (directive.name == "SOLO" and directive.enable)
         if directives and not step.has_code:
             self._standing = state
-        return replace(step, directives=directives, flags=state.flags, skip=state.skip, requires=state.requires)
+        return Step(step.code, step.want, step.want_rows, directives, *state, step.problem)
 
     def _written_in(self, step: Step) -> Iterator[Directive]:
         if not any("#" in line.code and PREFIX.search(line.code) for line in step.code):

@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,15 +38,19 @@ def discover(
     forget_folders()
     excluded = pattern_rule(settings.root, settings.exclude)
     targets: dict[str, Target] = {}
+    here, real_folder = os.path.join(os.getcwd(), ""), cache(os.path.realpath)
     for given in paths:
         path, only = _locate(os.fspath(given), settings, search_path or (lambda: sys.path))
         files = _walk(path, excluded, settings) if os.path.isdir(path) else [path]
         for file in files:
             if excluded(os.path.abspath(file)):
                 continue
-            key = os.path.realpath(file)
-            known = targets.setdefault(key, Target(_shown(file), only))
-            targets[key] = known._replace(only=tuple({*known.only, *only}) if known.only and only else ())
+            folder, name = os.path.split(file)
+            key = os.path.realpath(file) if os.path.islink(file) else os.path.join(real_folder(folder), name)
+            if known := targets.get(key):
+                targets[key] = known._replace(only=tuple({*known.only, *only}) if known.only and only else ())
+            else:
+                targets[key] = Target(_shown(file, here), only)
     return list(targets.values())
 
 
@@ -71,9 +76,10 @@ def pattern_rule(folder: Path, patterns: Sequence[str]) -> _Rule:
     return lambda path: spec.check_file(path.removeprefix(prefix)).include
 
 
-def _shown(path: Path) -> Path:
-    absolute = Path(os.path.abspath(path))
-    return absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else absolute
+def _shown(path: Path, here: str) -> Path:
+    """Relative to the working folder where it lies below that. Strings, because path arithmetic is slow."""
+    shown = os.path.abspath(path).removeprefix(here)
+    return path if shown == str(path) else Path(shown)
 
 
 def _locate(given: str, settings: Settings, search_path: Callable[[], Sequence[str]]) -> tuple[Path, tuple[str, ...]]:
@@ -161,7 +167,7 @@ def _walk(start: Path, excluded: _Rule, settings: Settings) -> Iterator[Path]:
         for entry in entries:
             if entry.name.startswith("."):
                 continue
-            if not os.path.isdir(entry):
+            if not (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()):
                 if entry.name.lower().endswith(suffixes) and not _ignored(entry.path, rules):
                     yield Path(entry.path)
             elif _is_entered(entry, start) and not _ignored(f"{entry.path}/", [*rules, excluded]):

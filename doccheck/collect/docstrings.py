@@ -139,7 +139,16 @@ class _Finder:
         last = getattr(node, "end_lineno", None)
         if last is None:
             return not isinstance(node, ast.expr_context | ast.operator)
-        first = getattr([*getattr(node, "decorator_list", ()), node][0], "lineno", last)
+        decorators = getattr(node, "decorator_list", None)
+        return self._has_mark(decorators[0].lineno if decorators else getattr(node, "lineno", last), last)
+
+    def _is_signature_marked(self, node: ast.AST) -> bool:
+        """Arguments have no position of their own."""
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            return True
+        return self._has_mark(node.lineno, node.body[0].lineno)
+
+    def _has_mark(self, first: int, last: int) -> bool:
         at = bisect_left(self._marked, first)
         return at < len(self._marked) and self._marked[at] <= last
 
@@ -149,7 +158,7 @@ class _Finder:
             yield from ((decorator, context._replace(owner=name)) for decorator in node.decorator_list)
             context = _Context(name, name, in_function=context.in_function or not isinstance(node, ast.ClassDef))
         elif isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
-            context = self._assigned(_target(node), context)
+            context = self._assigned(node, context)
         elif isinstance(node, ast.Call):
             context = self._passed(node, context)
         elif isinstance(node, ast.keyword) and _DOC_WORD.search(node.arg or ""):
@@ -164,6 +173,8 @@ class _Finder:
             return
         previous = None
         for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.arguments) and not self._is_signature_marked(node):
+                continue
             if isinstance(child, ast.Expr) and (not isinstance(child.value, ast.Call) or _formatted(child.value)):
                 attribute = _target(previous).removeprefix("self.")
                 scope = context.scope.removesuffix(".__init__") if attribute else context.scope
@@ -172,12 +183,16 @@ class _Finder:
                 yield child, context
             previous = child
 
-    def _assigned(self, target: str, context: _Context) -> _Context:
+    def _assigned(self, node: ast.stmt, context: _Context) -> _Context:
+        target = _target(node)
         holder, _, name = target.rpartition(".")
         if name == "__doc__":
             return context._replace(owner=_join(context.scope, holder), documents=True, certain=True)
-        documents = bool(_DOC_WORD.search(name)) or name in self._used_as_docs
-        template = self._templates.get(name, "")
+        # How a variable is used takes a pass over the whole file, which a name such as `example_input` is not worth.
+        texts = (part.value for part in ast.walk(node) if isinstance(part, ast.Constant))
+        is_long = any(isinstance(text, str) and ("\n" in text or ">>>" in text) for text in texts)
+        documents = bool(_DOC_WORD.search(name)) or (is_long and name in self._used_as_docs)
+        template = self._templates.get(name, "") if is_long else ""
         return context._replace(
             owner=_join(context.scope, target), documents=documents, certain=documents, template=template
         )
@@ -215,7 +230,9 @@ class _Finder:
 
     @cached_property
     def _nodes(self) -> list[ast.AST]:
-        return list(ast.walk(self._whole_tree()))
+        """The assignments, calls and operations of the whole file."""
+        kinds = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Call, ast.BinOp)
+        return [node for node in ast.walk(self._whole_tree()) if isinstance(node, kinds)]
 
     def _span(self, node: ast.AST) -> Span:
         assert isinstance(node, ast.expr) and node.end_lineno is not None and node.end_col_offset is not None

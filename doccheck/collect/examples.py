@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from doccheck.collect.blocks import block_at
+from doccheck.collect.blocks import BLOCK_STARTS, block_at
 from doccheck.collect.directives import DirectiveReader
 from doccheck.collect.prompts import is_prompt, read_promptless, read_steps
 from doccheck.model import Block, CodeLine, Docstring, Example, Module, ParsedDocstring, Problem, Step
@@ -16,6 +16,7 @@ from doccheck.settings import Settings
 TEMPLATE = "the string is a template that needs run-time values (try --import-docs)"
 NOT_DOCUMENTATION = "the string is not used as documentation"
 OPTED_OUT = "opted out by the comment"
+_STARTS = BLOCK_STARTS | {">"}
 _PROMPT_AFTER_HEADER = re.compile(r"\s*Examples?\s*::?\s*(?=>>> )")
 
 
@@ -62,6 +63,8 @@ class _Divider:
         if block and row >= block.body.stop and line.text.strip():
             self._code_block = None
             return row + 1 if in_fence else row
+        if line.text.lstrip()[:1] not in _STARTS:
+            return row + 1
         if is_prompt(line):
             return self._add(
                 read_steps(self._docstring, row, block.body.stop if block and in_fence else len(self._lines))

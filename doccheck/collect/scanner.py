@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 _TOKEN = re.compile(r"""[][(){}#]|'''|\"\"\"|['"]|\\$""")
+_QUOTE_OR_COMMENT = re.compile(r"""['"#\\]""")
 _STRING_END = {quote: re.compile(rf"\\.|\\$|{quote}") for quote in ("'''", '"""', "'", '"')}
 
 
@@ -32,6 +33,10 @@ class Scanner:
     def feed(self, code: str) -> int | None:
         """Reads one line, and returns the column of its comment."""
         at, self._continued = 0, False
+        if not self.quote and not _QUOTE_OR_COMMENT.search(code):  # Most lines, and much faster than token by token.
+            opened = code.count("(") + code.count("[") + code.count("{")
+            self.depth = max(self.depth + opened - code.count(")") - code.count("]") - code.count("}"), 0)
+            return None
         while match := (_STRING_END[self.quote] if self.quote else _TOKEN).search(code, at):
             token, at = match[0], match.end()
             if token == "\\":

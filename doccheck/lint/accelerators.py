@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from doccheck.lint.code import Code, Statement, dotted, strings_in
 
-HINT = re.compile(r"cuda|CUDA|Cuda|gpu|GPU|xpu|XPU|\bmps\b|cupy|nccl")
-"""What the text of an example holds if it uses such a device."""
+HINTS = ("cuda", "CUDAP", "gpu", "xpu", "XPUP", "mps", "cupy", "nccl")
+"""The text of an example that uses such a device holds one of these."""
 
 _DEVICE_NAME = re.compile(r"(cuda|gpu|xpu|mps)(?::\d*)?")
 _AVAILABILITY = re.compile(
@@ -120,7 +120,7 @@ class DeviceUses:
             return None if last in ("is_available", "get_array_module", "asnumpy") else "GPU"
         if inside := _DEVICE_PACKAGE.fullmatch(name):
             return None if _NEEDS_NO_DEVICE.fullmatch(inside[2]) else _requirement(inside[1])
-        if last in ("cuda", "xpu") and "." in name:
+        if last in ("cuda", "xpu") and "." in name and package not in _FRAMEWORKS:
             return _requirement(last)
         if last in _PLACES:
             return _PLACES[last]

@@ -54,6 +54,10 @@ class Code:
         )
 
     @cached_property
+    def bound_names(self) -> set[str]:
+        return {name for statement in self.statements for name in statement.snippet.binds}
+
+    @cached_property
     def comments(self) -> list[tuple[Step, int, str]]:
         """Each comment, with its step and its index."""
         found = []
@@ -67,6 +71,10 @@ class Code:
     def has_hole(self, step: Step) -> bool:
         holes, last = self.docstring.holes, step.code[-1]
         return bool(holes) and self.docstring.has_hole(step.code[0].start, last.start + len(last.code))
+
+    def mentions(self, words: Iterable[str]) -> bool:
+        """A quick test that spares most examples a rule's real work."""
+        return any(map(self.text.__contains__, words))
 
     def matching(self, pattern: re.Pattern[str]) -> list[Statement]:
         """The statements whose text matches. Most rules need to look at no other tree."""

@@ -19,12 +19,18 @@ from doccheck.model import Module
 ANY = "*"
 """Among a set of names, it says that there may be any others."""
 
-DYNAMIC = re.compile(
+_DYNAMIC = re.compile(
     r"\bglobals\(\)|\b(?:vars|locals)\(\)(?:\[[^\n]*\] *= |\.update)|modules\[__name__\]|(?<![\w.])exec\("
 )
 _GLOBAL = re.compile(r"^[ \t]+global +([\w, ]+)", re.MULTILINE)
 _NEVER_ON_IMPORT = re.compile(r"""(?:\w+\.)?TYPE_CHECKING|__name__ == '__main__'""")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+
+def is_dynamic(code: str) -> bool:
+    """Whether code may define names that its text does not show."""
+    has_hint = any(word in code for word in ("globals()", "vars()", "locals()", "modules[", "exec("))
+    return has_hint and bool(_DYNAMIC.search(code))
 
 
 def module_level(tree: ast.Module) -> Iterator[ast.AST]:
@@ -79,7 +85,7 @@ class NameFinder:
         return names
 
     def _names(self, path: Path, text: str, tree: ast.Module) -> set[str]:
-        if DYNAMIC.search(text):
+        if is_dynamic(text):
             return {ANY}
         declared = _GLOBAL.findall(text) if "global " in text else ()
         names = {word for words in declared for word in words.replace(",", " ").split()}

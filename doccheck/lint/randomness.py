@@ -9,7 +9,9 @@ from typing import Literal, NamedTuple
 
 from doccheck.lint.code import Statement, dotted
 
-_LAYERS = r"(?:Lazy|Simple)?(?:Linear|Bilinear|Conv\w*[123][dD]|Embedding|RNN|LSTM|GRU|Multi[hH]eadAttention)\w*"
+_LAYERS = (
+    r"(?:Lazy|Simple)?(?:Linear|Bilinear|Conv\w*[123][dD]|Embedding|RNN|LSTM|GRU|Multi[hH]eadAttention)(?!TLoss)\w*"
+)
 _IN_PLACE = r"(?:uniform|normal|exponential|cauchy|log_normal|geometric|bernoulli|random)_"
 _NOT_A_DRAW = r"(?!seed$|[gs]et_?state$|[A-Z]|default_rng$)"
 _DRAWS = {
@@ -37,7 +39,7 @@ _SAME_VALUES = frozenset(
 _ABOUT_FORM = re.compile(
     r"shape|size|dtype|device|place|ndim|dim|numel|stride|len|type|isinstance|layout|names|allclose|isclose|equal\w*"
     r"|array_equal|is_\w+|requires_grad|stop_gradient|(?:zeros|ones|full|empty)_like|new_(?:zeros|ones|full|tensor)"
-    r"|(?:in|out)_(?:features|channels)|grad|keys|p|eps"
+    r"|(?:in|out)_(?:features|channels)|grad|keys|p|eps|\w*parameters"
 )
 _OVERWRITES = re.compile(r"(?:fill|zero|zeros|ones|constant|copy|eye)_?|set_value|(?:load|set)_state_dict")
 
@@ -108,7 +110,10 @@ class Tracker:
         for target in targets:
             whole = isinstance(target, ast.Name)
             for name in (node.id for node in ast.walk(target) if isinstance(node, ast.Name)):
-                self._variables.pop(name, None)  # Also when only a part is set: what is shown may be that part.
+                old = self._variables.pop(name, None)
+                if old and isinstance(target, ast.Subscript):
+                    # What is shown next may be the part that was set, also through a view of it.
+                    self._variables = {key: one for key, one in self._variables.items() if one.call is not old.call}
                 if draw and (whole or isinstance(target, ast.Tuple)):
                     self._variables[name] = draw
                 if made and whole:

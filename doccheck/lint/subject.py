@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from doccheck.collect.edits import CannotEditError, replace_text
@@ -13,7 +13,7 @@ from doccheck.collect.files import parse_python
 from doccheck.lint.code import Code, imported_names
 from doccheck.lint.namespace import NameFinder, module_level
 from doccheck.lint.snippets import parse_snippet
-from doccheck.model import Docstring, Example, Fix, ParsedDocstring, ParsedFile, Span
+from doccheck.model import Block, Docstring, Example, Fix, ParsedDocstring, ParsedFile, Span
 from doccheck.settings import Settings
 
 BY_FORMAT = Fix(edits=())
@@ -31,10 +31,18 @@ class Subject:
             parsed: [Code(example, parsed.docstring) for example in parsed.examples if _is_meant_as_example(example)]
             for parsed in self.docstrings
         }
+        self._code_blocks: dict[ParsedDocstring, dict[int, Block]] = {}
         self.examples = [code for codes in self._codes.values() for code in codes]
 
     def examples_in(self, parsed: ParsedDocstring) -> list[Code]:
         return self._codes[parsed]
+
+    def code_block_at(self, parsed: ParsedDocstring, row: int) -> Block | None:
+        """The outermost directive or fence that holds a row."""
+        if parsed not in self._code_blocks:
+            blocks = (block for block in reversed(parsed.blocks) if block.kind in ("directive", "fence"))
+            self._code_blocks[parsed] = {row: block for block in blocks for row in block.body}
+        return self._code_blocks[parsed].get(row)
 
     @cached_property
     def tree(self) -> ast.Module:
@@ -52,6 +60,10 @@ class Subject:
         """The names that an example starts with, builtins aside."""
         setup = self.finder.own_names(self.settings.setup, ast.Module(list(self._setup), []))
         return setup | self.finder.own_globals(self.source.text, self.tree) if self.sees_module else setup
+
+    def mentions(self, words: Iterable[str]) -> bool:
+        """Whether the file or the setup holds one of these words."""
+        return any(word in text for word in words for text in (self.source.text, self.settings.setup))
 
     def imports(self, code: Code) -> Mapping[str, str]:
         """What the imported names that an example can see stand for."""

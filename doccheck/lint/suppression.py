@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Collection
 
 from doccheck.errors import did_you_mean
@@ -25,10 +26,10 @@ class Suppressions:
         self._by_line: dict[int, set[str]] = {}
         self._everywhere: set[str] = set()
         self.faults: list[Finding] = []
-        text = subject.source.text
-        if "doccheck:" in text or "noqa" in text or "NOQA" in text:
-            for code in subject.examples:
+        for code in subject.examples:
+            if code.mentions(("doccheck:", "noqa", "NOQA")):
                 self._read_example(code)
+        if "doccheck:" in subject.source.text:
             self._read_file()
 
     def cover(self, rule: str, line: int) -> bool:
@@ -61,7 +62,7 @@ class Suppressions:
             closes_docstring = '"""' in before or "'''" in before
             if not _OPENS_COMMENT.search(before) or (line in in_examples and not closes_docstring):
                 continue
-            if source.is_document and self._is_shown(line):
+            if source.is_document and self._subject.code_block_at(self._subject.docstrings[0], line - 1):
                 continue
             names = self._names(match, match.start())
             if match["file"]:
@@ -69,19 +70,15 @@ class Suppressions:
             else:
                 self._add(names, *self._reach(line))
 
-    def _is_shown(self, line: int) -> bool:
-        blocks = (block for parsed in self._subject.docstrings for block in parsed.blocks)
-        return any(line - 1 in block.body for block in blocks if block.kind in ("fence", "directive"))
-
     def _reach(self, line: int) -> tuple[int, int]:
         """In a page, the block or paragraph below. In Python, the docstring that the line belongs to or opens."""
         source = self._subject.source
         if source.is_document:
             return line, self._end_of_block_below(line)
-        for first, last in map(self._lines_of, self._subject.docstrings):
-            if first - 1 <= line <= last:
-                return min(first, line), last
-        return line, line
+        docstrings = self._subject.docstrings
+        at = bisect_left(docstrings, line, key=lambda parsed: self._lines_of(parsed)[1])
+        first, last = self._lines_of(docstrings[at]) if at < len(docstrings) else (line, line)
+        return (min(first, line), last) if first - 1 <= line else (line, line)
 
     def _lines_of(self, parsed: ParsedDocstring) -> tuple[int, int]:
         literals, source = parsed.docstring.literals, self._subject.source
@@ -91,7 +88,8 @@ class Suppressions:
         parsed = self._subject.docstrings[0]
         lines = parsed.docstring.lines
         row = next((row for row in range(line, len(lines)) if lines[row].text.strip()), line)
-        block = next((block for block in parsed.blocks if block.header == row), None)
+        at = bisect_left(parsed.blocks, row, key=lambda block: block.header)
+        block = next((block for block in parsed.blocks[at : at + 1] if block.header == row), None)
         return (
             block.body.stop
             if block

@@ -66,7 +66,7 @@ class Step:
 
     @property
     def source(self) -> str:
-        return "\n".join(line.code for line in self.code)
+        return self.code[0].code if len(self.code) == 1 else "\n".join([line.code for line in self.code])
 
     @property
     def has_code(self) -> bool:

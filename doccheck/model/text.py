@@ -125,11 +125,12 @@ class Docstring:
 
     @cached_property
     def lines(self) -> list[Line]:
-        lines, start = [], 0
-        for text in self.text.split("\n"):
-            indent = len(text) - len(text.lstrip())
-            lines.append(Line(start, text, len(text[:indent].expandtabs()) if "\t" in text else indent))
-            start += len(text) + 1
+        texts = self.text.split("\n")
+        starts = accumulate([len(text) + 1 for text in texts], initial=0)
+        widened = [text.expandtabs() for text in texts] if "\t" in self.text else texts
+        lines = [
+            *map(Line._make, zip(starts, texts, [len(text) - len(text.lstrip()) for text in widened], strict=False))
+        ]
         if lines[0].text and not lines[0].indent and not self.source.is_document:
             # The first line starts at the quotes, so it belongs at the margin of the others.
             lines[0] = lines[0]._replace(
@@ -141,6 +142,9 @@ class Docstring:
         """Where the character at `index` starts in the file."""
         if index >= len(self.text):
             return self.runs[-1][2]
+        first, offset, end = self.runs[0]
+        if len(self.runs) == 1 and end - offset == len(self.text):  # No escapes, as in most docstrings.
+            return offset + index - first
         return self._written(index).start
 
     def span(self, start: int, end: int) -> Span:

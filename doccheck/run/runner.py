@@ -23,7 +23,7 @@ from doccheck.run.launcher import Launcher
 from doccheck.run.machine import Machine, environment, examine
 from doccheck.run.plan import Job, plan
 from doccheck.run.process import Message, WorkerEndedError
-from doccheck.run.scheduler import Gpus, Scheduler, usable_cores
+from doccheck.run.scheduler import Gpus, Scheduler
 from doccheck.run.templates import Recipe, StageError, Templates
 from doccheck.run.transcript import execute
 from doccheck.settings import Settings
@@ -115,7 +115,7 @@ class Runner:
         # Slow ones first, so that none is left running alone at the end. The rest stay together by module.
         slow = {name: taken for name, taken in (seconds or {}).items() if taken >= _SLOW_SECONDS}
         jobs.sort(key=lambda job: -slow.get(job.example.id, 0))
-        threads = self._settings.jobs or usable_cores()
+        threads = self._settings.processes
         with closing(Scheduler(self._machine.gpus).run(jobs, partial(self._work, record=record), threads)) as outcomes:
             yield from outcomes
 

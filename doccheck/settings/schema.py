@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -66,6 +67,11 @@ class Settings:
     banned_api: dict[str, str] = field(default_factory=dict)
     known_requirements: tuple[str, ...] = ()
     convert: Literal["examples", "all"] = "examples"
+
+    @property
+    def processes(self) -> int:
+        """`jobs`, or else the number of cores that this process may use."""
+        return self.jobs or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
     @property
     def default_flags(self) -> frozenset[str]:

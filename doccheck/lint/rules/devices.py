@@ -7,14 +7,16 @@ import re
 from collections.abc import Iterator
 
 from doccheck.collect.edits import margin_of
-from doccheck.lint.accelerators import HINT, DeviceUses
+from doccheck.lint.accelerators import HINTS, DeviceUses
 from doccheck.lint.code import Code, dotted
 from doccheck.lint.rule import Finding, rule
 from doccheck.lint.subject import Subject, replacement
 from doccheck.model import Fix, Step
 
 # Wider than what proves a use: anything that could be one.
-_POSSIBLE_USE = re.compile(rf"{HINT.pattern}|triton|cudnn|accelerat|pin_memory|jax|device *= *\d", re.IGNORECASE)
+_POSSIBLE_USE = re.compile(
+    r"cuda|gpu|xpu|\bmps\b|cupy|nccl|triton|cudnn|accelerat|pin_memory|jax|device *= *\d", re.IGNORECASE
+)
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _DEVICE_MODULE = re.compile(r"module:.*(?:cuda|cupy|triton|nvidia|apex)")
 
@@ -40,13 +42,13 @@ def undeclared_device(subject: Subject) -> Iterator[Finding]:
 
     The fix adds the requirement above the first use. It is unsafe because the rest then no longer runs on a CPU.
     """
+    has_cupy = subject.mentions(["cupy"])
     for code in subject.examples:
-        if not HINT.search(code.text) and not _names_cupy(subject, code):
+        if not code.mentions(HINTS) and not (has_cupy and _names_cupy(subject, code)):
             continue
         uses = DeviceUses(code, subject.imports(code))
         for statement in code.statements:
-            use = uses.first_in(statement)
-            if use and not _is_declared(statement.step):
+            if not _is_declared(statement.step) and (use := uses.first_in(statement)):
                 directive = f"# doctest: +REQUIRES(env:{use.device})"
                 message = (
                     f"this needs {'a GPU' if use.device == 'GPU' else use.device}, but the example does not require one"
@@ -58,8 +60,6 @@ def undeclared_device(subject: Subject) -> Iterator[Finding]:
 
 def _names_cupy(subject: Subject, code: Code) -> bool:
     """Whether it uses a name under which its module or the setup imports CuPy."""
-    if "cupy" not in subject.source.text and "cupy" not in subject.settings.setup:
-        return False
     imports = subject.imports(code)
     return any(imports.get(name, "").startswith("cupy") for found in code.statements for name in found.snippet.reads)
 
@@ -101,7 +101,9 @@ def unused_device(subject: Subject) -> Iterator[Finding]:
         for step, directive in written:
             wants = directive.name == "REQUIRES" and directive.enable and not code.has_hole(step)
             devices = list(filter(None, map(subject.settings.device_of, directive.arguments))) if wants else []
-            if devices and not _may_select_device(subject, code):
+            if devices and _may_select_device(subject, code):
+                break
+            if devices:
                 message = f"the example requires {devices[0]}, but never selects it"
                 yield Finding(
                     code.docstring.span(*directive.span), message, "select the device, or drop the requirement"

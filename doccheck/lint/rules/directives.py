@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from functools import lru_cache
 
 from doccheck.collect.directives import PREFIX
+from doccheck.collect.examples import TEMPLATE
 from doccheck.collect.legacy import plain_blocks, requirement_comments, requirement_directive
 from doccheck.lint.code import Code
 from doccheck.lint.rule import Finding, rule
@@ -26,7 +28,7 @@ def _problems(code: Code, kind: str, help: str) -> Iterator[Finding]:
     """What collection could not read. A placeholder may complete it, so a template is given the benefit."""
     source = code.docstring.source
     for problem in code.example.problems:
-        if problem.kind == kind and not any(map(code.has_hole, code.example.steps)):
+        if problem.kind == kind and code.example.skip != TEMPLATE:
             word = _WORD_AT.match(source.text, problem.offset)
             yield Finding(Span(problem.offset, word.end() if word else problem.offset + 1), problem.message, help)
 
@@ -143,7 +145,7 @@ def legacy_requirement(subject: Subject) -> Iterator[Finding]:
     message = "a `# required:` comment has no effect"
     for code in subject.examples:
         for comment in requirement_comments(code.example, subject.settings) if "equir" in code.text.lower() else ():
-            row = code.docstring.text.count("\n", 0, comment.span.start)
+            row = bisect_right(code.docstring.lines, comment.span.start, key=lambda line: line.start) - 1
             fix = by_format(code.docstring, range(row, row + 1))
             yield Finding(code.docstring.span(*comment.span), message, f"write `{comment.directive}`", fix)
     for parsed in subject.docstrings:

@@ -12,7 +12,7 @@ from doccheck.lint.spelling import misspelling_of, slips
 from doccheck.lint.subject import Subject, by_format, replacement, row_span
 from doccheck.model import Block, Docstring, Line, ParsedDocstring, Span
 
-_DOTS = re.compile(r"\n[ \t]*\.{1,3}[ \t]*[cCs]")
+_DOTS = re.compile(r"\n[ \t]*\.{1,3}(?! code-block:: (?:python|pycon|text)\n)[ \t]*(?:[cC]|sou)")
 _LONE_WORD = re.compile(r"\n[ \t]*[Ee][A-Za-z]{4,8}[ \t]*[:;\uff1a]*[ \t]*(?=\n)")
 _DIRECTIVE_LIKE = re.compile(r"(\.{1,3})\s*([A-Za-z][\w -]{2,11}?)\s*(:{0,3})\s*([\w+#-]*)")
 _WELL_FORMED = re.compile(r"\.\. +(?:code-block|code|sourcecode) ?::(?: +[\w+#-]+)?", re.IGNORECASE)
@@ -23,6 +23,7 @@ _HEADER_LIKE = re.compile(r"([A-Za-z]{5,9})\s*([:;\uff1a]*)")
 _HEADER = re.compile(r"Examples?\s*::?")
 _LISTS = re.compile(r"(?:Args|Arguments|Parameters|Keyword Arg(?:ument)?s|Attributes|Returns?|Yields?|Raises)\s*:")
 _UNDERLINE = re.compile(r"-{3,}|={3,}")
+_ODD_UNDERLINE = re.compile(r"([_~^*+#'\"`])\1{2,}")
 
 
 @rule(
@@ -58,7 +59,7 @@ def malformed_code_block(subject: Subject) -> Iterator[Finding]:
                     help = f"add a line with {opening} below the code"
                     yield Finding(row_span(docstring, block.header), "this fence is never closed", help)
         if not is_markdown:
-            for row in _rows_starting(parsed, _DOTS):
+            for row in _rows_starting(subject, parsed, _DOTS):
                 yield from _spelling_fault(docstring, row)
 
 
@@ -71,22 +72,18 @@ def _outermost(parsed: ParsedDocstring) -> Iterator[Block]:
             yield block
 
 
-def _rows_starting(parsed: ParsedDocstring, pattern: re.Pattern[str]) -> Iterator[int]:
+def _rows_starting(subject: Subject, parsed: ParsedDocstring, pattern: re.Pattern[str]) -> Iterator[int]:
     """The rows that match from the line end above them, and are neither code, output nor within a code block."""
     text, row, at = f"\n{parsed.docstring.text}\n", 0, 0
     for match in pattern.finditer(text):
         row, at = row + text.count("\n", at, match.start()), match.start()
-        if not _is_shown(parsed, row):
+        if not _is_shown(parsed.docstring.lines, row, subject.code_block_at(parsed, row)):
             yield row
 
 
-def _is_shown(parsed: ParsedDocstring, row: int) -> bool:
-    lines = parsed.docstring.lines
-    for block in parsed.blocks:
-        if block.kind == "fence" and row in block.body:
-            return True
-        if block.kind == "directive" and row in block.body and lines[row].indent > lines[block.header].indent:
-            return True
+def _is_shown(lines: list[Line], row: int, block: Block | None) -> bool:
+    if block and (block.kind == "fence" or lines[row].indent > lines[block.header].indent):
+        return True
     above = row
     while above and lines[above].text.strip() and not is_prompt(lines[above]):
         above -= 1
@@ -157,7 +154,7 @@ def section_header(subject: Subject) -> Iterator[Finding]:
             if step.problem and step.problem.kind == "section-header":
                 yield Finding(Span(step.problem.offset, step.problem.offset + 3), step.problem.message)
     for parsed in () if subject.source.is_document else subject.docstrings:
-        for row in _rows_starting(parsed, _LONE_WORD):
+        for row in _rows_starting(subject, parsed, _LONE_WORD):
             yield from _header_fault(parsed.docstring, row)
 
 
@@ -174,6 +171,10 @@ def _header_fault(docstring: Docstring, row: int) -> Iterator[Finding]:
     word = "Examples" if like[1].lower().endswith("s") else "Example"
     underlined = bool(_UNDERLINE.fullmatch(lines[row + 1].text.strip()))
     starts_paragraph = row == 0 or not lines[row - 1].text.strip() or like[1][0].isupper()
+    if _ODD_UNDERLINE.fullmatch(lines[row + 1].text.strip()):
+        if text == word and "_" in lines[row + 1].text:  # The others underline an ordinary title.
+            yield Finding(row_span(docstring, row), "this underline makes no section header", "underline it with `-`")
+        return
     meant = word if underlined else f"{word}{'::' if like[2] == '::' else ':'}"
     is_near = slips(like[1].lower(), word.lower()) <= 2 and like[1].lower() not in ("sample", "samples", "exemplar")
     if is_near and starts_paragraph and text != meant and not _enclosing_list(lines, row):
@@ -184,7 +185,7 @@ def _header_fault(docstring: Docstring, row: int) -> Iterator[Finding]:
 
 def _heads_example(lines: list[Line], row: int) -> bool:
     """Whether a prompt or a Python block comes before the next line that is indented less."""
-    for line in lines[row + 1 :]:
+    for line in map(lines.__getitem__, range(row + 1, len(lines))):
         text = line.text.strip()
         if is_prompt(line) or re.match(r"\.\. code-block:: *py|```py", text):
             return True
@@ -196,6 +197,6 @@ def _heads_example(lines: list[Line], row: int) -> bool:
 def _enclosing_list(lines: list[Line], row: int) -> str | None:
     """The header of the section of which this row reads as one more item."""
     indent = lines[row].indent
-    above = (line for line in reversed(lines[:row]) if line.text.strip() and line.indent < indent)
-    header = next(above, None)
+    above = (line for line in map(lines.__getitem__, reversed(range(row))) if line.text.strip())
+    header = next((line for line in above if line.indent < indent or _HEADER.fullmatch(line.text.strip())), None)
     return header.text.strip() if header and _LISTS.fullmatch(header.text.strip()) else None

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping
 from itertools import accumulate
 
 from doccheck.collect.files import parse_python
-from doccheck.lint.code import Code, Statement, dotted, imported_names
-from doccheck.lint.namespace import ANY, DYNAMIC
+from doccheck.lint.code import Code, Statement, dotted, imported_names, line_at
+from doccheck.lint.namespace import ANY, is_dynamic
 from doccheck.lint.rule import Finding, rule
 from doccheck.lint.spelling import misspelling_of
 from doccheck.lint.subject import Subject
@@ -21,6 +21,7 @@ _ALWAYS_DEFINED = frozenset(
     {*dir(builtins), "_", "__builtins__", "__file__", "__annotations__", "__path__", "WindowsError"}
     | {"copyright", "credits", "exit", "help", "license", "quit"}
 )
+_MOST_NAMES_COMPARED = 200
 _WORD = re.compile(r"[^\W\d]\w*")
 
 
@@ -61,9 +62,9 @@ def _suspects(subject: Subject, code: Code) -> set[str]:
         bound |= statement.snippet.binds
         bound -= statement.snippet.unbinds
     suspects -= _ALWAYS_DEFINED
-    if not suspects or DYNAMIC.search(code.text) or _may_follow_unknown_code(code):
+    if not suspects or is_dynamic(code.text) or _may_follow_unknown_code(code):
         return set()
-    given = set(subject.given_names & {ANY, *suspects})
+    given = subject.given_names & {ANY, *suspects}
     for statement in code.statements:
         if statement.snippet.error:
             given.update(_WORD.findall(f"{statement.text} {statement.step.want}"))  # It may have meant to bind any.
@@ -78,7 +79,8 @@ def _may_follow_unknown_code(code: Code) -> bool:
     docstring, steps = code.docstring, code.example.steps
     if not docstring.holes:
         return False
-    above = next((line for line in reversed(docstring.lines[: steps[0].code[0].row]) if line.text.strip()), None)
+    lines_above = (docstring.lines[row] for row in reversed(range(steps[0].code[0].row)))
+    above = next((line for line in lines_above if line.text.strip()), None)
     start = above.content_start if above else 0
     first, last = docstring.lines[steps[0].code[0].row], docstring.lines[steps[-1].want_rows.stop - 1]
     return docstring.has_hole(start, start + 1) or docstring.has_hole(first.start, last.end)
@@ -102,8 +104,7 @@ def _confirmed(code: Code, suspects: set[str]) -> Iterator[tuple[Statement, ast.
         number = min(bisect_right(starts, message.lineno - 1), len(statements)) - 1
         statement, line = statements[number], message.lineno - starts[number]
         # A name within a string annotation is never looked up, and pyflakes places it at the string.
-        written = statement.text.split("\n")[line - 1 : line]
-        is_name = written and written[0].encode(errors="replace").startswith(name.encode(), message.col)
+        is_name = line_at(statement.step, line).code.encode(errors="replace").startswith(name.encode(), message.col)
         if is_name and not statement.expects("NameError") and not _is_from_earlier_turn(statement, name):
             unreported.remove(name)
             end = message.col + len(name.encode())
@@ -123,10 +124,10 @@ def _is_from_earlier_turn(statement: Statement, name: str) -> bool:
 def _name_help(subject: Subject, code: Code, statement: Statement, name: str) -> str:
     if any(isinstance(node, ast.ClassDef) and node.name == name for node in statement.snippet.body):
         return f"this line is in the body of `{name}`; if it should follow the class, dedent it and start it with `>>>`"
-    bound = {name for other in code.statements for name in other.snippet.binds}
+    bound = code.bound_names
     if name in bound:
         return f"the example binds `{name}` elsewhere, but not by the time this line runs"
-    if len(name) > 3 and (meant := misspelling_of(name, bound)):
+    if len(name) > 3 and len(bound) < _MOST_NAMES_COMPARED and (meant := misspelling_of(name, bound)):
         return f"did you mean `{meant}`?"
     if subject.settings.namespace == "empty":
         return "define or import it in the example"
@@ -149,10 +150,8 @@ def banned_api(subject: Subject) -> Iterator[Finding]:
     the advice to show, and a name bans everything below it. Imports, aliases and attribute access are all followed.
     """
     banned = subject.settings.banned_api
-    if not banned:
-        return
     words = {name.rpartition(".")[2] for name in banned}
-    if not any(word in text for word in words for text in (subject.source.text, subject.settings.setup)):
+    if not subject.mentions(words):
         return
     for code in subject.examples:
         imports = subject.imports(code)
@@ -169,7 +168,6 @@ def _ban(name: str, banned: Mapping[str, str]) -> str | None:
 def _banned_in(
     statement: Statement, code: Code, imports: Mapping[str, str], banned: Mapping[str, str]
 ) -> Iterator[tuple[ast.expr | ast.stmt, str]]:
-    own = {name for other in code.statements for name in other.snippet.binds} - code.imports.keys()
     for node in statement.nodes():
         if isinstance(node, ast.Import | ast.ImportFrom):
             names = [a.name for a in node.names] if isinstance(node, ast.Import) else imported_names([node]).values()
@@ -177,7 +175,8 @@ def _banned_in(
         elif isinstance(node, ast.Attribute | ast.Name):
             first, name = dotted(node).partition(".")[0], dotted(node, imports)
             # What the example imports under a name of its own is reported at that import.
-            if first not in own and not _ban(code.imports.get(first, ""), banned):
+            is_variable = first in code.bound_names and first not in code.imports
+            if not is_variable and not _ban(code.imports.get(first, ""), banned):
                 ban = _ban(name, banned)
                 if ban and (ban == name or isinstance(node, ast.Name)):
                     yield node, ban

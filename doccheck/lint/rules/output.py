@@ -17,6 +17,7 @@ from doccheck.lint.subject import Subject, replacement, row_span
 from doccheck.model import Block, Fix
 
 _REPR = re.compile(r"Traceback \(most recent call last\)|[A-Z]\w*\((?:\w+=|[\[{(\d'\"-]|$)|\{['\"\d]|\[+['\"(]|b['\"]")
+_SHOWS_SHAPE = re.compile(r"(?:print\()?[\w.\[\]]+\.shape\)?")
 _LIST_MARK = re.compile(r"\d+\.|\[\d+\]")
 _PRINT = re.compile(r"\bp?print\(")
 # Three decimals that no simple number has.
@@ -48,9 +49,9 @@ def output_in_comment(subject: Subject) -> Iterator[Finding]:
         if not any(not step.directives for step, _, _ in code.comments):
             continue
         for found in output_comments(code.example):
-            if found.shows:
-                help = "write it as expected output; `doccheck migrate` does so from a real run"
-                yield Finding(code.docstring.span(*found.comments[0].span), "this output is never checked", help)
+            span = code.docstring.span(*found.comments[0].span)
+            how = "`doccheck migrate` does so from a real run" if found.shows else "print the value to get it"
+            yield Finding(span, "output in a comment is never checked", f"write it as expected output; {how}")
 
 
 @rule(
@@ -74,11 +75,10 @@ def detached_output(subject: Subject) -> Iterator[Finding]:
     The fix joins the output to its statement. It is unsafe because the output is checked from then on.
     """
     for parsed in subject.docstrings:
-        blocks = [block for block in parsed.blocks if block.kind in ("directive", "fence")]
         for code in subject.examples_in(parsed):
             for statement in code.statements:
                 row = _row_after(code, statement)
-                if row and _is_output(code, statement, row, blocks):
+                if row and _is_output(code, statement, row, subject.code_block_at(parsed, statement.step.code[0].row)):
                     yield _detached(code, statement, row)
 
 
@@ -90,7 +90,7 @@ def _row_after(code: Code, statement: Statement) -> int | None:
     return row if row < len(lines) and statement.step.code[0].prompt and not is_prompt(lines[row]) else None
 
 
-def _is_output(code: Code, statement: Statement, row: int, blocks: list[Block]) -> bool:
+def _is_output(code: Code, statement: Statement, row: int, block: Block | None) -> bool:
     step, lines = statement.step, code.docstring.lines
     text, want = lines[row].text.strip(), step.want
     prints = bool(_PRINT.search(statement.text))
@@ -98,13 +98,12 @@ def _is_output(code: Code, statement: Statement, row: int, blocks: list[Block]) 
         return False
     if text.startswith(("...", "#", "```", "~~~")) or code.docstring.has_hole(lines[row].start, lines[row].end):
         return False
-    block = next((block for block in blocks if step.code[0].row in block.body), None)
     is_level = lines[row].indent >= lines[step.code[0].row].indent
     if block and row not in block.body and (block.kind == "fence" or row > step.want_rows.stop):
         return False
     if sum(map(want.count, "([{")) > sum(map(want.count, ")]}")) and is_level:
         return True
-    if (is_value(text) and not _LIST_MARK.fullmatch(text)) or (text[0] == "[" and is_value(text) and is_level):
+    if (is_value(text) and not _LIST_MARK.fullmatch(text)) or (is_level and is_value(text) and text[0] == "["):
         return True
     if _REPR.match(text) and not re.search(r"[)\]}'\"] [a-z]+ [a-z]+", text):
         return True
@@ -157,7 +156,7 @@ def unseeded_random(subject: Subject) -> Iterator[Finding]:
     example or in `setup`. Showing a shape or a comparison is fine, and so is output under SKIP or IGNORE_WANT.
     """
     for code in subject.examples:
-        if not any(step.want and step.skip is None for step in code.example.steps) or not _may_draw(code):
+        if not _may_show_draws(code):
             continue
         tracker = randomness.Tracker(subject.imports(code))
         tracker.note_seeds(node for top in parse_snippet(subject.settings.setup).body for node in ast.walk(top))
@@ -172,8 +171,9 @@ def unseeded_random(subject: Subject) -> Iterator[Finding]:
                 yield Finding(code.span(draw.statement, draw.call), message, help)
 
 
-def _may_draw(code: Code) -> bool:
-    return any(hint in code.text for hint in randomness.HINTS)
+def _may_show_draws(code: Code) -> bool:
+    shown = (s for s in code.statements if s.step.want and s.step.skip is None and not _SHOWS_SHAPE.fullmatch(s.text))
+    return code.mentions(randomness.HINTS) and any(shown)
 
 
 def _random_outputs(code: Code, tracker: randomness.Tracker) -> Iterator[tuple[randomness.Draw, Statement]]:

@@ -10,7 +10,7 @@ from doccheck.lint.code import dotted, strings_in
 from doccheck.lint.rule import Finding, rule
 from doccheck.lint.subject import Subject, row_span
 
-_HINT = re.compile(r"install|\b(?:uv|poetry|pdm)\b")
+_HINTS = ("install", "uv", "poetry", "pdm")
 _COMMAND = re.compile(
     r"(?:^|[\s/;&|!%])(?:(?:pip[\d.x]*|conda|(?:micro)?mamba|apt(?:-get)?|yum|dnf|brew|npm|setup\.py)"
     r"(?: +-\S+)* +install|(?:uv|poetry|pdm) +add|easy_install)\b"
@@ -42,7 +42,7 @@ def installs_package(subject: Subject) -> Iterator[Finding]:
     message = "the example installs a package"
     help = "name the package in the text, and add `# doctest: +REQUIRES(module:NAME)`"
     for code in subject.examples:
-        if ("install" not in code.text and "add" not in code.text) or not _HINT.search(code.text):
+        if not code.mentions(_HINTS):
             continue
         imports, variables = subject.imports(code), dict[str, list[str]]()
         for statement in code.statements:

@@ -83,9 +83,11 @@ def blank_line_in_statement(subject: Subject) -> Iterator[Finding]:
     for code in subject.examples:
         for step in code.example.steps:
             if len(step.code) > 2 and step.code[0].prompt:
-                for line in _lines_after_gaps(step):
+                after_gaps = _lines_after_gaps(step)
+                fix = _reformatted(code, step) if after_gaps else None
+                for line in after_gaps:
                     span, message = row_span(code.docstring, line.row), "a blank line cuts this statement in two"
-                    yield Finding(span, message, "write the blank line as `...`", _reformatted(code, step))
+                    yield Finding(span, message, "write the blank line as `...`", fix)
             elif step.problem and step.problem.kind == "blank-line-in-statement":
                 span = Span(step.problem.offset, step.problem.offset + 3)
                 yield Finding(span, step.problem.message, "remove the blank line")
@@ -221,19 +223,20 @@ def _stray_lines(parsed: ParsedDocstring) -> Iterator[Finding]:
     if not suspects:
         return
     code_rows = {line.row for example in parsed.examples for step in example.steps for line in step.code}
-    examples = [block.body for block in parsed.blocks if block.is_python or block.kind == "section"]
-    shown = [block.body for block in parsed.blocks if block.kind != "section" and block.label and not block.is_python]
+    marked = [block for block in parsed.blocks if block.label]
+    examples = {row for block in marked if block.is_python or block.kind == "section" for row in block.body}
+    shown = {row for block in marked if not block.is_python and block.kind != "section" for row in block.body}
     rows = {line.start: row for row, line in enumerate(docstring.lines)}
     for match in suspects:
         row, (start, end) = rows[match.start()], match.span(1)
-        if row in code_rows or any(row in body for body in shown):
+        if row in code_rows or row in shown:
             continue
         if match.re is _LONE_DIRECTIVE:
             if row + 1 in code_rows or (row + 2 in code_rows and not docstring.lines[row + 1].text.strip()):
                 fix = replacement(docstring, start, start, ">>> ", safe=False)
                 message = "this directive has no prompt, so it has no effect"
                 yield Finding(docstring.span(start, end), message, "start it with `>>> `", fix)
-        elif ({row - 1, row + 1} & code_rows or any(row in body for body in examples)) and _acts(match[2]):
+        elif ({row - 1, row + 1} & code_rows or row in examples) and _acts(match[2]):
             fix = replacement(docstring, start, end, ">>>", safe=False)
             yield Finding(
                 docstring.span(start, end), f"`{match[1]}` is no prompt, so this line never runs", "write `>>>`", fix

@@ -101,27 +101,26 @@ def needs_raw_docstring(subject: Subject) -> Iterator[Finding]:
     The fix adds the `r` prefix. It is offered only where no other escape of the docstring relies on being decoded, and
     is unsafe because it changes backslashes in the prose too.
     """
-    text, reported = subject.source.text, set()
-    for code in subject.examples:
-        for literal in code.docstring.literals:
-            if literal.raw or len(literal.quote) == 1 or literal in reported or text.find("\\", *literal.body) < 0:
+    for parsed in subject.docstrings:
+        for literal in parsed.docstring.literals:
+            if literal.raw or len(literal.quote) == 1 or subject.source.text.find("\\", *literal.body) < 0:
                 continue
-            if found := next(_harmful_escapes(code, literal), None):
-                reported.add(literal)
+            escapes = (found for code in subject.examples_in(parsed) for found in _harmful_escapes(code, literal))
+            if first := next(escapes, None):
                 help = "make the docstring raw with an `r` prefix, or double the backslash"
-                yield Finding(*found, help, _raw_prefix(code.docstring, literal))
+                yield Finding(*first, help, _raw_prefix(parsed.docstring, literal))
 
 
 def _harmful_escapes(code: Code, literal: Literal) -> Iterator[tuple[Span, str]]:
     docstring, text = code.docstring, code.docstring.source.text
-    broken = {statement.step for statement in code.statements if statement.snippet.error}
+    broken = {statement.step.code[0].row for statement in code.statements if statement.snippet.error}
     for step in code.example.steps:
         for row in range(step.code[0].row, step.want_rows.stop):
             line, is_want = docstring.lines[row], row in step.want_rows
             start, end = docstring.span(line.start, min(line.end + 1, len(docstring.text)))
             for escape in _ESCAPE.finditer(text, max(start, literal.body.start), min(end, literal.body.end)):
                 before = text[start : escape.start()]
-                if message := _harm(escape, before, is_want=is_want, is_broken=step in broken):
+                if message := _harm(escape, before, is_want=is_want, is_broken=step.code[0].row in broken):
                     yield Span(escape.start(), escape.start() + len(escape[0].rstrip())), message
 
 
