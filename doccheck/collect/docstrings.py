@@ -19,6 +19,7 @@ _NOT_DOC_CALL = re.compile(
     re.IGNORECASE,
 )
 _PROMPT_LINE = re.compile(r"^[^\S\n]*>>>", re.MULTILINE)
+_DIRECTIVE_LINE = re.compile(r"\n[^\S\n]*\.\. +code-block::")
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
@@ -256,5 +257,7 @@ class _Finder:
         else:
             # A single line, such as a banner or a prompt to print, is an example only where a docstring stands.
             wanted = _PROMPT_LINE.search(docstring.text) if "\n" in docstring.text.strip() else None
+            if not wanted and context.documents and _DIRECTIVE_LINE.search(docstring.text):
+                wanted = self._marker.search(docstring.text)
         if wanted:
             yield docstring
