@@ -48,6 +48,12 @@ def load_settings(
     base = _layer(PRESETS.get(preset or "", {}), root, str)
     values = dict(base)
     for layer in layers:
+        # What a later layer says about a rule wins: its `select` starts afresh, and what it adds is no longer ignored.
+        if "select" in layer:
+            values["extend_select"] = values["ignore"] = ()
+        values["ignore"] = tuple(
+            name for name in values.get("ignore", ()) if name not in layer.get("extend_select", ())
+        )
         for name, value in layer.items():
             if name == "setup" and "setup" in base:
                 value = f"{base['setup']}\n{value}"

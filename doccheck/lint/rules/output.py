@@ -18,7 +18,6 @@ from doccheck.model import Block, Fix
 
 _REPR = re.compile(r"Traceback \(most recent call last\)|[A-Z]\w*\((?:\w+=|[\[{(\d'\"-]|$)|\{['\"\d]|\[+['\"(]|b['\"]")
 _SHOWS_SHAPE = re.compile(r"(?:print\()?[\w.\[\]]+\.shape\)?")
-_LIST_MARK = re.compile(r"\d+\.|\[\d+\]")
 _PRINT = re.compile(r"\bp?print\(")
 # Three decimals that no simple number has.
 _ARBITRARY_FLOAT = re.compile(r"\d\.(?!\d{0,2}0*(?!\d)|9{4}|0{4})\d{3}")
@@ -103,7 +102,7 @@ def _is_output(code: Code, statement: Statement, row: int, block: Block | None) 
         return False
     if sum(map(want.count, "([{")) > sum(map(want.count, ")]}")) and is_level:
         return True
-    if (is_value(text) and not _LIST_MARK.fullmatch(text)) or (is_level and is_value(text) and text[0] == "["):
+    if is_value(text):
         return True
     if _REPR.match(text) and not re.search(r"[)\]}'\"] [a-z]+ [a-z]+", text):
         return True
