@@ -55,6 +55,7 @@ def test_invalid_syntax(code, expected):
     ("match 1:\n    case other:\n        pass\nother", []),
     ("model = = 1\nmodel", []),
     ("1 + 1\n=2\n_, f, __name__", []),
+    ("import typing\nif typing.TYPE_CHECKING:\n    reveal_type(1)", []),
     ("exec('made = 1')\nmade", []),
 )
 def test_undefined_name(code, expected):

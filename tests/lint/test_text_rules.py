@@ -54,6 +54,7 @@ def test_blank_line_in_statement(text, expected):
     (">>> run()\n\n[1] A book about it.", []),
     (">>> run()\n\nPoint(1, 2) is what it makes.", []),
     (">>> a = 1\n\n2", []),
+    (">>> x\nf((1 + ...)\n\nThat is all (for now).", []),
     ("```python\n>>> run()\n```\n\n42", []),
 )
 def test_detached_output(text, expected):
@@ -186,6 +187,7 @@ def test_malformed_code_block(text, expected):
     ("Args:\n    a: A number.\n\n        Example::\n\n            >>> 1", []),
     ("Args:\n    example:\n        A sample.\n\nExample:\n    >>> 1", []),
     ("It adds, for\nexample:\n\n>>> 1", []),
+    ("EXAMPLES\n========\n>>> 1", []),
     ("Explain:\n    >>> 1", []),
 )
 def test_section_header(text, expected):

@@ -15,7 +15,8 @@ from doccheck.model import Fix, Step
 
 # Wider than what proves a use: anything that could be one.
 _POSSIBLE_USE = re.compile(
-    r"cuda|gpu|xpu|\bmps\b|cupy|nccl|triton|cudnn|accelerat|pin_memory|jax|device *= *\d", re.IGNORECASE
+    r"cuda|gpu|xpu|\bmps\b|cupy|nccl|triton|cudnn|accelerat|pin_memory|init_parallel_env|fleet\.init|jax|device *= *\d",
+    re.IGNORECASE,
 )
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _DEVICE_MODULE = re.compile(r"module:.*(?:cuda|cupy|triton|nvidia|apex)")

@@ -23,7 +23,7 @@ _HEADER_LIKE = re.compile(r"([A-Za-z]{5,9})\s*([:;\uff1a]*)")
 _HEADER = re.compile(r"Examples?\s*::?")
 _LISTS = re.compile(r"(?:Args|Arguments|Parameters|Keyword Arg(?:ument)?s|Attributes|Returns?|Yields?|Raises)\s*:")
 _UNDERLINE = re.compile(r"-{3,}|={3,}")
-_ODD_UNDERLINE = re.compile(r"([_~^*+#'\"`])\1{2,}")
+_ODD_UNDERLINE = re.compile(r"([_~^*+.#'\"`])\1{2,}")
 
 
 @rule(
@@ -177,7 +177,8 @@ def _header_fault(docstring: Docstring, row: int) -> Iterator[Finding]:
         return
     meant = word if underlined else f"{word}{'::' if like[2] == '::' else ':'}"
     is_near = slips(like[1].lower(), word.lower()) <= 2 and like[1].lower() not in ("sample", "samples", "exemplar")
-    if is_near and starts_paragraph and text != meant and not _enclosing_list(lines, row):
+    is_title = underlined and text.lower() == word.lower()
+    if is_near and starts_paragraph and text != meant and not is_title and not _enclosing_list(lines, row):
         start = lines[row].content_start
         fix = replacement(docstring, start, start + len(text), meant, safe=False)
         yield Finding(row_span(docstring, row), f"`{text}` is not read as a section header", f"write `{meant}`", fix)

@@ -22,6 +22,7 @@ _ALWAYS_DEFINED = frozenset(
     | {"copyright", "credits", "exit", "help", "license", "quit"}
 )
 _MOST_NAMES_COMPARED = 200
+_FOR_TYPE_CHECKERS = re.compile(r"if (?:\w+\.)?TYPE_CHECKING:")
 _WORD = re.compile(r"[^\W\d]\w*")
 
 
@@ -105,7 +106,8 @@ def _confirmed(code: Code, suspects: set[str]) -> Iterator[tuple[Statement, ast.
         statement, line = statements[number], message.lineno - starts[number]
         # A name within a string annotation is never looked up, and pyflakes places it at the string.
         is_name = line_at(statement.step, line).code.encode(errors="replace").startswith(name.encode(), message.col)
-        if is_name and not statement.expects("NameError") and not _is_from_earlier_turn(statement, name):
+        is_harmless = statement.expects("NameError") or _FOR_TYPE_CHECKERS.match(statement.text)
+        if is_name and not is_harmless and not _is_from_earlier_turn(statement, name):
             unreported.remove(name)
             end = message.col + len(name.encode())
             yield statement, ast.Name(name, lineno=line, end_lineno=line, col_offset=message.col, end_col_offset=end)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from doccheck.collect.comments import is_value, output_comments
 from doccheck.collect.edits import margin_of
+from doccheck.collect.legacy import is_prose
 from doccheck.collect.prompts import is_prompt
 from doccheck.lint import randomness
 from doccheck.lint.code import Code, Statement, dotted, strings_in
@@ -18,6 +19,7 @@ from doccheck.model import Block, Fix
 
 _REPR = re.compile(r"Traceback \(most recent call last\)|[A-Z]\w*\((?:\w+=|[\[{(\d'\"-]|$)|\{['\"\d]|\[+['\"(]|b['\"]")
 _SHOWS_SHAPE = re.compile(r"(?:print\()?[\w.\[\]]+\.shape\)?")
+_BRACKET_OR_COMMA = re.compile(r"[][(){}]|,$")
 _PRINT = re.compile(r"\bp?print\(")
 # Three decimals that no simple number has.
 _ARBITRARY_FLOAT = re.compile(r"\d\.(?!\d{0,2}0*(?!\d)|9{4}|0{4})\d{3}")
@@ -100,7 +102,8 @@ def _is_output(code: Code, statement: Statement, row: int, block: Block | None) 
     is_level = lines[row].indent >= lines[step.code[0].row].indent
     if block and row not in block.body and (block.kind == "fence" or row > step.want_rows.stop):
         return False
-    if sum(map(want.count, "([{")) > sum(map(want.count, ")]}")) and is_level:
+    is_unfinished = sum(map(want.count, "([{")) > sum(map(want.count, ")]}"))
+    if is_unfinished and is_level and _BRACKET_OR_COMMA.search(text) and not is_prose(text):
         return True
     if is_value(text):
         return True
