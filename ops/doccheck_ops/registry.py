@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,17 @@ from doccheck_ops.backend import choice, runs_on_triton
 from doccheck_ops.declarations import DECLARATIONS, NAMESPACE, Declaration
 
 # `Library` costs a third of `custom_op` per call, which decides the race on small tensors.
-_library = torch.library.Library(NAMESPACE, "DEF")  # type: ignore[no-untyped-call]
+_library = torch.library.Library(NAMESPACE, "DEF")
+
+_PLAIN = frozenset([torch.Tensor, torch.nn.Parameter])
+# Inside an op, autograd must not record, and autocast must not undo the precision that the op picks.
+_SWITCHED_OFF = functools.reduce(
+    operator.or_,
+    [
+        torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key))
+        for key in ("AutogradFunctionality", "AutogradOther", "AutogradNestedTensor", "AutocastCPU", "AutocastCUDA")
+    ],
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +36,8 @@ class Op:
     check: Callable[..., None]
     reference: Callable[..., Any]
     visible: int | slice | None
+    # For an in-place op, which has no autograd to go through: what the dispatcher would call.
+    direct: Callable[..., Any] | None
 
     def __call__(self, *args: Any) -> Any:
         backend = choice.backend
@@ -32,8 +45,20 @@ class Op:
         if backend == "reference" or forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
             self.check(*args)
             return self.reference(*args)
-        outputs = self.raw(*args) if backend == "auto" else self.raw(*args, backend=backend)
+        if self.direct is not None and _nothing_intercepts(args[0]):
+            return self.direct(*args, backend=backend)
+        outputs = self.raw(*args, backend=backend)
         return outputs if self.visible is None else outputs[self.visible]
+
+
+def _nothing_intercepts(tensors: list[torch.Tensor]) -> bool:
+    """Whether the dispatcher has nothing to add. On small tensors it takes as long as the op itself."""
+    return (
+        not torch.compiler.is_compiling()
+        and _PLAIN.issuperset(map(type, tensors))
+        and not torch._C._len_torch_dispatch_stack()
+        and not torch.overrides.has_torch_function(tensors)
+    )
 
 
 def load(name: str) -> Op:
@@ -45,6 +70,7 @@ def load(name: str) -> Op:
         check=_find(declaration, "contract", "check_"),
         reference=_find(declaration, "reference"),
         visible=(0 if shown == 1 else slice(shown)) if declaration.intermediate else None,
+        direct=_device_kernel(declaration) if declaration.in_place else None,
     )
 
 
@@ -52,18 +78,23 @@ def _find(declaration: Declaration, module: str, prefix: str = "") -> Any:
     return getattr(importlib.import_module(f"{NAMESPACE}.{declaration.package}.{module}"), prefix + declaration.name)
 
 
-def _register(declaration: Declaration) -> None:
+def _device_kernel(declaration: Declaration) -> Callable[..., Any]:
     check = _find(declaration, "contract", "check_")
-    allocate = _find(declaration, "contract", "allocate_")
     tuned = _find(declaration, "tuned")
     load_kernels = functools.cache(lambda: _find(declaration, "kernels"))  # imports Triton
 
     def run(*args: Any, backend: str = "auto") -> Any:
         check(*args)
         implementation = load_kernels() if runs_on_triton(backend, args) else tuned
-        # Each op picks its own precision: autocast must not recast the torch calls inside it.
-        with torch._C._DisableAutocast(), torch._C._AutoDispatchBelowAutograd():
+        with torch._C._ExcludeDispatchKeyGuard(_SWITCHED_OFF):
             return implementation(*args)
+
+    return run
+
+
+def _register(declaration: Declaration) -> None:
+    check = _find(declaration, "contract", "check_")
+    allocate = _find(declaration, "contract", "allocate_")
 
     def fake(*args: Any, backend: str = "auto") -> Any:
         check(*args)
@@ -74,8 +105,8 @@ def _register(declaration: Declaration) -> None:
     autograd = torch.library.fallthrough_kernel if declaration.in_place else autograd_kernel(declaration)
     torch.library.define(f"{NAMESPACE}::{name}", declaration.schema.removeprefix(name), lib=_library, tags=tags)
     torch.library.register_fake(f"{NAMESPACE}::{name}", fake, lib=_library)
-    for key, kernel in (("CompositeExplicitAutograd", run), ("Autograd", autograd)):
-        _library.impl(name, kernel, key)  # type: ignore[no-untyped-call]
+    for key, kernel in (("CompositeExplicitAutograd", _device_kernel(declaration)), ("Autograd", autograd)):
+        _library.impl(name, kernel, key)
 
 
 for _declaration in DECLARATIONS.values():

@@ -50,12 +50,16 @@ def clip_by_global_norm_(
         >>> [grad.tolist() for grad in grads]
         [[1.5, 2.0], [6.0]]
     """
-    listed = [tensors] if isinstance(tensors, Tensor) else list(tensors)
+    listed = _listed(tensors)
     if not listed:
         check_clip_norm(clip_norm)
         return torch.zeros((), dtype=torch.float32)
     norm: Tensor = _op(listed, clip_norm, auto_skip_clip)
     return norm
+
+
+def _listed(tensors: Tensor | Iterable[Tensor]) -> list[Tensor]:
+    return [tensors] if isinstance(tensors, Tensor) else list(tensors)
 
 
 class ClipGradByGlobalNorm:
@@ -96,8 +100,7 @@ class ClipGradByGlobalNorm:
         self.auto_skip_clip = auto_skip_clip
 
     def __call__(self, parameters: Tensor | Iterable[Tensor]) -> Tensor:
-        listed = [parameters] if isinstance(parameters, Tensor) else parameters
-        grads = [grad for p in listed if (grad := p.grad) is not None and getattr(p, "need_clip", True)]
+        grads = [p.grad for p in _listed(parameters) if p.grad is not None and getattr(p, "need_clip", True)]
         return clip_by_global_norm_(grads, self.clip_norm, auto_skip_clip=self.auto_skip_clip)
 
     def __repr__(self) -> str:

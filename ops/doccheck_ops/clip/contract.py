@@ -25,4 +25,7 @@ def allocate_clip_by_global_norm_(tensors: list[Tensor], clip_norm: float, auto_
 
 
 def norm_dtype(tensors: list[Tensor]) -> torch.dtype:
-    return torch.float64 if torch.float64 in [tensor.dtype for tensor in tensors] else torch.float32
+    for tensor in tensors:
+        if tensor.dtype is torch.float64:
+            return torch.float64
+    return torch.float32

@@ -130,7 +130,7 @@ def clip_by_global_norm_(tensors: list[Tensor], clip_norm: float, auto_skip_clip
             values if tensor.layout is torch.strided else _dense(stored_values(tensor)) for tensor, values in pairs
         ]
         table, programs = _table(scaled, norm.device)
-    launch(scale_kernel, programs, table, len(tensors), norm, clip_norm, BLOCK=BLOCK, num_warps=8)
+    launch(scale_kernel, programs, table, len(tensors), norm, float(clip_norm), BLOCK=BLOCK, num_warps=8)
     if scaled is not summed:
         for stored, values in zip(map(stored_values, tensors), scaled, strict=True):
             if stored.data_ptr() != values.data_ptr():

@@ -7,12 +7,13 @@ from torch import Tensor
 
 from doccheck_ops.clip.contract import norm_dtype
 from doccheck_ops.clip.values import distinct, in_memory_order, stored_values, summed_values
-from doccheck_ops.precision import wide_dtype
+from doccheck_ops.precision import wide_dtype, widen
 
 # torch adds float32 squares one after another on a CPU, which stays accurate for this many of them.
 _RUN = 1 << 14
 # Under this norm, squares that matter may have underflowed in float32.
 _LEAST_FLOAT32_NORM = 1e-15
+_CPU = torch.device("cpu")
 _FLOAT32_MAX = torch.finfo(torch.float32).max
 
 
@@ -26,11 +27,10 @@ def clip_by_global_norm_(tensors: list[Tensor], clip_norm: float, auto_skip_clip
         norm = math.inf
     too_large = clip_norm < norm < math.inf
     if too_large or auto_skip_clip is False:
-        scale = clip_norm / norm if too_large else 1.0
-        for tensor in tensors:
-            # `_foreach_mul_` would round the scale to a half-precision tensor's dtype.
-            stored_values(tensor).mul_(scale)
-    return torch.scalar_tensor(norm, dtype=dtype, device="cpu")
+        # As a Python number, the scale would be rounded to the dtype of a half-precision tensor.
+        scale = torch.scalar_tensor(clip_norm / norm if too_large else 1.0, dtype=dtype, device=_CPU)
+        torch._foreach_mul_([stored_values(tensor) for tensor in tensors], scale)
+    return torch.scalar_tensor(norm, dtype=dtype, device=_CPU)
 
 
 def _host_norm(tensors: list[Tensor]) -> float:
@@ -40,23 +40,22 @@ def _host_norm(tensors: list[Tensor]) -> float:
         else _run_norms(summed_values(tensor))
         for tensor in tensors
     ]
-    norm = math.hypot(*[piece.item() for piece in torch._foreach_norm(pieces)])
+    norm = math.hypot(*map(Tensor.item, torch._foreach_norm(pieces)))
     if _LEAST_FLOAT32_NORM < norm < math.inf:
         return norm
     return _float64_norm(tensors).item()
 
 
 def _run_norms(values: Tensor) -> Tensor:
-    """Return a short float64 vector with the same norm as ``values``."""
+    """Return a short, wide vector with the same norm as ``values``."""
     if values.numel() <= _RUN:
-        return values.double()
+        return widen(values)
     flat = values.view(-1) if values.is_contiguous() else in_memory_order(values).reshape(-1)
     dtype, rest = wide_dtype(flat), flat.numel() % _RUN
-    norms = torch.linalg.vector_norm(flat[rest:].view(-1, _RUN), dim=1, dtype=dtype)
+    norms: Tensor = torch.linalg.vector_norm((flat[rest:] if rest else flat).view(-1, _RUN), dim=1, dtype=dtype)
     if rest:
         norms = torch.cat([norms, torch.linalg.vector_norm(flat[:rest], keepdim=True, dtype=dtype)])
-    wide: Tensor = norms.double()
-    return wide
+    return norms
 
 
 def _float64_norm(tensors: list[Tensor]) -> Tensor:

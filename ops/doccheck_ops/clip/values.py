@@ -8,7 +8,8 @@ from doccheck_ops.precision import widen
 
 def distinct(tensors: list[Tensor]) -> list[Tensor]:
     """Drop repeats: a tied parameter must be counted once and scaled once."""
-    return list({id(tensor): tensor for tensor in tensors}.values())
+    by_identity = {id(tensor): tensor for tensor in tensors}
+    return tensors if len(by_identity) == len(tensors) else list(by_identity.values())
 
 
 def summed_values(tensor: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ Lengths = Tensor | Sequence[int]
 _REDUCTIONS = get_args(Reduction)
 _GRAD_NORMS = get_args(GradNorm)
 _op = registry.load("ctc_loss")
+torch.fx.wrap("ctc_loss")
 
 
 def ctc_loss(
@@ -93,7 +94,7 @@ def ctc_loss(
     if reduction == "sum":
         return losses.sum()
     if reduction == "mean":
-        losses = losses / target_lengths.to(losses.device).clamp(min=1)
+        losses = losses / target_lengths.to(losses.device, non_blocking=True).clamp(min=1)
     return losses.sum() / _divisor("total_logits_len" if reduction == "frames" else "batch_size", input_lengths, losses)
 
 
@@ -117,7 +118,8 @@ def _divisor(kind: GradNorm, input_lengths: Tensor, losses: Tensor) -> Tensor | 
     """At least one, so that an empty sample or batch costs zero and not NaN."""
     if kind == "batch_size":
         return max(losses.shape[0], 1)
-    return (input_lengths.to(losses.device) if kind == "times" else input_lengths.sum()).clamp(min=1)
+    frames = input_lengths.to(losses.device, non_blocking=True) if kind == "times" else input_lengths.sum()
+    return frames.clamp(min=1)
 
 
 class CTCLoss(nn.Module):

@@ -49,12 +49,11 @@ def checked_labels(
         _check_lengths("input_lengths", input_lengths, "T", logits.shape[0])
         _check_lengths("target_lengths", target_lengths, "S", targets.shape[1])
         _check_targets(targets, target_lengths, logits.shape[2], blank)
-    device = logits.device
-    return (
-        targets.to(device).contiguous(),
-        input_lengths.to(device).contiguous(),
-        target_lengths.to(device).contiguous(),
-    )
+
+    def moved(tensor: Tensor) -> Tensor:
+        return tensor.to(logits.device, non_blocking=True).contiguous()
+
+    return moved(targets), moved(input_lengths), moved(target_lengths)
 
 
 def _values_are_readable(logits: Tensor) -> bool:

@@ -15,7 +15,7 @@ from doccheck_ops.launch import block_size, ceil_div, launch
 
 TILE = 2048
 MOST_LANES = 1024
-_SLOTS_PER_PROGRAM = 64
+_SLOTS_PER_PROGRAM = 32
 
 
 @triton.jit
@@ -133,13 +133,13 @@ def backward_kernel(
     sample, frame = _locate(frames, BLOCK_FRAMES)
     exists = frame < frames
     shares = posterior + (frame * batch + sample) * slots
-    mass = tl.zeros([BLOCK_FRAMES, 1], tl.float32)
+    mass = tl.zeros([BLOCK_FRAMES, BLOCK_SLOTS], tl.float32)
     start = sample * 0
     while start < slots:
         slot = start + tl.arange(0, BLOCK_SLOTS)[None, :]
-        mass += tl.sum(tl.load(shares + slot, mask=exists & (slot < slots), other=0.0), axis=1)[:, None]
+        mass += tl.load(shares + slot, mask=exists & (slot < slots), other=0.0)
         start += BLOCK_SLOTS
-    active = exists & ~(mass == 0.0)
+    active = exists & ~(tl.sum(mass, axis=1)[:, None] == 0.0)
 
     rows = logits + frame * frame_stride + sample * sample_stride
     out = grad_logits + (frame * batch + sample) * vocabulary

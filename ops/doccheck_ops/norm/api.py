@@ -7,6 +7,7 @@ from doccheck_ops import registry
 from doccheck_ops.affine import AffineModule
 
 _op = registry.load("instance_norm")
+torch.fx.wrap("instance_norm")
 
 
 def instance_norm(x: Tensor, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5) -> Tensor:

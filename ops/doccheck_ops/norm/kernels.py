@@ -80,30 +80,37 @@ def forward_kernel(
 
 @triton.jit
 def backward_kernel(
-    grad_y, x, weight, saved_mean, saved_rstd, grad_x,
+    grad_y, x, weight, saved_mean, saved_rstd, grad_x, grad_weight_by_plane, grad_bias_by_plane,
     partials, planes, channels, size, span, splits,
     REDUCE: tl.constexpr, APPLY: tl.constexpr, CHANNELS_LAST: tl.constexpr,
     BLOCK_PLANES: tl.constexpr, BLOCK_SIZE: tl.constexpr,
 ):  # fmt: skip
+    """``drift`` is the mean of ``normed``: zero, but for the rounding of a large saved mean."""
     plane, live, origin, split, first, stop = locate(planes, channels, size, span, splits, CHANNELS_LAST, BLOCK_PLANES)
     mean, rstd = load_tile(saved_mean, plane, live), load_tile(saved_rstd, plane, live)
     alongs = tl.zeros([BLOCK_PLANES, BLOCK_SIZE], tl.float32)
-    levels, start = alongs, first
+    levels, drifts, start = alongs, alongs, first
     if REDUCE:
         while start < stop:
             offsets, mask = tile_at(origin, live, start, stop, channels, CHANNELS_LAST, BLOCK_SIZE)
             grad = load_tile(grad_y, offsets, mask)
-            alongs += grad * (load_tile(x, offsets, mask) - mean) * rstd
+            normed = tl.where(mask, (load_tile(x, offsets, mask) - mean) * rstd, 0.0)
+            alongs += grad * normed
             levels += grad
+            drifts += normed
             start += BLOCK_SIZE
     along = plane_mean(alongs, partials, 0, plane, live, split, planes, size, splits, REDUCE)
     level = plane_mean(levels, partials, 1, plane, live, split, planes, size, splits, REDUCE)
+    drift = plane_mean(drifts, partials, 2, plane, live, split, planes, size, splits, REDUCE)
     if APPLY:
+        along -= level * drift
+        tl.store(grad_weight_by_plane + plane, along * size, mask=first_span(live, split))
+        tl.store(grad_bias_by_plane + plane, level * size, mask=first_span(live, split))
         scale = rstd * load_parameter(weight, plane % channels, live, 1.0)
         start = first
         while start < stop:
             offsets, mask = tile_at(origin, live, start, stop, channels, CHANNELS_LAST, BLOCK_SIZE)
-            normed = (load_tile(x, offsets, mask) - mean) * rstd
+            normed = (load_tile(x, offsets, mask) - mean) * rstd - drift
             tl.store(grad_x + offsets, scale * (load_tile(grad_y, offsets, mask) - level - normed * along), mask=mask)
             start += BLOCK_SIZE
 
@@ -120,24 +127,29 @@ def double_backward_kernel(
     plane, live, origin, split, first, stop = locate(planes, channels, size, span, splits, CHANNELS_LAST, BLOCK_PLANES)
     mean, rstd = load_tile(saved_mean, plane, live), load_tile(saved_rstd, plane, live)
     products = tl.zeros([BLOCK_PLANES, BLOCK_SIZE], tl.float32)
-    inner_levels, inner_alongs, outer_levels, outer_alongs, start = products, products, products, products, first
+    inner_levels, inner_alongs, outer_levels, outer_alongs = products, products, products, products
+    drifts, start = products, first
     if REDUCE:
         while start < stop:
             offsets, mask = tile_at(origin, live, start, stop, channels, CHANNELS_LAST, BLOCK_SIZE)
-            normed = (load_tile(x, offsets, mask) - mean) * rstd
+            normed = tl.where(mask, (load_tile(x, offsets, mask) - mean) * rstd, 0.0)
             inner, outer = load_tile(grad_y, offsets, mask), load_tile(grad_grad_x, offsets, mask)
             products += inner * outer
             inner_levels += inner
             inner_alongs += inner * normed
             outer_levels += outer
             outer_alongs += outer * normed
+            drifts += normed
             start += BLOCK_SIZE
     product = plane_mean(products, partials, 0, plane, live, split, planes, size, splits, REDUCE)
     inner_level = plane_mean(inner_levels, partials, 1, plane, live, split, planes, size, splits, REDUCE)
     inner_along = plane_mean(inner_alongs, partials, 2, plane, live, split, planes, size, splits, REDUCE)
     outer_level = plane_mean(outer_levels, partials, 3, plane, live, split, planes, size, splits, REDUCE)
     outer_along = plane_mean(outer_alongs, partials, 4, plane, live, split, planes, size, splits, REDUCE)
+    drift = plane_mean(drifts, partials, 5, plane, live, split, planes, size, splits, REDUCE)
     if APPLY:
+        inner_along -= inner_level * drift
+        outer_along -= outer_level * drift
         overlap = product - inner_level * outer_level - inner_along * outer_along
         tl.store(grad_weight_by_plane + plane, rstd * overlap * size, mask=first_span(live, split))
         scale = rstd * load_parameter(weight, plane % channels, live, 1.0)
@@ -146,7 +158,7 @@ def double_backward_kernel(
         start = first
         while start < stop:
             offsets, mask = tile_at(origin, live, start, stop, channels, CHANNELS_LAST, BLOCK_SIZE)
-            normed = (load_tile(x, offsets, mask) - mean) * rstd
+            normed = (load_tile(x, offsets, mask) - mean) * rstd - drift
             inner = load_tile(grad_y, offsets, mask) - inner_level - normed * inner_along
             outer = load_tile(grad_grad_x, offsets, mask) - outer_level - normed * outer_along
             tl.store(grad_grad_y + offsets, scale * outer + outer_weight * normed + outer_bias, mask=mask)
@@ -164,8 +176,9 @@ def instance_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: fl
 def instance_norm_grad(grad_y: Tensor, x: Tensor, weight: Tensor | None, mean: Tensor, rstd: Tensor) -> Outputs:
     grad_x = empty_in_layout(x, x)
     inputs = as_planes(grad_y, x), as_planes(x, x), *map(packed, (weight, mean, rstd))
-    along, level = Tiling.of(x).run(backward_kernel, 2, *inputs, grad_x)
-    return grad_x, along.sum(0), level.sum(0)
+    by_plane = x.new_empty(2, *x.shape[:2], dtype=torch.float32).unbind()
+    Tiling.of(x).run(backward_kernel, 3, *inputs, grad_x, *by_plane)
+    return grad_x, by_plane[0].sum(0), by_plane[1].sum(0)
 
 
 def instance_norm_double_grad(
@@ -182,5 +195,5 @@ def instance_norm_double_grad(
     by_plane = x.new_empty(x.shape[:2], dtype=torch.float32)
     outer = as_planes(grad_grad_x, x), packed(grad_grad_weight), packed(grad_grad_bias)
     inner = as_planes(grad_y, x), as_planes(x, x), *map(packed, (weight, mean, rstd))
-    Tiling.of(x).run(double_backward_kernel, 5, *outer, *inner, grad_grad_y, grad_x, by_plane)
+    Tiling.of(x).run(double_backward_kernel, 6, *outer, *inner, grad_grad_y, grad_x, by_plane)
     return grad_grad_y, grad_x, by_plane.sum(0)

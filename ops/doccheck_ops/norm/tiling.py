@@ -49,10 +49,10 @@ class Tiling:
         span = positions * max(_LEAST_TILES_PER_SPAN, ceil_div(size, splits * positions))
         return cls(batch, channels, size, channels_last, planes, positions, plane_blocks, span)
 
-    def run(self, kernel: Any, sums: int, *args: Any) -> Tensor:
-        """Run a kernel that reduces each plane to ``sums`` numbers. Return them by ``(sum, span and sample, C)``."""
+    def run(self, kernel: Any, sums: int, *args: Any) -> None:
+        """Run a kernel that reduces each plane to ``sums`` numbers."""
         splits = ceil_div(self.size, self.span)
-        partials = args[0].new_empty(sums, splits * self.batch, self.channels, dtype=torch.float32)
+        partials = args[0].new_empty(sums, splits, self.batch, self.channels, dtype=torch.float32)
         shape = (self.batch * self.channels, self.channels, self.size, self.span, splits)
         for reduce, apply in [(True, True)] if splits == 1 else [(True, False), (False, True)]:
             launch(
@@ -68,7 +68,6 @@ class Tiling:
                 BLOCK_SIZE=self.block_size,
                 num_warps=8,
             )
-        return partials
 
 
 @triton.jit

@@ -44,9 +44,8 @@ def instance_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: fl
             return y, mean.flatten(), rstd.flatten()
 
     mean = planes.mean(2, keepdim=True)
-    centred = planes - mean
-    rest = centred.mean(2, keepdim=True)  # what rounding left of the mean
-    rstd = (centred.sub_(rest).square().mean(2, keepdim=True) + eps).rsqrt()
+    centred, rest = _centre(planes, mean)
+    rstd = (centred.square().mean(2, keepdim=True) + eps).rsqrt()
     torch.addcmul(bias[:, None], centred, rstd * weight[:, None], out=as_planes(y, x))
     return y, (mean + rest).flatten(), rstd.flatten()
 
@@ -68,16 +67,15 @@ def instance_norm_grad(grad_y: Tensor, x: Tensor, weight: Tensor | None, mean: T
     grad_x = empty_in_layout(x, planes)
     if grad_y.stride() != grad_x.stride() or grad_y.dtype != grad_x.dtype:
         grad_y = grad_x.copy_(grad_y)  # converted where the result will be, which saves an allocation
-    grads = as_planes(grad_y, x)
+    grads, out, scale = as_planes(grad_y, x), as_planes(grad_x, x), rstd * weight[:, None]
     if _suits_batch_norm(x) and _near_zero(mean, rstd):
         along, total = _gradient_sums_by_sample(grads, planes, mean, rstd)
+        slope = -scale * rstd * along / size
+        torch.addcmul(-scale * total / size - slope * mean, grads, scale, out=out).addcmul_(planes, slope)
     else:
-        planes, mean = planes - mean, torch.zeros_like(mean)
-        along, total = (grads * planes).sum(2, keepdim=True) * rstd, grads.sum(2, keepdim=True)
-
-    scale = rstd * weight[:, None]
-    slope = -scale * rstd * along / size
-    torch.addcmul(-scale * total / size - slope * mean, grads, scale, out=as_planes(grad_x, x)).addcmul_(planes, slope)
+        centred, _ = _centre(planes, mean)
+        along, total = (grads * centred).sum(2, keepdim=True) * rstd, grads.sum(2, keepdim=True)
+        torch.sub(grads, total / size, out=out).addcmul_(centred, -rstd * along / size).mul_(scale)
     return grad_x.to(x.dtype), along.sum((0, 2)), total.sum((0, 2))
 
 
@@ -97,7 +95,7 @@ def instance_norm_double_grad(
         return _zeroed(outputs)
     grad_grad_y, grad_x, _ = outputs
     rstd = rstd.reshape(*x.shape[:2], 1)
-    normed = (as_planes(x, x) - mean.reshape_as(rstd)) * rstd
+    normed = _centre(as_planes(x, x), mean.reshape_as(rstd))[0].mul_(rstd)
     scale = rstd * filled(weight, 1.0, x.shape[1], mean)[:, None]
 
     def project(values: Tensor) -> tuple[Tensor, Tensor]:
@@ -116,6 +114,13 @@ def instance_norm_double_grad(
     return grad_grad_y, grad_x, (rstd * overlap).sum((0, 2)) * normed.shape[2]
 
 
+def _centre(planes: Tensor, mean: Tensor) -> tuple[Tensor, Tensor]:
+    """Subtract the mean, and then what its rounding left over. Return the result and that rest."""
+    centred = planes - mean
+    rest = centred.mean(2, keepdim=True)
+    return centred.sub_(rest), rest
+
+
 def _zeroed(outputs: Outputs) -> Outputs:
     return outputs[0].zero_(), outputs[1].zero_(), outputs[2].zero_()
 
@@ -126,7 +131,7 @@ def _owned(planes: Tensor, x: Tensor) -> Tensor:
 
 
 def _suits_group_norm(x: Tensor) -> bool:
-    return x.is_cpu and not is_channels_last(x)
+    return x.is_cpu and not is_channels_last(x) and x.shape[2:].numel() > 1
 
 
 def _suits_batch_norm(x: Tensor) -> bool:
@@ -144,7 +149,7 @@ def _by_block(results: list[tuple[Tensor, ...]], planes: Tensor) -> list[Tensor]
 
 
 def _moments_by_sample(planes: Tensor) -> tuple[Tensor, Tensor]:
-    blocks = [block for sample in planes.mT for block in sample.split(_ROWS)]
+    blocks = [block for sample in planes.mT for block in torch.split(sample, _ROWS)]
     means, variances = _by_block([torch.batch_norm_update_stats(block, None, None, 0.0) for block in blocks], planes)
     shares = planes.new_tensor([len(block) / planes.shape[2] for block in blocks[: means.shape[2]]])
     mean = (means * shares).sum(2, keepdim=True)

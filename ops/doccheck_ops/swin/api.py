@@ -8,6 +8,7 @@ from doccheck_ops.affine import AffineModule
 from doccheck_ops.swin.contract import check_geometry
 
 _op = registry.load("preln_layernorm_shift_partition")
+torch.fx.wrap("preln_layernorm_shift_partition")
 
 
 def preln_layernorm_shift_partition(

@@ -51,7 +51,7 @@ def fuse_layernorm_shift_partition(model: nn.Module, *example_inputs: Any) -> fx
     for node in list(graph.nodes):
         if found := match(module, node):
             _replace(module, found)
-    graph.lint()  # type: ignore[no-untyped-call]
+    graph.lint()
     module.recompile()
     return module
 

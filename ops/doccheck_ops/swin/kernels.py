@@ -22,11 +22,12 @@ _MOST_BACKWARD_PROGRAMS = 1024
 @triton.jit
 def _place(token, height, width, window, shift):
     """Return the row of the windows that a token moves to."""
-    image, within = token // (height * width), token % (height * width)
+    area = tl.cast(height, token.dtype) * width
+    image, within = token // area, token % area
     row = (within // width + height - shift) % height
     column = (within % width + width - shift) % width
     index = row // window * (width // window) + column // window
-    return image * (height * width) + (index * window + row % window) * window + column % window
+    return image * area + (index * window + row % window) * window + column % window
 
 
 @triton.jit

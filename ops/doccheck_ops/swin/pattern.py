@@ -68,8 +68,9 @@ def shape_of(value: object) -> tuple[int, ...]:
 
 
 def _axes(dims: object, rank: int) -> list[int]:
-    literal = isinstance(dims, (tuple, list)) and all(isinstance(dim, int) for dim in dims)
-    return [dim % rank for dim in dims] if literal else []  # type: ignore[attr-defined]
+    if isinstance(dims, (tuple, list)) and all(isinstance(dim, int) for dim in dims):
+        return [dim % rank for dim in dims]
+    return []
 
 
 def _swaps_window_axes(node: fx.Node) -> bool:
@@ -87,8 +88,13 @@ def _is_layer_norm(module: fx.GraphModule, node: fx.Node) -> bool:
         layer = module.get_submodule(str(node.target))
         hooks = layer._forward_hooks, layer._forward_pre_hooks, layer._backward_hooks, layer._backward_pre_hooks
         return type(layer) is nn.LayerNorm and len(layer.normalized_shape) == 1 and not any(hooks)
-    normalised = argument(node, 1, "normalized_shape")
-    return calls(node, "layer_norm") and isinstance(normalised, (tuple, list)) and len(normalised) == 1
+    if not calls(node, "layer_norm"):
+        return False
+    sizes = argument(node, 1, "normalized_shape")
+    if isinstance(sizes, fx.Node):
+        is_last_size = calls(sizes, "getitem") and sizes.args[1] == slice(-1, None)
+        return is_last_size or len(shape_of(argument(node, 2, "weight"))) == 1
+    return len(sizes) == 1
 
 
 def _adds_equal_shapes(node: fx.Node) -> bool:
