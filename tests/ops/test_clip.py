@@ -1,0 +1,178 @@
+import math
+
+import pytest
+import torch
+
+from doccheck_ops import ClipGradByGlobalNorm, clip_by_global_norm_
+from doccheck_ops.clip import tuned
+from ops.parity import DTYPES, TOLERANCE, assert_near, moved
+
+
+def assert_clips(tensors, clip_norm, clip=clip_by_global_norm_, **options):
+    before = [tensor.cpu().double().to_dense().clone() for tensor in tensors]
+    expected = math.sqrt(sum(tensor.square().sum().item() for tensor in before))
+    norm = clip(tensors, clip_norm, **options)
+    wide = any(tensor.dtype == torch.float64 for tensor in tensors)
+    assert (norm.shape, norm.device) == ((), tensors[0].device)
+    assert norm.dtype == (torch.float64 if wide else torch.float32)
+    assert norm.item() == pytest.approx(expected, rel=2e-6, abs=0)
+    for tensor, original in zip(tensors, before, strict=True):
+        unscaled = tensor.cpu().double().to_dense() * (max(expected, clip_norm) / clip_norm)
+        assert_near(unscaled, original, max(TOLERANCE[tensor.dtype], 2e-6))
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("clip_norm", [3, 1e4])
+def test_awkward_sizes(device, dtype, clip_norm):
+    shapes = [(0,), (), (8192,), (0, 3), (3, 5463), (7, 3), (0,)]
+    assert_clips([torch.randn(shape).to(device, dtype) for shape in shapes], clip_norm)
+
+
+@pytest.mark.parametrize("auto_skip_clip", [None, True, False])
+@pytest.mark.parametrize("clip_norm", [1.0, 1e4, math.inf])
+def test_auto_skip_changes_no_result(device, auto_skip_clip, clip_norm):
+    tensors = [torch.tensor([3.0, 4.0], device=device)]
+    assert clip_by_global_norm_(tensors, clip_norm, auto_skip_clip=auto_skip_clip).item() == 5
+    assert tensors[0].tolist() == (pytest.approx([0.6, 0.8]) if clip_norm == 1 else [3, 4])
+
+
+@pytest.mark.parametrize("dtypes", [DTYPES[:3], DTYPES])
+def test_mixed_dtypes(device, dtypes):
+    assert_clips([torch.randn(100).to(device, dtype) for dtype in dtypes], 1.0)
+
+
+def test_strided_tensors_and_nothing_between_their_elements(device):
+    base = torch.randn(6, 9001, device=device)
+    before = base.clone()
+    channels_last = torch.randn(2, 3, 60, 50, device=device).to(memory_format=torch.channels_last)
+    assert_clips([base[:4, ::2], base[5, 2:], torch.randn(4, 5, device=device).T, channels_last], 1.0)
+    assert torch.equal(base[:4, 1::2], before[:4, 1::2])
+    assert torch.equal(base.flatten()[4 * 9001 : 5 * 9001 + 2], before.flatten()[4 * 9001 : 5 * 9001 + 2])
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+def test_sparse_gradients(device, dtype):
+    repeated = torch.sparse_coo_tensor([[0, 2, 0]], torch.randn(3, 4), (5, 4), check_invariants=True)
+    tensors = [
+        repeated,
+        torch.eye(3).to_sparse(),
+        torch.eye(4).to_sparse_csr(),
+        torch.zeros(3).to_sparse(),
+        torch.ones(2),
+    ]
+    assert_clips([tensor.to(device, dtype) for tensor in tensors], 0.5)
+
+
+def test_a_sparse_tensor_without_values(device):
+    assert_clips([torch.zeros(3).to_sparse().to(device)], 1.0)
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype", "clip_norm"),
+    [
+        (6e4, torch.float16, 1.0),
+        (6e4, torch.float16, 0.01),  # the scale is too small for float16
+        (1e25, torch.float32, 1.0),
+        (1e25, torch.bfloat16, 1.0),
+        (1e-25, torch.float32, 1e-26),
+        (0.0, torch.float32, 1.0),
+    ],
+)
+def test_squares_neither_overflow_nor_vanish(device, value, dtype, clip_norm):
+    assert_clips([torch.full((2,), value, dtype=dtype, device=device)], clip_norm)
+
+
+def test_thirty_million_elements_add_up():
+    part = torch.rand(300_001)
+    norm = clip_by_global_norm_(part.repeat(100), 1e9)
+    assert norm.item() == pytest.approx(10 * part.double().norm().item(), rel=1e-6)
+
+
+@pytest.mark.parametrize("auto_skip_clip", [None, True, False])
+@pytest.mark.parametrize(("bad", "expected"), [(math.inf, math.inf), (math.nan, math.nan), (3e38, math.inf)])
+def test_a_non_finite_norm_touches_nothing(device, bad, expected, auto_skip_clip):
+    tensors = [torch.tensor([bad, bad, 2.0], device=device), torch.tensor([5.0], device=device)]
+    before = [tensor.clone() for tensor in tensors]
+    norm = clip_by_global_norm_(tensors, 1.0, auto_skip_clip=auto_skip_clip)
+    assert norm.item() == pytest.approx(expected, nan_ok=True)
+    torch.testing.assert_close(tensors, before, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("may_sync", [False, True])
+@pytest.mark.parametrize("clip_norm", [0.01, 1e6])
+def test_the_torch_path_of_a_gpu(may_sync, clip_norm):
+    tensors = [torch.full((2,), 6e4).half(), torch.randn(()), torch.eye(2).to_sparse()]
+    assert_clips(tensors, clip_norm, tuned._clip_on_device, may_sync=may_sync, dtype=torch.float32)
+
+
+def test_the_cpu_skips_the_multiply_unless_told_not_to():
+    grad = torch.ones(2)
+    clip_by_global_norm_([grad], 10.0)
+    assert grad._version == 0
+    clip_by_global_norm_([grad], 10.0, auto_skip_clip=False)
+    assert grad._version > 0
+
+
+def test_autograd_notices_the_write(device):
+    grad = torch.ones(2, device=device)
+    product = (torch.ones(2, device=device, requires_grad=True) * grad).sum()
+    clip_by_global_norm_(grad, 0.1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        product.backward()
+
+
+def test_a_tensor_listed_twice_counts_once(device):
+    grad = moved(torch.tensor([3.0, 4.0]), device).requires_grad_()
+    norm = clip_by_global_norm_(iter([grad, grad]), 2.5)
+    assert (norm.item(), norm.requires_grad, grad.tolist()) == (5, False, [1.5, 2])
+
+
+def test_nothing_to_clip(device):
+    assert clip_by_global_norm_([], 1.0).item() == 0
+    assert clip_by_global_norm_([torch.ones(0, device=device)], 1.0).item() == 0
+
+
+def test_the_class_passes_over_exempt_parameters(device):
+    clipped, exempt, unused = (torch.nn.Parameter(torch.ones(2, device=device)) for _ in range(3))
+    clipped.grad, exempt.grad = torch.tensor([[3.0, 4.0], [9.0, 9.0]], device=device)
+    exempt.need_clip = False
+    assert ClipGradByGlobalNorm(2.5)(iter([clipped, exempt, unused])).item() == 5
+    assert (clipped.grad.tolist(), exempt.grad.tolist(), unused.grad) == ([1.5, 2], [9, 9], None)
+
+
+@pytest.mark.parametrize("count", [1, 23])
+def test_three_launches_and_no_read_by_the_host(triton_device, count, monkeypatch):
+    from ops.sanitizer import launches_seen
+
+    tensors = [torch.ones(index + 1, device=triton_device, dtype=DTYPES[index % 3]) for index in range(count)]
+    for method in ("item", "__bool__", "__float__"):
+        monkeypatch.setattr(torch.Tensor, method, lambda _: pytest.fail("the host read a tensor"))
+    with launches_seen() as names:
+        clip_by_global_norm_(tensors, 0.5)
+    assert names == ["clip.squares_kernel", "clip.norm_kernel", "clip.scale_kernel"]
+
+
+@pytest.mark.gpu
+def test_no_synchronisation():
+    tensors = [torch.ones(9000, device="cuda", dtype=dtype) for dtype in DTYPES[:3]]
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        norm = clip_by_global_norm_(tensors, 1.0)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert norm.item() == pytest.approx(27000**0.5)
+
+
+@pytest.mark.parametrize(
+    ("tensors", "clip_norm", "error", "message"),
+    [
+        ([torch.ones(1)], 0.0, ValueError, "clip_norm: expected a number > 0"),
+        ([], math.nan, ValueError, "clip_norm: expected a number > 0"),
+        ([torch.ones(1), torch.ones(1).long()], 1.0, TypeError, r"tensors\[1\]: expected float16"),
+        ([torch.ones(1), torch.ones(1, device="meta")], 1.0, ValueError, r"tensors\[1\]: expected .* device cpu"),
+    ],
+)
+def test_argument_errors(tensors, clip_norm, error, message):
+    with pytest.raises(error, match=message):
+        clip_by_global_norm_(tensors, clip_norm)

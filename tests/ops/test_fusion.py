@@ -1,0 +1,174 @@
+import pytest
+import torch
+from torch import fx, nn
+from torch.nn import functional as F
+
+from doccheck_ops import fuse_layernorm_shift_partition, instance_norm, preln_layernorm_shift_partition
+
+
+def partition(image, window=2):
+    batch, height, width, channels = image.shape
+    split = image.view(batch, height // window, window, width // window, window, channels)
+    return split.permute(0, 1, 3, 2, 4, 5).contiguous().view(-1, window * window, channels)
+
+
+class Start(nn.Module):
+    """The pattern on an 8 by 4 image with 4 channels. A test replaces any of its steps."""
+
+    def __init__(self, norm=None, **steps):
+        super().__init__()
+        self.norm = norm or nn.LayerNorm(4, eps=0.1)
+        self.steps = {
+            "add": lambda x, residual: x + residual,
+            "normalise": lambda module, summed: module.norm(summed),
+            "view": lambda normed: normed.view(-1, 8, 4, 4),
+            "roll": lambda image: torch.roll(image, shifts=(-1, -1), dims=(1, 2)),
+            "partition": partition,
+        } | steps
+        for parameter in self.parameters():
+            nn.init.normal_(parameter)
+
+    def forward(self, x, residual):
+        summed = self.steps["add"](x, residual)
+        image = self.steps["view"](self.steps["normalise"](self, summed))
+        return summed, self.steps["partition"](self.steps["roll"](image))
+
+
+def same(value):
+    return value
+
+
+def fusions(module):
+    return sum(node.target is preln_layernorm_shift_partition for node in module.graph.nodes)
+
+
+def assert_same_function(fused, model, *inputs):
+    results = []
+    for module in (fused, model):
+        leaves = [tensor.detach().requires_grad_() for tensor in inputs]
+        outputs = module(*leaves)
+        loss = sum(output.sin().sum() for output in outputs)
+        results.append([outputs, torch.autograd.grad(loss, [*leaves, *model.parameters()])])
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
+
+
+def split_and_swap(*shape, order=(0, 1, 3, 2, 4, 5)):
+    return lambda image: image.reshape(shape).permute(order)
+
+
+MATCHES = {
+    "shifted": {},
+    "unshifted": {"roll": same},
+    "zero shift": {"roll": lambda image: image.roll((0, 0), (1, 2))},
+    "negative axes": {"roll": lambda image: image.roll([-1, -1], [-2, -3]).contiguous()},
+    "torch.add": {"add": lambda x, residual: torch.add(x, other=residual)},
+    "a tensor added to itself": {"add": lambda x, residual: (product := x * residual).add(product)},
+    "functional norm": {"normalise": lambda m, x: F.layer_norm(x, x.shape[-1:], m.norm.weight, m.norm.bias, 0.2)},
+    "no bias": {"norm": nn.LayerNorm(4, bias=False)},
+    "no parameters": {"norm": nn.LayerNorm(4, elementwise_affine=False)},
+    "sizes read from the norm": {"view": lambda normed: normed.reshape(normed.size(0), 8, 4, normed.shape[-1])},
+    "unflatten": {"view": lambda normed: normed.unflatten(1, (8, 4))},
+    "transpose": {"partition": lambda image: torch.transpose(image.view(-1, 2, 4, 1, 4, 4), 3, 2).flatten(0, 2)},
+    "straight to six axes": {"view": same, "roll": same, "partition": split_and_swap(-1, 4, 2, 2, 2, 4)},
+}
+
+NEAR_MISSES = {
+    "no add": {"add": lambda x, residual: x * residual},
+    "alpha": {"add": lambda x, residual: torch.add(x, residual, alpha=2)},
+    "scalar add": {"add": lambda x, residual: x * residual + 1},
+    "broadcast add": {"add": lambda x, residual: x + residual[0]},
+    "in-place add": {"add": lambda x, residual: x.clone().add_(residual)},
+    "write to the sum": {"normalise": lambda module, summed: (summed.mul_(2), module.norm(summed))[1]},
+    "another norm": {"norm": nn.RMSNorm(4)},
+    "norm over two axes": {"norm": nn.LayerNorm((32, 4))},
+    "activation": {"view": lambda normed: normed.relu().view(-1, 8, 4, 4)},
+    "second reader of the norm": {"view": lambda normed: (normed.sum(), normed.view(-1, 8, 4, 4))[1]},
+    "second reader of the roll": {"partition": lambda image: partition(image) + image.mean()},
+    "unequal shifts": {"roll": lambda image: image.roll((-1, 0), (1, 2))},
+    "roll back": {"roll": lambda image: image.roll((1, 1), (1, 2))},
+    "roll by a window": {"roll": lambda image: image.roll((-2, -2), (1, 2))},
+    "roll of other axes": {"roll": lambda image: image.roll((-1, -1), (2, 3))},
+    "roll of one axis": {"roll": lambda image: image.roll(-1, 1)},
+    "flat roll": {"roll": lambda image: image.roll(-1)},
+    "two rolls": {"roll": lambda image: image.roll((-1, -1), (1, 2)).roll((-1, -1), (1, 2))},
+    "roll of another image": {"partition": split_and_swap(-1, 2, 2, 4, 2, 4)},
+    "another permutation": {"partition": split_and_swap(-1, 4, 2, 2, 2, 4, order=(0, 2, 4, 1, 3, 5))},
+    "oblong windows": {"partition": split_and_swap(-1, 2, 4, 2, 2, 4)},
+    "windows across samples": {"roll": same, "partition": split_and_swap(1, -1, 2, 2, 2, 4)},
+    "channels split": {"roll": same, "partition": split_and_swap(-1, 4, 2, 4, 2, 2)},
+}
+
+
+@pytest.mark.parametrize("name", MATCHES)
+def test_spellings_of_the_pattern_are_fused(name):
+    model = Start(**MATCHES[name])
+    fused = fuse_layernorm_shift_partition(model, *torch.randn(2, 2, 32, 4))
+    assert fusions(fused) == 1
+    assert not [node for node in fused.graph.nodes if node.op == "call_module" or "roll" in node.name]
+    assert_same_function(fused, model, torch.randn(3, 4, 32).mT, torch.randn(3, 32, 4))
+
+
+@pytest.mark.parametrize("name", NEAR_MISSES)
+def test_near_misses_are_left_alone(name):
+    model = Start(**NEAR_MISSES[name])
+    assert fuse_layernorm_shift_partition(model, *torch.randn(2, 2, 32, 4)).code == fx.symbolic_trace(model).code
+
+
+def test_a_norm_with_a_hook_is_left_alone():
+    model = Start()
+    model.norm.register_forward_hook(lambda module, inputs, output: 2 * output)
+    assert fusions(fuse_layernorm_shift_partition(model, *torch.randn(2, 2, 32, 4))) == 0
+
+
+def test_images_keep_their_own_resolution():
+    model = Start(view=same)
+    fused = fuse_layernorm_shift_partition(model, *torch.randn(2, 1, 8, 4, 4))
+    assert fusions(fused) == 1
+    assert_same_function(fused, model, *torch.randn(2, 3, 4, 8, 4))
+
+
+def test_an_add_that_broadcasts_only_in_a_larger_batch():
+    model = Start()
+    fused = fuse_layernorm_shift_partition(model, *torch.randn(2, 1, 32, 4))
+    assert fusions(fused) == 1
+    assert_same_function(fused, model, torch.randn(1, 32, 4), torch.randn(3, 32, 4))
+
+
+class Chain(nn.Module):
+    """Two occurrences that share a sum, which is also read before either norm, and a third that follows."""
+
+    def __init__(self):
+        super().__init__()
+        self.norms = nn.ModuleList(nn.LayerNorm(4) for _ in range(3))
+        self.statistics = nn.BatchNorm1d(32)
+
+    def forward(self, x, residual):
+        summed = x + residual
+        early = self.statistics(summed)
+        first, second = (partition(norm(summed).view(-1, 8, 4, 4)) for norm in self.norms[:2])
+        summed = summed + (first * second).view_as(early)
+        return early, partition(self.norms[2](summed).view(-1, 8, 4, 4).roll((-1, -1), (1, 2)))
+
+
+def test_several_occurrences_and_an_untouched_original():
+    model, inputs = fx.symbolic_trace(Chain()), torch.randn(2, 2, 32, 4)
+    code = model.code
+    fused = fuse_layernorm_shift_partition(model, *inputs)
+    assert fusions(fused) == 2
+    assert (model.code, fusions(model), model.statistics.num_batches_tracked) == (code, 0, 0)
+    assert fused.state_dict().keys() == model.state_dict().keys()
+    assert_same_function(fused, model, *inputs)
+    assert fusions(fuse_layernorm_shift_partition(fused, *inputs)) == 2
+
+
+def test_a_model_that_holds_the_other_ops():
+    model = Start(add=lambda x, residual: instance_norm(x) + residual)
+    fused = fuse_layernorm_shift_partition(model, *torch.randn(2, 2, 32, 4))
+    assert fusions(fused) == 1
+    assert_same_function(fused, model, *torch.randn(2, 2, 32, 4))
+
+
+def test_the_result_compiles_whole():
+    model = Start()
+    fused = fuse_layernorm_shift_partition(model, *torch.randn(2, 2, 32, 4))
+    assert_same_function(torch.compile(fused, fullgraph=True, backend="aot_eager"), model, *torch.randn(2, 2, 32, 4))
