@@ -59,8 +59,11 @@ def collect(
 
 
 def examples_of(targets: Sequence[Target], files: Iterable[ParsedFile], settings: Settings) -> list[Example]:
-    """The examples that the targets ask for, with ids that differ."""
-    examples = [example for file in files for example in file.examples]
+    return choose_examples(targets, [example for file in files for example in file.examples], settings)
+
+
+def choose_examples(targets: Sequence[Target], examples: list[Example], settings: Settings) -> list[Example]:
+    """Of all examples in the targets' files, those that are asked for, with ids that differ."""
     if settings.import_docs:
         from doccheck.api.imported import with_imported
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from doccheck.api.cache import FOLDER, write_cache_file
 from doccheck.model import Outcome, Status
 from doccheck.settings import Settings
 
@@ -22,7 +22,7 @@ class History:
 
 
 def _file(settings: Settings) -> Path:
-    return settings.root / ".doccheck_cache" / "history.json"
+    return settings.root / FOLDER / "history.json"
 
 
 def read_history(settings: Settings) -> History:
@@ -42,10 +42,4 @@ def add_to_history(outcomes: Iterable[Outcome], settings: Settings) -> None:
         (history.failed.add if outcome.status.is_bad else history.failed.discard)(name)
         history.seconds[name] = round(outcome.seconds, 2)
     slow = {name: time for name, time in history.seconds.items() if time >= _WORTH_REMEMBERING_SECONDS}
-    file = _file(settings)
-    with contextlib.suppress(OSError):
-        file.parent.mkdir(exist_ok=True)
-        file.with_name(".gitignore").write_text("*\n")
-        draft = file.with_suffix(f".{os.getpid()}")
-        draft.write_text(json.dumps({"failed": sorted(history.failed), "seconds": slow}))
-        draft.replace(file)
+    write_cache_file(_file(settings), json.dumps({"failed": sorted(history.failed), "seconds": slow}).encode())

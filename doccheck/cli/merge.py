@@ -11,7 +11,7 @@ from doccheck.cli.exit_codes import FINDINGS, NO_EXAMPLE
 from doccheck.cli.output import Output
 from doccheck.model import Status
 from doccheck.report import json_format
-from doccheck.report.merge import merge
+from doccheck.report.merge import UNRUN_RULE, merge
 from doccheck.report.outcomes import show_status, show_summary
 from doccheck.report.record import DiagnosticRecord, ExampleRecord
 from doccheck.report.terminal import plural
@@ -51,4 +51,4 @@ def _unrun_finding(example: ExampleRecord) -> DiagnosticRecord:
     needs = f"requires {', '.join(example.unmet)}" if example.unmet else example.reason or "requires a GPU"
     what = {Status.SKIPPED: "ran in no job", Status.EMULATED: "was only emulated"}
     message = f"{example.id} {what.get(example.status, 'has statements that ran in no job')}: {needs}"
-    return DiagnosticRecord("unrun-example", example.path, example.unrun_lines[0], 1, message)
+    return DiagnosticRecord(UNRUN_RULE, example.path, example.unrun_lines[0], 1, message)

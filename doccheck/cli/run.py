@@ -20,9 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace, settings: Settings) -> int:
     if arguments.update:
-        from doccheck.cli import update
+        from doccheck.cli.update import main as update
 
-        return update.main(arguments, settings)
+        return update(arguments, settings)
     if arguments.diff:
         raise UsageError("--diff goes with --update")
     targets = find_targets(arguments.paths, settings)

@@ -5,9 +5,11 @@ from __future__ import annotations
 import argparse
 import shlex
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
+from pathlib import Path
 
+from doccheck.api.baseline import Baseline
 from doccheck.api.history import add_to_history, read_history
 from doccheck.api.running import Runner
 from doccheck.api.selecting import Selection, select
@@ -44,6 +46,8 @@ class Session:
     def __init__(self, arguments: argparse.Namespace, settings: Settings, targets: Sequence[Target]) -> None:
         self._arguments, self._settings, self._targets = arguments, settings, targets
         self.output = Output(arguments, settings)
+        self._baseline = Baseline(settings, writing=arguments.write_baseline)
+        self._known = 0
         self._started = time.monotonic()
         self._selection = Selection([], 0)
         self._outcomes: dict[Example, Outcome] = {}
@@ -94,13 +98,25 @@ class Session:
             self._show(outcome)
         add_to_history(self._outcomes.values(), self._settings)
 
+    def accept(self, found: list[Diagnostic], linted: Sequence[Path], rules: Collection[str]) -> list[Diagnostic]:
+        """The diagnostics that the baseline does not hold, after writing them to it if that was asked for."""
+        if self._arguments.write_baseline:
+            self._baseline.write(diagnostics=found, linted=linted, rules=rules)
+        known, new = self._baseline.split(found)
+        self._known = len(known)
+        return new
+
     def finish(self, diagnostics: Sequence[Diagnostic] = ()) -> int:
         """Prints the summary, writes the reports, and returns the exit code."""
         arguments, settings, terminal = self._arguments, self._settings, self.output.terminal
         selection = self._selection
         unfinished = f"not run: {self._stopped_by}"
         outcomes = [self._outcomes.get(one) or Outcome(one, Status.SKIPPED, unfinished) for one in selection.examples]
-        records = [ExampleRecord.of(outcome) for outcome in outcomes]
+        if arguments.write_baseline and not self._interrupted:
+            terminal.line(f"Wrote {plural(self._baseline.write(outcomes=outcomes), 'finding')} to {settings.baseline}")
+        records = [ExampleRecord.of(outcome, baselined=self._baseline.knows(outcome)) for outcome in outcomes]
+        if known := self._known + sum(record.baselined for record in records):
+            terminal.line(f"The baseline accepts {plural(known, 'known finding')}")
         if arguments.durations is not None:
             show_durations(terminal, records, max(arguments.durations, 0))
         for flag, count in selection.left_out.items():
@@ -128,7 +144,7 @@ class Session:
 
     def _show(self, outcome: Outcome) -> bool:
         """Returns whether it is a finding."""
-        is_finding = outcome.status.is_bad
+        is_finding = outcome.status.is_bad and not (self._arguments.write_baseline or self._baseline.knows(outcome))
         if is_finding and self.output.shows_frames:
             show_failure(self.output.terminal, outcome, self._rerun(outcome.example))
         elif is_finding or self.output.verbose:

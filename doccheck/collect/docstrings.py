@@ -13,9 +13,10 @@ from typing import NamedTuple
 from doccheck.collect.literals import StringBuilder
 from doccheck.model import Docstring, SourceFile, Span
 
-_DOC_WORD = re.compile(r"(?<!clean)doc(?!test|k|um)|documentation|^__test__$|(?:^|_)examples?(?:_|$)", re.IGNORECASE)
-_NOT_DOC_CALL = re.compile(
-    r"print|write|warn|^log|info|debug|error|exception|compile|exec|dedent|strip|format|parse|param|assert",
+_DOC_WORD = re.compile(r"(?<!clean)doc(?!test|k|um)|documentation|^__test__$", re.IGNORECASE)
+_READS_TEXT = re.compile(
+    r"print|write|warn|^log|info|debug|error|exception|compile|exec|dedent|strip|format|parse|param|assert|check|test"
+    r"|split|extract|lint|^run|^get",
     re.IGNORECASE,
 )
 _PROMPT_LINE = re.compile(r"^[^\S\n]*>>>", re.MULTILINE)
@@ -31,6 +32,8 @@ class _Context(NamedTuple):
     documents: bool = False
     certain: bool = False
     in_function: bool = False
+    decorates: bool = False
+    reads: bool = False
     template: str = ""
 
 
@@ -110,6 +113,16 @@ def _pieces(node: ast.AST, template: str) -> list[tuple[ast.AST, str]]:
     return pieces
 
 
+def _is_text(pieces: list[tuple[ast.AST, str]]) -> bool:
+    return any(_is_literal(piece) and kind != "value" for piece, kind in pieces)
+
+
+def _attaches_docs(call: ast.AST) -> bool:
+    """Whether a call is named like `add_docstr`. One such as `parse_docstring` is handed data, not documentation."""
+    name = _called(call)
+    return bool(_DOC_WORD.search(name) and not _READS_TEXT.search(name))
+
+
 class _Finder:
     def __init__(
         self,
@@ -128,7 +141,7 @@ class _Finder:
         while stack:
             node, context = stack.pop()
             pieces = _pieces(node, context.template) if isinstance(node, ast.expr) else []
-            if any(_is_literal(piece) and kind != "value" for piece, kind in pieces):
+            if _is_text(pieces):
                 yield from self._string([piece for piece in pieces if piece[1] != "value"], context)
                 children = [(piece, context) for piece, kind in pieces if kind == "value" or not _is_literal(piece)]
             else:
@@ -156,13 +169,17 @@ class _Finder:
     def _children(self, node: ast.AST, context: _Context) -> Iterator[tuple[ast.AST, _Context]]:
         if isinstance(node, _Definition):
             name = _join(context.scope, node.name)
-            yield from ((decorator, context._replace(owner=name)) for decorator in node.decorator_list)
+            yield from ((decorator, context._replace(owner=name, decorates=True)) for decorator in node.decorator_list)
             context = _Context(name, name, in_function=context.in_function or not isinstance(node, ast.ClassDef))
         elif isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
             context = self._assigned(node, context)
         elif isinstance(node, ast.Call):
             context = self._passed(node, context)
-        elif isinstance(node, ast.keyword) and _DOC_WORD.search(node.arg or ""):
+        elif (
+            isinstance(node, ast.keyword)
+            and node.arg in ("doc", "__doc__", "docstring", "docstr")
+            and not context.reads
+        ):
             context = context._replace(documents=True, certain=True)
         elif isinstance(node, ast.Dict):
             for key, value in zip(node.keys, node.values, strict=True):
@@ -176,7 +193,7 @@ class _Finder:
         for child in ast.iter_child_nodes(node):
             if isinstance(child, ast.arguments) and not self._is_signature_marked(node):
                 continue
-            if isinstance(child, ast.Expr) and (not isinstance(child.value, ast.Call) or _formatted(child.value)):
+            if isinstance(child, ast.Expr) and _is_text(_pieces(child.value, "")):
                 attribute = _target(previous).removeprefix("self.")
                 scope = context.scope.removesuffix(".__init__") if attribute else context.scope
                 yield child, context._replace(owner=_join(scope, attribute), documents=True, certain=True)
@@ -192,7 +209,8 @@ class _Finder:
         # How a variable is used takes a pass over the whole file, which a name such as `example_input` is not worth.
         texts = (part.value for part in ast.walk(node) if isinstance(part, ast.Constant))
         is_long = any(isinstance(text, str) and ("\n" in text or ">>>" in text) for text in texts)
-        documents = bool(_DOC_WORD.search(name)) or (is_long and name in self._used_as_docs)
+        named_so = bool(_DOC_WORD.search(name)) and not context.in_function
+        documents = named_so or (is_long and name in self._used_as_docs)
         template = self._templates.get(name, "") if is_long else ""
         return context._replace(
             owner=_join(context.scope, target), documents=documents, certain=documents, template=template
@@ -203,23 +221,24 @@ class _Finder:
         names = [name for name in map(_dotted, call.args[:2]) if name]
         if called == "replace" and context.documents:
             return context._replace(template="whole")
-        documents = bool(_DOC_WORD.search(called)) or called == "property" or "__doc__" in names
-        if not documents and _NOT_DOC_CALL.search(called):
-            return context
+        documents = _attaches_docs(call) or called == "property" or "__doc__" in names
+        if not documents and _READS_TEXT.search(called):
+            return context._replace(reads=True)
         if context.owner == context.scope and names:
             named_by_strings = isinstance(call.args[0], ast.Constant)
             context = context._replace(owner=_join(context.scope, *names[: 2 if named_by_strings else 1]))
         if documents:
             return context._replace(documents=True, certain=True)
-        # Outside functions, a call that is handed a long text is nearly always attaching documentation.
-        return context._replace(documents=context.documents or not context.in_function)
+        # Outside functions, a call that is handed an object and a long text is nearly always documenting the object.
+        has_object = context.decorates or any(isinstance(first, ast.Name | ast.Attribute) for first in call.args[:1])
+        return context._replace(documents=context.documents or (has_object and not context.in_function))
 
     @cached_property
     def _used_as_docs(self) -> set[str]:
         """The variables that are given to `__doc__` or to a call such as `add_docstr`."""
         names: set[str] = set()
         for node in self._nodes:
-            if _target(node).endswith(("__doc__", "__test__")) or _DOC_WORD.search(_called(node)):
+            if _target(node).endswith(("__doc__", "__test__")) or _attaches_docs(node):
                 names.update(name.id for name in ast.walk(node) if isinstance(name, ast.Name))
         return names
 

@@ -11,6 +11,8 @@ from doccheck.model import Status
 from doccheck.report.record import ExampleRecord, Report
 from doccheck.settings.values import parse_shard
 
+# The gate's own finding. A later merge decides it anew.
+UNRUN_RULE = "unrun-example"
 # The worst result wins, and any run beats a skip.
 _RANKS = (Status.SKIPPED, Status.EMULATED, Status.PASSED, Status.FAILED, Status.ERROR, Status.TIMEOUT, Status.CRASHED)
 
@@ -31,7 +33,9 @@ def merge(reports: Mapping[str, Report]) -> Report:
         for example in report.examples:
             results[example.id].append(example)
     examples = sorted(map(_joined, results.values()), key=lambda example: (example.path, example.line))
-    diagnostics = dict.fromkeys(found for report in reports.values() for found in report.diagnostics)
+    diagnostics = dict.fromkeys(
+        found for report in reports.values() for found in report.diagnostics if found.rule != UNRUN_RULE
+    )
     return Report(examples, list(diagnostics), commit=next((r.commit for r in reports.values() if r.commit), None))
 
 

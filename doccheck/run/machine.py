@@ -64,6 +64,8 @@ def _declared(settings: Settings) -> dict[str, str]:
 def environment(settings: Settings, devices: Iterable[str] = (), gpus: Sequence[str] = ()) -> dict[str, str]:
     """The variables of a worker that may use `devices` and sees only `gpus`."""
     variables = _inherited(settings) | dict.fromkeys(_THREAD_POOLS, "1") | {"MPLBACKEND": "Agg"} | settings.env
+    # A new process pays a page fault for all memory that it touches, and huge pages make that 512 times rarer.
+    variables.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
     names = set(devices)
     names.update(alias for alias, device in settings.device_aliases.items() if device.upper() in names)
     for name in (*DEVICES, *settings.device_aliases):

@@ -117,6 +117,8 @@ class Templates:
         return self._launcher.spawn(dict(recipe.environment)), None, 0
 
     def _pays(self, stages: tuple[str, ...], parent: _Template) -> bool:
+        if stages in self._templates:
+            return True
         return self._users[stages] > 1 and json.loads(stages[-1]).get("name") not in parent.modules
 
     def _fork(self, template: _Template, generation: int = -1) -> Worker:

@@ -14,9 +14,9 @@ Message = dict[str, Any]
 try:
     import ctypes
 
-    _libc = ctypes.CDLL(None)
+    libc = ctypes.CDLL(None)
 except (ImportError, OSError, TypeError):
-    _libc = None  # type: ignore[assignment]
+    libc = None  # type: ignore[assignment]
 
 
 class Channel:
@@ -93,5 +93,5 @@ class Capture:
         for stream in (sys.stdout, sys.__stdout__):
             with contextlib.suppress(Exception):
                 stream.flush()  # type: ignore[union-attr]
-        if _libc:
-            _libc.fflush(None)
+        if libc:
+            libc.fflush(None)

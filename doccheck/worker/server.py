@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import sys
 import warnings
 from collections.abc import Callable
 
-from . import docs, emulation, imports, machine, preload, randomness
+from . import docs, emulation, imports, machine, memory, preload, randomness
 from .channel import Capture, Channel, Message
 from .errors import describe
 from .steps import run_example
@@ -74,7 +73,7 @@ class _Server:
 
     def _freeze(self, request: Message) -> Message:
         """Gets ready to serve as a template, and says whether a fork of it would behave like the original."""
-        gc.freeze()
+        memory.settle()
         randomness.remember()
         cuda = sys.modules.get("torch.cuda")
         shares_state = (

@@ -1,0 +1,22 @@
+# The hooks of .pre-commit-hooks.yaml, run from the working tree instead of from a released commit.
+repos:
+  - repo: local
+    hooks:
+      - &doccheck
+        id: doccheck-format
+        name: doccheck format
+        entry: python -m doccheck format
+        language: python
+        additional_dependencies: [libcst, pathspec, pyflakes, rich, tomli, "xdoctest>=1.3.2,<1.4"]
+        files: ^(README\.md|(doccheck|docs|ops)/.*\.(py|md))$
+        require_serial: true
+      - <<: *doccheck
+        id: doccheck-lint
+        name: doccheck lint
+        entry: python -m doccheck lint
+      - <<: *doccheck
+        id: doccheck-run
+        name: doccheck run
+        entry: python -m doccheck run --allow-empty
+        # The op package's examples need torch, so they are left to `tox -e docs`.
+        exclude: ^(ops/|docs/ops\.md)

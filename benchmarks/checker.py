@@ -1,0 +1,145 @@
+"""Times doccheck beside its peers: whole processes, in turn, on two cores. Prints a Markdown table.
+
+Peak memory is the largest proportional set size of all the command's processes together, sampled in a separate run.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+from corpora import CORPORA, DOCCHECK, XDOCTEST, installed
+
+ORDINARY_FILE = "paddle/nn/layer/distance.py"
+
+
+class Case(NamedTuple):
+    name: str
+    ours: list[str]
+    peer_name: str
+    peer: list[str]
+    target: float | None = None
+    prepare: Callable[[], object] = lambda: None
+    rounds: int | None = None
+
+
+def fresh_copy() -> None:
+    shutil.rmtree("copy", ignore_errors=True)
+    shutil.copytree(installed("paddle/nn"), "copy", ignore=shutil.ignore_patterns("__pycache__"))
+
+
+def generated(count: int, lines: int = 1) -> list[str]:
+    """A command that checks `count` examples, each with a statement of `lines` lines."""
+    folder = Path(f"generated_{count}_{lines}")
+    folder.mkdir()
+    statement = "    >>> a = [\n" + "    ...     1,\n" * lines + "    ... ]\n"
+    function = f'def f{{}}():\n    """Do.\n\n{statement}    >>> len(a)\n    {lines}\n    """\n'
+    for number in range(0, count, 50):
+        (folder / f"m{number}.py").write_text("".join(map(function.format, range(min(count, 50)))))
+    return [*DOCCHECK, "check", str(folder), "--no-cache"]
+
+
+def cases() -> Iterator[Case]:
+    for name, target in (("torch/nn", 0.8), ("networkx", 0.8), ("paddle/tensor", 1.0)):
+        yield Case(f"run {name}", CORPORA[name].ours(), "xdoctest", CORPORA[name].theirs(), target)
+    paddle = str(installed("paddle"))
+    lint, listing = [*DOCCHECK, "lint", "--preset", "paddle"], [*XDOCTEST, paddle, "list", "--analysis", "static"]
+    yield Case("lint paddle, no cache", [*lint, paddle, "--no-cache"], "xdoctest list", listing, 0.5)
+    yield Case("lint paddle, nothing changed", [*lint, paddle], "xdoctest list", listing, 0.1)
+    one_file = [*lint, str(installed(ORDINARY_FILE)), "--no-cache"]
+    yield Case("lint one file", one_file, "import libcst", [sys.executable, "-c", "import libcst"], 1.0, rounds=21)
+    for name in ("more_itertools", "paddle/tensor"):
+        spawn = CORPORA[name].ours("--isolation", "spawn")
+        yield Case(f"fork against spawn, {name}", CORPORA[name].ours(), "--isolation spawn", spawn, rounds=1)
+    fresh_copy()
+    formatter = [*DOCCHECK, "format", "--preset", "paddle", "--no-cache", "copy"]
+    ruff = [
+        sys.executable,
+        "-m",
+        "ruff",
+        "format",
+        "--no-cache",
+        "--config",
+        "format.docstring-code-format=true",
+        "copy",
+    ]
+    blacken = [sys.executable, "-m", "blacken_docs", "--skip-errors", *map(str, Path("copy").rglob("*.py"))]
+    yield Case("format paddle/nn", formatter, "ruff format", ruff, prepare=fresh_copy)
+    yield Case("format paddle/nn", formatter, "blacken-docs", blacken, prepare=fresh_copy)
+    yield Case("scale: check 25,000 examples", generated(25_000), "2,500 examples", generated(2_500), rounds=1)
+    yield Case("scale: a statement of 8,000 lines", generated(1, 8_000), "800 lines", generated(1, 800))
+
+
+def start(command: list[str]) -> subprocess.Popen[bytes]:
+    with open("log", "wb") as log:
+        return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+
+def finish(process: subprocess.Popen[bytes]) -> None:
+    # 1 means findings, and 123 that blacken-docs met invalid code. Anything else has not done the work.
+    if process.wait() not in (0, 1, 123) or b"No module named" in Path("log").read_bytes()[:200]:
+        raise SystemExit(f"error: {process.args!r} exited {process.returncode}:\n{Path('log').read_text()[-2000:]}")
+
+
+def seconds(command: list[str]) -> float:
+    began = time.perf_counter()
+    finish(start(command))
+    return time.perf_counter() - began
+
+
+def peak_megabytes(command: list[str]) -> tuple[float, float]:
+    """Of all its processes, and of the first alone."""
+    process, total, first = start(command), 0, 0
+    while process.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            parent = psutil.Process(process.pid)
+            sizes = [one.memory_full_info().pss for one in (parent, *parent.children(recursive=True))]
+            total, first = max(total, sum(sizes)), max(first, sizes[0])
+        time.sleep(0.01)
+    finish(process)
+    return total / 1e6, first / 1e6
+
+
+def row(case: Case, rounds: int) -> str:
+    def prepared(command: list[str]) -> list[str]:
+        case.prepare()
+        return command
+
+    # This also warms the file cache, and doccheck's own where the case uses it.
+    memory = peak_megabytes(prepared(case.ours))
+    peer_memory = "" if case.rounds == 1 else f"{peak_megabytes(prepared(case.peer))[0]:.0f}"
+    pairs = [(seconds(prepared(case.ours)), seconds(prepared(case.peer))) for _ in range(case.rounds or rounds)]
+    ours, peer = (statistics.median(times) for times in zip(*pairs, strict=True))
+    ratio = statistics.median(one / other for one, other in pairs)
+    target = "" if case.target is None else f"{case.target} ({'met' if ratio <= case.target else 'missed'})"
+    cells = (case.name, f"{ours:.2f}", case.peer_name, f"{peer:.2f}", f"{ratio:.2f}", target)
+    return f"| {' | '.join(cells)} | {memory[0]:.0f} ({memory[1]:.0f}) | {peer_memory} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="only the cases whose name holds one of these")
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    print("| Work | Seconds | Peer | Its seconds | Ratio | Target | Peak MB (controller) | Peer's MB |")
+    print("|---|--:|---|--:|--:|---|--:|--:|")
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        for case in cases():
+            if not arguments.names or any(name in case.name for name in arguments.names):
+                print(row(case, arguments.rounds), flush=True)
+
+
+if __name__ == "__main__":
+    main()

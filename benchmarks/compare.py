@@ -1,0 +1,131 @@
+"""Runs real packages under doccheck and xdoctest, and lists every example on which they disagree.
+
+Exits 1 if a disagreement has no explanation, or a package passes fewer examples than it should.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any
+
+from corpora import CORPORA, DOCCHECK, Corpus, installed, offline
+
+LEAST_PASSED = {"torch/nn": 188, "networkx": 708, "more_itertools": 159}
+LEAST_PADDLE_SHARE = 0.94
+REALLY_BROKEN = ("paddle.tensor.random.gaussian_:0", "paddle.tensor.creation.create_global_var:0")
+Record = dict[str, Any]
+
+
+def xdoctest_verdicts(corpus: Corpus) -> list[Record]:
+    """xdoctest's verdicts when all examples share a process, as it runs them, and when each has its own."""
+    from xdoctest import core
+
+    examples = list(core.parse_doctestables(str(installed(corpus.name)), style="auto", analysis="auto"))
+    exec(corpus.setup.replace("\\n", "\n"), {})
+
+    def verdict(example: Any) -> str:
+        example.mode = "native"
+        example.config["global_exec"] = corpus.setup
+        example.config["default_runtime_state"] = {corpus.options[1:]: True} if corpus.options else {}
+        if example.is_disabled():
+            return "skipped"
+        summary = example.run(verbose=0, on_error="return")
+        return next(status for status in ("failed", "skipped", "passed") if summary[status])
+
+    def alone(example: Any) -> str:
+        statuses = ["passed", "failed", "skipped"]
+        if not (pid := os.fork()):
+            os._exit(statuses.index(verdict(example)))
+        return dict(enumerate(statuses)).get(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), "failed")
+
+    records = [
+        {"path": str(one.fpath), "line": one.lineno, "name": one.callname, "alone": alone(one)} for one in examples
+    ]
+    return [{**record, "status": verdict(example)} for record, example in zip(records, examples, strict=True)]
+
+
+def joined(statuses: list[str]) -> str:
+    """One verdict for a docstring, since the two tools may divide it differently."""
+    found = {status if status in ("passed", "skipped") else "failed" for status in statuses}
+    return next((status for status in ("failed", "passed", "skipped") if status in found), "not collected")
+
+
+def explanation(corpus: Corpus, ours: list[Record], theirs: list[Record]) -> str | None:
+    """Which deliberate difference accounts for a disagreement. Each is tested, by a run where one is needed."""
+    verdict, alone = joined([one["status"] for one in ours]), joined([one["alone"] for one in theirs])
+    if not theirs:
+        return "xdoctest does not collect it"
+    if verdict == alone:
+        return "xdoctest agrees once the example has a process of its own"
+    if verdict == "failed" and len(ours) > len(theirs):
+        return "xdoctest collects only some of the docstring's examples"
+    if verdict == "passed" and alone == "skipped" and any(one["requires"] for one in ours):
+        return "doccheck probes the requirement, and xdoctest only reads the variable"
+    if verdict == "passed" and alone == "failed":
+        Path("exact.toml").write_text('flags = ["-FLOAT_CMP"]')
+        names = [f"{one['path']}::{one['id']}" for one in ours]
+        command = [*offline(), *DOCCHECK, "run", *names, "--no-cache", "--config", "exact.toml", *corpus.flags]
+        if subprocess.run(command, capture_output=True, check=False).returncode == 1:
+            return "equal by value, not as text"
+        if any("place=" in line for one in ours for line in source_lines(one)):
+            return "device tags are neutral"
+    return None
+
+
+def source_lines(example: Record) -> list[str]:
+    return Path(example["path"]).read_text().split("\n")[example["line"] - 1 : example["end_line"]]
+
+
+def compare(corpus: Corpus) -> list[str]:
+    """Prints the comparison, and returns what is wrong with it."""
+    subprocess.run(corpus.ours("--json", "ours.json"), capture_output=True, check=False)
+    one_thread = {**os.environ, "OMP_NUM_THREADS": "1"}  # A thread pool would hang the forks.
+    subprocess.run(
+        [*offline(), sys.executable, __file__, "--peer", corpus.name], capture_output=True, env=one_thread, check=True
+    )
+    ours, theirs = json.loads(Path("ours.json").read_text())["examples"], json.loads(Path("theirs.json").read_text())
+    docstrings: defaultdict[tuple[str, str], tuple[list[Record], list[Record]]] = defaultdict(lambda: ([], []))
+    for one in ours:
+        name = one["id"].removeprefix(one["module"]).rpartition(":")[0].lstrip(".")
+        docstrings[one["path"], name or "__doc__"][0].append(one)
+    for one in theirs:
+        docstrings[one["path"], one["name"]][1].append(one)
+    counts = Counter(one["status"] for one in ours)
+    print(f"\n{corpus.name}\n  doccheck: {dict(counts)}\n  xdoctest: {dict(Counter(one['status'] for one in theirs))}")
+    causes = defaultdict(list)
+    for (path, name), pair in docstrings.items():
+        mine, other = (joined([one["status"] for one in side]) for side in pair)
+        if mine != other:
+            causes[explanation(corpus, *pair)].append(f"{Path(path).name}::{name}: {mine}; under xdoctest {other}")
+    for cause, lines in causes.items():
+        print(f"  {len(lines)} docstrings: {cause or 'UNEXPLAINED'}", *lines, sep="\n    ")
+    faults = [f"{corpus.name}: unexplained: {line}" for line in causes[None]]
+    if counts["passed"] < LEAST_PASSED.get(corpus.name, LEAST_PADDLE_SHARE * (len(ours) - counts["skipped"])):
+        faults.append(f"{corpus.name}: only {counts['passed']} examples pass")
+    return faults + [
+        f"{one['id']} should fail" for one in ours if one["id"] in REALLY_BROKEN and one["status"] != "failed"
+    ]
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["--peer"]:
+        with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
+            warnings.simplefilter("ignore")
+            Path("theirs.json").absolute().write_text(json.dumps(xdoctest_verdicts(CORPORA[sys.argv[2]])))
+        return
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        faults = [fault for name in sys.argv[1:] or CORPORA for fault in compare(CORPORA[name])]
+    sys.exit("\n".join(faults) or None)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""-k, -x, --last-failed, --shard and --since."""
+
+import pytest
+
+from support import FAILING, PASSING, documented, module_with
+
+MIXED = module_with(PASSING, FAILING, PASSING, FAILING)
+
+
+@pytest.mark.parametrize(
+    ("expression", "numbers"), [("F1", "1"), ("f1 or f2", "12"), ("sample and not (f0 or f3)", "12")]
+)
+def test_keywords(project, expression, numbers):
+    assert list(project.run(MIXED, "-k", expression).verdicts) == [f"sample.f{number}:0" for number in numbers]
+
+
+def test_stopping_at_the_first_failure_accounts_for_the_rest(project):
+    result = project.run(module_with(FAILING, *[">>> import time; time.sleep(30)"] * 2), "-x", "-j", 1)
+    assert (result.code, result.statuses) == (1, ["failed", "skipped", "skipped"])
+    assert result.report["complete"] is False
+
+
+def test_last_failed(project):
+    assert len(project.run(MIXED, "--last-failed").examples) == 4
+    assert project.run(MIXED, "--last-failed").statuses == ["failed", "failed"]
+    mended = module_with(PASSING, PASSING, PASSING, FAILING)
+    assert project.run(mended, "--last-failed").statuses == ["passed", "failed"]
+    assert project.run(mended, "--last-failed").statuses == ["failed"]
+    project.write(".doccheck_cache/history.json", '{"failed": 3')
+    assert len(project.run(mended, "--last-failed").examples) == 4
+
+
+def test_shards_divide_the_work_and_agree_with_a_plain_run(project):
+    plain = project.run(MIXED).verdicts
+    shards = [project.run(MIXED, "--shard", f"{number}/5") for number in range(1, 6)]
+    assert sorted(item for shard in shards for item in shard.verdicts.items()) == sorted(plain.items())
+    assert (shards[4].code, shards[4].examples) == (0, [])
+
+
+def test_since_follows_imports(project):
+    imports = {
+        "base": "",
+        "middle": "from . import (  # note\n    base,\n)\n",
+        "top": "import lib.middle as m\n",
+        "apart": "import os\n",
+    }
+    project.write("lib/__init__.py", "")
+    for name, code in imports.items():
+        project.write(f"lib/{name}.py", code + documented(PASSING))
+    project.write("page.md", ">>> from lib.base import f\n")
+    project.commit()
+
+    def since():
+        result = project.call("run", "--since", "HEAD")
+        return result, {example["path"].removeprefix("lib/") for example in result.examples}
+
+    result, paths = since()
+    assert (result.code, paths) == (0, set())
+    project.write("lib/base.py", documented(FAILING))
+    project.write("new.py", documented(PASSING))
+    result, paths = since()
+    assert paths == {"base.py", "middle.py", "top.py", "page.md", "new.py"}
+    assert "--since HEAD left out 1 example" in result.out
+    project.commit()
+    (project.folder / "lib/middle.py").unlink()
+    assert since()[1] == {"top.py"}
+    project.write("lib/__init__.py", "changed = True")
+    assert "apart.py" in since()[1]
+    assert project.call("run", "--since", "no-such-branch").code == 2

@@ -1,0 +1,113 @@
+"""Which files are checked, and under which names they are imported."""
+
+import os
+
+import pytest
+
+from support import FAILING, PASSING, documented, module_with
+
+SOURCE = documented(PASSING)
+
+
+def ids(project, *words):
+    return [example["id"] for example in project.call("list", *words).examples]
+
+
+def test_ignored_and_excluded_files_are_left_out(project):
+    project.git("init", "-q")
+    project.write(".gitignore", "build/\n*_pb.py\n")
+    project.write("lib/.gitignore", "!keep_pb.py\n")
+    project.configure('exclude = ["lib/old"]')
+    project.write("env/pyvenv.cfg", "")
+    for name in ("build/a", "lib/a_pb", "lib/keep_pb", "lib/old/b", "lib/c", "env/d", ".hidden/e"):
+        project.write(f"{name}.py", SOURCE)
+    assert ids(project) == ids(project, "lib") == ["lib.c.f:0", "lib.keep_pb.f:0"]
+    assert ids(project, "build") == ["build.a.f:0"]
+    assert ids(project, "lib/old/b.py", "lib/c.py", "lib/c.py") == ["lib.c.f:0"]
+
+
+def test_symlink_loops_end_and_nothing_is_counted_twice(project):
+    project.write("lib/a.py", SOURCE)
+    os.symlink("..", "lib/up")
+    os.symlink("a.py", "lib/b.py")
+    os.symlink("loop.py", "lib/loop.py")
+    result = project.call("run", "lib")
+    assert result.statuses == ["passed", "error"]
+    assert "lib/loop.py:1" in result.out
+
+
+@pytest.mark.parametrize(
+    ("files", "name"),
+    [
+        ({"src/top/__init__.py": "", "src/top/m.py": ""}, "top.m"),
+        ({"src/space/top/__init__.py": "", "src/space/top/m.py": ""}, "space.top.m"),
+        ({"python/top/__init__.py": "", "python/top/loose/m.py": ""}, "top.loose.m"),
+        ({"space/top/__init__.py": "import space.top.m", "space/top/m.py": ""}, "space.top.m"),
+        ({"space/near.py": "", "space/top/__init__.py": "", "space/top/m.py": "from .. import near\n"}, "space.top.m"),
+        ({"space/top/near.py": "", "space/top/m.py": "from . import near\n"}, "space.top.m"),
+        ({"scripts/near.py": "", "scripts/m.py": "import near\n"}, "scripts.m"),
+        ({"my-scripts/m.py": ""}, "m"),
+        ({"json/m.py": ""}, "m"),
+        ({"random.py": ""}, "random"),
+    ],
+)
+def test_modules_get_their_true_names(project, files, name):
+    *others, last = files
+    for path in others:
+        project.write(path, files[path])
+    project.write(last, files[last] + documented(f">>> f.__module__\n{name!r}"))
+    assert project.call("run").verdicts == {f"{name}.f:0": "passed"}
+
+
+def test_a_folder_named_like_an_installed_package_does_not_hide_it(project):
+    project.write("rich/demo.py", "import rich.text\n" + SOURCE)
+    assert project.call("run").statuses == ["passed"]
+
+
+def test_a_main_module_is_not_run_as_a_program(project):
+    project.write("__main__.py", SOURCE + "if __name__ == '__main__':\n    raise SystemExit(3)\n")
+    assert project.call("run").statuses == ["passed"]
+
+
+def test_the_checkout_wins_over_an_installed_copy(project, tmp_path, monkeypatch):
+    (tmp_path / "installed/top").mkdir(parents=True)
+    (tmp_path / "installed/top/__init__.py").write_text("WHERE = 'installed'")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "installed"))
+    project.write("src/top/__init__.py", "WHERE = 'here'\n" + documented(">>> import top; top.WHERE\n'here'"))
+    project.write("README.md", ">>> import top; top.WHERE\n'here'\n")
+    assert project.call("run").statuses == ["passed", "passed"]
+
+
+def test_a_path_can_be_a_module_or_an_example(project):
+    project.write("top/__init__.py", SOURCE)
+    project.write("top/m.py", module_with(PASSING, FAILING))
+    assert len(ids(project, "top")) == 3
+    assert ids(project, "top.m") == ["top.m.f0:0", "top.m.f1:0"]
+    assert ids(project, "top.m.f1:0") == ids(project, "top.m.f1") == ids(project, "top/m.py::f1:0") == ["top.m.f1:0"]
+    assert ids(project, "top.f:0") == ["top.f:0"]
+    missing = project.call("run", "top.m.f2:0")
+    assert missing.code == 2
+    assert "did you mean 'top.m.f" in missing.err
+
+
+def test_files_with_one_module_name_get_different_ids(project):
+    for folder in ("a-1", "b-1"):
+        project.write(f"{folder}/m.py", f"WHERE = {folder!r}\n" + documented(f">>> WHERE\n{folder!r}"))
+    assert project.call("run").verdicts == {"m.f:0": "passed", "b-1/m.py::m.f:0": "passed"}
+    assert project.call("run", "b-1/m.py::m.f:0").statuses == ["passed"]
+
+
+def test_import_docs_fills_in_templates_and_finds_attached_text(project):
+    template = 'def make(n):\n    def f(): pass\n    f.__doc__ = f"""\n    >>> {n} + 1\n    2\n    """\n    return f\n'
+    project.write("m.py", template + "one, two = make(1), make(2)\n" + documented(PASSING, "plain"))
+    assert project.call("run").statuses == ["skipped", "passed"]
+    result = project.call("run", "--import-docs")
+    assert result.verdicts == {"m.one:0": "passed", "m.two:0": "failed", "m.plain:0": "passed"}
+    assert result.examples[1]["failure_line"] == 4
+
+
+def test_import_docs_reads_a_compiled_module(project):
+    if not hasattr(pytest.importorskip("_decimal"), "__file__"):
+        pytest.skip("_decimal is built into this interpreter")
+    result = project.call("run", "_decimal", "--import-docs", "--setup", "from decimal import *")
+    assert result.verdicts["_decimal.Decimal.from_float:0"] == "passed"

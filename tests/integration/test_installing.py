@@ -1,0 +1,89 @@
+"""doccheck as people get it: from a wheel, from a git URL, through pre-commit and through the action."""
+
+import os
+import shutil
+import subprocess
+import sys
+import venv
+
+import pytest
+
+from support import FAILING, PASSING, REPOSITORY, Project, documented, linux_only
+
+pytestmark = linux_only
+SHIPPED = ("doccheck", "ops", "pyproject.toml", "README.md", ".pre-commit-hooks.yaml", ".gitignore", "action.yml")
+
+
+def call(*words, **options):
+    return subprocess.run([*map(str, words)], capture_output=True, text=True, check=False, **options)
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as a commit, whether or not it has been committed here."""
+    copy = Project(tmp_path_factory.mktemp("repository"))
+    for name in SHIPPED:
+        (shutil.copytree if (REPOSITORY / name).is_dir() else shutil.copy)(REPOSITORY / name, copy.folder / name)
+    copy.commit()
+    return copy
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_it_runs_when_installed(project, repository, tmp_path, origin):
+    source = f"git+{repository.folder.as_uri()}"
+    if origin == "wheel":
+        assert call(sys.executable, "-m", "build", "-o", tmp_path / "dist", repository.folder).returncode == 0
+        [source] = (tmp_path / "dist").glob("*.whl")
+    venv.create(tmp_path / "env", symlinks=True)
+    installed = call(sys.executable, "-m", "pip", "--python", tmp_path / "env", "install", "--no-compile", source)
+    assert installed.returncode == 0, installed.stderr
+    project.write("sample.py", documented(PASSING) + documented(FAILING, "g"))
+    assert "1 passed, 1 failed" in call(tmp_path / "env/bin/doccheck", "sample.py").stdout
+    assert call(tmp_path / "env/bin/python", "-c", "import torch").returncode == 1
+
+
+def test_the_hooks(project, repository, tmp_path, monkeypatch):
+    monkeypatch.setenv("PRE_COMMIT_HOME", str(tmp_path / "hooks"))
+    commit = repository.git("rev-parse", "HEAD").stdout.strip()
+    hooks = "[{id: doccheck-format}, {id: doccheck-lint}, {id: doccheck-run}]"
+    project.write(
+        ".pre-commit-config.yaml", f"repos:\n- {{repo: {repository.folder}, rev: '{commit}', hooks: {hooks}}}\n"
+    )
+    project.configure('exclude = ["old.py"]')
+    project.write(".gitignore", ".venv\n")
+    project.commit()
+    venv.create(project.folder / ".venv", symlinks=True)
+    [packages] = project.folder.glob(".venv/lib/*/site-packages")
+    (packages / "only_here.py").write_text("")
+    assert call(sys.executable, "-m", "pre_commit", "install").returncode == 0
+
+    def refusal():
+        try:
+            project.commit()
+        except subprocess.CalledProcessError as error:
+            return error.stdout + error.stderr
+        return None
+
+    project.write("old.py", documented(FAILING))
+    for number in range(30):
+        project.write(f"plain{number}.py", "x = 1\n")
+    assert refusal() is None
+    legacy = project.write("legacy.py", documented(".. code-block:: python\n\n    import only_here"))
+    assert "files were modified by this hook" in refusal()
+    assert ">>> import only_here" in legacy.read_text()
+    assert refusal() is None
+    project.write("wrong.py", documented(FAILING))
+    assert "wrong.py:5: failed" in refusal()
+
+
+def test_the_actions_script(project, tmp_path):
+    steps = pytest.importorskip("yaml").safe_load((REPOSITORY / "action.yml").read_text())["runs"]["steps"]
+    (tmp_path / "doccheck").symlink_to(sys.prefix)
+    project.write("sample.py", documented(">>> n\n1") + documented(FAILING, "g"))
+    inputs = {"COMMAND": "check", "PATHS": "*.py", "ARGS": "--setup 'n = 1'", "REPORT": "r.json"}
+    runner = {"RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": "summary.md", "PROJECT_PYTHON": sys.executable}
+    done = call("bash", "-eo", "pipefail", "-c", steps[1]["run"], env={**os.environ, **inputs, **runner})
+    assert done.returncode == 1
+    assert "::error file=sample.py,line=12" in done.stdout
+    assert "| passed | 1 |" in (project.folder / "summary.md").read_text()
+    assert project.call("merge", "r.json").statuses == ["passed", "failed"]

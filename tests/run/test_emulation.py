@@ -1,0 +1,69 @@
+"""`--emulate-gpu`."""
+
+import pytest
+
+from doccheck import load_settings, run_examples
+from support import NEEDS_GPU, module_with
+
+pytest.importorskip("torch")
+
+ONES = ">>> x = torch.ones(2, device='cuda')\n"
+CASES = {
+    "placement": (
+        ONES + ">>> x + torch.ones(2).cuda() + torch.ones(2).to('cuda:0')\ntensor([3., 3.], device='cuda:0')",
+        "emulated",
+    ),
+    "queries": (
+        ONES
+        + (
+            ">>> (x * 2).is_cuda, x.cpu().is_cuda, str(x.device), torch.cuda.is_available()\n"
+            "(True, False, 'cuda:0', True)"
+        ),
+        "emulated",
+    ),
+    "a copy is a copy": (">>> a = torch.zeros(1); _ = a.cuda().add_(1); a.item()\n0.0", "emulated"),
+    "default device": (">>> with torch.device('cuda'):\n...     torch.zeros(1).is_cuda\nTrue", "emulated"),
+    "training under autocast": (
+        ONES + ">>> net = torch.nn.Linear(2, 1).to('cuda')\n>>> with torch.autocast('cuda'):\n...     y = net(x)\n"
+        ">>> y.backward(); torch.optim.SGD(net.parameters()).step(); torch.cuda.synchronize()\n"
+        ">>> y.dtype, net.weight.grad.is_cuda\n(torch.float16, True)",
+        "emulated",
+    ),
+    "random input, fixed output": (">>> torch.rand(2, device='cuda').shape\ntorch.Size([2])", "emulated"),
+    "wrong output": (ONES + ">>> x.sum().item()\n3.0", "failed"),
+    "wrong output of CPU random numbers": (">>> torch.rand(1).cuda().item()\n7.0", "failed"),
+    "real error": (ONES + ">>> x @ torch.ones(3, device='cuda')", "failed"),
+    "numpy without cpu": (ONES + ">>> x.numpy()", "failed"),
+    "stream": (">>> torch.cuda.Stream()", "CUDA streams"),
+    "caught event": (">>> try: torch.cuda.Event()\n... except BaseException: pass", "CUDA events"),
+    "memory": (">>> torch.cuda.memory_allocated()\n0", "CUDA memory statistics"),
+    "random output": (
+        ">>> _ = torch.manual_seed(0); torch.rand(1, device='cuda').item()\n0.3990",
+        "CUDA's random numbers",
+    ),
+    "second GPU": (">>> torch.ones(1, device='cuda:1')", "a second GPU"),
+    "kernel": (ONES + ">>> torch._cslt_compress(x)", "a CUDA-only kernel or library"),
+}
+
+
+@pytest.fixture(scope="module")
+def outcomes(tmp_path_factory):
+    path = tmp_path_factory.mktemp("emulation") / "sample.py"
+    others = (">>> torch.cuda.is_available()\nFalse", ">>> # doctest: +REQUIRES(env:MULTI_GPU)\n>>> 1")
+    path.write_text("import torch\n" + module_with(*(NEEDS_GPU + example for example, _ in CASES.values()), *others))
+    found = run_examples([path], load_settings([path], emulate_gpu=True, device="cpu"))
+    return sorted(found, key=lambda outcome: outcome.example.line)
+
+
+@pytest.mark.parametrize(("number", "name"), list(enumerate(CASES)))
+def test_verdict(outcomes, number, name):
+    outcome, expected = outcomes[number], CASES[name][1]
+    if expected in ("emulated", "failed"):
+        assert outcome.status == expected, outcome.reason
+    else:
+        assert (outcome.status, outcome.reason) == ("skipped", f"cannot be emulated: {expected}")
+    assert outcome.unmet == ("env:GPU",)
+
+
+def test_other_examples_are_not_emulated(outcomes):
+    assert [outcome.status for outcome in outcomes[-2:]] == ["passed", "skipped"]

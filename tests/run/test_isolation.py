@@ -1,0 +1,116 @@
+"""No example can see what another did, in any mode."""
+
+import json
+
+import pytest
+
+from support import PASSING, documented, linux_only, module_with
+
+MODES = [("-j", "1"), ("-j", "3"), ("--isolation", "spawn")]
+
+
+def recorded(project, source, *flags):
+    """Runs examples that call `note(value)`, and returns the values."""
+    log = project.folder / "log"
+    setup = (
+        f"import json, os\ndef note(value):\n"
+        f"    with open({str(log)!r}, 'a') as f: f.write(json.dumps(value) + os.linesep)"
+    )
+    assert set(project.run(source, "--setup", setup, *flags).statuses) == {"passed"}
+    return [json.loads(line) for line in log.read_text().splitlines()]
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_state_does_not_leak(project, mode):
+    leaks = (
+        ">>> import os\n>>> STATE, os.getenv('LEAK'), os.listdir()\n([], None, [])\n"
+        ">>> STATE.append(1); os.environ['LEAK'] = '1'; os.mkdir('a')"
+    )
+    assert project.run("STATE = []\n" + module_with(*[leaks] * 4), *mode).statuses == ["passed"] * 4
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_forgotten_import_is_not_made_up_for_by_a_neighbour(project, mode):
+    project.write("top/__init__.py", "")
+    project.write("top/a.py", "X = 1\n" + module_with(*[">>> import xml.dom.minidom, email.mime.text, unittest"] * 12))
+    forgetful = (">>> import top; top.a", ">>> import xml; xml.dom", ">>> import sys; sys.modules['unittest']")
+    project.write(
+        "top/b.py", module_with(*forgetful, ">>> import email.mime.text; email.utils.quote('a')\n'a'", PASSING)
+    )
+    assert project.call("run", *mode).statuses == ["passed"] * 12 + ["failed"] * 3 + ["passed"] * 2
+
+
+@linux_only
+def test_preloaded_modules_load_once_and_appear_as_if_just_imported(project):
+    log = project.folder / "loads"
+    project.configure('preload = ["lazy"]')
+    project.write("lazy/__init__.py", f"open({str(log)!r}, 'a').write('.')")
+    for number in range(50):
+        project.write(f"lazy/m{number}.py", f"from . import m{number - 1}" if number else "")
+    whole = ">>> import lazy.m49\n>>> lazy.m0.__spec__.loader.__class__.__name__\n'SourceFileLoader'"
+    part = (
+        ">>> import importlib, lazy\n>>> _ = importlib.import_module('lazy.m3')\n"
+        ">>> hasattr(lazy, 'm0'), hasattr(lazy, 'm4')\n(True, False)"
+    )
+    assert set(project.run(module_with(*[whole] * 10, part, part), "-j", 1).statuses) == {"passed"}
+    assert len(log.read_text()) == 3
+
+
+@linux_only
+def test_a_module_is_imported_once_for_all_its_examples(project):
+    source = "import os\nIMPORTER = os.getpid()\n" + module_with(*[">>> note([IMPORTER, os.getpid()])"] * 4)
+    importers, runners = zip(*recorded(project, source), strict=True)
+    assert (len(set(importers)), len(set(runners))) == (1, 4)
+
+
+@pytest.mark.parametrize(
+    ("start", "example"),
+    [
+        (
+            "from concurrent.futures import ThreadPoolExecutor as T\npool = T(1); pool.submit(int).result()",
+            ">>> pool.submit(int).result()\n0",
+        ),
+        ("source = open(__file__, 'rb', buffering=0)", ">>> source.read(3)\nb'sou'"),
+        ("open('made', 'w').close()", ">>> open('made').read()\n''"),
+    ],
+)
+def test_a_module_that_a_fork_would_break_is_imported_for_each_example(project, start, example):
+    assert (
+        project.run(f"{start}\n" + module_with(example, example, example), "--timeout", 10).statuses == ["passed"] * 3
+    )
+
+
+@pytest.mark.parametrize("library", ["random", "numpy.random", "torch"])
+def test_random_state_is_fresh_unless_the_module_chose_it(project, library):
+    pytest.importorskip(library)
+    draw, seed = ("rand(1).item()", "manual_seed") if library == "torch" else ("random()", "seed")
+    examples = module_with(*[f">>> note(source.{draw})"] * 3)
+    assert len(set(recorded(project, f"import {library} as source\n{examples}"))) == 3
+    assert len(set(recorded(project, f"import {library} as source; source.{seed}(7)\n{examples}")[3:])) == 1
+
+
+def test_a_solo_example_runs_alone(project):
+    timed = ">>> import time; start = time.time(); time.sleep(0.2); note([start, time.time(), {}])"
+    source = module_with(timed.format(0), ">>> # doctest: +SOLO\n" + timed.format(1), timed.format(0))
+    *others, solo = recorded(project, source, "-j", 3)
+    assert solo[2] == 1
+    assert all(end <= solo[0] for _, end, _ in others)
+
+
+def test_examples_run_in_an_environment_without_doccheck(project):
+    import venv
+
+    venv.create(project.folder / ".venv")
+    source = documented(
+        ">>> import importlib.util, sys\n>>> importlib.util.find_spec('doccheck'), sys.prefix[-5:]\n(None, '.venv')"
+    )
+    for flags in (("--python", ".venv/bin/python"), ("--python", ".venv"), ("--use-venv",)):
+        assert project.run(source, *flags).statuses == ["passed"]
+    assert project.run(source).statuses == ["failed"]
+
+
+@pytest.mark.parametrize("python", ["nowhere/python", "false"])
+def test_an_interpreter_that_does_not_work_is_bad_usage(project, python):
+    result = project.run(documented(PASSING), "--python", python)
+    assert result.code == 2
+    assert python in result.err

@@ -1,0 +1,194 @@
+"""The verdict on each kind of example, and the line that is blamed. `# <-` marks that line."""
+
+import pytest
+
+from doccheck import load_settings, run_examples
+from support import FAILING, NEEDS_GPU, PASSING, documented, module_with
+
+TRACEBACK = "Traceback (most recent call last):\n  ...\n"
+PASSES = {
+    "value": PASSING,
+    "primary prompts throughout": ">>> while True:\n>>>     print('once')\n>>>     break\nonce",
+    "comment at the margin of a body": ">>> def g():\n>>> # remark\n>>>     return 4\n>>> g()\n4",
+    "printed text and a value": ">>> print('x') or 1\nx\n1",
+    "printed text without the value": ">>> print('x') or 1\nx",
+    "output of earlier statements": ">>> print(1)\n>>> print(2)\n1\n2",
+    "output below a comment": ">>> 1 + 1\n>>> # which is\n2",
+    "None spelt out": ">>> {}.get(1)\nNone",
+    "underscore": ">>> 5\n>>> _ * 2\n10",
+    "values in a loop": ">>> for i in 'ab':\n...     i\n'a'\n'b'",
+    "await on one loop": (
+        ">>> import asyncio\n>>> async def now(): return asyncio.get_running_loop()\n"
+        ">>> a = await now()\n>>> a is await now()\nTrue"
+    ),
+    "future import": ">>> from __future__ import annotations\n>>> def g(x: Unknown): pass",
+    "exception": f">>> [][0]\n{TRACEBACK}IndexError: list ...\n{PASSING}",
+    "exception without detail": f">>> [][0]  # doctest: +IGNORE_EXCEPTION_DETAIL\n{TRACEBACK}a.IndexError: other",
+    "expected exit": f">>> raise SystemExit(2)\n{TRACEBACK}SystemExit: 2",
+    "expected syntax error": f">>> 1 +\n{TRACEBACK}SyntaxError: ...",
+    "output of C and of children": ">>> import os\n>>> _ = os.write(1, b'a\\n'); _ = os.system('echo b')\na\nb",
+    "standard error is not output": ">>> import sys; print('a', file=sys.stderr); print('b')\nb",
+    "source of a function": (
+        ">>> import inspect\n>>> def g(): return 'mark'\n>>> print(inspect.getsource(g))\ndef g(): return 'mark'"
+    ),
+    "broken repr that is not shown": ">>> class A:\n...     __repr__ = None\n>>> A()",
+    "skipped output": ">>> print(3)\n>>> # doctest: +SKIP\n4",
+    "ignored output": ">>> 3  # doctest: +IGNORE_WANT('varies')\n4",
+    "inline requirement": f">>> missing  # doctest: +REQUIRES(env:GPU)\n{PASSING}",
+    "skipped syntax error": f">>> a b c  # doctest: +SKIP\n{PASSING}",
+    "process pool": (
+        ">>> from multiprocessing import Pool\n>>> with Pool(1) as pool:\n...     pool.map(str, [1])\n['1']"
+    ),
+    "fork": ">>> import os\n>>> pid = os.fork()\n>>> os.waitpid(pid, 0)[1]\n0",
+    "empty scratch folder": ">>> import os; os.listdir()\n[]\n>>> open('left', 'w').close()",
+    "patched json and stdout": ">>> import json, sys; json.dumps = None; sys.stdout.close()\n>>> 1\n1",
+}
+FAILS = {
+    "wrong value": ">>> 1\n1\n>>> 2  # <-\n3",
+    "exception": ">>> def g(): raise KeyError\n>>> g(  # <-\n... )",
+    "exception before the expected one": f">>> [][0]  # <-\n>>> 1\n{TRACEBACK}IndexError: ...",
+    "other exception": f">>> [][0]  # <-\n{TRACEBACK}KeyError: 0",
+    "no exception": f">>> 1  # <-\n{TRACEBACK}KeyError: 0",
+    "exception with ignored output": ">>> [][0]  # doctest: +IGNORE_WANT  # <-\n1",
+    "None after printing": ">>> print('a')  # <-\nNone",
+    "clean exit": ">>> raise SystemExit(0)  # <-",
+    "input": ">>> input()  # <-",
+    "thread": ">>> from threading import Thread\n>>> t = Thread(target=[].pop)\n>>> t.start(); t.join()  # <-",
+    "comment that looks like an opt-out": ">>> # Script the model first\n>>> 1  # <-\n2",
+    "after a skip has ended": ">>> # doctest: +SKIP(':(')\n>>> missing\n>>> # doctest: -SKIP\n>>> 1  # <-\n2",
+    "met requirements": ">>> # doctest: +REQUIRES(module:json.decoder, cpython, env:PATH, env:PATH!=a)\n>>> 1  # <-\n2",
+}
+ERRORS = {
+    "syntax": ">>> 1\n1\n>>> a b  # <-",
+    "statement out of place": ">>> break  # <-",
+    "prompt without its space": ">>>1  # <-",
+    "blank line in a statement": ">>> def g():\n...     a = 1\n\n...     b = 2  # <-",
+    "directive": ">>> # doctest: +SIKP  # <-\n>>> 1",
+    "open bracket": ">>> (1,  # <-\n2",
+}
+CRASHES = {
+    "hard exit": ">>> import os\n>>> os._exit(0)  # <-",
+    "signal": ">>> import os\n>>> os.kill(os.getpid(), 9)  # <-",
+    "exit with a copy left running": ">>> import os, time\n>>> os._exit(1) if os.fork() else time.sleep(50)  # <-",
+}
+SKIPS = {
+    "skip": f">>> # doctest: +SKIP('a), b')\n{FAILING}",
+    "device": NEEDS_GPU + FAILING,
+    "one of two requirements": f">>> # doctest: +REQUIRES(module:os, module:os_nowhere)\n{FAILING}",
+    "flag": f">>> # doctest: +REQUIRES(--slow)\n{FAILING}",
+    "opt-out": f">>> # DISABLE_DOCTEST\n{FAILING}",
+    "only comments": ">>> # nothing",
+    "skips itself": ">>> import unittest\n>>> raise unittest.SkipTest('not today')",
+}
+GROUPS = {"passed": PASSES, "failed": FAILS, "error": ERRORS, "crashed": CRASHES, "skipped": SKIPS}
+CASES = [(status, name, example) for status, group in GROUPS.items() for name, example in group.items()]
+SOURCE = module_with(*(example for _, _, example in CASES))
+
+
+@pytest.fixture(scope="module", params=["fork", "spawn"])
+def outcomes(request, tmp_path_factory):
+    path = tmp_path_factory.mktemp("verdicts") / "sample.py"
+    path.write_text(SOURCE)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GPU", "1")  # Devices are probed, so this must not count.
+        settings = load_settings([path], isolation=request.param, device="cpu")
+        return {outcome.example.id: outcome for outcome in run_examples([path], settings)}
+
+
+@pytest.mark.parametrize("number", range(len(CASES)), ids=[f"{status}: {name}" for status, name, _ in CASES])
+def test_verdict(outcomes, number):
+    outcome = outcomes[f"sample.f{number}:0"]
+    assert outcome.status == CASES[number][0], outcome.reason
+    assert bool(outcome.reason) == (outcome.status != "passed")
+    if outcome.status.is_bad:
+        assert "# <-" in SOURCE.split("\n")[outcome.failure.line - 1]
+
+
+BROKEN = documented(f"{PASSING}\n{FAILING}")
+
+
+@pytest.mark.parametrize(
+    ("data", "line"),
+    [
+        (BROKEN.replace("    ", "\t").encode(), 7),
+        (BROKEN.replace("        ", "\xa0" * 8).encode(), 7),
+        (BROKEN.encode("utf-8-sig"), 7),
+        (BROKEN.replace("\n", "\r\n").encode(), 7),
+        (BROKEN.replace("\n", "\r").encode(), 7),
+        (f"\f\n{BROKEN}".replace("Summary", "Form\ffeed").encode(), 8),
+        (("# coding: cp1252\n" + BROKEN.replace("2 * 3\n", "len('€') * 6\n")).encode("cp1252"), 8),
+        (BROKEN.replace('r"""Summary', '"""\\\n    Sum\\nmary').encode(), 8),
+        ('é = "😀"; __doc__ = ("a\\n"\n  ">>> 1\\n"\n  "2")'.encode(), 2),
+    ],
+)
+def test_files_as_people_save_them_keep_their_lines(project, data, line):
+    [example] = project.run(data).examples
+    assert (example["status"], example["failure_line"]) == ("failed", line)
+
+
+@pytest.mark.parametrize(
+    ("data", "place", "cause"),
+    [
+        (BROKEN + "def g(:\n", 10, "not valid Python 3."),
+        (BROKEN + "lazy import json\n" + "x = 1 +* 2\n", None, "not valid Python 3."),
+        ("import os\nimport nowhere_at_all\n" + BROKEN, 2, "No module named 'nowhere_at_all'"),
+        ("raise SystemExit(0)\n" + BROKEN, 1, "SystemExit"),
+        ("import os; os._exit(4)\n" + BROKEN, None, "exited with code 4"),
+        (BROKEN.encode("utf-16"), 1, "UTF-16"),
+        (bytes(range(256)), 1, "binary"),
+        (BROKEN.replace("Summary", "Résumé").encode("latin-1"), 2, "0xe9 is not valid utf-8"),
+        ("# coding: nonsense\n" + BROKEN, 1, "nonsense"),
+        (BROKEN + "x = " + "(" * 500 + ")" * 500, 10, "nested"),
+    ],
+)
+def test_a_file_that_cannot_be_used_is_an_error_with_its_cause(project, data, place, cause):
+    result = project.run(data)
+    assert (result.code, result.statuses) == (1, ["error"])
+    assert cause in result.examples[0]["reason"]
+    assert f"sample.py:{place or ''}" in result.out
+
+
+def test_strict_drops_the_leniencies(project):
+    lenient = (">>> print(1)", ">>> 1", ">>> '1'\n1", ">>> b'a'\n'a'", ">>> print(1)\n>>> 2\n2", ">>> print(1) or 2\n1")
+    source = module_with(*lenient, ">>> print(1)\n>>> 2\n1\n2", ">>> 1  # doctest: +IGNORE_WANT")
+    assert project.run(source).statuses == ["passed"] * 8
+    assert project.run(source, "--strict").statuses == ["failed"] * 6 + ["passed"] * 2
+
+
+def test_time_outs(project):
+    sleeps = ">>> import time\n>>> time.sleep({})"
+    result = project.run(
+        module_with(sleeps.format(50), ">>> # doctest: +TIMEOUT(30)\n" + sleeps.format(1)), "--timeout", 0.5
+    )
+    assert result.statuses == ["timeout", "passed"]
+    assert result.examples[0]["failure_line"] == 6
+
+
+def test_namespace_and_setup(project):
+    source = "HIDDEN = 1\n" + module_with(">>> HIDDEN\n1", ">>> given\n2")
+    assert project.run(source).statuses == ["passed", "failed"]
+    assert project.run("1 / 0\n" + source, "--namespace", "empty", "--setup", "given = 2").statuses == [
+        "failed",
+        "passed",
+    ]
+    broken = project.run(source, "--setup", "1 / 0")
+    assert broken.statuses == ["error", "error"]
+    assert broken.examples[0]["reason"].startswith("the setup failed: ZeroDivisionError")
+
+
+def test_steps_are_counted(project):
+    [example] = project.run(documented(f"{PASSING}\n>>> a  # doctest: +SKIP\n>>> b = 1\n{PASSING}")).examples
+    assert (example["line"], example["checked_outputs"], example["skipped_steps"]) == (5, 2, 1)
+
+
+def test_pages_share_one_namespace_and_can_run_plain_fences(project):
+    project.write("page.md", "```python\na = 1\n```\n\n```pycon\n>>> b = 2\n```\nText.\n```pycon\n>>> a + b\n4\n```\n")
+    project.write("page.rst", "Title\n~~~~~\n\n>>> c = 1\n\n.. code-block:: pycon\n\n   >>> c\n   1\n")
+    first = project.call("run")
+    assert [(example["status"], example["reason"][:9]) for example in first.examples] == [
+        ("failed", "NameError"),
+        ("passed", ""),
+    ]
+    project.configure("run-fences = true")
+    [page] = project.call("run", "page.md").examples
+    assert (page["line"], page["failure_line"], page["got"]) == (2, 10, "3\n")
