@@ -10,7 +10,7 @@ from doccheck.api.running import run
 from doccheck.model import Example, Outcome, Step
 from doccheck.rewrite.changes import Change, Rewrite
 from doccheck.rewrite.draft import Draft
-from doccheck.rewrite.expected import Proposal, doubt, stale_outputs
+from doccheck.rewrite.expected import Proposal, doubted, stale_outputs
 from doccheck.rewrite.migration import commented_outputs
 from doccheck.rewrite.verify import Keep
 from doccheck.settings import Settings
@@ -42,14 +42,14 @@ def write_outputs(
     second = _run_rewritten({old: new for file in files for old, new in file.apply(settings).items()}, settings)
     partly: dict[Example, Example] = {}
     for file in files:
-        if doubted := file.drop_doubted(first, second):
-            second |= {example: first[example] for example in doubted}
-            partly |= {old: new for old, new in file.apply(settings).items() if old in doubted}
+        if reduced := file.drop_doubted(first, second):
+            second |= {example: first[example] for example in reduced}
+            partly |= {old: new for old, new in file.apply(settings).items() if old in reduced}
     # Neither run was of the text that an example ends up with when only some of its changes are kept.
     latest = first | second | _run_rewritten(partly, settings)
     updated = Updated([], dict(first))
     for file in files:
-        updated.rewrites.append(file.result.finish(write=write))
+        updated.rewrites.append(file.result.ready().finish(write=write))
         if updated.rewrites[-1].written:
             updated.outcomes.update({old: _moved(latest[old], file.successor(old)) for old in file.proposals})
     return updated
@@ -101,12 +101,8 @@ class _File:
 
     def drop_doubted(self, first: Mapping[Example, Outcome], second: Mapping[Example, Outcome]) -> set[Example]:
         """Returns the examples that lose a proposal."""
-        doubts = [
-            (example, proposal.change.refused(cause))
-            for example, own in self.proposals.items()
-            for proposal in own
-            if proposal.change.fix and (cause := doubt(proposal, first[example], second[example]))
-        ]
+        rerun = ((example, own) for example, own in self.proposals.items() if example in second)
+        doubts = [(example, one) for example, own in rerun for one in doubted(own, first[example], second[example])]
         self._refuse(change for _, change in doubts)
         return {example for example, _ in doubts}
 

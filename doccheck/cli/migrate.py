@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 
-from doccheck.api.collecting import find_targets
 from doccheck.api.formatting import formatted_drafts
 from doccheck.api.updating import commented_outputs
 from doccheck.cli import flags
@@ -21,6 +20,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace, settings: Settings) -> int:
-    targets = find_targets(arguments.paths, settings)
-    drafts = formatted_drafts(targets, settings)
-    return run_and_rewrite(arguments, settings, targets, drafts, commented_outputs, Verbs("migrate", "migrated"))
+    return run_and_rewrite(arguments, settings, formatted_drafts, commented_outputs, Verbs("migrate", "migrated"))

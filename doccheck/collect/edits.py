@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from bisect import bisect_right
 
 from doccheck.model import Docstring, Edit, Literal, SourceFile, Span
 
@@ -42,9 +43,9 @@ def replace_text(docstring: Docstring, start: int, end: int, value: str) -> Edit
         raise CannotEditError("the text holds a placeholder that is filled in at run time", span.start)
     if source.is_document:
         return Edit(span, _spelled(value, source, span, can_escape=False).replace("\n", line_end(source, span.start)))
-    for literal in docstring.literals:
-        if literal.body.start <= span.start and span.end <= literal.body.end:
-            return Edit(span, _escaped(value, literal, source, span))
+    at = bisect_right(docstring.literals, span.start, key=lambda literal: literal.body.start)
+    if at and span.end <= docstring.literals[at - 1].body.end:
+        return Edit(span, _escaped(value, docstring.literals[at - 1], source, span))
     raise CannotEditError("the text is not within one string literal", span.start)
 
 

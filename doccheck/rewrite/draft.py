@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from doccheck.model import Diagnostic, Edit, Fix, ParsedFile, SourceFile, Span
 from doccheck.rewrite.apply import apply_fixes
@@ -34,6 +35,17 @@ class _Round:
     def _mapped(offset: int, here: list[Span], there: list[Span]) -> int:
         at = bisect_right(here, offset, key=lambda span: span.start) - 1
         return there[at].start if offset < here[at].end else there[at].end + offset - here[at].end
+
+
+class Ready(NamedTuple):
+    """A finished draft without its syntax trees, which is cheap to keep and to pass between processes."""
+
+    unwritten: Rewrite
+    left_once_written: tuple[Diagnostic, ...]
+
+    def finish(self, *, write: bool) -> Rewrite:
+        rewrite = save(self.unwritten) if write else self.unwritten
+        return replace(rewrite, left=self.left_once_written) if rewrite.written else rewrite
 
 
 @dataclass(frozen=True)
@@ -71,16 +83,13 @@ class Draft:
         left = tuple(change._replace(offset=latest.forward(change.offset)) for change in self.left)
         return Draft(self.original, result.parsed, (*self.made, *made), left, (*self.rounds, latest)), refused
 
-    def finish(self, *, write: bool) -> Rewrite:
-        """Saves the new text, if there is one and `write` is set. A failure comes back as `Rewrite.error`."""
+    def ready(self) -> Ready:
         original, source = self.original, self.parsed.source
         if problem := self.parsed.problem:
             error = Diagnostic(problem.kind, source.path, *source.position(problem.offset), problem.message)
-            return Rewrite(original, original.text, error=error)
-        made = _diagnostics(self.made, original)
-        rewrite = Rewrite(original, source.text, made, _diagnostics(map(self._in_original, self.left), original))
-        rewrite = save(rewrite) if write else rewrite
-        return replace(rewrite, left=_diagnostics(self.left, source)) if rewrite.written else rewrite
+            return Ready(Rewrite(original, original.text, error=error), ())
+        made, left = _diagnostics(self.made, original), _diagnostics(map(self._in_original, self.left), original)
+        return Ready(Rewrite(original, source.text, made, left), _diagnostics(self.left, source))
 
     def _in_original(self, change: Change) -> Change:
         offset = change.offset

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -46,17 +46,20 @@ def stale_outputs(outcome: Outcome, settings: Settings) -> Iterator[Proposal]:
 def expect(docstring: Docstring, step: Step, text: str) -> Iterator[Edit]:
     """The edit that makes `text` the expected output of `step`."""
     lines, rows = docstring.lines, step.want_rows
-    if not text.strip():
+    offset = docstring.offset(step.code[0].start)
+    if not step.code[0].prompt:
+        raise CannotEditError("a block without prompts has no place for output", offset)
+    if not text.strip() and rows:
         yield delete_rows(docstring, rows)
         return
     if len(text) > _LONGEST:
-        raise CannotEditError(f"the output has {len(text):,} characters; print less", docstring.offset(lines[0].start))
+        raise CannotEditError(f"the output has {len(text):,} characters; print less", offset)
     if "ELLIPSIS" in step.flags:
         text = _ADDRESS.sub("...", text)
     shown = _COLOUR.sub("", text).replace("\r\n", "\n").rstrip("\n").split("\n")
     if "NORMALIZE_WHITESPACE" in step.flags:
         shown = [line.rstrip() for line in shown]  # Editors and formatters would strip it anyway.
-    margin = margin_of(docstring, next(line.row for line in reversed(step.code) if line.prompt == ">>>"))
+    margin = margin_of(docstring, max(line.row for line in step.code if line.prompt == ">>>" or line is step.code[0]))
     want = "\n".join(margin + (line if line.strip() else "<BLANKLINE>") for line in shown)
     end = lines[rows.stop - 1].end
     if end == len(docstring.text) and docstring.literals and want.endswith(("'", '"', "\\")):
@@ -68,15 +71,17 @@ def expect(docstring: Docstring, step: Step, text: str) -> Iterator[Edit]:
     )
 
 
-def doubt(proposal: Proposal, first: Outcome, second: Outcome) -> str | None:
-    """Why the `second` run, which was of the rewritten example, does not bear a proposal out."""
-    number = _statement_numbers(first)[proposal.position]
-    before, after = _by_statement(first)[number], _by_statement(second).get(number)
-    if after is None or after.error:
-        return "the example did not get this far when it was run again"
-    if _ADDRESS.sub("", before.shown) != _ADDRESS.sub("", after.shown):
-        return "the output differs from run to run; seed it, or use `...` for what varies"
-    return None if after.matches else "the output would not match when written there"
+def doubted(proposals: Sequence[Proposal], first: Outcome, second: Outcome) -> Iterator[Change]:
+    """The changes that the `second` run, which was of the rewritten example, does not bear out, each with why."""
+    numbers, earlier, later = _statement_numbers(first), _by_statement(first), _by_statement(second)
+    for position, change in (proposal for proposal in proposals if proposal.change.fix):
+        before, after = earlier[numbers[position]], later.get(numbers[position])
+        if after is None or after.error:
+            yield change.refused("the example did not get this far when it was run again")
+        elif _ADDRESS.sub("", before.shown) != _ADDRESS.sub("", after.shown):
+            yield change.refused("the output differs from run to run; seed it, or use `...` for what varies")
+        elif not after.matches:
+            yield change.refused("the output would not match when written there")
 
 
 def _updated(docstring: Docstring, step: Step, output: StepOutput, earlier: str, settings: Settings) -> Change:

@@ -66,8 +66,9 @@ def _indent(docstring: Docstring, block: Block, known: dict[int, int], kind: str
     end = row = first
     while row < block.body.stop and (row in known or not lines[row].text.strip()):
         end, row = known.get(row, end), known.get(row, row + 1)
-    if step > 0 and end < block.body.stop:
-        return  # It is under its header already, and must stay level with the prose beside it.
+    rest = range(end, block.body.stop)
+    if rest and (step > 0 or any(row in known or lines[row].text.lstrip().startswith(".. code") for row in rest)):
+        return  # Moving the start alone would put the rest outside the block.
     margin = margin_of(docstring, block.header)
     margin = margin_of(docstring, indented[0]) if indented else margin + ("\t" if "\t" in margin else " " * _STEP)
     what = "directive" if block.kind == "directive" else "header"

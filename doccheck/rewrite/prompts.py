@@ -28,7 +28,8 @@ def convert_block(docstring: Docstring, plain: PlainBlock) -> Change:
 def correct_step(docstring: Docstring, step: Step) -> Change | None:
     """Corrects the prompts of a step, if any is wrong."""
     code, lines = step.code, docstring.lines
-    if step.problem and step.problem.kind == "section-header":
+    # A fence that runs as plain code has no prompts to correct, and a prompt behind a header needs a line of its own.
+    if not code[0].prompt or (step.problem and step.problem.kind == "section-header"):
         return None
     if len(code) == 1 and (code[0].prompt == ">>>" or not code[0].code.strip()) and not step.problem:
         return None

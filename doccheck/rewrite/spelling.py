@@ -38,7 +38,7 @@ def _as_directive(parsed: ParsedDocstring, example: Example, comment: Requiremen
     above = [step for step in example.steps if top <= step.code[0].row < row]
     said = (directive, docstring.text[span.start : span.end])
     needed = any(step.has_code and not step.source.startswith(("import ", "from ")) for step in above)
-    if not needed or any(step.source.strip() in said for step in above):
+    if not needed or not above[0].code[0].prompt or any(step.source.strip() in said for step in above):
         return change
     return change.with_edits(_moved_up(docstring, row, above[0].code[0].row, directive))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from doccheck.collect.prompts import split_statements
@@ -9,7 +10,7 @@ from doccheck.model import CodeLine
 
 # libcst's parser recurses on the machine stack for each operator of a chain, and would take the process down.
 _CHAIN_LIMIT = 1000
-_CHAIN_MARKS = "+-*/%@&|^<>.~([\"'"
+_CHAIN_LINK = re.compile(r"""[-+*/%@&|^<>.~([{"']|\b(?:and|await|elif|for|if|in|is|lambda|not|or)\b""")
 
 
 def statement_ranges(code: Sequence[str]) -> list[range]:
@@ -21,8 +22,7 @@ def statement_ranges(code: Sequence[str]) -> list[range]:
     """
     scanned = scanned_ranges(code)
     text = "".join(f"{line}\n" for line in code)
-    marks = (sum(code[at].count(mark) for at in rows for mark in _CHAIN_MARKS) for rows in scanned)
-    if max(marks, default=0) > _CHAIN_LIMIT:
+    if any(sum(len(_CHAIN_LINK.findall(code[at])) for at in rows) > _CHAIN_LIMIT for rows in scanned):
         return scanned
     import libcst  # Slow to import, and a file that is in order never gets here.
 

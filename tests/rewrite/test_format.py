@@ -22,20 +22,31 @@ CONVERTED = {
     "semicolons": ("a = 1; b = 2", ">>> a = 1; b = 2"),
     "backslash": ("a = 1 + \\\n    2", ">>> a = 1 + \\\n...     2"),
     "string": ("s = '''a \n\n# b\nelse:'''", ">>> s = '''a \n...\n... # b\n... else:'''"),
-    "comments": ("# one\nfor a in b:\n    # two\n    c()\n    # three\n# four",
-                 ">>> # one\n>>> for a in b:\n...     # two\n...     c()\n...     # three\n>>> # four"),
+    "comments": (
+        "# one\nfor a in b:\n    # two\n    c()\n    # three\n# four",
+        ">>> # one\n>>> for a in b:\n...     # two\n...     c()\n...     # three\n>>> # four",
+    ),
     "comment at the margin": ("def f():\n# one\n    pass", ">>> def f():\n...     # one\n...     pass"),
-    "comment before a clause": ("if a:\n  b()\n# no\nelse:\n  c()", ">>> if a:\n...   b()\n...   # no\n... else:\n...   c()"),
+    "comment before a clause": (
+        "if a:\n  b()\n# no\nelse:\n  c()",
+        ">>> if a:\n...   b()\n...   # no\n... else:\n...   c()",
+    ),
     "blank line below a header": ("class A:\n\n    n = 1", ">>> class A:\n...     n = 1"),
     "match": ("match a:\n    case 1:\n        pass", ">>> match a:\n...     case 1:\n...         pass"),
     "await": ("await a()", ">>> await a()"),
     "spacing of the code": ("f( a ,b )  #c", ">>> f( a ,b )  #c"),
     "one requirement": ("#required:GPU\na()", ">>> # doctest: +REQUIRES(env:GPU)\n>>> a()"),
-    "two requirements": ("# required: xpu, distributed\na()", ">>> # doctest: +REQUIRES(env:XPU, env:DISTRIBUTED)\n>>> a()"),
+    "two requirements": (
+        "# required: xpu, distributed\na()",
+        ">>> # doctest: +REQUIRES(env:XPU, env:DISTRIBUTED)\n>>> a()",
+    ),
     "requirement below the code": ("a()\n# required: gpu", ">>> # doctest: +REQUIRES(env:GPU)\n>>> a()"),
     "skiptest": ("# required: skiptest\na()", ">>> # doctest: +SKIP('marked as skiptest')\n>>> a()"),
-    "remark like a requirement": ("# required: a name\n# required: age\na()", ">>> # required: a name\n>>> # required: age\n>>> a()"),
-}  # fmt: skip
+    "remark like a requirement": (
+        "# required: a name\n# required: age\na()",
+        ">>> # required: a name\n>>> # required: age\n>>> a()",
+    ),
+}
 
 
 @pytest.mark.parametrize(("code", "wanted"), CONVERTED.values(), ids=CONVERTED)
@@ -44,7 +55,10 @@ def test_a_block_gets_prompts(formatted, code, wanted):
 
 
 REWRITTEN = {
-    "primary prompts": (">>> for a in b:\n>>>     c()\n>>>\n>>>     d()\n1", ">>> for a in b:\n...     c()\n...\n...     d()\n1"),
+    "primary prompts": (
+        ">>> for a in b:\n>>>     c()\n>>>\n>>>     d()\n1",
+        ">>> for a in b:\n...     c()\n...\n...     d()\n1",
+    ),
     "decorator": (">>> @a\n>>> def f(): pass", ">>> @a\n... def f(): pass"),
     "second statement": (">>> a = 1\n... print(a)\n1", ">>> a = 1\n>>> print(a)\n1"),
     "statement below a loop": (">>> for a in b:\n...     c()\n... d()", ">>> for a in b:\n...     c()\n>>> d()"),
@@ -52,17 +66,23 @@ REWRITTEN = {
     "no space": (">>>a = 1", ">>> a = 1"),
     "prompts out of line": (">>> f(1,\n  ...   2)", ">>> f(1,\n...   2)"),
     "blank line": (">>> def f():\n...     a()\n\n...     b()", ">>> def f():\n...     a()\n...\n...     b()"),
-    "spelling": (">>> a()  #DOCTEST:+skip( 'a ,b' ) -ellipsis # noqa", ">>> a()  # doctest: +SKIP('a ,b'), -ELLIPSIS # noqa"),
+    "spelling": (
+        ">>> a()  #DOCTEST:+skip( 'a ,b' ) -ellipsis # noqa",
+        ">>> a()  # doctest: +SKIP('a ,b'), -ELLIPSIS # noqa",
+    ),
     "requirements": (">>> # xdoctest: requires(env: gpu,env:Own)", ">>> # xdoctest: +REQUIRES(env:GPU, env:Own)"),
     "section without markup": ("a = f()\nprint(a)", ">>> a = f()\n>>> print(a)"),
-    "code between prose": ("Make one first::\n\n    a = f()\n\nThen use it.\n\na.g()", "Make one first::\n\n    >>> a = f()\n\nThen use it.\n\n>>> a.g()"),
+    "code between prose": (
+        "Make one first::\n\n    a = f()\n\nThen use it.\n\na.g()",
+        "Make one first::\n\n    >>> a = f()\n\nThen use it.\n\n>>> a.g()",
+    ),
     "fence": ("```python\na = 1\n```", "```python\n>>> a = 1\n\n```"),
     "level code": (DIRECTIVE + "a = 1\n\nThat is all.", block(">>> a = 1") + "\n\nThat is all."),
     "level prompts": (DIRECTIVE + PASSING, block(PASSING)),
     "no blank line": (".. code-block:: python\n    a = 1", block(">>> a = 1")),
     "options": (".. code-block:: python\n   :name: n\na = 1", ".. code-block:: python\n   :name: n\n\n   >>> a = 1"),
     "broken directive": ("..code-block:python:\n\n    a = 1", block(">>> a = 1")),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize(("example", "wanted"), REWRITTEN.values(), ids=REWRITTEN)
@@ -98,6 +118,30 @@ def test_a_section_is_indented_up_to_its_prose(formatted):
     source = 'def f():\n    """Do.\n\n    Examples:\n\n{}\n\n    See the guide too.\n    """\n'
     before, after = textwrap.indent(block("a = 1"), " " * 4), textwrap.indent(block(">>> a = 1"), " " * 8)
     assert formatted(source.format(before)) == source.format(after)
+
+
+def test_a_level_section_is_not_cut_in_two(formatted):
+    source = 'def f():\n    """Do.\n\n    Examples:\n\n    >>> a()\n\n    And then this.\n\n    >>> b()\n    """\n'
+    assert formatted(source) == source
+
+
+def test_a_string_that_is_handed_to_a_call_is_converted(formatted):
+    source = 'attach(f, """\nExamples:\n    .. code-block:: python\n\n        {}a()\n""")\n'
+    assert formatted(source.format("")) == source.format(">>> ")
+
+
+def test_ruff_and_format_leave_each_other_alone(project):
+    pytest.importorskip("ruff")
+    ruff = [sys.executable, "-m", "ruff", "format", "--isolated", "--config=format.docstring-code-format=true"]
+    examples = [block(code) for code, _ in CONVERTED.values()] + [example for example, _ in REWRITTEN.values()]
+    path = project.write("sample.py", "".join(map(documented, examples)))
+    texts = []
+    for _ in range(3):
+        project.call("format")
+        texts.append(path.read_text())
+        subprocess.run(ruff, capture_output=True, check=True)
+        texts.append(path.read_text())
+    assert len(set(texts[2:])) == 1
 
 
 def test_tabs_stay_tabs(formatted):

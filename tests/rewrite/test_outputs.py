@@ -32,21 +32,33 @@ def assert_left(project, cases, *words):
 
 MIGRATED = {
     "abridged": (f"{SHOW_TENSOR}\n>>> # [1, 2]", f"{SHOW_TENSOR}\n{TENSOR}"),
-    "from a GPU": (f"{SHOW_TENSOR}\n>>> # Tensor(shape=[2], place=CUDAPlace(0),\n>>> #   [1., 2.])", f"{SHOW_TENSOR}\n{TENSOR}"),
+    "from a GPU": (
+        f"{SHOW_TENSOR}\n>>> # Tensor(shape=[2], place=CUDAPlace(0),\n>>> #   [1., 2.])",
+        f"{SHOW_TENSOR}\n{TENSOR}",
+    ),
     "expression": ("a = abs(-3)\na  # 3", ">>> a = abs(-3)\n>>> a\n3"),
-    "trailing and below": ("print([[1], [2]])  # [[1],\n                   #  [2]]", ">>> print([[1], [2]])\n[[1], [2]]"),
+    "trailing and below": (
+        "print([[1], [2]])  # [[1],\n                   #  [2]]",
+        ">>> print([[1], [2]])\n[[1], [2]]",
+    ),
     "labelled": ("a = list(range(2))\nprint(a)\n# a = [0, 1]", ">>> a = list(range(2))\n>>> print(a)\n[0, 1]"),
     "label on its own line": ("print(7)\n# Output:\n# 7", ">>> print(7)\n7"),
     "arrow": ("len('ab')  # => 2", ">>> len('ab')\n2"),
     "printed label": ("print('n =', 2)\n# n = 2", ">>> print('n =', 2)\nn = 2"),
-    "text": ("print('all done')\n# all done\n# Go on.\nprint()", ">>> print('all done')\nall done\n>>> # Go on.\n>>> print()"),
+    "text": (
+        "print('all done')\n# all done\n# Go on.\nprint()",
+        ">>> print('all done')\nall done\n>>> # Go on.\n>>> print()",
+    ),
     "after a gap": ("print(7)\n\n# 7\n\n# Next.\nint()", ">>> print(7)\n7\n\n>>> # Next.\n>>> int()"),
     "remark beside": ("print(7)  # the sum\n# 7", ">>> print(7)  # the sum\n7"),
     "loop": ("for n in (1, 2):\n    print(n)\n# 1\n# 2", ">>> for n in (1, 2):\n...     print(n)\n1\n2"),
-    "within a block": ("if int:\n    print(1)  # 1\n    print(2)\n    # 2", ">>> if int:\n...     print(1)\n...     print(2)\n1\n2"),
+    "within a block": (
+        "if int:\n    print(1)  # 1\n    print(2)\n    # 2",
+        ">>> if int:\n...     print(1)\n...     print(2)\n1\n2",
+    ),
     "two prints": ("print(1)\nprint(2)\n# 1\n# 2", ">>> print(1)\n>>> print(2)\n1\n2"),
     "remark": ("print(7)\n# Seven is prime.", ">>> print(7)\n>>> # Seven is prime."),
-}  # fmt: skip
+}
 
 
 def test_migrate_writes_real_output(project):
@@ -144,6 +156,13 @@ def test_pages_are_updated_and_migrated(project):
     assert project.call("run", "--update").code == project.call("migrate").code == 0
     assert markdown.read_text() == "- Item\n\n  ```pycon\n  >>> '\\\\'\n  '\\\\'\n  ```\n"
     assert rst.read_text() == "Text::\n\n    >>> print(1)\n    1\n\nMore."
+
+
+def test_a_fence_that_runs_without_prompts_keeps_its_comment(project):
+    project.configure("run-fences = true")
+    page = project.write("a.md", "```python\nprint(1)  # 1\n```\n")
+    assert "a.md:2: left as it is" in project.call("migrate").out
+    assert page.read_text() == "```python\nprint(1)  # 1\n```\n"
 
 
 @pytest.mark.parametrize(

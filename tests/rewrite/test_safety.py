@@ -178,7 +178,27 @@ def test_work_grows_linearly_with_a_statement(project, statement, prompt):
     assert calls(240) < 4.4 * calls(60)
 
 
-def test_a_statement_of_8000_lines(formatted):
-    first, *rest = LONG["adjacent strings"](8000)
-    wanted = "\n... ".join([f">>> {first}", *rest])
-    assert formatted(documented("\n".join(["import os", first, *rest]))) == documented(f">>> import os\n{wanted}")
+@pytest.mark.parametrize("link", ["'b'", "or b"])
+def test_a_chain_of_8000_lines(project, link):
+    lines = ["f('a'", *[link] * 8000, ")"]
+    path = project.write("sample.py", documented("\n".join(lines)))
+    assert subprocess.run([*COMMAND, "format"], capture_output=True).returncode == 0
+    assert path.read_text() == documented(">>> " + "\n... ".join(lines))
+
+
+def test_a_module_name_does_not_lead_into_an_installed_package(project, monkeypatch):
+    path = project.write("env/site-packages/library.py", OLD)
+    monkeypatch.syspath_prepend(path.parent)
+    for words in (["format"], ["migrate"], ["run", "--update"]):
+        result = project.call(*words, "library")
+        assert (result.code, "library is installed at" in result.err) == (2, True)
+    assert (project.call("format", "--check", "library").code, path.read_bytes()) == (1, OLD.encode())
+    assert (project.call("format", path).code, path.read_bytes()) == (0, NEW.encode())
+
+
+def test_many_files_are_shared_between_processes(project):
+    paths = [project.write(f"m{number:02}.py", OLD + documented("import os\nprint 1")) for number in range(24)]
+    project.configure("jobs = 3")
+    lines = project.start("format").communicate()[0].splitlines()
+    assert [line.partition(":")[0] for line in lines if ":14: left" in line] == [path.name for path in paths]
+    assert all(path.read_bytes().startswith(NEW.encode()) for path in paths)
