@@ -9,9 +9,6 @@ from typing import NamedTuple
 
 from doccheck.lint.code import Code, Statement, dotted, strings_in
 
-HINTS = ("cuda", "CUDAP", "gpu", "xpu", "XPUP", "mps", "cupy", "nccl")
-"""The text of an example that uses such a device holds one of these."""
-
 _DEVICE_NAME = re.compile(r"(cuda|gpu|xpu|mps)(?::\d*)?")
 _AVAILABILITY = re.compile(
     r"available|device_count|compiled_with|is_built|cuda|gpu|xpu|mps|accel|backend", re.IGNORECASE

@@ -43,13 +43,6 @@ _ABOUT_FORM = re.compile(
 )
 _OVERWRITES = re.compile(r"(?:fill|zero|zeros|ones|constant|copy|eye)_?|set_value|(?:load|set)_state_dict")
 
-HINTS = (
-    *("rand", "Random", "default_rng", "sample", "shuffle", "choice", "uuid", "secrets", "dropout", "gumbel"),
-    *("normal", "uniform", "gaussian", "bernoulli", "nomial", "poisson", "gamma", "exponential_", "cauchy_"),
-    *("geometric_", "orthogonal_", "Linear", "Bilinear", "Conv", "Embedding", "RNN", "LSTM", "GRU", "Attention"),
-)
-"""The text of an example that draws holds one of these."""
-
 
 class Draw(NamedTuple):
     """Where a value's randomness comes from.

@@ -37,8 +37,8 @@ def correct_step(docstring: Docstring, step: Step) -> Change | None:
     if not (wrong := _wrong_lines(docstring, step, scanned_ranges(text))):
         return None
     gap = next((line for line in wrong if not line.prompt and not line.code.strip()), None)
-    if gap:
-        below = next(line for line in code if line.row > gap.row and (line.prompt or line.code.strip()))
+    rest = (line for line in code if gap and line.row > gap.row and (line.prompt or line.code.strip()))
+    if below := next(rest, None):
         offset = docstring.offset(lines[below.row].content_start)
         change = Change("blank-line-in-statement", "continue the statement across its blank line", docstring, offset)
     else:

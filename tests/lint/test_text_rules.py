@@ -67,6 +67,8 @@ def test_detached_output(text, expected):
     (">>> out = add(1, 2)\n>>> # out = [3]", ["# out = [3]"]),
     (">>> print(1)  # one\n>>> x = ones(2, 3)  # [2, 3]", []),
     (">>> print(1)  # 1\n1", []),
+    (">>> prepare()\n>>> # width = 2", []),
+    (">>> shape = make([2, 2])\n>>> # shape = [2, 2]\n>>> # shape = (2, 2)", []),
 )
 def test_output_in_comment(text, expected):
     assert marked(documented(text), "output-in-comment") == expected

@@ -7,12 +7,13 @@ import re
 from collections.abc import Iterator
 
 from doccheck.collect.edits import margin_of
-from doccheck.lint.accelerators import HINTS, DeviceUses
 from doccheck.lint.code import Code, dotted
 from doccheck.lint.rule import Finding, rule
 from doccheck.lint.subject import Subject, replacement
 from doccheck.model import Fix, Step
 
+# The text of an example that uses a device holds one of these.
+_HINTS = ("cuda", "CUDAP", "gpu", "xpu", "XPUP", "mps", "cupy", "nccl")
 # Wider than what proves a use: anything that could be one.
 _POSSIBLE_USE = re.compile(
     r"cuda|gpu|xpu|\bmps\b|cupy|nccl|triton|cudnn|accelerat|pin_memory|init_parallel_env|fleet\.init|jax|device *= *\d",
@@ -45,8 +46,10 @@ def undeclared_device(subject: Subject) -> Iterator[Finding]:
     """
     has_cupy = subject.mentions(["cupy"])
     for code in subject.examples:
-        if not code.mentions(HINTS) and not (has_cupy and _names_cupy(subject, code)):
+        if not code.mentions(_HINTS) and not (has_cupy and _names_cupy(subject, code)):
             continue
+        from doccheck.lint.accelerators import DeviceUses  # Most files never need its tables.
+
         uses = DeviceUses(code, subject.imports(code))
         for statement in code.statements:
             if not _is_declared(statement.step) and (use := uses.first_in(statement)):

@@ -5,26 +5,42 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from doccheck.collect.comments import is_value, output_comments
+from doccheck.collect.comments import OutputComment, is_value, output_comments
 from doccheck.collect.edits import margin_of
 from doccheck.collect.legacy import is_prose
 from doccheck.collect.prompts import is_prompt
-from doccheck.lint import randomness
 from doccheck.lint.code import Code, Statement, dotted, strings_in
 from doccheck.lint.rule import Finding, rule
 from doccheck.lint.snippets import parse_snippet
 from doccheck.lint.subject import Subject, replacement, row_span
 from doccheck.model import Block, Fix
 
+if TYPE_CHECKING:
+    from doccheck.lint.randomness import Draw
+
+# The text of an example that draws holds one of these.
+_DRAW_HINTS = (
+    *("rand", "Random", "default_rng", "sample", "shuffle", "choice", "uuid", "secrets", "dropout", "gumbel"),
+    *("normal", "uniform", "gaussian", "bernoulli", "nomial", "poisson", "gamma", "exponential_", "cauchy_"),
+    *("geometric_", "orthogonal_", "Linear", "Bilinear", "Conv", "Embedding", "RNN", "LSTM", "GRU", "Attention"),
+)
 _REPR = re.compile(r"Traceback \(most recent call last\)|[A-Z]\w*\((?:\w+=|[\[{(\d'\"-]|$)|\{['\"\d]|\[+['\"(]|b['\"]")
 _SHOWS_SHAPE = re.compile(r"(?:print\()?[\w.\[\]]+\.shape\)?")
 _BRACKET_OR_COMMA = re.compile(r"[][(){}]|,$")
+_ASSIGNMENT = re.compile(r"(\w+) = ")
 _PRINT = re.compile(r"\bp?print\(")
 # Three decimals that no simple number has.
 _ARBITRARY_FLOAT = re.compile(r"\d\.(?!\d{0,2}0*(?!\d)|9{4}|0{4})\d{3}")
 _ELIDED_OR_NO_VALUE = re.compile(r"\w+=(?:\[[^]]*\]|\w+\([^)]*\)|[^,)]+)|[\d.]*\.\.\.")
-_SEEDS = {"torch": "torch.manual_seed(0)", "paddle": "paddle.seed(0)", "numpy": "numpy.random.seed(0)"}
+_SEEDS = {
+    "torch": "torch.manual_seed",
+    "paddle": "paddle.seed",
+    "numpy": "numpy.random.seed",
+    "cupy": "cupy.random.seed",
+    "random": "random.seed",
+}
 
 
 @rule(
@@ -50,9 +66,22 @@ def output_in_comment(subject: Subject) -> Iterator[Finding]:
         if not any(not step.directives for step, _, _ in code.comments):
             continue
         for found in output_comments(code.example):
+            if _reads_as_code(found, code.example.steps[found.step].source):
+                continue
             span = code.docstring.span(*found.comments[0].span)
             how = "`doccheck migrate` does so from a real run" if found.shows else "print the value to get it"
             yield Finding(span, "output in a comment is never checked", f"write it as expected output; {how}")
+
+
+def _reads_as_code(found: OutputComment, statement: str) -> bool:
+    """Whether comments such as `size = 2` offer other values for a variable, or are about one that is not shown."""
+    names = [match[1] for comment in found.comments if (match := _ASSIGNMENT.match(comment.text))]
+    if not names or not _ASSIGNMENT.match(found.comments[0].text):
+        return False
+    is_unrelated = (
+        names[0] not in statement and not names[0].startswith(("out", "res")) and not _PRINT.search(statement)
+    )
+    return is_unrelated or len(set(names)) < len(names)
 
 
 @rule(
@@ -160,25 +189,26 @@ def unseeded_random(subject: Subject) -> Iterator[Finding]:
     for code in subject.examples:
         if not _may_show_draws(code):
             continue
-        tracker = randomness.Tracker(subject.imports(code))
-        tracker.note_seeds(node for top in parse_snippet(subject.settings.setup).body for node in ast.walk(top))
         reported = set()
-        for draw, shown in _random_outputs(code, tracker):
+        for draw, shown in _random_outputs(subject, code):
             if draw.library not in reported:
                 reported.add(draw.library)
                 message = f"the expected output depends on `{dotted(draw.call.func).lstrip('.')}`, which is not seeded"
-                seed = _SEEDS.get(draw.library, f"{draw.library}{'.random' * (draw.library == 'cupy')}.seed(0)")
-                advice = f"call `{seed}` first" if draw.library else "use a seeded generator"
+                advice = f"call `{_SEEDS[draw.library]}(0)` first" if draw.library else "use a seeded generator"
                 help = f"{advice}, or mark line {shown.step.line} with `# doctest: +IGNORE_WANT`"
                 yield Finding(code.span(draw.statement, draw.call), message, help)
 
 
 def _may_show_draws(code: Code) -> bool:
     shown = (s for s in code.statements if s.step.want and s.step.skip is None and not _SHOWS_SHAPE.fullmatch(s.text))
-    return code.mentions(randomness.HINTS) and any(shown)
+    return code.mentions(_DRAW_HINTS) and any(shown)
 
 
-def _random_outputs(code: Code, tracker: randomness.Tracker) -> Iterator[tuple[randomness.Draw, Statement]]:
+def _random_outputs(subject: Subject, code: Code) -> Iterator[tuple[Draw, Statement]]:
+    from doccheck.lint.randomness import Tracker  # Most files never need its tables.
+
+    tracker = Tracker(subject.imports(code))
+    tracker.note_seeds(node for top in parse_snippet(subject.settings.setup).body for node in ast.walk(top))
     for statement in code.statements:
         step = statement.step
         try:
