@@ -230,7 +230,8 @@ class _Finder:
         if documents:
             return context._replace(documents=True, certain=True)
         # Outside functions, a call that is handed an object and a long text is nearly always documenting the object.
-        has_object = context.decorates or any(isinstance(first, ast.Name | ast.Attribute) for first in call.args[:1])
+        objects = (isinstance(first, ast.Name | ast.Attribute | ast.Subscript) for first in call.args[:1])
+        has_object = context.decorates or any(objects)
         return context._replace(documents=context.documents or (has_object and not context.in_function))
 
     @cached_property

@@ -126,7 +126,7 @@ def test_a_level_section_is_not_cut_in_two(formatted):
 
 
 def test_a_string_that_is_handed_to_a_call_is_converted(formatted):
-    source = 'attach(f, """\nExamples:\n    .. code-block:: python\n\n        {}a()\n""")\n'
+    source = 'attach(table[0], """\nExamples:\n    .. code-block:: python\n\n        {}a()\n""")\n'
     assert formatted(source.format("")) == source.format(">>> ")
 
 
