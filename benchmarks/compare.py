@@ -47,10 +47,14 @@ def xdoctest_verdicts(corpus: Corpus) -> list[Record]:
             os._exit(statuses.index(verdict(example)))
         return dict(enumerate(statuses)).get(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), "failed")
 
-    records = [
-        {"path": str(one.fpath), "line": one.lineno, "name": one.callname, "alone": alone(one)} for one in examples
-    ]
-    return [{**record, "status": verdict(example)} for record, example in zip(records, examples, strict=True)]
+    def record(example: Any, verdict_alone: str) -> Record:
+        status = verdict(example)
+        error = example.exc_info[1] if example.exc_info else None
+        got, want = (getattr(error, name, "") for name in ("got", "want"))
+        facts = {"has_prompt": ">>>" in example.docsrc, "wants_more": bool(got) and want.startswith(got)}
+        return {"path": str(example.fpath), "name": example.callname, "status": status, "alone": verdict_alone, **facts}
+
+    return list(map(record, examples, [alone(example) for example in examples]))
 
 
 def joined(statuses: list[str]) -> str:
@@ -64,6 +68,8 @@ def explanation(corpus: Corpus, ours: list[Record], theirs: list[Record]) -> str
     verdict, alone = joined([one["status"] for one in ours]), joined([one["alone"] for one in theirs])
     if not theirs:
         return "xdoctest does not collect it"
+    if not ours and not any(one["has_prompt"] for one in theirs):
+        return "a section without a prompt is no example to run; lint reports it"
     if verdict == alone:
         return "xdoctest agrees once the example has a process of its own"
     if verdict == "failed" and len(ours) > len(theirs):
@@ -76,6 +82,8 @@ def explanation(corpus: Corpus, ours: list[Record], theirs: list[Record]) -> str
         command = [*offline(), *DOCCHECK, "run", *names, "--no-cache", "--config", "exact.toml", *corpus.flags]
         if subprocess.run(command, capture_output=True, check=False).returncode == 1:
             return "equal by value, not as text"
+        if any(one["wants_more"] for one in theirs):
+            return "expected output may be printed text followed by the value"
         if any("place=" in line for one in ours for line in source_lines(one)):
             return "device tags are neutral"
     return None

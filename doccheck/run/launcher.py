@@ -84,18 +84,18 @@ class Launcher:
                 )
             except OSError as error:
                 raise UsageError(f"{self.interpreter}: cannot be started: {error.strerror}") from None
-        return self._adopt(Worker(process.pid, line or bridge(process), folder, process.poll), process)
+        return self._adopt(Worker(process.pid, line or bridge(process), folder, process.poll), process, template)
 
-    def fork(self, template: Worker) -> Worker:
+    def fork(self, parent: Worker, *, template: bool = False) -> Worker:
         folder = self._new_folder()
         line, theirs = socket.socketpair()
         with theirs:
             try:
-                pid = template.fork(theirs)
+                pid = parent.fork(theirs)
             except WorkerEndedError:
                 line.close()
                 raise
-        return self._adopt(Worker(pid, line, folder, lambda: template.exit_code_of(pid)), None)
+        return self._adopt(Worker(pid, line, folder, lambda: parent.exit_code_of(pid)), None, template)
 
     def end(self, worker: Worker) -> None:
         with self._lock:
@@ -132,7 +132,7 @@ class Launcher:
             folder.mkdir(parents=True)
         return folder
 
-    def _adopt(self, worker: Worker, process: subprocess.Popen[bytes] | None) -> Worker:
+    def _adopt(self, worker: Worker, process: subprocess.Popen[bytes] | None, template: bool) -> Worker:
         # A worker does nothing before its first message and exits if its line closes, so none is missed by the keeper.
         with self._lock:
             if self._closed:
@@ -141,7 +141,7 @@ class Launcher:
                 self._workers[worker] = process
                 self._tell_keeper(f"+{worker.pid}")
         paths = {"folder": worker.folder, "stdout": worker.stdout, "stderr": worker.stderr}
-        worker.send({"do": "enter", **{key: str(path) for key, path in paths.items()}})
+        worker.send({"do": "enter", "template": template, **{key: str(path) for key, path in paths.items()}})
         return worker
 
     def _tell_keeper(self, line: str) -> None:

@@ -121,10 +121,10 @@ class Templates:
             return True
         return self._users[stages] > 1 and json.loads(stages[-1]).get("name") not in parent.modules
 
-    def _fork(self, template: _Template, generation: int = -1) -> Worker:
+    def _fork(self, template: _Template, generation: int = -1, *, to_keep: bool = False) -> Worker:
         generations = template.generations
         try:
-            return self._launcher.fork(generations[generation])
+            return self._launcher.fork(generations[generation], template=to_keep)
         except (WorkerEndedError, IndexError):
             if template.generations is generations:
                 template.generations, template.preloaded = [], set()
@@ -140,7 +140,9 @@ class Templates:
         with template.lock:
             if template.usable and not template.generations and not template.failure:
                 environment = dict(recipe.environment)
-                worker = self._fork(parent) if parent else self._launcher.spawn(environment, template=True)
+                worker = (
+                    self._fork(parent, to_keep=True) if parent else self._launcher.spawn(environment, template=True)
+                )
                 try:
                     self._prepare(worker, recipe.stages[done:length])
                     state = worker.ask({"do": "freeze"})
@@ -180,7 +182,7 @@ class Templates:
             for name in repeated:
                 del template.wanted[name]
         with contextlib.suppress(WorkerEndedError):
-            generations, worker = template.generations, self._fork(template)
+            generations, worker = template.generations, self._fork(template, to_keep=True)
             reply = worker.ask({"do": "preload", "modules": list(repeated)}, self._seconds)
             if "error" not in reply and worker.ask({"do": "freeze"}).get("safe"):
                 generations.append(worker)

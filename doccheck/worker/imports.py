@@ -48,6 +48,10 @@ class Loader:
     def load(self, request: Message) -> None:
         """Imports a module, or with `file` null just the top package of one."""
         name, file = request["name"], request["file"]
+        loaded = getattr(sys.modules.get(name), "__file__", None)
+        if loaded == (file or os.path.join(self._root, name, "__init__.py")):
+            self.module = sys.modules[name]
+            return
         with without_collection(), randomness.watching():
             self._claim(name.partition(".")[0])
             if file is None:

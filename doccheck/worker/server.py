@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-import warnings
 from collections.abc import Callable
+from itertools import islice
 
 from . import docs, emulation, imports, machine, memory, preload, randomness
 from .channel import Capture, Channel, Message
@@ -31,8 +31,8 @@ class _Server:
         self._capture: Capture | None = None
         self._children: set[int] = set()
         self._exit_codes: dict[int, int] = {}
-        self._known_modules = set(sys.modules)
-        self._descriptors: set[str] = set()
+        self._module_count = 0
+        self._descriptor_count = 0
         self._loader = imports.Loader()
 
     def serve(self) -> None:
@@ -65,11 +65,13 @@ class _Server:
         self._capture = Capture(request["stdout"], request["stderr"])
         os.chdir(request["folder"])
         os.environ["PWD"] = request["folder"]
-        self._known_modules = set(sys.modules)
-        self._descriptors = _listed("/proc/self/fd")
+        self._module_count = len(sys.modules)
+        if request["template"]:
+            self._descriptor_count = len(os.listdir("/proc/self/fd"))
 
     def _imported(self) -> list[str]:
-        return [name for name in list(sys.modules) if name not in self._known_modules]
+        # From the end: merely touching the older names would copy a page of the template's memory for each.
+        return list(islice(reversed(sys.modules), max(len(sys.modules) - self._module_count, 0)))[::-1]
 
     def _freeze(self, request: Message) -> Message:
         """Gets ready to serve as a template, and says whether a fork of it would behave like the original."""
@@ -77,8 +79,8 @@ class _Server:
         randomness.remember()
         cuda = sys.modules.get("torch.cuda")
         shares_state = (
-            len(_listed("/proc/self/task")) != 1
-            or len(_listed("/proc/self/fd")) > len(self._descriptors)
+            len(os.listdir("/proc/self/task")) != 1
+            or len(os.listdir("/proc/self/fd")) > self._descriptor_count
             or bool(os.listdir())
             or getattr(cuda, "_initialized", False)
         )
@@ -87,9 +89,7 @@ class _Server:
     def _fork(self, request: Message) -> Message:
         descriptor = self._channel.receive_descriptor()
         self._reap()
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            pid = os.fork()
+        pid = os.fork()
         if pid:
             os.close(descriptor)
             self._children.add(pid)
@@ -123,7 +123,3 @@ class _Server:
 
 
 _SILENCE: Message = {}
-
-
-def _listed(folder: str) -> set[str]:
-    return set(os.listdir(folder)) if os.path.isdir(folder) else set()

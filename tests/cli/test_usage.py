@@ -1,11 +1,12 @@
 """Flags, settings and exit codes."""
 
+import dataclasses
 import shlex
 
 import pytest
 
 import doccheck
-from support import FAILING, PASSING, documented, module_with
+from support import FAILING, PASSING, REPOSITORY, documented, module_with
 
 
 @pytest.mark.parametrize(
@@ -112,3 +113,9 @@ def test_the_python_interface(project):
     with pytest.raises(doccheck.UsageError):
         doccheck.find_examples(["missing.py"])
     assert all(getattr(doccheck, name) for name in doccheck.__all__)
+
+
+def test_the_manual_lists_every_setting():
+    manual = (REPOSITORY / "docs/reference.md").read_text()
+    names = {field.name.replace("_", "-") for field in dataclasses.fields(doccheck.Settings)} - {"root"}
+    assert {name for name in names if f"`{name}`" not in manual} == set()

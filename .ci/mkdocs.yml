@@ -1,0 +1,21 @@
+site_name: doccheck
+docs_dir: ../docs
+site_dir: ../site
+theme: readthedocs
+validation:
+  anchors: warn
+  omitted_files: warn
+nav:
+  - index.md
+  - examples.md
+  - devices.md
+  - linting.md
+  - rules.md
+  - migrating.md
+  - differences.md
+  - integrations.md
+  - reference.md
+  - reports.md
+  - ops.md
+  - performance.md
+  - architecture.md
