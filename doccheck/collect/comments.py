@@ -48,13 +48,6 @@ class OutputComment(NamedTuple):
     shows: bool
 
 
-def output_comments(example: Example) -> Iterator[OutputComment]:
-    """The comments that can be told for output without running anything."""
-    for position in range(len(example.steps)):
-        if found := output_comment(example, position):
-            yield found
-
-
 def output_comment(example: Example, position: int) -> OutputComment | None:
     """The comments that read as the output of one step."""
     comments, step = comments_after(example, position), example.steps[position]

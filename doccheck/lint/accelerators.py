@@ -26,6 +26,9 @@ _TAKES_DEVICE = re.compile(
     r"|torch\.(?:set_default_device|Generator|Stream|Event)|torch\..*(?:init_device_mesh|DeviceMesh)"
 )
 _FRAMEWORKS = ("torch", "paddle", "jax")
+_HOLDS_SETTINGS = re.compile(
+    r"dict|partial|format|update|GradScaler|\w*(?:Config|Options|Args|Arguments|Namespace|Spec)"
+)
 _STOPS = re.compile(r"(?:.*\.)?(?:exit|quit|skip|importorskip)")
 
 
@@ -40,6 +43,8 @@ class DeviceUses:
     def __init__(self, code: Code, imports: Mapping[str, str]) -> None:
         self._imports = imports
         self._read = {name for statement in code.statements for name in statement.snippet.reads}
+        self._own = code.bound_names - code.imports.keys()
+        self._has_framework = code.mentions(_FRAMEWORKS) or any(name in imports for name in _FRAMEWORKS)
         self._devices: dict[str, str] = {}
         self._tests: set[str] = set()
         self._is_ensured = False
@@ -59,7 +64,7 @@ class DeviceUses:
                     self._devices.pop(name, None)
                 self._is_ensured = _stops(node)
                 continue
-            if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name not in self._read:
+            if node is top and isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name not in self._read:
                 continue
             if isinstance(node, ast.Assign):
                 self._remember(node)
@@ -124,14 +129,21 @@ class DeviceUses:
         if last == "init_process_group" and "nccl" in strings_in(node):
             return "GPU"
         values = node.args[:2] if _TAKES_DEVICE.fullmatch(name) else []
-        # Elsewhere `device="cuda"` may be no more than a setting.
-        if (package in _FRAMEWORKS and name != "torch.amp.GradScaler") or last.startswith(("to", "new_")):
+        if package == "torch" and any(map(_is_device_number, node.keywords)):
+            return "GPU"
+        # Away from a framework, `device="cuda"` may be no more than a setting.
+        is_foreign = self._has_framework and package not in self._own and not _HOLDS_SETTINGS.fullmatch(last)
+        if is_foreign or last.startswith(("to", "new_")):
             values += [keyword.value for keyword in node.keywords if keyword.arg in _DEVICE_KEYWORDS]
         return next(filter(None, map(self._device_in, values)), None)
 
 
 def _requirement(name: str) -> str:
     return "GPU" if name == "cuda" else name.upper()
+
+
+def _is_device_number(keyword: ast.keyword) -> bool:
+    return keyword.arg == "device" and isinstance(keyword.value, ast.Constant) and type(keyword.value.value) is int
 
 
 def _words(node: ast.AST) -> str:

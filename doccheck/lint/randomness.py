@@ -137,7 +137,8 @@ class Tracker:
             return self._draw_in_call(statement, node)
         parts = (part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr))
         draw = next(filter(None, (self._draw_in(statement, part) for part in parts)), None)
-        return draw._replace(kind="derived") if draw and isinstance(node, ast.BinOp | ast.IfExp) else draw
+        is_computed = isinstance(node, ast.IfExp) or (isinstance(node, ast.BinOp) and not _only_rescales(node))
+        return draw._replace(kind="derived") if draw and is_computed else draw
 
     def _draw_in_call(self, statement: Statement, call: ast.Call) -> Draw | None:
         last = dotted(call.func).rpartition(".")[2]
@@ -171,3 +172,9 @@ class Tracker:
         if library is None or library in self._seeded:
             return None
         return Draw(statement, call, library, "layer" if made else "derived" if "dropout" in last else "drawn")
+
+
+def _only_rescales(node: ast.BinOp) -> bool:
+    """Whether the result is as random as the operand, as in `x * 2` and unlike `x * 0` or `x - x`."""
+    by_constant = any(isinstance(side, ast.Constant) and side.value for side in (node.left, node.right))
+    return by_constant and isinstance(node.op, ast.Add | ast.Sub | ast.Mult | ast.Div)

@@ -6,6 +6,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Collection
 
+from doccheck.collect.scanner import Scanner
 from doccheck.errors import did_you_mean
 from doccheck.lint.code import Code
 from doccheck.lint.rule import Finding
@@ -14,7 +15,8 @@ from doccheck.model import ParsedDocstring, Span
 
 _IGNORE = re.compile(r"doccheck:\s*ignore(?P<file>-file)?(?![\w-])(?:\s*\[(?P<names>[^]\n]*)\])?")
 _NOQA = re.compile(r"#\s*noqa\b(?:\s*:\s*(?P<names>[\w-]+(?:\s*,\s*[\w-]+)*))?", re.IGNORECASE)
-_OPENS_COMMENT = re.compile(r"(?:#|<!--|^\s*\.\.)\s*$")
+_OPENS_PAGE_COMMENT = re.compile(r"\s*(?:<!--|\.\.)\s*")
+_UP_TO_CLOSING_QUOTES = re.compile(r".*(?:'''|\"\"\")")
 _FLAKE8_CODES = {"F821": "undefined-name", "E999": "invalid-syntax", "TID251": "banned-api"}
 
 
@@ -59,10 +61,13 @@ class Suppressions:
         for match in _IGNORE.finditer(source.text):
             line = source.line_at(match.start())
             before = source.text[source.line_starts[line - 1] : match.start()]
-            closes_docstring = '"""' in before or "'''" in before
-            if not _OPENS_COMMENT.search(before) or (line in in_examples and not closes_docstring):
-                continue
-            if source.is_document and self._subject.code_block_at(self._subject.docstrings[0], line - 1):
+            if source.is_document:
+                is_shown = self._subject.code_block_at(self._subject.docstrings[0], line - 1)
+                is_comment = bool(_OPENS_PAGE_COMMENT.fullmatch(before)) and not is_shown
+            else:
+                code, closed = _UP_TO_CLOSING_QUOTES.subn("", before)
+                is_comment = _ends_in_comment(code) and (closed > 0 or line not in in_examples)
+            if not is_comment:
                 continue
             names = self._names(match, match.start())
             if match["file"]:
@@ -111,3 +116,8 @@ class Suppressions:
     def _add(self, names: set[str], first: int, last: int) -> None:
         for line in range(first, last + 1):
             self._by_line.setdefault(line, set()).update(names)
+
+
+def _ends_in_comment(code: str) -> bool:
+    """Whether a line so far opens a comment, rather than mentioning one in a string or in backticks."""
+    return Scanner().feed(code) is not None and code.rstrip().endswith("#") and not code.rstrip().endswith("`#")

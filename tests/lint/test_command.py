@@ -89,6 +89,7 @@ def test_a_name_narrows_to_one_docstring(project):
         (documented(">>> a").rstrip() + "  # doccheck: ignore\n" + documented(">>> b"), ["b"]),
         (documented(">>> a").replace("():", "():  # doccheck: ignore[undefined-name]") + documented(">>> b"), ["b"]),
         (documented(">>> a").rstrip() + "  # noqa\n", ["a"]),
+        ("TEXT = 'x # doccheck: ignore-file'\n" + documented(">>> a"), ["a"]),
         ("# doccheck: ignore-file[undefined-name]\n\n" + module_with(">>> a", ">>> b"), []),
     ],
 )
@@ -101,6 +102,7 @@ def test_suppression(source, expected):
     [
         ("a.md", "<!-- doccheck: ignore -->\n```pycon\n>>> a\n\n>>> b\n```\n\n```pycon\n>>> c\n```\n"),
         ("a.rst", ".. doccheck: ignore[undefined-name]\n\n>>> a\n>>> b\n\n>>> c\n"),
+        ("a.md", "Write `<!-- doccheck: ignore-file -->`.\n\n```pycon\n>>> c\n```\n"),
         ("a.md", "```text\n# doccheck: ignore-file\n```\n\n```pycon\n>>> c\n```\n"),
     ],
 )

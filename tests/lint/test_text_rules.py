@@ -49,6 +49,7 @@ def test_blank_line_in_statement(text, expected):
     (">>> make()\n\nPoint(x=1, y=2)", ["Point(x=1, y=2)"]),
     (">>> x\ntensor([[1],\n\n        [2]])", ["[2]])"]),
     ("  >>> [1, 2]\n[1, 2]", ["[1, 2]"]),
+    (">>> x = 'a b'\n>>> print(x)\n\na b", ["a b"]),
     (">>> run()\n\nThat prints nothing.", []),
     (">>> run()\n\n1. First, run it.", []),
     (">>> run()\n\n[1] A book about it.", []),
@@ -65,6 +66,7 @@ def test_detached_output(text, expected):
     (">>> print(1)  # 1", ["# 1"]),
     (">>> x\n>>> # Tensor(shape=[1],\n>>> #        [1.])", ["# Tensor(shape=[1],"]),
     (">>> out = add(1, 2)\n>>> # out = [3]", ["# out = [3]"]),
+    (">>> print('good day')\n>>> # good day", ["# good day"]),
     (">>> print(1)  # one\n>>> x = ones(2, 3)  # [2, 3]", []),
     (">>> print(1)  # 1\n1", []),
     (">>> prepare()\n>>> # width = 2", []),
@@ -111,6 +113,7 @@ def test_a_requirement_can_be_declared_known():
 @table(
     (".. code-block:: python\n\n    # required: gpu\n    x = 1", ["# required: gpu"]),
     (">>> # Required: xpu, gpu\n>>> x = 1", ["# Required: xpu, gpu"]),
+    ("# required: gpu\n>>> x = 1", ["# required: gpu"]),
     (">>> # required: patience\n>>> x = '# required: gpu'", []),
 )
 def test_legacy_requirement(text, expected):

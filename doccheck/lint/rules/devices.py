@@ -13,7 +13,7 @@ from doccheck.lint.subject import Subject, replacement
 from doccheck.model import Fix, Step
 
 # The text of an example that uses a device holds one of these.
-_HINTS = ("cuda", "CUDAP", "gpu", "xpu", "XPUP", "mps", "cupy", "nccl")
+_HINTS = ("cuda", "CUDAP", "gpu", "xpu", "XPUP", "mps", "cupy", "nccl", "device=0", "device=1")
 # Wider than what proves a use: anything that could be one.
 _POSSIBLE_USE = re.compile(
     r"cuda|gpu|xpu|\bmps\b|cupy|nccl|triton|cudnn|accelerat|pin_memory|init_parallel_env|fleet\.init|jax|device *= *\d",

@@ -152,11 +152,22 @@ def legacy_requirement(subject: Subject) -> Iterator[Finding]:
         text = parsed.docstring.text
         if "#" not in text or not re.search(r"(?i)\n\s*#\s*require", text):
             continue
+        for code in subject.examples_in(parsed):
+            yield from _above_first_prompt(code, subject.settings, message)
         for plain in plain_blocks(parsed, subject.settings):
             for row, line in zip(plain.rows, plain.code, strict=True):
                 if directive := requirement_directive(line.strip(), subject.settings):
                     fix = None if plain.problem else by_format(parsed.docstring, plain.rows)
                     yield Finding(row_span(parsed.docstring, row), message, f"write `>>> {directive}`", fix)
+
+
+def _above_first_prompt(code: Code, settings: Settings, message: str) -> Iterator[Finding]:
+    """The comment that a conversion by hand left behind."""
+    lines = code.docstring.lines
+    row = next((row for row in reversed(range(code.example.steps[0].code[0].row)) if lines[row].text.strip()), None)
+    if row is not None and (directive := requirement_directive(lines[row].text.strip(), settings)):
+        fix = replacement(code.docstring, lines[row].content_start, lines[row].end, f">>> {directive}", safe=True)
+        yield Finding(row_span(code.docstring, row), message, f"write `>>> {directive}`", fix)
 
 
 @rule(

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from doccheck.collect.comments import OutputComment, is_value, output_comments
+from doccheck.collect.comments import OutputComment, comments_after, is_value, output_comment
 from doccheck.collect.edits import margin_of
 from doccheck.collect.legacy import is_prose
 from doccheck.collect.prompts import is_prompt
@@ -30,9 +30,10 @@ _REPR = re.compile(r"Traceback \(most recent call last\)|[A-Z]\w*\((?:\w+=|[\[{(
 _SHOWS_SHAPE = re.compile(r"(?:print\()?[\w.\[\]]+\.shape\)?")
 _BRACKET_OR_COMMA = re.compile(r"[][(){}]|,$")
 _ASSIGNMENT = re.compile(r"(\w+) = ")
+_PRINTS_TEXT = re.compile(r"""print\((['"])([^'"]+)\1\)""")
 _PRINT = re.compile(r"\bp?print\(")
-# Three decimals that no simple number has.
-_ARBITRARY_FLOAT = re.compile(r"\d\.(?!\d{0,2}0*(?!\d)|9{4}|0{4})\d{3}")
+# Decimals that no simple number has.
+_ARBITRARY_FLOAT = re.compile(r"\d\.(?!(?:\d|25|75)0*(?!\d)|9{4}|0{4})\d{2}")
 _ELIDED_OR_NO_VALUE = re.compile(r"\w+=(?:\[[^]]*\]|\w+\([^)]*\)|[^,)]+)|[\d.]*\.\.\.")
 _SEEDS = {
     "torch": "torch.manual_seed",
@@ -65,12 +66,23 @@ def output_in_comment(subject: Subject) -> Iterator[Finding]:
     for code in subject.examples:
         if not any(not step.directives for step, _, _ in code.comments):
             continue
-        for found in output_comments(code.example):
+        for found in _output_comments(code):
             if _reads_as_code(found, code.example.steps[found.step].source):
                 continue
             span = code.docstring.span(*found.comments[0].span)
             how = "`doccheck migrate` does so from a real run" if found.shows else "print the value to get it"
             yield Finding(span, "output in a comment is never checked", f"write it as expected output; {how}")
+
+
+def _output_comments(code: Code) -> Iterator[OutputComment]:
+    """Those that spell a value, and those that repeat the very text that is printed."""
+    for position, step in enumerate(code.example.steps):
+        if found := output_comment(code.example, position):
+            yield found
+        elif printed := _PRINTS_TEXT.match(step.code[0].code):
+            first = comments_after(code.example, position)[:1]
+            if first and first[0].text == printed[2]:
+                yield OutputComment(position, tuple(first), shows=True)
 
 
 def _reads_as_code(found: OutputComment, statement: str) -> bool:
@@ -139,6 +151,8 @@ def _is_output(code: Code, statement: Statement, row: int, block: Block | None) 
     if _REPR.match(text) and not re.search(r"[)\]}'\"] [a-z]+ [a-z]+", text):
         return True
     literals = [part.strip() for part in strings_in(statement.snippet.body[-1])] if prints else []
+    if prints and is_level and not want and code.mentions([f"'{text}'", f'"{text}"']):
+        return True
     return any(text == part or (len(part) > 3 and is_level and text.startswith(part)) for part in literals)
 
 
@@ -220,6 +234,7 @@ def _random_outputs(subject: Subject, code: Code) -> Iterator[tuple[Draw, Statem
         values = _ELIDED_OR_NO_VALUE.sub("", step.want)
         for draw in draws:
             # A result can be the same whatever was drawn, as the sum of a softmax is. Then it is a simple number.
-            shows_values = re.search(r"\d|'\w", values) if draw.kind == "drawn" else None
+            is_choice = "choice" in dotted(draw.call.func)
+            shows_values = draw.kind == "drawn" and re.search(r"\w" if is_choice else r"\d|'\w", values)
             if shows_values or _ARBITRARY_FLOAT.search(step.want):
                 yield draw, statement
