@@ -59,7 +59,8 @@ def format_files(paths: Paths, settings: Settings | None = None, *, write: bool 
 def targets_to_rewrite(paths: Paths, settings: Settings) -> list[Target]:
     """The files that `paths` stand for. A mistyped folder name must not lead to the installed package of that name."""
     paths = as_list(paths)
-    for name in (path for path in map(os.fspath, paths) if not os.path.lexists(path.partition("::")[0])):
+    given = [os.fspath(path) for path in paths]
+    for name in (name for name in given if not os.path.lexists(name.partition("::")[0])):
         for target in find_targets([name], settings):
             if _INSTALLED.intersection(target.path.parts):
                 raise UsageError(f"{name} is installed at {target.path.parent}; give that path to rewrite it there")
