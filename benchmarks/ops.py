@@ -18,11 +18,15 @@ Step = Callable[[], object]
 SAMPLE_SECONDS = 0.01
 
 
-def make_step(function: Function, case: Case) -> Step:
-    """Return one forward and backward, already warmed up. Output gradients come in the layout of the outputs."""
+def output_gradients(case: Case) -> list[torch.Tensor]:
+    outputs = case.ours(*case.inputs)
+    listed = outputs if isinstance(outputs, tuple) else [outputs]
+    return [torch.randn_like(output, memory_format=case.gradient_layout) for output in listed]
+
+
+def make_step(function: Function, case: Case, grads: list[torch.Tensor]) -> Step:
+    """Return one forward and backward, already warmed up."""
     leaves = [tensor for tensor in case.inputs if tensor.requires_grad]
-    outputs = function(*case.inputs)
-    grads = [torch.randn_like(output) for output in (outputs if isinstance(outputs, tuple) else [outputs])]
 
     def step() -> object:
         outputs = function(*case.inputs)
@@ -77,7 +81,8 @@ def measure(name: str, options: argparse.Namespace, bandwidth: float | None) -> 
     if options.compile:
         torch.compiler.reset()
         functions["compiled"] = torch.compile(case.usual)
-    steps = {label: make_step(function, case) for label, function in functions.items()}
+    grads = output_gradients(case)
+    steps = {label: make_step(function, case, grads) for label, function in functions.items()}
     seconds = median_seconds(steps, options.rounds, options.device)
     peaks = {label: f"{peak_bytes(step, options.device) / 2**20:.0f}" for label, step in steps.items()}
     labels, ours = ("torch", "compiled", "ours"), seconds["ours"]

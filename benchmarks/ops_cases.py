@@ -23,14 +23,11 @@ class Case:
     inputs: Sequence[Tensor]
     # The bytes that any implementation has to read and write, if the op is bound by memory.
     least_traffic: int | None
+    gradient_layout: torch.memory_format = torch.contiguous_format
 
 
-def _leaf(*shape: int) -> Tensor:
-    return torch.randn(shape).requires_grad_()
-
-
-def _cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    return tensor.detach().to(dtype).requires_grad_()
+def _leaf(dtype: torch.dtype, *shape: int) -> Tensor:
+    return torch.randn(shape, dtype=dtype, requires_grad=True)
 
 
 def clip(shapes: Sequence[tuple[int, ...]], clipping: bool, dtype: torch.dtype) -> Case:
@@ -52,13 +49,15 @@ def clip(shapes: Sequence[tuple[int, ...]], clipping: bool, dtype: torch.dtype) 
     return Case(partial(after_growth, usual), partial(after_growth, ours), [], 3 * size)
 
 
-def instance_norm(layout: torch.memory_format, dtype: torch.dtype) -> Case:
-    x = _cast(torch.randn(16, 64, 128, 128).to(memory_format=layout), dtype)
+def instance_norm(layout: torch.memory_format, gradient_layout: torch.memory_format, dtype: torch.dtype) -> Case:
+    x = torch.randn(16, 64, 128, 128).to(dtype, memory_format=layout).requires_grad_()
 
     def usual(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         return F.instance_norm(x, weight=weight, bias=bias)
 
-    return Case(usual, doccheck_ops.instance_norm, [x, _cast(_leaf(64), dtype), _cast(_leaf(64), dtype)], 5 * x.nbytes)
+    return Case(
+        usual, doccheck_ops.instance_norm, [x, _leaf(dtype, 64), _leaf(dtype, 64)], 5 * x.nbytes, gradient_layout
+    )
 
 
 def swin(dtype: torch.dtype) -> Case:
@@ -68,12 +67,12 @@ def swin(dtype: torch.dtype) -> Case:
         return summed, swin_model.partition(image.roll((-3, -3), (1, 2)), 7)
 
     ours = partial(doccheck_ops.preln_layernorm_shift_partition, resolution=(56, 56), window_size=7, shift_size=3)
-    inputs = [_cast(leaf, dtype) for leaf in (_leaf(32, 56 * 56, 96), _leaf(32, 56 * 56, 96), _leaf(96), _leaf(96))]
+    inputs = [_leaf(dtype, *shape) for shape in ((32, 56 * 56, 96), (32, 56 * 56, 96), (96,), (96,))]
     return Case(usual, ours, inputs, 8 * inputs[0].nbytes)
 
 
 def ctc(vocabulary: int, dtype: torch.dtype) -> Case:
-    logits = _cast(_leaf(400, 32, vocabulary), dtype)
+    logits = _leaf(dtype, 400, 32, vocabulary)
     labels = torch.randint(1, vocabulary, (32, 80)), [400] * 32, [80] * 32
 
     def usual(logits: Tensor) -> Tensor:
@@ -96,8 +95,9 @@ CASES: dict[str, Callable[[torch.dtype], Case]] = {
     "clip-linear": partial(clip, [(10, 10), (10,)], False),
     "clip-200": partial(clip, _MANY, False),
     "clip-200-clipping": partial(clip, _MANY, True),
-    "instance-norm": partial(instance_norm, torch.contiguous_format),
-    "instance-norm-channels-last": partial(instance_norm, torch.channels_last),
+    "instance-norm": partial(instance_norm, torch.contiguous_format, torch.contiguous_format),
+    "instance-norm-channels-last": partial(instance_norm, torch.channels_last, torch.channels_last),
+    "instance-norm-mixed-layouts": partial(instance_norm, torch.channels_last, torch.contiguous_format),
     "swin": swin,
     "ctc": partial(ctc, 1000),
     "ctc-5000": partial(ctc, 5000),
