@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from doccheck.model import Failure, Outcome, Status, StepOutput, limits
+from doccheck.run.hints import hint_for
 from doccheck.run.matching import error_matches, expected_error, output_matches
 from doccheck.run.plan import Job, Planned
 from doccheck.run.process import Message
@@ -16,13 +16,6 @@ from doccheck.run.templates import StageError
 from doccheck.run.transcript import StepRecord, Transcript
 from doccheck.settings import Settings
 
-_LACKS_GPU = re.compile(
-    r"not compiled with (?:CUDA|GPU)|no NVIDIA driver|No (?:CUDA|HIP) GPUs|ATen_cuda|linked with support for cuda"
-    r"|no CUDA-capable device|cudaErrorNoDevice|CUDA driver version|Cannot use GPU|CPU only version|libcuda\.so"
-    r"|device should not be 'gpu|Unknown backend:? '?(?:gpu|cuda)|'CUDA' backend|dummy base class",
-    re.IGNORECASE,
-)
-_GPU_HINT = "this example needs a GPU: start it with `>>> # doctest: +REQUIRES(env:GPU)`"
 _STOPS = {"Skipped", "SkipTest", "ExitTestException"}
 # How many of the statements above an expected output may begin at, besides the very first.
 _LOOK_BACK = 32
@@ -41,8 +34,7 @@ def judge(job: Job, transcript: Transcript, settings: Settings, *, record: bool 
     verdict = next(filter(None, verdicts), None) or _ending(job, transcript) or steps.unexpected_output()
     status, reason, failure = verdict or _Verdict(Status.EMULATED if job.emulated else Status.PASSED, "")
     if failure:
-        hint = _GPU_HINT if not job.devices and _LACKS_GPU.search(failure.traceback[-2000:]) else ""
-        failure = replace(failure, stderr=transcript.stderr, hint=hint)
+        failure = replace(failure, stderr=transcript.stderr, hint=hint_for(job, failure.traceback))
     stopped = len(job.steps) - len(transcript.records) if not status.is_bad else 0
     return replace(
         job.base,
@@ -63,7 +55,8 @@ def stage_failed(job: Job, error: StageError) -> Outcome:
         return replace(job.base, status=Status.SKIPPED, reason=f"cannot be emulated: {_first_line(error.reason)}")
     what = f"cannot import {stage['name']}" if stage["do"] == "import" else "the setup failed"
     own = (line for file, line in error.error.get("frames", ()) if file == os.path.abspath(example.path))
-    failure = Failure(next(own, example.line), traceback=_cut(error.error.get("traceback", "")), stderr=error.stderr)
+    traceback = _cut(error.error.get("traceback", ""))
+    failure = Failure(next(own, example.line), traceback=traceback, stderr=error.stderr, hint=hint_for(job, traceback))
     return replace(job.base, status=error.status, reason=f"{what}: {_first_line(error.reason)}", failure=failure)
 
 

@@ -98,7 +98,8 @@ def _nearest(paths: Iterable[str | os.PathLike[str]]) -> tuple[Path | None, Mapp
 def _text(file: Path) -> str:
     try:
         data = file.read_bytes()
-        return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+        text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+        return re.sub(r"\r\n?", "\n", text)
     except OSError as error:
         raise UsageError(f"{file}: cannot be read: {error.strerror}") from None
     except UnicodeDecodeError as error:

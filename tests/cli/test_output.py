@@ -129,3 +129,10 @@ def test_html_and_markdown_show_output_as_text(project):
     assert "Modulecpugpu" in page.text
     assert summary.text.startswith("An earlier step's text.")
     assert "| failed | 2 |" in summary.text
+
+
+def test_failures_of_the_set_up_get_a_hint(project):
+    missing, alias, other = project.run(module_with(">>> import not_here", ">>> np.ones(1)", ">>> a")).examples
+    assert "REQUIRES(module:not_here)" in missing["hint"]
+    assert "`setup`" in alias["hint"]
+    assert not other["hint"]
