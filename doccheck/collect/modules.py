@@ -39,10 +39,11 @@ def module_of(path: Path, settings: Settings) -> Module:
 
 def forget_folders() -> None:
     """Drops what is remembered about folders, which may change between two calls in one process."""
-    for function in (_project, _top_package, _package_root):
+    for function in (_project, _top_package, _package_root, _existing):
         function.cache_clear()
 
 
+@cache
 def _existing(*folders: Path) -> tuple[str, ...]:
     return tuple(dict.fromkeys(str(folder) for folder in folders if os.path.isdir(folder)))
 

@@ -7,35 +7,52 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 _SMALLEST_FILE = 8000
-_FUNCTION = re.compile(r"\n( *)(?:async )?def ")
+_FUNCTION = re.compile(r"\n( *)(?:async )?def \w+\(")
 _SIGNATURE_END = re.compile(r":[ \t]*(?:#[^\n]*)?\r?\n")
 
 
 def outline_of(text: str, marks: Sequence[int]) -> str:
-    """`text` with each function's body blanked below its docstring, unless one of the offsets in `marks` lies there.
+    """`text` without each function's parameters, and its body below the docstring, unless `marks` has an offset there.
 
     Lines keep their numbers. This goes by indentation alone and can be wrong, but only in two ways: it blanks text
     within a string, which is read from the file anyway, or the result does not parse.
     """
     if len(text) < _SMALLEST_FILE or ("\r" in text and text.count("\r") != text.count("\r\n")):
         return text
-    parts, kept, at = [], 0, 0
-    while function := _FUNCTION.search(text, at):
-        after = _next_statement(len(function[1])).search(text, function.end())
-        at = end = after.start() if after else len(text)
-        quotes = max(text.rfind('"""', function.end(), end), text.rfind("'''", function.end(), end))
-        signature = _SIGNATURE_END.search(text, function.end(), end) if quotes < 0 else None
-        start = signature.end() - 1 if signature else text.find("\n", quotes, end) if quotes >= 0 else -1
-        is_whole = signature or text[quotes + 3 : start].strip() == ""
-        if start >= 0 and is_whole and bisect_left(marks, start) == bisect_left(marks, end):
-            body = f"\n{function[1]} pass" if signature else "\n"
-            parts += [text[kept:start], body, "\n" * (text.count("\n", start, end) - 1)]
+    parts, kept = [], 0
+    for start, end, opening, closing in _stretches(text):
+        if bisect_left(marks, start) == bisect_left(marks, end):
+            parts += [text[kept:start], opening, "\n" * (text.count("\n", start, end) - opening.count("\n")), closing]
             kept = end
     return "".join([*parts, text[kept:]])
+
+
+def _stretches(text: str) -> Iterator[tuple[int, int, str, str]]:
+    """Where the parameters and the body of each function stand, and what goes around the line ends that they leave."""
+    at = 0
+    while function := _FUNCTION.search(text, at):
+        start = function.end()
+        after = _next_statement(len(function[1])).search(text, start)
+        at = end = after.start() if after else len(text)
+        signature = _SIGNATURE_END.search(text, start, end)
+        if not signature:
+            continue
+        if not _last_quotes(text, start, signature.end()):
+            yield start, signature.start(), "", ")"
+        if not (quotes := _last_quotes(text, start, end)):
+            yield signature.end() - 1, end, f"\n{function[1]} pass", ""
+        elif (below := text.find("\n", quotes, end)) >= 0 and not text[quotes:below].strip():
+            yield below, end, "", ""
+
+
+def _last_quotes(text: str, start: int, end: int) -> int | None:
+    """The offset after the last triple quotes in a stretch."""
+    found = max(text.rfind('"""', start, end), text.rfind("'''", start, end))
+    return found + 3 if found >= 0 else None
 
 
 @cache

@@ -24,6 +24,7 @@ _DYNAMIC = re.compile(
 )
 _GLOBAL = re.compile(r"^[ \t]+global +([\w, ]+)", re.MULTILINE)
 _NEVER_ON_IMPORT = re.compile(r"""(?:\w+\.)?TYPE_CHECKING|__name__ == '__main__'""")
+_BIND_NOTHING = (ast.Lambda, ast.comprehension, ast.Name, ast.Constant, ast.Dict, ast.Import, ast.ImportFrom)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -42,7 +43,7 @@ def module_level(tree: ast.Module) -> Iterator[ast.AST]:
         is_guard = isinstance(node, ast.If) and isinstance(node.test, ast.Name | ast.Attribute | ast.Compare)
         if isinstance(node, ast.If) and is_guard and _NEVER_ON_IMPORT.fullmatch(ast.unparse(node.test)):
             stack += reversed(node.orelse)
-        elif not isinstance(node, (*_DEFINITIONS, ast.Lambda, ast.comprehension)):
+        elif not isinstance(node, (*_DEFINITIONS, *_BIND_NOTHING)):
             stack += reversed([*ast.iter_child_nodes(node)])
 
 
