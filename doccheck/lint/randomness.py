@@ -88,7 +88,9 @@ class Tracker:
             if isinstance(node, ast.Expr):
                 self._note_change(statement, node.value)
                 draw = self._draw_in(statement, node.value)
-                if draw and draw.kind in ("drawn", "derived"):
+                # Beside a print, a bare call such as `loss.backward()` is made for its effect.
+                is_shown = "print(" not in statement.text or "print" in dotted(getattr(node.value, "func", node))
+                if draw and draw.kind in ("drawn", "derived") and is_shown:
                     yield draw
             elif isinstance(node, ast.Assign):
                 self._assign(statement, node.targets, node.value)

@@ -155,6 +155,7 @@ def test_unused_device(code, expected):
     ("torch.randint(0, 9, ()) + 1\n=tensor(4)", ["torch.randint(0, 9, ())"]),
     ("torch.rand(3).sum().item()\n=1.35", ["torch.rand(3)"]),
     ("import random\nprint(random.choice(names))\n=red", ["random.choice(names)"]),
+    ("for x in torch.rand(1):\n    x.backward()\n    print(rate)\n=0.01", []),
     ("torch.rand(1) * 0\n=tensor([0.])", []),
     ("torch.manual_seed(0)\ntorch.rand(1)\n=tensor([0.4963])", []),
     ("seed_everything(0)\nnp.random.rand()\n=0.5488", []),
