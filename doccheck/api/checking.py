@@ -16,9 +16,10 @@ def static_findings(parsed: ParsedFile, linter: Linter, only: Sequence[str] = ()
     if parsed.problem:
         return found
     reported = {(one.owner, one.rule) for one in found}
-    changes = (
+    changes = [
         replace(change, help="run `doccheck format`", code=parsed.source.line_text(change.line))
         for change in check_format(parsed, linter.settings, only).made
         if (change.owner, change.rule) not in reported
-    )
-    return sorted([*found, *changes], key=lambda one: (one.line, one.column))
+    ]
+    found += linter.not_silenced(parsed, changes) if changes else []
+    return sorted(found, key=lambda one: (one.line, one.column))

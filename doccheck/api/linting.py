@@ -19,6 +19,8 @@ from doccheck.errors import UsageError, did_you_mean
 from doccheck.lint.engine import Linted, apply_rules
 from doccheck.lint.registry import RULES, RuleChoice, rule_named
 from doccheck.lint.rule import Rule
+from doccheck.lint.subject import Subject
+from doccheck.lint.suppression import Suppressions
 from doccheck.model import Diagnostic, ParsedFile, SourceFile
 from doccheck.settings import Settings, load_settings
 
@@ -76,6 +78,12 @@ class Linter:
         if not only or parsed.problem:
             return diagnostics
         return [found for found in diagnostics if is_named(parsed.module.name, found.owner, only)]
+
+    def not_silenced(self, parsed: ParsedFile, diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+        """Applies the choice of rules and the file's suppressions to diagnostics that were found some other way."""
+        off = set(RULES) - {rule.name for rule in self._choice.for_file(parsed.source.path)}
+        suppressions = Suppressions(Subject(parsed, self.settings), RULES)
+        return [one for one in diagnostics if one.rule not in off and not suppressions.cover(one.rule, one.line)]
 
     def lint(self, targets: Sequence[Target]) -> list[Diagnostic]:
         cache = LintCache(self.settings)

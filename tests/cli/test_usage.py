@@ -90,6 +90,14 @@ def test_check_is_the_default_and_does_all_three(project):
     assert [project.call(command).code for command in ("check", "format", "check")] == [1, 0, 0]
 
 
+def test_check_does_not_report_through_format_what_lint_was_told_to_ignore(project):
+    project.write("a.py", documented(">>> if True:\n>>>     pass  # doccheck: ignore[wrong-prompt]"))
+    project.write("b.py", documented(">>> if True:\n>>>     pass"))
+    project.write("c.py", documented(">>> 1  #doctest:+ellipsis"))
+    assert [project.call("check", name, "--ignore", "wrong-prompt").code for name in ("b.py", "c.py")] == [0, 1]
+    assert project.call("check", "a.py").code == 0
+
+
 def test_a_baseline_lets_only_new_findings_fail(project):
     old = (FAILING, ">>> # doctest: +SKIP\n>>> nowhere", ">>> if True:\n>>>     pass")
     project.configure('baseline = "known.json"')
