@@ -91,8 +91,10 @@ class NameFinder:
         declared = _GLOBAL.findall(text) if "global " in text else ()
         names = {word for words in declared for word in words.replace(",", " ").split()}
         for node in module_level(tree):
-            if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
-                (names.add if isinstance(node.ctx, ast.Store) else names.discard)(node.id)
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                names.add(node.id)
+            elif isinstance(node, ast.Delete) and node in tree.body:  # One under a condition may never happen.
+                names.difference_update(getattr(target, "id", "") for target in node.targets)
             elif isinstance(node, _DEFINITIONS):
                 names.add(node.name)
             elif isinstance(node, ast.ImportFrom) and node.names[0].name == "*":

@@ -74,6 +74,7 @@ def test_undefined_name(code, expected):
         ("from circle import *\n", ["name"]),
         ("def make():\n    name = 1\n", ["name"]),
         ("name = 1\ndel name\n", ["name"]),
+        ("name = 1\nif other:\n    del name\n", []),
         ("import typing\nif typing.TYPE_CHECKING:\n    import name\n", ["name"]),
         ("if __name__ == '__main__':\n    name = 1\n", ["name"]),
     ],
