@@ -9,4 +9,4 @@ def wide_dtype(tensor: Tensor) -> torch.dtype:
 
 
 def widen(tensor: Tensor) -> Tensor:
-    return tensor.to(wide_dtype(tensor))
+    return tensor if tensor.dtype == torch.float64 else tensor.float()

@@ -1,11 +1,11 @@
 """The fused Swin op with torch calls.
 
-Shift and partition are one gather with a cached index. A CPU works through a few images at a time, so that what
-LayerNorm writes is gathered while it is still in the cache, and only the outputs are ever as large as the batch.
+Shift and partition are one gather with a cached index. A CPU works through a few images at a time, so that each
+step reads what the last one wrote from the cache, and only the outputs are ever as large as the batch.
 """
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -15,7 +15,7 @@ from doccheck_ops.precision import widen
 from doccheck_ops.swin import contract
 from doccheck_ops.swin.reference import shift_and_partition
 
-_CHUNK_ELEMENTS = 1 << 20
+_CHUNK_ELEMENTS = 3 << 18
 
 
 @functools.lru_cache(maxsize=32)
@@ -26,15 +26,22 @@ def _orders(images: int, height: int, width: int, window_size: int, shift_size: 
     return tokens, torch.empty_like(places).index_copy_(0, tokens, places)
 
 
-def _chunks(
-    tokens: Tensor, resolution: Sequence[int], window_size: int, shift_size: int, *, inverse: bool
-) -> Iterator[tuple[slice, Tensor]]:
-    """Yield runs of rows that hold whole images, each with the index that reorders it."""
+def _chunk_orders(tokens: Tensor, resolution: Sequence[int], window_size: int, shift_size: int) -> list[Tensor]:
+    """Return ``_orders`` for as many images as are worked on at a time."""
     batch, count, channels = tokens.shape
     images = min(batch, max(1, _CHUNK_ELEMENTS // (count * channels))) if tokens.is_cpu else batch
-    order = _orders(images, *resolution, window_size, shift_size)[inverse].to(tokens.device)
-    for start in range(0, batch * count, len(order)):
-        yield slice(start, start + len(order)), order[: batch * count - start]
+    return [order.to(tokens.device) for order in _orders(images, *resolution, window_size, shift_size)]
+
+
+def _by_chunk(work: Callable[..., tuple[Tensor, Tensor]], order: Tensor, *tensors: Tensor) -> list[list[Tensor]]:
+    """Call ``work`` on each chunk of rows, and list its first and its second results.
+
+    The temporaries of a call are freed before the next, which finds their memory still in the cache.
+    """
+    rows = len(order)
+    chunks = zip(*(torch.split(tensor.flatten(0, 1), rows) for tensor in tensors), strict=True)
+    results = [work(order if (count := chunk[0].shape[0]) == rows else order[:count], *chunk) for chunk in chunks]
+    return [list(column) for column in zip(*results, strict=True)]
 
 
 def preln_layernorm_shift_partition(
@@ -53,12 +60,17 @@ def preln_layernorm_shift_partition(
         return summed, windows, mean.zero_(), rstd.zero_()
     channels = x.shape[2]
     weight, bias = filled(weight, 1.0, channels, mean), filled(bias, 0.0, channels, mean)
-    tokens, places = torch.add(x, residual, out=summed).view(-1, channels), windows.view(-1, channels)
-    for rows, order in _chunks(x, resolution, window_size, shift_size, inverse=False):
-        normed, mean[rows, None], rstd[rows, None] = torch.native_layer_norm(
-            widen(tokens[rows]), [channels], weight, bias, eps
-        )
-        torch.index_select(normed.to(windows.dtype), 0, order, out=places[rows])
+
+    def work(order: Tensor, x: Tensor, residual: Tensor, tokens: Tensor, out: Tensor) -> tuple[Tensor, Tensor]:
+        torch.add(x, residual, out=tokens)
+        normed, mean, rstd = torch.native_layer_norm(widen(tokens), [channels], weight, bias, eps)
+        torch.index_select(normed.to(out.dtype), 0, order, out=out)
+        return mean, rstd
+
+    order, _ = _chunk_orders(x, resolution, window_size, shift_size)
+    means, rstds = _by_chunk(work, order, x, residual, summed, windows)
+    torch.cat(means, out=mean[:, None])
+    torch.cat(rstds, out=rstd[:, None])
     return outputs
 
 
@@ -74,23 +86,32 @@ def preln_layernorm_shift_partition_grad(
     shift_size: int,
 ) -> contract.Gradients:
     grad_x, grad_weight, grad_bias = contract.allocate_preln_layernorm_shift_partition_grad(None, None, summed)
-    gradients = grad_x, grad_weight.zero_(), grad_bias.zero_()
     if summed.numel() == 0:
-        return gradients
+        return grad_x, grad_weight.zero_(), grad_bias.zero_()
     channels = summed.shape[2]
     weight = filled(weight, 1.0, channels, mean)
-    places, tokens, out = (tensor.reshape(-1, channels) for tensor in (grad_windows, summed, grad_x))
-    passed_on = None if grad_summed is None else grad_summed.reshape(-1, channels)
-    for rows, order in _chunks(summed, resolution, window_size, shift_size, inverse=True):
-        grad_normed = widen(places[rows].index_select(0, order))
+
+    def work(
+        order: Tensor,
+        grad: Tensor,
+        tokens: Tensor,
+        mean: Tensor,
+        rstd: Tensor,
+        out: Tensor,
+        extra: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        torch.index_select(grad, 0, order, out=out)  # borrowed as scratch space, since it is about to be written
         # The bias is never read: it only gives its gradient a shape, for which the weight will do.
-        grad, weight_share, bias_share = torch.ops.aten.native_layer_norm_backward(
-            grad_normed, widen(tokens[rows]), [channels], mean[rows, None], rstd[rows, None], weight, weight, [True] * 3
+        grad, weight_share, bias_share = torch.ops.aten.native_layer_norm_backward.default(
+            widen(out), widen(tokens), [channels], mean, rstd, weight, weight, [True] * 3
         )
-        grad_weight += weight_share
-        grad_bias += bias_share
-        if passed_on is None:
-            out[rows] = grad
+        if extra is None:
+            out.copy_(grad)
         else:
-            torch.add(grad, passed_on[rows], out=out[rows])
-    return gradients
+            torch.add(grad, extra, out=out)
+        return weight_share, bias_share
+
+    _, order = _chunk_orders(summed, resolution, window_size, shift_size)
+    tensors = [grad_windows.to(summed.dtype), summed, mean[None, :, None], rstd[None, :, None], grad_x]
+    weight_shares, bias_shares = _by_chunk(work, order, *tensors, *([] if grad_summed is None else [grad_summed]))
+    return grad_x, torch.stack(weight_shares).sum(0), torch.stack(bias_shares).sum(0)
