@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
+import gc
 import importlib
 import io
 import os
@@ -49,6 +50,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    if argv is None:
+        # Syntax trees and examples are many small objects without cycles, which the collector would keep going through.
+        gc.set_threshold(200_000, 50)
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except UsageError as error:

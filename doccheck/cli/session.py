@@ -56,8 +56,8 @@ class Session:
 
     def __enter__(self) -> Session:
         self._runner = Runner(self._settings)
-        if self._targets:
-            self._runner.warm_up(self._targets[0].path)
+        if first := next((target.path for target in self._targets if target.path.suffix == ".py"), None):
+            self._runner.warm_up(first)
         return self
 
     def __exit__(self, *error: object) -> None:

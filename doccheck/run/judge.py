@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 import os
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from doccheck.model import Failure, Outcome, Status, StepOutput, limits
+from doccheck.collect.files import parse_python
+from doccheck.model import Failure, Outcome, Status, Step, StepOutput, limits
 from doccheck.run.hints import hint_for
 from doccheck.run.matching import error_matches, expected_error, output_matches
 from doccheck.run.plan import Job, Planned
@@ -67,6 +69,13 @@ def _cut(text: str) -> str:
 
 def _first_line(message: str) -> str:
     return message.strip().partition("\n")[0][:300]
+
+
+def _is_expression(step: Step) -> bool:
+    try:
+        return isinstance(parse_python(step.source).body[-1], ast.Expr)
+    except SyntaxError:
+        return False
 
 
 def _raised(line: int, error: Message, status: Status = Status.FAILED, lead: str = "") -> _Verdict:
@@ -139,7 +148,7 @@ class _StepJudge:
             return None
         self.checked += 1
         want, flags = planned.check.want, planned.check.flags
-        if any(output_matches(got, want, flags, self._settings) for got in self._readings(record)):
+        if any(output_matches(got, want, flags, self._settings) for got in self._readings(planned, record)):
             return None
         if self._settings.strict and output_matches(record.shown, want, flags, self._settings):
             return self.unexpected_output()
@@ -147,7 +156,7 @@ class _StepJudge:
         reason = "output differs" if expected_error(want) is None else "no exception was raised"
         return _Verdict(Status.FAILED, reason, Failure(planned.step.line, _cut(want), _cut(got)))
 
-    def _readings(self, record: StepRecord) -> Iterator[str]:
+    def _readings(self, planned: Planned, record: StepRecord) -> Iterator[str]:
         """Each text that the expected output may be meant to show."""
         earlier = [text for _, text in self._unclaimed]
         if self._settings.strict:
@@ -157,7 +166,7 @@ class _StepJudge:
         yield from own
         if record.value is not None and record.value != record.shown:
             yield record.value
-        if not record.shown and record.report["is_expression"]:
+        if not record.shown and _is_expression(planned.step):
             yield "None"
         for count in dict.fromkeys((len(earlier), *range(1, min(len(earlier), _LOOK_BACK)))):
             if count:

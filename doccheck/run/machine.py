@@ -17,6 +17,9 @@ from doccheck.settings import Settings
 _VISIBLE_DEVICES = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 # Parallel examples use the cores already, and a thread pool in a template would hang its children.
 _THREAD_POOLS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
+# A new process pays a page fault for all memory that it touches. Huge pages make that rarer, and so does keeping freed
+# memory, which a short life makes harmless.
+_MALLOC = "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=4000000000"
 _PROBE_SECONDS = 120
 
 
@@ -64,8 +67,7 @@ def _declared(settings: Settings) -> dict[str, str]:
 def environment(settings: Settings, devices: Iterable[str] = (), gpus: Sequence[str] = ()) -> dict[str, str]:
     """The variables of a worker that may use `devices` and sees only `gpus`."""
     variables = _inherited(settings) | dict.fromkeys(_THREAD_POOLS, "1") | {"MPLBACKEND": "Agg"} | settings.env
-    # A new process pays a page fault for all memory that it touches, and huge pages make that 512 times rarer.
-    variables.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
+    variables.setdefault("GLIBC_TUNABLES", _MALLOC)
     names = set(devices)
     names.update(alias for alias, device in settings.device_aliases.items() if device.upper() in names)
     for name in (*DEVICES, *settings.device_aliases):

@@ -24,7 +24,7 @@ def output_matches(got: str, want: str, flags: frozenset[str], settings: Setting
         >>> output_matches("0.33333334", "0.3333", settings.default_flags, settings)
         True
     """
-    if got.rstrip("\n") == want:
+    if got.rstrip("\n") == want or ("NORMALIZE_WHITESPACE" in flags and got.split() == want.split()):
         return True
     if _text_matches(got, want, flags, settings.strict):
         return True

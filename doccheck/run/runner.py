@@ -76,7 +76,7 @@ class Runner:
         def start() -> None:
             try:
                 self._templates.start(recipe)
-            except UsageError:
+            except (UsageError, OSError):
                 return  # The run itself meets the same error, and reports it.
 
         threading.Thread(target=start, daemon=True).start()

@@ -14,7 +14,6 @@ import re
 import sys
 import threading
 import time
-import warnings
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -79,26 +78,27 @@ class _Session:
         self._source += [f"{line}\n" for line in step["source"].split("\n")]
         self._file_lines += step["lines"]
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                tree: Any = compile(step["source"] + "\n", "<step>", "exec", self._flags | ast.PyCF_ONLY_AST, True)
-                step["is_expression"] = bool(tree.body) and isinstance(tree.body[-1], ast.Expr)
-                ast.increment_lineno(tree, above)
-                above = 0
-                code: CodeType = compile(ast.Interactive(tree.body), _FILE, "single", self._flags, True)
+            code = self._compiled("\n" * above + step["source"] + "\n")
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             if step["may_raise"] and isinstance(error, SyntaxError):
                 return error
-            row = above + (getattr(error, "lineno", None) or 1) - 1
-            line = self._file_lines[min(row, len(self._file_lines) - 1)]
             message = f"{type(error).__name__}: {getattr(error, 'msg', None) or str(error) or 'nested too deeply'}"
-            raise _InvalidStepError({"step": step["index"], "line": line, "message": message}) from None
+            raise _InvalidStepError({"step": step["index"], "message": message}) from None
         self._flags |= code.co_flags & _FUTURE_FLAGS & ~inspect.CO_NESTED
+        return code
+
+    def _compiled(self, source: str) -> CodeType:
+        try:
+            code: CodeType = compile(source, _FILE, "single", self._flags, True)
+        except SyntaxError:
+            # As text, this mode takes only one statement. Going through a tree is slower, so it comes second.
+            tree: Any = compile(source, "<step>", "exec", self._flags | ast.PyCF_ONLY_AST, True)
+            code = compile(ast.Interactive(tree.body), _FILE, "single", self._flags, True)
         return code
 
     def run(self, step: Message, code: CodeType | Exception) -> Message:
         self._step, self._echoes = step, []
-        result: Message = {"step": step["index"], "is_expression": step.get("is_expression", False)}
+        result: Message = {"step": step["index"]}
         try:
             if isinstance(code, Exception):
                 raise code
