@@ -51,7 +51,7 @@ class Channel:
         return descriptors[0]
 
     def send(self, message: Message) -> None:
-        if os.getpid() != self._pid:
+        if _getpid() != self._pid:
             os._exit(0)  # The example forked, and the copy has come back out of its statement.
         # The leading line end sets the message apart from anything that a start-up hook has printed.
         data = memoryview(b"\n" + _dumps(message).encode() + b"\n")
@@ -64,7 +64,7 @@ class Channel:
 
 
 # Bound now, so that an example which patches these cannot garble its own report.
-_dumps, _write, _fstat = json.JSONEncoder().encode, os.write, os.fstat
+_dumps, _write, _fstat, _getpid = json.JSONEncoder().encode, os.write, os.fstat, os.getpid
 
 
 class Capture:

@@ -38,6 +38,8 @@ def run_example(request: Message, module: ModuleType | None, channel: Channel, c
         compiled = [session.compile(step) for step in request["steps"]]
     except _InvalidStepError as invalid:
         return {"invalid": invalid.args[0]}
+    if module and any(step["source"].startswith(("def ", "class ", "async def ", "@")) for step in request["steps"]):
+        _expose(namespace, module)
     exec(compile(request["setup"], "<setup>", "exec", dont_inherit=True), namespace)
     if request["memory_limit"]:
         _limit_memory(request["memory_limit"])
@@ -48,6 +50,20 @@ def run_example(request: Message, module: ModuleType | None, channel: Channel, c
         if result.get("unemulated") or ("error" in result and not step["may_raise"]):
             return {}
     return session.wait_for_threads()
+
+
+def _expose(namespace: dict[str, Any], module: ModuleType) -> None:
+    """Lets pickle find the example's own definitions, which claim to be the module's. Its code still cannot see them."""
+    usual = vars(module).get("__getattr__")
+
+    def look_up(name: str) -> object:
+        if getattr(namespace.get(name), "__module__", None) == module.__name__:
+            return namespace[name]
+        if usual:
+            return usual(name)
+        raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+
+    vars(module)["__getattr__"] = look_up
 
 
 class _InvalidStepError(Exception):
