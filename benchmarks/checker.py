@@ -6,6 +6,7 @@ Peak memory is the largest proportional set size of all the command's processes 
 from __future__ import annotations
 
 import argparse
+import compileall
 import contextlib
 import os
 import shutil
@@ -132,6 +133,8 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="only the cases whose name holds one of these")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
+    # As an installation would, since the peers have their bytecode too.
+    compileall.compile_dir(installed("doccheck"), quiet=1)
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     print("| Work | Seconds | Peer | Its seconds | Ratio | Target | Peak MB (controller) | Peer's MB |")
     print("|---|--:|---|--:|--:|---|--:|--:|")

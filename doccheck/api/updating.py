@@ -59,6 +59,8 @@ def _run_rewritten(successors: Mapping[Example, Example], settings: Settings) ->
     """In processes of their own, so with another random state and hash seed."""
     if not successors:
         return {}
+    # tox, for one, pins the hash seed for all processes below it.
+    settings = replace(settings, env={"PYTHONHASHSEED": "random", **settings.env})
     origins = {new: old for old, new in successors.items()}
     return {origins[outcome.example]: outcome for outcome in run(list(origins), settings, record=True)}
 

@@ -53,7 +53,7 @@ def run_example(request: Message, module: ModuleType | None, channel: Channel, c
 
 
 def _expose(namespace: dict[str, Any], module: ModuleType) -> None:
-    """Lets pickle find the example's own definitions, which claim to be the module's. Its code still cannot see them."""
+    """Lets pickle find the example's definitions, which claim to be the module's, without changing its globals."""
     usual = vars(module).get("__getattr__")
 
     def look_up(name: str) -> object:

@@ -104,7 +104,8 @@ def test_update_rewrites_stale_output(project):
     assert (result.code, set(result.statuses)) == (0, {"passed"})
 
 
-def test_update_lists_what_it_refuses(project):
+def test_update_lists_what_it_refuses(project, monkeypatch):
+    monkeypatch.setenv("PYTHONHASHSEED", "1")
     cases = {
         "random": (RANDOM + ">>> random.random()\n2", "differs from run to run"),
         "hash seed": (">>> hash('a')\n2", "differs from run to run"),

@@ -39,7 +39,9 @@ PASSES = {
     "process pool": (
         ">>> from multiprocessing import Pool\n>>> with Pool(1) as pool:\n...     pool.map(str, [1])\n['1']"
     ),
-    "pickle of its own class": ">>> import pickle\n>>> class A: pass\n>>> type(pickle.loads(pickle.dumps(A()))) is A\nTrue",
+    "pickle of its own class": (
+        ">>> import pickle\n>>> class A: pass\n>>> type(pickle.loads(pickle.dumps(A()))) is A\nTrue"
+    ),
     "several statements on a line": ">>> a = 1; a; a + 1\n1\n2\n>>> b = 1\n... b\n1",
     "fork": ">>> import os\n>>> pid = os.fork()\n>>> os.waitpid(pid, 0)[1]\n0",
     "empty scratch folder": ">>> import os; os.listdir()\n[]\n>>> open('left', 'w').close()",
