@@ -89,7 +89,7 @@ def start(command: list[str]) -> subprocess.Popen[bytes]:
 
 def finish(process: subprocess.Popen[bytes]) -> None:
     # 1 means findings, and 123 that blacken-docs met invalid code. Anything else has not done the work.
-    if process.wait() not in (0, 1, 123) or b"No module named" in Path("log").read_bytes()[:200]:
+    if process.wait() not in (0, 1, 123) or Path("log").read_bytes().startswith(f"{sys.executable}: ".encode()):
         raise SystemExit(f"error: {process.args!r} exited {process.returncode}:\n{Path('log').read_text()[-2000:]}")
 
 
