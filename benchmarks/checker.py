@@ -23,6 +23,7 @@ import psutil
 from corpora import CORPORA, DOCCHECK, XDOCTEST, installed
 
 ORDINARY_FILE = "paddle/nn/layer/distance.py"
+COPY = "to_format"
 
 
 class Case(NamedTuple):
@@ -36,8 +37,8 @@ class Case(NamedTuple):
 
 
 def fresh_copy() -> None:
-    shutil.rmtree("copy", ignore_errors=True)
-    shutil.copytree(installed("paddle/nn"), "copy", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.rmtree(COPY, ignore_errors=True)
+    shutil.copytree(installed("paddle/nn"), COPY, ignore=shutil.ignore_patterns("__pycache__"))
 
 
 def generated(count: int, lines: int = 1) -> list[str]:
@@ -64,18 +65,9 @@ def cases() -> Iterator[Case]:
         spawn = CORPORA[name].ours("--isolation", "spawn")
         yield Case(f"fork against spawn, {name}", CORPORA[name].ours(), "--isolation spawn", spawn, rounds=1)
     fresh_copy()
-    formatter = [*DOCCHECK, "format", "--preset", "paddle", "--no-cache", "copy"]
-    ruff = [
-        sys.executable,
-        "-m",
-        "ruff",
-        "format",
-        "--no-cache",
-        "--config",
-        "format.docstring-code-format=true",
-        "copy",
-    ]
-    blacken = [sys.executable, "-m", "blacken_docs", "--skip-errors", *map(str, Path("copy").rglob("*.py"))]
+    formatter = [*DOCCHECK, "format", "--preset", "paddle", "--no-cache", COPY]
+    ruff = [sys.executable, "-m", "ruff", "format", "--no-cache", "--config=format.docstring-code-format=true", COPY]
+    blacken = [sys.executable, "-m", "blacken_docs", "--skip-errors", *map(str, Path(COPY).rglob("*.py"))]
     yield Case("format paddle/nn", formatter, "ruff format", ruff, prepare=fresh_copy)
     yield Case("format paddle/nn", formatter, "blacken-docs", blacken, prepare=fresh_copy)
     yield Case("scale: check 25,000 examples", generated(25_000), "2,500 examples", generated(2_500), rounds=1)
@@ -83,14 +75,15 @@ def cases() -> Iterator[Case]:
 
 
 def start(command: list[str]) -> subprocess.Popen[bytes]:
-    with open("log", "wb") as log:
-        return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+    with open("out", "wb") as out, open("errors", "wb") as errors:
+        return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=out, stderr=errors)
 
 
 def finish(process: subprocess.Popen[bytes]) -> None:
-    # 1 means findings, and 123 that blacken-docs met invalid code. Anything else has not done the work.
-    if process.wait() not in (0, 1, 123) or Path("log").read_bytes().startswith(f"{sys.executable}: ".encode()):
-        raise SystemExit(f"error: {process.args!r} exited {process.returncode}:\n{Path('log').read_text()[-2000:]}")
+    code, errors = process.wait(), Path("errors").read_text(errors="replace")
+    # 1 means findings, but Python also exits so on a missing module or a crash, and then the work was not done.
+    if code not in (0, 1) or errors.startswith(sys.executable) or 'File "<frozen runpy>"' in errors:
+        raise SystemExit(f"error: {process.args!r} exited {code}:\n{errors[-2000:]}")
 
 
 def seconds(command: list[str]) -> float:
