@@ -12,7 +12,7 @@ from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from itertools import takewhile
+from itertools import groupby, takewhile
 from pathlib import Path
 
 from doccheck.collect.modules import module_of
@@ -115,8 +115,9 @@ class Runner:
         # Slow ones first, so that none is left running alone at the end. The rest stay together by module.
         slow = {name: taken for name, taken in (seconds or {}).items() if taken >= _SLOW_SECONDS}
         jobs.sort(key=lambda job: -slow.get(job.example.id, 0))
-        threads = self._settings.processes
-        with closing(Scheduler(self._machine.gpus).run(jobs, partial(self._work, record=record), threads)) as outcomes:
+        groups = groupby(jobs, key=lambda job: job if job.example.id in slow else job.example.path)
+        batches, work = [list(batch) for _, batch in groups], partial(self._work, record=record)
+        with closing(Scheduler(self._machine.gpus).run(batches, work, self._settings.processes)) as outcomes:
             yield from outcomes
 
     def announce(self, examples: Sequence[Example]) -> None:

@@ -11,30 +11,45 @@ from doccheck.model import Outcome
 from doccheck.run.plan import Job
 
 Gpus = tuple[str, ...]
+Work = Callable[[Job, Gpus], Outcome]
+
+
+class _Queue(deque[Job]):
+    """Waiting jobs. Two queues are never equal, even when both are empty."""
+
+    __eq__ = object.__eq__
 
 
 class Scheduler:
-    """Jobs start in the order given, except that those for a GPU go first and SOLO ones last."""
+    """Jobs start in the order given, except that those for a GPU go first and SOLO ones last.
+
+    The jobs of a batch tend to need the same imports. So threads take different batches while there are enough, and
+    none waits for an import that another has begun, or repeats it.
+    """
 
     def __init__(self, gpus: Gpus) -> None:
         self._gpus = gpus
         self._free = deque(gpus)
         self._changed = threading.Condition()
-        self._running = 0
-        self._solo_running = False
-        self._on_gpu: deque[Job] = deque()
-        self._on_cpu: deque[Job] = deque()
-        self._solo: deque[Job] = deque()
+        self._running: list[_Queue] = []  # Where each running job came from.
+        self._on_gpu = _Queue()
+        self._on_cpu: deque[_Queue] = deque()
+        self._solo = _Queue()
 
-    def run(self, jobs: Sequence[Job], work: Callable[[Job, Gpus], Outcome], threads: int) -> Generator[Outcome]:
+    def run(self, batches: Sequence[Sequence[Job]], work: Work, threads: int) -> Generator[Outcome]:
         """Yields outcomes as they come. Closing the generator starts no further job."""
-        for job in jobs:
-            (self._solo if job.example.solo else self._on_gpu if self._gpus_needed(job) else self._on_cpu).append(job)
+        for batch in batches:
+            on_cpu = _Queue()
+            for job in batch:
+                (self._solo if job.example.solo else self._on_gpu if self._gpus_needed(job) else on_cpu).append(job)
+            if on_cpu:
+                self._on_cpu.append(on_cpu)
+        count = sum(map(len, batches))
         results: queue.SimpleQueue[Outcome | BaseException] = queue.SimpleQueue()
-        for _ in range(min(threads, len(jobs))):
+        for _ in range(min(threads, count)):
             threading.Thread(target=self._serve, args=(work, results), daemon=True).start()
         try:
-            for _ in jobs:
+            for _ in range(count):
                 result = results.get()
                 if isinstance(result, BaseException):
                     raise result
@@ -45,36 +60,40 @@ class Scheduler:
                     waiting.clear()
                 self._changed.notify_all()
 
-    def _serve(self, work: Callable[[Job, Gpus], Outcome], results: queue.SimpleQueue[Outcome | BaseException]) -> None:
+    def _serve(self, work: Work, results: queue.SimpleQueue[Outcome | BaseException]) -> None:
         while taken := self._take():
+            job, gpus, source = taken
             try:
-                results.put(work(*taken))
+                results.put(work(job, gpus))
             except BaseException as error:
                 results.put(error)
             with self._changed:
-                self._running -= 1
-                self._solo_running = False
-                self._free.extend(taken[1])
+                self._running.remove(source)
+                self._free.extend(gpus)
                 self._changed.notify_all()
 
     def _gpus_needed(self, job: Job) -> int:
         return job.gpus_needed(len(self._gpus))
 
-    def _take(self) -> tuple[Job, Gpus] | None:
+    def _take(self) -> tuple[Job, Gpus, _Queue] | None:
         with self._changed:
             while self._on_gpu or self._on_cpu or self._solo:
                 if waiting := self._ready():
                     job = waiting.popleft()
-                    self._running += 1
-                    self._solo_running = waiting is self._solo
+                    self._running.append(waiting)
+                    if not waiting and waiting not in (self._on_gpu, self._solo):
+                        self._on_cpu.remove(waiting)
                     taken = [self._free.popleft() for _ in range(self._gpus_needed(job))]
-                    return job, tuple(sorted(taken, key=self._gpus.index))
+                    return job, tuple(sorted(taken, key=self._gpus.index)), waiting
                 self._changed.wait()
         return None
 
-    def _ready(self) -> deque[Job] | None:
-        if self._solo_running:
+    def _ready(self) -> _Queue | None:
+        if self._solo in self._running:
             return None
         if self._on_gpu and self._gpus_needed(self._on_gpu[0]) <= len(self._free):
             return self._on_gpu
-        return self._on_cpu or (self._solo if not self._running else None)
+        if self._on_cpu:
+            untouched = (batch for batch in self._on_cpu if batch not in self._running)
+            return next(untouched, None) or max(self._on_cpu, key=len)
+        return None if self._running else self._solo

@@ -63,6 +63,17 @@ def test_a_module_is_imported_once_for_all_its_examples(project):
     assert (len(set(importers)), len(set(runners))) == (1, 4)
 
 
+def test_different_modules_are_imported_side_by_side(project):
+    for own, other in ("ab", "ba"):
+        meet = (
+            f"import os, time\nopen({str(project.folder / own)!r}, 'w').close()\nend = time.time() + 20\n"
+            f"while not os.path.exists({str(project.folder / other)!r}):\n"
+            "    assert time.time() < end\n    time.sleep(0.01)\n"
+        )
+        project.write(f"{own}.py", meet + module_with(*[PASSING] * 3))
+    assert project.call("run", "-j", 2).statuses == ["passed"] * 6
+
+
 @pytest.mark.parametrize(
     ("start", "example"),
     [
