@@ -36,9 +36,14 @@ class Case(NamedTuple):
     rounds: int | None = None
 
 
+def copy_sources(name: str, folder: str) -> str:
+    """Leaves out compiled modules, at the first of which xdoctest's static analysis gives up."""
+    shutil.rmtree(folder, ignore_errors=True)
+    return shutil.copytree(installed(name), folder, ignore=shutil.ignore_patterns("__pycache__", "*.so*", "include"))
+
+
 def fresh_copy() -> None:
-    shutil.rmtree(COPY, ignore_errors=True)
-    shutil.copytree(installed("paddle/nn"), COPY, ignore=shutil.ignore_patterns("__pycache__"))
+    copy_sources("paddle/nn", COPY)
 
 
 def generated(count: int, lines: int = 1) -> list[str]:
@@ -55,7 +60,7 @@ def generated(count: int, lines: int = 1) -> list[str]:
 def cases() -> Iterator[Case]:
     for name, target in (("torch/nn", 0.8), ("networkx", 0.8), ("paddle/tensor", 1.0)):
         yield Case(f"run {name}", CORPORA[name].ours(), "xdoctest", CORPORA[name].theirs(), target)
-    paddle = str(installed("paddle"))
+    paddle = copy_sources("paddle", "sources/paddle")
     lint, listing = [*DOCCHECK, "lint", "--preset", "paddle"], [*XDOCTEST, paddle, "list", "--analysis", "static"]
     yield Case("lint paddle, no cache", [*lint, paddle, "--no-cache"], "xdoctest list", listing, 0.5)
     yield Case("lint paddle, nothing changed", [*lint, paddle], "xdoctest list", listing, 0.1)
@@ -115,9 +120,11 @@ def row(case: Case, rounds: int) -> str:
     peer_memory = "" if case.rounds == 1 else f"{peak_megabytes(prepared(case.peer))[0]:.0f}"
     pairs = [(seconds(prepared(case.ours)), seconds(prepared(case.peer))) for _ in range(case.rounds or rounds)]
     ours, peer = (statistics.median(times) for times in zip(*pairs, strict=True))
-    ratio = statistics.median(one / other for one, other in pairs)
+    ratios = [one / other for one, other in pairs]
+    ratio = statistics.median(ratios)
+    spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" if len(ratios) > 1 else ""
     target = "" if case.target is None else f"{case.target} ({'met' if ratio <= case.target else 'missed'})"
-    cells = (case.name, f"{ours:.2f}", case.peer_name, f"{peer:.2f}", f"{ratio:.2f}", target)
+    cells = (case.name, f"{ours:.2f}", case.peer_name, f"{peer:.2f}", f"{ratio:.2f}{spread}", target)
     return f"| {' | '.join(cells)} | {memory[0]:.0f} ({memory[1]:.0f}) | {peer_memory} |"
 
 
