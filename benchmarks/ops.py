@@ -5,6 +5,7 @@ The contenders take turns in one process, so they share the machine's load and t
 
 import argparse
 import itertools
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -105,6 +106,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=21, help="samples of each contender")
     parser.add_argument("--no-compile", dest="compile", action="store_false", help="leave out torch.compile")
     options = parser.parse_args()
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # Or the profiler's log would break up the table.
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"no such case: {', '.join(sorted(unknown))}")
     if options.device == "cuda" and not torch.cuda.is_available():
