@@ -47,5 +47,7 @@ def _belongs(value: object, home: str, in_class: bool) -> bool:
     origin = getattr(value, "__module__", None)
     if in_class and not isinstance(value, type):
         return True
-    # An extension's objects often claim the public package, or a bare name, instead of the module that holds them.
-    return origin is None or origin == home or home.startswith(f"{origin}.") or home.endswith(f".{origin}")
+    # An extension's objects often claim its package, its bare name, or the public module that it stands behind.
+    package, dot, name = home.rpartition(".")
+    public = package + dot + name.lstrip("_")
+    return origin in (None, home, public) or home.startswith(f"{origin}.") or home.endswith(f".{origin}")
