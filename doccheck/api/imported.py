@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from doccheck.collect.discover import EXTENSION_SUFFIXES, Target
-from doccheck.collect.examples import TEMPLATE, parse_docstring
+from doccheck.collect.examples import NOT_DOCUMENTATION, TEMPLATE, parse_docstring
 from doccheck.collect.modules import module_of
 from doccheck.model import Docstring, Example, Module, Problem, SourceFile
 from doccheck.run.runner import Runner
@@ -30,8 +30,9 @@ def with_imported(static: list[Example], targets: Sequence[Target], settings: Se
     with Runner(settings) as runner:
         answers = runner.imported_docs(requests)
     known = {_signature(example) for example in static if example.skip != TEMPLATE}
-    templates = {example: _pattern(example) for example in static if example.skip == TEMPLATE}
+    templates = {example: _patterns(example) for example in static if example.skip == TEMPLATE}
     filled: set[Example] = set()
+    attached: dict[str, str | None] = {}  # Each imported example, with why it is skipped.
     seen = Counter(example.id.rpartition(":")[0] for example in static if example not in templates)
     for path, answer in zip(paths, answers, strict=True):
         module, there = modules[path], by_path[path]
@@ -41,13 +42,25 @@ def with_imported(static: list[Example], targets: Sequence[Target], settings: Se
                 there.append(_unimportable(path, module, answer, seen))
             continue
         for name, text in answer.items():
-            origins = [example for example, pattern in templates.items() if pattern.search(_squeezed(text))]
-            filled.update(origins)
+            squeezed = _squeezed(text)
+            origins = [one for one, patterns in templates.items() if all(p.search(squeezed) for p in patterns)]
             origins.sort(key=lambda example: not example.docstring or example.docstring.name != name)
             anchor = next((example for example in origins if example.path == path), None)
-            there += _new_examples(_docstring(path, name, text, anchor), module, settings, known, seen)
+            for example in parse_docstring(_docstring(path, name, text, anchor), module, settings, Counter()).examples:
+                signature = _signature(example)
+                attached[signature] = example.skip
+                if signature not in known:
+                    there.append(_numbered(example, seen))
+                    filled.update(origins)
     examples = (example for target in targets for example in sorted(by_path[target.path], key=lambda e: e.line))
-    return [example for example in examples if example not in filled]
+    return [_promoted(example, attached) for example in examples if example not in filled]
+
+
+def _promoted(example: Example, attached: dict[str, str | None]) -> Example:
+    """A string that did not look like documentation runs after all, at its own lines, if an object carries it."""
+    if example.skip != NOT_DOCUMENTATION:
+        return example
+    return replace(example, skip=attached.get(_signature(example), NOT_DOCUMENTATION))
 
 
 def _is_importable(path: Path, examples: list[Example]) -> bool:
@@ -67,11 +80,14 @@ def _signature(example: Example) -> str:
     return _squeezed("\0".join(f"{step.source}\0{step.want}" for step in example.steps))
 
 
-def _pattern(example: Example) -> re.Pattern[str]:
-    """Matches the first line of a template's example, whatever its placeholders became."""
+def _patterns(example: Example) -> list[re.Pattern[str]]:
+    """They match the first line of each statement of a template, whatever its placeholders became."""
     assert example.docstring
-    docstring = example.docstring
-    line = docstring.lines[example.steps[0].code[0].row]
+    return [_pattern(example.docstring, step.code[0].row) for step in example.steps]
+
+
+def _pattern(docstring: Docstring, row: int) -> re.Pattern[str]:
+    line = docstring.lines[row]
     holes = (hole for hole in docstring.holes if line.start < hole.end and hole.start < line.end)
     edges = [line.start, *(min(max(edge, line.start), line.end) for hole in holes for edge in hole), line.end]
     fixed = (_squeezed(docstring.text[start:end]) for start, end in zip(edges[::2], edges[1::2], strict=True))
@@ -85,14 +101,10 @@ def _docstring(path: Path, name: str, text: str, template: Example | None) -> Do
     return Docstring(source, name, text, ((0, offset, offset),))
 
 
-def _new_examples(
-    docstring: Docstring, module: Module, settings: Settings, known: set[str], seen: Counter[str]
-) -> Iterator[Example]:
-    for example in parse_docstring(docstring, module, settings, Counter()).examples:
-        if _signature(example) not in known:
-            name = example.id.rpartition(":")[0]
-            yield replace(example, id=f"{name}:{seen[name]}")
-            seen[name] += 1
+def _numbered(example: Example, seen: Counter[str]) -> Example:
+    name = example.id.rpartition(":")[0]
+    seen[name] += 1
+    return replace(example, id=f"{name}:{seen[name] - 1}")
 
 
 def _unimportable(path: Path, module: Module, reason: str, seen: Counter[str]) -> Example:

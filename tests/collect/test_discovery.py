@@ -106,6 +106,22 @@ def test_import_docs_fills_in_templates_and_finds_attached_text(project):
     assert result.examples[1]["failure_line"] == 4
 
 
+def test_import_docs_keeps_a_template_that_nothing_filled_in(project):
+    unused = 'def make(f, n):\n    f.__doc__ = f"""\n    >>> import os\n    >>> abs({n})\n    """\n'
+    built = 'def g(): pass\ng.__doc__ = "".join(reversed(["> import os", ">>"]))\n'
+    project.write("m.py", unused + built)
+    assert project.call("run", "--import-docs").verdicts == {"m.g:0": "passed", "m.make.f:0": "skipped"}
+
+
+def test_import_docs_runs_a_plain_string_that_an_object_carries(project):
+    project.write("texts.py", 'f = """\n>>> 1 + 1\n3\n"""\nunused = """\n>>> 2 + 2\n4\n"""\n')
+    project.write("m.py", 'import texts\ndef f(): pass\nf.__doc__ = vars(texts)["f"]\n')
+    assert project.call("run").statuses == ["skipped", "skipped"]
+    result = project.call("run", "--import-docs")
+    assert result.verdicts == {"texts.f:0": "failed", "texts.unused:0": "skipped"}
+    assert result.examples[0]["failure_line"] == 2
+
+
 def test_import_docs_reads_a_compiled_module(project):
     if not hasattr(pytest.importorskip("_decimal"), "__file__"):
         pytest.skip("_decimal is built into this interpreter")
