@@ -32,6 +32,7 @@ def with_imported(static: list[Example], targets: Sequence[Target], settings: Se
     known = {_signature(example) for example in static if example.skip != TEMPLATE}
     templates = {example: _patterns(example) for example in static if example.skip == TEMPLATE}
     filled: set[Example] = set()
+    texts: set[str] = set()
     attached: dict[str, str | None] = {}  # Each imported example, with why it is skipped.
     seen = Counter(example.id.rpartition(":")[0] for example in static if example not in templates)
     for path, answer in zip(paths, answers, strict=True):
@@ -42,6 +43,9 @@ def with_imported(static: list[Example], targets: Sequence[Target], settings: Se
                 there.append(_unimportable(path, module, answer, seen))
             continue
         for name, text in answer.items():
+            if text in texts:
+                continue  # Another module exports the same object.
+            texts.add(text)
             squeezed = _squeezed(text)
             origins = [one for one, patterns in templates.items() if all(p.search(squeezed) for p in patterns)]
             origins.sort(key=lambda example: not example.docstring or example.docstring.name != name)

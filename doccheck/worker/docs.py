@@ -14,7 +14,7 @@ def read(module: ModuleType | None, targets: list[str]) -> Message:
     assert module
     found: dict[str, str] = {}
     named = [(target, _look_up(module, target)) for target in targets]
-    for name, value in [("", module), *_members(module, "", module.__name__, set()), *named]:
+    for name, value in [("", module), *_members(module, "", _homes(module), set()), *named]:
         with suppress(Exception):
             text = value if name.startswith("__test__") and isinstance(value, str) else value.__doc__
             is_own = isinstance(value, (type, str)) or text != type(value).__doc__
@@ -29,25 +29,30 @@ def _look_up(value: object, name: str) -> object:
     return value
 
 
-def _members(holder: object, prefix: str, home: str, seen: set[int]) -> Iterator[tuple[str, object]]:
+def _members(holder: object, prefix: str, homes: set[str], seen: set[int]) -> Iterator[tuple[str, object]]:
     for name, value in list(vars(holder).items()):
         with suppress(Exception):
             if name == "__test__" and isinstance(value, dict):
                 yield from ((f"__test__.{key}", item) for key, item in value.items())
             value = value.__func__ if isinstance(value, (staticmethod, classmethod)) else value
-            if id(value) in seen or isinstance(value, (ModuleType, str)) or not _belongs(value, home, bool(prefix)):
+            if id(value) in seen or isinstance(value, (ModuleType, str)) or not _belongs(value, homes, bool(prefix)):
                 continue
             seen.add(id(value))
             yield prefix + name, value
             if isinstance(value, type):
-                yield from _members(value, f"{prefix}{name}.", home, seen)
+                yield from _members(value, f"{prefix}{name}.", homes, seen)
 
 
-def _belongs(value: object, home: str, in_class: bool) -> bool:
+def _belongs(value: object, homes: set[str], in_class: bool) -> bool:
     origin = getattr(value, "__module__", None)
-    if in_class and not isinstance(value, type):
-        return True
+    return origin is None or origin in homes or (in_class and not isinstance(value, type))
+
+
+def _homes(module: ModuleType) -> set[str]:
+    """The module names that its own objects may claim."""
+    if (getattr(module, "__file__", None) or "").endswith(".py"):
+        return {module.__name__}
     # An extension's objects often claim its package, its bare name, or the public module that it stands behind.
-    package, dot, name = home.rpartition(".")
-    public = package + dot + name.lstrip("_")
-    return origin in (None, home, public) or home.startswith(f"{origin}.") or home.endswith(f".{origin}")
+    parts = module.__name__.split(".")
+    ends = (end for cut in range(1, len(parts) + 1) for end in (parts[:cut], parts[cut - 1 :]))
+    return set(map(".".join, (*ends, [*parts[:-1], parts[-1].lstrip("_")])))

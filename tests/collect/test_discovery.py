@@ -122,6 +122,14 @@ def test_import_docs_runs_a_plain_string_that_an_object_carries(project):
     assert result.examples[0]["failure_line"] == 2
 
 
+def test_import_docs_leaves_an_imported_object_to_its_own_module(project):
+    project.write("top/__init__.py", 'def f(): pass\nf.__doc__ = ">" * 3 + " 1"\n')
+    for name in "ab":
+        project.write(f"top/{name}.py", "from top import f\n" + documented(PASSING, "g"))
+    assert set(project.call("run", "--import-docs").verdicts) == {"top.f:0", "top.a.g:0", "top.b.g:0"}
+    assert set(project.call("run", "top/a.py", "--import-docs").verdicts) == {"top.a.g:0"}
+
+
 def test_import_docs_reads_a_compiled_module(project):
     if not hasattr(pytest.importorskip("_decimal"), "__file__"):
         pytest.skip("_decimal is built into this interpreter")
