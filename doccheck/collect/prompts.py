@@ -123,6 +123,9 @@ class _CodeReader:
         return self._code
 
     def _read_line(self, line: Line) -> bool:
+        # What stands right of the prompts in a string is its text, even if it looks like a prompt.
+        if self._scanner.quote and line.text.strip() and line.indent >= self.indent + _PROMPT_WIDTH:
+            return self._add("", cut_indent(line.text, self.indent + _PROMPT_WIDTH))
         if prompt := _PRIMARY.match(line.text):
             self.indent = line.indent
             if line.text[prompt.end() : prompt.end() + 1].strip():

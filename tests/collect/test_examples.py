@@ -87,6 +87,7 @@ def test_what_cannot_run_is_reported_with_its_reason(source, reasons):
         (">>> a = [\n...   1]\n>>> a\n[1]", [("a = [\n  1]", ""), ("a", "[1]")]),
         (">>> @d\n>>> def f():\n>>>     pass\n>>> f", [("@d\ndef f():\n    pass", ""), ("f", "")]),
         (">>> if a: b\n>>> else: c", [("if a: b\nelse: c", "")]),
+        (">>> s = '''\n    >>> x\n    ... y'''\n>>> s", [("s = '''\n>>> x\n... y'''", ""), ("s", "")]),
         (">>> s = '''\nx\n\ny'''\n>>> s", [("s = '''\nx\n\ny'''", ""), ("s", "")]),
         (">>> f(1,\n      2)\n3", [("f(1,\n  2)", "3")]),
         (">>> f('(')\n...\nend", [("f('(')", "...\nend")]),
@@ -163,9 +164,9 @@ def prompt_lines(text):
 
 
 def owned_lines(found):
-    return sorted(
-        code.line for example in found for step in example.steps for code in step.code if code.prompt == ">>>"
-    )
+    lines = (line for example in found for step in example.steps for line in step.code)
+    # Within a multi-line string, ">>>" is part of the code.
+    return sorted(line.line for line in lines if (line.prompt or line.code.lstrip()[:3]) == ">>>")
 
 
 LINES = [
