@@ -1,7 +1,8 @@
-"""Lints samples in memory."""
+"""Lints samples, in memory or on disk."""
 
 from pathlib import Path
 
+from doccheck.api.collecting import find_targets
 from doccheck.api.linting import Linter
 from doccheck.collect.files import parse_source
 from doccheck.model import Module, SourceFile
@@ -13,6 +14,11 @@ def lint(source, *, name="sample.py", **options):
     linter = Linter(load_settings(config=None, **options))
     module = Module(Path(name).stem, (str(Path.cwd()),))
     return linter.lint_parsed(parse_source(SourceFile(Path(name), source), module, linter.settings, linter.marker))
+
+
+def lint_files(paths, settings=None):
+    settings = settings or load_settings(paths)
+    return Linter(settings).lint(find_targets(paths, settings))
 
 
 def marked(source, rule, **options):

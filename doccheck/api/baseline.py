@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import re
@@ -12,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from doccheck.api.atomic import replace_file
 from doccheck.errors import UsageError
 from doccheck.model import Diagnostic, Outcome, Status
 from doccheck.settings import Settings
@@ -104,9 +104,8 @@ class Baseline:
     def _of_outcome(self, outcome: Outcome) -> _Entry:
         example = outcome.example
         name = example.id.rpartition("::")[2].removeprefix(example.module.name).lstrip(".")
-        line = outcome.failure.line if outcome.failure else None
-        code = next((step.code[0].code for step in example.steps if step.line == line), "")
-        return _Entry(self._relative(example.path), name, _RUN, _bare(code))
+        step = example.step_at(outcome.failure.line) if outcome.failure else None
+        return _Entry(self._relative(example.path), name, _RUN, _bare(step.code[0].code) if step else "")
 
 
 def _bare(line: str) -> str:
@@ -150,12 +149,8 @@ def _write(file: Path, entries: Counter[_Entry]) -> None:
     items = (entry._asdict() | ({"count": count} if count > 1 else {}) for entry, count in sorted(entries.items()))
     lines = ",".join(f"\n  {json.dumps(item)}" for item in items)
     target = Path(os.path.realpath(file))
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(f'{{"version": {FORMAT_VERSION}, "findings": [{lines}\n]}}\n'.encode())
-        draft.replace(target)
+        replace_file(target, f'{{"version": {FORMAT_VERSION}, "findings": [{lines}\n]}}\n'.encode())
     except OSError as error:
-        with contextlib.suppress(OSError):
-            draft.unlink()
         raise UsageError(f"{file}: cannot be written: {error.strerror}") from None

@@ -14,6 +14,7 @@ from typing import Any
 
 import pyflakes
 
+from doccheck.api.atomic import replace_file
 from doccheck.collect.source import UnreadableError, read_bytes
 from doccheck.model import Diagnostic, Edit, Fix, Span
 from doccheck.settings import Settings
@@ -29,16 +30,11 @@ def digest(data: bytes) -> str:
 
 
 def write_cache_file(file: Path, data: bytes) -> None:
-    """Replaces the file at one stroke, so that another process reads all of it or none. Failing is no error."""
-    draft = file.with_name(f".{file.name}.{os.getpid()}")
-    try:
+    """Failing is no error."""
+    with contextlib.suppress(OSError):
         file.parent.mkdir(exist_ok=True)
         file.with_name(".gitignore").write_text("*\n")
-        draft.write_bytes(data)
-        draft.replace(file)
-    except OSError:
-        with contextlib.suppress(OSError):
-            draft.unlink()
+        replace_file(file, data)
 
 
 class LintCache:

@@ -23,10 +23,6 @@ _CHANGES_FOR = {
 }
 
 
-def is_applicable(diagnostic: Diagnostic, *, unsafe: bool) -> bool:
-    return diagnostic.fix is not None and (diagnostic.fix.safe or unsafe)
-
-
 def fix_file(target: Target, linter: Linter, *, unsafe: bool = False) -> Rewrite | None:
     """The file with its fixes applied, in memory. `Rewrite.left` holds the diagnostics that remain."""
     original = parsed = collect_file(target.path, linter.settings, linter.marker, keep_tree=True)
@@ -35,7 +31,7 @@ def fix_file(target: Target, linter: Linter, *, unsafe: bool = False) -> Rewrite
     found = linter.lint_parsed(parsed, target.only)
     fixed: list[Diagnostic] = []
     for _ in range(_MAX_PASSES):
-        wanted = [diagnostic for diagnostic in found if is_applicable(diagnostic, unsafe=unsafe)]
+        wanted = [diagnostic for diagnostic in found if diagnostic.is_fixable(unsafe=unsafe)]
         fixes = dict(_with_edits(wanted, parsed, linter))
         result = apply_fixes(parsed, dict.fromkeys(fixes.values()), linter.settings)
         if not result.applied:
@@ -44,7 +40,7 @@ def fix_file(target: Target, linter: Linter, *, unsafe: bool = False) -> Rewrite
         parsed, found = result.parsed, linter.lint_parsed(result.parsed, target.only)
         fixed += [diagnostic for diagnostic, fix in fixes.items() if fix in applied]
     # What is left could not be fixed without harm, so it must not be offered again.
-    left = (replace(one, fix=None) if is_applicable(one, unsafe=unsafe) else one for one in found)
+    left = (replace(one, fix=None) if one.is_fixable(unsafe=unsafe) else one for one in found)
     return Rewrite(original.source, parsed.source.text, tuple(fixed), tuple(left))
 
 

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from doccheck.api.cache import LintCache, digest
-from doccheck.api.collecting import Paths, as_list, find_targets
 from doccheck.api.parallel import parallel_map
 from doccheck.collect.discover import EXTENSION_SUFFIXES, Target, is_named
 from doccheck.collect.files import EVERYTHING, MARKUP, collect_bytes, collect_file, may_hold
@@ -22,27 +19,12 @@ from doccheck.lint.rule import Rule
 from doccheck.lint.subject import Subject
 from doccheck.lint.suppression import Suppressions
 from doccheck.model import Diagnostic, ParsedFile, SourceFile
-from doccheck.settings import Settings, load_settings
+from doccheck.settings import Settings
 
-__all__ = ["RULES", "Linter", "Rule", "lint_files", "rule_named", "source_of"]
+__all__ = ["RULES", "Linter", "Rule", "rule_named", "source_of"]
 
 # About a tenth of a second's work: less does not pay for a process.
 _BYTES_PER_PROCESS = 400_000
-
-
-def lint_files(paths: Paths, settings: Settings | None = None) -> list[Diagnostic]:
-    """What the rules find in files, folders or modules, in order. Nothing is imported, run or rewritten.
-
-    Raises:
-        UsageError: A path names nothing, or the settings name an unknown rule.
-
-    Example:
-        >>> lint_files(["doccheck.errors"], load_settings(no_cache=True))
-        []
-    """
-    paths = as_list(paths)
-    settings = settings or load_settings(paths)
-    return Linter(settings).lint(find_targets(paths, settings))
 
 
 def source_of(path: Path) -> SourceFile:
@@ -101,8 +83,7 @@ class Linter:
                 cache.put(job.path, job.content, (), ())
         jobs.sort(key=lambda job: -len(job.data))
         worth = sum(len(job.data) for job in jobs) // _BYTES_PER_PROCESS
-        with _rare_garbage_collection():
-            results = parallel_map(self._run, jobs, min(self.settings.processes, worth))
+        results = parallel_map(self._run, jobs, min(self.settings.processes, worth))
         for job, result in zip(jobs, results, strict=True):
             found[job.path] = result.diagnostics
             cache.put(job.path, job.content, *result)
@@ -134,14 +115,3 @@ class Linter:
             if not any(is_named(module, owner, [name]) for owner in owners):
                 raise UsageError(f"{name}: no such example in {target.path}{did_you_mean(name, owners)}")
         return found
-
-
-@contextmanager
-def _rare_garbage_collection() -> Iterator[None]:
-    """Syntax trees are many small objects without cycles, which the collector would go through again and again."""
-    usual = gc.get_threshold()
-    gc.set_threshold(200_000, 50)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)

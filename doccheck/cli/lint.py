@@ -77,14 +77,14 @@ def _fixed(
     if not any(diagnostic.fix for diagnostic in found):
         return list(found), 0
     # Only now, because the formatter is slow to import.
-    from doccheck.api.fixing import fix_file, is_applicable
+    from doccheck.api.fixing import fix_file
     from doccheck.api.formatting import save
 
     by_file: dict[Path, list[Diagnostic]] = {path: [*some] for path, some in groupby(found, key=lambda one: one.path)}
     count = 0
     for target in targets:
         before = by_file.get(target.path, [])
-        can_fix = any(is_applicable(diagnostic, unsafe=unsafe) for diagnostic in before)
+        can_fix = any(diagnostic.is_fixable(unsafe=unsafe) for diagnostic in before)
         if can_fix and (rewrite := fix_file(target, linter, unsafe=unsafe)):
             rewrite = save(rewrite)
             by_file[target.path] = [*before, rewrite.error] if rewrite.error else list(rewrite.left)

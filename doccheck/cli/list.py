@@ -10,7 +10,8 @@ from doccheck.api.selecting import select
 from doccheck.cli import flags
 from doccheck.cli.exit_codes import NO_EXAMPLE
 from doccheck.cli.output import Output
-from doccheck.model import Example, Failure, Outcome, Status
+from doccheck.model import Example, Outcome, Status
+from doccheck.model.findings import invalid_outcome
 from doccheck.report.record import ExampleRecord, Report
 from doccheck.report.terminal import plural
 from doccheck.settings import Settings
@@ -43,8 +44,7 @@ def main(arguments: argparse.Namespace, settings: Settings) -> int:
 def _unrun(example: Example) -> Outcome:
     """What is known without running it."""
     if example.problems and not example.skip:
-        problem = example.problems[0]
-        return Outcome(example, Status.ERROR, problem.message, Failure(example.source.line_at(problem.offset)))
+        return invalid_outcome(example, example.problems[0])
     statements = [step for step in example.steps if step.has_code]
     reason = example.skip or (f"requires {', '.join(example.requires)}" if example.requires else "")
     if not reason and statements and all(step.skip is not None for step in statements):

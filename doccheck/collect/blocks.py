@@ -10,9 +10,9 @@ from doccheck.model.dialect import OPT_OUT_HEADERS
 
 _HEADER = re.compile(rf"(Examples?|Doctest|{'|'.join(OPT_OUT_HEADERS)})\s*::?")
 _DIRECTIVE = re.compile(r"\.\.\s*(?:code-block|code|sourcecode)\s*::?\s*([\w+#-]*)[\s:]*")
-_OPTION = re.compile(r":[\w-]+:(?:\s.*)?")
+OPTION = re.compile(r":[\w-]+:(?:\s.*)?")
 _FENCE = re.compile(r"(`{3,}|~{3,})\s*(?:\{code-(?:block|cell)\}\s*)?\{?\.?([\w+#-]*)[^`]*")
-_UNDERLINE = re.compile(r"-{3,}|={3,}")
+UNDERLINE = re.compile(r"-{3,}|={3,}")
 _OTHER_HEADER = re.compile(r"[A-Z][A-Za-z ]{2,25}::?")
 BLOCK_STARTS = frozenset("EDISB.`~")
 
@@ -30,7 +30,7 @@ def block_at(lines: list[Line], row: int, *, markdown: bool) -> Block | None:
         return Block("section", "numpydoc", row, _trimmed(lines, row + 2, end))
     if directive := _DIRECTIVE.fullmatch(text):
         start = row + 1
-        while start < len(lines) and _OPTION.fullmatch(lines[start].text.strip()):
+        while start < len(lines) and OPTION.fullmatch(lines[start].text.strip()):
             start += 1
         return Block("directive", directive[1].lower(), row, _indented_body(lines, row, start, "directive"))
     # Outside Markdown a bare row of tildes underlines a title.
@@ -47,7 +47,7 @@ def closes_fence(line: Line, opening: str) -> bool:
 
 
 def _is_underlined(lines: list[Line], row: int) -> bool:
-    if row + 1 >= len(lines) or not _UNDERLINE.fullmatch(lines[row + 1].text.strip()):
+    if row + 1 >= len(lines) or not UNDERLINE.fullmatch(lines[row + 1].text.strip()):
         return False
     return lines[row].text.strip()[:1].isalpha() and (row == 0 or not lines[row - 1].text.strip())
 

@@ -21,7 +21,7 @@ _READS_TEXT = re.compile(
 )
 _PROMPT_LINE = re.compile(r"^[^\S\n]*>>>", re.MULTILINE)
 _DIRECTIVE_LINE = re.compile(r"\n[^\S\n]*\.\. +code-block::")
-_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
 class _Context(NamedTuple):
@@ -167,7 +167,7 @@ class _Finder:
         return at < len(self._marked) and self._marked[at] <= last
 
     def _children(self, node: ast.AST, context: _Context) -> Iterator[tuple[ast.AST, _Context]]:
-        if isinstance(node, _Definition):
+        if isinstance(node, Definition):
             name = _join(context.scope, node.name)
             yield from ((decorator, context._replace(owner=name, decorates=True)) for decorator in node.decorator_list)
             context = _Context(name, name, in_function=context.in_function or not isinstance(node, ast.ClassDef))

@@ -44,7 +44,7 @@ class _Divider:
     def __init__(self, docstring: Docstring, settings: Settings) -> None:
         self._docstring, self._lines, self._settings = docstring, docstring.lines, settings
         self._document = docstring.source.is_document
-        self._markdown = docstring.source.path.suffix.lower() in (".md", ".markdown")
+        self._markdown = docstring.source.is_markdown
         self._current = _Group()
         self._aside: tuple[_Group, int] | None = None  # An opted-out part and its last row; `_current` resumes after.
         self._code_block: Block | None = None

@@ -123,8 +123,7 @@ class _CodeReader:
         return self._code
 
     def _read_line(self, line: Line) -> bool:
-        # What stands right of the prompts in a string is its text, even if it looks like a prompt.
-        if self._scanner.quote and line.text.strip() and line.indent >= self.indent + _PROMPT_WIDTH:
+        if self._continues_without_prompt(line):
             return self._add("", cut_indent(line.text, self.indent + _PROMPT_WIDTH))
         if prompt := _PRIMARY.match(line.text):
             self.indent = line.indent
@@ -135,11 +134,15 @@ class _CodeReader:
             return self._read_blank_lines()
         if (prompt := _SECONDARY.match(line.text)) and not self._is_ellipsis(line):
             return self._add_prompted("...", line.text[prompt.end() :])
-        if self._scanner.is_open and line.indent >= self.indent + _PROMPT_WIDTH:
-            return self._add("", cut_indent(line.text, self.indent + _PROMPT_WIDTH))
         if self._scanner.quote and line.indent >= self.indent:
             return self._add("", cut_indent(line.text, self.indent))
         return False
+
+    def _continues_without_prompt(self, line: Line) -> bool:
+        """Whether it stands right of an open statement's prompts. In a string, what looks like one there is text."""
+        if not (self._scanner.is_open and line.indent >= self.indent + _PROMPT_WIDTH and line.text.strip()):
+            return False
+        return bool(self._scanner.quote) or not (is_prompt(line) or _SECONDARY.match(line.text))
 
     def _is_ellipsis(self, line: Line) -> bool:
         """Whether three dots on their own are expected output rather than an empty continuation line."""

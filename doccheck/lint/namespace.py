@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
+from doccheck.collect.docstrings import Definition
 from doccheck.collect.files import parse_python
 from doccheck.collect.source import UnreadableError, decode, read_bytes
 from doccheck.lint.snippets import bound_name
@@ -25,7 +26,6 @@ _DYNAMIC = re.compile(
 _GLOBAL = re.compile(r"^[ \t]+global +([\w, ]+)", re.MULTILINE)
 _NEVER_ON_IMPORT = re.compile(r"""(?:\w+\.)?TYPE_CHECKING|__name__ == '__main__'""")
 _BIND_NOTHING = (ast.Lambda, ast.comprehension, ast.Name, ast.Constant, ast.Dict, ast.Import, ast.ImportFrom)
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 def is_dynamic(code: str) -> bool:
@@ -43,7 +43,7 @@ def module_level(tree: ast.Module) -> Iterator[ast.AST]:
         is_guard = isinstance(node, ast.If) and isinstance(node.test, ast.Name | ast.Attribute | ast.Compare)
         if isinstance(node, ast.If) and is_guard and _NEVER_ON_IMPORT.fullmatch(ast.unparse(node.test)):
             stack += reversed(node.orelse)
-        elif not isinstance(node, (*_DEFINITIONS, *_BIND_NOTHING)):
+        elif not isinstance(node, (Definition, *_BIND_NOTHING)):
             stack += reversed([*ast.iter_child_nodes(node)])
 
 
@@ -95,7 +95,7 @@ class NameFinder:
                 names.add(node.id)
             elif isinstance(node, ast.Delete) and node in tree.body:  # One under a condition may never happen.
                 names.difference_update(getattr(target, "id", "") for target in node.targets)
-            elif isinstance(node, _DEFINITIONS):
+            elif isinstance(node, Definition):
                 names.add(node.name)
             elif isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
                 names |= self.exports(node, path)

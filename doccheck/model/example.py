@@ -107,6 +107,10 @@ class Example:
         steps = (step for step in self.steps if step.skip is None and (step.has_code or step.want))
         return tuple(dict.fromkeys(name for step in steps for name in step.requires))
 
+    def step_at(self, line: int) -> Step | None:
+        """The step whose first prompt is on this file line."""
+        return next((step for step in self.steps if step.line == line), None)
+
 
 class Block(NamedTuple):
     """A marked part of a docstring.

@@ -7,7 +7,7 @@ from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
-from doccheck.model.example import Example
+from doccheck.model.example import Example, Problem
 from doccheck.model.text import Span
 
 
@@ -45,6 +45,10 @@ class Diagnostic:
     width: int = 1
     fix: Fix | None = None
     code: str = ""
+
+    def is_fixable(self, *, unsafe: bool) -> bool:
+        """Whether it has a fix that applies. `unsafe` says whether unsafe ones do."""
+        return self.fix is not None and (self.fix.safe or unsafe)
 
 
 class Status(str, Enum):
@@ -113,3 +117,7 @@ class Outcome:
     unmet: tuple[str, ...] = ()
     unrun_lines: tuple[int, ...] = ()
     outputs: tuple[StepOutput, ...] = field(default=(), repr=False)
+
+
+def invalid_outcome(example: Example, problem: Problem) -> Outcome:
+    return Outcome(example, Status.ERROR, problem.message, Failure(example.source.line_at(problem.offset)))

@@ -43,6 +43,10 @@ class SourceFile:
     def is_document(self) -> bool:
         return self.path.suffix.lower() in DOCUMENT_SUFFIXES
 
+    @property
+    def is_markdown(self) -> bool:
+        return self.path.suffix.lower() in (".md", ".markdown")
+
     @cached_property
     def line_starts(self) -> list[int]:
         if "\r" not in self.text:  # The usual case, in a third of the time.
@@ -151,6 +155,9 @@ class Docstring:
         """The offsets of the file text that spells `text[start:end]`."""
         first = self.offset(start)
         return Span(first, self._written(end - 1).end if end > start else first)
+
+    def row_at(self, index: int) -> int:
+        return bisect_right(self.lines, index, key=lambda line: line.start) - 1
 
     def line_number(self, index: int) -> int:
         return self.source.line_at(self.offset(index))

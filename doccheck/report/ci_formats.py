@@ -11,28 +11,24 @@ from doccheck.model import Status
 from doccheck.report.diff import diff_lines
 from doccheck.report.outcomes import skip_reasons
 from doccheck.report.record import ExampleRecord, Report
-from doccheck.report.terminal import visible
+from doccheck.report.terminal import visible, visible_lines
 
 # GitHub drops a job summary above 1 MiB.
 _MOST_LISTED = 50
 _MOST_CHARACTERS = 4000
 
 
-def _lines(text: str) -> str:
-    return "\n".join(map(visible, text.split("\n")))
-
-
 def evidence(example: ExampleRecord) -> str:
     """The failing statement, and its diff or traceback, as plain text."""
     diff = diff_lines(example.want, example.got) if example.want is not None and example.got is not None else ()
     parts = [example.code, "\n".join(f"{line.sign} {line.text}" for line in diff), example.traceback, example.hint]
-    return _lines("\n".join(part.rstrip("\n") for part in parts if part))
+    return visible_lines("\n".join(part.rstrip("\n") for part in parts if part))
 
 
 def github(report: Report) -> str:
     def annotation(message: str, **properties: object) -> str:
         def data(text: str) -> str:
-            return _lines(text).replace("%", "%25").replace("\n", "%0A")
+            return visible_lines(text).replace("%", "%25").replace("\n", "%0A")
 
         pairs = (
             f"{key}={data(str(value)).replace(':', '%3A').replace(',', '%2C')}" for key, value in properties.items()

@@ -17,7 +17,7 @@ def show_diagnostic(
 ) -> None:
     """One line or, given the file's text, that line with a code frame and help."""
     place = (f"{found.path}:{found.line}:{found.column}: ", "bold")
-    mark = _FIXABLE if _is_offered(found, unsafe_fixes) else ""
+    mark = _FIXABLE if found.is_fixable(unsafe=unsafe_fixes) else ""
     terminal.line(place, (f"{found.rule} ", "bold red"), mark, found.message)
     if source is not None:
         show_frame(terminal, source, found.line, column=found.column, width=found.width)
@@ -29,7 +29,7 @@ def show_diagnostic(
 def show_statistics(terminal: Terminal, diagnostics: Sequence[Diagnostic], *, unsafe_fixes: bool = False) -> None:
     """How many each rule found, the most first. A rule of whose findings only some can be fixed gets `[-]`."""
     counts = Counter(found.rule for found in diagnostics)
-    fixable = Counter(found.rule for found in diagnostics if _is_offered(found, unsafe_fixes))
+    fixable = Counter(found.rule for found in diagnostics if found.is_fixable(unsafe=unsafe_fixes))
     digits = len(str(max(counts.values(), default=0)))
     for rule, count in sorted(counts.items(), key=lambda item: (-item[1], item[0])):
         mark = _FIXABLE if fixable[rule] == count else ("[-] ", "cyan") if fixable[rule] else "    "
@@ -46,14 +46,10 @@ def show_totals(
         terminal.line(f"Found {plural(len(diagnostics) + fixed, 'problem')}{parts}.{in_baseline}")
     else:
         terminal.line((f"No {'new ' if known else ''}problem found.", "green"), in_baseline)
-    offered = sum(_is_offered(found, unsafe_fixes) for found in diagnostics)
+    offered = sum(found.is_fixable(unsafe=unsafe_fixes) for found in diagnostics)
     hidden = sum(found.fix is not None for found in diagnostics) - offered
     if offered:
         more = f" ({hidden} more with `--unsafe-fixes`)" if hidden else ""
         terminal.line(_FIXABLE, f"{offered} can be fixed with `doccheck lint --fix`{more}.")
     elif hidden:
         terminal.line(f"{hidden} can be fixed with `doccheck lint --fix --unsafe-fixes`.")
-
-
-def _is_offered(found: Diagnostic, unsafe_fixes: bool) -> bool:
-    return found.fix is not None and (found.fix.safe or unsafe_fixes)

@@ -10,7 +10,7 @@ from doccheck.model import Status
 from doccheck.report.diff import diff_lines
 from doccheck.report.outcomes import skip_reasons
 from doccheck.report.record import ExampleRecord, Report
-from doccheck.report.terminal import visible
+from doccheck.report.terminal import visible_lines
 
 _HEAD = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
@@ -32,7 +32,7 @@ pre { background: #8881; padding: .6rem; margin: .4rem 0; overflow-x: auto; bord
 
 
 def _text(text: str) -> str:
-    return html.escape("\n".join(map(visible, text.split("\n"))))
+    return html.escape(visible_lines(text))
 
 
 def render(report: Report, results: Sequence[ExampleRecord]) -> str:

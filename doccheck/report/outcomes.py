@@ -27,7 +27,7 @@ def show_failure(terminal: Terminal, outcome: Outcome, rerun: str) -> None:
     example, failure = outcome.example, outcome.failure
     assert failure
     show_status(terminal, ExampleRecord.of(outcome))
-    step = next((step for step in example.steps if step.line == failure.line), None)
+    step = example.step_at(failure.line)
     above = min(max(failure.line - example.line, 0), 3) if step else 2
     show_frame(terminal, example.source, failure.line, above=above, below=min(len(step.code) - 1, 8) if step else 1)
     if failure.want is not None and failure.got is not None:

@@ -74,8 +74,8 @@ class ExampleRecord:
 
 
 def _statement_at(example: Example, line: int) -> str:
-    code = next((step.code for step in example.steps if step.line == line), ())
-    return "\n".join(f"{part.prompt:3} {part.code[:500]}" for part in code[:20])
+    step = example.step_at(line)
+    return "\n".join(f"{part.prompt:3} {part.code[:500]}" for part in step.code[:20]) if step else ""
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,11 @@ def visible(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def visible_lines(text: str) -> str:
+    """The same for text that keeps its line ends."""
+    return "\n".join(map(visible, text.split("\n")))
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
 from doccheck.collect.directives import PREFIX
@@ -33,7 +32,7 @@ def _as_directive(parsed: ParsedDocstring, example: Example, comment: Requiremen
     """The comment held for its whole block, and a directive holds from its own line on: it may have to move up."""
     docstring, (span, directive) = parsed.docstring, comment
     change = _respelt("legacy-requirement", docstring, span, directive)
-    row = bisect_right(docstring.lines, span.start, key=lambda line: line.start) - 1
+    row = docstring.row_at(span.start)
     top = max((block.body.start for block in parsed.blocks if row in block.body), default=0)
     above = [step for step in example.steps if top <= step.code[0].row < row]
     said = (directive, docstring.text[span.start : span.end])

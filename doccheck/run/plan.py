@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from doccheck.model import Example, Failure, Outcome, Problem, Status, Step
+from doccheck.model import Example, Outcome, Status, Step
+from doccheck.model.findings import invalid_outcome
 from doccheck.run.machine import Machine
 from doccheck.settings import Settings
 
@@ -50,12 +51,12 @@ def plan(example: Example, machine: Machine, settings: Settings) -> Job | Outcom
     if example.skip:
         return Outcome(example, Status.SKIPPED, example.skip, skipped_steps=statements)
     if example.problems:
-        return _invalid(example, example.problems[0])
+        return invalid_outcome(example, example.problems[0])
     lacking = [name for name in example.requires if not machine.meets(name, example.module, settings)]
     emulated = [name for name in lacking if settings.emulate_gpu and settings.device_of(name) in _EMULATED_DEVICES]
     steps = _runnable(example, set(lacking) - set(emulated))
     if problem := next((planned.step.problem for planned in steps if planned.step.problem), None):
-        return _invalid(example, problem)
+        return invalid_outcome(example, problem)
     used = {name for planned in steps for name in (*planned.step.requires, *planned.check.requires)}
     devices = frozenset(filter(None, map(settings.device_of, used)))
     is_emulated = bool(used.intersection(emulated))
@@ -72,10 +73,6 @@ def plan(example: Example, machine: Machine, settings: Settings) -> Job | Outcom
         device = _device_label(frozenset(filter(None, map(settings.device_of, lacking))))
         return replace(base, status=Status.SKIPPED, reason=_why_skipped(example, lacking), device=device)
     return Job(base, tuple(steps), devices, is_emulated)
-
-
-def _invalid(example: Example, problem: Problem) -> Outcome:
-    return Outcome(example, Status.ERROR, problem.message, Failure(example.source.line_at(problem.offset)))
 
 
 def _runnable(example: Example, lacking: set[str]) -> list[Planned]:

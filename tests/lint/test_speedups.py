@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from doccheck.api import linting
-from doccheck.api.linting import lint_files
 from doccheck.api.parallel import parallel_map
 from doccheck.collect.files import MARKUP, collect_bytes
 from doccheck.collect.outline import outline_of
 from doccheck.settings import load_settings
+from lint_support import lint_files
 from support import COMMAND, documented, module_with
 
 SOURCE = module_with(">>> missing", ">>> 1 + 1\n\n2", ">>> if True:\n>>>     pass")

@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 
-from doccheck.collect.docstrings import node_offset
+from doccheck.collect.docstrings import Definition, node_offset
 from doccheck.collect.legacy import plain_blocks
 from doccheck.lint.code import dotted
 from doccheck.lint.namespace import ANY, declared_exports, module_level
@@ -14,7 +14,6 @@ from doccheck.lint.rule import Finding, rule
 from doccheck.lint.subject import Subject
 from doccheck.model import Span
 
-_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _NOT_API = re.compile(r"_(?!_init__$).*|tests?|test_.*|.*_test|conftest|setup")
 _EXEMPT = re.compile(r"overload|override|abstractmethod|(?:cached_)?property|setter|deleter|deprecated")
 
@@ -58,15 +57,15 @@ def missing_example(subject: Subject) -> Iterator[Finding]:
         yield from (_finding(subject, name, lacking[name]) for name in lacking if name not in shown)
 
 
-def _public(nodes: Iterable[ast.AST]) -> Iterator[_Definition]:
+def _public(nodes: Iterable[ast.AST]) -> Iterator[Definition]:
     for node in nodes:
-        if isinstance(node, _Definition) and not node.name.startswith("_"):
+        if isinstance(node, Definition) and not node.name.startswith("_"):
             called = (item.func if isinstance(item, ast.Call) else item for item in node.decorator_list)
             if not any(_EXEMPT.fullmatch(dotted(item).rpartition(".")[2]) for item in called):
                 yield node
 
 
-def _finding(subject: Subject, name: str, node: _Definition) -> Finding:
+def _finding(subject: Subject, name: str, node: Definition) -> Finding:
     line = node_offset(subject.source, node.lineno, node.col_offset)
     written = re.compile(r"(?:def|class)[\s\\]+").search(subject.source.text, line)
     start = written.end() if written else line

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_right
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -145,7 +144,7 @@ def legacy_requirement(subject: Subject) -> Iterator[Finding]:
     message = "a `# required:` comment has no effect"
     for code in subject.examples:
         for comment in requirement_comments(code.example, subject.settings) if "equir" in code.text.lower() else ():
-            row = bisect_right(code.docstring.lines, comment.span.start, key=lambda line: line.start) - 1
+            row = code.docstring.row_at(comment.span.start)
             fix = by_format(code.docstring, range(row, row + 1))
             yield Finding(code.docstring.span(*comment.span), message, f"write `{comment.directive}`", fix)
     for parsed in subject.docstrings:

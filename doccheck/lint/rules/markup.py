@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from doccheck.collect.blocks import closes_fence
+from doccheck.collect.blocks import OPTION, UNDERLINE, closes_fence
 from doccheck.collect.prompts import is_prompt
 from doccheck.lint.rule import Finding, rule
 from doccheck.lint.spelling import misspelling_of, slips
@@ -17,12 +17,10 @@ _LONE_WORD = re.compile(r"\n[ \t]*[Ee][A-Za-z]{4,8}[ \t]*[:;\uff1a]*[ \t]*(?=\n)
 _DIRECTIVE_LIKE = re.compile(r"(\.{1,3})\s*([A-Za-z][\w -]{2,11}?)\s*(:{0,3})\s*([\w+#-]*)")
 _WELL_FORMED = re.compile(r"\.\. +(?:code-block|code|sourcecode) ?::(?: +[\w+#-]+)?", re.IGNORECASE)
 _CODE_ON_SAME_LINE = re.compile(r"\.\. +code-block:: *(?:python|pycon) +(?:>>>|import )")
-_OPTION = re.compile(r":[\w-]+:(?:\s.*)?")
 _PYTHON = ("python", "python3", "pycon")
 _HEADER_LIKE = re.compile(r"([A-Za-z]{5,9})\s*([:;\uff1a]*)")
 _HEADER = re.compile(r"Examples?\s*::?")
 _LISTS = re.compile(r"(?:Args|Arguments|Parameters|Keyword Arg(?:ument)?s|Attributes|Returns?|Yields?|Raises)\s*:")
-_UNDERLINE = re.compile(r"-{3,}|={3,}")
 _ODD_UNDERLINE = re.compile(r"([_~^*+.#'\"`])\1{2,}")
 
 
@@ -47,7 +45,7 @@ def malformed_code_block(subject: Subject) -> Iterator[Finding]:
     `.. code-block:: language`, a blank line below it and its options, and a body that is indented under it. A fence
     must be closed.
     """
-    is_markdown = subject.source.path.suffix.lower() in (".md", ".markdown")
+    is_markdown = subject.source.is_markdown
     for parsed in subject.docstrings:
         docstring, lines = parsed.docstring, parsed.docstring.lines
         for block in _outermost(parsed):
@@ -120,7 +118,7 @@ def _layout_faults(docstring: Docstring, block: Block) -> Iterator[Finding]:
     if above.text.strip():
         fix = replacement(docstring, above.end, above.end, "\n", safe=True)
         yield Finding(span, "no blank line between the directive and its code", "add one", fix)
-    elif _OPTION.fullmatch(first.text.strip()) and block.is_python:
+    elif OPTION.fullmatch(first.text.strip()) and block.is_python:
         fix = replacement(docstring, lines[block.header].end, above.end, "", safe=False)
         yield Finding(span, "a blank line makes the directive's options part of its code", "remove it", fix)
     if first.indent <= lines[block.header].indent:
@@ -169,7 +167,7 @@ def _header_fault(docstring: Docstring, row: int) -> Iterator[Finding]:
             yield Finding(row_span(docstring, row), message, f"dedent it to the level of `{around}`")
         return
     word = "Examples" if like[1].lower().endswith("s") else "Example"
-    underlined = bool(_UNDERLINE.fullmatch(lines[row + 1].text.strip()))
+    underlined = bool(UNDERLINE.fullmatch(lines[row + 1].text.strip()))
     starts_paragraph = row == 0 or not lines[row - 1].text.strip() or like[1][0].isupper()
     if _ODD_UNDERLINE.fullmatch(lines[row + 1].text.strip()):
         if text == word and "_" in lines[row + 1].text:  # The others underline an ordinary title.
