@@ -13,10 +13,10 @@ from typing import Any
 
 import pytest
 
-from doccheck.api.changes import current_commit
 from doccheck.api.collecting import collect, examples_of, find_targets
 from doccheck.api.running import Runner
 from doccheck.errors import UsageError
+from doccheck.git import current_commit
 from doccheck.model import Example, Outcome, Status
 from doccheck.report import json_format
 from doccheck.report.outcomes import show_failure

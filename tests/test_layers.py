@@ -9,8 +9,9 @@ from support import REPOSITORY
 
 ROWS = [
     {"errors", "version"},
-    {"model"},
+    {"atomic", "git", "model"},
     {"settings"},
+    {"output"},
     {"collect"},
     {"lint", "rewrite", "run"},
     {"api"},

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from doccheck.api.atomic import replace_file
+from doccheck.atomic import locked, replace_file
 from doccheck.errors import UsageError
 from doccheck.model import Diagnostic, Outcome, Status
 from doccheck.settings import Settings
@@ -83,11 +83,16 @@ class Baseline:
         ran = {self._of_outcome(outcome)[:3] for outcome in outcomes if outcome.status is not Status.SKIPPED}
         entries = Counter(map(self._of_diagnostic, diagnostics))
         entries.update(self._of_outcome(outcome) for outcome in outcomes if outcome.status.is_bad)
-        for entry, count in self._entries.items():
-            looked_at = entry[:3] in ran or (entry.path in paths and entry.rule in rules)
-            if not looked_at and os.path.lexists(self._file.parent / entry.path):
-                entries.setdefault(entry, count)
-        _write(self._file, entries)
+        try:
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            with locked(self._file):
+                for entry, count in (_read(self._file) if self._file.exists() else {}).items():
+                    looked_at = entry[:3] in ran or (entry.path in paths and entry.rule in rules)
+                    if not looked_at and os.path.lexists(self._file.parent / entry.path):
+                        entries.setdefault(entry, count)
+                _write(self._file, entries)
+        except OSError as error:
+            raise UsageError(f"{self._file}: cannot be written: {error.strerror}") from None
         self._entries = entries
         return entries.total()
 
@@ -148,9 +153,4 @@ def _write(file: Path, entries: Counter[_Entry]) -> None:
     """One sorted entry a line, so that changes are easy to review and to merge."""
     items = (entry._asdict() | ({"count": count} if count > 1 else {}) for entry, count in sorted(entries.items()))
     lines = ",".join(f"\n  {json.dumps(item)}" for item in items)
-    target = Path(os.path.realpath(file))
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        replace_file(target, f'{{"version": {FORMAT_VERSION}, "findings": [{lines}\n]}}\n'.encode())
-    except OSError as error:
-        raise UsageError(f"{file}: cannot be written: {error.strerror}") from None
+    replace_file(file, f'{{"version": {FORMAT_VERSION}, "findings": [{lines}\n]}}\n'.encode())

@@ -14,7 +14,7 @@ from typing import Any
 
 import pyflakes
 
-from doccheck.api.atomic import replace_file
+from doccheck.atomic import replace_file
 from doccheck.collect.source import UnreadableError, read_bytes
 from doccheck.model import Diagnostic, Edit, Fix, Span
 from doccheck.settings import Settings

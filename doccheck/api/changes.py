@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import subprocess
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 from doccheck.collect.modules import module_of
 from doccheck.collect.source import UnreadableError, read_bytes
 from doccheck.errors import UsageError
+from doccheck.git import GitError, git, listed_by
 from doccheck.settings import Settings
 
 # A pattern, not a syntax tree: the imports inside examples count too, and so do those of a file that does not parse.
@@ -22,27 +22,20 @@ _IMPORT = re.compile(
 _NAME = re.compile(r"(?:^|[,(])(?:\s|\\|\.\.\.|#[^\n]*)*([\w.*]+)")
 
 
-def current_commit(folder: Path) -> str | None:
-    try:
-        return _git(folder, "rev-parse", "HEAD").strip()
-    except UsageError:
-        return None
-
-
 def affected_files(ref: str, files: Collection[Path], settings: Settings) -> set[Path]:
     """Those of `files` that changed since the work left `ref`, or that import a changed file, directly or not."""
     try:
         start = os.path.commonpath([Path(os.path.abspath(file)).parent for file in files]) if files else "."
-        top = Path(_git(Path(start), "rev-parse", "--show-toplevel").strip())
-        base = _git(top, "merge-base", "--end-of-options", ref, "HEAD").strip()
-    except UsageError as error:
-        raise UsageError(f"--since {ref}: {error}") from None
-    untracked = _listed(top, "ls-files", "--others", "--exclude-standard", "-z")
-    changed = _listed(top, "diff", "--name-only", "--no-renames", "-z", base) | untracked
+        top = Path(git(Path(start), "rev-parse", "--show-toplevel").strip())
+        base = git(top, "merge-base", "--end-of-options", ref, "HEAD").strip()
+    except GitError as error:
+        raise UsageError(f"--since {ref}: {error} (a shallow clone needs the history fetched)") from None
+    untracked = _listed(top, "ls-files", "--others", "--exclude-standard")
+    changed = _listed(top, "diff", "--name-only", "--no-renames", base) | untracked
     real = {file: Path(os.path.realpath(file)) for file in files}
     if Path(os.path.realpath(settings.root), "pyproject.toml") in changed:
         return set(files)
-    python = {file for file in _listed(top, "ls-files", "-z") | changed if file.suffix == ".py"}
+    python = {file for file in _listed(top, "ls-files") | changed if file.suffix == ".py"}
     importers = _importers(python, set(real.values()), changed, settings)
     affected, stack = set(changed), list(changed)
     while stack:
@@ -52,19 +45,8 @@ def affected_files(ref: str, files: Collection[Path], settings: Settings) -> set
     return {file for file in files if real[file] in affected}
 
 
-def _git(folder: Path, *words: str) -> str:
-    try:
-        done = subprocess.run(["git", *words], cwd=folder, capture_output=True, check=False)
-    except OSError as error:
-        raise UsageError(f"git cannot be run: {error.strerror}") from None
-    if done.returncode:
-        cause = done.stderr.decode(errors="replace").strip().partition("\n")[0].removeprefix("fatal: ")
-        raise UsageError(f"git says: {cause or 'no common commit'} (a shallow clone needs the history fetched)")
-    return os.fsdecode(done.stdout)
-
-
 def _listed(top: Path, *words: str) -> set[Path]:
-    return {top / name for name in _git(top, *words).split("\0") if name}
+    return {top / name for name in listed_by(top, *words)}
 
 
 def _importers(python: set[Path], checked: set[Path], changed: set[Path], settings: Settings) -> dict[Path, set[Path]]:

@@ -7,6 +7,7 @@ import json
 
 from doccheck.api.running import examine_machine
 from doccheck.cli import flags
+from doccheck.cli.output import check_writable
 from doccheck.model.dialect import DEVICES
 from doccheck.report.record import FORMAT_VERSION
 from doccheck.report.terminal import Terminal
@@ -35,6 +36,7 @@ def main(arguments: argparse.Namespace, settings: Settings) -> int:
         if str(arguments.json) == "-":
             Terminal().raw(text)
             return 0
+        check_writable("json", arguments.json)
         arguments.json.write_text(text)
     terminal, width = Terminal(), max(len(name) for name, _, _ in rows)
     terminal.line(f"Python {machine.version} at {interpreter}")

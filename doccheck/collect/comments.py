@@ -11,12 +11,8 @@ from doccheck.collect.directives import PREFIX
 from doccheck.collect.files import parse_python
 from doccheck.collect.scanner import Scanner
 from doccheck.model import Example, Span, Step
+from doccheck.output.recognition import is_array, is_value
 
-_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|inf)\.?[jL]?"
-_CONSTANT = r"True|False|None|'[^']*'|\"[^\"]*\"|(?:paddle|torch)\.(?:b?float|u?int|complex|bool)\d*"
-_REPR = re.compile(r"[\[(]*(?:[Tt]ensor|array|(?:paddle|torch)\.Size|Parameter containing)\s*[(:]|<\w[^<>]*>$")
-_VALUE = re.compile(rf"{_CONSTANT}|{_NUMBER}|dtype=[\w.]+")
-_PUNCTUATION = re.compile(r"(?:[][(){},:\s]|\.\.\.)*")
 _OUTPUT_WORDS = r"(?:the )?(?:expected |printed )?(?:out(?:put)?s?|res(?:ult)?s?|prints?|returns?|gives)"
 _LABEL = re.compile(
     rf"(?:[-=]+>|(?:>>> *)?(?P<name>[A-Za-z_][\w.]*(?:\[[^]]*\]|\(\))?|{_OUTPUT_WORDS})(?: *(?:==?|:)| is\b:?)"
@@ -92,19 +88,6 @@ def without_label(text: str) -> str:
     return text[label.end() :] if label else text
 
 
-def is_value(text: str) -> bool:
-    """Whether a line is, or begins, the way Python shows a value.
-
-    Example:
-        >>> [is_value(text) for text in ("[[1., 2.],", "Tensor(shape=[2],", "True", "[N, C]", "2 ways to do it")]
-        [True, True, True, False, False]
-    """
-    if _REPR.match(text):
-        return True
-    rest, count = _VALUE.subn("", text.partition("  #")[0])
-    return bool(count or text in ("[]", "{}", "()")) and _PUNCTUATION.fullmatch(rest) is not None
-
-
 def _is_value_or_label(text: str) -> bool:
     return is_value(text) or is_value(without_label(text)) or bool(text and not without_label(text))
 
@@ -160,7 +143,7 @@ def _gives_assigned_value(values: Sequence[Comment], statement: ast.stmt | None)
         return False
     texts = [comment.text for comment in values if comment.text]
     value = next(filter(None, map(without_label, texts)), "")
-    if _REPR.match(value):
+    if is_array(value):
         return True
     label = _LABEL.match(texts[0])
     if not label:

@@ -115,7 +115,7 @@ class DirectiveReader:
     def reset(self) -> None:
         self._standing = _InForce(self.flags)
 
-    def apply(self, step: Step) -> Step:
+    def apply(self, step: Step, *, is_fenced: bool) -> Step:
         directives = tuple(self._written_in(step)) if "#" in step.source else ()
         state = self._standing
         for directive in directives:
@@ -125,7 +125,7 @@ class DirectiveReader:
             self.solo = self.solo or (directive.name == "SOLO" and directive.enable)
         if directives and not step.has_code:
             self._standing = state
-        return Step(step.code, step.want, step.want_rows, directives, *state, step.problem)
+        return Step(step.code, step.want, step.want_rows, directives, *state, step.problem, is_fenced)
 
     def _written_in(self, step: Step) -> Iterator[Directive]:
         if not any("#" in line.code and PREFIX.search(line.code) for line in step.code):

@@ -8,7 +8,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from doccheck.collect.literals import StringBuilder
 from doccheck.model import Docstring, SourceFile, Span
@@ -21,16 +21,29 @@ _READS_TEXT = re.compile(
 )
 _PROMPT_LINE = re.compile(r"^[^\S\n]*>>>", re.MULTILINE)
 _DIRECTIVE_LINE = re.compile(r"\n[^\S\n]*\.\. +code-block::")
+# The functions with which Python, NumPy, torch, Paddle and transformers attach a docstring.
+_ATTACHING_CALLS = frozenset(
+    {"property", "add_newdoc", "add_docstring", "add_docstr", "_add_docstr", "add_docstr_all", "add_sample_code"}
+    | {"add_doc_and_signature", "add_start_docstrings", "add_end_docstrings"}
+)
+_ATTACHED: dict[str, Any] = {"documents": True, "certain": True, "attached": True}
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
 class _Context(NamedTuple):
-    """What a string found at some point of the tree would be. `certain` is false where `documents` is a guess."""
+    """What a string found at some point of the tree would be.
+
+    Attributes:
+        documents: Whether it is taken for documentation, if only by a guess.
+        certain: Whether it stands where a docstring is expected, so that even a single line can be an example.
+        attached: Whether the code shows that it becomes documentation. Only such a string may be rewritten.
+    """
 
     scope: str
     owner: str
     documents: bool = False
     certain: bool = False
+    attached: bool = False
     in_function: bool = False
     decorates: bool = False
     reads: bool = False
@@ -117,7 +130,7 @@ def _is_text(pieces: list[tuple[ast.AST, str]]) -> bool:
     return any(_is_literal(piece) and kind != "value" for piece, kind in pieces)
 
 
-def _attaches_docs(call: ast.AST) -> bool:
+def _is_named_for_docs(call: ast.AST) -> bool:
     """Whether a call is named like `add_docstr`. One such as `parse_docstring` is handed data, not documentation."""
     name = _called(call)
     return bool(_DOC_WORD.search(name) and not _READS_TEXT.search(name))
@@ -180,12 +193,12 @@ class _Finder:
             and node.arg in ("doc", "__doc__", "docstring", "docstr")
             and not context.reads
         ):
-            context = context._replace(documents=True, certain=True)
+            context = context._replace(documents=True, certain=True, attached=context.attached or node.arg == "__doc__")
         elif isinstance(node, ast.Dict):
             for key, value in zip(node.keys, node.values, strict=True):
                 name = _dotted(key) if key else ""
                 if name == "__doc__":
-                    yield value, context._replace(documents=True, certain=True)
+                    yield value, context._replace(**_ATTACHED)
                 else:
                     yield value, context._replace(owner=_join(context.owner, name))
             return
@@ -196,7 +209,7 @@ class _Finder:
             if isinstance(child, ast.Expr) and _is_text(_pieces(child.value, "")):
                 attribute = _target(previous).removeprefix("self.")
                 scope = context.scope.removesuffix(".__init__") if attribute else context.scope
-                yield child, context._replace(owner=_join(scope, attribute), documents=True, certain=True)
+                yield child, context._replace(owner=_join(scope, attribute), **_ATTACHED)
             elif child not in getattr(node, "decorator_list", ()):
                 yield child, context
             previous = child
@@ -205,15 +218,20 @@ class _Finder:
         target = _target(node)
         holder, _, name = target.rpartition(".")
         if name == "__doc__":
-            return context._replace(owner=_join(context.scope, holder), documents=True, certain=True)
+            return context._replace(owner=_join(context.scope, holder), **_ATTACHED)
         # How a variable is used takes a pass over the whole file, which a name such as `example_input` is not worth.
         texts = (part.value for part in ast.walk(node) if isinstance(part, ast.Constant))
         is_long = any(isinstance(text, str) and ("\n" in text or ">>>" in text) for text in texts)
         named_so = bool(_DOC_WORD.search(name)) and not context.in_function
         documents = named_so or (is_long and name in self._used_as_docs)
         template = self._templates.get(name, "") if is_long else ""
+        attached = name == "__test__" or (documents and is_long and name in self._attached_variables)
         return context._replace(
-            owner=_join(context.scope, target), documents=documents, certain=documents, template=template
+            owner=_join(context.scope, target),
+            documents=documents,
+            certain=documents,
+            attached=attached,
+            template=template,
         )
 
     def _passed(self, call: ast.Call, context: _Context) -> _Context:
@@ -221,7 +239,9 @@ class _Finder:
         names = [name for name in map(_dotted, call.args[:2]) if name]
         if called == "replace" and context.documents:
             return context._replace(template="whole")
-        documents = _attaches_docs(call) or called == "property" or "__doc__" in names
+        # A string that passes through another call on its way is that call's data.
+        context = context._replace(attached=self._attaches(call))
+        documents = context.attached or _is_named_for_docs(call)
         if not documents and _READS_TEXT.search(called):
             return context._replace(reads=True)
         if context.owner == context.scope and names:
@@ -234,12 +254,32 @@ class _Finder:
         has_object = context.decorates or any(objects)
         return context._replace(documents=context.documents or (has_object and not context.in_function))
 
+    def _attaches(self, node: ast.AST) -> bool:
+        """Whether a node is an assignment or a call that is known to set a docstring."""
+        if not isinstance(node, ast.Call):
+            return _target(node).endswith(("__doc__", "__test__"))
+        called = _called(node)
+        if called in _ATTACHING_CALLS or "__doc__" in map(_dotted, node.args[:2]):
+            return True
+        return "__doc__" in self._source.text and called in self._attaching_functions
+
+    @cached_property
+    def _attaching_functions(self) -> set[str]:
+        """The functions of this file that assign to a `__doc__`."""
+        functions = (node for node in self._whole_tree().body if isinstance(node, ast.FunctionDef))
+        return {node.name for node in functions if any(_target(part).endswith("__doc__") for part in ast.walk(node))}
+
+    @cached_property
+    def _attached_variables(self) -> set[str]:
+        setting = (node for node in self._nodes if self._attaches(node))
+        return {name.id for node in setting for name in ast.walk(node) if isinstance(name, ast.Name)}
+
     @cached_property
     def _used_as_docs(self) -> set[str]:
         """The variables that are given to `__doc__` or to a call such as `add_docstr`."""
         names: set[str] = set()
         for node in self._nodes:
-            if _target(node).endswith(("__doc__", "__test__")) or _attaches_docs(node):
+            if _target(node).endswith(("__doc__", "__test__")) or _is_named_for_docs(node):
                 names.update(name.id for name in ast.walk(node) if isinstance(name, ast.Name))
         return names
 
@@ -270,6 +310,7 @@ class _Finder:
             else:
                 builder.add_hole(self._span(piece))
         docstring = builder.build(context.owner, is_documentation=context.documents)
+        docstring = replace(docstring, is_certain=context.attached)
         if context.template == "whole":
             docstring = replace(docstring, holes=(Span(0, len(docstring.text)),))
         if context.certain:

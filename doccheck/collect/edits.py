@@ -39,6 +39,8 @@ def replace_text(docstring: Docstring, start: int, end: int, value: str) -> Edit
     source, span = docstring.source, docstring.span(start, end)
     if not docstring.is_documentation:
         raise CannotEditError("the string is not used as documentation", span.start)
+    if not docstring.is_certain:
+        raise CannotEditError("nothing in this file shows that the string is documentation, not data", span.start)
     if docstring.has_hole(start, end):
         raise CannotEditError("the text holds a placeholder that is filled in at run time", span.start)
     if source.is_document:

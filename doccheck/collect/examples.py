@@ -141,7 +141,7 @@ def _example(name: str, docstring: Docstring, module: Module, group: _Group, set
         # A documentation file is one example, and a SKIP in its first block must not silence the whole page.
         if docstring.source.is_document and block is not previous:
             reader.reset()
-        steps.append(reader.apply(step))
+        steps.append(reader.apply(step, is_fenced=block is not None and block.kind == "fence"))
         previous = block
     last = docstring.lines[steps[-1].want_rows.stop - 1]
     return Example(

@@ -49,6 +49,7 @@ class Step:
         skip: The reason for a SKIP in force, which may be empty; None without one.
         requires: The REQUIRES arguments in force.
         problem: What is wrong with its prompts. That matters only if the step is to run.
+        is_fenced: Whether it stands in a fence, where the text below it is surely output.
     """
 
     code: tuple[CodeLine, ...]
@@ -59,6 +60,7 @@ class Step:
     skip: str | None = None
     requires: tuple[str, ...] = ()
     problem: Problem | None = None
+    is_fenced: bool = False
 
     @property
     def line(self) -> int:

@@ -117,6 +117,7 @@ class Docstring:
         holes: Indexes of placeholders, whose text is known only at run time.
         is_documentation: False for a string that merely holds prompts, such as a message or test data. Those are
             reported, but never run, linted or rewritten.
+        is_certain: False where only a name suggests that it is documentation. Those are checked, but never rewritten.
     """
 
     source: SourceFile
@@ -126,6 +127,7 @@ class Docstring:
     literals: tuple[Literal, ...] = ()
     holes: tuple[Span, ...] = ()
     is_documentation: bool = True
+    is_certain: bool = True
 
     @cached_property
     def lines(self) -> list[Line]:

@@ -8,7 +8,7 @@ from html import escape
 from xml.etree import ElementTree
 
 from doccheck.model import Status
-from doccheck.report.diff import diff_lines
+from doccheck.output.diff import diff_lines
 from doccheck.report.outcomes import skip_reasons
 from doccheck.report.record import ExampleRecord, Report
 from doccheck.report.terminal import visible, visible_lines

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from doccheck.model import Status
-from doccheck.report.diff import diff_lines
+from doccheck.output.diff import diff_lines
 from doccheck.report.outcomes import skip_reasons
 from doccheck.report.record import ExampleRecord, Report
 from doccheck.report.terminal import visible_lines

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from doccheck.model import Outcome, Status
-from doccheck.report.diff import diff_lines
+from doccheck.output.diff import diff_lines
 from doccheck.report.frame import show_frame
 from doccheck.report.record import ExampleRecord
 from doccheck.report.terminal import Piece, Terminal, plural, visible

@@ -7,17 +7,15 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from doccheck.collect.comments import is_value
 from doccheck.collect.edits import CannotEditError, delete_rows, margin_of, replace_text
-from doccheck.collect.legacy import is_prose
 from doccheck.model import Docstring, Edit, Outcome, Step, StepOutput, limits
 from doccheck.rewrite.changes import Change
+from doccheck.rewrite.evidence import first_doubtful_line
 from doccheck.settings import Settings
 
 STALE = "stale-output"
 _ADDRESS = re.compile(r"(?<=\bat 0x)[0-9a-fA-F]{6,}\b")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_TRACEBACK = re.compile(r"^\s*Traceback \(", re.MULTILINE)
 _LONGEST = 20 * limits.REPORT_CHARACTERS
 
 
@@ -80,8 +78,13 @@ def doubted(proposals: Sequence[Proposal], first: Outcome, second: Outcome) -> I
             yield change.refused("the example did not get this far when it was run again")
         elif _ADDRESS.sub("", before.shown) != _ADDRESS.sub("", after.shown):
             yield change.refused("the output differs from run to run; seed it, or use `...` for what varies")
-        elif not after.matches:
+        elif not after.matches or not _is_expected(second, after):
             yield change.refused("the output would not match when written there")
+
+
+def _is_expected(outcome: Outcome, output: StepOutput) -> bool:
+    """Whether the rewritten step still expects what it shows. Output such as three backticks can end its own block."""
+    return bool(outcome.example.steps[output.step].want) or not output.shown.strip()
 
 
 def _updated(docstring: Docstring, step: Step, output: StepOutput, earlier: str, settings: Settings) -> Change:
@@ -99,17 +102,13 @@ def _updated(docstring: Docstring, step: Step, output: StepOutput, earlier: str,
         text = earlier + output.shown
     elif covered or not text:
         text = earlier + text
-    if _holds_prose(old, text) and not _TRACEBACK.search(step.want):
-        return change.refused("it may hold prose; put a blank line above the prose, or delete it")
+    # Within a closed fence the markup itself says that nothing is prose.
+    if step.want and not step.is_fenced and (at := first_doubtful_line(old, text.splitlines())) is not None:
+        return change.refused(
+            f"it may hold prose: nothing shows that `{old[at].strip()[:60]}` is output; "
+            "put a blank line above that line if it is documentation, or else delete it"
+        )
     return change.with_edits(expect(docstring, step, text))
-
-
-def _holds_prose(old: list[str], text: str) -> bool:
-    """Text right below an example counts as expected output, and must not be lost for that."""
-    if not is_prose(old[-1]) or old[-1][:1].isspace():
-        return False
-    new = text.strip().split("\n")
-    return not text.strip() or (len(old) > len(new) and is_value(old[0]) and not any(map(is_prose, new)))
 
 
 def _statement_numbers(outcome: Outcome) -> list[int]:

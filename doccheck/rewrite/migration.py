@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from doccheck.collect.comments import Comment, comments_after, output_comment, without_label
 from doccheck.collect.edits import delete_rows, replace_text
 from doccheck.model import Docstring, Edit, Outcome, Step, StepOutput
-from doccheck.rewrite.agreement import values_agree
+from doccheck.output.agreement import values_agree
 from doccheck.rewrite.changes import Change
 from doccheck.rewrite.expected import Proposal, expect
 from doccheck.settings import Settings

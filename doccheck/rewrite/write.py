@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import shutil
 import stat
-import tempfile
 from dataclasses import replace
 
+from doccheck.atomic import replace_file
 from doccheck.model import Diagnostic, SourceFile
 from doccheck.rewrite.changes import Rewrite
 
@@ -30,45 +28,18 @@ def save(rewrite: Rewrite) -> Rewrite:
 
 
 def _write(original: SourceFile, text: str) -> None:
-    target = os.path.realpath(original.path)  # Through a symlink, so that it stays one.
+    target = os.path.realpath(original.path)
     try:
         data = text.encode(original.encoding)
         status = os.stat(target)
         # The folder's permissions would let a rename through, and so would being root.
         if not status.st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH) or not os.access(target, os.W_OK):
             raise _CannotWriteError("the file is read-only")
-        _replace(target, data, status, original)
+        replace_file(original.path, data, lambda: _check_unchanged(target, original))
     except UnicodeEncodeError as error:
         raise _CannotWriteError(f"{error.object[error.start]!a} does not exist in {original.encoding}") from None
     except OSError as error:
         raise _CannotWriteError(error.strerror or str(error)) from None
-
-
-def _replace(target: str, data: bytes, status: os.stat_result, original: SourceFile) -> None:
-    # Hidden and without the file's suffix: if the process is killed, no tool takes what is left for source.
-    descriptor, temporary = tempfile.mkstemp(prefix=".doccheck-", suffix=".tmp", dir=os.path.dirname(target))
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-        _copy_owner(temporary, status)
-        shutil.copystat(target, temporary)  # The mode, and extended attributes such as access lists.
-        os.utime(temporary)
-        _check_unchanged(target, original)
-        os.replace(temporary, target)
-    except BaseException:
-        with contextlib.suppress(OSError):
-            os.unlink(temporary)
-        raise
-
-
-def _copy_owner(path: str, status: os.stat_result) -> None:
-    if hasattr(os, "chown"):
-        # One at a time: most users may keep the group, and only root may give a file away.
-        for owner in ((-1, status.st_gid), (status.st_uid, -1)):
-            with contextlib.suppress(OSError):
-                os.chown(path, *owner)
 
 
 def _check_unchanged(target: str, original: SourceFile) -> None:

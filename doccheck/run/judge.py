@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from doccheck.collect.files import parse_python
 from doccheck.model import Failure, Outcome, Status, Step, StepOutput, limits
+from doccheck.output.matching import error_matches, output_matches
+from doccheck.output.recognition import expected_error
 from doccheck.run.hints import hint_for
-from doccheck.run.matching import error_matches, expected_error, output_matches
 from doccheck.run.plan import Job, Planned
 from doccheck.run.process import Message
 from doccheck.run.templates import StageError

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from doccheck.errors import UsageError
+from doccheck.git import without_repository
 from doccheck.model import Module
 from doccheck.model.dialect import DEVICES
 from doccheck.run.launcher import Launcher
@@ -80,7 +81,7 @@ def environment(settings: Settings, devices: Iterable[str] = (), gpus: Sequence[
 
 
 def _inherited(settings: Settings) -> dict[str, str]:
-    variables = dict(os.environ)
+    variables = without_repository(os.environ)
     if variables.get("PYTHONPATH"):
         # Workers start in a scratch folder.
         variables["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, variables["PYTHONPATH"].split(os.pathsep)))

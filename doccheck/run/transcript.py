@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from doccheck.model import limits
-from doccheck.run.matching import expected_error
+from doccheck.output.recognition import expected_error
 from doccheck.run.plan import Job
 from doccheck.run.process import Message, Worker, WorkerEndedError
 from doccheck.settings import Settings

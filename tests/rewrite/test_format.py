@@ -125,9 +125,40 @@ def test_a_level_section_is_not_cut_in_two(formatted):
     assert formatted(source) == source
 
 
-def test_a_string_that_is_handed_to_a_call_is_converted(formatted):
-    source = 'attach(table[0], """\nExamples:\n    .. code-block:: python\n\n        {}a()\n""")\n'
-    assert formatted(source.format("")) == source.format(">>> ")
+LOOP = '"""\nExample:\n    >>> for a in b:\n    PROMPT     c()\n"""'
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "add_docstr(table[0], {})",
+        "DOC = {}\nf.__doc__ = DOC",
+        "def attach(f, text):\n    f.__doc__ = text\nattach(g, {})",
+        "class A:\n    size = property(get, doc={})",
+    ],
+)
+def test_a_string_that_becomes_a_docstring_is_formatted(formatted, source):
+    source = source.format(LOOP)
+    assert formatted(source.replace("PROMPT", ">>>")) == source.replace("PROMPT", "...")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "SAMPLE_DOC = {}",
+        "register(table[0], {})",
+        "render_docs({})",
+        "TEXT = {}\nrender_docs(TEXT)",
+        "Case(name, docstring={})",
+        "@cases({})\ndef test(): pass",
+    ],
+)
+def test_a_string_that_may_be_data_is_never_rewritten(project, source):
+    source = source.format(LOOP.replace("PROMPT", ">>>").replace("c()", "print(1)\n    2").replace(" b:", " 'b':"))
+    path = project.write("sample.py", source)
+    for words in (["format"], ["lint", "--fix", "--unsafe-fixes"], ["run", "--update"]):
+        project.call(*words)
+        assert path.read_text() == source
 
 
 def test_ruff_and_format_leave_each_other_alone(project):

@@ -4,7 +4,7 @@ import ast
 
 import pytest
 
-from doccheck.rewrite.agreement import values_agree
+from doccheck.output.agreement import values_agree
 from doccheck.settings import Settings
 from support import FAILING, NEEDS_GPU, documented
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from xdoctest.checker import check_output
 
-from doccheck.run.matching import output_matches
+from doccheck.output.matching import output_matches
 from doccheck.settings import Settings
 
 

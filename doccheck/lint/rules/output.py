@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from doccheck.collect.comments import OutputComment, comments_after, is_value, output_comment
+from doccheck.collect.comments import OutputComment, comments_after, output_comment
 from doccheck.collect.edits import margin_of
 from doccheck.collect.legacy import is_prose
 from doccheck.collect.prompts import is_prompt
@@ -16,6 +16,7 @@ from doccheck.lint.rule import Finding, rule
 from doccheck.lint.snippets import parse_snippet
 from doccheck.lint.subject import Subject, replacement, row_span
 from doccheck.model import Block, Fix
+from doccheck.output.recognition import is_value
 
 if TYPE_CHECKING:
     from doccheck.lint.randomness import Draw

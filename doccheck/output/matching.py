@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import re
-import textwrap
 
-from doccheck.run.values import Tolerance, equal_by_value
+from doccheck.output.values import Tolerance, equal_by_value
 from doccheck.settings import Settings
 
-_TRACEBACK = re.compile(r"^Traceback \((?:most recent call last|innermost last)\):[ \t]*$", re.MULTILINE)
-_MESSAGE = re.compile(r"^\w", re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _LONG_GAP = re.compile(r"(?<![ \t])[ \t]{200,}")
 _BYTES_PREFIX = re.compile(r"""\bb(?=['"])""")
@@ -33,14 +30,6 @@ def output_matches(got: str, want: str, flags: frozenset[str], settings: Setting
     tolerance = Tolerance(settings.rtol, settings.atol, decimals=1 if "NUMBER" in flags else 4)
     by_value = bool(flags & {"FLOAT_CMP", "NUMBER"})
     return equal_by_value(_COLOUR.sub("", got), want, flags, tolerance if by_value else None)
-
-
-def expected_error(want: str) -> str | None:
-    """The exception that `want` announces, as the end of a traceback spells it."""
-    want = textwrap.dedent(want) if "Traceback" in want else ""
-    header = _TRACEBACK.search(want)
-    message = header and _MESSAGE.search(want, header.end())
-    return want[message.start() :] if message else None
 
 
 def error_matches(got: str, want: str, flags: frozenset[str], settings: Settings) -> bool:

@@ -1,0 +1,53 @@
+"""Recognises text that is output, where there is no run to compare it with."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Sequence
+
+_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|inf)\.?[jL]?"
+_CONSTANT = r"True|False|None|'[^']*'|\"[^\"]*\"|(?:paddle|torch)\.(?:b?float|u?int|complex|bool)\d*"
+_REPR = re.compile(r"[\[(]*(?:[Tt]ensor|array|(?:paddle|torch)\.Size|Parameter containing)\s*[(:]|<\w[^<>]*>$")
+_VALUE = re.compile(rf"{_CONSTANT}|{_NUMBER}|dtype=[\w.]+")
+_PUNCTUATION = re.compile(r"(?:[][(){},:\s]|\.\.\.)*")
+_CALL = re.compile(r"[A-Za-z_][\w.]*\((?:.*[,)(\[{])?$|[\[({]+['\"\d-]|b['\"]")
+_TRACEBACK = re.compile(r"^Traceback \((?:most recent call last|innermost last)\):[ \t]*$", re.MULTILINE)
+_MESSAGE = re.compile(r"^\w", re.MULTILINE)
+
+
+def is_value(text: str) -> bool:
+    """Whether a line is, or begins, the way Python shows a value.
+
+    Example:
+        >>> [is_value(text) for text in ("[[1., 2.],", "Tensor(shape=[2],", "True", "[N, C]", "2 ways to do it")]
+        [True, True, True, False, False]
+    """
+    if _REPR.match(text):
+        return True
+    rest, count = _VALUE.subn("", text.partition("  #")[0])
+    return bool(count or text in ("[]", "{}", "()")) and _PUNCTUATION.fullmatch(rest) is not None
+
+
+def is_array(text: str) -> bool:
+    """Whether a line begins the way a tensor, an array or an object without a repr of its own is shown."""
+    return bool(_REPR.match(text))
+
+
+def is_repr(text: str) -> bool:
+    """Whether a line begins the way an object or a container is shown, whatever it holds."""
+    return bool(_CALL.match(text))
+
+
+def expected_error(want: str) -> str | None:
+    """The exception that `want` announces, as the end of a traceback spells it."""
+    want = textwrap.dedent(want) if "Traceback" in want else ""
+    header = _TRACEBACK.search(want)
+    message = header and _MESSAGE.search(want, header.end())
+    return want[message.start() :] if message else None
+
+
+def traceback_height(lines: Sequence[str]) -> int:
+    """How many of the lines belong to a traceback at their top, down to the first line of its exception."""
+    error = expected_error("\n".join(lines))
+    return len(lines) - error.count("\n") if error and _TRACEBACK.match(lines[0].strip()) else 0
