@@ -11,7 +11,7 @@ ROWS = [
     {"errors", "version"},
     {"atomic", "git", "model"},
     {"settings"},
-    {"output"},
+    {"output", "syntax"},
     {"collect"},
     {"lint", "rewrite", "run"},
     {"api"},

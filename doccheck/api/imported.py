@@ -12,7 +12,7 @@ from pathlib import Path
 from doccheck.collect.discover import EXTENSION_SUFFIXES, Target
 from doccheck.collect.examples import NOT_DOCUMENTATION, TEMPLATE, parse_docstring
 from doccheck.collect.modules import module_of
-from doccheck.model import Docstring, Example, Module, Problem, SourceFile
+from doccheck.model import Docstring, Example, Module, Problem, Skip, SourceFile
 from doccheck.run.runner import Runner
 from doccheck.settings import Settings
 
@@ -33,7 +33,7 @@ def with_imported(static: list[Example], targets: Sequence[Target], settings: Se
     templates = {example: _patterns(example) for example in static if example.skip == TEMPLATE}
     filled: set[Example] = set()
     texts: set[str] = set()
-    attached: dict[str, str | None] = {}  # Each imported example, with why it is skipped.
+    attached: dict[str, Skip | None] = {}  # Each imported example, with why it is skipped.
     seen = Counter(example.id.rpartition(":")[0] for example in static if example not in templates)
     for path, answer in zip(paths, answers, strict=True):
         module, there = modules[path], by_path[path]
@@ -60,7 +60,7 @@ def with_imported(static: list[Example], targets: Sequence[Target], settings: Se
     return [_promoted(example, attached) for example in examples if example not in filled]
 
 
-def _promoted(example: Example, attached: dict[str, str | None]) -> Example:
+def _promoted(example: Example, attached: dict[str, Skip | None]) -> Example:
     """A string that did not look like documentation runs after all, at its own lines, if an object carries it."""
     if example.skip != NOT_DOCUMENTATION:
         return example

@@ -11,7 +11,7 @@ from doccheck.cli import flags
 from doccheck.cli.exit_codes import NO_EXAMPLE
 from doccheck.cli.output import Output
 from doccheck.model import Example, Outcome, Status
-from doccheck.model.findings import invalid_outcome
+from doccheck.model.outcome import invalid_outcome
 from doccheck.report.record import ExampleRecord, Report
 from doccheck.report.terminal import plural
 from doccheck.settings import Settings

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from doccheck.collect.directives import PREFIX
-from doccheck.collect.files import parse_python
-from doccheck.collect.scanner import Scanner
 from doccheck.model import Example, Span, Step
 from doccheck.output.recognition import is_array, is_value
+from doccheck.syntax.parsing import parse_python
+from doccheck.syntax.scanner import Scanner
 
 _OUTPUT_WORDS = r"(?:the )?(?:expected |printed )?(?:out(?:put)?s?|res(?:ult)?s?|prints?|returns?|gives)"
 _LABEL = re.compile(

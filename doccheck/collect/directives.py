@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from doccheck.collect.scanner import Scanner
 from doccheck.errors import did_you_mean
 from doccheck.model import Directive, Docstring, Problem, Span, Step
 from doccheck.model.dialect import DIRECTIVES, PLATFORM_TAGS
+from doccheck.syntax.scanner import Scanner
 
 # The short prefixes are ordinary words too, so they count only before a sign.
 PREFIX = re.compile(r"#\s*(?:x?doctest\s*:|x?doc:(?=\s*[+-]))", re.IGNORECASE)

@@ -9,13 +9,12 @@ from dataclasses import dataclass, field
 from doccheck.collect.blocks import BLOCK_STARTS, block_at
 from doccheck.collect.directives import DirectiveReader
 from doccheck.collect.prompts import is_prompt, read_promptless, read_steps
-from doccheck.model import Block, CodeLine, Docstring, Example, Module, ParsedDocstring, Problem, Step
+from doccheck.model import Block, CodeLine, Docstring, Example, Module, ParsedDocstring, Problem, Skip, SkipCause, Step
 from doccheck.model.dialect import OPT_OUT_COMMENTS
 from doccheck.settings import Settings
 
-TEMPLATE = "the string is a template that needs run-time values (try --import-docs)"
-NOT_DOCUMENTATION = "the string is not used as documentation"
-OPTED_OUT = "opted out by the comment"
+TEMPLATE = Skip("the string is a template that needs run-time values (try --import-docs)", SkipCause.TEMPLATE)
+NOT_DOCUMENTATION = Skip("the string is not used as documentation", SkipCause.NOT_DOCUMENTATION)
 _STARTS = BLOCK_STARTS | {">"}
 _PROMPT_AFTER_HEADER = re.compile(r"\s*Examples?\s*::?\s*(?=>>> )")
 
@@ -24,7 +23,7 @@ _PROMPT_AFTER_HEADER = re.compile(r"\s*Examples?\s*::?\s*(?=>>> )")
 class _Group:
     """The steps of one example, each with the code block that it stands in."""
 
-    skip: str | None = None
+    skip: Skip | None = None
     steps: list[tuple[Step, Block | None]] = field(default_factory=list)
 
 
@@ -119,7 +118,7 @@ class _Divider:
 
     def _set_aside(self, block: Block, reason: str) -> None:
         if not self._aside or self._aside[1] <= block.header:
-            self._aside = _Group(reason), block.body.stop
+            self._aside = _Group(Skip(reason, SkipCause.ONLY_SHOWN)), block.body.stop
             self.groups.append(self._aside[0])
 
     def _misplaced(self, row: int, column: int) -> Step:
@@ -159,7 +158,7 @@ def _example(name: str, docstring: Docstring, module: Module, group: _Group, set
     )
 
 
-def _why_not_run(docstring: Docstring, steps: list[Step]) -> str | None:
+def _why_not_run(docstring: Docstring, steps: list[Step]) -> Skip | None:
     if not docstring.is_documentation:
         return NOT_DOCUMENTATION
     lines = docstring.lines
@@ -169,5 +168,5 @@ def _why_not_run(docstring: Docstring, steps: list[Step]) -> str | None:
         return TEMPLATE
     first = steps[0].code[0].code.strip()
     if first.startswith("#") and first[1:].strip() in OPT_OUT_COMMENTS:
-        return f"{OPTED_OUT} {first[1:].strip()}"
+        return Skip(f"opted out by the comment {first[1:].strip()}", SkipCause.OPTED_OUT)
     return None

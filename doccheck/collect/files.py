@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import re
 import sys
-import warnings
 from collections import Counter
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from doccheck.collect.outline import outline_of
 from doccheck.collect.source import UnreadableError, decode, read_bytes
 from doccheck.model import Module, ParsedFile, Problem, SourceFile, Span
 from doccheck.settings import Settings
+from doccheck.syntax.parsing import parse_python
 
 # What a file or string must hold to be looked at: a prompt for running, any sign of an example for lint and format.
 # Each is a choice of plain words, because looking for those one by one is ten times faster than for a pattern.
@@ -102,18 +102,6 @@ def _outline_tree(text: str, marks: list[int]) -> ast.Module | None:
         return parse_python(outline) if len(outline) < len(text) else None
     except SyntaxError:
         return None
-
-
-def parse_python(code: str) -> ast.Module:
-    """`ast.parse` without its warnings, and with every refusal as a SyntaxError."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.parse(code)
-    except (RecursionError, MemoryError):
-        raise SyntaxError("the code is nested too deeply for Python's parser") from None
-    except ValueError as error:
-        raise SyntaxError(str(error)) from None
 
 
 def _syntax_problem(source: SourceFile, error: SyntaxError) -> Problem:

@@ -8,12 +8,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from doccheck.collect.files import parse_python
 from doccheck.collect.prompts import cut_indent, is_prompt
-from doccheck.collect.scanner import Scanner
 from doccheck.model import Block, Docstring, Example, Line, ParsedDocstring, Problem, Span
 from doccheck.model.dialect import DEVICES
 from doccheck.settings import Settings
+from doccheck.syntax.parsing import parse_python
+from doccheck.syntax.scanner import Scanner
 
 _WORDS = re.compile(r"(?:[-*] |\d+[.)] )?([A-Za-z][\w'-]*),? +[\w`*\"']")
 _CAPTION = re.compile(r"([A-Z][\w -]*)::?")

@@ -25,7 +25,7 @@ def module_of(path: Path, settings: Settings) -> Module:
     declared = [Path(os.path.abspath(root)) for root in settings.import_roots]
     if file.suffix.lower() in DOCUMENT_SUFFIXES:
         base = project or file.parent
-        return Module(file.relative_to(base).as_posix(), _existing(*declared, base / "src", base))
+        return Module(file.relative_to(base).as_posix(), _existing(*declared, base / "src", base), False)
     top = _top_package(file.parent)
     root = max((root for root in declared if root in file.parents), default=None) or _root(file, top, project)
     stem = file.name.partition(".")[0] if file.suffix in (".so", ".pyd") else file.stem

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
-from doccheck.collect.scanner import Scanner
 from doccheck.model import CodeLine, Docstring, Line, Problem, Step
+from doccheck.syntax.scanner import Scanner
 
 # A rule or a conflict marker made of ">" is no prompt.
 _PRIMARY = re.compile(r"\s*>>>(?!>>|>\s*$)")

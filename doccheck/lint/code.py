@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from doccheck.collect.scanner import Scanner
 from doccheck.lint.snippets import Snippet, bound_name, parse_snippet
 from doccheck.model import CodeLine, Docstring, Example, Span, Step
+from doccheck.syntax.scanner import Scanner
 
 
 class Statement(NamedTuple):

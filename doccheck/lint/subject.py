@@ -8,13 +8,12 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from doccheck.collect.edits import CannotEditError, replace_text
-from doccheck.collect.examples import OPTED_OUT, TEMPLATE
-from doccheck.collect.files import parse_python
 from doccheck.lint.code import Code, imported_names
 from doccheck.lint.namespace import NameFinder, module_level
 from doccheck.lint.snippets import parse_snippet
-from doccheck.model import Block, Docstring, Example, Fix, ParsedDocstring, ParsedFile, Span
+from doccheck.model import Block, Docstring, Example, Fix, ParsedDocstring, ParsedFile, SkipCause, Span, cause_of
 from doccheck.settings import Settings
+from doccheck.syntax.parsing import parse_python
 
 BY_FORMAT = Fix(edits=())
 """Stands for the edits that the formatter makes there. Working those out is slow, so it waits for `--fix`."""
@@ -81,7 +80,7 @@ class Subject:
 
 def _is_meant_as_example(example: Example) -> bool:
     """Not so a part that is only shown, such as a block of another language or a section headed `Ignore:`."""
-    return example.skip in (None, TEMPLATE) or str(example.skip).startswith(OPTED_OUT)
+    return cause_of(example.skip) in (None, SkipCause.TEMPLATE, SkipCause.OPTED_OUT)
 
 
 def row_span(docstring: Docstring, row: int) -> Span:

@@ -6,12 +6,12 @@ import re
 from bisect import bisect_left
 from collections.abc import Collection
 
-from doccheck.collect.scanner import Scanner
 from doccheck.errors import did_you_mean
 from doccheck.lint.code import Code
 from doccheck.lint.rule import Finding
 from doccheck.lint.subject import Subject
 from doccheck.model import ParsedDocstring, Span
+from doccheck.syntax.scanner import Scanner
 
 _IGNORE = re.compile(r"doccheck:\s*ignore(?P<file>-file)?(?![\w-])(?:\s*\[(?P<names>[^]\n]*)\])?")
 _NOQA = re.compile(r"#\s*noqa\b(?:\s*:\s*(?P<names>[\w-]+(?:\s*,\s*[\w-]+)*))?", re.IGNORECASE)

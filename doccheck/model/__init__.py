@@ -1,7 +1,9 @@
 """The frozen values that every layer passes on."""
 
 from doccheck.model.example import Block, CodeLine, Directive, Example, ParsedDocstring, ParsedFile, Problem, Step
-from doccheck.model.findings import Diagnostic, Edit, Failure, Fix, Outcome, Status, StepOutput
+from doccheck.model.findings import Diagnostic, Edit, Fix
+from doccheck.model.outcome import Failure, Outcome, Status, StepOutput
+from doccheck.model.skips import Skip, SkipCause, cause_of
 from doccheck.model.text import Docstring, Line, Literal, Module, SourceFile, Span
 
 __all__ = [
@@ -21,9 +23,12 @@ __all__ = [
     "ParsedDocstring",
     "ParsedFile",
     "Problem",
+    "Skip",
+    "SkipCause",
     "SourceFile",
     "Span",
     "Status",
     "Step",
     "StepOutput",
+    "cause_of",
 ]

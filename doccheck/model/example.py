@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from doccheck.model.skips import Skip
 from doccheck.model.text import Docstring, Module, SourceFile, Span
 
 
@@ -94,7 +95,7 @@ class Example:
     end_line: int
     docstring: Docstring | None = field(default=None, repr=False)
     steps: tuple[Step, ...] = field(default=(), repr=False)
-    skip: str | None = None
+    skip: Skip | None = None
     problems: tuple[Problem, ...] = ()
     timeout: float | None = None
     solo: bool = False

@@ -1,13 +1,11 @@
-"""What lint, format and run give back."""
+"""What lint and the rewrites find."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from enum import Enum
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from doccheck.model.example import Example, Problem
 from doccheck.model.text import Span
 
 
@@ -49,75 +47,3 @@ class Diagnostic:
     def is_fixable(self, *, unsafe: bool) -> bool:
         """Whether it has a fix that applies. `unsafe` says whether unsafe ones do."""
         return self.fix is not None and (self.fix.safe or unsafe)
-
-
-class Status(str, Enum):
-    PASSED = "passed"
-    FAILED = "failed"
-    ERROR = "error"
-    TIMEOUT = "timeout"
-    CRASHED = "crashed"
-    SKIPPED = "skipped"
-    EMULATED = "emulated"
-
-    @property
-    def is_bad(self) -> bool:
-        """Whether it makes the command exit 1."""
-        return self in (Status.FAILED, Status.ERROR, Status.TIMEOUT, Status.CRASHED)
-
-
-@dataclass(frozen=True)
-class Failure:
-    """The evidence for a bad status. Long texts are cut in the middle."""
-
-    line: int
-    want: str | None = None
-    got: str | None = None
-    traceback: str = ""
-    stderr: str = ""
-    hint: str = ""
-
-
-class StepOutput(NamedTuple):
-    """What one step showed.
-
-    Attributes:
-        step: Its position in `Example.steps`.
-        printed: What it wrote to standard output.
-        shown: The same with the values of its expressions, as an interactive session shows them.
-        error: The last part of the traceback, if it raised.
-        matches: Whether that agrees with its expected output.
-    """
-
-    step: int
-    printed: str
-    shown: str
-    error: str | None
-    matches: bool
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """The verdict on one example.
-
-    Attributes:
-        unmet: The requirements that kept statements from running here.
-        unrun_lines: The lines of those statements.
-        outputs: Every step that ran; filled only when a rewrite asks for it.
-    """
-
-    example: Example
-    status: Status
-    reason: str = ""
-    failure: Failure | None = None
-    device: str = "cpu"
-    checked_outputs: int = 0
-    skipped_steps: int = 0
-    seconds: float = 0.0
-    unmet: tuple[str, ...] = ()
-    unrun_lines: tuple[int, ...] = ()
-    outputs: tuple[StepOutput, ...] = field(default=(), repr=False)
-
-
-def invalid_outcome(example: Example, problem: Problem) -> Outcome:
-    return Outcome(example, Status.ERROR, problem.message, Failure(example.source.line_at(problem.offset)))

@@ -25,10 +25,15 @@ class Span(NamedTuple):
 
 
 class Module(NamedTuple):
-    """The name that a file is imported under, and the folders to put on `sys.path` for that, in order."""
+    """The name that a file goes by, and the folders to put on `sys.path` for it, in order.
+
+    Attributes:
+        is_importable: False for a page, whose examples have no module to see.
+    """
 
     name: str
     roots: tuple[str, ...]
+    is_importable: bool = True
 
 
 @dataclass(frozen=True, eq=False)

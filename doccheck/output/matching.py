@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
 from doccheck.output.values import Tolerance, equal_by_value
 from doccheck.settings import Settings
@@ -11,6 +12,12 @@ _COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _LONG_GAP = re.compile(r"(?<![ \t])[ \t]{200,}")
 _BYTES_PREFIX = re.compile(r"""\bb(?=['"])""")
 _TEXT_FLAGS = ("DONT_ACCEPT_BLANKLINE", "ELLIPSIS", "IGNORE_WHITESPACE", "NORMALIZE_REPR", "NORMALIZE_WHITESPACE")
+# Given the expected output, the real output and the flags in force, says whether they match.
+Comparison = Callable[[str, str, frozenset[str]], bool]
+
+
+def built_in_comparison(settings: Settings) -> Comparison:
+    return lambda want, got, flags: output_matches(got, want, flags, settings)
 
 
 def output_matches(got: str, want: str, flags: frozenset[str], settings: Settings) -> bool:
@@ -32,10 +39,10 @@ def output_matches(got: str, want: str, flags: frozenset[str], settings: Setting
     return equal_by_value(_COLOUR.sub("", got), want, flags, tolerance if by_value else None)
 
 
-def error_matches(got: str, want: str, flags: frozenset[str], settings: Settings) -> bool:
-    if output_matches(got, want, flags, settings):
+def error_matches(want: str, got: str, flags: frozenset[str], compare: Comparison) -> bool:
+    if compare(want, got, flags):
         return True
-    return "IGNORE_EXCEPTION_DETAIL" in flags and output_matches(_class_name(got), _class_name(want), flags, settings)
+    return "IGNORE_EXCEPTION_DETAIL" in flags and compare(_class_name(want), _class_name(got), flags)
 
 
 def _class_name(message: str) -> str:

@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 from doccheck.collect.edits import delete_rows, margin_of, replace_text
-from doccheck.collect.files import parse_python
 from doccheck.collect.legacy import PlainBlock
 from doccheck.collect.prompts import split_statements
-from doccheck.collect.scanner import Scanner
 from doccheck.model import CodeLine, Docstring, Edit, Step
 from doccheck.rewrite.changes import Change
 from doccheck.rewrite.statements import scanned_ranges, statement_ranges
+from doccheck.syntax.parsing import parse_python
+from doccheck.syntax.scanner import Scanner
 
 _PRINT = re.compile(r"print\(|[\w.\[\], ]+ [-+*/]?= |import |from ")
 

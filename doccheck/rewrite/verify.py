@@ -9,9 +9,9 @@ from enum import IntEnum
 
 from doccheck.collect.docstrings import node_offset
 from doccheck.collect.legacy import plain_blocks
-from doccheck.collect.scanner import Scanner
 from doccheck.model import ParsedDocstring, ParsedFile, Span
 from doccheck.settings import Settings
+from doccheck.syntax.scanner import Scanner
 
 
 class Keep(IntEnum):

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from doccheck.collect.files import parse_python
-from doccheck.model import Failure, Outcome, Status, Step, StepOutput, limits
-from doccheck.output.matching import error_matches, output_matches
+from doccheck.model import Failure, Outcome, Skip, SkipCause, Status, Step, StepOutput, limits
+from doccheck.output.matching import Comparison, error_matches
 from doccheck.output.recognition import expected_error
 from doccheck.run.hints import hint_for
 from doccheck.run.plan import Job, Planned
@@ -18,6 +17,7 @@ from doccheck.run.process import Message
 from doccheck.run.templates import StageError
 from doccheck.run.transcript import StepRecord, Transcript
 from doccheck.settings import Settings
+from doccheck.syntax.parsing import parse_python
 
 _STOPS = {"Skipped", "SkipTest", "ExitTestException"}
 # How many of the statements above an expected output may begin at, besides the very first.
@@ -30,14 +30,18 @@ class _Verdict(NamedTuple):
     failure: Failure | None = None
 
 
-def judge(job: Job, transcript: Transcript, settings: Settings, *, record: bool = False) -> Outcome:
+def judge(
+    job: Job, transcript: Transcript, settings: Settings, compare: Comparison, *, record: bool = False
+) -> Outcome:
     """The first thing that went wrong decides."""
-    steps = _StepJudge(job, settings)
+    steps = _StepJudge(job, settings, compare)
     verdicts = [steps.take(*pair) for pair in zip(job.steps, transcript.records, strict=False)]
     verdict = next(filter(None, verdicts), None) or _ending(job, transcript) or steps.unexpected_output()
     status, reason, failure = verdict or _Verdict(Status.EMULATED if job.emulated else Status.PASSED, "")
     if failure:
-        failure = replace(failure, stderr=transcript.stderr, hint=hint_for(job, failure.traceback))
+        failure = replace(
+            failure, status=status, reason=reason, stderr=transcript.stderr, hint=hint_for(job, failure.traceback)
+        )
     stopped = len(job.steps) - len(transcript.records) if not status.is_bad else 0
     return replace(
         job.base,
@@ -55,12 +59,18 @@ def stage_failed(job: Job, error: StageError) -> Outcome:
     """The verdict on an example whose module or setup could not be imported."""
     example, stage = job.example, error.stage
     if stage["do"] == "emulate" or "CannotEmulate" in error.error.get("classes", ()):
-        return replace(job.base, status=Status.SKIPPED, reason=f"cannot be emulated: {_first_line(error.reason)}")
+        return replace(job.base, status=Status.SKIPPED, reason=_not_emulated(_first_line(error.reason)))
     what = f"cannot import {stage['name']}" if stage["do"] == "import" else "the setup failed"
     own = (line for file, line in error.error.get("frames", ()) if file == os.path.abspath(example.path))
     traceback = _cut(error.error.get("traceback", ""))
     failure = Failure(next(own, example.line), traceback=traceback, stderr=error.stderr, hint=hint_for(job, traceback))
-    return replace(job.base, status=error.status, reason=f"{what}: {_first_line(error.reason)}", failure=failure)
+    return job.base.with_failures(
+        [replace(failure, status=error.status, reason=f"{what}: {_first_line(error.reason)}")]
+    )
+
+
+def _not_emulated(what: str) -> Skip:
+    return Skip(f"cannot be emulated: {what}", SkipCause.NOT_EMULATED)
 
 
 def _cut(text: str) -> str:
@@ -98,8 +108,8 @@ def _ending(job: Job, transcript: Transcript) -> _Verdict | None:
 
 
 class _StepJudge:
-    def __init__(self, job: Job, settings: Settings) -> None:
-        self._job, self._settings = job, settings
+    def __init__(self, job: Job, settings: Settings, compare: Comparison) -> None:
+        self._job, self._settings, self._compare = job, settings, compare
         self._unclaimed: list[tuple[Planned, str]] = []  # Output since the last expected output.
         self.checked = 0
         self.outputs: list[StepOutput] = []
@@ -108,7 +118,7 @@ class _StepJudge:
         error = record.report.get("error")
         verdict = self._exception(planned, record, error) if error else self._output(planned, record)
         if unemulated := record.report.get("unemulated") or (verdict and not error and record.report.get("doubt")):
-            verdict = _Verdict(Status.SKIPPED, f"cannot be emulated: {unemulated}")
+            verdict = _Verdict(Status.SKIPPED, _not_emulated(unemulated))
         if planned.check.want:
             self._unclaimed = []
         elif text := (record.shown if self._settings.strict else record.printed):
@@ -133,11 +143,11 @@ class _StepJudge:
         if want is None:
             if _STOPS.intersection(error["classes"]):
                 reason = f"skipped itself: {_first_line(error['message'].partition(': ')[2])}".removesuffix(": ")
-                return _Verdict(Status.SKIPPED, reason)
+                return _Verdict(Status.SKIPPED, Skip(reason, SkipCause.SELF))
             return _raised(line, error)
         self.checked += 1
         spellings = (error["message"], f"{error['message']}\n{error['notes']}")
-        if any(error_matches(got, want, check.flags, self._settings) for got in spellings):
+        if any(error_matches(want, got, check.flags, self._compare) for got in spellings):
             return self.unexpected_output() if check.want.lstrip().startswith("Traceback") else None
         if record.report.get("uncompiled"):
             return _raised(line, error, Status.ERROR)
@@ -149,9 +159,9 @@ class _StepJudge:
             return None
         self.checked += 1
         want, flags = planned.check.want, planned.check.flags
-        if any(output_matches(got, want, flags, self._settings) for got in self._readings(planned, record)):
+        if any(self._compare(want, got, flags) for got in self._readings(planned, record)):
             return None
-        if self._settings.strict and output_matches(record.shown, want, flags, self._settings):
+        if self._settings.strict and self._compare(want, record.shown, flags):
             return self.unexpected_output()
         got = record.shown or "".join(text for _, text in self._unclaimed)
         reason = "output differs" if expected_error(want) is None else "no exception was raised"

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from doccheck.model import Example, Outcome, Status, Step
-from doccheck.model.findings import invalid_outcome
+from doccheck.model import Example, Outcome, Skip, SkipCause, Status, Step
+from doccheck.model.outcome import invalid_outcome
 from doccheck.run.machine import Machine
 from doccheck.settings import Settings
 
@@ -71,7 +72,7 @@ def plan(example: Example, machine: Machine, settings: Settings) -> Job | Outcom
     )
     if not steps:
         device = _device_label(frozenset(filter(None, map(settings.device_of, lacking))))
-        return replace(base, status=Status.SKIPPED, reason=_why_skipped(example, lacking), device=device)
+        return replace(base, status=Status.SKIPPED, reason=why_skipped(example, lacking), device=device)
     return Job(base, tuple(steps), devices, is_emulated)
 
 
@@ -99,10 +100,11 @@ def _device_label(devices: frozenset[str]) -> str:
     return min(devices).lower() if devices <= {"XPU", "MPS"} else "gpu"
 
 
-def _why_skipped(example: Example, lacking: list[str]) -> str:
+def why_skipped(example: Example, lacking: Sequence[str]) -> Skip:
+    """Why no statement of an example runs, given the requirements that are not met."""
     if lacking:
-        return f"requires {', '.join(lacking)}"
+        return Skip(f"requires {', '.join(lacking)}", SkipCause.REQUIREMENT)
     reasons = [step.skip for step in example.steps if step.has_code and step.skip is not None]
     if not reasons:
-        return "has no statement, only comments"
-    return f"SKIP: {reasons[0]}" if reasons[0] else "SKIP without a reason"
+        return Skip("has no statement, only comments", SkipCause.NO_STATEMENT)
+    return Skip(f"SKIP: {reasons[0]}" if reasons[0] else "SKIP without a reason", SkipCause.DIRECTIVE)

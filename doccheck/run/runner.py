@@ -18,6 +18,7 @@ from pathlib import Path
 from doccheck.collect.modules import module_of
 from doccheck.errors import UsageError
 from doccheck.model import Example, Module, Outcome, limits
+from doccheck.output.matching import Comparison, built_in_comparison
 from doccheck.run.judge import judge, stage_failed
 from doccheck.run.launcher import Launcher
 from doccheck.run.machine import Machine, environment, examine
@@ -36,12 +37,16 @@ _EMULATING = {"TRITON_INTERPRET": "1", "TORCHDYNAMO_DISABLE": "1"}
 
 
 class Runner:
-    """Owns the processes of one run. Leaving its `with` block ends them all."""
+    """Owns the processes of one run. Leaving its `with` block ends them all.
 
-    def __init__(self, settings: Settings) -> None:
+    Args:
+        compare: Decides whether output matches, in place of the built-in comparison.
+    """
+
+    def __init__(self, settings: Settings, compare: Comparison | None = None) -> None:
         if settings.memory_limit and sys.platform != "linux":
             raise UsageError("--memory-limit works on Linux only")
-        self._settings = settings
+        self._settings, self._compare = settings, compare or built_in_comparison(settings)
         self._launcher = Launcher(settings)
         self._templates = Templates(self._launcher, settings)
         self._machine = Machine()
@@ -108,10 +113,15 @@ class Runner:
     def run(
         self, examples: Sequence[Example], *, record: bool = False, seconds: Mapping[str, float] | None = None
     ) -> Generator[Outcome]:
-        """Yields a verdict for each example as it is reached. `seconds` is how long each took last time."""
-        self.announce(examples)
-        yield from (planned for planned in self._plans.values() if isinstance(planned, Outcome))
-        jobs = [planned for planned in self._plans.values() if isinstance(planned, Job)]
+        """Yields a verdict for each example as it is reached. `seconds` is how long each took last time.
+
+        A caller that runs its examples in several calls announces all of them first, so that they share imports.
+        """
+        if not (examples and all(example in self._plans for example in examples)):
+            self.announce(examples)
+        plans = [self._plans[example] for example in examples]
+        yield from (planned for planned in plans if isinstance(planned, Outcome))
+        jobs = [planned for planned in plans if isinstance(planned, Job)]
         # Slow ones first, so that none is left running alone at the end. The rest stay together by module.
         slow = {name: taken for name, taken in (seconds or {}).items() if taken >= _SLOW_SECONDS}
         jobs.sort(key=lambda job: -slow.get(job.example.id, 0))
@@ -145,7 +155,7 @@ class Runner:
                 imported += transcript.ending.get("imported", ())
         except StageError as error:
             return stage_failed(job, error)
-        return judge(job, transcript, self._settings, record=record)
+        return judge(job, transcript, self._settings, self._compare, record=record)
 
     def imported_docs(self, modules: Sequence[tuple[Module, str, list[str]]]) -> list[dict[str, str] | str]:
         """For each module, file and list of further names: the docstrings found by importing it, or why that failed."""
@@ -186,7 +196,7 @@ class Runner:
 
     def _job_stages(self, job: Job) -> tuple[str, ...]:
         example = job.example
-        imports = self._settings.namespace == "module" and not example.source.is_document
+        imports = self._settings.namespace == "module" and example.module.is_importable
         return self._stages(example.module, os.path.abspath(example.path) if imports else None, job.emulated)
 
     def _stages(self, module: Module, file: str | None, emulated: bool = False) -> tuple[str, ...]:

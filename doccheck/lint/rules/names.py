@@ -9,12 +9,12 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
 
-from doccheck.collect.files import parse_python
 from doccheck.lint.code import Code, Statement, dotted, imported_names, line_at
 from doccheck.lint.namespace import ANY, is_dynamic
 from doccheck.lint.rule import Finding, rule
 from doccheck.lint.spelling import misspelling_of
 from doccheck.lint.subject import Subject
+from doccheck.syntax.parsing import parse_python
 
 # The site module adds some of these, and a session remembers the last value in the underscore.
 _ALWAYS_DEFINED = frozenset(

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 
 from doccheck.collect.directives import PREFIX
 from doccheck.collect.legacy import plain_blocks
-from doccheck.collect.scanner import Scanner
 from doccheck.lint.code import Code, Statement
 from doccheck.lint.rule import Finding, rule
 from doccheck.lint.snippets import parse_snippet
 from doccheck.lint.subject import Subject, by_format, replacement, row_span
 from doccheck.model import CodeLine, Fix, ParsedDocstring, Span, Step
+from doccheck.syntax.scanner import Scanner
 
 _NEAR_SECONDARY = re.compile(r"\.\.\.(?=[^\s.])|\.{4}(?= )|\.\.(?= )|\u2026")
 _NEAR_PRIMARY = re.compile(r"^[ \t]*(>>|> >>|>> >|> > >) +(\S.*)", re.MULTILINE)

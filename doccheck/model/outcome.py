@@ -1,0 +1,114 @@
+"""What a run gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from typing import NamedTuple
+
+from doccheck.model.example import Example, Problem
+
+
+class Status(str, Enum):
+    PASSED = "passed"
+    FAILED = "failed"
+    ERROR = "error"
+    TIMEOUT = "timeout"
+    CRASHED = "crashed"
+    SKIPPED = "skipped"
+    EMULATED = "emulated"
+
+    @property
+    def is_bad(self) -> bool:
+        """Whether it makes the command exit 1."""
+        return self in (Status.FAILED, Status.ERROR, Status.TIMEOUT, Status.CRASHED)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """One thing that went wrong, with its evidence. Long texts are cut in the middle.
+
+    Attributes:
+        line: The prompt of the statement at fault, or the faulty line of the file.
+        status: The status that it would give its example if it came first.
+        kind: What tells it from another failure of that status at that statement: "output" for a mismatch, or the
+            class of the exception that was raised. Baselines store it.
+        baselined: Whether the baseline accepts it.
+    """
+
+    line: int
+    want: str | None = None
+    got: str | None = None
+    traceback: str = ""
+    stderr: str = ""
+    hint: str = ""
+    status: Status = Status.FAILED
+    reason: str = ""
+    kind: str = ""
+    baselined: bool = False
+
+
+class StepOutput(NamedTuple):
+    """What one step showed.
+
+    Attributes:
+        step: Its position in `Example.steps`.
+        printed: What it wrote to standard output.
+        shown: The same with the values of its expressions, as an interactive session shows them.
+        error: The last part of the traceback, if it raised.
+        matches: Whether that agrees with its expected output.
+    """
+
+    step: int
+    printed: str
+    shown: str
+    error: str | None
+    matches: bool
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The verdict on one example.
+
+    Attributes:
+        reason: Why it did not pass. For a skipped example it is a `Skip`.
+        failure: The first thing that went wrong, which gives the status and the reason.
+        later_failures: What else went wrong. An example goes on after a mismatch.
+        unmet: The requirements that kept statements from running here.
+        unrun_lines: The lines of those statements.
+        outputs: Every step that ran; filled only when a rewrite asks for it.
+    """
+
+    example: Example
+    status: Status
+    reason: str = ""
+    failure: Failure | None = None
+    device: str = "cpu"
+    checked_outputs: int = 0
+    skipped_steps: int = 0
+    seconds: float = 0.0
+    unmet: tuple[str, ...] = ()
+    unrun_lines: tuple[int, ...] = ()
+    outputs: tuple[StepOutput, ...] = field(default=(), repr=False)
+    later_failures: tuple[Failure, ...] = ()
+
+    @property
+    def failures(self) -> tuple[Failure, ...]:
+        return (self.failure, *self.later_failures) if self.failure else ()
+
+    @property
+    def baselined(self) -> bool:
+        """Whether it failed, and the baseline accepts each of its failures."""
+        return bool(self.failure) and all(failure.baselined for failure in self.failures)
+
+    def with_failures(self, failures: Sequence[Failure]) -> Outcome:
+        """The same with these failures, of which the first decides the status."""
+        first, *later = failures
+        return replace(self, status=first.status, reason=first.reason, failure=first, later_failures=tuple(later))
+
+
+def invalid_outcome(example: Example, problem: Problem) -> Outcome:
+    """The verdict on an example that cannot be run as it is written."""
+    failure = Failure(example.source.line_at(problem.offset), status=Status.ERROR, reason=problem.message)
+    return Outcome(example, Status.ERROR).with_failures([failure])
