@@ -95,7 +95,9 @@ def show_summary(
 
 
 def show_durations(terminal: Terminal, records: Sequence[ExampleRecord], count: int) -> None:
-    timed = sorted((record for record in records if record.seconds), key=lambda record: -record.seconds)
+    timed = sorted(
+        (record for record in records if record.status is not Status.SKIPPED), key=lambda record: -record.seconds
+    )
     terminal.line(("Slowest:", "bold"))
     for record in timed[: count or None]:
         terminal.line(f"{record.seconds:>8.2f} s  {record.id}")
