@@ -17,25 +17,41 @@ from typing import TYPE_CHECKING
 from doccheck.version import VERSION
 
 if TYPE_CHECKING:
-    from doccheck.api.collecting import find_examples
-    from doccheck.api.running import run_examples
     from doccheck.errors import UsageError
-    from doccheck.model import Example, Outcome, Status
-    from doccheck.settings import Settings, load_settings
+    from doccheck.interface import find_examples, run_examples
+    from doccheck.lint.rule import rule
+    from doccheck.model import Example, Finding, Outcome, Status
+    from doccheck.plugins import hookimpl, load_settings
+    from doccheck.settings import Settings
 
 __version__ = VERSION
-__all__ = ["Example", "Outcome", "Settings", "Status", "UsageError", "find_examples", "load_settings", "run_examples"]
+__all__ = [
+    "Example",
+    "Finding",
+    "Outcome",
+    "Settings",
+    "Status",
+    "UsageError",
+    "find_examples",
+    "hookimpl",
+    "load_settings",
+    "rule",
+    "run_examples",
+]
 
-# Loaded on first use, because pytest imports this package in every session and a hook must start quickly.
+# The names are loaded on first use, because pytest imports this package in every session and a hook must start quickly.
 _HOMES = {
     "Example": "model",
+    "Finding": "model",
     "Outcome": "model",
     "Settings": "settings",
     "Status": "model",
     "UsageError": "errors",
-    "find_examples": "api.collecting",
-    "load_settings": "settings",
-    "run_examples": "api.running",
+    "find_examples": "interface",
+    "hookimpl": "plugins",
+    "load_settings": "plugins",
+    "rule": "lint.rule",
+    "run_examples": "interface",
 }
 
 

@@ -9,6 +9,14 @@ class UsageError(Exception):
     """A bad flag, setting or path. The command line prints the message and exits 2."""
 
 
+class NoSuchPathError(UsageError):
+    """A PATH argument names no file, folder or module."""
+
+    def __init__(self, path: str, hint: str = "") -> None:
+        super().__init__(f"{path}: no such file, folder or module{hint}")
+        self.path = path
+
+
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The choice that `word` most likely is a misspelling of.
 

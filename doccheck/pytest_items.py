@@ -1,4 +1,4 @@
-"""Examples as pytest items, run and judged as the command line does it."""
+"""Shows the checker's examples as pytest items, and its verdicts as their results."""
 
 from __future__ import annotations
 
@@ -7,22 +7,29 @@ import os
 import re
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from doccheck.api.collecting import collect, examples_of, find_targets
-from doccheck.api.running import Runner
+from doccheck.checker import Checker, Request
+from doccheck.checker.events import Judged, Started
+from doccheck.checker.session import Session
 from doccheck.errors import UsageError
-from doccheck.git import current_commit
+from doccheck.formats import is_supported
 from doccheck.model import Example, Outcome, Status
-from doccheck.report import json_format
-from doccheck.report.outcomes import show_failure
-from doccheck.report.record import ExampleRecord, Report
+from doccheck.plugins import load_settings
+from doccheck.report.destinations import Destinations
+from doccheck.report.outcomes import show_failures
 from doccheck.report.terminal import Terminal
-from doccheck.settings import load_settings
+from doccheck.selection import Selection
+from doccheck.state import report_json
+from doccheck.state.report import Report
+
+_SETTINGS = ("preset", "device", "emulate_gpu", "baseline", "jobs", "shard")
 
 
 @contextmanager
@@ -37,72 +44,95 @@ class Plugin:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._paths = [argument.partition("::")[0] for argument in config.args]
-        options = {name: config.getoption(f"doccheck_{name}") for name in ("preset", "device", "emulate_gpu")}
+        self._xdist_worker: str | None = getattr(config, "workerinput", {}).get("workerid")
+        options = {name: config.getoption(f"doccheck_{name}") for name in _SETTINGS}
         with _as_pytest_error():
             self.settings = load_settings(self._paths, config=config.getoption("doccheck_config"), **options)
+            self._checker = Checker(self.settings)
+            file = None if self._xdist_worker else config.getoption("doccheck_json")
+            files = {"json": config.invocation_params.dir / file} if file else {}
+            self._destinations = Destinations("full", files, self.settings.root)
         config.addinivalue_line("markers", "gpu: needs a GPU")
         config.addinivalue_line("markers", "doccheck: an example collected by doccheck")
-        self._runner: Runner | None = None
+        self._session: Session | None = None
+        # Each example's neighbours among the items, with no other kind of test between them.
+        self._batches: dict[Example, list[Example]] = {}
+        self._running: dict[int, Generator[Started | Judged]] = {}
         self._reports: list[Report] = []
 
     @cached_property
-    def examples(self) -> dict[str, list[Example]]:
-        """By file. Collected as a whole, so that ids and exclusions are the command line's."""
-        by_file: dict[str, list[Example]] = {}
+    def _selection(self) -> Selection:
+        """The examples are collected as a whole, so that ids and exclusions are the command line's."""
         named = self._config.getoption("pyargs")
-        paths = [path for path in self._paths if named or os.path.isdir(path) or re.search(r"\.(py|md|rst)$", path)]
+        paths = [path for path in self._paths if named or os.path.isdir(path) or is_supported(path)]
+        request = Request(paths, since=self._config.getoption("doccheck_since"))
         with _as_pytest_error():
-            targets = find_targets(paths, self.settings)
-            for example in examples_of(targets, collect(targets, self.settings), self.settings):
-                by_file.setdefault(os.path.realpath(example.path), []).append(example)
-        return by_file
+            return self._checker.select(request, self._checker.examples(request))
+
+    @cached_property
+    def _by_file(self) -> dict[str, list[Example]]:
+        return {
+            os.path.realpath(path): [*some] for path, some in groupby(self._selection.examples, lambda one: one.path)
+        }
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> ExampleFile | None:
-        examples = self.examples.get(os.path.realpath(file_path))
+        examples = self._by_file.get(os.path.realpath(file_path))
         return ExampleFile.from_parent(parent, path=file_path, plugin=self, examples=examples) if examples else None
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        examples = [item.example for item in session.items if isinstance(item, ExampleItem)]
-        if examples and not self._config.getoption("collectonly"):
+        for _, items in groupby(session.items, type):
+            batch = [item.example for item in items if isinstance(item, ExampleItem)]
+            self._batches.update(dict.fromkeys(batch, batch))
+        if self._batches and not self._config.getoption("collectonly"):
             with _as_pytest_error():
-                self._runner = Runner(self.settings)
-                self._runner.announce(examples)
+                self._session = self._checker.session()
+                self._session.runner.announce(list(self._batches))
 
     def run(self, example: Example) -> Outcome:
-        assert self._runner
-        # Each xdist worker takes another GPU.
-        worker = getattr(self._config, "workerinput", {}).get("workerid", "")
-        return self._runner.run_one(example, turn=int(re.sub(r"\D", "", worker) or 0))
+        session, batch = self._session, self._batches[example]
+        assert session
+        if not self._xdist_worker and example not in session.outcomes:
+            # The whole batch runs side by side, and each item waits for its own verdict.
+            events = self._running.setdefault(id(batch), session.run(batch))
+            while example not in session.outcomes and next(events, None):
+                continue
+            if session.is_interrupted:
+                raise KeyboardInterrupt
+        # Under xdist the workers are the parallelism, and each takes another GPU.
+        return session.outcomes.get(example) or session.run_one(
+            example, int(re.sub(r"\D", "", self._xdist_worker or "") or 0)
+        )
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        report = yield
-        if isinstance(item, ExampleItem) and item.outcome and report.when == "call":
-            # As text on the report, which is how it gets from an xdist worker to the process that writes the file.
-            vars(report)["doccheck"] = json_format.render(Report([ExampleRecord.of(item.outcome)]))
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        if isinstance(item, ExampleItem) and item.outcome and report.when == "call" and self._session:
+            # The verdict travels as text on pytest's report, because that gets from an xdist worker to the controller.
+            report.doccheck = report_json.render(self._session.report(self._selection, [item.example]))
             if report.skipped and isinstance(report.longrepr, tuple):
                 report.longrepr = (str(item.path), item.example.line, report.longrepr[2])
-        return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if text := getattr(report, "doccheck", None):
-            self._reports.append(json_format.parse(text, report.nodeid))
+            self._reports.append(report_json.parse(text, report.nodeid))
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
-        file = self._config.getoption("doccheck_json")
-        if file and not hasattr(self._config, "workerinput"):
-            examples = sorted(
-                (one for report in self._reports for one in report.examples), key=lambda one: (one.path, one.line)
-            )
-            complete = exitstatus in (0, 1, 5) and not (session.shouldfail or session.shouldstop)
-            report = Report(examples, complete=complete, commit=current_commit(self.settings.root))
-            path = self._config.invocation_params.dir / file
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(json_format.render(report))
+        examples = sorted(
+            (one for part in self._reports for one in part.examples), key=lambda one: (one.path, one.line)
+        )
+        stopped = exitstatus not in (0, 1, 5) or session.shouldfail or session.shouldstop
+        # Flags such as --collect-only and --setup-plan end well without running anything.
+        unrun = self._batches.keys() - (self._session.outcomes if self._session else ())
+        first = self._reports[0] if self._reports else Report()
+        with _as_pytest_error():
+            complete = not (stopped or unrun or self._config.getoption("collectonly"))
+            self._destinations.publish(replace(first, examples=examples, complete=complete))
 
     def pytest_unconfigure(self) -> None:
-        if self._runner:
-            self._runner.close()
+        for events in self._running.values():
+            events.close()
+        if self._session:
+            self._session.close()
 
 
 class ExampleFile(pytest.File):
@@ -133,6 +163,8 @@ class ExampleItem(pytest.Item):
 
     def runtest(self) -> None:
         self.outcome = outcome = self._plugin.run(self.example)
+        if outcome.baselined:
+            pytest.xfail(f"in the baseline: {outcome.reason}")
         if outcome.status.is_bad:
             raise _ExampleFailedError
         if outcome.status is not Status.PASSED:
@@ -142,7 +174,7 @@ class ExampleItem(pytest.Item):
         if not (isinstance(excinfo.value, _ExampleFailedError) and self.outcome):
             return super().repr_failure(excinfo, style)
         text = io.StringIO()
-        show_failure(Terminal(text), self.outcome, f"pytest --doccheck '{self.nodeid}'")
+        show_failures(Terminal(text), self.outcome, f"pytest --doccheck '{self.nodeid}'")
         return text.getvalue().rstrip()
 
     def reportinfo(self) -> tuple[Path, int, str]:

@@ -9,9 +9,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("doccheck", "docstring examples, each in a process of its own")
     group.addoption("--doccheck", action="store_true", help="collect examples as test items")
     group.addoption("--doccheck-config", metavar="FILE", help="read this file instead of the nearest pyproject.toml")
-    group.addoption("--doccheck-preset", metavar="NAME", help="pytorch or paddle")
+    group.addoption("--doccheck-preset", metavar="NAME", help="pytorch, paddle, or a plug-in's")
     group.addoption("--doccheck-device", metavar="DEVICE", help="auto, cpu or gpu")
     group.addoption("--doccheck-emulate-gpu", action="store_true", default=None, help="use the CPU stand-in for a GPU")
+    group.addoption("--doccheck-baseline", metavar="FILE", help="expect the failures that this file holds")
+    group.addoption("--doccheck-jobs", type=int, metavar="N", help="examples at once (default: one a core)")
+    group.addoption("--doccheck-shard", metavar="K/N", help="only the Kth of N equal shares")
+    group.addoption("--doccheck-since", metavar="REF", help="only what a change since a git ref can affect")
     group.addoption("--doccheck-json", metavar="FILE", help="write a report that `doccheck merge` reads")
 
 

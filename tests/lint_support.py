@@ -2,23 +2,38 @@
 
 from pathlib import Path
 
-from doccheck.api.collecting import find_targets
-from doccheck.api.linting import Linter
+from doccheck import load_settings
+from doccheck.checker import Checker, Request
 from doccheck.collect.files import parse_source
+from doccheck.formats import Search
+from doccheck.lint.linter import Linter
 from doccheck.model import Module, SourceFile
-from doccheck.settings import load_settings
+from doccheck.plugins import Registry
+from doccheck.rewrite.draft import fix_all
 from support import documented
 
 
+def linter_for(settings, **options):
+    return Linter(settings, Registry(settings).rules, **options)
+
+
+def collected(source, settings, name="sample.py"):
+    module = Module(Path(name).stem, (str(Path.cwd()),), name.endswith(".py"))
+    return parse_source(SourceFile(Path(name), source), module, settings, Search.MARKUP)
+
+
 def lint(source, *, name="sample.py", **options):
-    linter = Linter(load_settings(config=None, **options))
-    module = Module(Path(name).stem, (str(Path.cwd()),))
-    return linter.lint_parsed(parse_source(SourceFile(Path(name), source), module, linter.settings, linter.marker))
+    settings = load_settings(config=None, **options)
+    return [one for one in linter_for(settings).findings(collected(source, settings, name)) if not one.is_cosmetic]
 
 
 def lint_files(paths, settings=None):
-    settings = settings or load_settings(paths)
-    return Linter(settings).lint(find_targets(paths, settings))
+    *_, finished = Checker(settings or load_settings(paths)).lint(Request(paths))
+    return finished.report.findings
+
+
+def format_draft(parsed, settings):
+    return fix_all(parsed, linter_for(settings, formatting=True).findings, settings)
 
 
 def marked(source, rule, **options):

@@ -9,14 +9,17 @@ from support import REPOSITORY
 
 ROWS = [
     {"errors", "version"},
-    {"atomic", "git", "model"},
+    {"atomic", "git", "model", "parallel"},
     {"settings"},
     {"output", "syntax"},
+    {"formats"},
     {"collect"},
+    {"selection", "state"},
     {"lint", "rewrite", "run"},
-    {"api"},
+    {"plugins"},
+    {"checker"},
     {"report"},
-    {"cli", "pytest_items"},
+    {"cli", "interface", "pytest_items"},
     {"pytest_plugin", "__init__", "__main__"},
 ]
 PACKAGE = REPOSITORY / "doccheck"

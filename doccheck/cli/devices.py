@@ -5,13 +5,14 @@ from __future__ import annotations
 import argparse
 import json
 
-from doccheck.api.running import examine_machine
+from doccheck.checker import Checker
 from doccheck.cli import flags
-from doccheck.cli.output import check_writable
 from doccheck.model.dialect import DEVICES
-from doccheck.report.record import FORMAT_VERSION
+from doccheck.report.destinations import check_writable
 from doccheck.report.terminal import Terminal
 from doccheck.settings import Settings
+from doccheck.state.report import FORMAT_VERSION
+from doccheck.version import VERSION
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace, settings: Settings) -> int:
-    interpreter, machine = examine_machine(settings)
+    interpreter, machine = Checker(settings).machine()
     rows = [
         (name, name in machine.devices, f"found by {machine.devices[name]}" if name in machine.devices else "")
         for name in DEVICES
@@ -31,7 +32,13 @@ def main(arguments: argparse.Namespace, settings: Settings) -> int:
     rows += [(name, True, "declared as a capability") for name in settings.capability]
     if arguments.json:
         found = {name: {"present": present, "how": how} for name, present, how in rows}
-        report = {"version": FORMAT_VERSION, "examples": [], "diagnostics": [], "capabilities": found}
+        report = {
+            "version": FORMAT_VERSION,
+            "doccheck": VERSION,
+            "examples": [],
+            "diagnostics": [],
+            "capabilities": found,
+        }
         text = json.dumps({**report, "gpus": machine.gpus, "python": interpreter}, indent=1) + "\n"
         if str(arguments.json) == "-":
             Terminal().raw(text)

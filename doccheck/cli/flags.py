@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 SWITCH: dict[str, Any] = {"action": "store_true", "default": None}
-# Can be repeated, and takes names with commas between.
+# A flag of this kind can be repeated, and takes names with commas between.
 NAMES: dict[str, Any] = {"action": "extend", "type": lambda text: [name.strip() for name in text.split(",") if name]}
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("settings")
     group.add_argument("--config", metavar="FILE", help="read this file instead of the nearest pyproject.toml")
-    group.add_argument("--preset", metavar="NAME", help="pytorch or paddle")
+    group.add_argument("--preset", metavar="NAME", help="pytorch, paddle, or a plug-in's")
     group.add_argument("--no-cache", **SWITCH, help="neither read nor write .doccheck_cache")
 
 
@@ -64,7 +64,22 @@ def add_machine(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     return group
 
 
-def add_running(parser: argparse.ArgumentParser) -> None:
+def add_rules(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("rules")
+    group.add_argument("--select", **NAMES, metavar="RULES", help="only these rules; ALL for every one")
+    group.add_argument("--extend-select", **NAMES, metavar="RULES", help="these rules as well")
+    group.add_argument("--ignore", **NAMES, metavar="RULES", help="not these rules")
+    return group
+
+
+def add_run(parser: argparse.ArgumentParser) -> None:
+    """The flags of every command that runs examples."""
+    add_paths(parser)
+    selection = add_selection(parser)
+    selection.add_argument("--last-failed", action="store_true", help="only what failed last time, if anything did")
+    selection.add_argument("-x", "--exit-first", action="store_true", help="stop at the first failure")
+    add_baseline(parser)
+    parser.add_argument("--durations", type=int, metavar="N", help="list the N slowest examples (0: all)")
     group = add_machine(parser)
     group.add_argument("--setup", action="append", metavar="CODE", help="code to run before each example")
     group.add_argument("--namespace", metavar="KIND", help="module (see its globals) or empty (as if pasted)")

@@ -13,9 +13,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from doccheck.cli.exit_codes import BAD_USAGE, INTERRUPTED
-from doccheck.errors import UsageError, did_you_mean, nearest
+from doccheck.errors import NoSuchPathError, UsageError, did_you_mean, nearest
+from doccheck.plugins import load_settings
 from doccheck.report.terminal import Terminal
-from doccheck.settings import Settings, load_settings
+from doccheck.settings import Settings
 from doccheck.version import VERSION
 
 COMMANDS = {
@@ -49,7 +50,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command and returns its exit code."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            # Windows would write a pipe in its old code page, which whoever reads a report does not expect.
+            is_legacy = os.name == "nt" and not stream.isatty() and not os.environ.get("PYTHONIOENCODING")
+            stream.reconfigure(encoding="utf-8" if is_legacy else None, errors="backslashreplace")
     if argv is None:
         # Syntax trees and examples are many small objects without cycles, which the collector would keep going through.
         gc.set_threshold(200_000, 50)
@@ -84,7 +87,7 @@ def _dispatch(words: list[str]) -> int:
         return int(command.main(arguments, settings))
     except UsageError as error:
         meant = nearest(first, COMMANDS) if first not in COMMANDS and not os.path.exists(first) else None
-        if meant and str(error).startswith(f"{first}: no such"):
+        if meant and isinstance(error, NoSuchPathError) and error.path == first:
             raise UsageError(f"{first}: no such command or path; did you mean '{meant}'?") from None
         raise
 

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
 from doccheck.cli import flags
-from doccheck.cli.exit_codes import FINDINGS, NO_EXAMPLE
-from doccheck.cli.output import Output
-from doccheck.model import Status
-from doccheck.report import json_format
-from doccheck.report.merge import UNRUN_RULE, merge
+from doccheck.cli.call import Call
+from doccheck.model import SkipCause
+from doccheck.report.findings import show_finding
 from doccheck.report.outcomes import show_status, show_summary
-from doccheck.report.record import DiagnosticRecord, ExampleRecord
 from doccheck.report.terminal import plural
 from doccheck.settings import Settings
 
@@ -27,28 +23,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace, settings: Settings) -> int:
-    output = Output(arguments, settings)
-    reports = {str(path): json_format.read(path) for path in arguments.reports}
-    report, terminal = merge(reports), output.terminal
-    unrun = [example for example in report.examples if example.unrun_lines]
-    if arguments.fail_unrun:
-        report = replace(report, diagnostics=[*report.diagnostics, *map(_unrun_finding, unrun)])
-    for example in report.examples:
-        if example.is_finding or output.verbose:
+    call = Call(arguments, settings)
+    finished = call.follow(call.checker.merge(arguments.reports, fail_unrun=arguments.fail_unrun))
+    terminal, examples = call.terminal, finished.report.examples
+    for example in examples:
+        if example.new_failures or arguments.verbose:
             show_status(terminal, example)
-    for found in report.diagnostics:
-        terminal.line(
-            (f"{found.path}:{found.line}:{found.column}:", "bold"), (f" {found.rule}", "bold red"), f" {found.message}"
-        )
-    show_summary(terminal, report.examples, f" in {plural(len(reports), 'report')}", verbose=output.verbose)
-    explicit = sum(one.status is Status.SKIPPED and one.reason.startswith("SKIP") for one in report.examples)
-    terminal.line(f"{len(unrun)} with a requirement that no job met, {explicit} skipped by an explicit SKIP")
-    output.publish(report, [example for job in reports.values() for example in job.examples])
-    return FINDINGS if report.has_findings else 0 if report.examples or settings.allow_empty else NO_EXAMPLE
-
-
-def _unrun_finding(example: ExampleRecord) -> DiagnosticRecord:
-    needs = f"requires {', '.join(example.unmet)}" if example.unmet else example.reason or "requires a GPU"
-    what = {Status.SKIPPED: "ran in no job", Status.EMULATED: "was only emulated"}
-    message = f"{example.id} {what.get(example.status, 'has statements that ran in no job')}: {needs}"
-    return DiagnosticRecord(UNRUN_RULE, example.path, example.unrun_lines[0], 1, message)
+    for finding in finished.report.findings:
+        show_finding(terminal, finding)
+    show_summary(terminal, examples, f" in {plural(len(set(arguments.reports)), 'report')}", verbose=arguments.verbose)
+    unrun = sum(bool(one.unrun_lines) for one in examples)
+    explicit = sum(one.skip_cause is SkipCause.DIRECTIVE for one in examples)
+    terminal.line(f"{unrun} with a requirement that no job met, {explicit} skipped by an explicit SKIP")
+    return call.finish(finished)

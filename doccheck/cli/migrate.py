@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import argparse
 
-from doccheck.api.formatting import formatted_drafts
-from doccheck.api.updating import commented_outputs
+from doccheck.checker import Checker
 from doccheck.cli import flags
-from doccheck.cli.session import add_session_flags
-from doccheck.cli.update import run_and_rewrite
-from doccheck.report.changes import Verbs
+from doccheck.cli.call import Call
+from doccheck.report.rewrites import Verbs
 from doccheck.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_session_flags(parser)
+    flags.add_run(parser)
     parser.add_argument("--diff", action="store_true", help="show the changes and write nothing")
     flags.add_output(parser)
 
 
 def main(arguments: argparse.Namespace, settings: Settings) -> int:
-    return run_and_rewrite(arguments, settings, formatted_drafts, commented_outputs, Verbs("migrate", "migrated"))
+    return Call(arguments, settings, Verbs("migrate", "migrated")).run(Checker.migrate)

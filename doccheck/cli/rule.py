@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import argparse
 import textwrap
+from collections.abc import Collection
 
-from doccheck.api.linting import RULES, Rule, rule_named
+from doccheck.cli import flags
 from doccheck.errors import UsageError
+from doccheck.lint.choice import rule_named
+from doccheck.lint.rule import Rule
+from doccheck.plugins import Registry
 from doccheck.report.terminal import Terminal
 from doccheck.settings import Settings
 
@@ -17,20 +21,21 @@ _FIXES = {None: "It has no fix.", "safe": "`--fix` applies its fix.", "unsafe": 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", metavar="NAME", help="the rule to explain; without one, all are listed")
     parser.add_argument("--all", action="store_true", help="explain every rule, as a Markdown page")
+    flags.add_settings(parser)
 
 
 def main(arguments: argparse.Namespace, settings: Settings) -> int:
-    terminal = Terminal()
+    terminal, rules = Terminal(), Registry(settings).rules
     if arguments.all and arguments.name:
         raise UsageError("give a rule's name or --all, not both")
     if arguments.all:
-        terminal.raw(_page())
+        terminal.raw(_page(rules.values()))
     elif arguments.name:
-        for line in _section(rule_named(arguments.name)).splitlines():
+        for line in _section(rule_named(arguments.name, rules)).splitlines():
             terminal.line((line, "bold" if line.startswith("## ") else "dim" if line.startswith("```") else ""))
     else:
-        width = max(map(len, RULES))
-        for rule in RULES.values():
+        width = max(map(len, rules))
+        for rule in rules.values():
             fix, state = f"{rule.fix} fix" if rule.fix else "", "on " if rule.default else "off"
             terminal.line((f"{rule.name:<{width}}", "bold"), (f"  {state}  {fix:<10}  ", "dim"), rule.summary)
     return 0
@@ -38,6 +43,7 @@ def main(arguments: argparse.Namespace, settings: Settings) -> int:
 
 def _section(rule: Rule) -> str:
     state = f"It is {'on' if rule.default else 'off'} by default. {_FIXES[rule.fix]}"
+    state += " So does `doccheck format`." if rule.formats else ""
     paragraphs = [_wrapped(text) for text in (f"{rule.summary} {state}", *rule.explanation)]
     if rule.sample_settings:
         paragraphs += ["With these settings:", f"```toml\n[tool.doccheck]\n{rule.sample_settings}\n```"]
@@ -46,16 +52,16 @@ def _section(rule: Rule) -> str:
 
 
 def _wrapped(text: str) -> str:
-    """Never within backticks, where a line could come to start with a prompt."""
+    """Fills a paragraph. No line breaks within backticks, because the next could then start with a prompt."""
     parts = text.split("`")
     parts[1::2] = [part.replace(" ", "\xa0") for part in parts[1::2]]
     return textwrap.fill("`".join(parts), _WIDTH, break_on_hyphens=False, break_long_words=False).replace("\xa0", " ")
 
 
-def _page() -> str:
+def _page(rules: Collection[Rule]) -> str:
     rows = "".join(
         f"| [{rule.name}](#{rule.name}) | {'on' if rule.default else 'off'} | {rule.fix or ''} | {rule.summary} |\n"
-        for rule in RULES.values()
+        for rule in rules
     )
     head = (
         "<!-- Made by `doccheck rule --all > docs/rules.md`. -->\n\n# Rules\n\n"
@@ -63,4 +69,4 @@ def _page() -> str:
         "suppress findings and apply fixes.\n\n"
         f"| Rule | Default | Fix | Reports that |\n|---|---|---|---|\n{rows}"
     )
-    return "\n".join([head, *map(_section, RULES.values())])
+    return "\n".join([head, *map(_section, rules)])

@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from doccheck.collect.directives import PREFIX
 from doccheck.model import Example, Span, Step
 from doccheck.output.recognition import is_array, is_value
 from doccheck.syntax.parsing import parse_python
-from doccheck.syntax.scanner import Scanner
 
 _OUTPUT_WORDS = r"(?:the )?(?:expected |printed )?(?:out(?:put)?s?|res(?:ult)?s?|prints?|returns?|gives)"
 _LABEL = re.compile(
@@ -98,16 +98,14 @@ def _only_gap(example: Example, above: int, below: int) -> bool:
 
 
 def _comments_within(step: Step) -> Iterator[Comment]:
-    if not any("#" in line.code for line in step.code):
-        return
     last = max(line.row for line in step.code if line.code.strip()[:1] not in ("", "#"))
-    scanner, prints = Scanner(), False
-    for line in step.code:
-        was_open, column = scanner.is_open, scanner.feed(line.code)
-        code = line.code[:column].strip()
+    prints = False
+    for line, below in zip_longest(step.code, step.code[1:]):
+        column, code = line.comment, line.code[: line.comment].strip()
         if code:
-            prints = (was_open and prints) or bool(_PRINT.search(code))
-        if column is not None and not scanner.is_open and (prints or line.row >= last) and not PREFIX.search(line.code):
+            prints = (line.is_continued and prints) or bool(_PRINT.search(code))
+        ends = not (below and below.is_continued)
+        if column is not None and ends and (prints or line.row >= last) and not PREFIX.search(line.code):
             span = Span(line.start + column, line.start + len(line.code))
             yield Comment(line.row, span, line.code[column + 1 :].strip(), own_line=not code)
 

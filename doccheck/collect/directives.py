@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from doccheck.errors import did_you_mean
-from doccheck.model import Directive, Docstring, Problem, Span, Step
+from doccheck.model import Directive, Docstring, Finding, Span, Step
 from doccheck.model.dialect import DIRECTIVES, PLATFORM_TAGS
-from doccheck.syntax.scanner import Scanner
 
 # The short prefixes are ordinary words too, so they count only before a sign.
 PREFIX = re.compile(r"#\s*(?:x?doctest\s*:|x?doc:(?=\s*[+-]))", re.IGNORECASE)
@@ -22,9 +21,9 @@ _REQUIREMENT = re.compile(r"-.+|module:[\w.-]+|env:\w+(?:[=!]=.*)?")
 
 
 class _BadDirectiveError(Exception):
-    def __init__(self, message: str, index: int, kind: str = "unknown-directive") -> None:
+    def __init__(self, message: str, index: int, rule: str = "unknown-directive") -> None:
         super().__init__(message)
-        self.index, self.kind = index, kind
+        self.index, self.rule = index, rule
 
 
 def parse_comment(comment: str, start: int = 0) -> Iterator[Directive]:
@@ -107,7 +106,7 @@ class DirectiveReader:
     flags: frozenset[str]
     timeout: float | None = None
     solo: bool = False
-    problems: tuple[Problem, ...] = ()
+    problems: tuple[Finding, ...] = ()
 
     def __post_init__(self) -> None:
         self.reset()
@@ -115,8 +114,8 @@ class DirectiveReader:
     def reset(self) -> None:
         self._standing = _InForce(self.flags)
 
-    def apply(self, step: Step, *, is_fenced: bool) -> Step:
-        directives = tuple(self._written_in(step)) if "#" in step.source else ()
+    def apply(self, step: Step, fence: str) -> Step:
+        directives = tuple(self._written_in(step)) if any(line.comment is not None for line in step.code) else ()
         state = self._standing
         for directive in directives:
             state = state.after(directive)
@@ -125,18 +124,15 @@ class DirectiveReader:
             self.solo = self.solo or (directive.name == "SOLO" and directive.enable)
         if directives and not step.has_code:
             self._standing = state
-        return Step(step.code, step.want, step.want_rows, directives, *state, step.problem, is_fenced)
+        return Step(step.code, step.want, step.want_rows, directives, *state, step.problem, fence)
 
     def _written_in(self, step: Step) -> Iterator[Directive]:
-        if not any("#" in line.code and PREFIX.search(line.code) for line in step.code):
-            return
-        scanner = Scanner()
         for line in step.code:
-            column = scanner.feed(line.code)
+            column = line.comment
             # A directive at the end of commented-out code is commented out with it.
             if column is None or not (line.code[:column].strip() or PREFIX.match(line.code, column)):
                 continue
             try:
                 yield from parse_comment(line.code[column:], line.start + column)
             except _BadDirectiveError as error:
-                self.problems += (Problem(error.kind, str(error), self.docstring.offset(error.index)),)
+                self.problems += (Finding.at(self.docstring.offset(error.index), error.rule, str(error)),)

@@ -5,23 +5,22 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from doccheck.collect.ignoring import ignoring_in, pattern_rule
 from doccheck.collect.modules import forget_folders
-from doccheck.errors import UsageError, did_you_mean
-from doccheck.model.text import DOCUMENT_SUFFIXES
+from doccheck.errors import NoSuchPathError, UsageError, did_you_mean
+from doccheck.formats import FORMATS, format_of, is_supported
 from doccheck.settings import Settings
 
-EXTENSION_SUFFIXES = (".so", ".pyd")
-_WALKED = (".py", ".md", ".markdown", ".rst")
-_NAMED = ("", ".py", ".pyi", ".pyw", *DOCUMENT_SUFFIXES, *EXTENSION_SUFFIXES)
 _NEVER_ENTERED = ("__pycache__", "node_modules", "site-packages")
+_INSTALLED = frozenset({"site-packages", "dist-packages"})
 _DOTTED_NAME = re.compile(r"[\w.-]+(?::\d+)?")
-# Says whether a path is ignored (True), taken back in (False) or not mentioned (None).
-_Rule = Callable[[str], "bool | None"]
+_Paths = Sequence["str | os.PathLike[str]"]
+_SearchPath = Callable[[], Sequence[str]]
 
 
 class Target(NamedTuple):
@@ -31,9 +30,7 @@ class Target(NamedTuple):
     only: tuple[str, ...] = ()
 
 
-def discover(
-    paths: Iterable[str | os.PathLike[str]], settings: Settings, search_path: Callable[[], Sequence[str]] | None = None
-) -> list[Target]:
+def discover(paths: _Paths, settings: Settings, search_path: _SearchPath | None = None) -> list[Target]:
     """The files that `paths` stand for, each once. `search_path` gives the folders that hold installed modules."""
     forget_folders()
     excluded = pattern_rule(settings.root, settings.exclude)
@@ -41,10 +38,8 @@ def discover(
     here, real_folder = os.path.join(os.getcwd(), ""), cache(os.path.realpath)
     for given in paths:
         path, only = _locate(os.fspath(given), settings, search_path or (lambda: sys.path))
-        files = _walk(path, excluded, settings) if os.path.isdir(path) else [path]
+        files = walk(path, settings) if os.path.isdir(path) else [] if excluded(os.path.abspath(path)) else [path]
         for file in files:
-            if excluded(os.path.abspath(file)):
-                continue
             folder, name = os.path.split(file)
             key = os.path.realpath(file) if os.path.islink(file) else os.path.join(real_folder(folder), name)
             if known := targets.get(key):
@@ -54,51 +49,39 @@ def discover(
     return list(targets.values())
 
 
-def is_named(module: str, owner: str, names: Sequence[str]) -> bool:
-    """Whether one of a target's `only` names stands for the docstring of `owner`."""
-    prefixes = tuple(f"{name.rpartition(':')[0] or name}." for name in names)
-    return f"{module}.{owner}.".startswith(prefixes) or f"{owner}.".startswith(prefixes)
-
-
-def pattern_rule(folder: Path, patterns: Sequence[str]) -> _Rule:
-    """Matches absolute paths against gitignore patterns that start at `folder`. A folder's path ends in a slash."""
-    if not patterns:
-        return lambda path: None
-    from pathspec import GitIgnoreSpec
-
-    spec = GitIgnoreSpec([])
-    for pattern in patterns:
-        try:
-            spec += GitIgnoreSpec.from_lines([pattern[1:] if pattern.startswith("./") else pattern])
-        except ValueError:
-            continue  # Git also passes over a pattern that it cannot read.
-    prefix = os.path.join(os.path.abspath(folder), "")
-    return lambda path: spec.check_file(path.removeprefix(prefix)).include
+def discover_to_rewrite(paths: _Paths, settings: Settings, search_path: _SearchPath | None = None) -> list[Target]:
+    """The same for a command that writes. A mistyped folder must not lead to the installed package of that name."""
+    given = [os.fspath(path) for path in paths]
+    for name in (name for name in given if not os.path.lexists(name.partition("::")[0])):
+        for target in discover([name], settings, search_path):
+            if _INSTALLED.intersection(target.path.parts):
+                raise UsageError(f"{name} is installed at {target.path.parent}; give that path to rewrite it there")
+    return discover(paths, settings, search_path)
 
 
 def _shown(path: Path, here: str) -> Path:
-    """Relative to the working folder where it lies below that. Strings, because path arithmetic is slow."""
+    """Relative to the working folder where it lies below that. It works on strings, which is faster than on paths."""
     shown = os.path.abspath(path).removeprefix(here)
     return path if shown == str(path) else Path(shown)
 
 
-def _locate(given: str, settings: Settings, search_path: Callable[[], Sequence[str]]) -> tuple[Path, tuple[str, ...]]:
+def _locate(given: str, settings: Settings, search_path: _SearchPath) -> tuple[Path, tuple[str, ...]]:
     file, _, name = given.partition("::")
     page = re.fullmatch(r"(.+):\d+", given)
     if os.path.lexists(given):
         file, name = given, ""
-    elif page and page[1].lower().endswith(DOCUMENT_SUFFIXES):
+    elif page and not format_of(page[1]).is_module:
         file, name = page[1], given
     if os.path.lexists(file):
-        if not os.path.isdir(file) and Path(file).suffix.lower() not in _NAMED:
+        if not os.path.isdir(file) and not is_supported(file):
             raise UsageError(f"{file}: not a Python, Markdown or reStructuredText file")
         return Path(file), (name,) if name else ()
-    if _DOTTED_NAME.fullmatch(given) and not given.endswith(_WALKED):
+    if _DOTTED_NAME.fullmatch(given) and not given.endswith(_searched_suffixes(with_compiled=False)):
         own = [*settings.import_roots, Path.cwd(), Path("src"), settings.root, settings.root / "src"]
         found = _find_module(given, own) or _find_module(given, [Path(folder) for folder in search_path() if folder])
         if found:
             return found
-    raise UsageError(f"{given}: no such file, folder or module{_nearest_path(Path(file))}")
+    raise NoSuchPathError(given, _nearest_path(Path(file)))
 
 
 def _nearest_path(path: Path) -> str:
@@ -118,7 +101,7 @@ def _find_module(name: str, roots: Sequence[Path]) -> tuple[Path, tuple[str, ...
         whole = length == len(parts) and ":" not in name
         for root in roots:
             base = root.joinpath(*parts[:length])
-            extensions = [file for file in base.parent.glob(f"{base.name}.*") if file.suffix in EXTENSION_SUFFIXES]
+            extensions = [file for file in base.parent.glob(f"{base.name}.*") if not format_of(file).has_text]
             package = base if whole else base / "__init__.py"
             for candidate in (package, base.with_name(f"{base.name}.py"), *extensions):
                 if os.path.isdir(candidate) if candidate == base else os.path.isfile(candidate):
@@ -126,31 +109,20 @@ def _find_module(name: str, roots: Sequence[Path]) -> tuple[Path, tuple[str, ...
     return None
 
 
-def _gitignore(folder: Path) -> list[_Rule]:
-    try:
-        return [pattern_rule(folder, (folder / ".gitignore").read_text("utf-8-sig", "replace").splitlines())]
-    except OSError:
-        return []
+def _searched_suffixes(*, with_compiled: bool) -> tuple[str, ...]:
+    return tuple(suffix for known in FORMATS if known.has_text or with_compiled for suffix in known.suffixes)
 
 
-def _ignored(path: str, rules: list[_Rule]) -> bool:
-    return next((verdict for rule in reversed(rules) if (verdict := rule(path)) is not None), False)
-
-
-def _inherited_rules(folder: Path) -> list[_Rule]:
-    """The .gitignore files above `folder` in its repository, unless they ignore the very folder that was asked for."""
-    parents = list(folder.parents)
-    top = next((n for n, above in enumerate([folder, *parents]) if os.path.exists(above / ".git")), 0)
-    rules = [rule for above in reversed(parents[:top]) for rule in _gitignore(above)]
-    return [] if _ignored(os.path.join(folder, ""), rules) else rules
-
-
-def _walk(start: Path, excluded: _Rule, settings: Settings) -> Iterator[Path]:
-    suffixes = _WALKED + EXTENSION_SUFFIXES if settings.import_docs else _WALKED
+def walk(start: Path, settings: Settings) -> Iterator[Path]:
+    """The files below a folder that are neither hidden, ignored nor excluded, as absolute paths in a fixed order."""
+    suffixes, excluded = (
+        _searched_suffixes(with_compiled=settings.import_docs),
+        pattern_rule(settings.root, settings.exclude),
+    )
     start = Path(os.path.abspath(start))
-    stack, entered = [(start, _inherited_rules(start))], set()
+    stack, entered = [(start, ignoring_in(start))], set()
     while stack:
-        folder, rules = stack.pop()
+        folder, ignoring = stack.pop()
         real = os.path.realpath(folder)
         if real in entered:
             continue
@@ -161,17 +133,17 @@ def _walk(start: Path, excluded: _Rule, settings: Settings) -> Iterator[Path]:
         except OSError:
             yield folder  # Collection reports it, so that its examples are not lost in silence.
             continue
-        if any(entry.name == ".gitignore" for entry in entries):
-            rules = rules + _gitignore(folder)
         folders = []
         for entry in entries:
-            if entry.name.startswith("."):
+            is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+            if entry.name.startswith(".") or not (is_folder or entry.name.lower().endswith(suffixes)):
                 continue
-            if not (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()):
-                if entry.name.lower().endswith(suffixes) and not _ignored(entry.path, rules):
-                    yield Path(entry.path)
-            elif _is_entered(entry, start) and not _ignored(f"{entry.path}/", [*rules, excluded]):
-                folders.append((Path(entry.path), rules))
+            if ignoring.ignores(entry.path, is_folder=is_folder) or excluded(entry.path + os.sep * is_folder):
+                continue
+            if not is_folder:
+                yield Path(entry.path)
+            elif _is_entered(entry, start):
+                folders.append((Path(entry.path), ignoring.within(Path(entry.path))))
         stack += reversed(folders)
 
 

@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from doccheck.collect.prompts import cut_indent, is_prompt
-from doccheck.model import Block, Docstring, Example, Line, ParsedDocstring, Problem, Span
+from doccheck.collect.prompts import cut_indent
+from doccheck.model import Block, BlockKind, Docstring, Example, Finding, Line, ParsedDocstring, Span
 from doccheck.model.dialect import DEVICES
 from doccheck.settings import Settings
-from doccheck.syntax.parsing import parse_python
+from doccheck.syntax.parsing import is_python, parse_python
 from doccheck.syntax.scanner import Scanner
 
 _WORDS = re.compile(r"(?:[-*] |\d+[.)] )?([A-Za-z][\w'-]*),? +[\w`*\"']")
@@ -39,7 +39,7 @@ class PlainBlock(NamedTuple):
     rows: range
     indent: int
     code: tuple[str, ...]
-    problem: Problem | None = None
+    problem: Finding | None = None
 
 
 class RequirementComment(NamedTuple):
@@ -52,27 +52,30 @@ class RequirementComment(NamedTuple):
 def plain_blocks(parsed: ParsedDocstring, settings: Settings) -> list[PlainBlock]:
     """The promptless examples that the `convert` setting covers, in order."""
     docstring = parsed.docstring
-    document, everywhere = docstring.source.is_document, settings.convert == "all"
-    # A page shows code for many reasons, and with `run-fences` its blocks already run as they are.
-    if not docstring.is_documentation or (document and (settings.run_fences or not everywhere)):
+    if not docstring.is_documentation:
         return []
     found: list[PlainBlock] = []
     around: list[Block] = []
     for number, block in enumerate(parsed.blocks):
         around = [outer for outer in around if block.header < outer.body.stop]
-        kinds = set() if document else {outer.kind for outer in around}
-        shown_only = "opt-out" in kinds or any(outer.kind == "directive" for outer in around)
+        kinds = {outer.kind for outer in around}
+        shown_only = BlockKind.OPT_OUT in kinds or BlockKind.DIRECTIVE in kinds
         around.append(block)
-        if shown_only or not block.body or any(is_prompt(docstring.lines[row]) for row in block.body):
+        if (
+            shown_only
+            or block.runs_without_prompts
+            or not block.body
+            or any(docstring.lines[row].is_prompt for row in block.body)
+        ):
             continue
         if block.is_python:
-            if everywhere or "section" in kinds:
+            if settings.convert == "all" or BlockKind.SECTION in kinds:
                 found += _declared(docstring, block)
-        elif block.kind == "section":
+        elif block.kind is BlockKind.SECTION:
             inner = parsed.blocks[number + 1 : number + 2]
-            if not document and not any(other.header < block.body.stop for other in inner):
+            if not any(other.header < block.body.stop for other in inner):
                 found += _guessed(docstring, block)
-        elif not block.label and "section" in kinds:
+        elif not block.label and BlockKind.SECTION in kinds:
             found += _guessed(docstring, block)
     return found
 
@@ -94,21 +97,17 @@ def is_prose(text: str) -> bool:
     scanner.feed(text)
     if scanner.is_open and not text[0].isupper():
         return False
-    return not _parses(text) or bool(re.fullmatch(r"[A-Z][a-z]+(?: \w+){2,}", text))
+    return not is_python(text) or bool(re.fullmatch(r"[A-Z][a-z]+(?: \w+){2,}", text))
 
 
 def requirement_comments(example: Example, settings: Settings) -> Iterator[RequirementComment]:
     """The `# required:` comments that stand on lines of their own."""
-    for step in example.steps:
-        if not any("#" in line.code and "requir" in line.code.lower() for line in step.code):
+    for line in (line for step in example.steps for line in step.code):
+        column = line.comment
+        if column is None or line.is_continued or line.code[:column].strip():
             continue
-        scanner = Scanner()
-        for line in step.code:
-            in_brackets, column = scanner.is_open, scanner.feed(line.code)
-            if column is None or in_brackets or line.code[:column].strip():
-                continue
-            if directive := requirement_directive(line.code[column:], settings):
-                yield RequirementComment(Span(line.start + column, line.start + len(line.code)), directive)
+        if directive := requirement_directive(line.code[column:], settings):
+            yield RequirementComment(Span(line.start + column, line.start + len(line.code)), directive)
 
 
 def requirement_directive(comment: str, settings: Settings) -> str | None:
@@ -123,7 +122,9 @@ def requirement_directive(comment: str, settings: Settings) -> str | None:
         True
     """
     match = _REQUIRED.fullmatch(comment)
-    names = dict.fromkeys(name.strip().upper() for name in match[1].split(",")) if match else {}
+    if not match:
+        return None
+    names = dict.fromkeys(name.strip().upper() for name in match[1].split(","))
     own = (*settings.known_requirements, *settings.capability, *settings.probes, *settings.device_aliases)
     if not names.keys() & {*_HARDWARE, *_SKIP_WORDS, *own}:
         return None
@@ -136,7 +137,7 @@ def requirement_directive(comment: str, settings: Settings) -> str | None:
 def _declared(docstring: Docstring, block: Block) -> list[PlainBlock]:
     """A block that says that it is Python is an example, valid or not."""
     lines, rows = docstring.lines, block.body
-    if block.kind == "directive" and lines[rows.start].indent == lines[block.header].indent:
+    if block.kind is BlockKind.DIRECTIVE and lines[rows.start].indent == lines[block.header].indent:
         # Nothing marks the end of code that was never indented, so it ends where prose begins.
         runs = list(_code_runs(lines, rows))
         if not runs or runs[0].start != rows.start:
@@ -187,19 +188,11 @@ def _read(docstring: Docstring, block: Block, rows: range) -> tuple[PlainBlock, 
     except SyntaxError as error:
         line = lines[min(max(error.lineno or 1, 1), len(lines)) - 1]
         message = f"the block is not valid Python: {re.sub(r' [(]detected at line .*| on line .*', '', error.msg)}"
-        problem = Problem("invalid-syntax", message, docstring.offset(line.content_start))
+        problem = Finding.at(docstring.offset(line.content_start), "invalid-syntax", message)
     if docstring.has_hole(lines[0].start, lines[-1].end):
         message = "the block holds a placeholder that is filled in at run time"
-        problem = Problem("legacy-example", message, docstring.offset(lines[0].content_start))
+        problem = Finding.at(docstring.offset(lines[0].content_start), "legacy-example", message)
     return plain._replace(problem=problem), tree
-
-
-def _parses(code: str) -> bool:
-    try:
-        parse_python(code)
-    except SyntaxError:
-        return False
-    return True
 
 
 def _does_something(tree: ast.Module) -> bool:

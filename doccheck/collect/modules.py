@@ -9,8 +9,8 @@ from functools import cache
 from itertools import islice, takewhile
 from pathlib import Path
 
+from doccheck.formats import format_of
 from doccheck.model import Module, limits
-from doccheck.model.text import DOCUMENT_SUFFIXES
 from doccheck.settings import Settings
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", ".git")
@@ -23,12 +23,12 @@ def module_of(path: Path, settings: Settings) -> Module:
     file = Path(os.path.abspath(path))
     project = _project(file.parent, Path.cwd())
     declared = [Path(os.path.abspath(root)) for root in settings.import_roots]
-    if file.suffix.lower() in DOCUMENT_SUFFIXES:
+    if not format_of(file).is_module:
         base = project or file.parent
         return Module(file.relative_to(base).as_posix(), _existing(*declared, base / "src", base), False)
     top = _top_package(file.parent)
     root = max((root for root in declared if root in file.parents), default=None) or _root(file, top, project)
-    stem = file.name.partition(".")[0] if file.suffix in (".so", ".pyd") else file.stem
+    stem = file.stem if format_of(file).has_text else file.name.partition(".")[0]
     parts = [*file.parent.relative_to(root).parts, *([] if stem == "__init__" else [stem])]
     # A loose file may import its neighbours as a script would, and any file may import the project's own code.
     others = [*([] if top else [file.parent]), *([project / "src", project] if project else [])]

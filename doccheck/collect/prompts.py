@@ -3,24 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
-from doccheck.model import CodeLine, Docstring, Line, Problem, Step
-from doccheck.syntax.scanner import Scanner
+from doccheck.model import CodeLine, Docstring, Finding, Line, Step
+from doccheck.model.text import PROMPT
+from doccheck.syntax.scanner import CLAUSE, Scanner, split_statements
 
-# A rule or a conflict marker made of ">" is no prompt.
-_PRIMARY = re.compile(r"\s*>>>(?!>>|>\s*$)")
 _SECONDARY = re.compile(r"\s*\.\.\.(?=\s|$)")
-_CLAUSE = re.compile(r"(?:else|elif|except|finally)\b")
-_OPENS_BLOCK = re.compile(r"(?:if|for|while|try)\b")
 _STATEMENT_LIKE = re.compile(r"[\w.\[\], ]+ [-+*/]?= |[\w.]+\(.*\)$")
 _PROMPT_WIDTH = 4
 _LOOK_AHEAD = 50
-
-
-def is_prompt(line: Line) -> bool:
-    return _PRIMARY.match(line.text) is not None
 
 
 def cut_indent(text: str, width: int) -> str:
@@ -40,7 +32,7 @@ def read_steps(docstring: Docstring, row: int, stop: int) -> list[Step]:
     statements = list(split_statements(reader.read()))
     lines, indent, problems = docstring.lines, reader.indent, reader.problems
     first = end = statements[-1][-1].row + 1
-    while end < stop and lines[end].text.strip() and lines[end].indent >= indent and not is_prompt(lines[end]):
+    while end < stop and lines[end].text.strip() and lines[end].indent >= indent and not lines[end].is_prompt:
         end += 1
     want = "\n".join(cut_indent(line.text, indent) for line in lines[first:end])
     steps = []
@@ -56,52 +48,16 @@ def read_promptless(docstring: Docstring, rows: range) -> list[Step]:
     """The steps of a block of plain code."""
     lines = docstring.lines
     indent = min((lines[row].indent for row in rows if lines[row].text.strip()), default=0)
-    code = [_code_line(docstring, row, "", cut_indent(lines[row].text, indent)) for row in rows]
+    scanner = Scanner()
+    code = [_code_line(docstring, row, "", cut_indent(lines[row].text, indent), scanner) for row in rows]
     return [Step(part, "", range(part[-1].row + 1, part[-1].row + 1)) for part in split_statements(code)]
 
 
-def split_statements(lines: Iterable[CodeLine]) -> Iterator[tuple[CodeLine, ...]]:
-    """Groups lines into top-level statements and, between those, single comment lines."""
-    scanner = Scanner()
-    statement: list[CodeLine] = []
-    comments: list[CodeLine] = []  # Whether these belong to the statement shows only at the next line of code.
-    decorated = compound = False
-    for line in lines:
-        was_open, code = scanner.is_open, line.code.strip()
-        comment = scanner.feed(line.code)
-        indented = line.code[:1].isspace()
-        if not was_open and code[:1] in ("", "#"):
-            if statement and not comments and (line.prompt == "..." or (compound and indented and code)):
-                statement.append(line)
-            else:
-                comments.append(line)
-            continue
-        continues = was_open or decorated or (compound and (indented or bool(_CLAUSE.match(code))))
-        if continues or (line.prompt == "..." and not comments):
-            statement += comments
-        else:
-            # A comment on the primary prompt that is followed by "..." opens the statement.
-            opening = [comments.pop()] if line.prompt == "..." else []
-            yield from _finished(statement, comments)
-            statement, compound = opening, False
-        comments = []
-        statement.append(line)
-        if not was_open:
-            decorated = code.startswith("@")
-            compound = compound or bool(_OPENS_BLOCK.match(code))
-        compound = compound or (not scanner.is_open and line.code[:comment].rstrip().endswith(":"))
-    yield from _finished(statement, comments)
-
-
-def _finished(statement: list[CodeLine], comments: list[CodeLine]) -> Iterator[tuple[CodeLine, ...]]:
-    if statement:
-        yield tuple(statement)
-    yield from ((line,) for line in comments if line.prompt or line.code.strip())
-
-
-def _code_line(docstring: Docstring, row: int, prompt: str, code: str) -> CodeLine:
-    line = docstring.lines[row]
-    return CodeLine(row, docstring.line_number(line.content_start), prompt, code, line.end - len(code))
+def _code_line(docstring: Docstring, row: int, prompt: str, code: str, scanner: Scanner) -> CodeLine:
+    """A row as a line of code, which the scanner then has read."""
+    line, is_continued = docstring.lines[row], scanner.is_open
+    number = docstring.line_number(line.content_start)
+    return CodeLine(row, number, prompt, code, line.end - len(code), scanner.feed(code), is_continued)
 
 
 class _CodeReader:
@@ -111,9 +67,9 @@ class _CodeReader:
         self._docstring, self._lines, self._row, self._stop = docstring, docstring.lines, row, stop
         self._scanner = Scanner()
         self._code: list[CodeLine] = []
-        self._in_block = self._decorated = False  # Of the last logical line.
+        self._in_block = self._decorated = False  # These two describe the last logical line.
         self.indent = self._lines[row].indent
-        self.problems: dict[int, Problem] = {}
+        self.problems: dict[int, Finding] = {}
 
     def read(self) -> list[CodeLine]:
         while self._row < self._stop and self._read_line(self._lines[self._row]):
@@ -125,10 +81,10 @@ class _CodeReader:
     def _read_line(self, line: Line) -> bool:
         if self._continues_without_prompt(line):
             return self._add("", cut_indent(line.text, self.indent + _PROMPT_WIDTH))
-        if prompt := _PRIMARY.match(line.text):
+        if prompt := PROMPT.match(line.text):
             self.indent = line.indent
             if line.text[prompt.end() : prompt.end() + 1].strip():
-                self._complain("wrong-prompt", "no space after the >>> prompt", self._row)
+                self._complain("wrong-prompt", "no space after the >>> prompt", self._row, width=4)
             return self._add_prompted(">>>", line.text[prompt.end() :])
         if not line.text.strip():
             return self._read_blank_lines()
@@ -142,7 +98,7 @@ class _CodeReader:
         """Whether it stands right of an open statement's prompts. In a string, what looks like one there is text."""
         if not (self._scanner.is_open and line.indent >= self.indent + _PROMPT_WIDTH and line.text.strip()):
             return False
-        return bool(self._scanner.quote) or not (is_prompt(line) or _SECONDARY.match(line.text))
+        return bool(self._scanner.quote) or not (line.is_prompt or _SECONDARY.match(line.text))
 
     def _is_ellipsis(self, line: Line) -> bool:
         """Whether three dots on their own are expected output rather than an empty continuation line."""
@@ -163,26 +119,26 @@ class _CodeReader:
             if not self._resumes(after):
                 return False
             self._complain("blank-line-in-statement", "a blank line cuts this statement in two", after)
-        self._code += [_code_line(self._docstring, row, "", "") for row in range(self._row, after)]
+        self._code += [_code_line(self._docstring, row, "", "", self._scanner) for row in range(self._row, after)]
         self._row = after - 1
         return True
 
     def _resumes(self, row: int) -> bool:
         """Whether the line after a gap can only be the rest of a statement."""
         line = self._lines[row]
-        prompt = _PRIMARY.match(line.text) or _SECONDARY.match(line.text)
+        prompt = PROMPT.match(line.text) or _SECONDARY.match(line.text)
         code = line.text[prompt.end() + 1 :].rstrip() if prompt else ""
         if not code:
-            return bool(prompt) and not is_prompt(line) and self._code[-1].code[:1].isspace()
-        if not is_prompt(line):
-            return code[0].isspace() or bool(_CLAUSE.match(code) or _STATEMENT_LIKE.match(code))
+            return bool(prompt) and not line.is_prompt and self._code[-1].code[:1].isspace()
+        if not line.is_prompt:
+            return code[0].isspace() or bool(CLAUSE.match(code) or _STATEMENT_LIKE.match(code))
         if not self._in_block:
             return False
         # A comment may stand at any depth, so the code below it decides.
         below = (line for line in self._lines[row : min(row + _LOOK_AHEAD, self._stop)] if line.text.strip())
-        codes = (line.text.lstrip()[_PROMPT_WIDTH:] for line in takewhile(is_prompt, below))
+        codes = (line.text.lstrip()[_PROMPT_WIDTH:] for line in takewhile(lambda line: line.is_prompt, below))
         code = next((code for code in codes if code.strip()[:1] not in ("", "#")), "")
-        return self._decorated or code[:1].isspace() or bool(_CLAUSE.match(code))
+        return self._decorated or code[:1].isspace() or bool(CLAUSE.match(code))
 
     def _add_prompted(self, prompt: str, rest: str) -> bool:
         return self._add(prompt, rest[1:] if rest[:1].isspace() else rest)
@@ -191,10 +147,10 @@ class _CodeReader:
         if not self._scanner.is_open and code.strip()[:1] not in ("", "#"):
             self._decorated = code.startswith("@")
             self._in_block = self._decorated or code[0].isspace()
-        comment = self._scanner.feed(code)
-        self._in_block = self._in_block or (not self._scanner.is_open and code[:comment].rstrip().endswith(":"))
-        self._code.append(_code_line(self._docstring, self._row, prompt, code))
+        line = _code_line(self._docstring, self._row, prompt, code, self._scanner)
+        self._in_block = self._in_block or (not self._scanner.is_open and code[: line.comment].rstrip().endswith(":"))
+        self._code.append(line)
         return True
 
-    def _complain(self, kind: str, message: str, row: int) -> None:
-        self.problems[row] = Problem(kind, message, self._docstring.offset(self._lines[row].content_start))
+    def _complain(self, rule: str, message: str, row: int, width: int = 3) -> None:
+        self.problems[row] = Finding.at(self._docstring.offset(self._lines[row].content_start), rule, message, width)

@@ -1,15 +1,14 @@
-"""Reads a file the way Python would, keeping everything that a rewrite must put back."""
+"""Reads a file, keeping everything that a rewrite must put back."""
 
 from __future__ import annotations
 
 import codecs
 import os
 import stat
-import tokenize
 from pathlib import Path
 
-from doccheck.model import Problem, SourceFile, limits
-from doccheck.model.text import DOCUMENT_SUFFIXES
+from doccheck.formats import format_of
+from doccheck.model import Finding, SourceFile, limits
 
 
 class UnreadableError(Exception):
@@ -18,7 +17,7 @@ class UnreadableError(Exception):
     def __init__(self, path: Path, message: str, text: str = "", offset: int = 0) -> None:
         super().__init__(message)
         self.source = SourceFile(path, text)
-        self.problem = Problem("invalid-syntax", message, offset)
+        self.problem = Finding.at(offset, "invalid-syntax", message)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -40,10 +39,8 @@ def decode(path: Path, data: bytes) -> SourceFile:
         wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         cause = "is saved as UTF-16; save it as UTF-8" if wide else "holds null bytes: it is binary, or UTF-16"
         raise UnreadableError(path, f"the file {cause}")
-    encoding = "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8"
     try:
-        if path.suffix.lower() not in DOCUMENT_SUFFIXES and b"coding" in data[:4096]:
-            encoding = tokenize.detect_encoding(iter(data.splitlines(keepends=True)).__next__)[0]
+        encoding = format_of(path).encoding_of(data)
         return SourceFile(path, data.decode(encoding), encoding)
     except UnicodeDecodeError as error:
         raw = error.object
@@ -52,3 +49,11 @@ def decode(path: Path, data: bytes) -> SourceFile:
         raise UnreadableError(path, message, raw.decode(errors="replace"), offset) from None
     except (SyntaxError, LookupError, UnicodeError) as error:
         raise UnreadableError(path, f"cannot be decoded: {error}", data.decode(errors="replace")) from None
+
+
+def source_of(path: Path) -> SourceFile:
+    """As much of a file's text as can be read, for code frames."""
+    try:
+        return decode(path, read_bytes(path))
+    except UnreadableError as error:
+        return error.source

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from doccheck.lint.code import Code, Statement, dotted, strings_in
+from doccheck.lint.code import ExampleCode, Statement, dotted, strings_in
 
 _DEVICE_NAME = re.compile(r"(cuda|gpu|xpu|mps)(?::\d*)?")
 _AVAILABILITY = re.compile(
@@ -40,7 +40,7 @@ class Use(NamedTuple):
 class DeviceUses:
     """Goes through the statements of one example in order, remembering what its variables hold."""
 
-    def __init__(self, code: Code, imports: Mapping[str, str]) -> None:
+    def __init__(self, code: ExampleCode, imports: Mapping[str, str]) -> None:
         self._imports = imports
         self._read = {name for statement in code.statements for name in statement.snippet.reads}
         self._own = code.bound_names - code.imports.keys()

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
+from doccheck.formats.edits import replace_text
 from doccheck.lint.snippets import Snippet, bound_name, parse_snippet
-from doccheck.model import CodeLine, Docstring, Example, Span, Step
-from doccheck.syntax.scanner import Scanner
+from doccheck.model import CannotEditError, CodeLine, Docstring, Edit, Example, Span, Step
 
 
 class Statement(NamedTuple):
@@ -29,7 +29,7 @@ class Statement(NamedTuple):
         return any(f"\n{error}" in f"\n{self.step.want}" for error in errors)
 
 
-class Code:
+class ExampleCode:
     """An example that is to be linted."""
 
     def __init__(self, example: Example, docstring: Docstring) -> None:
@@ -39,7 +39,7 @@ class Code:
 
     @cached_property
     def statements(self) -> list[Statement]:
-        """Without those that hold a placeholder: their code is not known."""
+        """The steps that have code, except those with a placeholder, whose code is not known."""
         statements = []
         for step, text in zip(self.example.steps, self._sources, strict=True):
             snippet = parse_snippet(text)
@@ -60,13 +60,8 @@ class Code:
     @cached_property
     def comments(self) -> list[tuple[Step, int, str]]:
         """Each comment, with its step and its index."""
-        found = []
-        for step, text in zip(self.example.steps, self._sources, strict=True) if "#" in self.text else ():
-            scanner = Scanner()
-            for line in step.code if "#" in text else ():
-                if (column := scanner.feed(line.code)) is not None:
-                    found.append((step, line.start + column, line.code[column:]))
-        return found
+        lines = ((step, line) for step in self.example.steps for line in step.code) if "#" in self.text else ()
+        return [(step, line.start + at, line.code[at:]) for step, line in lines if (at := line.comment) is not None]
 
     def has_hole(self, step: Step) -> bool:
         holes, last = self.docstring.holes, step.code[-1]
@@ -82,11 +77,20 @@ class Code:
 
     def span(self, statement: Statement, node: ast.expr | ast.stmt | ast.alias) -> Span:
         """Where the first line of `node` stands in the file."""
+        return self.docstring.span(*self._indexes(statement, node))
+
+    def replace(self, statement: Statement, node: ast.expr | ast.stmt | ast.alias, text: str) -> Iterator[Edit]:
+        """The edit that puts `text` in the place of a node of one line, for `Finding.fixed_by`."""
+        if node.end_lineno != node.lineno or "\n" in text:
+            raise CannotEditError("the code to replace spans several lines")
+        yield from replace_text(self.docstring, *self._indexes(statement, node), text)
+
+    def _indexes(self, statement: Statement, node: ast.expr | ast.stmt | ast.alias) -> Span:
         line = line_at(statement.step, node.lineno)
         written = line.code.encode(errors="replace")
         end = node.end_col_offset if node.end_lineno == node.lineno else None
         start, stop = (len(written[:column].decode(errors="ignore")) for column in (node.col_offset, end))
-        return self.docstring.span(line.start + start, line.start + stop)
+        return Span(line.start + start, line.start + stop)
 
 
 def line_at(step: Step, number: int) -> CodeLine:

@@ -11,11 +11,10 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from doccheck.collect.docstrings import Definition
 from doccheck.collect.source import UnreadableError, decode, read_bytes
 from doccheck.lint.snippets import bound_name
 from doccheck.model import Module
-from doccheck.syntax.parsing import parse_python
+from doccheck.syntax.parsing import Definition, parse_python
 
 ANY = "*"
 """Among a set of names, it says that there may be any others."""

@@ -1,28 +1,32 @@
 """The frozen values that every layer passes on."""
 
-from doccheck.model.example import Block, CodeLine, Directive, Example, ParsedDocstring, ParsedFile, Problem, Step
-from doccheck.model.findings import Diagnostic, Edit, Fix
+from doccheck.model.example import CodeLine, Directive, Example, ParsedDocstring, ParsedFile, Step
+from doccheck.model.findings import CannotEditError, Edit, Finding, Fix, Rewrite
+from doccheck.model.markup import Block, BlockKind, Markup
 from doccheck.model.outcome import Failure, Outcome, Status, StepOutput
 from doccheck.model.skips import Skip, SkipCause, cause_of
 from doccheck.model.text import Docstring, Line, Literal, Module, SourceFile, Span
 
 __all__ = [
     "Block",
+    "BlockKind",
+    "CannotEditError",
     "CodeLine",
-    "Diagnostic",
     "Directive",
     "Docstring",
     "Edit",
     "Example",
     "Failure",
+    "Finding",
     "Fix",
     "Line",
     "Literal",
+    "Markup",
     "Module",
     "Outcome",
     "ParsedDocstring",
     "ParsedFile",
-    "Problem",
+    "Rewrite",
     "Skip",
     "SkipCause",
     "SourceFile",

@@ -3,30 +3,35 @@
 from __future__ import annotations
 
 import ast
+from bisect import bisect_left
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from doccheck.model.findings import Finding
+from doccheck.model.markup import Block, Markup
 from doccheck.model.skips import Skip
 from doccheck.model.text import Docstring, Module, SourceFile, Span
 
 
-class Problem(NamedTuple):
-    """Why something cannot be run. `kind` is the name of the lint rule that reports it."""
-
-    kind: str
-    message: str
-    offset: int
-
-
 class CodeLine(NamedTuple):
-    """A line of code. `prompt` is ">>>", "..." or empty, and `start` the index at which `code` begins."""
+    """A line of code.
+
+    Attributes:
+        prompt: ">>>", "..." or empty.
+        start: The index at which `code` begins.
+        comment: The column of `code` at which its comment begins.
+        is_continued: Whether a bracket, a string or a backslash above carries on into it.
+    """
 
     row: int
     line: int
     prompt: str
     code: str
     start: int
+    comment: int | None = None
+    is_continued: bool = False
 
 
 class Directive(NamedTuple):
@@ -50,7 +55,7 @@ class Step:
         skip: The reason for a SKIP in force, which may be empty; None without one.
         requires: The REQUIRES arguments in force.
         problem: What is wrong with its prompts. That matters only if the step is to run.
-        is_fenced: Whether it stands in a fence, where the text below it is surely output.
+        fence: The marks of the closed fence that it stands in, if any. There the text below it is surely output.
     """
 
     code: tuple[CodeLine, ...]
@@ -60,8 +65,8 @@ class Step:
     flags: frozenset[str] = frozenset()
     skip: str | None = None
     requires: tuple[str, ...] = ()
-    problem: Problem | None = None
-    is_fenced: bool = False
+    problem: Finding | None = None
+    fence: str = ""
 
     @property
     def line(self) -> int:
@@ -96,13 +101,18 @@ class Example:
     docstring: Docstring | None = field(default=None, repr=False)
     steps: tuple[Step, ...] = field(default=(), repr=False)
     skip: Skip | None = None
-    problems: tuple[Problem, ...] = ()
+    problems: tuple[Finding, ...] = ()
     timeout: float | None = None
     solo: bool = False
 
     @property
     def path(self) -> Path:
         return self.source.path
+
+    @property
+    def short_name(self) -> str:
+        """Its id without the module, such as `Class.method:0`. Baselines store this."""
+        return self.id.rpartition("::")[2].removeprefix(self.module.name).lstrip(".")
 
     @property
     def requires(self) -> tuple[str, ...]:
@@ -112,44 +122,34 @@ class Example:
 
     def step_at(self, line: int) -> Step | None:
         """The step whose first prompt is on this file line."""
-        return next((step for step in self.steps if step.line == line), None)
-
-
-class Block(NamedTuple):
-    """A marked part of a docstring.
-
-    Attributes:
-        kind: "section" (an Examples header), "opt-out" (Ignore: and its kin), "directive" (code-block) or "fence".
-        label: The language of a directive or fence in lower case, or the word of a header.
-        header: The row that opens it.
-        body: Its rows, without options, underline, closing fence and surrounding blank lines.
-    """
-
-    kind: str
-    label: str
-    header: int
-    body: range
-
-    @property
-    def is_python(self) -> bool:
-        return self.kind in ("directive", "fence") and self.label in ("python", "python3", "py", "py3", "pycon")
+        at = bisect_left(self.steps, line, key=lambda step: step.line)
+        return self.steps[at] if at < len(self.steps) and self.steps[at].line == line else None
 
 
 @dataclass(frozen=True, eq=False)
 class ParsedDocstring:
     docstring: Docstring
+    markup: Markup
     blocks: tuple[Block, ...]
     examples: tuple[Example, ...]
+
+    def code_block_at(self, row: int) -> Block | None:
+        """The outermost code block that holds a row."""
+        return self._code_blocks.get(row)
+
+    @cached_property
+    def _code_blocks(self) -> dict[int, Block]:
+        return {row: block for block in reversed(self.blocks) if block.is_code for row in block.body}
 
 
 @dataclass(frozen=True, eq=False)
 class ParsedFile:
-    """What collection found in one file. `tree` is kept only on request, and only for Python that parses."""
+    """What collection found in one file. `tree` is that of its own code, if it has any."""
 
     source: SourceFile
     module: Module
     docstrings: tuple[ParsedDocstring, ...] = ()
-    problem: Problem | None = None
+    problem: Finding | None = None
     tree: ast.Module | None = field(default=None, repr=False)
 
     @property

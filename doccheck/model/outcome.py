@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import NamedTuple
 
-from doccheck.model.example import Example, Problem
+from doccheck.model.example import Example
+from doccheck.model.findings import Finding
 
 
 class Status(str, Enum):
@@ -108,7 +109,7 @@ class Outcome:
         return replace(self, status=first.status, reason=first.reason, failure=first, later_failures=tuple(later))
 
 
-def invalid_outcome(example: Example, problem: Problem) -> Outcome:
+def invalid_outcome(example: Example, problem: Finding) -> Outcome:
     """The verdict on an example that cannot be run as it is written."""
     failure = Failure(example.source.line_at(problem.offset), status=Status.ERROR, reason=problem.message)
     return Outcome(example, Status.ERROR).with_failures([failure])

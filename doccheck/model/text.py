@@ -8,15 +8,17 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-# Not str.splitlines, which also splits at form feeds and other characters that Python's parser leaves alone.
+# str.splitlines would also split at form feeds and other characters that Python's parser leaves alone.
 _LINE_END = re.compile(r"\r\n?|\n")
-DOCUMENT_SUFFIXES = (".md", ".markdown", ".rst", ".txt")
+# A rule or a conflict marker made of ">" is no prompt.
+PROMPT = re.compile(r"\s*>>>(?!>>|>\s*$)")
 
 
 class Span(NamedTuple):
@@ -44,17 +46,9 @@ class SourceFile:
     text: str = field(repr=False)
     encoding: str = "utf-8"
 
-    @property
-    def is_document(self) -> bool:
-        return self.path.suffix.lower() in DOCUMENT_SUFFIXES
-
-    @property
-    def is_markdown(self) -> bool:
-        return self.path.suffix.lower() in (".md", ".markdown")
-
     @cached_property
     def line_starts(self) -> list[int]:
-        if "\r" not in self.text:  # The usual case, in a third of the time.
+        if "\r" not in self.text:  # This usual case takes a third of the time.
             return [*accumulate([len(line) + 1 for line in self.text.split("\n")], initial=0)][:-1]
         return [0, *(match.end() for match in _LINE_END.finditer(self.text))]
 
@@ -76,6 +70,13 @@ class SourceFile:
     def line_text(self, line: int) -> str:
         starts = self.line_starts
         return self.text[starts[line - 1] : starts[line] if line < len(starts) else None].rstrip("\r\n")
+
+    def line_end(self, offset: int) -> str:
+        """The line end in use at `offset`. A last line without one goes by the line above it."""
+        after = self.line_starts[min(self.line_at(offset), len(self.line_starts) - 1)]
+        if self.text.endswith("\r\n", 0, after):
+            return "\r\n"
+        return self.text[after - 1] if after else "\n"
 
 
 class Literal(NamedTuple):
@@ -109,6 +110,10 @@ class Line(NamedTuple):
     def content_start(self) -> int:
         return self.end - len(self.text.lstrip())
 
+    @property
+    def is_prompt(self) -> bool:
+        return PROMPT.match(self.text) is not None
+
 
 @dataclass(frozen=True, eq=False)
 class Docstring:
@@ -123,6 +128,7 @@ class Docstring:
         is_documentation: False for a string that merely holds prompts, such as a message or test data. Those are
             reported, but never run, linted or rewritten.
         is_certain: False where only a name suggests that it is documentation. Those are checked, but never rewritten.
+        prefixes: For a page, what its containers put before each row that has text. None for a string in code.
     """
 
     source: SourceFile
@@ -133,6 +139,7 @@ class Docstring:
     holes: tuple[Span, ...] = ()
     is_documentation: bool = True
     is_certain: bool = True
+    prefixes: Mapping[int, str] | None = field(default=None, repr=False)
 
     @cached_property
     def lines(self) -> list[Line]:
@@ -142,7 +149,7 @@ class Docstring:
         lines = [
             *map(Line._make, zip(starts, texts, [len(text) - len(text.lstrip()) for text in widened], strict=False))
         ]
-        if lines[0].text and not lines[0].indent and not self.source.is_document:
+        if lines[0].text and not lines[0].indent and self.prefixes is None:
             # The first line starts at the quotes, so it belongs at the margin of the others.
             lines[0] = lines[0]._replace(
                 indent=min((line.indent for line in lines[1:] if line.text.strip()), default=0)
@@ -154,7 +161,7 @@ class Docstring:
         if index >= len(self.text):
             return self.runs[-1][2]
         first, offset, end = self.runs[0]
-        if len(self.runs) == 1 and end - offset == len(self.text):  # No escapes, as in most docstrings.
+        if len(self.runs) == 1 and end - offset == len(self.text):  # Most docstrings have no escapes.
             return offset + index - first
         return self._written(index).start
 
@@ -168,6 +175,21 @@ class Docstring:
 
     def line_number(self, index: int) -> int:
         return self.source.line_at(self.offset(index))
+
+    def row_span(self, row: int) -> Span:
+        """The offsets of a row's text, without the white space around it."""
+        line = self.lines[row]
+        return self.span(line.content_start, line.content_start + len(line.text.strip()))
+
+    def margin_of(self, row: int) -> str:
+        """The white space that puts a new line level with `row`."""
+        line = self.lines[row]
+        written = line.text[: line.content_start - line.start]
+        if written or row or not line.indent:
+            return written
+        # The first line starts at the quotes, and counts as level with the least indented of the others.
+        level = (n for n, other in enumerate(self.lines) if n and other.text.strip() and other.indent == line.indent)
+        return self.margin_of(next(level))
 
     def has_hole(self, start: int, end: int) -> bool:
         return any(hole.start < end and start < hole.end for hole in self.holes)

@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import Counter
 from html import escape
+from pathlib import Path
 from xml.etree import ElementTree
 
 from doccheck.model import Status
 from doccheck.output.diff import diff_lines
 from doccheck.report.outcomes import skip_reasons
-from doccheck.report.record import ExampleRecord, Report
 from doccheck.report.terminal import visible, visible_lines
+from doccheck.state.report import FailureRecord, Report
 
 # GitHub drops a job summary above 1 MiB.
 _MOST_LISTED = 50
 _MOST_CHARACTERS = 4000
 
 
-def evidence(example: ExampleRecord) -> str:
+def _evidence(failure: FailureRecord) -> str:
     """The failing statement, and its diff or traceback, as plain text."""
-    diff = diff_lines(example.want, example.got) if example.want is not None and example.got is not None else ()
-    parts = [example.code, "\n".join(f"{line.sign} {line.text}" for line in diff), example.traceback, example.hint]
+    diff = diff_lines(failure.want, failure.got) if failure.want is not None and failure.got is not None else ()
+    parts = [failure.code, "\n".join(f"{line.sign} {line.text}" for line in diff), failure.traceback, failure.hint]
     return visible_lines("\n".join(part.rstrip("\n") for part in parts if part))
 
 
@@ -35,14 +37,25 @@ def github(report: Report) -> str:
         )
         return f"::error {','.join(pairs)}::{data(message)}\n"
 
-    lines = [
-        annotation(found.message, file=found.path, line=found.line, col=found.column, title=f"doccheck {found.rule}")
-        for found in report.diagnostics
-    ]
-    for example in (example for example in report.examples if example.is_finding):
-        message, title = f"{example.reason}\n{evidence(example)}".strip(), f"{example.id} {example.status.value}"
-        lines.append(annotation(message, file=example.path, line=example.failure_line or example.line, title=title))
+    # GitHub shows only the first ten annotations of a step, so failures go before findings.
+    lines = []
+    for example in report.examples:
+        for failure in example.new_failures:
+            message, title = f"{failure.reason}\n{_evidence(failure)}".strip(), f"{example.id} {failure.status.value}"
+            lines.append(annotation(message, file=_in_repository(example.path), line=failure.line, title=title))
+    for found in report.findings:
+        place = {"file": _in_repository(found.path), "line": found.line, "col": found.column}
+        lines.append(annotation(found.message, **place, title=f"doccheck {found.rule}"))
     return "".join(lines)
+
+
+def _in_repository(path: str | Path) -> str:
+    """A path from the root of its repository, which is where GitHub looks for it whatever the working folder is."""
+    file, workspace = Path(os.path.abspath(path)), Path(os.environ.get("GITHUB_WORKSPACE") or Path.cwd())
+    # The outermost repository counts, since the files of a submodule are seen from its parent.
+    roots = [above for above in file.parents if os.path.exists(above / ".git")]
+    root = next((one for one in reversed(roots) if one.is_relative_to(workspace)), roots[0] if roots else workspace)
+    return (file.relative_to(root) if file.is_relative_to(root) else Path(path)).as_posix()
 
 
 def junit(report: Report) -> str:
@@ -53,20 +66,23 @@ def junit(report: Report) -> str:
         return ElementTree.SubElement(suite, "testcase", {key: visible(text) for key, text in texts.items()})
 
     def mark(case: ElementTree.Element, tag: str, kind: str, message: str, text: str = "") -> None:
-        ElementTree.SubElement(case, tag, type=visible(kind), message=visible(message)).text = text
+        # GitLab reads only an element's text, so that has to say everything.
+        ElementTree.SubElement(case, tag, type=visible(kind), message=visible(message)).text = text or visible(message)
 
     for example in report.examples:
         case = add(example.id, example.module or example.path, example.path, example.line, example.seconds)
-        if example.is_finding:
-            tag = "failure" if example.status is Status.FAILED else "error"
-            mark(case, tag, example.status.value, example.reason, evidence(example))
+        if new := example.new_failures:
+            texts = (f"{visible(f'{example.path}:{one.line}: {one.reason}')}\n{_evidence(one)}".strip() for one in new)
+            tag = "failure" if new[0].status is Status.FAILED else "error"
+            mark(case, tag, new[0].status.value, new[0].reason, "\n\n".join(texts))
         elif example.status is not Status.PASSED:
             # JUnit has no word for an emulated or a known result, and neither is a pass.
             reason = "in the baseline" if example.baselined else example.reason or "ran clean on the CPU stand-in"
             mark(case, "skipped", example.status.value, reason)
-    for found in report.diagnostics:
-        case = add(f"{found.rule} at {found.line}:{found.column}", found.path, found.path, found.line)
-        mark(case, "failure", found.rule, found.message)
+    for found in report.findings:
+        path = found.path.as_posix()
+        case = add(f"{found.rule} at {found.line}:{found.column}", path, path, found.line)
+        mark(case, "failure", found.rule, found.message, visible(f"{path}:{found.line}: {found.message}"))
     counts = {name: len(suite.findall(f"*/{name.rstrip('s')}")) for name in ("failures", "errors", "skipped")}
     totals = {"tests": len(suite), **counts, "time": round(sum(example.seconds for example in report.examples), 3)}
     suite.attrib.update({name: str(value) for name, value in totals.items()})
@@ -85,13 +101,15 @@ def markdown(report: Report) -> str:
     counts = Counter(example.status for example in report.examples)
     lines = [f"## doccheck: {'findings' if report.has_findings else 'clean'}", "", "| Result | Count |", "|---|--:|"]
     lines += [f"| {status.value} | {counts[status]} |" for status in Status if counts[status]]
-    lines += [f"| diagnostics | {len(report.diagnostics)} |", ""]
-    failures = [example for example in report.examples if example.is_finding]
-    for example in failures[:_MOST_LISTED]:
-        title = f"{example.place} {example.id}: {example.reason}"
-        body = escape(evidence(example)[:_MOST_CHARACTERS]).replace("\n", "&#10;")
+    known = sum(example.baselined for example in report.examples)
+    lines += [f"| known failures, from the baseline | {known} |"] if known else []
+    lines += [f"| diagnostics | {len(report.findings)} |", ""]
+    failures = [(example, failure) for example in report.examples for failure in example.new_failures]
+    for example, failure in failures[:_MOST_LISTED]:
+        title = f"{example.path}:{failure.line} {example.id}: {failure.reason}"
+        body = escape(_evidence(failure)[:_MOST_CHARACTERS]).replace("\n", "&#10;")
         lines += [f"<details><summary>{escape(visible(title))}</summary><pre>{body}</pre></details>", ""]
-    found = [(f"{item.path}:{item.line}", item.rule, item.message) for item in report.diagnostics]
+    found = [(f"{item.path.as_posix()}:{item.line}", item.rule, item.message) for item in report.findings]
     reasons = [(reason, str(count)) for reason, count in skip_reasons(report.examples)]
     for header, rows in ((("Place", "Rule", "Message"), found), (("Skipped because", "Count"), reasons)):
         if rows:

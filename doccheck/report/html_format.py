@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from doccheck.model import Status
 from doccheck.output.diff import diff_lines
 from doccheck.report.outcomes import skip_reasons
-from doccheck.report.record import ExampleRecord, Report
 from doccheck.report.terminal import visible_lines
+from doccheck.state.report import ExampleRecord, FailureRecord, Report
 
 _HEAD = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
@@ -26,6 +26,7 @@ p { margin: .3rem 0; }
 pre { background: #8881; padding: .6rem; margin: .4rem 0; overflow-x: auto; border-radius: 4px; }
 .tag { padding: .05rem .5rem; border-radius: 1rem; white-space: nowrap; background: #e5484d44; color: inherit; }
 .passed, .got { background: #30a46c33; } .skipped { background: #ffc53d44; } .emulated { background: #0090ff33; }
+.known { background: #8883; }
 .want { background: #e5484d33; } mark { background: #8886; color: inherit; font-weight: bold; }
 </style></head><body><h1>doccheck report</h1>
 """
@@ -42,9 +43,10 @@ def render(report: Report, results: Sequence[ExampleRecord]) -> str:
     parts = [_HEAD, f"<p>{_tags(report.examples, anchors)}</p>"]
     if results:
         parts += ["<h2>Modules by device</h2>", _matrix(results, anchors)]
-    if failures:
-        parts += ["<h2>Failures</h2>", *(part for one, anchor in anchors.items() for part in _failure(one, anchor))]
-    found = [(f"{item.path}:{item.line}:{item.column}", item.rule, item.message) for item in report.diagnostics]
+    for title, known in (("New failures", False), ("Known failures, from the baseline", True)):
+        if shown := [one for one in failures if one.baselined is known]:
+            parts += [f"<h2>{title}</h2>", *(part for one in shown for part in _failures(one, anchors[one]))]
+    found = [(f"{item.path.as_posix()}:{item.line}:{item.column}", item.rule, item.message) for item in report.findings]
     if found:
         parts += ["<h2>Diagnostics</h2>", _table(("Place", "Rule", "Message"), (map(_text, row) for row in found))]
     if reasons := [(_text(reason), str(count)) for reason, count in skip_reasons(report.examples)]:
@@ -59,13 +61,13 @@ def _table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
 
 
 def _tags(examples: Sequence[ExampleRecord], anchors: dict[ExampleRecord, str]) -> str:
-    counts = Counter(example.status for example in examples)
-    links = {one.status: f' href="#{anchors[one]}"' for one in reversed(examples) if one in anchors}
-    return " ".join(
-        f'<a class="tag {status.value}"{links.get(status, "")}>{counts[status]} {status.value}</a>'
-        for status in Status
-        if counts[status]
-    )
+    def label(example: ExampleRecord) -> str:
+        return "known" if example.baselined else example.status.value
+
+    counts = Counter(map(label, examples))
+    links = {label(one): f' href="#{anchors[one]}"' for one in reversed(examples) if one in anchors}
+    names = (name for name in (*(status.value for status in Status), "known") if counts[name])
+    return " ".join(f'<a class="tag {name}"{links.get(name, "")}>{counts[name]} {name}</a>' for name in names)
 
 
 def _matrix(results: Sequence[ExampleRecord], anchors: dict[ExampleRecord, str]) -> str:
@@ -82,17 +84,25 @@ def _matrix(results: Sequence[ExampleRecord], anchors: dict[ExampleRecord, str])
     return _table(["Module", *devices], rows)
 
 
-def _failure(example: ExampleRecord, anchor: str) -> Iterator[str]:
-    known = " (in the baseline)" if example.baselined else ""
-    yield f'<h3 id="{anchor}"><span class="tag">{example.status.value}</span> {_text(example.id)}{known}</h3>'
-    yield f"<p>{_text(f'{example.place} on {example.device}: {example.reason}')}</p>"
-    if example.code:
-        yield f"<pre>{_text(example.code)}</pre>"
-    if example.want is not None and example.got is not None:
+def _failures(example: ExampleRecord, anchor: str) -> Iterator[str]:
+    kind, word = ("tag known", "known") if example.baselined else ("tag", example.status.value)
+    yield f'<h3 id="{anchor}"><span class="{kind}">{word}</span> {_text(example.id)}</h3>'
+    for failure in example.failures:
+        known = " (in the baseline)" if failure.baselined else ""
+        yield f"<p>{_text(f'{example.path}:{failure.line} on {example.device}: {failure.reason}{known}')}</p>"
+        yield from _evidence(failure)
+    if example.stderr:
+        yield f"<pre>{_text(example.stderr)}</pre>"
+
+
+def _evidence(failure: FailureRecord) -> Iterator[str]:
+    if failure.code:
+        yield f"<pre>{_text(failure.code)}</pre>"
+    if failure.want is not None and failure.got is not None:
         lines = ['<span class="want">- expected</span> <span class="got">+ got</span>']
-        for line in diff_lines(example.want, example.got):
+        for line in diff_lines(failure.want, failure.got):
             pieces = "".join(f"<mark>{_text(text)}</mark>" if marked else _text(text) for text, marked in line.pieces)
             kind = {"-": "want", "+": "got"}.get(line.sign, "same")
             lines.append(f'<span class="{kind}">{line.sign} {pieces}</span>')
         yield "<pre>{}</pre>".format("\n".join(lines))
-    yield from (f"<pre>{_text(text)}</pre>" for text in (example.traceback, example.stderr, example.hint) if text)
+    yield from (f"<pre>{_text(text)}</pre>" for text in (failure.traceback, failure.hint) if text)

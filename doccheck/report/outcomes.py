@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from doccheck.model import Outcome, Status
+from doccheck.model import Example, Failure, Outcome, SkipCause, Status
 from doccheck.output.diff import diff_lines
 from doccheck.report.frame import show_frame
-from doccheck.report.record import ExampleRecord
 from doccheck.report.terminal import Piece, Terminal, plural, visible
+from doccheck.state.report import ExampleRecord
 
 _STYLES = {Status.PASSED: "green", Status.EMULATED: "cyan", Status.SKIPPED: "yellow"}
 _DIFF_STYLES = {"-": "red", "+": "green", " ": "dim"}
@@ -18,26 +18,43 @@ _MOST_LINES = 60
 
 
 def show_status(terminal: Terminal, record: ExampleRecord) -> None:
-    style = f"bold {_STYLES.get(record.status, 'red')}"
-    reason = f": {record.reason}" if record.reason else ""
-    terminal.line((f"{record.place}:", "bold"), " ", (record.status.value, style), f" {record.id}{reason}")
+    """A line for each new failure of an example, or else one for the example."""
+    for failure in record.new_failures or record.failures[:1]:
+        _show_line(
+            terminal, record.path, failure.line, record.id, failure.status, failure.reason, known=failure.baselined
+        )
+    if not record.failures:
+        _show_line(terminal, record.path, record.line, record.id, record.status, record.reason)
 
 
-def show_failure(terminal: Terminal, outcome: Outcome, rerun: str) -> None:
-    example, failure = outcome.example, outcome.failure
-    assert failure
-    show_status(terminal, ExampleRecord.of(outcome))
+def _show_line(
+    terminal: Terminal, path: str, line: int, name: str, status: Status, reason: str, *, known: bool = False
+) -> None:
+    verdict, tail = (status.value, f"bold {_STYLES.get(status, 'red')}"), " (in the baseline)" if known else ""
+    terminal.line((f"{path}:{line}:", "bold"), " ", verdict, f" {name}{reason and f': {reason}'}", (tail, "dim"))
+
+
+def show_failures(terminal: Terminal, outcome: Outcome, rerun: str) -> None:
+    """Each new failure of an example with its evidence, and then what they share."""
+    example, failures = outcome.example, [failure for failure in outcome.failures if not failure.baselined]
+    for failure in failures:
+        _show_failure(terminal, example, failure)
+    stderr = next((failure.stderr for failure in outcome.failures if failure.stderr), "")
+    _show_text(terminal, "standard error:", stderr, _MOST_LINES // 4 if failures[-1].got else _MOST_LINES)
+    for hint in dict.fromkeys(failure.hint for failure in failures if failure.hint):
+        terminal.line(("  hint: ", "bold cyan"), hint)
+    terminal.line(("  rerun: ", "bold cyan"), rerun)
+    terminal.line()
+
+
+def _show_failure(terminal: Terminal, example: Example, failure: Failure) -> None:
+    _show_line(terminal, example.path.as_posix(), failure.line, example.id, failure.status, failure.reason)
     step = example.step_at(failure.line)
     above = min(max(failure.line - example.line, 0), 3) if step else 2
     show_frame(terminal, example.source, failure.line, above=above, below=min(len(step.code) - 1, 8) if step else 1)
     if failure.want is not None and failure.got is not None:
         _show_diff(terminal, failure.want, failure.got)
     _show_text(terminal, "", failure.traceback)
-    _show_text(terminal, "standard error:", failure.stderr, _MOST_LINES // 4 if failure.got else _MOST_LINES)
-    if failure.hint:
-        terminal.line(("  hint: ", "bold cyan"), failure.hint)
-    terminal.line(("  rerun: ", "bold cyan"), rerun)
-    terminal.line()
 
 
 def _show_diff(terminal: Terminal, want: str, got: str) -> None:
@@ -62,18 +79,23 @@ def _show_text(terminal: Terminal, title: str, text: str, most: int = _MOST_LINE
             terminal.line(("  |", "blue"), f" {line}".rstrip())
 
 
-def tally(counts: Counter[Status]) -> list[Piece]:
+def _tally(records: Sequence[ExampleRecord]) -> list[Piece]:
+    counts, known = Counter(one.status for one in records), Counter(one.status for one in records if one.baselined)
     pieces: list[Piece] = []
     for status in (status for status in Status if counts[status]):
         text = plural(counts[status], "error") if status is Status.ERROR else f"{counts[status]} {status.value}"
-        pieces += [", " if pieces else "", (text, f"bold {_STYLES.get(status, 'red')}")]
+        style = "dim" if known[status] == counts[status] else f"bold {_STYLES.get(status, 'red')}"
+        split = f" ({counts[status] - known[status]} new, {known[status]} known)" if known[status] else ""
+        pieces += [", " if pieces else "", (text, style), split]
     return pieces or ["no examples"]
 
 
 def skip_reasons(records: Iterable[ExampleRecord]) -> list[tuple[str, int]]:
-    """Each reason with its count. Unmet requirements come first, since another job has to make up for them."""
-    reasons = Counter(record.reason for record in records if record.status is Status.SKIPPED)
-    return sorted(reasons.items(), key=lambda item: (item[0].startswith("SKIP"), -item[1], item[0]))
+    """Each reason with its count. Explicit SKIPs come last, since no other job has to make up for them."""
+    skipped = (record for record in records if record.status is Status.SKIPPED)
+    reasons = Counter((record.skip_cause is SkipCause.DIRECTIVE, record.reason) for record in skipped)
+    ordered = sorted(reasons.items(), key=lambda item: (item[0][0], -item[1], item[0][1]))
+    return [(reason, count) for (_, reason), count in ordered]
 
 
 def show_summary(
@@ -91,7 +113,7 @@ def show_summary(
             )
     if partly := sum(record.status is Status.PASSED and bool(record.skipped_steps) for record in records):
         terminal.line(f"{plural(partly, 'example')} passed with some statements skipped")
-    terminal.line(*tally(Counter(record.status for record in records)), tail)
+    terminal.line(*_tally(records), tail)
 
 
 def show_durations(terminal: Terminal, records: Sequence[ExampleRecord], count: int) -> None:

@@ -54,12 +54,15 @@ class Terminal:
 
     def line(self, *pieces: Piece) -> None:
         parts = [(visible(piece), "") if isinstance(piece, str) else (visible(piece[0]), piece[1]) for piece in pieces]
-        if self.has_colour or self._stream.isatty():
+        plain, is_screen = "".join(text for text, _ in parts), self._stream.isatty()
+        logged = plain if is_screen else _without_commands(plain)
+        # A line that could give orders to a CI system goes without colour, so that it can be defused as a whole.
+        if (is_screen or self.has_colour) and logged == plain:
             from rich.text import Text
 
             self._console.print(Text.assemble(*parts))
         else:
-            self.raw(_without_commands("".join(text for text, _ in parts)) + "\n")
+            self.raw(f"{logged}\n")
 
     def raw(self, text: str) -> None:
         """Writes text that is already in its final form."""

@@ -1,1 +1,1 @@
-"""Rewrites: pure functions from text to edits, the check that they do no harm, and the one place that writes."""
+"""Applies fixes: the one loop, the check that they do no harm, and the rewrites that rest on a run."""

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
-from doccheck.collect.files import MARKUP, parse_source
+from doccheck.collect.files import with_text
 from doccheck.model import Edit, Fix, ParsedFile, SourceFile, Span
-from doccheck.rewrite.verify import Keep, harm
+from doccheck.rewrite.verify import Guarantee, harm
 from doccheck.settings import Settings
 
 
@@ -17,7 +16,6 @@ class Applied(NamedTuple):
     """The result of `apply_fixes`. A fix in neither list overlapped an earlier one: look for it again in `parsed`.
 
     Attributes:
-        parsed: The new text, collected with `MARKUP` and its tree.
         refused: The fixes that would have done harm, each with what it would have done.
     """
 
@@ -26,23 +24,21 @@ class Applied(NamedTuple):
     refused: tuple[tuple[Fix, str], ...]
 
 
-def apply_fixes(parsed: ParsedFile, fixes: Iterable[Fix], settings: Settings, keep: Keep = Keep.CODE) -> Applied:
+def apply_fixes(parsed: ParsedFile, fixes: Iterable[Fix], settings: Settings, guarantee: Guarantee) -> Applied:
     """Applies as many of `fixes` as can go together; of two that overlap, the one given first.
 
-    `parsed` must have been collected with `MARKUP`. An unsafe fix is held to `Keep.PROGRAM` only.
+    `parsed` must have been collected with `Search.MARKUP`. An unsafe fix is held to `SAME_PROGRAM` only.
     """
     chosen = _disjoint(fixes)
     if not chosen:
         return Applied(parsed, (), ())
-    if parsed.tree is None and not parsed.source.is_document:
-        parsed = _collect(parsed, parsed.source.text, settings)
     trial = _Trial(parsed, settings)
-    trial.add([fix for fix in chosen if fix.safe], keep)
-    trial.add([fix for fix in chosen if not fix.safe], Keep.PROGRAM)
+    trial.add([fix for fix in chosen if fix.safe], guarantee)
+    trial.add([fix for fix in chosen if not fix.safe], Guarantee.SAME_PROGRAM)
     return Applied(trial.result, tuple(trial.applied), tuple(trial.refused))
 
 
-def extent(fix: Fix) -> Span:
+def _extent(fix: Fix) -> Span:
     """The offsets from a fix's first edit to its last."""
     return Span(min(edit.span.start for edit in fix.edits), max(edit.span.end for edit in fix.edits))
 
@@ -59,16 +55,12 @@ def _disjoint(fixes: Iterable[Fix]) -> list[Fix]:
     chosen: list[Fix] = []
     taken: list[Span] = []
     for fix in (fix for fix in fixes if fix.edits):
-        span = extent(fix)
+        span = _extent(fix)
         at = bisect_left(taken, span)
         if not any(other.start <= span.end and span.start <= other.end for other in taken[max(at - 1, 0) : at + 1]):
             taken.insert(at, span)
             chosen.append(fix)
     return chosen
-
-
-def _collect(parsed: ParsedFile, text: str, settings: Settings) -> ParsedFile:
-    return parse_source(replace(parsed.source, text=text), parsed.module, settings, MARKUP, keep_tree=True)
 
 
 class _Trial:
@@ -78,18 +70,18 @@ class _Trial:
         self.applied: list[Fix] = []
         self.refused: list[tuple[Fix, str]] = []
 
-    def add(self, fixes: Sequence[Fix], keep: Keep) -> None:
+    def add(self, fixes: Sequence[Fix], guarantee: Guarantee) -> None:
         """Tries all at once, and halves the list to find those at fault: one bad docstring must not stop a file."""
         if not fixes:
             return
         edits = [edit for fix in (*self.applied, *fixes) for edit in fix.edits]
-        after = _collect(self._before, _edited(self._before.source, edits), self._settings)
-        reason = harm(self._before, after, keep, self._settings)
+        after = with_text(self._before, _edited(self._before.source, edits), self._settings)
+        reason = harm(self._before, after, guarantee, self._settings)
         if reason is None:
             self.result = after
             self.applied += fixes
         elif len(fixes) == 1:
             self.refused.append((fixes[0], reason))
         else:
-            self.add(fixes[: len(fixes) // 2], keep)
-            self.add(fixes[len(fixes) // 2 :], keep)
+            self.add(fixes[: len(fixes) // 2], guarantee)
+            self.add(fixes[len(fixes) // 2 :], guarantee)

@@ -1,18 +1,18 @@
-"""A file on its way through one or more rounds of changes."""
+"""A file on its way through rounds of fixes, and the one loop that applies fixes until none is left."""
 
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
-from doccheck.model import Diagnostic, Edit, Fix, ParsedFile, SourceFile, Span
+from doccheck.model import Edit, Finding, Fix, ParsedFile, Rewrite, SourceFile, Span
 from doccheck.rewrite.apply import apply_fixes
-from doccheck.rewrite.changes import Change, Rewrite
-from doccheck.rewrite.verify import Keep
-from doccheck.rewrite.write import save
+from doccheck.rewrite.verify import Guarantee
 from doccheck.settings import Settings
+
+# Fixes that overlap take a round each, and one fix can uncover the next, as prompts uncover a `# required:` comment.
+_MOST_ROUNDS = 12
 
 
 class _Round:
@@ -25,27 +25,18 @@ class _Round:
             self._after.append(Span(start + growth, start + growth + len(text)))
             growth += len(text) - (end - start)
 
-    def forward(self, offset: int) -> int:
-        return self._mapped(offset, self._before, self._after)
+    def forward(self, finding: Finding) -> Finding:
+        return self._moved(finding, self._before, self._after)
 
-    def backward(self, offset: int) -> int:
-        return self._mapped(offset, self._after, self._before)
+    def backward(self, finding: Finding) -> Finding:
+        return self._moved(finding, self._after, self._before)
 
     @staticmethod
-    def _mapped(offset: int, here: list[Span], there: list[Span]) -> int:
-        at = bisect_right(here, offset, key=lambda span: span.start) - 1
-        return there[at].start if offset < here[at].end else there[at].end + offset - here[at].end
-
-
-class Ready(NamedTuple):
-    """A finished draft without its syntax trees, which is cheap to keep and to pass between processes."""
-
-    unwritten: Rewrite
-    left_once_written: tuple[Diagnostic, ...]
-
-    def finish(self, *, write: bool) -> Rewrite:
-        rewrite = save(self.unwritten) if write else self.unwritten
-        return replace(rewrite, left=self.left_once_written) if rewrite.written else rewrite
+    def _moved(finding: Finding, here: list[Span], there: list[Span]) -> Finding:
+        at = bisect_right(here, finding.offset, key=lambda span: span.start) - 1
+        start = there[at].start if finding.offset < here[at].end else there[at].end + finding.offset - here[at].end
+        # The edits of its fix were made for the other text.
+        return replace(finding, span=Span(start, start + finding.width), fix=finding.fix and Fix((), finding.fix.safe))
 
 
 @dataclass(frozen=True)
@@ -53,50 +44,65 @@ class Draft:
     """The file as it was read and as it is now, in memory.
 
     Attributes:
-        made: The changes so far, with offsets in `original`.
-        left: Those that could not be made, with offsets in `parsed`.
+        made: The findings that have been fixed, with offsets in `original`.
+        left: Those that remain, with offsets in `parsed`.
     """
 
     original: SourceFile
     parsed: ParsedFile
-    made: tuple[Change, ...] = ()
-    left: tuple[Change, ...] = ()
+    made: tuple[Finding, ...] = ()
+    left: tuple[Finding, ...] = ()
     rounds: tuple[_Round, ...] = ()
 
     @classmethod
     def of(cls, parsed: ParsedFile) -> Draft:
         return cls(parsed.source, parsed)
 
-    def leaving(self, changes: Iterable[Change]) -> Draft:
-        return replace(self, left=(*self.left, *changes))
+    def leaving(self, findings: Iterable[Finding]) -> Draft:
+        return replace(self, left=(*self.left, *findings))
 
-    def apply(self, changes: Sequence[Change], settings: Settings, keep: Keep) -> tuple[Draft, list[Change]]:
-        """Makes those of `changes` that have a fix and do not overlap. Also gives the ones refused as harmful."""
-        by_fix = {change.fix: change for change in changes if change.fix}
-        result = apply_fixes(self.parsed, by_fix, settings, keep)
-        refused = [by_fix[fix].refused(cause) for fix, cause in result.refused]
-        if not result.applied:
+    def apply(
+        self, findings: Sequence[Finding], settings: Settings, guarantee: Guarantee
+    ) -> tuple[Draft, dict[Finding, Finding]]:
+        """Makes those fixes that do not overlap. Also gives each finding whose fix would do harm, with its refusal."""
+        result = apply_fixes(self.parsed, dict.fromkeys(one.fix for one in findings if one.fix), settings, guarantee)
+        causes, applied = dict(result.refused), set(result.applied)
+        refused = {one: one.refused(causes[one.fix]) for one in findings if one.fix and one.fix in causes}
+        if not applied:
             return self, refused
-        latest = _Round(edit for fix in result.applied for edit in fix.edits)
-        # The edits of a later round mean nothing in the original.
-        made = [self._in_original(by_fix[fix])._replace(fix=Fix(()) if self.rounds else fix) for fix in result.applied]
-        left = tuple(change._replace(offset=latest.forward(change.offset)) for change in self.left)
-        return Draft(self.original, result.parsed, (*self.made, *made), left, (*self.rounds, latest)), refused
+        latest = _Round(edit for fix in applied for edit in fix.edits)
+        made = (*self.made, *(self._in_original(one) for one in findings if one.fix in applied))
+        left = tuple(map(latest.forward, self.left))
+        return Draft(self.original, result.parsed, made, left, (*self.rounds, latest)), refused
 
-    def ready(self) -> Ready:
+    def rewrite(self) -> Rewrite:
+        """The result without its syntax trees, which is cheap to keep and to pass between processes."""
         original, source = self.original, self.parsed.source
-        if problem := self.parsed.problem:
-            error = Diagnostic(problem.kind, source.path, *source.position(problem.offset), problem.message)
-            return Ready(Rewrite(original, original.text, error=error), ())
-        made, left = _diagnostics(self.made, original), _diagnostics(map(self._in_original, self.left), original)
-        return Ready(Rewrite(original, source.text, made, left), _diagnostics(self.left, source))
+        if self.parsed.problem:
+            return Rewrite(original, original.text, error=self.parsed.problem.placed(source))
+        made, left = _placed(self.made, original), _placed(map(self._in_original, self.left), original)
+        return Rewrite(original, source.text, made, left, _placed(self.left, source))
 
-    def _in_original(self, change: Change) -> Change:
-        offset = change.offset
+    def _in_original(self, finding: Finding) -> Finding:
         for earlier in reversed(self.rounds):
-            offset = earlier.backward(offset)
-        return change._replace(offset=offset)
+            finding = earlier.backward(finding)
+        return finding
 
 
-def _diagnostics(changes: Iterable[Change], source: SourceFile) -> tuple[Diagnostic, ...]:
-    return tuple(change.diagnostic(source) for change in sorted(changes, key=lambda change: change.offset))
+def fix_all(
+    parsed: ParsedFile, find: Callable[[ParsedFile], list[Finding]], settings: Settings, *, unsafe: bool = False
+) -> Draft:
+    """Applies the fixes of what `find` reports, until there are none that can be made. The rest is left."""
+    draft = Draft.of(parsed)
+    for _ in range(_MOST_ROUNDS):
+        found = find(draft.parsed)
+        wanted = [one for one in found if one.is_fixable(unsafe=unsafe)]
+        following, refused = draft.apply(wanted, settings, Guarantee.SAME_OUTPUT)
+        if following is draft:
+            return draft.leaving(refused.get(one, one) for one in found)
+        draft = following
+    return Draft.of(parsed).leaving(one.refused("the fixes do not settle") if one.fix else one for one in find(parsed))
+
+
+def _placed(findings: Iterable[Finding], source: SourceFile) -> tuple[Finding, ...]:
+    return tuple(one.placed(source) for one in sorted(findings, key=lambda one: one.offset))

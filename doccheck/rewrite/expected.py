@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from doccheck.collect.edits import CannotEditError, delete_rows, margin_of, replace_text
-from doccheck.model import Docstring, Edit, Outcome, Step, StepOutput, limits
-from doccheck.rewrite.changes import Change
+from doccheck.formats.blocks import closes_fence
+from doccheck.formats.edits import delete_rows, insert_text, replace_text
+from doccheck.model import CannotEditError, Docstring, Edit, Finding, Line, Outcome, Step, StepOutput, limits
 from doccheck.rewrite.evidence import first_doubtful_line
 from doccheck.settings import Settings
 
@@ -20,10 +20,10 @@ _LONGEST = 20 * limits.REPORT_CHARACTERS
 
 
 class Proposal(NamedTuple):
-    """A change that rests on what the step at `position` showed. Without a fix it is only there to be listed."""
+    """A finding whose fix rests on what the step at `position` showed. Without a fix, its obstacle is listed."""
 
     position: int
-    change: Change
+    finding: Finding
 
 
 def stale_outputs(outcome: Outcome, settings: Settings) -> Iterator[Proposal]:
@@ -44,42 +44,44 @@ def stale_outputs(outcome: Outcome, settings: Settings) -> Iterator[Proposal]:
 def expect(docstring: Docstring, step: Step, text: str) -> Iterator[Edit]:
     """The edit that makes `text` the expected output of `step`."""
     lines, rows = docstring.lines, step.want_rows
-    offset = docstring.offset(step.code[0].start)
     if not step.code[0].prompt:
-        raise CannotEditError("a block without prompts has no place for output", offset)
+        raise CannotEditError("a block without prompts has no place for output")
     if not text.strip() and rows:
-        yield delete_rows(docstring, rows)
+        yield from delete_rows(docstring, rows)
         return
     if len(text) > _LONGEST:
-        raise CannotEditError(f"the output has {len(text):,} characters; print less", offset)
+        raise CannotEditError(f"the output has {len(text):,} characters; print less")
     if "ELLIPSIS" in step.flags:
         text = _ADDRESS.sub("...", text)
     shown = _COLOUR.sub("", text).replace("\r\n", "\n").rstrip("\n").split("\n")
     if "NORMALIZE_WHITESPACE" in step.flags:
         shown = [line.rstrip() for line in shown]  # Editors and formatters would strip it anyway.
-    margin = margin_of(docstring, max(line.row for line in step.code if line.prompt == ">>>" or line is step.code[0]))
+    if any(Line(0, line, 0).is_prompt for line in shown):
+        raise CannotEditError("a line of the output would read as a prompt, and so change the code")
+    if step.fence and any(closes_fence(line, step.fence) for line in shown):
+        raise CannotEditError("a line of the output would close the fence; make the fence longer")
+    margin = docstring.margin_of(max(line.row for line in step.code if line.prompt == ">>>" or line is step.code[0]))
     want = "\n".join(margin + (line if line.strip() else "<BLANKLINE>") for line in shown)
     end = lines[rows.stop - 1].end
     if end == len(docstring.text) and docstring.literals and want.endswith(("'", '"', "\\")):
-        want += f"\n{margin}" if len(docstring.literals[-1].quote) == 3 else ""  # Clear of the closing quotes.
-    yield (
-        replace_text(docstring, lines[rows.start].start, end, want)
-        if rows
-        else replace_text(docstring, end, end, f"\n{want}")
-    )
+        want += f"\n{margin}" if len(docstring.literals[-1].quote) == 3 else ""  # Keep clear of the closing quotes.
+    if rows:
+        yield from replace_text(docstring, lines[rows.start].start, end, want)
+    else:
+        yield from insert_text(docstring, end, f"\n{want}")
 
 
-def doubted(proposals: Sequence[Proposal], first: Outcome, second: Outcome) -> Iterator[Change]:
-    """The changes that the `second` run, which was of the rewritten example, does not bear out, each with why."""
+def doubted(proposals: Sequence[Proposal], first: Outcome, second: Outcome) -> Iterator[tuple[Finding, str]]:
+    """The fixes that the `second` run, which was of the rewritten example, does not bear out, each with why."""
     numbers, earlier, later = _statement_numbers(first), _by_statement(first), _by_statement(second)
-    for position, change in (proposal for proposal in proposals if proposal.change.fix):
+    for position, finding in (proposal for proposal in proposals if proposal.finding.fix):
         before, after = earlier[numbers[position]], later.get(numbers[position])
         if after is None or after.error:
-            yield change.refused("the example did not get this far when it was run again")
+            yield finding, "the example did not get this far when it was run again"
         elif _ADDRESS.sub("", before.shown) != _ADDRESS.sub("", after.shown):
-            yield change.refused("the output differs from run to run; seed it, or use `...` for what varies")
+            yield finding, "the output differs from run to run; seed it, or use `...` for what varies"
         elif not after.matches or not _is_expected(second, after):
-            yield change.refused("the output would not match when written there")
+            yield finding, "the output would not match when written there"
 
 
 def _is_expected(outcome: Outcome, output: StepOutput) -> bool:
@@ -87,13 +89,11 @@ def _is_expected(outcome: Outcome, output: StepOutput) -> bool:
     return bool(outcome.example.steps[output.step].want) or not output.shown.strip()
 
 
-def _updated(docstring: Docstring, step: Step, output: StepOutput, earlier: str, settings: Settings) -> Change:
+def _updated(docstring: Docstring, step: Step, output: StepOutput, earlier: str, settings: Settings) -> Finding:
     row = step.want_rows.start if step.want else step.code[0].row
-    change = Change(
-        STALE, "update the expected output", docstring, docstring.offset(docstring.lines[row].content_start)
-    )
+    finding = Finding(docstring.row_span(row), "the expected output is out of date", rule=STALE, owner=docstring.name)
     if output.error:
-        return change.refused(f"the statement raises {output.error.strip().splitlines()[0][:200]}")
+        return finding.refused(f"the statement raises {output.error.strip().splitlines()[0][:200]}")
     old = step.want.split("\n")
     # Where a statement prints and also has a value, the old text tells which the author chose to show.
     text = output.printed if output.printed and output.printed.count("\n") >= len(old) > 0 else output.shown
@@ -103,12 +103,12 @@ def _updated(docstring: Docstring, step: Step, output: StepOutput, earlier: str,
     elif covered or not text:
         text = earlier + text
     # Within a closed fence the markup itself says that nothing is prose.
-    if step.want and not step.is_fenced and (at := first_doubtful_line(old, text.splitlines())) is not None:
-        return change.refused(
+    if step.want and not step.fence and (at := first_doubtful_line(old, text.splitlines())) is not None:
+        return finding.refused(
             f"it may hold prose: nothing shows that `{old[at].strip()[:60]}` is output; "
             "put a blank line above that line if it is documentation, or else delete it"
         )
-    return change.with_edits(expect(docstring, step, text))
+    return finding.fixed_by(expect(docstring, step, text))
 
 
 def _statement_numbers(outcome: Outcome) -> list[int]:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from doccheck.collect.comments import Comment, comments_after, output_comment, without_label
-from doccheck.collect.edits import delete_rows, replace_text
-from doccheck.model import Docstring, Edit, Outcome, Step, StepOutput
+from doccheck.formats.edits import delete_rows, replace_text
+from doccheck.model import Docstring, Edit, Finding, Outcome, Step, StepOutput
 from doccheck.output.agreement import values_agree
-from doccheck.rewrite.changes import Change
 from doccheck.rewrite.expected import Proposal, expect
 from doccheck.settings import Settings
 
@@ -29,19 +28,19 @@ def commented_outputs(outcome: Outcome, settings: Settings) -> Iterator[Proposal
         values = known.comments if known else ()
         agreed = _agreeing(comments, values, output, earlier, settings) if output and comments else None
         if agreed:
-            change = _change(docstring, agreed[0])
-            yield Proposal(position, change.with_edits(_edits(docstring, step, *agreed)))
+            finding = _finding(docstring, agreed[0])
+            yield Proposal(position, finding.fixed_by(_edits(docstring, step, *agreed)))
         elif values:
-            yield Proposal(position, _change(docstring, values).refused(_why_not(outcome, step, output)))
+            yield Proposal(position, _finding(docstring, values).refused(_why_not(outcome, step, output)))
         if agreed or step.want:
             earlier = []
         elif output and output.printed:
             earlier = [*earlier[1 - _LOOK_BACK :], output.printed]
 
 
-def _change(docstring: Docstring, comments: Sequence[Comment]) -> Change:
-    offset = docstring.offset(comments[0].span.start)
-    return Change("output-in-comment", "turn the comment into expected output", docstring, offset)
+def _finding(docstring: Docstring, comments: Sequence[Comment]) -> Finding:
+    span = docstring.span(*comments[0].span)
+    return Finding(span, "output is written as a comment", rule="output-in-comment", owner=docstring.name)
 
 
 def _agreeing(
@@ -86,11 +85,11 @@ def _edits(docstring: Docstring, step: Step, comments: Sequence[Comment], text: 
     lines, last = docstring.lines, step.code[-1].row
     for comment in (comment for comment in comments if comment.row <= last):
         if comment.own_line:
-            yield delete_rows(docstring, range(comment.row, comment.row + 1))
+            yield from delete_rows(docstring, range(comment.row, comment.row + 1))
         else:
             line = lines[comment.row]
             code_end = line.start + len(line.text[: comment.span.start - line.start].rstrip())
-            yield replace_text(docstring, code_end, comment.span.end, "")
+            yield from replace_text(docstring, code_end, comment.span.end, "")
     yield from expect(docstring, step, text)
     if comments[-1].row > last:
-        yield delete_rows(docstring, range(last + 1, comments[-1].row + 1))
+        yield from delete_rows(docstring, range(last + 1, comments[-1].row + 1))

@@ -2,34 +2,32 @@
 
 from __future__ import annotations
 
-import ast
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
 
-from doccheck.collect.docstrings import node_offset
 from doccheck.collect.legacy import plain_blocks
-from doccheck.model import ParsedDocstring, ParsedFile, Span
+from doccheck.formats import format_of
+from doccheck.model import ParsedDocstring, ParsedFile
 from doccheck.settings import Settings
 from doccheck.syntax.scanner import Scanner
 
 
-class Keep(IntEnum):
-    """How much a rewrite must leave as it is. Each level includes those before it."""
+class Guarantee(IntEnum):
+    """What a rewrite promises to leave as it is. Each level includes those before it."""
 
-    PROGRAM = 1  # The syntax tree outside docstrings.
-    CODE = 2  # The code of every example, with or without prompts. Comments are free.
-    OUTPUT = 3  # Their expected output.
+    SAME_PROGRAM = 1  # The syntax tree outside docstrings.
+    SAME_CODE = 2  # The code of every example, comments aside, and how a page is rendered around its examples.
+    SAME_OUTPUT = 3  # The examples' expected output.
 
 
-def harm(before: ParsedFile, after: ParsedFile, keep: Keep, settings: Settings) -> str | None:
-    """What `after` breaks, if anything. Both must have been collected with their trees."""
+def harm(before: ParsedFile, after: ParsedFile, guarantee: Guarantee, settings: Settings) -> str | None:
+    """Which part of the guarantee `after` breaks, if any."""
     if after.problem:
         return f"it would break the file: {after.problem.message}"
-    if not before.source.is_document and not _same_program(before, after):
-        return "it would change the program outside its docstrings"
-    if keep < Keep.CODE:
-        return None
+    only_program = guarantee is Guarantee.SAME_PROGRAM
+    outside = format_of(before.source.path).harm(before, after, may_change_prose=only_program)
+    if outside or only_program:
+        return outside
     if len(before.docstrings) != len(after.docstrings):
         return "it would change which strings hold examples"
     for old, new in zip(before.docstrings, after.docstrings, strict=True):
@@ -37,37 +35,9 @@ def harm(before: ParsedFile, after: ParsedFile, keep: Keep, settings: Settings) 
             continue
         if _code(old, settings) != _code(new, settings):
             return "it would change the code of an example"
-        if keep >= Keep.OUTPUT and _wants(old) != _wants(new):
+        if guarantee is Guarantee.SAME_OUTPUT and _wants(old) != _wants(new):
             return "it would change the expected output of an example"
     return None
-
-
-def _same_program(before: ParsedFile, after: ParsedFile) -> bool:
-    documentation = (parsed.docstring for parsed in before.docstrings if parsed.docstring.is_documentation)
-    bodies = sorted(literal.body for docstring in documentation for literal in docstring.literals)
-
-    def documents(node: ast.Constant) -> bool:
-        start = node_offset(before.source, node.lineno, node.col_offset)
-        end = node_offset(before.source, node.end_lineno or node.lineno, node.end_col_offset or 0)
-        at = bisect_right(bodies, Span(end, end))
-        return at > 0 and start <= bodies[at - 1].end
-
-    # A stack, not recursion: generated code nests deeper than Python's call stack.
-    pairs: list[tuple[object, object]] = [(before.tree, after.tree)]
-    while pairs:
-        old, new = pairs.pop()
-        if type(old) is not type(new):
-            return False
-        if isinstance(old, ast.Constant) and isinstance(new, ast.Constant) and isinstance(old.value, str):
-            if old.value != new.value and not (isinstance(new.value, str) and documents(old)):
-                return False
-        elif isinstance(old, ast.AST):
-            pairs += [(getattr(old, name, None), getattr(new, name, None)) for name in old._fields]
-        elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-            pairs += zip(old, new, strict=True)
-        elif old != new:
-            return False
-    return before.tree is not None
 
 
 def _code(parsed: ParsedDocstring, settings: Settings) -> list[str]:

@@ -1,4 +1,4 @@
-"""The one place that writes to a user's files. Whatever happens, a file is wholly old or wholly new."""
+"""Saves a rewrite, unless the file is read-only or has changed since it was read."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ import stat
 from dataclasses import replace
 
 from doccheck.atomic import replace_file
-from doccheck.model import Diagnostic, SourceFile
-from doccheck.rewrite.changes import Rewrite
+from doccheck.model import Finding, Rewrite, SourceFile
 
 
 class _CannotWriteError(Exception):
@@ -22,9 +21,9 @@ def save(rewrite: Rewrite) -> Rewrite:
     try:
         _write(rewrite.source, rewrite.text)
     except _CannotWriteError as cause:
-        line = rewrite.made[0].line if rewrite.made else 1
-        return replace(rewrite, error=Diagnostic("not-written", rewrite.source.path, line, 1, str(cause)))
-    return replace(rewrite, written=True)
+        error = Finding.at(rewrite.made[0].offset if rewrite.made else 0, "not-written", str(cause))
+        return replace(rewrite, error=error.placed(rewrite.source))
+    return replace(rewrite, left=rewrite.left_in_text, written=True)
 
 
 def _write(original: SourceFile, text: str) -> None:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from doccheck.errors import UsageError, did_you_mean
-from doccheck.settings.presets import PRESETS
 from doccheck.settings.schema import Settings
 from doccheck.settings.values import checked, setting_types
 
@@ -18,25 +17,13 @@ from doccheck.settings.values import checked, setting_types
 _ADDITIVE = ("capability", "exclude", "extend_select", "flags", "ignore", "known_requirements")
 
 
-def load_settings(
-    paths: Iterable[str | os.PathLike[str]] = (), *, config: str | os.PathLike[str] | None = None, **options: object
+def read_settings(
+    paths: Iterable[str | os.PathLike[str]],
+    config: str | os.PathLike[str] | None,
+    options: Mapping[str, object],
+    presets_of: Callable[[Settings], Mapping[str, Mapping[str, object]]],
 ) -> Settings:
-    """The settings that hold for `paths`.
-
-    Args:
-        paths: The nearest `pyproject.toml` with a `[tool.doccheck]` table is looked for above these, and then above
-            the working folder.
-        config: A file to read instead.
-        options: Settings that win over the file, with underscores for hyphens. None means not given.
-
-    Raises:
-        UsageError: A key or value is wrong, or the file cannot be read.
-
-    Example:
-        >>> settings = load_settings(preset="paddle", jobs=2)
-        >>> settings.namespace, settings.jobs
-        ('empty', 2)
-    """
+    """See `doccheck.load_settings`. `presets_of` gives all presets, those of some settings' plug-ins included."""
     file, table = (Path(config), _table(Path(config), explicit=True) or {}) if config else _nearest(paths)
     root = file.absolute().parent if file else Path.cwd()
     given = {key: value for key, value in options.items() if value is not None}
@@ -44,8 +31,15 @@ def load_settings(
         _layer(table, root, lambda key: f"{_place(file, key)}: {key}"),
         _layer(given, Path.cwd(), lambda key: f"--{key.replace('_', '-')}"),
     ]
-    preset = layers[1].get("preset") or layers[0].get("preset")
-    base = _layer(PRESETS.get(preset or "", {}), root, str)
+    base = {}
+    if preset := layers[1].get("preset") or layers[0].get("preset"):
+        presets = presets_of(Settings(root=root, plugins=layers[1].get("plugins", layers[0].get("plugins", ()))))
+        if preset not in presets:
+            place = "--preset" if "preset" in layers[1] else f"{_place(file, 'preset')}: preset"
+            raise UsageError(
+                f"{place}: expected one of {', '.join(presets)}, got {preset!r}{did_you_mean(preset, presets)}"
+            )
+        base = _layer(presets[preset], root, str)
     values = dict(base)
     for layer in layers:
         # What a later layer says about a rule wins: its `select` starts afresh, and what it adds is no longer ignored.
@@ -66,6 +60,12 @@ def load_settings(
     if settings.emulate_gpu and settings.device == "gpu":
         raise UsageError("--device gpu asks for a real GPU and --emulate-gpu for a stand-in: choose one")
     return settings
+
+
+def check_preset(name: str, table: Mapping[str, object]) -> None:
+    """Raises UsageError unless the table holds valid settings that a preset can set."""
+    if own := {"preset", "plugins"} & _layer(table, Path.cwd(), lambda key: f"preset {name}: {key}").keys():
+        raise UsageError(f"preset {name}: a preset cannot set `{min(own)}`")
 
 
 def _layer(table: Mapping[str, object], folder: Path, describe: Callable[[str], str]) -> dict[str, Any]:

@@ -19,7 +19,7 @@ class Settings:
 
     # The folder of the settings file, or the working folder. Patterns and the cache are relative to it.
     root: Path = field(default_factory=Path.cwd)
-    preset: Literal["pytorch", "paddle"] | None = None
+    preset: str | None = None
     no_cache: bool = False
     allow_empty: bool = False
     output_format: Literal["full", "concise", "json", "github", "junit"] = "full"
@@ -67,6 +67,8 @@ class Settings:
     banned_api: dict[str, str] = field(default_factory=dict)
     known_requirements: tuple[str, ...] = ()
     convert: Literal["examples", "all"] = "examples"
+
+    plugins: tuple[str, ...] = ()
 
     @property
     def processes(self) -> int:

@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+
+from doccheck.model import CodeLine
 
 _TOKEN = re.compile(r"""[][(){}#]|'''|\"\"\"|['"]|\\$""")
 _QUOTE_OR_COMMENT = re.compile(r"""['"#\\]""")
 _STRING_END = {quote: re.compile(rf"\\.|\\$|{quote}") for quote in ("'''", '"""', "'", '"')}
+CLAUSE = re.compile(r"(?:else|elif|except|finally)\b")
+_OPENS_BLOCK = re.compile(r"(?:if|for|while|try)\b")
 
 
 class Scanner:
@@ -33,7 +39,7 @@ class Scanner:
     def feed(self, code: str) -> int | None:
         """Reads one line, and returns the column of its comment."""
         at, self._continued = 0, False
-        if not self.quote and not _QUOTE_OR_COMMENT.search(code):  # Most lines, and much faster than token by token.
+        if not self.quote and not _QUOTE_OR_COMMENT.search(code):  # Counting is faster, and fits most lines.
             opened = code.count("(") + code.count("[") + code.count("{")
             self.depth = max(self.depth + opened - code.count(")") - code.count("]") - code.count("}"), 0)
             return None
@@ -52,5 +58,42 @@ class Scanner:
             else:
                 self.quote = token
         if len(self.quote) == 1 and not self._continued:
-            self.quote = ""  # Unterminated: the compiler will say so.
+            self.quote = ""  # The string is never closed, which the compiler will report.
         return None
+
+
+def split_statements(lines: Sequence[CodeLine]) -> Iterator[tuple[CodeLine, ...]]:
+    """Groups lines into top-level statements and, between those, single comment lines."""
+    statement: list[CodeLine] = []
+    comments: list[CodeLine] = []  # Whether these belong to the statement shows only at the next line of code.
+    decorated = compound = False
+    for line, below in zip_longest(lines, lines[1:]):
+        was_open, code = line.is_continued, line.code.strip()
+        indented = line.code[:1].isspace()
+        if not was_open and code[:1] in ("", "#"):
+            if statement and not comments and (line.prompt == "..." or (compound and indented and code)):
+                statement.append(line)
+            else:
+                comments.append(line)
+            continue
+        continues = was_open or decorated or (compound and (indented or bool(CLAUSE.match(code))))
+        if continues or (line.prompt == "..." and not comments):
+            statement += comments
+        else:
+            # A comment on the primary prompt that is followed by "..." opens the statement.
+            opening = [comments.pop()] if line.prompt == "..." else []
+            yield from _finished(statement, comments)
+            statement, compound = opening, False
+        comments = []
+        statement.append(line)
+        if not was_open:
+            decorated = code.startswith("@")
+            compound = compound or bool(_OPENS_BLOCK.match(code))
+        compound = compound or (not (below and below.is_continued) and line.code[: line.comment].rstrip().endswith(":"))
+    yield from _finished(statement, comments)
+
+
+def _finished(statement: list[CodeLine], comments: list[CodeLine]) -> Iterator[tuple[CodeLine, ...]]:
+    if statement:
+        yield tuple(statement)
+    yield from ((line,) for line in comments if line.prompt or line.code.strip())

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
-from doccheck.collect.literals import StringBuilder
+from doccheck.formats.python.literals import StringBuilder
 from doccheck.model import SourceFile, Span
 
 PIECES = [

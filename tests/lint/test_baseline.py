@@ -2,10 +2,6 @@ import json
 
 import pytest
 
-from doccheck.api.baseline import Baseline
-from doccheck.api.collecting import find_examples
-from doccheck.model import Failure, Outcome, Status
-from doccheck.settings import load_settings
 from support import documented, module_with
 
 
@@ -62,20 +58,16 @@ def test_writing_replaces_only_what_was_looked_at(accepted):
     assert entries(accepted) == []
 
 
-def test_a_failing_example_is_known_by_its_statement(accepted):
-    def outcome(status, step=0):
-        (example,) = find_examples(["c.py"])
-        return Outcome(example, status, failure=Failure(example.steps[step].line) if status.is_bad else None)
-
-    accepted.write("c.py", module_with(">>> 1 / 0\n>>> 2 / 0"))
-    Baseline(load_settings(), writing=True).write(outcomes=[outcome(Status.FAILED)])
-    accepted.write("c.py", "\n\n" + module_with(">>> 1 / 0\n>>> 2 / 0"))
+def test_lint_and_run_keep_each_others_entries(accepted):
+    accepted.write("c.py", module_with(">>> 1 / 0"))
+    accepted.call("run", "c.py", "--write-baseline")
     accepted.call("lint", "--write-baseline")
-    baseline = Baseline(load_settings())
-    assert baseline.knows(outcome(Status.FAILED))
-    assert not baseline.knows(outcome(Status.FAILED, step=1))
-    assert baseline.write(outcomes=[outcome(Status.SKIPPED)]) == 3
-    assert baseline.write(outcomes=[outcome(Status.PASSED)]) == 2
+    accepted.write("c.py", module_with(">>> 1 / 0  # doctest: +SKIP"))
+    accepted.call("run", "c.py", "--write-baseline")
+    assert entries(accepted) == [("a.py", "undefined-name"), ("b.py", "undefined-name"), ("c.py", "run")]
+    accepted.write("c.py", module_with(">>> 1 / 1"))
+    accepted.call("run", "c.py", "--write-baseline")
+    assert len(entries(accepted)) == 2
 
 
 @pytest.mark.parametrize(

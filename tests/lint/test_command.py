@@ -161,10 +161,12 @@ def test_an_unreadable_file_is_a_finding(project, content):
 
 
 def test_lint_imports_neither_the_code_nor_slow_libraries(project):
-    project.write("a.py", "raise SystemExit('imported')\n" + module_with(PASSING, MISPROMPTED))
+    project.write(
+        "a.py", "raise SystemExit('imported')\n" + module_with(PASSING, DETACHED, ">>> if True:\n...     pass")
+    )
     script = "import sys, doccheck.cli; doccheck.cli.main(['lint', 'a.py']); print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    assert "wrong-prompt [*]" in done.stdout
+    assert "detached-output" in done.stdout
     assert not {"libcst", "xdoctest", "rich", "pyflakes.checker", "doccheck.run", "a"} & set(
         done.stdout.splitlines()[-1].split()
     )

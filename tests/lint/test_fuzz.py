@@ -7,13 +7,14 @@ import warnings
 
 import pytest
 
-from doccheck.api.fixing import fix_file
-from doccheck.api.linting import RULES, Linter
+from doccheck import load_settings
 from doccheck.collect.discover import Target
-from doccheck.settings import load_settings
+from doccheck.lint.rules import BUILT_IN_RULES
+from doccheck.rewrite.draft import fix_all
+from lint_support import linter_for
 
 ROUNDS = int(os.environ.get("DOCCHECK_FUZZ_ROUNDS", "60"))
-SAMPLES = [text for rule in RULES.values() for text in (rule.bad, rule.good) if not text.startswith("def ")]
+SAMPLES = [text for rule in BUILT_IN_RULES for text in (rule.bad, rule.good) if not text.startswith("def ")]
 LINES = [
     *(line.strip() for text in SAMPLES for line in text.split("\n")),
     *("", "", "", "...", ">>>", ">> x = 1", "```", "```python", "Returns:", "Examples", "--------", "Example: >>> 1"),
@@ -42,7 +43,8 @@ def code_only(text):
 
 @pytest.mark.parametrize("kind", ["", "r", "f", "md", "rst"])
 def test_shuffled_examples(project, kind):
-    chooser, linter = random.Random(kind), Linter(load_settings(select=["ALL"], no_cache=True))
+    settings = load_settings(select=["ALL"], no_cache=True)
+    chooser, linter = random.Random(kind), linter_for(settings)
     is_page, fixed = kind in ("md", "rst"), 0
     for _ in range(ROUNDS):
         text = shuffled(chooser)
@@ -51,7 +53,7 @@ def test_shuffled_examples(project, kind):
         for found in linter.lint([target]):
             assert 1 <= found.line <= source.count("\n") + 1, source
             assert found.column <= len(found.code) + 1, source
-        rewrite = fix_file(target, linter, unsafe=True)
+        rewrite = fix_all(linter.collect(target), linter.findings, settings, unsafe=True).rewrite()
         fixed += rewrite.changed
         if rewrite.changed and not is_page:
             assert code_only(rewrite.text) == code_only(source), source

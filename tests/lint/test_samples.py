@@ -2,10 +2,11 @@
 
 import pytest
 
-from doccheck.lint.registry import RULES
+from doccheck.lint.rules import BUILT_IN_RULES
 from lint_support import docstring
 from support import REPOSITORY
 
+RULES = {rule.name: rule for rule in BUILT_IN_RULES}
 each_rule = pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
 
 

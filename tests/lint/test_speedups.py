@@ -1,19 +1,14 @@
-"""The cache, the outline and the processes save time, and must change no result."""
+"""The cache and the processes save time, and must change no result."""
 
-import argparse
 import json
 import os
 import subprocess
-import typing
-from pathlib import Path
 
 import pytest
 
-from doccheck.api import linting
-from doccheck.api.parallel import parallel_map
-from doccheck.collect.files import MARKUP, collect_bytes
-from doccheck.collect.outline import outline_of
-from doccheck.settings import load_settings
+from doccheck import load_settings
+from doccheck.lint import linter as linting
+from doccheck.parallel import parallel_map
 from lint_support import lint_files
 from support import COMMAND, documented, module_with
 
@@ -50,7 +45,7 @@ def test_settings_and_version_are_part_of_the_key(project, linted, monkeypatch):
     project.write("a.py", documented(">>> missing"))
     assert lint_files(["."])
     assert not lint_files(["."], load_settings(setup="missing = 1"))
-    monkeypatch.setattr("doccheck.api.cache.VERSION", "another")
+    monkeypatch.setattr("doccheck.state.cache.VERSION", "another")
     assert lint_files(["."])
     assert len(linted) == 3
 
@@ -117,55 +112,20 @@ def test_the_share_of_a_process_that_dies_is_done_again():
     assert parallel_map(double, range(900), 3) == list(range(0, 1800, 2))
 
 
-AWKWARD = '''
-def one(a,  # note:
-        b):
-    return (a,
-b)
-
-class Two:
-    """Shows:
-
-    def inner():
-        pass
-
-    >>> Two()
-    """
-
-    def method(self):
-        """Nothing."""
-        self.__doc__ = TEXT
-        return 1
-
-    def late(self):
-        x = 1
-
-        def nested():
-            ">>> nested"
-
-TEXT = """
->>> text
-"""
-'''
-PADDING = "def pad():\n    x = 1\n    return x\n" * 300
+def test_check_and_lint_share_the_cache(project, linted):
+    project.write("a.py", SOURCE)
+    assert project.call("lint").code == project.call("check", "--timeout", 9, "--device", "cpu").code == 1
+    assert linted == ["a.py"]
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        PADDING + AWKWARD,
-        PADDING + AWKWARD[AWKWARD.index("class") :],
-        (PADDING + AWKWARD[AWKWARD.index("class") :]).replace("\n", "\r\n"),
-        Path(argparse.__file__).read_text() + SOURCE,
-        Path(typing.__file__).read_text() + SOURCE,
-    ],
-    ids=["misleading", "nested", "crlf", "argparse", "typing"],
-)
-def test_an_outline_gives_the_same_examples(text):
-    def strings(outline):
-        parsed = collect_bytes(Path("a.py"), text.encode(), load_settings(), MARKUP, outline=outline)
-        return [(p.docstring.name, p.docstring.runs, p.docstring.is_documentation) for p in parsed.docstrings]
+def test_the_import_roots_are_part_of_the_key(project):
+    project.write("pyproject.toml", "")
+    project.write("a.py", "from b import *\n" + documented(">>> name"))
+    assert not lint_files(["a.py"])
+    project.write("src/b.py", "other = 1\n")
+    assert lint_files(["a.py"])
 
-    assert len(outline_of(text, [])) < len(text)
-    assert len(strings(False)) >= 3
-    assert strings(True) == strings(False)
+
+def test_a_syntax_error_is_found_anywhere_in_a_large_file(project):
+    project.write("a.py", "def pad():\n    return 1\n" * 900 + "def broken():\n    return 1 +\n" + documented(">>> 1"))
+    assert [(one.rule, one.line) for one in lint_files(["a.py"])] == [("invalid-syntax", 1802)]

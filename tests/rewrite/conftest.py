@@ -1,7 +1,12 @@
 import pytest
 
-from doccheck.api.formatting import format_files
-from doccheck.settings import load_settings
+from doccheck import load_settings
+from doccheck.checker import Checker, Request
+from doccheck.checker.events import Rewritten
+
+
+def format_files(paths, settings):
+    return [event.rewrite for event in Checker(settings).format(Request(paths)) if isinstance(event, Rewritten)]
 
 
 @pytest.fixture

@@ -10,11 +10,12 @@ from hypothesis import settings as options
 from hypothesis import strategies as st
 from xdoctest.parser import DoctestParser
 
-from doccheck.collect.edits import CannotEditError, replace_text
-from doccheck.collect.files import MARKUP, parse_source
-from doccheck.model import Module, SourceFile
-from doccheck.rewrite.format import format_draft
+from doccheck.collect.files import parse_source
+from doccheck.formats import Search
+from doccheck.formats.edits import replace_text
+from doccheck.model import CannotEditError, Module, SourceFile
 from doccheck.settings import Settings
+from lint_support import format_draft
 
 SETTINGS = Settings()
 SIMPLE = [
@@ -60,7 +61,7 @@ PROGRAMS = suites(st.recursive(st.sampled_from(SIMPLE), compounds, max_leaves=6)
 
 
 def collected(text):
-    return parse_source(SourceFile(Path("sample.py"), text), Module("sample", ()), SETTINGS, MARKUP, keep_tree=True)
+    return parse_source(SourceFile(Path("sample.py"), text), Module("sample", ()), SETTINGS, Search.MARKUP)
 
 
 def function(example, line_end):
@@ -113,7 +114,7 @@ def test_corrected_prompts_are_the_same_to_python_and_xdoctest(program, everywhe
 def test_an_edit_gives_the_value_or_is_refused(prefix, quote, value, tail):
     source = f"__doc__ = {prefix}{quote}>>> old{tail}{quote}\n"
     try:
-        (start, end), text = replace_text(collected(source).docstrings[0].docstring, 4, 7, value)
+        [((start, end), text)] = replace_text(collected(source).docstrings[0].docstring, 4, 7, value)
     except CannotEditError:
         assert "r" in prefix
         return

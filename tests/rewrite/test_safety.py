@@ -8,12 +8,13 @@ import sys
 
 import pytest
 
-from doccheck.collect.files import MARKUP, collect_file
+from doccheck.collect.files import collect_file
+from doccheck.formats import Search
 from doccheck.model import Edit, Fix, Span
 from doccheck.rewrite.apply import apply_fixes
-from doccheck.rewrite.format import format_draft
-from doccheck.rewrite.verify import Keep
+from doccheck.rewrite.verify import Guarantee
 from doccheck.settings import Settings
+from lint_support import format_draft
 from support import COMMAND, PASSING, documented
 
 OLD, NEW = (documented(".. code-block:: python\n" + code) for code in ("    a = 'é'", "\n    >>> a = 'é'"))
@@ -133,17 +134,19 @@ SOURCE = documented(PASSING) + documented(">>> 7", "g") + 'LIMIT = 10\nMESSAGE =
     ],
 )
 def test_a_harmful_fix_is_refused_and_the_others_are_applied(project, old, new, safe, cause):
-    parsed = collect_file(project.write("sample.py", SOURCE), Settings(), MARKUP)
+    parsed = collect_file(project.write("sample.py", SOURCE), Settings(), Search.MARKUP)
     harmful, harmless = fix(SOURCE, old, new, safe=safe), fix(SOURCE, ">>> 7", ">>> 7  # seven")
-    result = apply_fixes(parsed, [harmful, harmless], Settings(), Keep.OUTPUT)
+    result = apply_fixes(parsed, [harmful, harmless], Settings(), Guarantee.SAME_OUTPUT)
     assert [(refused, cause in why) for refused, why in result.refused] == [(harmful, True)]
     assert result.parsed.source.text == SOURCE.replace(">>> 7", ">>> 7  # seven")
 
 
 def test_an_unsafe_fix_may_change_an_example_and_the_first_of_two_that_overlap_wins(project):
-    parsed = collect_file(project.write("sample.py", SOURCE), Settings(), MARKUP)
+    parsed = collect_file(project.write("sample.py", SOURCE), Settings(), Search.MARKUP)
     fixes = [fix(SOURCE, "* 3", "+ 4", safe=False), fix(SOURCE, "2 *", "9 -", safe=False)]
-    assert apply_fixes(parsed, fixes, Settings()).parsed.source.text == SOURCE.replace("2 * 3", "2 + 4")
+    assert apply_fixes(parsed, fixes, Settings(), Guarantee.SAME_CODE).parsed.source.text == SOURCE.replace(
+        "2 * 3", "2 + 4"
+    )
 
 
 LONG = {
@@ -160,13 +163,13 @@ def test_work_grows_linearly_with_a_statement(project, statement, prompt):
     def calls(count):
         code = "".join(f"    {prompt}{line}\n" for line in statement(count))
         path = project.write("sample.py", documented(f".. code-block:: python\n\n{code}"))
-        parsed, total = collect_file(path, Settings(), MARKUP), 0
+        parsed, total = collect_file(path, Settings(), Search.MARKUP), 0
 
         def count_call(*_):
             nonlocal total
             total += 1
 
-        format_draft(collect_file(project.write("warm.py", OLD), Settings(), MARKUP), Settings())
+        format_draft(collect_file(project.write("warm.py", OLD), Settings(), Search.MARKUP), Settings())
         sys.setprofile(count_call)
         try:
             draft = format_draft(parsed, Settings())

@@ -6,13 +6,12 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 
-from doccheck.collect.docstrings import Definition, node_offset
-from doccheck.collect.legacy import plain_blocks
 from doccheck.lint.code import dotted
+from doccheck.lint.file import CheckedFile
 from doccheck.lint.namespace import ANY, declared_exports, module_level
-from doccheck.lint.rule import Finding, rule
-from doccheck.lint.subject import Subject
-from doccheck.model import Span
+from doccheck.lint.rule import rule
+from doccheck.model import Finding, Span
+from doccheck.syntax.parsing import Definition, node_offset
 
 _NOT_API = re.compile(r"_(?!_init__$).*|tests?|test_.*|.*_test|conftest|setup")
 _EXEMPT = re.compile(r"overload|override|abstractmethod|(?:cached_)?property|setter|deleter|deprecated")
@@ -36,25 +35,25 @@ _EXEMPT = re.compile(r"overload|override|abstractmethod|(?:cached_)?property|set
     ''',
     default=False,
 )
-def missing_example(subject: Subject) -> Iterator[Finding]:
+def missing_example(file: CheckedFile) -> Iterator[Finding]:
     """A public function, class or method has no example.
 
     Public means listed in `__all__` or, without one, named without a leading underscore in a module that is neither
     private nor a test. An example in the docstring of a class, or of its `__init__`, covers its methods. Properties,
     overloads, overrides and abstract or deprecated functions need none.
     """
-    if any(map(_NOT_API.fullmatch, subject.parsed.module.name.split("."))):
+    if any(map(_NOT_API.fullmatch, file.parsed.module.name.split("."))):
         return
-    exports = declared_exports(subject.tree)
-    shown = {p.docstring.name for p in subject.docstrings if p.examples or plain_blocks(p, subject.settings)}
-    for node in _public(module_level(subject.tree)):
+    exports = declared_exports(file.tree)
+    shown = {p.docstring.name for p in file.docstrings if p.examples or file.plain_blocks_in(p)}
+    for node in _public(module_level(file.tree)):
         if exports is not None and ANY not in exports and node.name not in exports:
             continue
         if {node.name, f"{node.name}.__init__", f"{node.name}.__new__"} & shown:
             continue
         methods = {f"{node.name}.{m.name}": m for m in _public(node.body)} if isinstance(node, ast.ClassDef) else {}
         lacking = methods if methods.keys() & shown else {node.name: node}
-        yield from (_finding(subject, name, lacking[name]) for name in lacking if name not in shown)
+        yield from (_finding(file, name, lacking[name]) for name in lacking if name not in shown)
 
 
 def _public(nodes: Iterable[ast.AST]) -> Iterator[Definition]:
@@ -65,9 +64,9 @@ def _public(nodes: Iterable[ast.AST]) -> Iterator[Definition]:
                 yield node
 
 
-def _finding(subject: Subject, name: str, node: Definition) -> Finding:
-    line = node_offset(subject.source, node.lineno, node.col_offset)
-    written = re.compile(r"(?:def|class)[\s\\]+").search(subject.source.text, line)
+def _finding(file: CheckedFile, name: str, node: Definition) -> Finding:
+    line = node_offset(file.source, node.lineno, node.col_offset)
+    written = re.compile(r"(?:def|class)[\s\\]+").search(file.source.text, line)
     start = written.end() if written else line
     help = "add an `Example:` section to its docstring"
     return Finding(Span(start, start + len(node.name)), f"`{name}` has no example", help, owner=name)

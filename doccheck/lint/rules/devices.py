@@ -6,15 +6,15 @@ import ast
 import re
 from collections.abc import Iterator
 
-from doccheck.collect.edits import margin_of
-from doccheck.lint.code import Code, dotted
-from doccheck.lint.rule import Finding, rule
-from doccheck.lint.subject import Subject, replacement
-from doccheck.model import Fix, Step
+from doccheck.formats.edits import insert_text
+from doccheck.lint.code import ExampleCode, dotted
+from doccheck.lint.file import CheckedFile
+from doccheck.lint.rule import rule
+from doccheck.model import Edit, Finding, Step
 
 # The text of an example that uses a device holds one of these.
 _HINTS = ("cuda", "CUDAP", "gpu", "xpu", "XPUP", "mps", "cupy", "nccl", "device=0", "device=1")
-# Wider than what proves a use: anything that could be one.
+# This matches anything that could be a use of a device, which is more than what proves one.
 _POSSIBLE_USE = re.compile(
     r"cuda|gpu|xpu|\bmps\b|cupy|nccl|triton|cudnn|accelerat|pin_memory|init_parallel_env|fleet\.init|jax|device *= *\d",
     re.IGNORECASE,
@@ -35,7 +35,7 @@ _DEVICE_MODULE = re.compile(r"module:.*(?:cuda|cupy|triton|nvidia|apex)")
     """,
     fix="unsafe",
 )
-def undeclared_device(subject: Subject) -> Iterator[Finding]:
+def undeclared_device(file: CheckedFile) -> Iterator[Finding]:
     """An example uses a GPU without saying so.
 
     It fails on every machine that has none. The rule knows how torch, Paddle, CuPy and JAX put work on a GPU, an XPU or
@@ -44,13 +44,13 @@ def undeclared_device(subject: Subject) -> Iterator[Finding]:
 
     The fix adds the requirement above the first use. It is unsafe because the rest then no longer runs on a CPU.
     """
-    has_cupy = subject.mentions(["cupy"])
-    for code in subject.examples:
-        if not code.mentions(_HINTS) and not (has_cupy and _names_cupy(subject, code)):
+    has_cupy = file.mentions(["cupy"])
+    for code in file.examples:
+        if not code.mentions(_HINTS) and not (has_cupy and _names_cupy(file, code)):
             continue
         from doccheck.lint.accelerators import DeviceUses  # Most files never need its tables.
 
-        uses = DeviceUses(code, subject.imports(code))
+        uses = DeviceUses(code, file.imports(code))
         for statement in code.statements:
             if not _is_declared(statement.step) and (use := uses.first_in(statement)):
                 directive = f"# doctest: +REQUIRES(env:{use.device})"
@@ -58,13 +58,14 @@ def undeclared_device(subject: Subject) -> Iterator[Finding]:
                     f"this needs {'a GPU' if use.device == 'GPU' else use.device}, but the example does not require one"
                 )
                 help = f"add `>>> {directive}`, or test whether the device is there"
-                yield Finding(code.span(statement, use.node), message, help, _added(code, statement.step, directive))
+                finding = Finding(code.span(statement, use.node), message, help)
+                yield finding.fixed_by(_added(code, statement.step, directive), safe=False)
                 break
 
 
-def _names_cupy(subject: Subject, code: Code) -> bool:
+def _names_cupy(file: CheckedFile, code: ExampleCode) -> bool:
     """Whether it uses a name under which its module or the setup imports CuPy."""
-    imports = subject.imports(code)
+    imports = file.imports(code)
     return any(imports.get(name, "").startswith("cupy") for found in code.statements for name in found.snippet.reads)
 
 
@@ -74,11 +75,11 @@ def _is_declared(step: Step) -> bool:
     return named or step.skip is not None
 
 
-def _added(code: Code, step: Step, directive: str) -> Fix | None:
+def _added(code: ExampleCode, step: Step, directive: str) -> Iterator[Edit]:
     row = step.code[0].row
     start, prompt = code.docstring.lines[row].content_start, ">>> " if step.code[0].prompt else ""
-    text = f"{prompt}{directive}\n{margin_of(code.docstring, row)}"
-    return replacement(code.docstring, start, start, text, safe=False)
+    text = f"{prompt}{directive}\n{code.docstring.margin_of(row)}"
+    return insert_text(code.docstring, start, text)
 
 
 @rule(
@@ -94,18 +95,18 @@ def _added(code: Code, step: Step, directive: str) -> Fix | None:
     """,
     default=False,
 )
-def unused_device(subject: Subject) -> Iterator[Finding]:
+def unused_device(file: CheckedFile) -> Iterator[Finding]:
     """An example requires a GPU and never selects it.
 
     It is skipped on a CPU for no gain, or it runs on the CPU of a GPU machine and shows nothing about the GPU. The rule
     is off by default, because a library may choose the device inside the functions that the example calls.
     """
-    for code in subject.examples:
+    for code in file.examples:
         written = ((step, directive) for step in code.example.steps for directive in step.directives)
         for step, directive in written:
             wants = directive.name == "REQUIRES" and directive.enable and not code.has_hole(step)
-            devices = list(filter(None, map(subject.settings.device_of, directive.arguments))) if wants else []
-            if devices and _may_select_device(subject, code):
+            devices = list(filter(None, map(file.settings.device_of, directive.arguments))) if wants else []
+            if devices and _may_select_device(file, code):
                 break
             if devices:
                 message = f"the example requires {devices[0]}, but never selects it"
@@ -115,10 +116,10 @@ def unused_device(subject: Subject) -> Iterator[Finding]:
                 break
 
 
-def _may_select_device(subject: Subject, code: Code) -> bool:
-    if _POSSIBLE_USE.search(subject.settings.setup) or any(map(code.has_hole, code.example.steps)):
+def _may_select_device(file: CheckedFile, code: ExampleCode) -> bool:
+    if _POSSIBLE_USE.search(file.settings.setup) or any(map(code.has_hole, code.example.steps)):
         return True
-    imports = subject.imports(code)
+    imports = file.imports(code)
     for statement in code.statements:
         names = [dotted(node, imports) for node in statement.nodes() if isinstance(node, ast.Name | ast.Attribute)]
         if _POSSIBLE_USE.search(" ".join([_COMMENT.sub("", statement.text), *names])):

@@ -9,11 +9,12 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
 
-from doccheck.lint.code import Code, Statement, dotted, imported_names, line_at
+from doccheck.lint.code import ExampleCode, Statement, dotted, imported_names, line_at
+from doccheck.lint.file import CheckedFile
+from doccheck.lint.misspelling import misspelling_of
 from doccheck.lint.namespace import ANY, is_dynamic
-from doccheck.lint.rule import Finding, rule
-from doccheck.lint.spelling import misspelling_of
-from doccheck.lint.subject import Subject
+from doccheck.lint.rule import rule
+from doccheck.model import Finding
 from doccheck.syntax.parsing import parse_python
 
 # The site module adds some of these, and a session remembers the last value in the underscore.
@@ -38,7 +39,7 @@ _WORD = re.compile(r"[^\W\d]\w*")
     | [1, 2, 3]
     """,
 )
-def undefined_name(subject: Subject) -> Iterator[Finding]:
+def undefined_name(file: CheckedFile) -> Iterator[Finding]:
     """An example uses a name that nothing defines.
 
     It would end in a `NameError`. An example sees the builtins, the names from the `setup` setting and, unless
@@ -47,35 +48,34 @@ def undefined_name(subject: Subject) -> Iterator[Finding]:
 
     Each name is reported once for each example. Examples under separate headers share no names.
     """
-    for code in subject.examples:
-        if suspects := _suspects(subject, code):
+    for code in file.examples:
+        if suspects := _suspects(file, code):
             for statement, node in _confirmed(code, suspects):
-                help = _name_help(subject, code, statement, node.id)
+                help = _name_help(file, code, statement, node.id)
                 yield Finding(code.span(statement, node), f"undefined name `{node.id}`", help)
 
 
-def _suspects(subject: Subject, code: Code) -> set[str]:
-    """The names that may be undefined. For most examples there are none, which spares them the full analysis."""
+def _suspects(file: CheckedFile, code: ExampleCode) -> set[str]:
+    """The names that may be undefined. For most examples there are none, which spares them pyflakes."""
     suspects: set[str] = set()
     bound: set[str] = set()
     for statement in code.statements:
         suspects |= statement.snippet.reads - bound
-        bound |= statement.snippet.binds
-        bound -= statement.snippet.unbinds
+        (bound.update if statement.snippet.is_straight else bound.difference_update)(statement.snippet.binds)
     suspects -= _ALWAYS_DEFINED
     if not suspects or is_dynamic(code.text) or _may_follow_unknown_code(code):
         return set()
-    given = subject.given_names & {ANY, *suspects}
+    given = file.given_names & {ANY, *suspects}
     for statement in code.statements:
         if statement.snippet.error:
-            given.update(_WORD.findall(f"{statement.text} {statement.step.want}"))  # It may have meant to bind any.
-        elif ANY in statement.snippet.binds:
+            given.update(_WORD.findall(f"{statement.text} {statement.step.want}"))  # It may bind any of these.
+        elif "*" in statement.text and "import" in statement.text:
             stars = (node for node in statement.nodes() if isinstance(node, ast.ImportFrom))
-            given.update(name for node in stars if node.names[0].name == ANY for name in subject.finder.exports(node))
+            given.update(name for node in stars if node.names[0].name == ANY for name in file.finder.exports(node))
     return set() if ANY in given else suspects - given
 
 
-def _may_follow_unknown_code(code: Code) -> bool:
+def _may_follow_unknown_code(code: ExampleCode) -> bool:
     """Whether a placeholder in the example, or on a line of its own just above, may be filled with statements."""
     docstring, steps = code.docstring, code.example.steps
     if not docstring.holes:
@@ -87,7 +87,7 @@ def _may_follow_unknown_code(code: Code) -> bool:
     return docstring.has_hole(start, start + 1) or docstring.has_hole(first.start, last.end)
 
 
-def _confirmed(code: Code, suspects: set[str]) -> Iterator[tuple[Statement, ast.Name]]:
+def _confirmed(code: ExampleCode, suspects: set[str]) -> Iterator[tuple[Statement, ast.Name]]:
     """The first use of each suspect that pyflakes finds undefined."""
     from pyflakes import checker, messages
 
@@ -123,7 +123,7 @@ def _is_from_earlier_turn(statement: Statement, name: str) -> bool:
     return any(node.id == name and isinstance(node.ctx, ast.Load) for node in reads)
 
 
-def _name_help(subject: Subject, code: Code, statement: Statement, name: str) -> str:
+def _name_help(file: CheckedFile, code: ExampleCode, statement: Statement, name: str) -> str:
     if any(isinstance(node, ast.ClassDef) and node.name == name for node in statement.snippet.body):
         return f"this line is in the body of `{name}`; if it should follow the class, dedent it and start it with `>>>`"
     bound = code.bound_names
@@ -131,7 +131,7 @@ def _name_help(subject: Subject, code: Code, statement: Statement, name: str) ->
         return f"the example binds `{name}` elsewhere, but not by the time this line runs"
     if len(name) > 3 and len(bound) < _MOST_NAMES_COMPARED and (meant := misspelling_of(name, bound)):
         return f"did you mean `{meant}`?"
-    if subject.settings.namespace == "empty":
+    if file.settings.namespace == "empty":
         return "define or import it in the example"
     return "define or import it in the example, or for all examples in the `setup` setting"
 
@@ -145,18 +145,18 @@ def _name_help(subject: Subject, code: Code, statement: Statement, name: str) ->
     """,
     settings='banned-api = { "os.system" = "use subprocess.run" }',
 )
-def banned_api(subject: Subject) -> Iterator[Finding]:
+def banned_api(file: CheckedFile) -> Iterator[Finding]:
     """An example uses a module or function that the project has banned.
 
     Readers copy examples, so one that shows a retired API keeps it alive. The `banned-api` setting maps dotted names to
     the advice to show, and a name bans everything below it. Imports, aliases and attribute access are all followed.
     """
-    banned = subject.settings.banned_api
+    banned = file.settings.banned_api
     words = {name.rpartition(".")[2] for name in banned}
-    if not subject.mentions(words):
+    if not file.mentions(words):
         return
-    for code in subject.examples:
-        imports = subject.imports(code)
+    for code in file.examples:
+        imports = file.imports(code)
         aliases = [alias for alias, name in imports.items() if alias not in code.imports and _ban(name, banned)]
         for statement in code.matching(re.compile("|".join(map(re.escape, [*words, *aliases])))):
             for node, name in _banned_in(statement, code, imports, banned):
@@ -168,7 +168,7 @@ def _ban(name: str, banned: Mapping[str, str]) -> str | None:
 
 
 def _banned_in(
-    statement: Statement, code: Code, imports: Mapping[str, str], banned: Mapping[str, str]
+    statement: Statement, code: ExampleCode, imports: Mapping[str, str], banned: Mapping[str, str]
 ) -> Iterator[tuple[ast.expr | ast.stmt, str]]:
     for node in statement.nodes():
         if isinstance(node, ast.Import | ast.ImportFrom):

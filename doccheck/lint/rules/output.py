@@ -8,14 +8,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from doccheck.collect.comments import OutputComment, comments_after, output_comment
-from doccheck.collect.edits import margin_of
 from doccheck.collect.legacy import is_prose
-from doccheck.collect.prompts import is_prompt
-from doccheck.lint.code import Code, Statement, dotted, strings_in
-from doccheck.lint.rule import Finding, rule
+from doccheck.formats.edits import replace_text
+from doccheck.lint.code import ExampleCode, Statement, dotted, strings_in
+from doccheck.lint.file import CheckedFile
+from doccheck.lint.rule import rule
 from doccheck.lint.snippets import parse_snippet
-from doccheck.lint.subject import Subject, replacement, row_span
-from doccheck.model import Block, Fix
+from doccheck.model import Block, BlockKind, Edit, Finding
 from doccheck.output.recognition import is_value
 
 if TYPE_CHECKING:
@@ -33,7 +32,7 @@ _BRACKET_OR_COMMA = re.compile(r"[][(){}]|,$")
 _ASSIGNMENT = re.compile(r"(\w+) = ")
 _PRINTS_TEXT = re.compile(r"""print\((['"])([^'"]+)\1\)""")
 _PRINT = re.compile(r"\bp?print\(")
-# Decimals that no simple number has.
+# This matches decimals that no simple number, such as 0.5 or 0.25, has.
 _ARBITRARY_FLOAT = re.compile(r"\d\.(?!(?:\d|25|75)0*(?!\d)|9{4}|0{4})\d{2}")
 _ELIDED_OR_NO_VALUE = re.compile(r"\w+=(?:\[[^]]*\]|\w+\([^)]*\)|[^,)]+)|[\d.]*\.\.\.")
 _SEEDS = {
@@ -55,7 +54,7 @@ _SEEDS = {
     | [1, 2]
     """,
 )
-def output_in_comment(subject: Subject) -> Iterator[Finding]:
+def output_in_comment(file: CheckedFile) -> Iterator[Finding]:
     """Output is written as a comment.
 
     Nothing compares a comment with what the code prints, so it goes out of date unnoticed. The rule reports a comment
@@ -64,7 +63,7 @@ def output_in_comment(subject: Subject) -> Iterator[Finding]:
 
     Only a run can tell what the real output is: `doccheck migrate` writes it in the comment's place.
     """
-    for code in subject.examples:
+    for code in file.examples:
         if not any(not step.directives for step, _, _ in code.comments):
             continue
         for found in _output_comments(code):
@@ -75,7 +74,7 @@ def output_in_comment(subject: Subject) -> Iterator[Finding]:
             yield Finding(span, "output in a comment is never checked", f"write it as expected output; {how}")
 
 
-def _output_comments(code: Code) -> Iterator[OutputComment]:
+def _output_comments(code: ExampleCode) -> Iterator[OutputComment]:
     """Those that spell a value, and those that repeat the very text that is printed."""
     for position, step in enumerate(code.example.steps):
         if found := output_comment(code.example, position):
@@ -109,7 +108,7 @@ def _reads_as_code(found: OutputComment, statement: str) -> bool:
     """,
     fix="unsafe",
 )
-def detached_output(subject: Subject) -> Iterator[Finding]:
+def detached_output(file: CheckedFile) -> Iterator[Finding]:
     """Output is cut off from its statement.
 
     Expected output ends at a blank line, or at a line that is indented less than the prompt. What follows is prose and
@@ -117,23 +116,23 @@ def detached_output(subject: Subject) -> Iterator[Finding]:
 
     The fix joins the output to its statement. It is unsafe because the output is checked from then on.
     """
-    for parsed in subject.docstrings:
-        for code in subject.examples_in(parsed):
+    for parsed in file.docstrings:
+        for code in file.examples_in(parsed):
             for statement in code.statements:
                 row = _row_after(code, statement)
-                if row and _is_output(code, statement, row, subject.code_block_at(parsed, statement.step.code[0].row)):
+                if row and _is_output(code, statement, row, parsed.code_block_at(statement.step.code[0].row)):
                     yield _detached(code, statement, row)
 
 
-def _row_after(code: Code, statement: Statement) -> int | None:
+def _row_after(code: ExampleCode, statement: Statement) -> int | None:
     """The first row below a statement that is not blank, unless it has a prompt."""
     lines, row = code.docstring.lines, statement.step.want_rows.stop
     while row < len(lines) and not lines[row].text.strip():
         row += 1
-    return row if row < len(lines) and statement.step.code[0].prompt and not is_prompt(lines[row]) else None
+    return row if row < len(lines) and statement.step.code[0].prompt and not lines[row].is_prompt else None
 
 
-def _is_output(code: Code, statement: Statement, row: int, block: Block | None) -> bool:
+def _is_output(code: ExampleCode, statement: Statement, row: int, block: Block | None) -> bool:
     step, lines = statement.step, code.docstring.lines
     text, want = lines[row].text.strip(), step.want
     prints = bool(_PRINT.search(statement.text))
@@ -142,7 +141,7 @@ def _is_output(code: Code, statement: Statement, row: int, block: Block | None) 
     if text.startswith(("...", "#", "```", "~~~")) or code.docstring.has_hole(lines[row].start, lines[row].end):
         return False
     is_level = lines[row].indent >= lines[step.code[0].row].indent
-    if block and row not in block.body and (block.kind == "fence" or row > step.want_rows.stop):
+    if block and row not in block.body and (block.kind is BlockKind.FENCE or row > step.want_rows.stop):
         return False
     is_unfinished = sum(map(want.count, "([{")) > sum(map(want.count, ")]}"))
     if is_unfinished and is_level and _BRACKET_OR_COMMA.search(text) and not is_prose(text):
@@ -157,28 +156,29 @@ def _is_output(code: Code, statement: Statement, row: int, block: Block | None) 
     return any(text == part or (len(part) > 3 and is_level and text.startswith(part)) for part in literals)
 
 
-def _detached(code: Code, statement: Statement, row: int) -> Finding:
-    step, span = statement.step, row_span(code.docstring, row)
-    fix = _attached(code, statement, row)
+def _detached(code: ExampleCode, statement: Statement, row: int) -> Finding:
+    step, span = statement.step, code.docstring.row_span(row)
     if row == step.want_rows.stop:
-        return Finding(span, "this output is indented less than its prompt, so it is never checked", "indent it", fix)
-    if step.want:
-        return Finding(span, "a blank line ends the expected output above this", "write it as `<BLANKLINE>`", fix)
-    return Finding(span, "this output follows a blank line, so it is never checked", "remove the blank line", fix)
+        finding = Finding(span, "this output is indented less than its prompt, so it is never checked", "indent it")
+    elif step.want:
+        finding = Finding(span, "a blank line ends the expected output above this", "write it as `<BLANKLINE>`")
+    else:
+        finding = Finding(span, "this output follows a blank line, so it is never checked", "remove the blank line")
+    return finding.fixed_by(_attached(code, statement, row), safe=False)
 
 
-def _attached(code: Code, statement: Statement, row: int) -> Fix | None:
+def _attached(code: ExampleCode, statement: Statement, row: int) -> Iterator[Edit]:
     docstring, step = code.docstring, statement.step
-    lines, margin = docstring.lines, margin_of(docstring, step.code[0].row)
+    lines, margin = docstring.lines, docstring.margin_of(step.code[0].row)
     missing = margin[: max(lines[step.code[0].row].indent - lines[row].indent, 0)]
     end = row + 1
     while end < len(lines) and lines[end].text.strip() and lines[end].indent >= lines[row].indent:
-        if is_prompt(lines[end]) or lines[end].text.lstrip().startswith(("```", "~~~")):
+        if lines[end].is_prompt or lines[end].text.lstrip().startswith(("```", "~~~")):
             break
         end += 1
     gap = [f"{margin}<BLANKLINE>"] * (row - step.want_rows.stop) if step.want else []
     text = "\n".join([*gap, *(missing + line.text for line in lines[row:end])])
-    return replacement(docstring, lines[step.want_rows.stop].start, lines[end - 1].end, text, safe=False)
+    return replace_text(docstring, lines[step.want_rows.stop].start, lines[end - 1].end, text)
 
 
 @rule(
@@ -194,18 +194,18 @@ def _attached(code: Code, statement: Statement, row: int) -> Fix | None:
     | 0.8444218515250481
     """,
 )
-def unseeded_random(subject: Subject) -> Iterator[Finding]:
+def unseeded_random(file: CheckedFile) -> Iterator[Finding]:
     """The expected output holds random values, and nothing sets a seed.
 
     The next run prints other values. The rule follows draws from `random`, NumPy, CuPy, torch and Paddle, and the
     weights of new layers, through variables to the statement that shows them. Each library needs its own seed, in the
     example or in `setup`. Showing a shape or a comparison is fine, and so is output under SKIP or IGNORE_WANT.
     """
-    for code in subject.examples:
+    for code in file.examples:
         if not _may_show_draws(code):
             continue
         reported = set()
-        for draw, shown in _random_outputs(subject, code):
+        for draw, shown in _random_outputs(file, code):
             if draw.library not in reported:
                 reported.add(draw.library)
                 message = f"the expected output depends on `{dotted(draw.call.func).lstrip('.')}`, which is not seeded"
@@ -214,16 +214,16 @@ def unseeded_random(subject: Subject) -> Iterator[Finding]:
                 yield Finding(code.span(draw.statement, draw.call), message, help)
 
 
-def _may_show_draws(code: Code) -> bool:
+def _may_show_draws(code: ExampleCode) -> bool:
     shown = (s for s in code.statements if s.step.want and s.step.skip is None and not _SHOWS_SHAPE.fullmatch(s.text))
     return code.mentions(_DRAW_HINTS) and any(shown)
 
 
-def _random_outputs(subject: Subject, code: Code) -> Iterator[tuple[Draw, Statement]]:
+def _random_outputs(file: CheckedFile, code: ExampleCode) -> Iterator[tuple[Draw, Statement]]:
     from doccheck.lint.randomness import Tracker  # Most files never need its tables.
 
-    tracker = Tracker(subject.imports(code))
-    tracker.note_seeds(node for top in parse_snippet(subject.settings.setup).body for node in ast.walk(top))
+    tracker = Tracker(file.imports(code))
+    tracker.note_seeds(node for top in parse_snippet(file.settings.setup).body for node in ast.walk(top))
     for statement in code.statements:
         step = statement.step
         try:

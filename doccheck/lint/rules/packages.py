@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterator, Mapping
 
 from doccheck.lint.code import dotted, strings_in
-from doccheck.lint.rule import Finding, rule
-from doccheck.lint.subject import Subject, row_span
+from doccheck.lint.file import CheckedFile
+from doccheck.lint.rule import rule
+from doccheck.model import Finding
 
 _HINTS = ("install", "uv", "poetry", "pdm")
 _COMMAND = re.compile(
@@ -32,7 +33,7 @@ _INSTALLER = re.compile(r"pip(?:\.[\w.]+)?\.main|(?:micropip|piplite)\.install")
     | >>> import yaml
     """,
 )
-def installs_package(subject: Subject) -> Iterator[Finding]:
+def installs_package(file: CheckedFile) -> Iterator[Finding]:
     """An example installs a package.
 
     That changes the environment of whoever runs it, needs a network, and makes other examples depend on the order in
@@ -41,13 +42,13 @@ def installs_package(subject: Subject) -> Iterator[Finding]:
     """
     message = "the example installs a package"
     help = "name the package in the text, and add `# doctest: +REQUIRES(module:NAME)`"
-    for code in subject.examples:
+    for code in file.examples:
         if not code.mentions(_HINTS):
             continue
-        imports, variables = subject.imports(code), dict[str, list[str]]()
+        imports, variables = file.imports(code), dict[str, list[str]]()
         for statement in code.statements:
             if statement.snippet.error and _COMMAND.match(statement.text.removeprefix("!").removeprefix("python -m")):
-                yield Finding(row_span(code.docstring, statement.step.code[0].row), message, help)
+                yield Finding(code.docstring.row_span(statement.step.code[0].row), message, help)
             for node in statement.nodes():
                 if isinstance(node, ast.Assign):
                     variables[dotted(node.targets[0])] = strings_in(node.value)

@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterator
 
 from doccheck.collect.directives import PREFIX
-from doccheck.collect.legacy import plain_blocks
-from doccheck.lint.code import Code, Statement
-from doccheck.lint.rule import Finding, rule
+from doccheck.formats.edits import insert_text, replace_text
+from doccheck.lint.code import ExampleCode, Statement
+from doccheck.lint.file import CheckedFile
+from doccheck.lint.prompting import BLANK_LINE, WRONG_PROMPT, conversion
+from doccheck.lint.rule import rule
 from doccheck.lint.snippets import parse_snippet
-from doccheck.lint.subject import Subject, by_format, replacement, row_span
-from doccheck.model import CodeLine, Fix, ParsedDocstring, Span, Step
-from doccheck.syntax.scanner import Scanner
+from doccheck.model import BlockKind, Finding, ParsedDocstring
 
 _NEAR_SECONDARY = re.compile(r"\.\.\.(?=[^\s.])|\.{4}(?= )|\.\.(?= )|\u2026")
 _NEAR_PRIMARY = re.compile(r"^[ \t]*(>>|> >>|>> >|> > >) +(\S.*)", re.MULTILINE)
@@ -38,25 +38,27 @@ _SILENT = (ast.Assign, ast.AnnAssign, ast.Import, ast.ImportFrom, ast.FunctionDe
     |         3
     """,
     fix="safe",
+    formats=True,
 )
-def legacy_example(subject: Subject) -> Iterator[Finding]:
+def legacy_example(file: CheckedFile) -> Iterator[Finding]:
     """An example has no prompts.
 
     Without `>>>` no runner executes it, and its output cannot be told from its code. The rule covers code in Examples
     sections, and with `convert = "all"` every Python code block.
 
-    The fix adds the prompts as `doccheck format` does. `doccheck migrate` also turns output comments into expected
+    The fix adds the prompts. `doccheck migrate` also turns output comments into expected
     output. A block that is not valid Python has to be corrected by hand first.
     """
-    for parsed in subject.docstrings:
-        for plain in plain_blocks(parsed, subject.settings):
-            span, message = row_span(parsed.docstring, plain.rows.start), "the example has no prompts, so it never runs"
+    for parsed in file.docstrings:
+        for plain in file.plain_blocks_in(parsed):
+            span, message = parsed.docstring.row_span(plain.rows.start), "the example has no prompts, so it never runs"
             if plain.problem:
-                line = subject.source.line_at(plain.problem.offset)
-                yield Finding(span, message, f"convert it by hand: {plain.problem.message} (line {line})")
+                line = file.source.line_at(plain.problem.offset)
+                help = f"convert it by hand: {plain.problem.message} (line {line})"
+                yield Finding(span, message, help, obstacle=plain.problem)
             else:
                 help = "start each statement with `>>> ` and its further lines with `... `"
-                yield Finding(span, message, help, by_format(parsed.docstring, plain.rows))
+                yield Finding(span, message, help).fixed_by(conversion(parsed.docstring, plain))
 
 
 @rule(
@@ -73,48 +75,15 @@ def legacy_example(subject: Subject) -> Iterator[Finding]:
     | ...     return square
     """,
     fix="safe",
+    formats=True,
 )
-def blank_line_in_statement(subject: Subject) -> Iterator[Finding]:
+def blank_line_in_statement(file: CheckedFile) -> Iterator[Finding]:
     """A blank line stands in the middle of a statement.
 
     A blank line ends an example's code, so other runners drop the rest of the statement as prose, or fail on it. An
     empty line within a statement is written as `...`.
     """
-    for code in subject.examples:
-        for step in code.example.steps:
-            if len(step.code) > 2 and step.code[0].prompt:
-                after_gaps = _lines_after_gaps(step)
-                fix = _reformatted(code, step) if after_gaps else None
-                for line in after_gaps:
-                    span, message = row_span(code.docstring, line.row), "a blank line cuts this statement in two"
-                    yield Finding(span, message, "write the blank line as `...`", fix)
-            elif step.problem and step.problem.kind == "blank-line-in-statement":
-                span = Span(step.problem.offset, step.problem.offset + 3)
-                yield Finding(span, step.problem.message, "remove the blank line")
-
-
-def _lines_after_gaps(step: Step) -> list[CodeLine]:
-    """Within a string that has no prompts, a blank line is only text."""
-    after_gaps = []
-    for above, line in zip(step.code, step.code[1:], strict=False):
-        if not above.prompt and not above.code.strip() and (line.prompt or line.code.strip()):
-            after_gaps.append(line)
-    in_strings = _rows_in_strings(step) if after_gaps else ()
-    return [line for line in after_gaps if line.prompt or line.row not in in_strings]
-
-
-def _rows_in_strings(step: Step) -> set[int]:
-    scanner, rows = Scanner(), set()
-    for line in step.code:
-        if scanner.quote:
-            rows.add(line.row)
-        scanner.feed(line.code)
-    return rows
-
-
-def _reformatted(code: Code, step: Step) -> Fix | None:
-    rows = range(step.code[0].row, step.code[-1].row + 1)
-    return None if parse_snippet(step.source).error else by_format(code.docstring, rows)
+    return (fault for fault in file.prompt_faults if fault.rule == BLANK_LINE)
 
 
 @rule(
@@ -131,8 +100,9 @@ def _reformatted(code: Code, step: Step) -> Fix | None:
     | ...     yaml = None
     """,
     fix="safe",
+    formats=True,
 )
-def wrong_prompt(subject: Subject) -> Iterator[Finding]:
+def wrong_prompt(file: CheckedFile) -> Iterator[Finding]:
     """A line has the wrong prompt, or has lost it.
 
     A statement starts with `>>>`, and each further line of it with `...`. doccheck runs a statement whose lines all
@@ -141,45 +111,16 @@ def wrong_prompt(subject: Subject) -> Iterator[Finding]:
 
     Swapping one prompt for the other is a safe fix. A fix that turns text into code is unsafe.
     """
-    for code in subject.examples:
-        for step in code.example.steps:
-            if step.problem and step.problem.kind == "wrong-prompt":
-                span = Span(step.problem.offset, step.problem.offset + 4)
-                yield Finding(span, step.problem.message, "put one space after it", _reformatted(code, step))
+    yield from (fault for fault in file.prompt_faults if fault.rule == WRONG_PROMPT)
+    for code in file.examples:
         for statement in code.statements:
-            step = statement.step
-            if step.code[0].prompt and len(step.code) > 1 and (found := _misprompted(statement)):
-                line, message, help = found
-                start = code.docstring.lines[line.row].content_start
-                span = code.docstring.span(start, start + 3) if line.prompt else row_span(code.docstring, line.row)
-                yield Finding(span, message, help, _reformatted(code, step))
-            if step.want:
+            if statement.step.want:
                 yield from _code_in_output(code, statement)
-    for parsed in subject.docstrings:
+    for parsed in file.docstrings:
         yield from _stray_lines(parsed)
 
 
-def _misprompted(statement: Statement) -> tuple[CodeLine, str, str] | None:
-    """The first line of a step whose prompt does not fit its place."""
-    step, body = statement.step, statement.snippet.body
-    starts = {
-        min(node.lineno for node in (top, *getattr(top, "decorator_list", ()))) for top in body if not top.col_offset
-    }
-    first = min(starts, default=1)
-    last = (body[-1].end_lineno or 1) if body else len(step.code)
-    in_strings = _rows_in_strings(step) if any(line.prompt != "..." for line in step.code[1:]) else ()
-    for number, line in enumerate(step.code[first:last], first + 1):
-        if number in starts:
-            if line.prompt == "...":
-                return line, "a new statement starts on a `...` prompt", "start it with `>>>`"
-        elif line.prompt == ">>>":
-            return line, "this line continues a statement, but starts with `>>>`", "start it with `...`"
-        elif not line.prompt and line.code.strip() and line.row not in in_strings:
-            return line, "this line continues a statement, but has no prompt", "start it with `...`"
-    return None
-
-
-def _code_in_output(code: Code, statement: Statement) -> Iterator[Finding]:
+def _code_in_output(code: ExampleCode, statement: Statement) -> Iterator[Finding]:
     """Code that has slipped into a step's expected output."""
     docstring, step = code.docstring, statement.step
     first, row = step.want.partition("\n")[0], step.want_rows.start
@@ -187,16 +128,16 @@ def _code_in_output(code: Code, statement: Statement) -> Iterator[Finding]:
         near = _NEAR_SECONDARY.match(first.lstrip())
         if near or not parse_snippet(f"{statement.text}\n{step.want}").error:
             message = f"`{near[0]}` without the right spacing is no prompt" if near else "this line has no prompt"
-            yield Finding(row_span(docstring, row), f"{message}, so it is read as output", "start it with `... `")
+            yield Finding(docstring.row_span(row), f"{message}, so it is read as output", "start it with `... `")
     elif isinstance(statement.snippet.body[-1], _SILENT) and _is_surely_code(first):
         yield Finding(
-            row_span(docstring, row), "this line has no prompt, so it is read as output", "start it with `>>> `"
+            docstring.row_span(row), "this line has no prompt, so it is read as output", "start it with `>>> `"
         )
     elif "\n... " in step.want:
         for row, text in zip(step.want_rows, step.want.split("\n"), strict=False):
             if text.startswith("... ") and _is_surely_code(text[4:]):
                 message = "a `...` line that follows output is read as more output"
-                yield Finding(row_span(docstring, row), message, "start it with `>>>`")
+                yield Finding(docstring.row_span(row), message, "start it with `>>>`")
                 return
 
 
@@ -224,8 +165,10 @@ def _stray_lines(parsed: ParsedDocstring) -> Iterator[Finding]:
         return
     code_rows = {line.row for example in parsed.examples for step in example.steps for line in step.code}
     marked = [block for block in parsed.blocks if block.label]
-    examples = {row for block in marked if block.is_python or block.kind == "section" for row in block.body}
-    shown = {row for block in marked if not block.is_python and block.kind != "section" for row in block.body}
+    examples = {row for block in marked if block.is_python or block.kind is BlockKind.SECTION for row in block.body}
+    shown = {
+        row for block in marked if not block.is_python and block.kind is not BlockKind.SECTION for row in block.body
+    }
     rows = {line.start: row for row, line in enumerate(docstring.lines)}
     for match in suspects:
         row, (start, end) = rows[match.start()], match.span(1)
@@ -233,14 +176,13 @@ def _stray_lines(parsed: ParsedDocstring) -> Iterator[Finding]:
             continue
         if match.re is _LONE_DIRECTIVE:
             if row + 1 in code_rows or (row + 2 in code_rows and not docstring.lines[row + 1].text.strip()):
-                fix = replacement(docstring, start, start, ">>> ", safe=False)
                 message = "this directive has no prompt, so it has no effect"
-                yield Finding(docstring.span(start, end), message, "start it with `>>> `", fix)
+                finding = Finding(docstring.span(start, end), message, "start it with `>>> `")
+                yield finding.fixed_by(insert_text(docstring, start, ">>> "), safe=False)
         elif ({row - 1, row + 1} & code_rows or row in examples) and _acts(match[2]):
-            fix = replacement(docstring, start, end, ">>>", safe=False)
-            yield Finding(
-                docstring.span(start, end), f"`{match[1]}` is no prompt, so this line never runs", "write `>>>`", fix
-            )
+            message = f"`{match[1]}` is no prompt, so this line never runs"
+            finding = Finding(docstring.span(start, end), message, "write `>>>`")
+            yield finding.fixed_by(replace_text(docstring, start, end, ">>>"), safe=False)
 
 
 def _acts(text: str) -> bool:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from doccheck.lint.code import Code, Statement, line_at
-from doccheck.lint.rule import Finding, rule
+from doccheck.lint.code import ExampleCode, Statement, line_at
+from doccheck.lint.file import CheckedFile
+from doccheck.lint.rule import rule
 from doccheck.lint.snippets import parse_snippet
-from doccheck.lint.subject import Subject
-from doccheck.model import Docstring, Edit, Fix, Literal, Span, Step
+from doccheck.model import Docstring, Edit, Finding, Fix, Literal, Span, Step
 
-# Those count lines of the statement, which would mislead beside a line of the file.
+# Python's message counts the lines of the statement, which would mislead beside a line of the file.
 _LINE_MENTION = re.compile(r" \(detected at line \d+\)| on line \d+")
 _ESCAPE = re.compile(r"\\(?:\r\n|x[0-9a-fA-F]{2}|.)", re.DOTALL)
 _PROMPT_AHEAD = re.compile(r"[ \t]*(?:>>>|\.\.\.)")
@@ -30,7 +30,7 @@ _CONTROLS = {"n": "line break", "t": "tab", "r": "carriage return"}
     | >>> sizes = [2, 4]
     """,
 )
-def invalid_syntax(subject: Subject) -> Iterator[Finding]:
+def invalid_syntax(file: CheckedFile) -> Iterator[Finding]:
     """A statement is not valid Python.
 
     A reader who pastes it gets a `SyntaxError`. Skipped and GPU-only examples are checked as well, since no run may
@@ -38,9 +38,9 @@ def invalid_syntax(subject: Subject) -> Iterator[Finding]:
 
     The rule also reports a file that cannot be read or parsed, because its examples would go unchecked.
     """
-    if problem := subject.parsed.problem:
-        yield Finding(Span(problem.offset, problem.offset + 1), problem.message)
-    for code in subject.examples:
+    if problem := file.parsed.problem:
+        yield problem
+    for code in file.examples:
         for statement in code.statements:
             error = statement.snippet.error
             if error and not statement.expects("SyntaxError", "IndentationError", "TabError"):
@@ -48,7 +48,7 @@ def invalid_syntax(subject: Subject) -> Iterator[Finding]:
                 yield Finding(_error_span(code, statement.step, error), message, _syntax_help(statement))
 
 
-def _error_span(code: Code, step: Step, error: SyntaxError) -> Span:
+def _error_span(code: ExampleCode, step: Step, error: SyntaxError) -> Span:
     line = line_at(step, error.lineno or 1)
     start = min(max((error.offset or 1) - 1, 0), max(len(line.code) - 1, 0))
     end = (error.end_offset or 0) - 1 if error.end_lineno == error.lineno else len(line.code)
@@ -91,7 +91,7 @@ def _syntax_help(statement: Statement) -> str:
     ''',
     fix="unsafe",
 )
-def needs_raw_docstring(subject: Subject) -> Iterator[Finding]:
+def needs_raw_docstring(file: CheckedFile) -> Iterator[Finding]:
     r"""An example holds a backslash that its docstring uses up.
 
     Python decodes the escapes of a docstring before anything reads the example, so `\n` cuts the line in two, a
@@ -101,17 +101,19 @@ def needs_raw_docstring(subject: Subject) -> Iterator[Finding]:
     The fix adds the `r` prefix. It is offered only where no other escape of the docstring relies on being decoded, and
     is unsafe because it changes backslashes in the prose too.
     """
-    for parsed in subject.docstrings:
+    for parsed in file.docstrings:
         for literal in parsed.docstring.literals:
-            if literal.raw or len(literal.quote) == 1 or subject.source.text.find("\\", *literal.body) < 0:
+            if literal.raw or len(literal.quote) == 1 or file.source.text.find("\\", *literal.body) < 0:
                 continue
-            escapes = (found for code in subject.examples_in(parsed) for found in _harmful_escapes(code, literal))
+            escapes = (found for code in file.examples_in(parsed) for found in _harmful_escapes(code, literal))
             if first := next(escapes, None):
                 help = "make the docstring raw with an `r` prefix, or double the backslash"
-                yield Finding(*first, help, _raw_prefix(parsed.docstring, literal))
+                yield Finding(
+                    *first, help, _raw_prefix(parsed.docstring, literal) if parsed.docstring.is_certain else None
+                )
 
 
-def _harmful_escapes(code: Code, literal: Literal) -> Iterator[tuple[Span, str]]:
+def _harmful_escapes(code: ExampleCode, literal: Literal) -> Iterator[tuple[Span, str]]:
     docstring, text = code.docstring, code.docstring.source.text
     broken = {statement.step.code[0].row for statement in code.statements if statement.snippet.error}
     for step in code.example.steps:
@@ -140,7 +142,7 @@ def _harm(escape: re.Match[str], before: str, *, is_want: bool, is_broken: bool)
     if letter not in "abfnrtvx01234567":
         return f"`{written}` is not a valid escape in a docstring that is not raw"
     if not in_quotes and (is_want or not is_broken):
-        return None  # It lays out the example on purpose.
+        return None  # The escape lays out the example on purpose.
     if letter == "n" and not is_broken and _LINE_ENDS_AHEAD.match(escape.string, escape.end()):
         return None
     return f"`{written}` becomes a real {_CONTROLS.get(letter, 'control character')} before the example is read"

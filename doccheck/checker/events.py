@@ -1,0 +1,72 @@
+"""What the checker tells its callers while it works. The last event of every use case is `Finished`."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from doccheck.model import Finding, Outcome, Rewrite
+from doccheck.state.baseline import Entry
+from doccheck.state.report import ExampleRecord, Report
+
+
+@dataclass(frozen=True)
+class Found:
+    """The static findings that the baseline does not hold, in the order of their files and lines."""
+
+    findings: Sequence[Finding]
+
+
+@dataclass(frozen=True)
+class Started:
+    """So many examples are about to run."""
+
+    count: int
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A verdict. It is not final if the example is still to be rewritten, and another one then follows."""
+
+    outcome: Outcome
+    is_final: bool = True
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    rewrite: Rewrite
+
+
+class Result(Enum):
+    CLEAN = auto()
+    FINDINGS = auto()
+    NO_EXAMPLE = auto()
+    INTERRUPTED = auto()
+
+
+@dataclass(frozen=True)
+class Finished:
+    """The whole of a call.
+
+    Attributes:
+        left_out: How many examples each flag of the selection left out.
+        fixed: How many findings were fixed.
+        known: How many findings and failing examples the baseline accepts.
+        out_of_date: The entries of the baseline that no longer fail.
+        baseline_size: How many entries the baseline has, if it was written.
+        job_results: For a merged report, the results of the single jobs.
+    """
+
+    result: Result
+    report: Report
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    fixed: int = 0
+    known: int = 0
+    out_of_date: Sequence[Entry] = ()
+    baseline_size: int | None = None
+    job_results: Sequence[ExampleRecord] | None = None
+
+
+Event = Found | Started | Judged | Rewritten | Finished
+Events = Generator[Event, None, None]

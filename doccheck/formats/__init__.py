@@ -1,0 +1,23 @@
+"""The kinds of file. Code outside this package asks a file's `Format` what to do, never what kind the file is."""
+
+from __future__ import annotations
+
+import os
+
+from doccheck.formats.base import Format, Search
+from doccheck.formats.markdown import Markdown, Mdx
+from doccheck.formats.python import Extension, Python
+from doccheck.formats.rest import ReStructuredText
+
+__all__ = ["FORMATS", "Format", "Search", "format_of", "is_supported"]
+
+FORMATS = (Python(), Markdown(), Mdx(), ReStructuredText(), Extension())
+_BY_SUFFIX = {suffix: known for known in FORMATS for suffix in (*known.suffixes, *known.named_suffixes)}
+
+
+def format_of(path: str | os.PathLike[str]) -> Format:
+    return _BY_SUFFIX.get(os.path.splitext(path)[1].lower(), FORMATS[0])
+
+
+def is_supported(path: str | os.PathLike[str]) -> bool:
+    return os.path.splitext(path)[1].lower() in _BY_SUFFIX

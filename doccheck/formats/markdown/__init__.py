@@ -1,0 +1,24 @@
+"""Markdown, with the extensions of MyST, MkDocs and MDX."""
+
+from __future__ import annotations
+
+from doccheck.formats.page import Page, PageFormat
+
+
+class Markdown(PageFormat):
+    suffixes: tuple[str, ...] = (".md", ".markdown")
+    has_directives = False
+    has_indented_code = True
+
+    def parse(self, page: Page) -> None:
+        from doccheck.formats.markdown.reader import read_markdown  # Its parser is slow to import.
+
+        read_markdown(page, has_indented_code=self.has_indented_code)
+
+
+class Mdx(Markdown):
+    """In MDX, indentation lays out components and marks no code."""
+
+    suffixes = ()
+    named_suffixes = (".mdx",)
+    has_indented_code = False

@@ -1,0 +1,75 @@
+"""markdown-it-py, taught that a prompt opens an example and not three block quotes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import cache
+
+from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock, fence, html_block
+from markdown_it.token import Token
+from mdit_py_plugins.admon import admon_plugin
+from mdit_py_plugins.colon_fence import colon_fence_plugin
+
+# The parser sees these characters in place of a prompt. They are as many, so that all columns stay.
+PROMPT_MASK = "\ue000" * 3
+_PROMPT = re.compile(r"(?<!>)>>>(?!>)|(?<=>)(?<!>>)>>>(?= \S)")
+# An MkDocs tab is laid out like an admonition, so the parser is shown one.
+_TAB = re.compile(r"^([ \t>]*)===([+!]?) (?=\")", re.MULTILINE)
+_RUNS_TO_ITS_CLOSER = re.compile(r"<!--|<(?:pre|script|style|textarea)\b", re.IGNORECASE)
+_INTERRUPTS = ["paragraph", "reference", "blockquote"]
+_DEEPEST = 100
+
+
+def masked(text: str) -> str:
+    return _TAB.sub(lambda tab: f"{tab[1]}{'???+' if tab[2] else '!!!'} ", _PROMPT.sub(PROMPT_MASK, text))
+
+
+def block_tokens(lines: Sequence[str], without: frozenset[str]) -> list[Token]:
+    """The block structure of some lines. `without` names the parser's rules that are off."""
+    parser, tokens = _parser(without), list[Token]()
+    parser.block.parse(masked("".join(f"{line}\n" for line in lines)), parser, {}, tokens)
+    return tokens
+
+
+@cache
+def _parser(without: frozenset[str]) -> MarkdownIt:
+    parser = MarkdownIt("commonmark", {"maxNesting": _DEEPEST}).use(admon_plugin).use(colon_fence_plugin)
+    parser.block.ruler.before("blockquote", "doctest", _doctest, {"alt": _INTERRUPTS})
+    parser.block.ruler.before("html_block", "tags", _line_of_tags, {"alt": _INTERRUPTS})
+    parser.block.ruler.before("html_block", "raw_html", _raw_html, {"alt": _INTERRUPTS})
+    return parser.disable(["html_block", *without])
+
+
+def _start(state: StateBlock, row: int) -> int:
+    return state.bMarks[row] + state.tShift[row]
+
+
+def _doctest(state: StateBlock, first: int, stop: int, silent: bool) -> bool:
+    """An example without markup runs to a blank line or a fence. Its output is text, even if it looks like a list."""
+    if state.is_code_block(first) or not state.src.startswith(PROMPT_MASK, _start(state, first)):
+        return False
+    if not silent:
+        end = first + 1
+        while end < stop and not state.isEmpty(end) and state.sCount[end] >= state.blkIndent:
+            if fence(state, end, stop, True):
+                break
+            end += 1
+        token = state.push("doctest", "pre", 0)
+        token.map, token.content, state.line = [first, end], state.getLines(first, end, state.blkIndent, True), end
+    return True
+
+
+def _raw_html(state: StateBlock, first: int, stop: int, silent: bool) -> bool:
+    """A comment or a `pre` element, which holds everything up to its closer."""
+    if not (_RUNS_TO_ITS_CLOSER.match(state.src, _start(state, first)) and html_block(state, first, stop, silent)):
+        return False
+    if not silent:
+        state.tokens[-1].type = "raw_html"
+    return True
+
+
+def _line_of_tags(state: StateBlock, first: int, stop: int, silent: bool) -> bool:
+    """Any other HTML ends with its line, as it does in MDX and MkDocs, so that a fence right below it is a fence."""
+    return not _raw_html(state, first, stop, True) and html_block(state, first, first + 1, silent)

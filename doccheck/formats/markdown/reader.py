@@ -1,0 +1,146 @@
+"""Turns the parser's tokens into the blocks of a page."""
+
+from __future__ import annotations
+
+import re
+
+from markdown_it.token import Token
+
+from doccheck.formats.blocks import FENCE_OPENER, OPTION
+from doccheck.formats.markdown.parser import PROMPT_MASK, block_tokens, masked
+from doccheck.formats.markdown.tags import Tags
+from doccheck.formats.page import Page
+from doccheck.formats.rest import read_rest
+from doccheck.model import Block, BlockKind
+from doccheck.model.markup import PYTHON_LABELS
+
+_DIRECTIVE = re.compile(r"\{([\w:-]+)[^{}.]*\}\s*([\w+#-]*)")
+_LANGUAGE = re.compile(r"[\w+#-]+|\{.*?(?<![^\s{])\.([\w+#-]+)")
+_CODE_DIRECTIVES = frozenset({"code", "code-block", "code-cell", "sourcecode"})
+# These MyST directives and Quarto cells hold text as it is. Any other directive holds more Markdown.
+_VERBATIM = PYTHON_LABELS | {
+    *("bash", "csv-table", "doctest", "dot", "graphviz", "ipython", "julia", "math", "mermaid", "ojs"),
+    *("parsed-literal", "r", "raw", "sh", "sql", "testcleanup", "testcode", "testoutput", "testsetup"),
+}
+_CONTAINERS = ("blockquote_open", "list_item_open", "admonition_open")
+_LIST_MARKER = re.compile(r"[^\s>]")
+
+
+def read_markdown(page: Page, *, has_indented_code: bool) -> None:
+    reader = _Reader(page)
+    reader.waiting.append((range(len(page.texts)), frozenset(() if has_indented_code else ["code"])))
+    while reader.waiting:
+        reader.read(*reader.waiting.pop())
+
+
+class _Reader:
+    """Attributes:
+    waiting: The stretches of rows that still have to be parsed, each with the parser's rules that are off in it.
+    """
+
+    def __init__(self, page: Page) -> None:
+        self._page, self._tags = page, Tags(page.written)
+        self.waiting: list[tuple[range, frozenset[str]]] = []
+
+    def read(self, rows: range, without: frozenset[str]) -> None:
+        page, covered, previous = self._page, set[int](), ""
+        page.breaks.update((rows.start, rows.stop))
+        for token in block_tokens(page.texts[rows.start : rows.stop], without):
+            own = rows[token.map[0] : token.map[1]] if token.map else range(0)
+            if token.type in _CONTAINERS:
+                page.breaks.update((own.start, own.stop))
+            elif token.nesting == 0 and own and previous != "admonition_title_open":
+                covered.update(own)
+                self._leaf(token, own, without)
+            # An example may be cut in two or joined with the next, so a run of them counts as one.
+            if token.type != "doctest" or previous != "doctest":
+                prose = token.content.partition(PROMPT_MASK)[0] if token.type in ("inline", "html_block") else ""
+                page.structure.append((token.type, token.markup, token.info, prose))
+            previous = token.type
+        for row in (row for row in rows if row not in covered and not page.texts[row].strip("> \t")):
+            page.keep_end(row, "")
+
+    def _leaf(self, token: Token, rows: range, without: frozenset[str]) -> None:
+        page, content = self._page, token.content.split("\n")
+        if token.type in ("fence", "colon_fence"):
+            self._fence(token, rows, content[:-1], without)
+            return
+        if token.type == "inline":
+            # The parser has stripped the text of a paragraph, so the white space at its end is put back.
+            last = page.texts[rows[: len(content)][-1]]
+            content[-1] += last[len(last.rstrip()) :]
+            if not all(
+                masked(page.texts[row]).endswith(text.lstrip()) for row, text in zip(rows, content, strict=False)
+            ):
+                return
+        self._unwrap(rows, content if token.content else [])
+        if token.type == "raw_html":
+            if (closer := page.texts[rows[-1]].find("-->")) >= 0 and len(rows) > 1:
+                page.drop_end(rows[-1], len(page.texts[rows[-1]]) - closer)
+            self.waiting.append((rows[1:], without | {"raw_html"}))
+        elif token.type == "code_block" and any(FENCE_OPENER.fullmatch(text.strip()) for text in content):
+            # Other dialects read a fence at any depth as a fence, as in a list or tab that is indented further.
+            self.waiting.append((rows, without | {"code"}))
+        elif token.type == "code_block":
+            self._add(Block(BlockKind.LITERAL, "", rows.start, rows))
+        if token.type != "raw_html" and PROMPT_MASK in token.content:
+            self._end_at_closing_tags(rows)
+            if rows.stop < len(page.texts) and page.texts[rows.stop].strip("> \t"):
+                page.breaks.add(rows.stop)
+
+    def _fence(self, token: Token, rows: range, content: list[str], without: frozenset[str]) -> None:
+        page, body = self._page, rows[1 : 1 + len(content)]
+        closer = rows[-1] if len(rows) > len(content) + 1 else None
+        opening = page.texts[rows.start]
+        page.keep_end(rows.start, opening[opening.index(token.markup) :])
+        self._unwrap(body, content)
+        if closer is not None:
+            page.keep_end(closer, "")
+        page.breaks.update((rows.start, body.stop))
+        info = token.info.strip()
+        directive, language = _DIRECTIVE.match(info), _LANGUAGE.match(info)
+        name = directive[1].lower() if directive else ""
+        if name == "eval-rst":
+            read_rest(page, body)
+        elif name in _CODE_DIRECTIVES or name in _VERBATIM or name.startswith("doctest-"):
+            label = directive[2].lower() if directive and name in _CODE_DIRECTIVES else name
+            self._add(Block(BlockKind.FENCE, label, rows.start, self._without_options(body), closer))
+        elif directive or token.type == "colon_fence":
+            # mkdocstrings writes `::: name` with no closer. Each of those would hold the rest of the page again.
+            self.waiting.append((body, without if closer or token.type == "fence" else without | {"colon_fence"}))
+        else:
+            label = (language[1] or language[0]).lower() if language else ""
+            self._add(Block(BlockKind.FENCE, label, rows.start, body, closer))
+
+    def _unwrap(self, rows: range, content: list[str]) -> None:
+        """Leaves of each row only what the parser found inside its containers, and notes their prefix."""
+        page = self._page
+        for row, text in zip(rows, content, strict=False):
+            page.keep_end(row, text)
+            if text.strip():
+                prefix = _LIST_MARKER.sub(" ", page.dropped_start(row))
+                page.prefixes[row] = f"{prefix} " if prefix.endswith(">") else prefix
+
+    def _without_options(self, body: range) -> range:
+        """A MyST directive may start with `:name: value` lines, or with YAML between two rules."""
+        texts = [text.strip() for text in self._page.texts[body.start : body.stop]]
+        if texts[:1] == ["---"] and "---" in texts[1:]:
+            return body[texts.index("---", 1) + 1 :]
+        return body[next((at for at, text in enumerate(texts) if not OPTION.fullmatch(text)), len(texts)) :]
+
+    def _end_at_closing_tags(self, rows: range) -> None:
+        page, first = self._page, rows.start
+        for row in rows:
+            text = page.texts[row]
+            if text.lstrip().startswith(">>>"):
+                first = row
+            if length := self._tags.closers_at_end(text, row, first):
+                page.drop_end(row, length)
+                page.structure.append(text[-length:])
+                page.breaks.add(row + 1 if page.texts[row].strip() else row)
+
+    def _add(self, block: Block) -> None:
+        filled = [row for row in block.body if self._page.texts[row].strip()]
+        body = range(filled[0], filled[-1] + 1) if filled else block.body[:0]
+        self._page.blocks[block.header] = block._replace(body=body)
+        self._page.breaks.update((block.header, block.body.stop))

@@ -1,0 +1,146 @@
+"""What Markdown and reStructuredText share: the whole file is one text, in which containers hold the code blocks."""
+
+from __future__ import annotations
+
+import re
+from abc import abstractmethod
+from bisect import bisect_left
+from collections.abc import Iterator
+
+from doccheck.formats.base import Contents, Format, Search, spelled
+from doccheck.formats.blocks import why_only_shown
+from doccheck.model import Block, Docstring, Edit, Line, Markup, ParsedFile, SourceFile, Span
+from doccheck.settings import Settings
+
+_OPENS_COMMENT = re.compile(r"[\s>]*(?:<!--|\.\.|\{/\*)\s*")
+
+
+class Page:
+    """The rows of a file while its parser takes the containers' markers off them, and what the parser has found.
+
+    Attributes:
+        texts: What is left of each row.
+        prefixes: By row, what a new line below it must start with to stay in its container, such as "> ".
+        blocks: The code blocks, by the row that opens them.
+        breaks: See `Markup`, as for `structure`.
+    """
+
+    def __init__(self, source: SourceFile) -> None:
+        self._source = source
+        self.written = [source.line_text(line) for line in range(1, len(source.line_starts) + 1)]
+        self.texts = list(self.written)
+        # For each row that has lost something, the columns of what is left. Its text may have more spaces in front.
+        self._kept: dict[int, Span] = {}
+        self.prefixes: dict[int, str] = {}
+        self.blocks: dict[int, Block] = {}
+        self.breaks: set[int] = set()
+        self.structure: list[object] = []
+
+    def keep_end(self, row: int, content: str) -> None:
+        """Drops the start of a row. `content` is what stays: the row's end, behind any number of spaces."""
+        text, length = self.texts[row], len(content.lstrip(" "))
+        if len(content) == len(text) and content[:1] == text[:1] and len(text.lstrip(" ")) == length:
+            return
+        before, indent = text[: len(text) - length], len(content) - length
+        spaces = min(len(before) - len(before.rstrip(" ")), indent)
+        start, end = self._kept.get(row, (0, len(text)))
+        self._kept[row] = Span(max(end - length - spaces, start), end)
+        self.texts[row] = " " * indent + text[len(before) :]
+
+    def drop_end(self, row: int, length: int) -> None:
+        """Drops the last characters of a row, such as a closing tag."""
+        start, end = self._kept.get(row, (0, len(self.texts[row])))
+        self._kept[row], self.texts[row] = Span(start, end - length), self.texts[row][:-length]
+
+    def dropped_start(self, row: int) -> str:
+        """What has been taken off the start of a row. Of a tab that was taken in part, only that part."""
+        start, end = self._kept.get(row, (0, len(self.texts[row])))
+        padding, dropped = len(self.texts[row]) - (end - start), self.written[row][:start]
+        return dropped.expandtabs(4)[:-padding] if padding else dropped
+
+    def lines(self, rows: range) -> list[Line]:
+        """The rows as the recogniser of blocks takes them. They have no place in a text yet."""
+        widened = ((text, text.expandtabs()) for text in self.texts[rows.start : rows.stop])
+        return [Line(0, text, len(wide) - len(wide.lstrip())) for text, wide in widened]
+
+    def docstring(self) -> Docstring:
+        runs: list[tuple[int, int, int]] = []
+        index, plain = 0, False
+        for length, start, end in self._pieces():
+            if plain and length == end - start and runs[-1][2] == start:
+                runs[-1] = (*runs[-1][:2], end)
+            elif length:
+                runs.append((index, start, end))
+                plain = length == end - start
+            index += length
+        text = "\n".join(self.texts)
+        return Docstring(self._source, "", text, tuple(runs) or ((0, 0, 0),), prefixes=self.prefixes)
+
+    def _pieces(self) -> Iterator[tuple[int, int, int]]:
+        """The length in the text and the offsets in the file of each line end, padding and kept part of a row."""
+        line_end = 0
+        for row, (offset, text) in enumerate(zip(self._source.line_starts, self.texts, strict=True)):
+            start, end = self._kept.get(row, (0, len(text)))
+            if row:
+                # The line end stands for the next row's prefix too, so that deleting a line deletes its prefix.
+                yield 1, line_end, offset + start
+            yield len(text) - (end - start), offset + start, offset + start
+            yield end - start, offset + start, offset + end
+            line_end = offset + len(self.written[row])
+
+
+class PageFormat(Format):
+    is_module = False
+    has_directives = True
+
+    @abstractmethod
+    def parse(self, page: Page) -> None:
+        """Finds the page's blocks, and takes the containers' markers off its rows."""
+
+    def may_hold(self, data: bytes, search: Search, settings: Settings) -> bool:
+        return settings.run_fences or super().may_hold(data, search, settings)
+
+    def read(self, source: SourceFile, search: Search, settings: Settings) -> Contents:
+        page = Page(source)
+        self.parse(page)
+        docstring = page.docstring()
+        blocks = {
+            row: block._replace(
+                skip=why_only_shown(block, docstring.lines, may_show_docstrings=True),
+                runs_without_prompts=settings.run_fences and block.is_python,
+            )
+            for row, block in page.blocks.items()
+        }
+        markup = Markup(blocks.get, sorted(page.breaks), False, self.has_directives, page.structure)
+        return Contents([(docstring, markup)])
+
+    def edit(self, docstring: Docstring, start: int, end: int, value: str) -> Edit:
+        source, span, row = docstring.source, docstring.span(start, end), docstring.row_at(start)
+        prefixes = docstring.prefixes or {}
+        prefix = next((prefixes[above] for above in range(row, -1, -1) if above in prefixes), "") if prefixes else ""
+        first, *rest = spelled(value, source, without_escapes="a documentation file").split("\n")
+        if first and prefix and not docstring.lines[row].text:
+            # A blank line may lack part of its container's prefix, which it needs once it has text.
+            span, first = span._replace(start=source.line_starts[row]), prefix + first
+        rest = [prefix + line if line else prefix.rstrip() for line in rest]
+        if rest and value.endswith("\n") and docstring.text[end : end + 1] not in ("", "\n"):
+            rest[-1] = prefix
+        return Edit(span, source.line_end(span.start).join([first, *rest]))
+
+    def harm(self, before: ParsedFile, after: ParsedFile, *, may_change_prose: bool) -> str | None:
+        same = may_change_prose or before.docstrings[0].markup.structure == after.docstrings[0].markup.structure
+        return None if same else "it would change how the page around the example is rendered"
+
+    def reach_of_comment(self, parsed: ParsedFile, offset: int) -> range | None:
+        """A comment in a page is about the block or paragraph below it."""
+        source, [page] = parsed.source, parsed.docstrings
+        line, lines = source.line_at(offset), page.docstring.lines
+        if not _OPENS_COMMENT.fullmatch(source.text, source.line_starts[line - 1], offset):
+            return None
+        if page.code_block_at(line - 1):
+            return None
+        row = next((row for row in range(line, len(lines)) if lines[row].text.strip()), line)
+        at = bisect_left(page.blocks, row, key=lambda block: block.header)
+        if at < len(page.blocks) and page.blocks[at].header == row:
+            return range(line, page.blocks[at].body.stop + 1)
+        return range(line, next((end for end in range(row, len(lines)) if not lines[end].text.strip()), len(lines)) + 1)

@@ -1,0 +1,115 @@
+"""reStructuredText.
+
+doccheck reads it with rules of its own, because docutils gives up on the malformed blocks that lint is meant to find.
+The tests hold those rules against docutils.
+"""
+
+from __future__ import annotations
+
+import re
+
+from doccheck.formats.blocks import code_block_at, trimmed
+from doccheck.formats.page import Page, PageFormat
+from doccheck.model import Block, BlockKind, Line
+
+# The text behind a bullet or a number sets the indentation of its item.
+_ITEM = re.compile(r"\s*(?:(?:[-*+\u2022\u2023\u2043]|\(?(?:\d+|#|[a-zA-Z]|[ivxlcdm]+|[IVXLCDM]+)[.)]) +)+")
+# Behind a field's name, a footnote's label or a directive, the lines below set it.
+_LABEL = re.compile(r"\s*(?::[^:`\s][^:`]*:|\.\. +\[[^]\s]+\]|\.\. +[\w:-]+::) +")
+_STARTS_CODE = (">>>", ".. ", "```")
+_DOCTEST_DIRECTIVE = re.compile(r"\.\. +doctest::.*")
+
+
+class ReStructuredText(PageFormat):
+    suffixes = (".rst",)
+    named_suffixes = (".txt",)
+
+    def parse(self, page: Page) -> None:
+        read_rest(page, range(len(page.texts)))
+
+
+def read_rest(page: Page, rows: range) -> None:
+    """Finds the code blocks in those rows of a page that are reStructuredText."""
+    lines, at = page.lines(rows), 0
+    while at < len(lines):
+        if not lines[at].text.strip():
+            at += 1
+            continue
+        item = _without_marker(lines, at)
+        if item is not lines[at] and item.text.lstrip().startswith(_STARTS_CODE):
+            page.structure.append(lines[at].text[: len(lines[at].text) - len(item.text.lstrip())])
+            page.keep_end(rows[at], item.text)
+            lines[at] = item
+        if lines[at].is_prompt:
+            at = _end_of_paragraph(lines, at)
+        elif block := _block_at(lines, at, item):
+            at = _add(page, lines, block, rows.start)
+        else:
+            at += 1
+
+
+def _without_marker(lines: list[Line], row: int) -> Line:
+    """A row with spaces in place of the marker that opens a list item, a field or a footnote."""
+    line = lines[row]
+    if item := _ITEM.match(line.text):
+        width = len(item[0].expandtabs())
+        line = Line(0, " " * width + line.text[item.end() :], width)
+    # What stands behind `code-block` is its language, or a mistake for lint to report.
+    if (label := _LABEL.match(line.text)) and "code" not in label[0].partition("..")[2]:
+        body = (
+            other.indent
+            for other in lines[row + 1 : _end_of_indented(lines, row + 1, line.indent)]
+            if other.text.strip()
+        )
+        width = min(body, default=label.end())
+        line = Line(0, " " * width + line.text[label.end() :], width)
+    return line
+
+
+def _block_at(lines: list[Line], row: int, paragraph: Line) -> Block | None:
+    """The code block that opens at a row. `paragraph` is that row without its marker."""
+    if block := code_block_at(lines, row):
+        return block
+    text = paragraph.text.strip()
+    if _DOCTEST_DIRECTIVE.fullmatch(text):
+        label = "doctest"
+    elif text.endswith("::") and not text.startswith(".. "):
+        label = ""
+    else:
+        return None
+    body = trimmed(lines, row + 1, _end_of_indented(lines, row + 1, paragraph.indent))
+    # Without a blank line below them, two colons end a term of a definition list, whose body is more markup.
+    return Block(BlockKind.LITERAL, label, row, body) if body and (label or body.start > row + 1) else None
+
+
+def _add(page: Page, lines: list[Line], block: Block, shift: int) -> int:
+    """Puts a block of `lines` on the page, and returns the position in `lines` at which to read on."""
+    body, header = block.body, block.header
+    is_level = block.kind is BlockKind.DIRECTIVE and bool(body) and lines[body.start].indent <= lines[header].indent
+    if is_level and lines[body.start].is_prompt:
+        # Nothing marks the end of code that was never indented, so it ends before the first paragraph of prose.
+        after_gaps = (row for row in body if lines[row].text.strip() and not lines[row - 1].text.strip())
+        prose = (row for row in after_gaps if not lines[row].text.lstrip().startswith((">>>", "...")))
+        body = trimmed(lines, body.start, next(prose, body.stop))
+    closer = None if block.closer is None else block.closer + shift
+    body = range(body.start + shift, body.stop + shift)
+    page.blocks[header + shift] = block._replace(header=header + shift, body=body, closer=closer)
+    page.breaks.add(header + shift)
+    if is_level:
+        return header + 1
+    page.breaks.add(body.stop)
+    return max(header + 1, body.stop - shift, (block.closer or 0) + 1)
+
+
+def _end_of_paragraph(lines: list[Line], first: int) -> int:
+    ends = (
+        row
+        for row in range(first, len(lines))
+        if not lines[row].text.strip() or lines[row].indent < lines[first].indent
+    )
+    return next(ends, len(lines))
+
+
+def _end_of_indented(lines: list[Line], first: int, indent: int) -> int:
+    ends = (row for row in range(first, len(lines)) if lines[row].indent <= indent and lines[row].text.strip())
+    return next(ends, len(lines))

@@ -1,0 +1,51 @@
+"""The functions of the Python interface."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator, Iterable
+from contextlib import closing
+
+from doccheck.checker import Checker, Request
+from doccheck.checker.events import Finished, Judged, Result
+from doccheck.model import Example, Outcome
+from doccheck.plugins import load_settings
+from doccheck.settings import Settings
+
+Paths = Iterable["str | os.PathLike[str]"]
+
+
+def find_examples(paths: Paths, settings: Settings | None = None) -> list[Example]:
+    """The examples in files, folders, modules or example ids. Nothing is imported unless `import_docs` is set.
+
+    Raises:
+        UsageError: A path names nothing.
+
+    Example:
+        >>> [example.id for example in find_examples(["doccheck.errors"])]
+        ['doccheck.errors.nearest:0']
+    """
+    checker, request = _call(paths, settings)
+    return checker.examples(request)
+
+
+def run_examples(paths: Paths, settings: Settings | None = None) -> Generator[Outcome]:
+    """Runs the examples in files, folders, modules or example ids, and yields each verdict as it is reached.
+
+    Closing the generator ends the run and its processes.
+
+    Raises:
+        UsageError: A path names nothing, the interpreter does not work, or `device="gpu"` finds no GPU.
+    """
+    checker, request = _call(paths, settings)
+    with closing(checker.run(request)) as events:
+        for event in events:
+            if isinstance(event, Judged):
+                yield event.outcome
+            elif isinstance(event, Finished) and event.result is Result.INTERRUPTED:
+                raise KeyboardInterrupt
+
+
+def _call(paths: Paths, settings: Settings | None) -> tuple[Checker, Request]:
+    given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    return Checker(settings or load_settings(given)), Request(given)

@@ -1,0 +1,59 @@
+"""Which rules the settings choose."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from doccheck.collect.ignoring import pattern_rule
+from doccheck.errors import UsageError, did_you_mean
+from doccheck.lint.rule import Rule
+from doccheck.settings import Settings
+
+ALL = "ALL"
+
+
+def rule_named(name: str, rules: Mapping[str, Rule], place: str = "") -> Rule:
+    if name not in rules:
+        hint = did_you_mean(name, [*rules, ALL] if place else rules) or "; `doccheck rule` lists them"
+        raise UsageError(f"{place and f'{place}: '}unknown rule '{name}'{hint}")
+    return rules[name]
+
+
+class RuleChoice:
+    """The rules that are on. Making one checks every rule name in the settings.
+
+    Args:
+        formatting: Choose among the formatting rules only. A `select` that names none of them is then passed over,
+            because it is meant for lint.
+
+    Attributes:
+        selected: The rules that the settings name, rather than leave on by default.
+    """
+
+    def __init__(self, settings: Settings, rules: Mapping[str, Rule], *, formatting: bool = False) -> None:
+        self.rules, self.formatting = rules, formatting
+        offered = {name for name, rule in rules.items() if rule.formats or not formatting}
+        select, extended = (
+            self._named(settings.select or (), "select"),
+            self._named(settings.extend_select, "extend-select"),
+        )
+        narrows = bool(select & offered) if formatting else settings.select is not None
+        chosen = (select if narrows else {name for name in offered if rules[name].default}) | extended
+        chosen -= self._named(settings.ignore, "ignore")
+        self.names = tuple(name for name in rules if name in chosen and name in offered)
+        self.selected = select | extended
+        self._ignored = [
+            (pattern_rule(settings.root, [pattern]), self._named(ignored, f"per-file-ignores: {pattern}"))
+            for pattern, ignored in settings.per_file_ignores.items()
+        ]
+
+    def for_file(self, path: Path) -> list[Rule]:
+        ignored = {name for matches, names in self._ignored if matches(os.path.abspath(path)) for name in names}
+        return [self.rules[name] for name in self.names if name not in ignored]
+
+    def _named(self, names: Iterable[str], place: str) -> set[str]:
+        return {
+            one for name in names for one in (self.rules if name == ALL else [rule_named(name, self.rules, place).name])
+        }

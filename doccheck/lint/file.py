@@ -1,0 +1,92 @@
+"""One file as the rules see it. What only some rules need is worked out on first use."""
+
+from __future__ import annotations
+
+import ast
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from doccheck.collect.legacy import PlainBlock, plain_blocks
+from doccheck.lint.choice import RuleChoice
+from doccheck.lint.code import ExampleCode, imported_names
+from doccheck.lint.namespace import NameFinder, module_level
+from doccheck.lint.prompting import prompt_faults
+from doccheck.lint.snippets import parse_snippet
+from doccheck.lint.suppression import Suppressions
+from doccheck.model import Example, Finding, ParsedDocstring, ParsedFile, SkipCause, cause_of
+from doccheck.settings import Settings
+
+_CUSTOMARY_IMPORTS = {"np": "numpy", "nn": "torch.nn", "F": "torch.nn.functional"}
+
+
+class CheckedFile:
+    """What a rule is given.
+
+    Attributes:
+        docstrings: Those that are documentation.
+        examples: Those that are meant as examples, also if they are skipped.
+    """
+
+    def __init__(self, parsed: ParsedFile, settings: Settings, choice: RuleChoice) -> None:
+        self.path: Path = parsed.source.path
+        self.parsed, self.source, self.settings = parsed, parsed.source, settings
+        self.finder = NameFinder(parsed.source.path, parsed.module)
+        self.docstrings: list[ParsedDocstring] = [p for p in parsed.docstrings if p.docstring.is_documentation]
+        self._codes = {
+            parsed: [
+                ExampleCode(example, parsed.docstring) for example in parsed.examples if _is_meant_as_example(example)
+            ]
+            for parsed in self.docstrings
+        }
+        self._plains: dict[ParsedDocstring, list[PlainBlock]] = {}
+        self.examples = [code for codes in self._codes.values() for code in codes]
+        self.tree = parsed.tree or ast.Module([], [])
+        self.suppressions = Suppressions(parsed, self.examples, choice)
+
+    def examples_in(self, parsed: ParsedDocstring) -> list[ExampleCode]:
+        return self._codes[parsed]
+
+    def plain_blocks_in(self, parsed: ParsedDocstring) -> list[PlainBlock]:
+        if parsed not in self._plains:
+            self._plains[parsed] = plain_blocks(parsed, self.settings)
+        return self._plains[parsed]
+
+    @cached_property
+    def prompt_faults(self) -> list[Finding]:
+        """Two rules share these."""
+        return [fault for code in self.examples for fault in prompt_faults(code)]
+
+    @property
+    def sees_module(self) -> bool:
+        """Whether examples run among the globals of their module."""
+        return self.settings.namespace == "module" and self.parsed.module.is_importable
+
+    @cached_property
+    def given_names(self) -> set[str]:
+        """The names that an example starts with, builtins aside."""
+        setup = self.finder.own_names(self.settings.setup, ast.Module(list(self._setup), []))
+        return setup | self.finder.own_globals(self.source.text, self.tree) if self.sees_module else setup
+
+    def mentions(self, words: Iterable[str]) -> bool:
+        """Whether the file or the setup holds one of these words."""
+        return any(word in text for word in words for text in (self.source.text, self.settings.setup))
+
+    def imports(self, code: ExampleCode) -> Mapping[str, str]:
+        """What the imported names that an example can see stand for."""
+        return ChainMap(code.imports, self._given_imports)
+
+    @cached_property
+    def _setup(self) -> tuple[ast.stmt, ...]:
+        return parse_snippet(self.settings.setup).body
+
+    @cached_property
+    def _given_imports(self) -> dict[str, str]:
+        of_module = imported_names(module_level(self.tree)) if self.sees_module else {}
+        return _CUSTOMARY_IMPORTS | of_module | imported_names(self._setup)
+
+
+def _is_meant_as_example(example: Example) -> bool:
+    """False for a part that is only shown, such as a block of another language or a section headed `Ignore:`."""
+    return cause_of(example.skip) in (None, SkipCause.TEMPLATE, SkipCause.OPTED_OUT)

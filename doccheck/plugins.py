@@ -1,0 +1,223 @@
+"""The registry of rules, presets and comparisons. The built-in ones register through the same hooks as plug-ins."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.machinery
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pluggy
+
+from doccheck.errors import UsageError
+from doccheck.model import Finding
+from doccheck.settings import Settings, check_preset, read_settings
+from doccheck.settings.presets import PRESETS
+
+if TYPE_CHECKING:
+    from doccheck.lint.file import CheckedFile
+    from doccheck.lint.rule import Rule
+
+_hookspec = pluggy.HookspecMarker("doccheck")
+hookimpl = pluggy.HookimplMarker("doccheck")
+_BUILT_IN = "doccheck itself"
+
+
+def load_settings(
+    paths: Iterable[str | os.PathLike[str]] = (), *, config: str | os.PathLike[str] | None = None, **options: object
+) -> Settings:
+    """The settings that hold for `paths`.
+
+    Args:
+        paths: The nearest `pyproject.toml` with a `[tool.doccheck]` table is looked for above these, and then above
+            the working folder.
+        config: A file to read instead.
+        options: Settings that win over the file, with underscores for hyphens. None means not given.
+
+    Raises:
+        UsageError: A key or value is wrong, the file cannot be read, or a plug-in is broken.
+
+    Example:
+        >>> settings = load_settings(preset="paddle", jobs=2)
+        >>> settings.namespace, settings.jobs
+        ('empty', 2)
+    """
+    return read_settings(paths, config, options, lambda settings: Registry(settings).presets)
+
+
+class _Hooks:
+    @_hookspec(firstresult=True)
+    def doccheck_compare(self, want: str, got: str, flags: frozenset[str]) -> bool | None:
+        """Whether real output matches the expected one. None leaves the decision to the next plug-in."""
+
+    @_hookspec
+    def doccheck_rules(self) -> Iterable[Rule] | None:
+        """More lint rules."""
+
+    @_hookspec
+    def doccheck_presets(self) -> Mapping[str, Mapping[str, object]] | None:
+        """More presets, each a table of settings under its name."""
+
+
+class _BuiltIn:
+    """Each hook imports what it offers only when it is called, so that a command loads only what it needs."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    @hookimpl(trylast=True)
+    def doccheck_compare(self, want: str, got: str, flags: frozenset[str]) -> bool:
+        from doccheck.output.matching import output_matches
+
+        return output_matches(got, want, flags, self._settings)
+
+    @hookimpl(tryfirst=True)
+    def doccheck_rules(self) -> Iterable[Rule]:
+        from doccheck.lint.rules import BUILT_IN_RULES
+
+        return BUILT_IN_RULES
+
+    @hookimpl(tryfirst=True)
+    def doccheck_presets(self) -> Mapping[str, Mapping[str, object]]:
+        return PRESETS
+
+
+class Registry:
+    """What doccheck, the installed plug-ins and those in the `plugins` setting offer."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._manager = manager = pluggy.PluginManager("doccheck")
+        manager.add_hookspecs(_Hooks)
+        manager.register(_BuiltIn(settings), _BUILT_IN)
+        self._plugins = _load(settings.plugins, settings.root, tuple(sys.path))
+        for name, plugin in self._plugins.items():
+            with _blamed_on(name):
+                if not manager.is_registered(plugin):
+                    manager.register(plugin, name)
+                    manager.check_pending()
+                if not manager.get_hookcallers(plugin):
+                    raise TypeError("it has no function that is marked with @doccheck.hookimpl")
+        for implementation in manager.hook.doccheck_compare.get_hookimpls():
+            if implementation.plugin_name != _BUILT_IN:
+                implementation.function = _guarded(implementation.plugin_name, implementation.function)  # type: ignore[misc]
+
+    def compare(self, want: str, got: str, flags: frozenset[str]) -> bool:
+        return bool(self._manager.hook.doccheck_compare(want=want, got=got, flags=flags))
+
+    @cached_property
+    def rules(self) -> dict[str, Rule]:
+        from doccheck.lint.rule import Rule
+
+        rules: dict[str, Rule] = {}
+        for plugin, offer in self._offers("doccheck_rules"):
+            with _blamed_on(plugin):
+                for rule in offer() or ():
+                    if not isinstance(rule, Rule):
+                        raise TypeError(f"doccheck_rules gave {rule!r}, which was not made with @doccheck.rule")
+                    _add(rules, rule.name, rule if plugin == _BUILT_IN else _guarded_rule(plugin, rule), "rule")
+        return rules
+
+    @cached_property
+    def presets(self) -> dict[str, Mapping[str, object]]:
+        presets: dict[str, Mapping[str, object]] = {}
+        for plugin, offer in self._offers("doccheck_presets"):
+            with _blamed_on(plugin):
+                for name, table in dict(offer() or {}).items():
+                    check_preset(name, table)
+                    _add(presets, name, table, "preset")
+        return presets
+
+    @property
+    def files(self) -> list[Path]:
+        """The source files of the plug-ins and of their packages, on which cached findings depend."""
+        tops = {getattr(plugin, "__name__", "").partition(".")[0] for plugin in self._plugins.values()}
+        modules = [*self._plugins.values(), *(sys.modules[n] for n in [*sys.modules] if n.partition(".")[0] in tops)]
+        return sorted({Path(file) for module in modules if (file := getattr(module, "__file__", None))})
+
+    def _offers(self, hook: str) -> list[tuple[str, Callable[[], Any]]]:
+        """Each plug-in's function for a hook, in order. Calling them one by one tells whose fault an error is."""
+        implementations = getattr(self._manager.hook, hook).get_hookimpls()
+        return [(one.plugin_name, one.function) for one in reversed(implementations)]
+
+
+def _add(known: dict[str, Any], name: str, value: object, kind: str) -> None:
+    if known.setdefault(name, value) is not value:
+        raise ValueError(f"there is a {kind} named '{name}' already")
+
+
+@contextmanager
+def _blamed_on(plugin: str) -> Iterator[None]:
+    """Turns whatever a plug-in raises into a message that names it and the line of its own code that was last run."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        if plugin == _BUILT_IN:
+            raise
+        import traceback
+
+        machinery = tuple(os.path.dirname(file or "") for file in (__file__, pluggy.__file__, importlib.__file__))
+        frames = [
+            one for one in traceback.extract_tb(error.__traceback__) if not one.filename.startswith(("<", *machinery))
+        ]
+        frames = [one for one in frames if "contextlib" not in one.filename]
+        place = f"{frames[-1].filename}:{frames[-1].lineno}: " if frames else ""
+        cause = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
+        raise UsageError(f"plug-in {plugin}: {place}{' '.join(cause.split())}") from None
+
+
+def _guarded(plugin: str, compare: Callable[..., object]) -> Callable[..., object]:
+    def call(*arguments: object) -> object:
+        with _blamed_on(plugin):
+            answer = compare(*arguments)
+            # Anything else, such as a message or a match object, would count as a pass.
+            if answer is not None and answer not in (True, False):
+                raise TypeError(f"doccheck_compare must return True, False or None, not {answer!r}")
+            return answer
+
+    return call
+
+
+def _guarded_rule(plugin: str, rule: Rule) -> Rule:
+    def check(file: CheckedFile) -> list[Finding]:
+        with _blamed_on(plugin):
+            findings = list(rule.check(file) or ())
+            if not all(isinstance(one, Finding) and 0 <= one.offset <= len(file.source.text) for one in findings):
+                raise TypeError(f"the rule {rule.name} gave something that is no Finding within {file.path}")
+            return findings
+
+    return rule._replace(check=check)
+
+
+@cache
+def _load(names: tuple[str, ...], folder: Path, search_path: tuple[str, ...]) -> dict[str, object]:
+    """The installed plug-ins and the named ones. `search_path` only keeps the cache from outliving a change to it."""
+    from importlib.metadata import entry_points
+
+    plugins: dict[str, object] = {}
+    for entry in entry_points(group="doccheck"):
+        with _blamed_on(entry.name):
+            plugins[entry.name] = entry.load()
+    for name in names:
+        with _blamed_on(name):
+            plugins[name] = _import(name, folder)
+    return plugins
+
+
+def _import(name: str, folder: Path) -> object:
+    """A module from beside the settings file, or else an installed one."""
+    top = name.partition(".")[0]
+    beside, loaded = importlib.machinery.PathFinder.find_spec(top, [str(folder)]), sys.modules.get(top)
+    if beside and beside.origin and loaded and getattr(loaded, "__file__", None) != beside.origin:
+        # Another project's plug-in of that name was loaded earlier in this process.
+        for other in [other for other in sys.modules if other.partition(".")[0] == top]:
+            del sys.modules[other]
+    sys.path.insert(0, str(folder))
+    try:
+        return importlib.import_module(name)
+    finally:
+        sys.path.remove(str(folder))

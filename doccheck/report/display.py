@@ -1,0 +1,121 @@
+"""Shows the checker's events to people, as they come."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from itertools import groupby
+
+from doccheck.checker.events import Event, Events, Finished, Found, Judged, Result, Rewritten, Started
+from doccheck.collect.source import source_of
+from doccheck.model import Example, Outcome, Rewrite
+from doccheck.report.findings import show_finding, show_statistics
+from doccheck.report.outcomes import show_durations, show_failures, show_status, show_summary
+from doccheck.report.rewrites import Verbs, show_rewrite, totals
+from doccheck.report.terminal import Terminal, plural
+from doccheck.state.report import ExampleRecord
+
+_MOST_ENTRIES = 10
+
+
+@dataclass
+class Display:
+    """How to show events.
+
+    Attributes:
+        frames: Whether findings get their code frame and evidence, or one line each.
+        rerun: Gives the command that runs an example again.
+        verbs: What a rewrite does to a file.
+    """
+
+    terminal: Terminal
+    frames: bool = True
+    verbose: bool = False
+    statistics: bool = False
+    unsafe_fixes: bool = False
+    diff: bool = False
+    rerun: Callable[[Example], str] = lambda example: ""
+    verbs: Verbs | None = None
+
+    def __post_init__(self) -> None:
+        self._started, self._failing = time.monotonic(), 0
+        self._rewrites: list[Rewrite] = []
+        self._bar = ExitStack()
+        self._advance: Callable[[str], None] = lambda note: None
+
+    def follow(self, events: Events) -> Finished:
+        """Shows each event but the last, which it returns."""
+        with closing(events), self._bar:
+            event = next(events)
+            while not isinstance(event, Finished):
+                try:
+                    self._show(event)
+                except KeyboardInterrupt as interrupt:
+                    # The checker has to hear of it, so that it can still report what had finished.
+                    event = events.throw(interrupt)
+                else:
+                    event = next(events)
+        if self.verbs and (self._rewrites or not event.report.examples):
+            self.terminal.line(totals(self._rewrites, self.verbs))
+        return event
+
+    def show_baseline(self, finished: Finished, file: object) -> None:
+        """Says what was written to the baseline, or which of its entries no longer fail."""
+        if finished.baseline_size is not None:
+            self.terminal.line(f"Wrote {plural(finished.baseline_size, 'finding')} to {file}")
+        if entries := finished.out_of_date:
+            count = (
+                "1 entry of the baseline no longer fails"
+                if len(entries) == 1
+                else f"{len(entries)} entries of the baseline no longer fail"
+            )
+            self.terminal.line((count, "green"), " in that way; --write-baseline drops such entries:")
+            for entry in entries[: None if self.verbose else _MOST_ENTRIES]:
+                self.terminal.line(f"  {entry.path}: {entry.owner} {entry.rule}: {entry.code}")
+            if len(entries) > _MOST_ENTRIES and not self.verbose:
+                self.terminal.line(f"  and {len(entries) - _MOST_ENTRIES} more (see -v)")
+
+    def show_end_of_run(self, finished: Finished, durations: int | None) -> None:
+        terminal, report = self.terminal, finished.report
+        if finished.known:
+            terminal.line(f"The baseline accepts {plural(finished.known, 'known finding')}")
+        if durations is not None:
+            show_durations(terminal, report.examples, max(durations, 0))
+        for flag, count in finished.left_out.items():
+            terminal.line(f"{flag} left out {plural(count, 'example')}")
+        found = f", {plural(len(report.findings), 'diagnostic')}" if report.findings else ""
+        seconds = time.monotonic() - self._started
+        show_summary(terminal, report.examples, f"{found} in {seconds:.1f} s", verbose=self.verbose)
+        if finished.result is Result.NO_EXAMPLE:
+            terminal.line("No example was found; --allow-empty accepts that.")
+
+    def _show(self, event: Event) -> None:
+        if isinstance(event, Started):
+            self._advance = self._bar.enter_context(self.terminal.progress(event.count))
+        elif isinstance(event, Judged):
+            self._show_verdict(event.outcome, is_final=event.is_final)
+        elif isinstance(event, Rewritten) and self.verbs:
+            self._bar.close()
+            self._rewrites.append(event.rewrite)
+            show_rewrite(self.terminal, event.rewrite, self.verbs, diff=self.diff, verbose=self.verbose)
+        elif isinstance(event, Found) and self.statistics:
+            show_statistics(self.terminal, event.findings, unsafe_fixes=self.unsafe_fixes)
+        elif isinstance(event, Found):
+            for path, findings in groupby(event.findings, key=lambda finding: finding.path):
+                source = source_of(path) if self.frames else None
+                for finding in findings:
+                    show_finding(self.terminal, finding, source, unsafe_fixes=self.unsafe_fixes)
+
+    def _show_verdict(self, outcome: Outcome, *, is_final: bool) -> None:
+        is_new = outcome.status.is_bad and not outcome.baselined
+        if is_final and is_new and self.frames:
+            show_failures(self.terminal, outcome, self.rerun(outcome.example))
+        elif is_final and (is_new or self.verbose):
+            show_status(self.terminal, ExampleRecord.of(outcome))
+        self.terminal.flush()
+        # The examples of a rewrite are judged twice, and counted the first time.
+        if not (is_final and self.verbs):
+            self._failing += is_new
+            self._advance(f"{self._failing} failing" if self._failing else "")

@@ -1,0 +1,1 @@
+"""What outlives a call: the baseline, the caches and the JSON report."""

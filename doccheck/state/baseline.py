@@ -1,0 +1,203 @@
+"""The findings and failures that a project has accepted. They are known by their text, never by line numbers."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from doccheck.atomic import locked, replace_file
+from doccheck.errors import UsageError
+from doccheck.model import Finding, Outcome, Status
+from doccheck.settings import Settings
+
+FORMAT_VERSION = 1
+# This stands in the place of a rule's name in the entry for an example's failure.
+RUN = "run"
+_PROMPT = re.compile(r"\s*(?:>>>|\.\.\.(?=\s))?")
+_LONGEST_CODE = 160
+
+
+class Entry(NamedTuple):
+    """One accepted finding or failure.
+
+    Attributes:
+        path: It starts at the baseline's folder.
+        owner: What the docstring documents, or an example of it.
+        failure: How the statement fails. An entry without this accepts an example that fails first at that statement.
+        repeat: How many statements with the same first line stand above it in its example.
+    """
+
+    path: str
+    owner: str
+    rule: str
+    code: str
+    failure: str = ""
+    repeat: int = 0
+
+
+class Baseline:
+    """The file that the `baseline` setting names. Without that setting it knows nothing.
+
+    It is shown all that a call looks at, and can then tell what is out of date or replace it.
+
+    Args:
+        writing: Whether to accept whatever it is shown. Then the file need not exist yet, but the setting must.
+    """
+
+    def __init__(self, settings: Settings, *, writing: bool = False) -> None:
+        self._file, self.writing = settings.baseline, writing
+        if self._file is None and writing:
+            raise UsageError("--write-baseline needs a file: give --baseline FILE, or the `baseline` setting")
+        self._entries = _read(self._file) if self._file and (not writing or os.path.lexists(self._file)) else Counter()
+        self._relative = cache(self._relative_path)
+        self._seen: Counter[Entry] = Counter()
+        self._linted: set[str] = set()
+        self._rules: set[str] = set()
+        # For each example that ran, the statements that did not, of which nothing new is known.
+        self._ran: dict[tuple[str, str], set[str]] = {}
+
+    def sort_out(
+        self,
+        findings: Iterable[Finding],
+        linted: Iterable[Path],
+        rules: Collection[str],
+        unshown: Iterable[Finding] = (),
+    ) -> tuple[list[Finding], list[Finding]]:
+        """The known findings and the new ones. Of several that look alike, the later ones count as new.
+
+        Args:
+            linted: The files that were checked as a whole, with `rules`.
+            unshown: Findings that this command does not report. Their entries stay, but none is added.
+        """
+        if self._file is None:
+            return [], list(findings)
+        self._linted.update(map(self._relative, linted))
+        self._rules.update(rules)
+        known, new = list[Finding](), list[Finding]()
+        for finding in findings:
+            entry = self._of_finding(finding)
+            self._seen[entry] += 1
+            (known if self.writing or self._seen[entry] <= self._entries[entry] else new).append(finding)
+        self._seen.update(Counter(map(self._of_finding, unshown)) & (self._entries - self._seen))
+        return known, new
+
+    def judged(self, outcome: Outcome) -> Outcome:
+        """The same verdict, with the failures marked that the baseline accepts."""
+        if self._file is None or outcome.status is Status.SKIPPED:
+            return outcome
+        example, entries = outcome.example, self._of_failures(outcome)
+        unrun = (step for line in outcome.unrun_lines if (step := example.step_at(line)))
+        self._ran[self._relative(example.path), example.short_name] = {_bare(step.code[0].code) for step in unrun}
+        if not entries:
+            return outcome
+        # The first release recorded only an example's first failure, and not what kind it was.
+        as_released = Entry(*entries[0][:4])
+        is_released = as_released in self._entries and not self.writing
+        self._seen.update([as_released] if is_released else set(entries))
+        marks = [self.writing or is_released or entry in self._entries for entry in entries]
+        return outcome.with_failures(
+            [replace(one, baselined=mark) for one, mark in zip(outcome.failures, marks, strict=True)]
+        )
+
+    def out_of_date(self) -> list[Entry]:
+        """The entries for what was looked at and no longer fails in that way."""
+        return sorted(entry for entry in self._entries - self._seen if self._was_looked_at(entry))
+
+    def write(self) -> int:
+        """Accepts what it has been shown, and returns how many entries the file now holds.
+
+        Only what this call looked at is replaced. So `lint` keeps the entries of `run`, and a CPU job those of a GPU
+        job. The entries of deleted files go.
+        """
+        assert self._file is not None
+        entries = self._seen.copy()
+        try:
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            with locked(self._file):
+                # Another call may have written the file since it was read.
+                for entry, count in (_read(self._file) if self._file.exists() else Counter()).items():
+                    if not self._was_looked_at(entry) and os.path.lexists(self._file.parent / entry.path):
+                        entries.setdefault(entry, count)
+                replace_file(self._file, _render(entries))
+        except OSError as error:
+            raise UsageError(f"{self._file}: cannot be written: {error.strerror}") from None
+        return entries.total()
+
+    def _was_looked_at(self, entry: Entry) -> bool:
+        if entry.rule != RUN:
+            return entry.path in self._linted and entry.rule in self._rules
+        return entry[:2] in self._ran and entry.code not in self._ran[entry.path, entry.owner]
+
+    def _relative_path(self, path: Path) -> str:
+        assert self._file is not None
+        try:
+            return Path(os.path.relpath(path, self._file.parent)).as_posix()
+        except ValueError:  # The file is on another drive.
+            return path.absolute().as_posix()
+
+    def _of_finding(self, finding: Finding) -> Entry:
+        return Entry(self._relative(finding.path), finding.owner, finding.rule, _bare(finding.code))
+
+    def _of_failures(self, outcome: Outcome) -> list[Entry]:
+        example, counts = outcome.example, Counter[str]()
+        statements: dict[int, tuple[str, int]] = {}
+        for step in example.steps if outcome.failure else ():
+            code = _bare(step.code[0].code)
+            statements.setdefault(step.line, (code, counts[code]))
+            counts[code] += 1
+        entries = []
+        for failure in outcome.failures:
+            code, repeat = statements.get(failure.line, ("", 0))
+            how = f"{failure.status.value} {failure.kind}".strip()
+            entries.append(Entry(self._relative(example.path), example.short_name, RUN, code, how, repeat))
+        return entries
+
+
+def _bare(line: str) -> str:
+    """A line without what formatting changes: its prompt and its spacing."""
+    return " ".join(_PROMPT.sub("", line, count=1).split())[:_LONGEST_CODE]
+
+
+def _read(file: Path) -> Counter[Entry]:
+    try:
+        content = file.read_bytes()
+        data = json.loads(content) if content.strip() else {"version": FORMAT_VERSION, "findings": []}
+    except FileNotFoundError:
+        raise UsageError(f"{file}: no such baseline; --write-baseline makes it") from None
+    except OSError as error:
+        raise UsageError(f"{file}: cannot be read: {error.strerror}") from None
+    except json.JSONDecodeError as error:
+        cause = "it holds a merge conflict" if b"\n<<<<<<< " in content else error.msg
+        raise UsageError(f"{file}:{error.lineno}: not a valid baseline: {cause}") from None
+    except (ValueError, RecursionError):
+        raise UsageError(f"{file}: not a valid baseline: it is not JSON") from None
+    if not isinstance(data, dict) or not isinstance(data.get("findings"), list) or "version" not in data:
+        raise UsageError(f"{file}: not a baseline: it has no 'version' or no 'findings'")
+    if data["version"] != FORMAT_VERSION:
+        raise UsageError(
+            f"{file}: the baseline has format version {data['version']}; this doccheck reads {FORMAT_VERSION}"
+        )
+    entries: Counter[Entry] = Counter()
+    for number, item in enumerate(data["findings"], 1):
+        fields = {**Entry._field_defaults, "count": 1, **(item if isinstance(item, dict) else {})}
+        values = [fields.get(key) for key in (*Entry._fields, "count")]
+        if [type(value) for value in values] != [str] * 5 + [int] * 2 or fields["count"] < 1:
+            raise UsageError(f"{file}: finding {number} needs path, owner, rule, code as strings, and a count above 0")
+        entries[Entry._make(values[:-1])] += fields["count"]
+    return entries
+
+
+def _render(entries: Counter[Entry]) -> bytes:
+    """One sorted entry a line, so that changes are easy to review and to merge."""
+    lines, defaults = [], {**Entry._field_defaults, "count": 1}
+    for entry, count in sorted(entries.items()):
+        fields = {**entry._asdict(), "count": count}
+        lines.append(f"\n  {json.dumps({key: value for key, value in fields.items() if value != defaults.get(key)})}")
+    return f'{{"version": {FORMAT_VERSION}, "findings": [{",".join(lines)}\n]}}\n'.encode()

@@ -1,0 +1,123 @@
+"""Writes and reads the JSON report."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import typing
+from enum import Enum
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from doccheck.errors import UsageError
+from doccheck.model import Finding, Fix, SkipCause, Span, Status
+from doccheck.state.report import FORMAT_VERSION, ExampleRecord, FailureRecord, Report
+from doccheck.version import VERSION
+
+_HEAD = {"complete": bool, "commit": str, "shard": str, "selection": str, "job": str}
+_FINDING = {"rule": str, "path": str, "line": int, "column": int, "message": str, "fixable": bool, "help": str}
+# An example's first failure also has these keys on the example itself.
+_EVIDENCE = ("code", "want", "got", "traceback", "hint")
+# The first release wrote no `skip_cause`, so for its reports the cause is recovered from how the reason begins.
+_RELEASED_REASONS = {
+    "requires": SkipCause.REQUIREMENT,
+    "skip:": SkipCause.DIRECTIVE,
+    "skip without": SkipCause.DIRECTIVE,
+    "skipped itself": SkipCause.SELF,
+    "cannot be emulated": SkipCause.NOT_EMULATED,
+}
+
+
+def render(report: Report) -> str:
+    """One record a line, which is easy to search and many times faster to write than indented JSON."""
+    head = {"version": FORMAT_VERSION, "doccheck": VERSION, **{key: getattr(report, key) for key in _HEAD}}
+    records = {"examples": map(_from_example, report.examples), "diagnostics": map(_from_finding, report.findings)}
+    lists = [f' "{key}": [' + ",".join(f"\n  {json.dumps(one)}" for one in some) + "]" for key, some in records.items()]
+    return ",\n".join([json.dumps(head)[:-1], *lists]) + "}\n"
+
+
+def _from_example(example: ExampleRecord) -> dict[str, object]:
+    first = example.failures[0] if example.failures else FailureRecord(0, example.status)
+    evidence = {"failure_line": first.line or None, **{key: getattr(first, key) for key in _EVIDENCE}}
+    return {**vars(example), **evidence, "baselined": example.baselined, "failures": [*map(vars, example.failures)]}
+
+
+def _from_finding(finding: Finding) -> dict[str, object]:
+    derived = {"path": finding.path.as_posix(), "fixable": finding.fix is not None}
+    return {key: derived[key] if key in derived else getattr(finding, key) for key in _FINDING}
+
+
+def read(path: Path) -> Report:
+    try:
+        return parse(path.read_bytes(), str(path))
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def parse(text: str | bytes, name: str) -> Report:
+    try:
+        data = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise UsageError(f"{name}:{error.lineno}: the report is cut short or is not JSON: {error.msg}") from None
+    except (ValueError, RecursionError):
+        raise UsageError(f"{name}: not a JSON file") from None
+    if not isinstance(data, dict) or "version" not in data or "examples" not in data:
+        raise UsageError(f"{name}: not a doccheck report: it has no 'version' or no 'examples'")
+    if data["version"] != FORMAT_VERSION:
+        raise UsageError(f"{name}: has format version {data['version']}, and this doccheck reads {FORMAT_VERSION}")
+    lists = _values({"examples": list, "diagnostics": list}, (), data, name)
+    examples = [_to_example(one, f"{name}: examples[{at}]") for at, one in enumerate(lists.get("examples", ()))]
+    findings = [_to_finding(one, f"{name}: diagnostics[{at}]") for at, one in enumerate(lists.get("diagnostics", ()))]
+    return Report(examples, findings, **_values(_HEAD, (), data, name))
+
+
+def _to_example(data: Any, where: str) -> ExampleRecord:
+    example: ExampleRecord = _record(ExampleRecord, data, where)
+    if example.status.is_bad and not example.failures:
+        first = _record(FailureRecord, {**data, "line": data.get("failure_line") or example.line}, where)
+        example = dataclasses.replace(example, failures=(first,))
+    if example.status is Status.SKIPPED and "skip_cause" not in data:
+        causes = (cause for start, cause in _RELEASED_REASONS.items() if example.reason.lower().startswith(start))
+        example = dataclasses.replace(example, skip_cause=next(causes, None))
+    return example
+
+
+def _to_finding(data: object, where: str) -> Finding:
+    values = _values(_FINDING, ("rule", "path", "line", "column", "message"), data, where)
+    fix, path = Fix(()) if values.pop("fixable", False) else None, Path(values.pop("path"))
+    return Finding(Span(0, 0), fix=fix, path=path, **values)
+
+
+@cache
+def _fields(kind: type) -> tuple[dict[str, Any], list[str]]:
+    """The type of each field of a record, and the names of those without a default."""
+    required = [field.name for field in dataclasses.fields(kind) if field.default is dataclasses.MISSING]
+    return typing.get_type_hints(kind), required
+
+
+def _record(kind: type, data: object, where: str) -> Any:
+    return kind(**_values(*_fields(kind), data, where))
+
+
+def _values(kinds: dict[str, Any], required: typing.Sequence[str], data: object, where: str) -> dict[str, Any]:
+    if not isinstance(data, dict):
+        raise UsageError(f"{where}: expected an object")
+    if missing := next((key for key in required if data.get(key) is None), None):
+        raise UsageError(f"{where}: '{missing}' is missing")
+    return {key: _value(kind, data[key], f"{where}: {key}") for key, kind in kinds.items() if data.get(key) is not None}
+
+
+def _value(kind: Any, value: Any, where: str) -> Any:
+    arguments = typing.get_args(kind)
+    if type(None) in arguments:
+        return _value(arguments[0], value, where)
+    if kind is FailureRecord:
+        return _record(kind, value, where)
+    if arguments and isinstance(value, list):
+        return tuple(_value(arguments[0], item, where) for item in value)
+    if not arguments and issubclass(kind, Enum) and value in [member.value for member in kind]:
+        return kind(value)
+    if not arguments and isinstance(value, int | float if kind is float else kind):
+        return value
+    raise UsageError(f"{where}: unexpected value {value!r:.60}")
