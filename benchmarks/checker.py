@@ -62,7 +62,7 @@ def cases() -> Iterator[Case]:
         yield Case(f"run {name}", CORPORA[name].ours(), "xdoctest", CORPORA[name].theirs(), target)
     paddle = copy_sources("paddle", "sources/paddle")
     lint, listing = [*DOCCHECK, "lint", "--preset", "paddle"], [*XDOCTEST, paddle, "list", "--analysis", "static"]
-    yield Case("lint paddle, no cache", [*lint, paddle, "--no-cache"], "xdoctest list", listing, 0.5)
+    yield Case("lint paddle, no cache", [*lint, paddle, "--no-cache"], "xdoctest list", listing, 0.4)
     yield Case("lint paddle, nothing changed", [*lint, paddle], "xdoctest list", listing, 0.1)
     one_file = [*lint, str(installed(ORDINARY_FILE)), "--no-cache"]
     yield Case("lint one file", one_file, "import libcst", [sys.executable, "-c", "import libcst"], 1.0, rounds=21)

@@ -19,6 +19,7 @@ _work: Callable[[int], Any]
 def parallel_map(function: Callable[[_Item], _Result], items: Sequence[_Item], processes: int) -> list[_Result]:
     """`function` of each item, in order. Give the largest items first, so that all processes finish together."""
     results: list[_Result] = []
+    processes = min(processes, len(items))
     if processes > 1 and hasattr(os, "fork") and threading.active_count() == 1:
         import multiprocessing
         from concurrent.futures import BrokenExecutor, ProcessPoolExecutor

@@ -125,7 +125,13 @@ class Checker:
         linter, baseline = self._linter(), Baseline(self.settings, writing=request.write_baseline)
         targets = self._targets(request)
         found = linter.lint(targets, self.registry.files)
-        known, new = _sort_out(baseline, linter, targets, found, lambda one: not one.is_cosmetic or bool(one.fix))
+        reported = {(one.path, one.owner, one.rule) for one in found if not one.is_cosmetic}
+
+        def is_minded(one: Finding) -> bool:
+            # A matter of style counts if `format` would put it right, and its docstring is not sent there already.
+            return not one.is_cosmetic or bool(one.fix and (one.path, one.owner, one.rule) not in reported)
+
+        known, new = _sort_out(baseline, linter, targets, found, is_minded)
         yield Found(new)
         yield from self._run(request, targets, baseline, new, len(known))
 

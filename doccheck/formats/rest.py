@@ -49,20 +49,17 @@ def read_rest(page: Page, rows: range) -> None:
 
 
 def _without_marker(lines: list[Line], row: int) -> Line:
-    """A row with spaces in place of the marker that opens a list item, a field or a footnote."""
+    """A row with spaces in place of the markers that open list items, fields and footnotes."""
     line = lines[row]
-    if item := _ITEM.match(line.text):
-        width = len(item[0].expandtabs())
-        line = Line(0, " " * width + line.text[item.end() :], width)
-    # What stands behind `code-block` is its language, or a mistake for lint to report.
-    if (label := _LABEL.match(line.text)) and "code" not in label[0].partition("..")[2]:
-        body = (
-            other.indent
-            for other in lines[row + 1 : _end_of_indented(lines, row + 1, line.indent)]
-            if other.text.strip()
-        )
-        width = min(body, default=label.end())
-        line = Line(0, " " * width + line.text[label.end() :], width)
+    while marker := _ITEM.match(line.text) or _LABEL.match(line.text):
+        width = len(marker[0].expandtabs())
+        if marker.re is _LABEL:
+            # What stands behind `code-block` is its language, or a mistake for lint to report.
+            if "code" in marker[0].partition("..")[2]:
+                break
+            body = lines[row + 1 : _end_of_indented(lines, row + 1, line.indent)]
+            width = min((other.indent for other in body if other.text.strip()), default=width)
+        line = Line(0, " " * width + line.text[marker.end() :], width)
     return line
 
 

@@ -41,8 +41,8 @@ class RuleChoice:
         )
         narrows = bool(select & offered) if formatting else settings.select is not None
         chosen = (select if narrows else {name for name in offered if rules[name].default}) | extended
-        chosen -= self._named(settings.ignore, "ignore")
-        self.names = tuple(name for name in rules if name in chosen and name in offered)
+        self._everywhere = self._named(settings.ignore, "ignore")
+        self.names = tuple(name for name in rules if name in chosen - self._everywhere and name in offered)
         self.selected = select | extended
         self._ignored = [
             (pattern_rule(settings.root, [pattern]), self._named(ignored, f"per-file-ignores: {pattern}"))
@@ -50,8 +50,11 @@ class RuleChoice:
         ]
 
     def for_file(self, path: Path) -> list[Rule]:
-        ignored = {name for matches, names in self._ignored if matches(os.path.abspath(path)) for name in names}
+        ignored = self.ignored_in(path)
         return [self.rules[name] for name in self.names if name not in ignored]
+
+    def ignored_in(self, path: Path) -> set[str]:
+        return self._everywhere.union(*(names for matches, names in self._ignored if matches(os.path.abspath(path))))
 
     def _named(self, names: Iterable[str], place: str) -> set[str]:
         return {

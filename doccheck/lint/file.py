@@ -42,6 +42,7 @@ class CheckedFile:
         }
         self._plains: dict[ParsedDocstring, list[PlainBlock]] = {}
         self.examples = [code for codes in self._codes.values() for code in codes]
+        self.ignored_rules = choice.ignored_in(self.path)
         self.tree = parsed.tree or ast.Module([], [])
         self.suppressions = Suppressions(parsed, self.examples, choice)
 

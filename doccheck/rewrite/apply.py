@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from doccheck.collect.files import with_text
 from doccheck.model import Edit, Fix, ParsedFile, SourceFile, Span
-from doccheck.rewrite.verify import Guarantee, harm
+from doccheck.rewrite.verify import Guarantee, harms
 from doccheck.settings import Settings
 
 
@@ -71,17 +72,25 @@ class _Trial:
         self.refused: list[tuple[Fix, str]] = []
 
     def add(self, fixes: Sequence[Fix], guarantee: Guarantee) -> None:
-        """Tries all at once, and halves the list to find those at fault: one bad docstring must not stop a file."""
+        """Tries all at once, and then halves to find those at fault: one bad docstring must not stop a file."""
         if not fixes:
             return
         edits = [edit for fix in (*self.applied, *fixes) for edit in fix.edits]
         after = with_text(self._before, _edited(self._before.source, edits), self._settings)
-        reason = harm(self._before, after, guarantee, self._settings)
-        if reason is None:
+        if not (causes := harms(self._before, after, guarantee, self._settings)):
             self.result = after
             self.applied += fixes
-        elif len(fixes) == 1:
-            self.refused.append((fixes[0], reason))
-        else:
-            self.add(fixes[: len(fixes) // 2], guarantee)
-            self.add(fixes[len(fixes) // 2 :], guarantee)
+            return
+        spans, suspects, innocent = sorted(causes), defaultdict[Span, list[Fix]](list), list[Fix]()
+        for fix in fixes:
+            start, end = _extent(fix)
+            span = spans[max(bisect_right(spans, end, key=lambda span: span.start) - 1, 0)]
+            (suspects[span] if span.start <= end and start <= span.end else innocent).append(fix)
+        if not suspects:
+            suspects[spans[0]], innocent = innocent, []
+        self.refused += [(some[0], causes[span]) for span, some in suspects.items() if len(some) == 1]
+        self.add(innocent, guarantee)
+        # All harmed docstrings are halved together, so that the number of trials does not grow with theirs.
+        several = [some for some in suspects.values() if len(some) > 1]
+        self.add([fix for some in several for fix in some[: len(some) // 2]], guarantee)
+        self.add([fix for some in several for fix in some[len(some) // 2 :]], guarantee)

@@ -56,10 +56,7 @@ def expect(docstring: Docstring, step: Step, text: str) -> Iterator[Edit]:
     shown = _COLOUR.sub("", text).replace("\r\n", "\n").rstrip("\n").split("\n")
     if "NORMALIZE_WHITESPACE" in step.flags:
         shown = [line.rstrip() for line in shown]  # Editors and formatters would strip it anyway.
-    if any(Line(0, line, 0).is_prompt for line in shown):
-        raise CannotEditError("a line of the output would read as a prompt, and so change the code")
-    if step.fence and any(closes_fence(line, step.fence) for line in shown):
-        raise CannotEditError("a line of the output would close the fence; make the fence longer")
+    _check_reads_as_output(shown, step)
     margin = docstring.margin_of(max(line.row for line in step.code if line.prompt == ">>>" or line is step.code[0]))
     want = "\n".join(margin + (line if line.strip() else "<BLANKLINE>") for line in shown)
     end = lines[rows.stop - 1].end
@@ -69,6 +66,14 @@ def expect(docstring: Docstring, step: Step, text: str) -> Iterator[Edit]:
         yield from replace_text(docstring, lines[rows.start].start, end, want)
     else:
         yield from insert_text(docstring, end, f"\n{want}")
+
+
+def _check_reads_as_output(lines: Sequence[str], step: Step) -> None:
+    """Verification would refuse these too, but only at the price of collecting the file again for each."""
+    if any(Line(0, line, 0).is_prompt for line in lines) or lines[0].lstrip().startswith("... "):
+        raise CannotEditError("a line of the output would read as a prompt, and so change the code")
+    if step.fence and any(closes_fence(line, step.fence) for line in lines):
+        raise CannotEditError("a line of the output would close the fence; make the fence longer")
 
 
 def doubted(proposals: Sequence[Proposal], first: Outcome, second: Outcome) -> Iterator[tuple[Finding, str]]:

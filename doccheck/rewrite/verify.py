@@ -7,7 +7,7 @@ from enum import IntEnum
 
 from doccheck.collect.legacy import plain_blocks
 from doccheck.formats import format_of
-from doccheck.model import ParsedDocstring, ParsedFile
+from doccheck.model import ParsedDocstring, ParsedFile, Span
 from doccheck.settings import Settings
 from doccheck.syntax.scanner import Scanner
 
@@ -20,24 +20,27 @@ class Guarantee(IntEnum):
     SAME_OUTPUT = 3  # The examples' expected output.
 
 
-def harm(before: ParsedFile, after: ParsedFile, guarantee: Guarantee, settings: Settings) -> str | None:
-    """Which part of the guarantee `after` breaks, if any."""
+def harms(before: ParsedFile, after: ParsedFile, guarantee: Guarantee, settings: Settings) -> dict[Span, str]:
+    """How `after` breaks the guarantee, by the part of `before` that is affected: a docstring, or the whole file."""
+    whole = Span(0, len(before.source.text))
     if after.problem:
-        return f"it would break the file: {after.problem.message}"
+        return {whole: f"it would break the file: {after.problem.message}"}
     only_program = guarantee is Guarantee.SAME_PROGRAM
     outside = format_of(before.source.path).harm(before, after, may_change_prose=only_program)
     if outside or only_program:
-        return outside
+        return {whole: outside} if outside else {}
     if len(before.docstrings) != len(after.docstrings):
-        return "it would change which strings hold examples"
+        return {whole: "it would change which strings hold examples"}
+    found = {}
     for old, new in zip(before.docstrings, after.docstrings, strict=True):
         if old.docstring.text == new.docstring.text:
             continue
+        span = Span(old.docstring.runs[0][1], old.docstring.runs[-1][2])
         if _code(old, settings) != _code(new, settings):
-            return "it would change the code of an example"
-        if guarantee is Guarantee.SAME_OUTPUT and _wants(old) != _wants(new):
-            return "it would change the expected output of an example"
-    return None
+            found[span] = "it would change the code of an example"
+        elif guarantee is Guarantee.SAME_OUTPUT and _wants(old) != _wants(new):
+            found[span] = "it would change the expected output of an example"
+    return found
 
 
 def _code(parsed: ParsedDocstring, settings: Settings) -> list[str]:

@@ -55,7 +55,7 @@ def _joined(results: Sequence[ExampleRecord]) -> ExampleRecord:
     worst = max(results, key=rank)
     # A statement has run somewhere unless it ran in none of the jobs.
     known = [lines for one in results if (lines := _unrun_lines(one)) is not None]
-    unrun = sorted(set.intersection(*known)) if known else []
+    unrun = sorted(set.intersection(*known)) if known else [worst.line]
     unmet = dict.fromkeys(name for one in results for name in one.unmet) if unrun else {}
     return replace(worst, unmet=tuple(unmet), unrun_lines=tuple(unrun))
 

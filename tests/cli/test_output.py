@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 from html.parser import HTMLParser
@@ -136,3 +137,28 @@ def test_failures_of_the_set_up_get_a_hint(project):
     assert "REQUIRES(module:not_here)" in missing["hint"]
     assert "`setup`" in alias["hint"]
     assert not other["hint"]
+
+
+def test_github_gets_failures_first_and_paths_from_the_repositorys_root(project, monkeypatch):
+    project.git("init", "-q")
+    source = module_with(*[">>> # doctest: +SKIP\n>>> nowhere"] * 10, FAILING)
+    monkeypatch.chdir(project.write("lib/sample.py", source).parent)
+    out = project.call("check", "--output-format", "github").out
+    commands = [line for line in out.splitlines() if line.startswith("::")]
+    assert len(commands) == 11
+    assert commands[0].startswith("::error file=lib/sample.py,line=75,title=lib.sample.f10%3A0 failed")
+
+
+def test_forced_colour_does_not_let_output_give_orders(project, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    out = project.run(NOISY, "--device", "cpu").out
+    assert "\x1b[" in out
+    assert "##[" not in re.sub("\x1b\\[[0-9;]*m", "", out)
+
+
+def test_junit_says_everything_in_the_text_of_an_element(project):
+    project.write("sample.py", module_with(">>> import os; os._exit(3)", ">>> # doctest: +SKIP('slow')\n>>> nowhere"))
+    [suite] = JUnitXml.fromstring(project.call("check", "--output-format", "junit").out.encode())
+    crash, skip, finding = (case.result[0].text for case in suite)
+    assert crash.startswith("sample.py:5: the process exited with code 3")
+    assert (skip, finding) == ("SKIP: slow", "sample.py:12: undefined name `nowhere`")

@@ -127,3 +127,9 @@ def test_the_manual_lists_every_setting():
     manual = (REPOSITORY / "docs/reference.md").read_text()
     names = {field.name.replace("_", "-") for field in dataclasses.fields(doccheck.Settings)} - {"root"}
     assert {name for name in names if f"`{name}`" not in manual} == set()
+
+
+@pytest.mark.parametrize("command", ["lint", "format", "check", "run", "list"])
+def test_every_command_takes_the_same_names(project, command):
+    project.write("a.py", documented(PASSING))
+    assert [project.call(command, f"a.py::{name}").code for name in ("f", "f:0", "f:99", "g")] == [0, 0, 2, 2]

@@ -1,6 +1,7 @@
 """Which files are checked, and under which names they are imported."""
 
 import os
+import sys
 
 import pytest
 
@@ -135,3 +136,71 @@ def test_import_docs_reads_a_compiled_module(project):
         pytest.skip("_decimal is built into this interpreter")
     result = project.call("run", "_decimal", "--import-docs", "--setup", "from decimal import *")
     assert result.verdicts["_decimal.Decimal.from_float:0"] == "passed"
+
+
+IGNORE_FILES = [
+    "*\n!*/\n!*.py\n",
+    "*\n!lib/\n!lib/**\n",
+    "/*\n!/lib\n/lib/*\n!/lib/deep\n",
+    "lib/*\n!lib/a.py\n",
+    "lib/\n!lib/a.py\n",
+    "**/deep/**\n!**/deep/b.py\n",
+    "a.py  \n# b.py\n",
+    "deep/\n*.py\n!b.*\n",
+]
+
+
+@pytest.mark.parametrize("patterns", IGNORE_FILES)
+def test_gitignore_means_what_it_means_to_git_also_outside_a_repository(project, patterns):
+    project.write(".gitignore", patterns)
+    for folder in ("", "lib/", "lib/deep/", "other/deep/"):
+        for name in "ab":
+            project.write(f"{folder}{name}.py", SOURCE)
+    outside = {example["path"] for example in project.call("list", "--allow-empty").examples}
+    project.git("init", "-q")
+    listed = project.git("ls-files", "--others", "--exclude-standard", "*.py").stdout.split()
+    assert {example["path"] for example in project.call("list").examples} == outside == set(listed)
+
+
+def test_tracked_files_and_other_repositories_are_searched(project):
+    for name in ("build/kept.py", "build/made.py", "private.py", "inner/a.py", "inner/b.py"):
+        project.write(name, SOURCE)
+    project.write(".gitignore", "build/\n")
+    project.write("inner/.gitignore", "b.py\n")
+    project.git("init", "-q")
+    project.git("init", "-q", "inner")
+    project.git("add", "-f", "build/kept.py")
+    project.write(".git/info/exclude", "private.py\n")
+    assert [example["path"] for example in project.call("list").examples] == ["build/kept.py", "inner/a.py"]
+
+
+def test_exclude_can_take_a_file_back(project):
+    project.configure('exclude = ["docs/*", "!docs/kept.py"]')
+    for name in ("docs/kept.py", "docs/other.py"):
+        project.write(name, SOURCE)
+    assert ids(project) == ids(project, "docs/kept.py", "docs/other.py") == ["docs.kept.f:0"]
+
+
+@pytest.mark.parametrize("in_repository", [False, True])
+def test_an_id_does_not_depend_on_the_paths_given(project, in_repository):
+    for folder in "ab":
+        project.write(f"{folder}/pyproject.toml", "[tool.doccheck]")
+        project.write(f"{folder}/README.md", PASSING)
+        project.write(f"{folder}/tests/conftest.py", SOURCE)
+    project.write("a-copy/lib/__init__.py", SOURCE)
+    project.write("src/lib/__init__.py", SOURCE)
+    if in_repository:
+        project.commit()
+    together = {example["path"]: example["id"] for example in project.call("list").examples}
+    assert len(set(together.values())) == 6
+    assert together["src/lib/__init__.py"] == "lib.f:0"
+    assert {path: ids(project, path)[0] for path in together} == together
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="t-strings are new in Python 3.14")
+def test_prompts_in_a_t_string_are_accounted_for(project):
+    project.write("m.py", 'f.__doc__ = render(t"""\n>>> {name}(1)\n""")\nTEXT = t"""\n>>> 1\n{name}\n"""\n')
+    assert [(example["line"], example["status"]) for example in project.call("list").examples] == [
+        (2, "skipped"),
+        (5, "skipped"),
+    ]

@@ -87,3 +87,21 @@ def test_the_actions_script(project, tmp_path):
     assert "::error file=sample.py,line=12" in done.stdout
     assert "| passed | 1 |" in (project.folder / "summary.md").read_text()
     assert project.call("merge", "r.json").statuses == ["passed", "failed"]
+    unclosed = {**os.environ, **inputs, **runner, "ARGS": "--setup 'n = 1 --device gpu"}
+    done = call("bash", "-eo", "pipefail", "-c", steps[1]["run"], env=unclosed)
+    assert (done.returncode, "never closed" in done.stdout, "passed" in done.stdout) == (2, True, False)
+
+
+def test_the_action_does_not_install_into_a_python_that_is_too_old(project, tmp_path):
+    steps = pytest.importorskip("yaml").safe_load((REPOSITORY / "action.yml").read_text())["runs"]["steps"]
+    # The stand-ins answer the question about their version, and note what else they are asked.
+    for name, too_old in (("bin/old", 1), ("tools/Python/3.12.1/x64/bin/python", 0), ("temp/doccheck/bin/python", 0)):
+        script = f'#!/bin/sh\n[ "$1" = -c ] && exit {too_old}\necho "{name} $2" >> log\n'
+        project.write(name, script).chmod(0o755)
+    runner = {"PROJECT_PYTHON": "bin/old", "RUNNER_TEMP": "temp", "PATH": "bin"}
+    bash = [shutil.which("bash"), "-eo", "pipefail", "-c", steps[0]["run"]]
+    assert "needs Python 3.10" in call(*bash, env=runner).stdout
+    assert call(*bash, env={**runner, "RUNNER_TOOL_CACHE": "tools"}).returncode == 0
+    assert (
+        project.folder / "log"
+    ).read_text() == "tools/Python/3.12.1/x64/bin/python venv\ntemp/doccheck/bin/python pip\n"

@@ -68,3 +68,27 @@ def test_without_the_flag_it_does_and_imports_nothing(tree):
         f"import sys\ndef test():\n    assert {loaded} == ['doccheck', 'doccheck.pytest_plugin', 'doccheck.version']\n",
     )
     assert " 1 passed in " in run_pytest().stdout
+
+
+def test_the_baseline_the_shard_and_the_history_are_those_of_the_command_line(tree):
+    tree.call("run", "--baseline", "known.json", "--write-baseline", "--no-cache")
+    done = run_pytest("--doccheck", "--doccheck-baseline", "known.json")
+    assert (done.returncode, "2 passed, 1 skipped, 2 xfailed" in done.stdout) == (0, True)
+    assert tree.call("run", "--last-failed").statuses == ["failed", "crashed"]
+    for number in (1, 2):
+        run_pytest("--doccheck", "--doccheck-shard", f"{number}/2", "--doccheck-json", f"{number}.json")
+    assert tree.call("merge", "1.json", "2.json").verdicts == tree.call("run").verdicts
+    assert "shard 2/2 of the cpu job is missing" in tree.call("merge", "1.json").err
+
+
+def test_items_run_side_by_side(project):
+    meets = ">>> import os, time\n>>> os.mkdir({0!r})\n>>> while not os.path.exists({1!r}): time.sleep(0.01)"
+    a, b = str(project.folder / "a"), str(project.folder / "b")
+    project.write("sample.py", module_with(meets.format(a, b), meets.format(b, a)))
+    assert " 2 passed in " in run_pytest("--doccheck", "--doccheck-jobs", "2").stdout
+
+
+@pytest.mark.parametrize("flag", ["--collect-only", "--setup-plan"])
+def test_a_report_is_not_complete_if_nothing_ran(tree, flag):
+    assert run_pytest("--doccheck", flag, "--doccheck-json", "pytest.json").returncode == 0
+    assert json.loads((tree.folder / "pytest.json").read_text())["complete"] is False

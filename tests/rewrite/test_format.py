@@ -266,3 +266,38 @@ def test_a_clean_file_needs_neither_libcst_nor_its_own_import(project):
     project.write("sample.py", "raise SystemExit(9)\n" + documented(">>> for a in b:\n...     c()"))
     code = "import sys; from doccheck.cli import main; sys.exit(main(['format']) or 'libcst' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=False).returncode == 0
+
+
+UNTIDY = 'def f():\n    """Do.\n\n    Example:\n    >>> if 1:  #doctest:+ellipsis\n    >>>     pass\n    """\n'
+TIDIED = {
+    "directive-spelling": "# doctest: +ELLIPSIS",
+    "indentation": "        >>> if 1:",
+    "wrong-prompt": "...     pass",
+}
+
+
+@pytest.mark.parametrize("rule", TIDIED)
+def test_each_formatting_rule_can_be_selected_and_ignored(project, rule):
+    def applied(*flags):
+        path = project.write("sample.py", UNTIDY)
+        assert project.call("format", *flags).code == 0
+        return {name for name, sign in TIDIED.items() if sign in path.read_text()}
+
+    assert applied("--select", rule) == {rule}
+    assert applied("--ignore", rule) == TIDIED.keys() - {rule}
+    assert project.call("check", "--ignore", rule).code == 0
+    assert [found["rule"] for found in project.call("check").report["diagnostics"]] == [rule]
+    assert applied("--select", "undefined-name") == TIDIED.keys()
+
+
+def test_lint_minds_a_matter_of_style_only_if_it_is_selected(project):
+    project.write("sample.py", UNTIDY)
+    assert [found["rule"] for found in project.call("lint").report["diagnostics"]] == ["wrong-prompt"]
+    assert project.call("lint", "--select", "indentation").code == 1
+
+
+def test_only_libcst_tells_a_statement_that_shows_a_value_from_one_that_does_not(formatted):
+    # Split off, the first statement of `shown` would no longer have its value compared.
+    silent, shown = ">>> a, (b, c) = f()\nPROMPT b\n1", ">>> print(a) or 2\n... b\n2\n1"
+    assert formatted(documented(silent.replace("PROMPT", "..."))) == documented(silent.replace("PROMPT", ">>>"))
+    assert formatted(documented(shown)) == documented(shown)

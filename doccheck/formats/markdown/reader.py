@@ -76,7 +76,7 @@ class _Reader:
         self._unwrap(rows, content if token.content else [])
         if token.type == "raw_html":
             if (closer := page.texts[rows[-1]].find("-->")) >= 0 and len(rows) > 1:
-                page.drop_end(rows[-1], len(page.texts[rows[-1]]) - closer)
+                page.drop_end(rows[-1], len(page.texts[rows[-1]]) - len(page.texts[rows[-1]][:closer].rstrip()))
             self.waiting.append((rows[1:], without | {"raw_html"}))
         elif token.type == "code_block" and any(FENCE_OPENER.fullmatch(text.strip()) for text in content):
             # Other dialects read a fence at any depth as a fence, as in a list or tab that is indented further.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
 from doccheck.collect.directives import PREFIX
@@ -10,6 +11,7 @@ from doccheck.collect.legacy import RequirementComment, requirement_comments, re
 from doccheck.formats.edits import delete_rows, insert_text, replace_text
 from doccheck.lint.code import ExampleCode
 from doccheck.lint.file import CheckedFile
+from doccheck.lint.prompting import conversion
 from doccheck.lint.rule import rule
 from doccheck.model import CodeLine, Directive, Docstring, Edit, Example, Finding, ParsedDocstring, Span
 from doccheck.model.dialect import DEVICES
@@ -36,7 +38,7 @@ def legacy_requirement(file: CheckedFile) -> Iterator[Finding]:
     """A requirement is written as a `# required:` comment.
 
     To a runner that is an ordinary comment, so the example runs, and fails, where the device is missing. The fix writes
-    the directive that says the same. In a block without prompts it waits until the block has them.
+    the directive that says the same. A block without prompts first gets those.
     """
     for parsed in file.docstrings:
         docstring = parsed.docstring
@@ -50,24 +52,32 @@ def legacy_requirement(file: CheckedFile) -> Iterator[Finding]:
         for plain in file.plain_blocks_in(parsed):
             for row, line in zip(plain.rows, plain.code, strict=True):
                 if directive := requirement_directive(line.strip(), file.settings):
-                    yield Finding(docstring.row_span(row), _NO_EFFECT, f"write `>>> {directive}`")
+                    finding = Finding(docstring.row_span(row), _NO_EFFECT, f"write `>>> {directive}`")
+                    may_convert = not plain.problem and "legacy-example" not in file.ignored_rules
+                    yield finding.fixed_by(conversion(docstring, plain)) if may_convert else finding
 
 
 def _as_directive(parsed: ParsedDocstring, example: Example, comment: RequirementComment) -> Iterator[Edit]:
     """The comment held for its whole block, but a directive holds from its own line on, so it may have to move up."""
     docstring, (span, directive) = parsed.docstring, comment
     row = docstring.row_at(span.start)
-    top = max((block.body.start for block in parsed.blocks if row in block.body), default=0)
-    above = [step for step in example.steps if top <= step.code[0].row < row]
+    if parsed.markup.has_sections:
+        top = max((block.body.start for block in parsed.blocks if row in block.body), default=0)
+    elif block := parsed.code_block_at(row):
+        top = block.body.start
+    else:
+        top = next((above for above in range(row, 0, -1) if not docstring.lines[above - 1].text.strip()), 0)
+    first, last = (bisect_left(example.steps, edge, key=lambda step: step.code[0].row) for edge in (top, row))
+    above = example.steps[first:last]
     said = (directive, docstring.text[span.start : span.end])
-    statements = layout_of([line.code for step in above for line in step.code]).statements
-    needed = not all(statement.only_imports for statement in statements)
+    layouts = (layout_of([line.code for line in step.code]) for step in above if step.has_code)
+    needed = not all(statement.only_imports for layout in layouts for statement in layout.statements)
     if not needed or not above[0].code[0].prompt or any(step.source.strip() in said for step in above):
         yield from replace_text(docstring, *span, directive)
         return
-    first = above[0].code[0].row
+    top = above[0].code[0].row
     yield from insert_text(
-        docstring, docstring.lines[first].content_start, f">>> {directive}\n{docstring.margin_of(first)}"
+        docstring, docstring.lines[top].content_start, f">>> {directive}\n{docstring.margin_of(top)}"
     )
     yield from delete_rows(docstring, range(row, row + 1))
 
