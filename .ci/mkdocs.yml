@@ -14,6 +14,7 @@ nav:
   - migrating.md
   - differences.md
   - integrations.md
+  - plugins.md
   - reference.md
   - reports.md
   - ops.md

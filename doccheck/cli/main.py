@@ -67,6 +67,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return INTERRUPTED
     finally:
         Terminal().flush()
+        if argv is None:
+            gc.freeze()  # The process is about to end, so a last collection would only cost time.
     return BAD_USAGE
 
 

@@ -40,12 +40,12 @@ class ExampleCode:
     @cached_property
     def statements(self) -> list[Statement]:
         """The steps that have code, except those with a placeholder, whose code is not known."""
-        statements = []
-        for step, text in zip(self.example.steps, self._sources, strict=True):
-            snippet = parse_snippet(text)
-            if (snippet.body or snippet.error) and not self.has_hole(step):
-                statements.append(Statement(step, text, snippet))
-        return statements
+        pairs = zip(self.example.steps, self._sources, strict=True)
+        return [
+            Statement(step, text, parse_snippet(text))
+            for step, text in pairs
+            if step.has_code and not self.has_hole(step)
+        ]
 
     @cached_property
     def imports(self) -> dict[str, str]:

@@ -82,8 +82,10 @@ def _is_plainly_right(docstring: Docstring, step: Step) -> bool:
         return first.prompt == ">>>" or not first.code.strip()
     if any(_is_wrong(docstring, step, line, ">>>" if line is first else "...") for line in step.code):
         return False
-    body = parse_snippet(step.source).body
-    return not first.code.lstrip().startswith("#") and len(body) <= 1 and bool(first.code.strip())
+    # A further statement could start only on a line that is neither indented nor part of the line above.
+    at_margin = (line for line in step.code[1:] if not line.is_continued and line.code[:1].strip())
+    is_one = not any(at_margin) or len(parse_snippet(step.source).body) <= 1
+    return is_one and first.code.strip()[:1] not in ("", "#")
 
 
 def _is_wrong(docstring: Docstring, step: Step, line: CodeLine, prompt: str) -> bool:

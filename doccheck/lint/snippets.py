@@ -1,70 +1,93 @@
-"""Parses the code of one step, and asks Python's symbol table which names it uses."""
+"""Compiles the code of one step, and asks Python's symbol table which names it uses."""
 
 from __future__ import annotations
 
 import ast
+import re
 import symtable
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cached_property, lru_cache
+
+from doccheck.syntax.parsing import parse_python
 
 _FLAGS = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-# Any other statement may bind a name only sometimes, delete it, or read it without the symbol table saying so.
-_STRAIGHT = (ast.Assign, ast.Expr, ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef, ast.Assert)
+# Only code with one of these can leave a name unbound that the symbol table calls bound: `del`, `except` and `a: int`.
+_MAY_UNBIND = re.compile(r"\b(?:del|except)\b|^\s*\w+\s*:[^=\n]+$", re.MULTILINE)
+# The symbol table does not count `a += 1` as a use of `a`.
+_AUGMENTS = re.compile(r"[-+*/%@&|^]=|<<=|>>=")
 
 
-class Snippet(NamedTuple):
-    """A step's code, parsed.
+class Snippet:
+    """A step's code. What only some rules need is worked out on first use.
 
     Attributes:
-        error: Why it does not compile. Then `body` is empty.
-        reads: Every name that it may need from outside; the set errs on the large side.
-        binds: The names that it binds or deletes.
-        is_straight: Whether each of those is surely bound afterwards.
+        error: Why it does not compile. Then it has no statement and no name.
     """
 
-    body: tuple[ast.stmt, ...] = ()
-    error: SyntaxError | None = None
-    reads: frozenset[str] = frozenset()
-    binds: frozenset[str] = frozenset()
-    is_straight: bool = True
+    def __init__(self, code: str) -> None:
+        self._code = code
+        self.error: SyntaxError | None = None
+        try:
+            compile(code, "<example>", "exec", _FLAGS, dont_inherit=True)
+        except SyntaxError as error:
+            self.error = error.with_traceback(None)
+        except (RecursionError, MemoryError):
+            self.error = SyntaxError("the code is nested too deeply for Python's parser")
+        except ValueError as error:
+            self.error = SyntaxError(str(error))
+
+    @cached_property
+    def body(self) -> tuple[ast.stmt, ...]:
+        try:
+            return () if self.error else tuple(parse_python(self._code).body)
+        except SyntaxError:  # A tree can be too deep to build even though the code compiles.
+            return ()
+
+    @property
+    def reads(self) -> frozenset[str]:
+        """Every name that it may need from outside. The set errs on the large side."""
+        return self._names[0]
+
+    @property
+    def binds(self) -> frozenset[str]:
+        """The names that it binds or deletes."""
+        return self._names[1]
+
+    @cached_property
+    def may_unbind(self) -> bool:
+        return bool(_MAY_UNBIND.search(self._code))
+
+    @cached_property
+    def _names(self) -> tuple[frozenset[str], frozenset[str]]:
+        try:
+            table = symtable.symtable("" if self.error else self._code, "<example>", "exec")
+        except SyntaxError:  # The symbol table of newer Pythons refuses an `await` at the top level.
+            names = [node for top in self.body for node in ast.walk(top) if isinstance(node, ast.Name)]
+            stored = (name.id for name in names if isinstance(name.ctx, ast.Store))
+            return frozenset(name.id for name in names), frozenset(stored)
+        symbols = table.get_symbols()
+        binds = frozenset(symbol.get_name() for symbol in symbols if symbol.is_assigned() or symbol.is_imported())
+        reads, inner = {symbol.get_name() for symbol in symbols if symbol.is_referenced()}, table.get_children()
+        while inner:
+            table = inner.pop()
+            # A class body falls back on the globals even for a name that it binds itself.
+            is_class = isinstance(table, symtable.Class)
+            used = (one for one in table.get_symbols() if one.is_referenced() and (is_class or one.is_global()))
+            reads.update(symbol.get_name() for symbol in used)
+            inner += table.get_children()
+        return frozenset(reads | binds if self.may_unbind or _AUGMENTS.search(self._code) else reads), binds
 
 
 # More than half of a library's statements are repeats, such as its own import.
 @lru_cache(maxsize=8192)
 def parse_snippet(code: str) -> Snippet:
-    """Parses `code`. The result is shared, so its tree must not be changed.
+    """Compiles `code`. The result is shared, so its tree must not be changed.
 
     Example:
         >>> snippet = parse_snippet("total = lambda n: n * scale + total")
         >>> sorted(snippet.reads), sorted(snippet.binds)
         (['scale', 'total'], ['total'])
     """
-    try:
-        tree = compile(code, "<example>", "exec", _FLAGS | ast.PyCF_ONLY_AST, dont_inherit=True)
-        compile(code, "<example>", "exec", _FLAGS, dont_inherit=True)
-    except SyntaxError as error:
-        return Snippet(error=error.with_traceback(None))
-    except (RecursionError, MemoryError):
-        return Snippet(error=SyntaxError("the code is nested too deeply for Python's parser"))
-    except ValueError as error:
-        return Snippet(error=SyntaxError(str(error)))
-    try:
-        table = symtable.symtable(code, "<example>", "exec")
-    except SyntaxError:  # The symbol table of newer Pythons refuses an `await` at the top level.
-        names = frozenset(node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
-        return Snippet(tuple(tree.body), None, names, names, is_straight=False)
-    symbols, is_straight = table.get_symbols(), all(isinstance(node, _STRAIGHT) for node in tree.body)
-    binds = frozenset(symbol.get_name() for symbol in symbols if symbol.is_assigned() or symbol.is_imported())
-    reads = {symbol.get_name() for symbol in symbols if symbol.is_referenced() or not is_straight}
-    inner = table.get_children()
-    while inner:
-        table = inner.pop()
-        # A class body falls back on the globals even for a name that it binds itself.
-        is_class = isinstance(table, symtable.Class)
-        used = (symbol for symbol in table.get_symbols() if symbol.is_referenced() and (is_class or symbol.is_global()))
-        reads.update(symbol.get_name() for symbol in used)
-        inner += table.get_children()
-    return Snippet(tuple(tree.body), None, frozenset(reads), binds, is_straight)
+    return Snippet(code)
 
 
 def bound_name(alias: ast.alias) -> str:

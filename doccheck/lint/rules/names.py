@@ -61,7 +61,7 @@ def _suspects(file: CheckedFile, code: ExampleCode) -> set[str]:
     bound: set[str] = set()
     for statement in code.statements:
         suspects |= statement.snippet.reads - bound
-        (bound.update if statement.snippet.is_straight else bound.difference_update)(statement.snippet.binds)
+        (bound.difference_update if statement.snippet.may_unbind else bound.update)(statement.snippet.binds)
     suspects -= _ALWAYS_DEFINED
     if not suspects or is_dynamic(code.text) or _may_follow_unknown_code(code):
         return set()
@@ -115,7 +115,7 @@ def _confirmed(code: ExampleCode, suspects: set[str]) -> Iterator[tuple[Statemen
 
 def _is_from_earlier_turn(statement: Statement, name: str) -> bool:
     """Whether a loop binds the name and reads it only under a condition, as in `if turn: print(previous)`."""
-    loop = statement.snippet.body[-1]
+    loop = statement.snippet.body[-1] if statement.snippet.body else None
     if name not in statement.snippet.binds or not isinstance(loop, ast.For | ast.While):
         return False
     branches = (node for node in ast.walk(loop) if isinstance(node, ast.If | ast.IfExp | ast.BoolOp))

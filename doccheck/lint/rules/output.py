@@ -136,7 +136,7 @@ def _is_output(code: ExampleCode, statement: Statement, row: int, block: Block |
     step, lines = statement.step, code.docstring.lines
     text, want = lines[row].text.strip(), step.want
     prints = bool(_PRINT.search(statement.text))
-    if statement.snippet.error or not (prints or want or isinstance(statement.snippet.body[-1], ast.Expr)):
+    if not statement.snippet.body or not (prints or want or isinstance(statement.snippet.body[-1], ast.Expr)):
         return False
     if text.startswith(("...", "#", "```", "~~~")) or code.docstring.has_hole(lines[row].start, lines[row].end):
         return False

@@ -129,7 +129,7 @@ def _code_in_output(code: ExampleCode, statement: Statement) -> Iterator[Finding
         if near or not parse_snippet(f"{statement.text}\n{step.want}").error:
             message = f"`{near[0]}` without the right spacing is no prompt" if near else "this line has no prompt"
             yield Finding(docstring.row_span(row), f"{message}, so it is read as output", "start it with `... `")
-    elif isinstance(statement.snippet.body[-1], _SILENT) and _is_surely_code(first):
+    elif _is_surely_code(first) and any(isinstance(node, _SILENT) for node in statement.snippet.body[-1:]):
         yield Finding(
             docstring.row_span(row), "this line has no prompt, so it is read as output", "start it with `>>> `"
         )
