@@ -65,9 +65,11 @@ def _without_marker(lines: list[Line], row: int) -> Line:
 
 def _block_at(lines: list[Line], row: int, paragraph: Line) -> Block | None:
     """The code block that opens at a row. `paragraph` is that row without its marker."""
+    text, above = paragraph.text.strip(), lines[row - 1].text.strip() if row else ""
+    if not text.strip("`") and 0 < len(above) <= len(text):
+        return None  # The backticks underline a title.
     if block := code_block_at(lines, row):
         return block
-    text = paragraph.text.strip()
     if _DOCTEST_DIRECTIVE.fullmatch(text):
         label = "doctest"
     elif text.endswith("::") and not text.startswith(".. "):

@@ -46,6 +46,7 @@ FOUND = {
     "option without a blank line": ("rst", ".. code:: python\n  :name: n\n    a", PLAIN),
     "prompt behind a directive": ("rst", ".. note:: >>> a\n   1", CHECKED),
     "markup that is only shown": ("rst", "Write::\n\n   .. code:: python\n\n      a", []),
+    "titles with backticks": ("rst", "One\n```\n\n.. code:: python\n\n  a\n\nTwo\n```", PLAIN),
     "fence in a text file": ("txt", "```pycon\n>>> a\n1\n```", CHECKED),
 }
 

@@ -34,8 +34,10 @@ def read_markdown(page: Page, *, has_indented_code: bool) -> None:
 
 
 class _Reader:
-    """Attributes:
-    waiting: The stretches of rows that still have to be parsed, each with the parser's rules that are off in it.
+    """Reads a page, and then the Markdown inside its fences and HTML blocks.
+
+    Attributes:
+        waiting: The stretches of rows that still have to be parsed, each with the parser's rules that are off in it.
     """
 
     def __init__(self, page: Page) -> None:
