@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -86,6 +87,8 @@ class Project:
         return subprocess.Popen([*COMMAND, *map(str, words)], cwd=self.folder, **pipes | options)
 
     def git(self, *words):
+        if not shutil.which("git"):
+            pytest.skip("needs git")
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
         return subprocess.run(["git", *identity, *words], cwd=self.folder, capture_output=True, text=True, check=True)
 

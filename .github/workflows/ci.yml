@@ -7,13 +7,16 @@ permissions:
   contents: read
 jobs:
   tests:
-    runs-on: ubuntu-latest
+    runs-on: ${{ matrix.system }}-latest
     strategy:
+      fail-fast: false
       matrix:
         include:
-          - { python: "3.11", command: bash .ci/run }
-          - { python: "3.10", command: pipx run tox -e py310 }
-          - { python: "3.13", command: pipx run tox -e py313 }
+          - { system: ubuntu, python: "3.11", command: bash .ci/run }
+          - { system: ubuntu, python: "3.10", command: pipx run tox -e py310 }
+          - { system: ubuntu, python: "3.14", command: pipx run tox -e py314 }
+          - { system: macos, python: "3.13", command: pipx run tox -e py313 }
+          - { system: windows, python: "3.13", command: pipx run tox -e py313 }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

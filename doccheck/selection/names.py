@@ -84,14 +84,12 @@ class _Namesakes:
     def _find_ids_before(self, path: Path, module: Module) -> set[str]:
         file = Path(os.path.abspath(path))
         top = self._top(file.parent)
-        if top is None or (module.is_importable and module.roots[:1] == (str(top),)):
+        if top is None:
             return set()
         # A file at the top or in its `src` comes first, so that a stray copy, as in `build`, never takes its ids.
-        root = module.roots[0] if module.is_importable and module.roots else None
-        usual = (
-            [base / file.relative_to(root) for base in (top, top / "src")] if root and file.is_relative_to(root) else []
-        )
-        others = [other for other in usual if other.is_file()]
+        root = next((root for root in module.roots if file.is_relative_to(root)), file.parent)
+        name = file.relative_to(root) if module.is_importable else module.name
+        others = [other for other in (top / name, top / "src" / name) if os.path.isfile(other)]
         if file not in others:
             others += self._files(top).get(_last_name(file), [])
         ids: set[str] = set()

@@ -1,7 +1,6 @@
 """Nothing that doccheck does may destroy what a user has."""
 
 import json
-import subprocess
 
 import pytest
 from hypothesis import given, settings
@@ -22,8 +21,8 @@ def test_an_example_under_a_git_hook_cannot_reach_the_repository(project, monkey
     assert [(project.folder / ".git" / name).read_bytes() for name in ("index", "config")] == before
 
 
-def test_every_variable_that_git_calls_local_is_dropped():
-    names = subprocess.run(["git", "rev-parse", "--local-env-vars"], capture_output=True, text=True).stdout.split()
+def test_every_variable_that_git_calls_local_is_dropped(project):
+    names = project.git("rev-parse", "--local-env-vars").stdout.split()
     assert "GIT_DIR" in names
     assert without_repository(dict.fromkeys([*names, "GIT_AUTHOR_NAME"], "")) == {"GIT_AUTHOR_NAME": ""}
 
