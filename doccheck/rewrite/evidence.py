@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from difflib import SequenceMatcher
+from itertools import accumulate, dropwhile
 
 from doccheck.output.recognition import is_repr, is_value, traceback_height
 
@@ -35,6 +36,7 @@ def first_doubtful_line(old: list[str], new: list[str]) -> int | None:
         if at < max(stack, closed_at):
             continue
         repeats = line in _PLACEHOLDERS or re.sub(r"\d+", "0", line) in without_numbers
+        repeats = repeats or (at > 0 and _layout(line) == _layout(old[at - 1].strip()) and _is_terse(line))
         if not (has_successor or repeats or (_opens_output(line, bool(new)) if at == 0 else _is_data(line))):
             return at
         closed_at = _end_of_brackets(old, at)
@@ -42,7 +44,19 @@ def first_doubtful_line(old: list[str], new: list[str]) -> int | None:
 
 
 def _opens_output(line: str, shows_something: bool) -> bool:
-    return is_value(line) or is_repr(line) or (shows_something and bool(_ONE_WORD.fullmatch(line)))
+    is_one_word = bool(_ONE_WORD.fullmatch(line)) and not line.istitle()
+    return is_value(line) or (is_repr(line) and not _goes_on_after_brackets(line)) or (shows_something and is_one_word)
+
+
+def _goes_on_after_brackets(line: str) -> bool:
+    """Whether text follows the bracket that closes the first one, as in "f(x) doubles x"."""
+    depths = accumulate((character in "([{") - (character in ")]}") for character in line[:-1])
+    return 0 in dropwhile(lambda depth: depth == 0, depths)
+
+
+def _is_terse(line: str) -> bool:
+    """Whether a line is unlike both a sentence and a heading: not capitalised, and without three words in a row."""
+    return not line[:1].isupper() and "a a a" not in _layout(line).lower()
 
 
 def _is_data(line: str) -> bool:
@@ -54,8 +68,8 @@ def _take_successor(line: str, at: int, unmatched: dict[int, str]) -> bool:
     """Whether a new line is what `line` has become. Each new line is evidence for one old line only."""
     nearby = sorted(range(at - _LINES_SEARCHED, at + _LINES_SEARCHED + 1), key=lambda other: abs(other - at))
     found = next((other for other in nearby if other in unmatched and _is_similar(line, unmatched[other])), None)
-    # Different words in the same layout count only where a sentence is unlikely: at the top, or in a short line.
-    if found is None and _layout(line) == _layout(unmatched.get(at, "")) and (at == 0 or len(line.split()) <= 2):
+    # Different words in the same layout count only where a sentence is unlikely: at the top, or in a terse line.
+    if found is None and _layout(line) == _layout(unmatched.get(at, "")) and (at == 0 or _is_terse(line)):
         found = at
     return found is not None and unmatched.pop(found, None) is not None
 

@@ -40,13 +40,15 @@ PROSE = [
     "[the guide](guide.md)",
     '"Simple is better."',
     "@param x the number",
+    "f(x) doubles x (quickly)",
+    "Deprecated",
 ]
 STALE = [(">>> 2 * 2", "5"), (">>> print('total: 4')", "total: 5"), (">>> print('[1,', '2]', sep=chr(10))", "[1]")]
 
 
 def test_update_keeps_documentation_right_below_output(project):
     examples = [f"{code}\n{old}\n{prose}" for code, old in STALE for prose in PROSE]
-    examples += [f">>> 2 * 2\n{prose}" for prose in PROSE[:6]]
+    examples += [f">>> 2 * 2\n{prose}" for prose in (*PROSE[:6], *PROSE[-2:])]
     path = project.write("sample.py", module_with(*examples))
     result = project.call("run", "--update")
     assert path.read_bytes().decode() == module_with(*examples)
@@ -69,6 +71,7 @@ OUTPUTS = st.sampled_from(
         (["epoch 1 done", "epoch 2 done"], ["epoch 1 done"]),
         (["Hello, Ann"], ["Hello, Bob", "1", "2", "3"]),
         (["a", "b"], ["c", "d"]),
+        (["x = 1", "y = 2"], ["x = 3"]),
         (["Traceback (most recent call last):", "  ...", "KeyError: no such key"], ["1"]),
         (["{'a': Thing()}"], []),
     ]
