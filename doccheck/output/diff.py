@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import difflib
-import re
 from collections.abc import Iterator
 from itertools import zip_longest
 from typing import NamedTuple
 
-_TOKEN = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|\w+|\s+|.")
+from doccheck.output.matching import visible_text
+from doccheck.output.tokens import Kind, Token, tokens, value_of
+
 _CONTEXT = 3
 _MOST_TOKENS = 1000
 
@@ -31,8 +32,7 @@ def diff_lines(want: str, got: str) -> Iterator[DiffLine]:
         >>> [(line.sign, text) for line in diff_lines("[1, 2]", "[1, 3]") for text, marked in line.pieces if marked]
         [('-', '2'), ('+', '3')]
     """
-    wanted = want.replace("<BLANKLINE>", "").splitlines()
-    found = got.rstrip("\n").splitlines()
+    wanted, found = visible_text(want.replace("<BLANKLINE>", "")).splitlines(), visible_text(got).splitlines()
     for number, group in enumerate(difflib.SequenceMatcher(None, wanted, found).get_grouped_opcodes(_CONTEXT)):
         if number:
             yield DiffLine(" ", [("...", False)])
@@ -45,20 +45,20 @@ def diff_lines(want: str, got: str) -> Iterator[DiffLine]:
             yield from (DiffLine("+", _marked(new, old)) for old, new in pairs if new is not None)
 
 
-def _key(token: str) -> str:
+def _key(token: Token) -> str:
     # 0.50 and 0.5 are not what made the example fail, but 1 and 1.0 may be.
-    return f"{float(token):.5g}." if re.fullmatch(r"[-+]?(\d+\.\d*|\.\d+)([eE][-+]?\d+)?", token) else token
+    return f"{value_of(token.parts[0]):.5g}." if token.kind is Kind.FLOAT else token.text
 
 
 def _marked(line: str, other: str | None) -> list[tuple[str, bool]]:
-    tokens, others = _TOKEN.findall(line), _TOKEN.findall(other or "")
-    if not others or len(tokens) + len(others) > _MOST_TOKENS:
+    own, others = (list(tokens(text, split_strings=True)) for text in (line, other or ""))
+    if not others or len(own) + len(others) > _MOST_TOKENS:
         return [(line, False)]
-    solid = [at for at, token in enumerate(tokens) if not token.isspace()]
-    keys, other_keys = [_key(tokens[at]) for at in solid], [_key(token) for token in others if not token.isspace()]
+    solid = [at for at, token in enumerate(own) if token.kind is not Kind.SPACE]
+    keys, other_keys = [_key(own[at]) for at in solid], [_key(one) for one in others if one.kind is not Kind.SPACE]
     if len(keys) == len(other_keys):
         same = {at for at, key, other_key in zip(solid, keys, other_keys, strict=True) if key == other_key}
     else:
         blocks = difflib.SequenceMatcher(None, keys, other_keys, autojunk=False).get_matching_blocks()
         same = {at for start, _, size in blocks for at in solid[start : start + size]}
-    return [(token, at not in same and not token.isspace()) for at, token in enumerate(tokens)]
+    return [(token.text, at not in same and token.kind is not Kind.SPACE) for at, token in enumerate(own)]

@@ -1,17 +1,17 @@
-"""Decides whether output matches: by xdoctest's rules for text, or else by value."""
+"""Decides whether output matches: as text, or else by value."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable
 
+from doccheck.output.tokens import STRING, WRITTEN_ADDRESS, with_addresses_elided, without_colour
 from doccheck.output.values import Tolerance, equal_by_value
 from doccheck.settings import Settings
 
-_COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
-_LONG_GAP = re.compile(r"(?<![ \t])[ \t]{200,}")
-_BYTES_PREFIX = re.compile(r"""\bb(?=['"])""")
-_TEXT_FLAGS = ("DONT_ACCEPT_BLANKLINE", "ELLIPSIS", "IGNORE_WHITESPACE", "NORMALIZE_REPR", "NORMALIZE_WHITESPACE")
+_DEVICE_TAG = re.compile(r""",\s*device=(['"])(?:cpu|cuda|hip|mps|npu|xpu)(?::\d+)?\1""")
+_PLACE = re.compile(r"place=(?:\w*Place\((?:\w+(?::\w+)?)\)|CPUPlace|CUDAPinnedPlace)")
+_ANY_ADDRESS = "0xADDRESS"
 # Given the expected output, the real output and the flags in force, says whether they match.
 Comparison = Callable[[str, str, frozenset[str]], bool]
 
@@ -30,13 +30,17 @@ def output_matches(got: str, want: str, flags: frozenset[str], settings: Setting
     """
     if got.rstrip("\n") == want or ("NORMALIZE_WHITESPACE" in flags and got.split() == want.split()):
         return True
-    if _text_matches(got, want, flags, settings.strict):
-        return True
     if "DONT_ACCEPT_BLANKLINE" not in flags:
-        want = want.replace("<BLANKLINE>", "")
-    tolerance = Tolerance(settings.rtol, settings.atol, decimals=1 if "NUMBER" in flags else 4)
-    by_value = bool(flags & {"FLOAT_CMP", "NUMBER"})
-    return equal_by_value(_COLOUR.sub("", got), want, flags, tolerance if by_value else None)
+        want = want.replace("<BLANKLINE>\n", "\n").replace("<BLANKLINE>", "\n")
+    got, want = visible_text(got), visible_text(want)
+    if _text_matches(got, want, flags):
+        return True
+    got = with_addresses_elided(got, _ANY_ADDRESS)
+    # A number that the real output still has there was no address, so it must stay in the expected output too.
+    kept = set(WRITTEN_ADDRESS.findall(got)) if "0x" in want else set()
+    want = WRITTEN_ADDRESS.sub(lambda found: found[0] if found[0] in kept else _ANY_ADDRESS, want)
+    got, want = (_neutral(text, flags, settings.strict) for text in (got, want))
+    return _text_matches(got, want, flags) or equal_by_value(got, want, flags, _tolerance(flags, settings))
 
 
 def error_matches(want: str, got: str, flags: frozenset[str], compare: Comparison) -> bool:
@@ -50,16 +54,51 @@ def _class_name(message: str) -> str:
     return name.rpartition(".")[2] or name
 
 
-def _text_matches(got: str, want: str, flags: frozenset[str], strict: bool) -> bool:
-    # Imported late: it takes a tenth of a second, and most output is simply equal.
-    from xdoctest.checker import check_output
+def visible_text(text: str) -> str:
+    """`text` without colour codes, white space at the end of lines, and what a carriage return overwrites."""
+    return "\n".join(line.rstrip(" \t\r").rpartition("\r")[2] for line in without_colour(text).rstrip().split("\n"))
 
-    loose = bool(flags & {"NORMALIZE_WHITESPACE", "IGNORE_WHITESPACE"})
 
-    def prepared(text: str) -> str:
-        # xdoctest takes quadratic time over a long run of blanks, and holds b'a' and 'a' to be the same.
-        text = _LONG_GAP.sub(lambda gap: " " if loose else f" <{len(gap[0])} blanks> ", text)
-        return _BYTES_PREFIX.sub("bytes", text) if strict else text
+def _text_matches(got: str, want: str, flags: frozenset[str]) -> bool:
+    if flags & {"NORMALIZE_WHITESPACE", "IGNORE_WHITESPACE"}:
+        gap = "" if "IGNORE_WHITESPACE" in flags else " "
+        got, want = gap.join(got.split()), gap.join(want.split())
+    parts = want.split("...") if "ELLIPSIS" in flags else [want]
+    if _has_parts(got, parts):
+        return True
+    return "NORMALIZE_REPR" in flags and (_has_parts(_unquoted(got), parts) or got == _unquoted(want))
 
-    state = {flag: flag in flags for flag in _TEXT_FLAGS}
-    return bool(check_output(prepared(got), prepared(want), state))  # type: ignore[arg-type]
+
+def _has_parts(got: str, parts: list[str]) -> bool:
+    """Whether `got` is these parts with anything between them."""
+    if len(parts) == 1:
+        return got == parts[0]
+    first, last = parts[0].rstrip(), parts[-1].lstrip()
+    at, end = len(first), len(got) - len(last)
+    if at > end or not got.startswith(first) or not got.endswith(last):
+        return False
+    for part in map(str.strip, parts[1:-1]):
+        if (at := got.find(part, at, end)) < 0:
+            return False
+        at += len(part)
+    return True
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+
+
+def _neutral(text: str, flags: frozenset[str], strict: bool) -> str:
+    """`text` without device tags, the prefixes of strings and, where the flags say so, runs of white space."""
+    if flags & {"NORMALIZE_WHITESPACE", "IGNORE_WHITESPACE"}:
+        text = " ".join(text.split())
+    prefixes = "u" if strict else "ub"
+    if any(prefix + quote in text for prefix in prefixes for quote in "'\""):
+        text = STRING.sub(lambda string: string[0].lstrip(prefixes), text)
+    return _PLACE.sub("place=Place", _DEVICE_TAG.sub("", text))
+
+
+def _tolerance(flags: frozenset[str], settings: Settings) -> Tolerance | None:
+    if not flags & {"FLOAT_CMP", "NUMBER"}:
+        return None
+    return Tolerance(settings.rtol, settings.atol, decimals=1 if "NUMBER" in flags else 4)

@@ -6,14 +6,13 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|inf)\.?[jL]?"
-_CONSTANT = r"True|False|None|'[^']*'|\"[^\"]*\"|(?:paddle|torch)\.(?:b?float|u?int|complex|bool)\d*"
+from doccheck.output.tokens import TRACEBACK_HEADER, Kind, tokens
+
+_DTYPE = re.compile(r"(?:paddle|torch)\.(?:b?float|u?int|complex|bool)\d*|dtype=[\w.]+")
 _REPR = re.compile(r"[\[(]*(?:[Tt]ensor|array|(?:paddle|torch)\.Size|Parameter containing)\s*[(:]|<\w[^<>]*>$")
-_VALUE = re.compile(rf"{_CONSTANT}|{_NUMBER}|dtype=[\w.]+")
-_PUNCTUATION = re.compile(r"(?:[][(){},:\s]|\.\.\.)*")
 _CALL = re.compile(r"[A-Za-z_][\w.]*\((?:.*[,)(\[{])?$|[\[({]+['\"\d-]|b['\"]")
-_TRACEBACK = re.compile(r"^Traceback \((?:most recent call last|innermost last)\):[ \t]*$", re.MULTILINE)
 _MESSAGE = re.compile(r"^\w", re.MULTILINE)
+_CONSTANTS = ("True", "False", "None")
 
 
 def is_value(text: str) -> bool:
@@ -25,8 +24,13 @@ def is_value(text: str) -> bool:
     """
     if _REPR.match(text):
         return True
-    rest, count = _VALUE.subn("", text.partition("  #")[0])
-    return bool(count or text in ("[]", "{}", "()")) and _PUNCTUATION.fullmatch(rest) is not None
+    has_value = text in ("[]", "{}", "()")
+    for token in tokens(_DTYPE.sub("None", text.partition("  #")[0])):
+        if token.parts or (token.kind is Kind.STRING and token.text[0] != "r") or token.text in _CONSTANTS:
+            has_value = True
+        elif token.kind not in (Kind.SPACE, Kind.ELLIPSIS) and token.text not in "[](){},:":
+            return False
+    return has_value
 
 
 def is_array(text: str) -> bool:
@@ -42,7 +46,7 @@ def is_repr(text: str) -> bool:
 def expected_error(want: str) -> str | None:
     """The exception that `want` announces, as the end of a traceback spells it."""
     want = textwrap.dedent(want) if "Traceback" in want else ""
-    header = _TRACEBACK.search(want)
+    header = TRACEBACK_HEADER.search(want)
     message = header and _MESSAGE.search(want, header.end())
     return want[message.start() :] if message else None
 
@@ -50,4 +54,4 @@ def expected_error(want: str) -> str | None:
 def traceback_height(lines: Sequence[str]) -> int:
     """How many of the lines belong to a traceback at their top, down to the first line of its exception."""
     error = expected_error("\n".join(lines))
-    return len(lines) - error.count("\n") if error and _TRACEBACK.match(lines[0].strip()) else 0
+    return len(lines) - error.count("\n") if error and TRACEBACK_HEADER.match(lines[0].strip()) else 0

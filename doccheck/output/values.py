@@ -1,49 +1,65 @@
-"""Compares output by value: the same text around the numbers, and floats within a tolerance."""
+"""Compares output by value: the same text around the numbers, and floats within a tolerance.
+
+Only the expected output is divided into tokens. The real output, which may be huge, is read just where they lead.
+"""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
-_UNSIGNED = r"(?:(?:\d+(?:\.(?!\.\.(?!\.))\d*)?|\.\d+)(?:[eE][-+]?\d+)?|nan\.?|inf\.?)"
-_COMPLEX = rf"(?:(?P<real>[-+]?{_UNSIGNED}) *(?=[-+]))?(?P<imag>[-+]?{_UNSIGNED})j"
-_TOKEN = re.compile(
-    rf"""(?P<space>\s+)
-    |(?P<ellipsis>\.\.\.)
-    |(?P<string>(?<!\w)[bru]?(?:'(?:[^'\\\n]|\\.){{0,2000}}'|"(?:[^"\\\n]|\\.){{0,2000}}")(?!\w))
-    |(?P<version>\d+(?:\.\d+){{2,}})
-    |(?P<complex>(?P<open>\()?{_COMPLEX.replace(" ", "[ ]")}(?(open)\)|(?!\w)))
-    |(?P<number>(?:(?<![\w.])[-+]|(?<!\w)(?<!\w\.)){_UNSIGNED}(?!\w|(?<=\d)\.\d)(?<!\.(?=\d)))
-    |(?P<word>\w+|.)""",
-    re.VERBOSE,
-)
-_WITH_UNIT = re.compile(r"\d+\.\d+(?=[a-zA-Z])")
-_STRING_PART = re.compile(r"\s+|\.\.\.|\w+|.")
-_DEVICE_TAG = re.compile(r""",\s*device=(['"])(?:cpu|cuda|hip|mps|npu|xpu)(?::\d+)?\1""")
-_PLACE = re.compile(r"\bplace=(?:\w*Place\((?:\w+(?::\w+)?)\)|CPUPlace|CUDAPinnedPlace)")
-_ADDRESS = re.compile(r"(?<=\bat )0x(?:[0-9a-fA-F]{4,}\b|(?=\.\.\.))(?:\.\.\.)?|\b0x[0-9a-f]{12}\b|\b0x\.\.\.")
-# Searching for the text between two ellipses may take this many comparisons for each token of both texts.
-_EFFORT = 50
+from doccheck.output.tokens import Kind, Token, number_at, precision_of, tokens, value_of
+
+_INEXACT = (Kind.FLOAT, Kind.COMPLEX)
+_NUMBER_START = re.compile(r"(?<![-+])[-+(.0-9ni]")
+# A real float is taken to be at most this many characters wider than the expected one.
+_EXTRA_WIDTH = 60
+# The search between ellipses may compare this many tokens, and this many more for each character of both texts.
+_EFFORT, _EFFORT_PER_CHARACTER = 100_000, 2
 
 
 class Tolerance(NamedTuple):
-    """`decimals` is how many an expected float must show for one unit of its last digit to be allowed."""
+    """An expected float with at least `decimals` decimals may also be off by `units` of its last digit."""
 
     rtol: float
     atol: float
     decimals: int = 4
+    units: float = 1.0
+
+    def allows(self, got: Token, want: Token) -> bool:
+        size = math.hypot(*map(value_of, want.parts))
+        allowed = self.atol + self.rtol * size if math.isfinite(size) else 0.0
+        pairs = zip(got.parts, want.parts, strict=True)
+        return all(one == other or self._is_close(one, other, allowed) for one, other in pairs)
+
+    def _is_close(self, got: str, want: str, allowed: float) -> bool:
+        real, expected = value_of(got), value_of(want)
+        if not (math.isfinite(real) and math.isfinite(expected)):
+            return got.rstrip(".") == want.rstrip(".") or (math.isnan(real) and math.isnan(expected))
+        decimals, unit = precision_of(want)
+        # The factor keeps a difference that is exactly at the limit from being lost to binary rounding.
+        rounding = self.units * unit * (1 + 1e-6) if decimals >= self.decimals else 0.0
+        return abs(real - expected) <= max(allowed, rounding)
 
 
-class _Token(NamedTuple):
-    kind: str
-    text: str
-    parts: tuple[str, ...] = ()  # The written numbers of a float or complex number.
+class _Piece(NamedTuple):
+    """A token of the expected output.
+
+    Attributes:
+        is_padded: Whether a space before it is optional.
+        is_partial: Whether it stands beside an ellipsis, so that it may be only a part of a number.
+    """
+
+    token: Token
+    is_padded: bool
+    is_partial: bool
 
 
 def equal_by_value(got: str, want: str, flags: frozenset[str], tolerance: Tolerance | None) -> bool:
     """Whether `got` says the same as `want`. Without a tolerance, numbers are compared as text.
+
+    Where the flags relax white space, both texts must come with single spaces.
 
     Example:
         >>> flags, tolerance = frozenset({"ELLIPSIS", "NORMALIZE_WHITESPACE"}), Tolerance(1e-5, 1e-7)
@@ -52,108 +68,83 @@ def equal_by_value(got: str, want: str, flags: frozenset[str], tolerance: Tolera
         >>> equal_by_value("[1.0]", "[1]", flags, tolerance)
         False
     """
-    found = _tokens(got, flags, ellipsis=False)
-    segments: list[list[_Token]] = [[]]
-    for token in _tokens(want, flags, ellipsis="ELLIPSIS" in flags):
-        if token.kind == "ellipsis":
-            segments.append([])
+    search = _Search(got, tolerance, _EFFORT + _EFFORT_PER_CHARACTER * (len(got) + len(want)))
+    first, *others = _segments(want, flags)
+    at = search.match(first, 0)
+    if not others:
+        return at == len(got)
+    # The leftmost place of each segment leaves the most room for the rest, so no other place needs to be tried.
+    for segment in others[:-1]:
+        at = None if at is None else search.find(segment, at)
+    return at is not None and search.find(others[-1], at, at_end=True) is not None
+
+
+def _segments(want: str, flags: frozenset[str]) -> list[list[_Piece]]:
+    """The pieces between the ellipses."""
+    groups: list[list[Token]] = [[]]
+    for token in tokens(want, split_strings=True):
+        if token.kind is Kind.ELLIPSIS and "ELLIPSIS" in flags:
+            groups.append([])
         else:
-            segments[-1].append(token)
-    return _Search(found, tolerance, _EFFORT * (len(found) + len(want))).matches(segments)
+            groups[-1].append(token)
+    return [_pieces(group, flags, number > 0, number < len(groups) - 1) for number, group in enumerate(groups)]
 
 
-def _split(text: str, *, ellipsis: bool) -> Iterator[_Token]:
-    text = _ADDRESS.sub("0x0", _PLACE.sub("place=Place", _DEVICE_TAG.sub("", text.strip())))
-    at = 0
-    while match := _TOKEN.match(text, at):
-        kind, piece = match.lastgroup or "", match[0]
-        if kind == "word" and (measure := _WITH_UNIT.match(text, at)):
-            kind, piece = "number", measure[0]
-        at += len(piece)
-        if kind == "string":
-            # In pieces, so that an ellipsis works inside it. None of them is a number.
-            for part in _STRING_PART.findall(piece):
-                yield _Token("space" if part.isspace() else "ellipsis" if part == "..." and ellipsis else "word", part)
-        elif kind == "complex":
-            yield _Token(kind, piece, (match["real"] or "0", match["imag"]))
-        elif kind == "number" and not piece.lstrip("+-").isdigit():
-            yield _Token("float", piece, (piece,))
-        else:
-            yield _Token(kind if kind == "space" or (kind == "ellipsis" and ellipsis) else "word", piece)
+def _pieces(group: list[Token], flags: frozenset[str], open_start: bool, open_end: bool) -> list[_Piece]:
+    solid = [at for at, token in enumerate(group) if token.kind is not Kind.SPACE]
+    pieces = []
+    for before, at in zip([None, *solid], solid, strict=False):
+        is_padded = "IGNORE_WHITESPACE" in flags or (
+            "NORMALIZE_WHITESPACE" in flags and before is not None and _may_pad(group[before], group[at])
+        )
+        if at and group[at - 1].kind is Kind.SPACE and not is_padded and not (open_start and before is None):
+            pieces.append(_Piece(group[at - 1], False, False))
+        pieces.append(_Piece(group[at], is_padded, (open_start and before is None) or (open_end and at == solid[-1])))
+    return pieces
 
 
-def _tokens(text: str, flags: frozenset[str], *, ellipsis: bool) -> list[_Token]:
-    tokens = list(_split(text, ellipsis=ellipsis))
-    loose = bool(flags & {"NORMALIZE_WHITESPACE", "IGNORE_WHITESPACE"})
-    kept = []
-    for at, token in enumerate(tokens):
-        before, after = tokens[max(at - 1, 0)].kind, tokens[min(at + 1, len(tokens) - 1)].kind
-        if token.kind == "space":
-            # Arrays pad their floats, so the space beside one changes with its digits.
-            beside = {before, after} & ({"ellipsis", "float", "complex"} if loose else {"ellipsis"})
-            if not beside and "IGNORE_WHITESPACE" not in flags:
-                kept.append(_Token("word", " " if loose else re.sub(r"^[ \t]+(?=\n)", "", token.text)))
-        elif token.kind != "ellipsis" and "ellipsis" in (before, after):
-            # What touches an ellipsis may be only the start or the end of a number or word.
-            kept.append(token._replace(kind=f"{token.kind} {'start' if after == 'ellipsis' else 'end'}"))
-        else:
-            kept.append(token)
-    return kept
-
-
-def _unit(written: str, least_decimals: int) -> float:
-    """One unit of the last digit, or 0 where too few decimals are shown for that to be a rounding."""
-    digits, _, exponent = written.lower().partition("e")
-    decimals = len(digits.partition(".")[2])
-    return float(f"1e{int(exponent[:6] or 0) - decimals}") if decimals >= least_decimals else 0.0
-
-
-def _value(written: str) -> float:
-    return float(written.rstrip(".") if written.endswith(("n.", "f.")) else written)
+def _may_pad(before: Token, after: Token) -> bool:
+    """Whether a space between two tokens can be padding, with which arrays line up their columns."""
+    return before.kind in _INEXACT or (after.kind in _INEXACT and before.text not in "+-")
 
 
 class _Search:
-    def __init__(self, found: list[_Token], tolerance: Tolerance | None, effort: int) -> None:
-        self._found, self._tolerance, self._effort = found, tolerance, effort
+    def __init__(self, got: str, tolerance: Tolerance | None, effort: int) -> None:
+        self._got, self._tolerance, self._effort = got, tolerance, effort
 
-    def matches(self, segments: list[list[_Token]]) -> bool:
-        first, last, count = segments[0], segments[-1], len(self._found)
-        if len(segments) == 1:
-            return len(first) == count and self._mismatch(first, 0) is None
-        at, end = len(first), count - len(last)
-        if at > end or self._mismatch(first, 0) is not None or self._mismatch(last, end) is not None:
-            return False
-        # The leftmost place of each segment leaves the most room for the rest, so nothing is ever tried twice.
-        for segment in filter(None, segments[1:-1]):
-            suspect: int | None = 0
-            while suspect is not None:
-                if at + len(segment) > end or self._effort < 0:
-                    return False
-                # The token that failed last time is likely to fail again.
-                if self._same(self._found[at + suspect], segment[suspect]):
-                    suspect = self._mismatch(segment, at)
-                at += len(segment) if suspect is None else 1
-        return True
+    def match(self, segment: list[_Piece], at: int) -> int | None:
+        """Where the segment ends, if it starts at `at`."""
+        got = self._got
+        for token, is_padded, is_partial in segment:
+            self._effort -= 1
+            at += is_padded and got.startswith(" ", at)
+            found = number_at(got, at) if token.kind in _INEXACT else None
+            as_text = token.kind not in _INEXACT or (is_partial and (found or not is_padded))
+            if found and self._is_same(found, token):
+                at += len(found.text)
+            elif as_text and got.startswith(token.text, at):
+                at += len(token.text)
+            else:
+                return None
+        return at
 
-    def _mismatch(self, segment: list[_Token], at: int) -> int | None:
-        return next((n for n, token in enumerate(segment) if not self._same(self._found[at + n], token)), None)
+    def find(self, segment: list[_Piece], at: int, *, at_end: bool = False) -> int | None:
+        """Where the segment ends at its first place from `at` on. With `at_end` it must end the output."""
+        if not segment:
+            return at
+        if at_end:
+            widest = sum(len(token.text) + (_EXTRA_WIDTH if token.kind in _INEXACT else 1) for token, *_ in segment)
+            at = max(at, len(self._got) - widest)
+        first = segment[0].token
+        opening = _NUMBER_START if first.kind in _INEXACT else re.compile(re.escape(first.text))
+        while self._effort > 0 and (candidate := opening.search(self._got, at)):
+            end = self.match(segment, candidate.start())
+            if end is not None and (not at_end or end == len(self._got)):
+                return end
+            at = candidate.start() + 1
+        return None
 
-    def _same(self, got: _Token, want: _Token) -> bool:
-        self._effort -= 1
+    def _is_same(self, got: Token, want: Token) -> bool:
         if got.text == want.text:
             return True
-        kind, _, part = want.kind.partition(" ")
-        if part and (got.text.startswith(want.text) if part == "start" else got.text.endswith(want.text)):
-            return True
-        if not want.parts or got.kind != kind or self._tolerance is None:
-            return False
-        rtol, atol, decimals = self._tolerance
-        size = math.hypot(*map(_value, want.parts))
-        allowed = atol + rtol * size if math.isfinite(size) else 0.0
-        return all(
-            one.lstrip("+-").rstrip(".") == other.lstrip("+-").rstrip(".") == "nan"
-            or one.rstrip(".") == other.rstrip(".")
-            # The factor keeps a difference of exactly one unit from being lost to binary rounding.
-            or abs(_value(one) - _value(other)) <= max(allowed, _unit(other, decimals) * (1 + 1e-6))
-            for one, other in zip(got.parts, want.parts, strict=True)
-        )
+        return got.kind is want.kind and self._tolerance is not None and self._tolerance.allows(got, want)

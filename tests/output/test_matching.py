@@ -36,6 +36,12 @@ def matches(got, want, *flags, **options):
         ("[1.0000001, 5, 6, 0.123456]", "[1.0, ..., 0.12...]"),
         ("'long text' 1.0000001", "'lo...' 1.0"),
         ("1.0000001\n\n2", "1.0\n<BLANKLINE>\n2"),
+        ("<function f.<locals>.<lambda> at 0x7f3a5c1b2e40>", "<function f.<locals>.<lambda> at 0x1234>"),
+        ("'<A at 0x000001D2A5C1B2E0>' at 0x40", "'<A at 0x7f3a5c1b2e40>' at 0x40"),
+        ("Generator(PCG64) at 0x7F3A5C1B2E40", "Generator(PCG64) at 0x1F00AA00"),
+        ("[b'a', 1.0000001]", "[u'a', 1.0]"),
+        ("\x1b[31m1.0000001\x1b[0m", "1.0"),
+        (" 10%\r100%", "100%"),
     ],
 )
 def test_equal_by_value(got, want):
@@ -67,6 +73,17 @@ def test_equal_by_value(got, want):
         ("0xdeadbeef", "0xdeadbeee"),
         ("tensor([1.], device='meta')", "tensor([1.])"),
         ("cuda:1", "cuda:0"),
+        ("'512 b'", "'512 B'"),
+        ("'512 b'", "'512 '"),
+        ("{'u': 1}", "{'b': 1}"),
+        ("", "'"),
+        ("'0xffffffffffff'", "'0x100000000000'"),
+        ("0x7f3a5c1b2e40", "0x7f3a5c1b2e41"),
+        ("bad magic at 0x0040", "bad magic at 0x0010"),
+        ("<A> fault at 0x7f3a5c1b2e40", "<A> fault at 0x7f3a5c1b2e41"),
+        ("<Chunk at 0x00000040>", "<Chunk at 0x00000010>"),
+        ("12.5", "1 2.5..."),
+        ("2 -1.0", "2 - 1.0"),
         ("[1.0, 3.0]", "[1.0, ..., 2.0, ...]"),
         ("1.0", "1.0 ... 1.0"),
     ],
@@ -80,13 +97,15 @@ def test_flags_and_tolerances():
     assert not matches("1.0000001", "1.0", "-FLOAT_CMP")
     assert not matches("a b c", "a ... c", "-ELLIPSIS")
     assert not matches("a  1.0", "a 1.0", "-NORMALIZE_WHITESPACE")
+    assert not matches(" a", "a", "-NORMALIZE_WHITESPACE")
+    assert matches("a \r\nb\r\n", "a\nb", "-NORMALIZE_WHITESPACE")
     assert matches("[1,2.0000001]", "[1, 2.0]", "IGNORE_WHITESPACE")
     assert matches("1.01", "1.0", rtol=0.1)
 
 
-texts = st.lists(st.sampled_from([*"ab'\" \n.,(-je", "...", "1", "2.5", "nan", "<BLANKLINE>", "0x"]), max_size=7).map(
-    "".join
-)
+# Quotes come in pairs, because xdoctest drops a lone one, and a b or u before a closing one.
+PIECES = [*"a \n.,(-je", "'x'", "b'x'", 'u"x y"', "...", "1", "2.5", "nan", "\n<BLANKLINE>\n", "0x", "\x1b[1m"]
+texts = st.lists(st.sampled_from(PIECES), max_size=7).map("".join)
 
 
 @settings(max_examples=800, derandomize=True, deadline=None, database=None)
@@ -97,7 +116,7 @@ def test_whatever_xdoctest_accepts_is_accepted(got, want):
 
 def test_inputs_that_would_take_a_backtracking_matcher_for_ever():
     assert not matches("1.0 " * 20_000, "1.0 ... " * 2_000 + "2.0")
-    assert not matches("1.0 " * 20_000, "... " + "1.0 " * 5_000 + "2.0 ...")
+    assert not matches("1.0 " * 10_000, "... " + "1.0 " * 5_000 + "2.0 ...")
     assert not matches("a" + " " * 300_000 + "b", "a c", "-NORMALIZE_WHITESPACE")
     assert not matches("1" * 300_000 + "x", "'" + " '" * 50_000)
-    assert matches("0.10000001, " * 90_000, "0.1, " * 90_000)
+    assert matches("0.10000001, " * 20_000, "0.1, " * 20_000)

@@ -1,0 +1,123 @@
+"""The one grammar of output: numbers, strings, object addresses, colour codes and tracebacks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from enum import Enum
+from typing import NamedTuple
+
+# A point belongs to a number unless it starts an ellipsis: "1..." is 1 and an ellipsis, "1...." is 1. and one.
+_UNSIGNED = r"(?:(?:[0-9]+(?:\.(?!\.\.(?!\.))[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|nan\.?|inf\.?)"
+_NUMBER = re.compile(
+    rf"""(?P<complex>(?:(?P<open>\()|(?<!\w))
+        (?:(?P<real>[-+]?{_UNSIGNED})[ ]*(?=[-+]))?(?P<imaginary>[-+]?{_UNSIGNED})j(?(open)\)|(?!\w)))
+    |(?P<float>(?:(?<![\w.])[-+]|(?<!\w)(?<!\w\.))
+        (?:{_UNSIGNED}L?(?!\w|(?<=\d)\.\d)(?<!\.(?=\d))  # Not part of a word, or of a version such as 1.2.3.
+        |[0-9]+\.[0-9]+(?=[a-zA-Z])))                    # With a unit, as in 1.5s.
+    """,
+    re.VERBOSE,
+)
+STRING = re.compile(r"""(?<![\w\\])[bru]?(?:'[^'\\\n]*(?:\\.[^'\\\n]*)*'|"[^"\\\n]*(?:\\.[^"\\\n]*)*")(?!\w)""")
+_PLAIN = r"(?P<space>\s+)|(?P<ellipsis>\.\.\.)"
+_TOKEN = re.compile(
+    rf"{_PLAIN}|(?P<string>{STRING.pattern})|{_NUMBER.pattern}|(?P<word>\d+(?:\.\d+){{2,}}|\w+)|(?P<mark>.)", re.VERBOSE
+)
+_STRING_PIECE = re.compile(rf"{_PLAIN}|(?P<string>\w+|.)")
+_COLOUR = re.compile(r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]")
+# No object lives below 0x100000. NumPy's generators are shown without brackets: Generator(PCG64) at 0x7F3A5C1B2E40.
+_ADDRESS_OR_BRACKET = re.compile(r"<(?=[\w<])|>|(?P<lead>\w\(\w+\) at |\bat )0x0*[1-9a-fA-F][0-9a-fA-F]{5,15}\b")
+# What an author writes in place of an address: any digits, or an ellipsis.
+WRITTEN_ADDRESS = re.compile(r"(?<=\bat\s)0x(?:[0-9a-fA-F]*\.\.\.|[0-9a-fA-F]+\b)")
+TRACEBACK_HEADER = re.compile(r"^Traceback \((?:most recent call last|innermost last)\):[ \t]*$", re.MULTILINE)
+
+
+class Kind(Enum):
+    SPACE = "space"
+    ELLIPSIS = "ellipsis"
+    STRING = "string"
+    INTEGER = "integer"
+    FLOAT = "float"
+    COMPLEX = "complex"
+    WORD = "word"
+    MARK = "mark"  # Any other single character.
+
+
+_KINDS: dict[str | None, Kind] = {kind.value: kind for kind in Kind}
+
+
+class Token(NamedTuple):
+    """For a number, `parts` holds its real and its imaginary part as they are written."""
+
+    kind: Kind
+    text: str
+    parts: tuple[str, ...] = ()
+
+
+def tokens(text: str, *, split_strings: bool = False) -> Iterator[Token]:
+    """Divides all of `text`. With `split_strings`, a quoted string comes in pieces, of which none is a number.
+
+    Example:
+        >>> [token.kind.value for token in tokens("[1, 2.5]")]
+        ['mark', 'integer', 'mark', 'space', 'float', 'mark']
+    """
+    for match in _TOKEN.finditer(text):
+        if split_strings and match.lastgroup == "string":
+            yield from map(_token, _STRING_PIECE.finditer(match[0]))
+        else:
+            yield _token(match)
+
+
+def number_at(text: str, at: int) -> Token | None:
+    """The number that starts at this index, if one does."""
+    match = _NUMBER.match(text, at)
+    return _token(match) if match else None
+
+
+def _token(match: re.Match[str]) -> Token:
+    kind, text = _KINDS[match.lastgroup], match[0]
+    if kind is Kind.COMPLEX:
+        return Token(kind, text, (match["real"] or "0", match["imaginary"]))
+    if kind is Kind.FLOAT:
+        written = text.removesuffix("L")
+        return Token(Kind.INTEGER if written.lstrip("+-").isdigit() else kind, text, (written, "0"))
+    return Token(kind, text)
+
+
+def value_of(written: str) -> float:
+    return float(written.rstrip("."))
+
+
+def precision_of(written: str) -> tuple[int, float]:
+    """How many decimals a written number has, and one unit of its last digit.
+
+    Example:
+        >>> precision_of("1.25e3")
+        (2, 10.0)
+    """
+    digits, _, exponent = written.lower().partition("e")
+    decimals = len(digits.partition(".")[2])
+    return decimals, float(f"1e{int(exponent or 0) - decimals}") if len(exponent) < 5 else 0.0
+
+
+def without_colour(text: str) -> str:
+    return _COLOUR.sub("", text)
+
+
+def with_addresses_elided(text: str, mark: str = "0x...") -> str:
+    """Real output with `mark` in place of the address of each object. Other hexadecimal numbers stay.
+
+    Example:
+        >>> with_addresses_elided("<A object at 0x7f3a5c1b2e40> has bad magic at 0x400000", "here")
+        '<A object at here> has bad magic at 0x400000'
+    """
+    depth = 0
+
+    def elided(match: re.Match[str]) -> str:
+        nonlocal depth
+        if match["lead"]:
+            return match["lead"] + mark if depth or match["lead"] != "at " else match[0]
+        depth = depth + 1 if match[0] == "<" else max(depth - 1, 0)
+        return match[0]
+
+    return _ADDRESS_OR_BRACKET.sub(elided, text) if "at 0x" in text else text
