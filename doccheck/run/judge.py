@@ -14,8 +14,8 @@ from doccheck.output.recognition import expected_error
 from doccheck.run.hints import hint_for
 from doccheck.run.plan import Job, Planned
 from doccheck.run.process import Message
-from doccheck.run.templates import StageError
 from doccheck.run.transcript import StepRecord, Transcript
+from doccheck.run.warm import StageError
 from doccheck.settings import Settings
 from doccheck.syntax.parsing import parse_python
 

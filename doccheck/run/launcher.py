@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import itertools
 import os
 import shutil
@@ -16,7 +17,7 @@ from pathlib import Path
 
 from doccheck.errors import UsageError
 from doccheck.model import Status
-from doccheck.run import keeper
+from doccheck.run import cleaner
 from doccheck.run.process import Worker, WorkerEndedError, bridge
 from doccheck.settings import Settings
 
@@ -47,6 +48,12 @@ def find_interpreter(settings: Settings) -> str:
     return os.path.abspath(found)
 
 
+def _folder_of(package: str) -> str:
+    spec = importlib.util.find_spec(package)
+    assert spec and spec.origin
+    return str(Path(spec.origin).parent.parent)
+
+
 class Launcher:
     def __init__(self, settings: Settings) -> None:
         self.interpreter = find_interpreter(settings)
@@ -56,9 +63,9 @@ class Launcher:
         self._lock = threading.Lock()
         self._workers: dict[Worker, subprocess.Popen[bytes] | None] = {}
         self._closed = False
-        # In a session of its own, where neither Ctrl-C nor a signal to our group reaches it.
-        self._keeper = subprocess.Popen(
-            [sys.executable, "-I", "-S", keeper.__file__, str(self._folder), self._marker],
+        # The cleaner gets a session of its own, so that neither Ctrl-C nor a signal to our group reaches it.
+        self._cleaner = subprocess.Popen(
+            [sys.executable, "-I", "-S", cleaner.__file__, str(self._folder), self._marker, _folder_of("psutil")],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -66,10 +73,10 @@ class Launcher:
             start_new_session=True,
         )
 
-    def spawn(self, environment: Mapping[str, str], *, template: bool = False) -> Worker:
-        """A new interpreter. Only one started as a template can fork."""
+    def spawn(self, environment: Mapping[str, str], *, warm: bool = False) -> Worker:
+        """A new interpreter. Only one started as a warm process can fork."""
         folder = self._new_folder()
-        line, theirs = socket.socketpair() if template else (None, None)
+        ours, theirs = socket.socketpair() if warm else (None, None)
         with folder.with_suffix(".err").open("ab") as stderr, theirs or contextlib.nullcontext():
             ends = theirs.fileno() if theirs else subprocess.PIPE
             try:
@@ -84,30 +91,30 @@ class Launcher:
                 )
             except OSError as error:
                 raise UsageError(f"{self.interpreter}: cannot be started: {error.strerror}") from None
-        return self._adopt(Worker(process.pid, line or bridge(process), folder, process.poll), process, template)
+        return self._adopt(Worker(process.pid, ours or bridge(process), folder, process.poll), process, warm)
 
-    def fork(self, parent: Worker, *, template: bool = False) -> Worker:
+    def fork(self, parent: Worker, *, warm: bool = False) -> Worker:
         folder = self._new_folder()
-        line, theirs = socket.socketpair()
+        ours, theirs = socket.socketpair()
         with theirs:
             try:
                 pid = parent.fork(theirs)
             except WorkerEndedError:
-                line.close()
+                ours.close()
                 raise
-        return self._adopt(Worker(pid, line, folder, lambda: parent.exit_code_of(pid)), None, template)
+        return self._adopt(Worker(pid, ours, folder, lambda: parent.exit_code_of(pid)), None, warm)
 
     def end(self, worker: Worker) -> None:
         with self._lock:
             if worker not in self._workers:
                 return
             process = self._workers.pop(worker)
-            keeper.kill_group(worker.pid)
-            self._tell_keeper(f"-{worker.pid}")
+            cleaner.kill_worker(worker.pid)
+            self._tell_cleaner(f"-{worker.pid}")
         worker.close()
         if process:
             process.wait()
-        keeper.remove_folder(str(worker.folder))
+        cleaner.remove_folder(str(worker.folder))
         for file in (worker.stdout, worker.stderr):
             with contextlib.suppress(OSError):
                 file.unlink()
@@ -117,8 +124,8 @@ class Launcher:
             self._closed = True
             workers, self._workers = self._workers, {}
         for worker in workers:
-            keeper.kill_group(worker.pid)
-        self._keeper.communicate()
+            cleaner.kill_worker(worker.pid)
+        self._cleaner.communicate()
         for worker, process in workers.items():
             worker.close()
             if process:
@@ -132,19 +139,19 @@ class Launcher:
             folder.mkdir(parents=True)
         return folder
 
-    def _adopt(self, worker: Worker, process: subprocess.Popen[bytes] | None, template: bool) -> Worker:
-        # A worker does nothing before its first message and exits if its line closes, so none is missed by the keeper.
+    def _adopt(self, worker: Worker, process: subprocess.Popen[bytes] | None, warm: bool) -> Worker:
+        # The cleaner misses no worker, because a worker that loses its connection before the first message exits.
         with self._lock:
             if self._closed:
-                keeper.kill_group(worker.pid)
+                cleaner.kill_worker(worker.pid)
             else:
                 self._workers[worker] = process
-                self._tell_keeper(f"+{worker.pid}")
+                self._tell_cleaner(f"+{worker.pid}")
         paths = {"folder": worker.folder, "stdout": worker.stdout, "stderr": worker.stderr}
-        worker.send({"do": "enter", "template": template, **{key: str(path) for key, path in paths.items()}})
+        worker.send({"do": "enter", "warm": warm, **{key: str(path) for key, path in paths.items()}})
         return worker
 
-    def _tell_keeper(self, line: str) -> None:
-        assert self._keeper.stdin
+    def _tell_cleaner(self, line: str) -> None:
+        assert self._cleaner.stdin
         with contextlib.suppress(OSError):
-            self._keeper.stdin.write(f"{line}\n".encode())
+            self._cleaner.stdin.write(f"{line}\n".encode())

@@ -16,10 +16,10 @@ from doccheck.run.process import Message, WorkerEndedError
 from doccheck.settings import Settings
 
 _VISIBLE_DEVICES = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
-# Parallel examples use the cores already, and a thread pool in a template would hang its children.
+# These are set to 1: parallel examples use the cores already, and a thread pool would hang a warm process's forks.
 _THREAD_POOLS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
-# A new process pays a page fault for all memory that it touches. Huge pages make that rarer, and so does keeping freed
-# memory, which a short life makes harmless.
+# A new process pays a page fault for each page that it touches. So malloc is told to use huge pages and to keep freed
+# memory, which does no harm in a process that lives for one example.
 _MALLOC = "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=4000000000"
 _PROBE_SECONDS = 120
 
@@ -83,7 +83,7 @@ def environment(settings: Settings, devices: Iterable[str] = (), gpus: Sequence[
 def _inherited(settings: Settings) -> dict[str, str]:
     variables = without_repository(os.environ)
     if variables.get("PYTHONPATH"):
-        # Workers start in a scratch folder.
+        # Workers start in a scratch folder, where relative entries would lead nowhere.
         variables["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, variables["PYTHONPATH"].split(os.pathsep)))
     # Optimisation would remove the examples' assertions.
     variables.pop("PYTHONOPTIMIZE", None)

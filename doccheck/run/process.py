@@ -32,22 +32,22 @@ class Worker:
     """A worker, its scratch folder and the files that catch its output.
 
     Args:
-        line: Carries messages both ways.
+        connection: Carries messages both ways.
         exit_code: Gives the process's exit code, or None while it lives or where that is not known.
     """
 
-    def __init__(self, pid: int, line: socket.socket, folder: Path, exit_code: Callable[[], int | None]) -> None:
+    def __init__(self, pid: int, connection: socket.socket, folder: Path, exit_code: Callable[[], int | None]) -> None:
         self.pid, self.folder = pid, folder
         self.stdout, self.stderr = folder.with_suffix(".out"), folder.with_suffix(".err")
-        self._line, self._exit_code = line, exit_code
+        self._connection, self._exit_code = connection, exit_code
         self._buffer = bytearray()
         self._lock = threading.Lock()
 
     def send(self, message: Message) -> None:
         # If the worker is gone, `receive` will say how it went.
         with contextlib.suppress(OSError):
-            self._line.settimeout(limits.IMPORT_GRACE_SECONDS)
-            self._line.sendall(json.dumps(message).encode() + b"\n")
+            self._connection.settimeout(limits.IMPORT_GRACE_SECONDS)
+            self._connection.sendall(json.dumps(message).encode() + b"\n")
 
     def receive(self, seconds: float, started: float | None = None) -> Message:
         """The next message, at most `seconds` after `started`."""
@@ -69,13 +69,13 @@ class Worker:
             self.send(message)
             return self.receive(seconds)
 
-    def fork(self, line: socket.socket) -> int:
-        """Makes this worker fork a copy that talks on `line`, and returns its process id."""
+    def fork(self, connection: socket.socket) -> int:
+        """Makes this worker fork a copy that talks on `connection`, and returns its process id."""
         with self._lock:
             self.send({"do": "fork"})
             self.receive(limits.IMPORT_GRACE_SECONDS)
             with contextlib.suppress(OSError):
-                socket.send_fds(self._line, [b"."], [line.fileno()])
+                socket.send_fds(self._connection, [b"."], [connection.fileno()])
             reply = self.receive(limits.IMPORT_GRACE_SECONDS)
         if "pid" not in reply:
             raise WorkerEndedError(Status.CRASHED, reply["error"]["message"])
@@ -98,19 +98,19 @@ class Worker:
         return ""
 
     def close(self) -> None:
-        self._line.close()
+        self._connection.close()
 
     def _read(self) -> bool:
         """Waits one tick for data, and meanwhile sees that the worker lives and keeps to its limits."""
         try:
-            self._line.settimeout(_TICK_SECONDS)
-            data = self._line.recv(1 << 18)
+            self._connection.settimeout(_TICK_SECONDS)
+            data = self._connection.recv(1 << 18)
         except TimeoutError:
             self.check_output_size()
-            # A process that the example started can hold the line open after the example has died.
+            # A process that the example started can hold the connection open after the example has died.
             if self._exit_code() is None:
                 return False
-            data = self._last_words()
+            data = self._unread()
         except OSError:
             data = b""
         if not data:
@@ -118,13 +118,13 @@ class Worker:
         self._buffer += data
         return True
 
-    def _last_words(self) -> bytes:
+    def _unread(self) -> bytes:
         with contextlib.suppress(OSError):
-            return self._line.recv(1 << 18)
+            return self._connection.recv(1 << 18)
         return b""
 
     def _cause_of_death(self) -> str:
-        # The line closes a moment before the exit code is to be had.
+        # The connection closes a moment before the exit code is to be had.
         for pause in (0.001, 0.004, 0.015, 0.08, 0.2, 0.7):
             time.sleep(pause)
             if (code := self._exit_code()) is not None:

@@ -25,8 +25,8 @@ from doccheck.run.machine import Machine, environment, examine
 from doccheck.run.plan import Job, plan
 from doccheck.run.process import Message, WorkerEndedError
 from doccheck.run.scheduler import Gpus, Scheduler
-from doccheck.run.templates import Recipe, StageError, Templates
 from doccheck.run.transcript import execute
+from doccheck.run.warm import Recipe, StageError, WarmProcesses
 from doccheck.settings import Settings
 
 # Code that looks at or changes how imports go could tell that a module was loaded early.
@@ -48,7 +48,7 @@ class Runner:
             raise UsageError("--memory-limit works on Linux only")
         self._settings, self._compare = settings, compare or built_in_comparison(settings)
         self._launcher = Launcher(settings)
-        self._templates = Templates(self._launcher, settings)
+        self._warm = WarmProcesses(self._launcher, settings)
         self._machine = Machine()
         self._plans: dict[Example, Job | Outcome] = {}
         statements = ast.parse(settings.setup).body
@@ -80,7 +80,7 @@ class Runner:
 
         def start() -> None:
             try:
-                self._templates.start(recipe)
+                self._warm.start(recipe)
             except (UsageError, OSError):
                 return  # The run itself meets the same error, and reports it.
 
@@ -122,7 +122,7 @@ class Runner:
         plans = [self._plans[example] for example in examples]
         yield from (planned for planned in plans if isinstance(planned, Outcome))
         jobs = [planned for planned in plans if isinstance(planned, Job)]
-        # Slow ones first, so that none is left running alone at the end. The rest stay together by module.
+        # Slow examples start first, so that none is left running alone at the end. The rest stay together by module.
         slow = {name: taken for name, taken in (seconds or {}).items() if taken >= _SLOW_SECONDS}
         jobs.sort(key=lambda job: -slow.get(job.example.id, 0))
         groups = groupby(jobs, key=lambda job: job if job.example.id in slow else job.example.path)
@@ -136,7 +136,7 @@ class Runner:
         self._plans = {example: plan(example, machine, self._settings) for example in examples}
         for planned in self._plans.values():
             if isinstance(planned, Job):
-                self._templates.expect(self._job_stages(planned))
+                self._warm.expect(self._job_stages(planned))
 
     def run_one(self, example: Example, turn: int = 0) -> Outcome:
         """Runs an announced example now, for a caller that does its own scheduling. `turn` chooses its GPU."""
@@ -150,7 +150,7 @@ class Runner:
         recipe = Recipe(self._environment(job, gpus), self._job_stages(job))
         plain = any(_WATCHES_IMPORTS.search(planned.step.source) for planned in job.steps)
         try:
-            with self._templates.worker(recipe, plain=plain) as (worker, imported):
+            with self._warm.worker(recipe, plain=plain) as (worker, imported):
                 transcript = execute(job, worker, self._settings, echo_all=record)
                 imported += transcript.ending.get("imported", ())
         except StageError as error:
@@ -161,11 +161,11 @@ class Runner:
         """For each module, file and list of further names: the docstrings found by importing it, or why that failed."""
         recipes = [Recipe(self._environment(), self._stages(module, file)) for module, file, _ in modules]
         for recipe in recipes:
-            self._templates.expect(recipe.stages)
+            self._warm.expect(recipe.stages)
         results: list[dict[str, str] | str] = []
         for recipe, (_, _, targets) in zip(recipes, modules, strict=True):
             try:
-                with self._templates.worker(recipe) as (worker, _):
+                with self._warm.worker(recipe) as (worker, _):
                     reply = worker.ask({"do": "docs", "targets": targets}, self._settings.timeout)
                 results.append(reply["docs"] if "docs" in reply else reply["error"]["message"])
             except (StageError, WorkerEndedError) as error:
@@ -175,11 +175,11 @@ class Runner:
     def _probe(self, code: str, roots: tuple[str, ...], machine: Machine) -> bool:
         variables = environment(self._settings, machine.devices, machine.gpus)
         recipe = Recipe(tuple(variables.items()), self._stages(Module("", roots), None))
-        # Twice, because the examples will want the same template.
-        self._templates.expect(recipe.stages)
-        self._templates.expect(recipe.stages)
+        # Expecting a second use keeps the warm process alive for the examples.
+        self._warm.expect(recipe.stages)
+        self._warm.expect(recipe.stages)
         try:
-            with self._templates.worker(recipe) as (worker, _):
+            with self._warm.worker(recipe) as (worker, _):
                 seconds = self._settings.timeout + limits.IMPORT_GRACE_SECONDS
                 return bool(worker.ask({"do": "probe", "code": code}, seconds).get("holds"))
         except (StageError, WorkerEndedError):

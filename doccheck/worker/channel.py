@@ -1,4 +1,4 @@
-"""The worker's line to the controller, and its captured output."""
+"""The worker's connection to the controller, and its captured output."""
 
 from __future__ import annotations
 
@@ -42,9 +42,9 @@ class Channel:
     def receive_descriptor(self) -> int:
         """Asks for a socket and takes it. Asking first keeps `receive` from reading the byte that it travels with."""
         self.send({})
-        with socket.socket(fileno=os.dup(self._incoming)) as line:
-            line.setblocking(True)
-            descriptors = socket.recv_fds(line, 1, 1)[1]
+        with socket.socket(fileno=os.dup(self._incoming)) as connection:
+            connection.setblocking(True)
+            descriptors = socket.recv_fds(connection, 1, 1)[1]
         if not descriptors:
             os._exit(0)
         os.set_inheritable(descriptors[0], False)
@@ -63,7 +63,7 @@ class Channel:
             os.close(descriptor)
 
 
-# Bound now, so that an example which patches these cannot garble its own report.
+# These are looked up now, so that an example which patches them cannot garble its own report.
 _dumps, _write, _fstat, _getpid = json.JSONEncoder().encode, os.write, os.fstat, os.getpid
 
 

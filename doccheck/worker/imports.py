@@ -17,8 +17,8 @@ from .channel import Message
 
 
 @contextmanager
-def without_collection() -> Iterator[None]:
-    """An import makes many objects and little garbage, so looking for some is a tenth of its time wasted."""
+def gc_paused() -> Iterator[None]:
+    """Pauses the garbage collector, which takes a tenth of an import's time and finds next to nothing."""
     thresholds = gc.get_threshold()
     gc.set_threshold(0)
     try:
@@ -42,7 +42,7 @@ class Loader:
         at = 1 if sys.path[0] == self._root else len(sys.path)
         sys.path[at:at] = [folder for folder in others if folder.endswith("src")]
         sys.path += [folder for folder in others if folder not in sys.path]
-        with without_collection(), randomness.watching():
+        with gc_paused(), randomness.watching():
             exec(compile(request["code"], "<setup>", "exec", dont_inherit=True), {})
 
     def load(self, request: Message) -> None:
@@ -52,7 +52,7 @@ class Loader:
         if loaded == (file or os.path.join(self._root, name, "__init__.py")):
             self.module = sys.modules[name]
             return
-        with without_collection(), randomness.watching():
+        with gc_paused(), randomness.watching():
             self._claim(name.partition(".")[0])
             if file is None:
                 if os.path.isfile(os.path.join(self._root, name, "__init__.py")):

@@ -74,7 +74,7 @@ def _spec_folder(name: str) -> str | None:
 
 
 def _is_cpu_build(name: str) -> bool:
-    """Reading the version file saves seconds of import on the machines that most runs happen on."""
+    """Whether the framework's version file rules out a GPU. Reading that takes seconds less than an import."""
     try:
         with open(os.path.join(_spec_folder(name) or "", _VERSION_FILES[name]), encoding="utf-8") as file:
             values = _BUILT_FOR.findall(file.read())

@@ -1,4 +1,4 @@
-"""Makes a template cheap to fork."""
+"""Makes a warm process cheap to fork."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _LARGEST = 1 << 30
 
 
 def settle() -> None:
-    """Keeps the collector off what is there, and moves it to huge pages.
+    """Exempts all present objects from garbage collection, and moves the memory to huge pages.
 
     A fork copies one page table entry for each page, and an exit frees it. With torch loaded that is 11 ms on ordinary
     pages and under 5 ms on huge ones. Kernels before 6.1 refuse the advice, which does no harm.

@@ -16,7 +16,7 @@ _RANDOM = re.compile(r"rand|normal|uniform_|bernoulli|multinomial|poisson|\w*dro
 
 
 def is_framework(frame: FrameType) -> bool:
-    """torch and Triton are told the truth, or they would go on to use the GPU that they were promised."""
+    """Whether the caller is torch or Triton. They must see that there is no GPU, or they would try to use it."""
     while frame.f_code.co_name == "__torch_function__" and frame.f_back:
         frame = frame.f_back  # Another mode, passing a call on.
     package = frame.f_globals.get("__name__", "").partition(".")[0]
@@ -35,7 +35,7 @@ def means_gpu(device: object) -> bool:
 class Placement:
     def __init__(self, torch: Any) -> None:
         self._torch = torch
-        # By storage, which views, parameters and `.data` share.
+        # Tensors are tracked by their storage, because views, parameters and `.data` share it.
         self._on_gpu: weakref.WeakSet[object] = weakref.WeakSet()
         self._answers = {"is_cuda": True, "is_cpu": False, "get_device": 0, "device": torch.device("cuda", 0)}
 

@@ -20,7 +20,7 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from . import randomness
-from .imports import without_collection
+from .imports import gc_paused
 
 _hidden: dict[str, ModuleType] = {}
 _specs: dict[str, ModuleSpec] = {}
@@ -30,7 +30,7 @@ _needs: defaultdict[str, set[str]] = defaultdict(set)
 
 def load_hidden(names: Sequence[str]) -> None:
     before = set(sys.modules)
-    with without_collection(), _recording():
+    with gc_paused(), _recording():
         for name in names:
             with suppress(Exception):  # The example that needs it will meet the error itself.
                 importlib.import_module(name)

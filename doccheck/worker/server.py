@@ -56,7 +56,7 @@ class _Server:
                 reply = handlers[request["do"]](request)
             except BaseException as error:
                 reply = {"error": describe(error)}
-            if request["do"] != "enter" and reply is not _SILENCE:
+            if request["do"] != "enter" and reply is not _NO_REPLY:
                 self._channel.send(reply or {})
 
     def _enter(self, request: Message) -> None:
@@ -66,15 +66,15 @@ class _Server:
         os.chdir(request["folder"])
         os.environ["PWD"] = request["folder"]
         self._module_count = len(sys.modules)
-        if request["template"]:
+        if request["warm"]:
             self._descriptor_count = len(os.listdir("/proc/self/fd"))
 
     def _imported(self) -> list[str]:
-        # From the end: merely touching the older names would copy a page of the template's memory for each.
+        # Read only the new names: touching an old one would copy a page of the warm process's memory.
         return list(islice(reversed(sys.modules), max(len(sys.modules) - self._module_count, 0)))[::-1]
 
     def _freeze(self, request: Message) -> Message:
-        """Gets ready to serve as a template, and says whether a fork of it would behave like the original."""
+        """Gets ready to serve as a warm process, and says whether a fork of it would behave like the original."""
         memory.settle()
         randomness.remember()
         cuda = sys.modules.get("torch.cuda")
@@ -100,7 +100,7 @@ class _Server:
         self._channel = Channel(descriptor, descriptor)
         self._children = set()
         randomness.renew()
-        return _SILENCE
+        return _NO_REPLY
 
     def _reap(self) -> None:
         for pid in list(self._children):
@@ -122,4 +122,4 @@ class _Server:
         return {"done": True, "imported": self._imported(), **ending}
 
 
-_SILENCE: Message = {}
+_NO_REPLY: Message = {}

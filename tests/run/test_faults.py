@@ -55,7 +55,7 @@ def test_what_an_example_leaves_running_is_ended(project):
     wait_for(lambda: not any(map(is_alive, noted(note)[1:4])))
 
 
-def test_the_run_goes_on_when_a_template_dies(project):
+def test_the_run_goes_on_when_a_warm_process_dies(project):
     kill = f">>> import os\n>>> assert os.getppid() != {os.getpid()}\n>>> os.kill(os.getppid(), 9)"
     assert project.run(module_with(PASSING, kill, PASSING, kill, PASSING, PASSING), "-j", 1).statuses == ["passed"] * 6
 

@@ -1,7 +1,7 @@
 """Supplies workers that have imported what an example needs, at the price of a fork.
 
 An example needs a few *stages*: the setup's imports, its top package, its module. Stages that several examples share
-are done once, in a template process, and templates fork from one another. A worker ends up in the same state whether
+are done once, in a warm process, and those fork from one another. A worker ends up in the same state whether
 it did a stage itself or inherited it, so verdicts do not depend on isolation mode or on what else runs.
 """
 
@@ -23,8 +23,8 @@ from doccheck.settings import Settings
 
 # Importing these does something that an example could notice.
 _NEVER_PRELOADED = frozenset({"antigravity", "this", "readline", "rlcompleter", "site", "__hello__", "__phello__"})
-# A new template pays off once examples have repeated about this many module loads.
-_REPEATS_WORTH_A_TEMPLATE = 40
+# A new warm process pays off once examples have repeated about this many module loads.
+_REPEATS_WORTH_PRELOADING = 40
 _ATTEMPTS = 3
 
 
@@ -44,7 +44,7 @@ class StageError(Exception):
 
 
 @dataclass(eq=False)
-class _Template:
+class _Warm:
     lock: threading.Lock = field(default_factory=threading.Lock)
     # The last is the one in use. Each has preloaded more than the one before, whose children may still be running.
     generations: list[Worker] = field(default_factory=list)
@@ -56,33 +56,33 @@ class _Template:
     preloading: bool = False
 
 
-class Templates:
+class WarmProcesses:
     def __init__(self, launcher: Launcher, settings: Settings) -> None:
         self._launcher = launcher
         self._can_fork = settings.isolation == "fork" and sys.platform == "linux"
         self._seconds = settings.timeout + limits.IMPORT_GRACE_SECONDS
         self._preloadable = (sys.stdlib_module_names - _NEVER_PRELOADED) | set(settings.preload)
         self._lock = threading.Lock()
-        self._templates: dict[tuple[str, ...], dict[object, _Template]] = {}
+        self._warm: dict[tuple[str, ...], dict[object, _Warm]] = {}
         self._users: Counter[tuple[str, ...]] = Counter()
 
     def expect(self, stages: tuple[str, ...]) -> None:
-        """Announces one later use, so that a template is made only where it pays and is kept just long enough."""
+        """Announces one later use, so that a warm process is made only where it pays and is kept just long enough."""
         with self._lock:
             self._users.update(stages[:length] for length in range(1, len(stages) + 1))
 
     def start(self, recipe: Recipe) -> None:
-        """Builds the first template of a recipe ahead of its use."""
+        """Builds the first warm process of a recipe ahead of its use."""
         with contextlib.suppress(StageError, WorkerEndedError):
             if self._can_fork:
-                self._template(recipe, 1, None, 0)
+                self._warm_process(recipe, 1, None, 0)
 
     @contextlib.contextmanager
     def worker(self, recipe: Recipe, *, plain: bool = False) -> Iterator[tuple[Worker, list[str]]]:
         """A worker that has been through all stages, and a list in which to put the modules that it then imports.
 
         Args:
-            plain: Fork only from the first template, as it was before it preloaded anything.
+            plain: Fork only from the first warm, as it was before it preloaded anything.
         """
         imported: list[str] = []
         try:
@@ -97,67 +97,63 @@ class Templates:
         finally:
             self._release(recipe.stages)
 
-    def _fork_deepest(self, recipe: Recipe, plain: bool) -> tuple[Worker, _Template | None, int]:
-        """A new worker, the template that it came from, and how many stages that had done."""
+    def _fork_deepest(self, recipe: Recipe, plain: bool) -> tuple[Worker, _Warm | None, int]:
+        """A new worker, the warm process that it came from, and how many stages that had done."""
         for _ in range(_ATTEMPTS if self._can_fork else 0):
             parent, done = None, 0
             try:
                 for length in range(1, len(recipe.stages) + 1):
                     if parent and (plain or not self._pays(recipe.stages[:length], parent)):
                         continue
-                    template = self._template(recipe, length, parent, done)
-                    if not template.usable:
+                    warm = self._warm_process(recipe, length, parent, done)
+                    if not warm.usable:
                         break
-                    parent, done = template, length
+                    parent, done = warm, length
                 if parent is None:
                     break
                 return self._fork(parent, 0 if plain else -1), parent, done
             except WorkerEndedError:
-                continue  # A template has died. It is built again.
+                continue  # A warm process has died. It is built again.
         return self._launcher.spawn(dict(recipe.environment)), None, 0
 
-    def _pays(self, stages: tuple[str, ...], parent: _Template) -> bool:
-        if stages in self._templates:
+    def _pays(self, stages: tuple[str, ...], parent: _Warm) -> bool:
+        if stages in self._warm:
             return True
         return self._users[stages] > 1 and json.loads(stages[-1]).get("name") not in parent.modules
 
-    def _fork(self, template: _Template, generation: int = -1, *, to_keep: bool = False) -> Worker:
-        generations = template.generations
+    def _fork(self, warm: _Warm, generation: int = -1, *, to_warm: bool = False) -> Worker:
+        generations = warm.generations
         try:
-            return self._launcher.fork(generations[generation], template=to_keep)
+            return self._launcher.fork(generations[generation], warm=to_warm)
         except (WorkerEndedError, IndexError):
-            if template.generations is generations:
-                template.generations, template.preloaded = [], set()
+            if warm.generations is generations:
+                warm.generations, warm.preloaded = [], set()
             for worker in generations:
                 self._launcher.end(worker)
-            raise WorkerEndedError(Status.CRASHED, "the template died") from None
+            raise WorkerEndedError(Status.CRASHED, "the warm process died") from None
 
-    def _template(self, recipe: Recipe, length: int, parent: _Template | None, done: int) -> _Template:
+    def _warm_process(self, recipe: Recipe, length: int, parent: _Warm | None, done: int) -> _Warm:
         with self._lock:
-            template = self._templates.setdefault(recipe.stages[:length], {}).setdefault(
-                recipe.environment, _Template()
-            )
-        with template.lock:
-            if template.usable and not template.generations and not template.failure:
+            warm = self._warm.setdefault(recipe.stages[:length], {}).setdefault(recipe.environment, _Warm())
+        with warm.lock:
+            if warm.usable and not warm.generations and not warm.failure:
                 environment = dict(recipe.environment)
-                worker = (
-                    self._fork(parent, to_keep=True) if parent else self._launcher.spawn(environment, template=True)
-                )
+                worker = self._fork(parent, to_warm=True) if parent else self._launcher.spawn(environment, warm=True)
                 try:
                     self._prepare(worker, recipe.stages[done:length])
                     state = worker.ask({"do": "freeze"})
-                    template.usable = state.get("safe", False)
+                    warm.usable = state.get("safe", False)
                 except StageError as failure:
-                    template.failure = failure
-                if template.usable and not template.failure:
-                    template.generations, template.modules = [worker], frozenset(state["modules"])
+                    warm.failure = failure
+                if warm.usable and not warm.failure:
+                    warm.generations, warm.modules = [worker], frozenset(state["modules"])
                     if parent and self._users[recipe.stages[:done]] > self._users[recipe.stages[:length]]:
                         self._learn(parent, state["imported"])
                 else:
                     self._launcher.end(worker)
-        if template.failure:
-            raise template.failure.with_traceback(None)
-        return template
+        if warm.failure:
+            raise warm.failure.with_traceback(None)
+        return warm
 
     def _prepare(self, worker: Worker, stages: Sequence[str]) -> None:
         for stage in map(json.loads, stages):
@@ -169,32 +165,32 @@ class Templates:
             if error:
                 raise StageError(stage, Status.ERROR, error["message"], error, worker.stderr_tail())
 
-    def _learn(self, template: _Template, imported: list[str]) -> None:
-        """Preloads the modules that a template's children keep importing."""
+    def _learn(self, warm: _Warm, imported: list[str]) -> None:
+        """Preloads the modules that a warm process's children keep importing."""
         with self._lock:
             allowed = (name for name in imported if name.partition(".")[0] in self._preloadable)
-            template.wanted.update(name for name in allowed if name not in template.preloaded)
-            repeated = {name: count - 1 for name, count in template.wanted.items() if count > 1}
-            if template.preloading or sum(repeated.values()) < _REPEATS_WORTH_A_TEMPLATE:
+            warm.wanted.update(name for name in allowed if name not in warm.preloaded)
+            repeated = {name: count - 1 for name, count in warm.wanted.items() if count > 1}
+            if warm.preloading or sum(repeated.values()) < _REPEATS_WORTH_PRELOADING:
                 return
-            template.preloading = True
-            template.preloaded.update(repeated)
+            warm.preloading = True
+            warm.preloaded.update(repeated)
             for name in repeated:
-                del template.wanted[name]
+                del warm.wanted[name]
         with contextlib.suppress(WorkerEndedError):
-            generations, worker = template.generations, self._fork(template, to_keep=True)
+            generations, worker = warm.generations, self._fork(warm, to_warm=True)
             reply = worker.ask({"do": "preload", "modules": list(repeated)}, self._seconds)
             if "error" not in reply and worker.ask({"do": "freeze"}).get("safe"):
                 generations.append(worker)
             else:
                 self._launcher.end(worker)
-        template.preloading = False
+        warm.preloading = False
 
     def _release(self, stages: tuple[str, ...]) -> None:
         prefixes = [stages[:length] for length in range(len(stages), 0, -1)]
         with self._lock:
             self._users.subtract(prefixes)
-            unused = [self._templates.pop(prefix, {}) for prefix in prefixes if self._users[prefix] <= 0]
-        for template in (template for by_environment in unused for template in by_environment.values()):
-            for worker in template.generations:
+            unused = [self._warm.pop(prefix, {}) for prefix in prefixes if self._users[prefix] <= 0]
+        for warm in (warm for by_environment in unused for warm in by_environment.values()):
+            for worker in warm.generations:
                 self._launcher.end(worker)
