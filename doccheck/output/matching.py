@@ -10,7 +10,7 @@ from doccheck.output.values import Tolerance, equal_by_value
 from doccheck.settings import Settings
 
 _DEVICE_TAG = re.compile(r""",\s*device=(['"])(?:cpu|cuda|hip|mps|npu|xpu)(?::\d+)?\1""")
-_PLACE = re.compile(r"place=(?:\w*Place\((?:\w+(?::\w+)?)\)|CPUPlace|CUDAPinnedPlace)")
+_PLACE = re.compile(r"place=(?:\w*Place\([\w:]*\)|CPUPlace|CUDAPinnedPlace)")
 _ANY_ADDRESS = "0xADDRESS"
 # Given the expected output, the real output and the flags in force, says whether they match.
 Comparison = Callable[[str, str, frozenset[str]], bool]
@@ -101,4 +101,6 @@ def _neutral(text: str, flags: frozenset[str], strict: bool) -> str:
 def _tolerance(flags: frozenset[str], settings: Settings) -> Tolerance | None:
     if not flags & {"FLOAT_CMP", "NUMBER"}:
         return None
-    return Tolerance(settings.rtol, settings.atol, decimals=1 if "NUMBER" in flags else 4)
+    # Half a unit is true rounding. A whole one also accepts digits that were cut off.
+    units = 0.5 if settings.strict else 1.0
+    return Tolerance(settings.rtol, settings.atol, 1 if "NUMBER" in flags else 4, units)

@@ -95,7 +95,7 @@ def _pieces(group: list[Token], flags: frozenset[str], open_start: bool, open_en
     pieces = []
     for before, at in zip([None, *solid], solid, strict=False):
         is_padded = "IGNORE_WHITESPACE" in flags or (
-            "NORMALIZE_WHITESPACE" in flags and before is not None and _may_pad(group[before], group[at])
+            "NORMALIZE_WHITESPACE" in flags and before is not None and _may_pad(group[before], *group[at : at + 2])
         )
         if at and group[at - 1].kind is Kind.SPACE and not is_padded and not (open_start and before is None):
             pieces.append(_Piece(group[at - 1], False, False))
@@ -103,8 +103,11 @@ def _pieces(group: list[Token], flags: frozenset[str], open_start: bool, open_en
     return pieces
 
 
-def _may_pad(before: Token, after: Token) -> bool:
-    """Whether a space between two tokens can be padding, with which arrays line up their columns."""
+def _may_pad(before: Token, after: Token, following: Token | None = None) -> bool:
+    """Whether a space between two tokens can be mere layout: arrays pad their columns, and long reprs break lines."""
+    is_field = after.kind is Kind.WORD and following == Token(Kind.MARK, "=")
+    if before.kind is Kind.MARK and before.text in "[(":
+        return bool(after.parts) or after.text in ("True", "False") or is_field
     return before.kind in _INEXACT or (after.kind in _INEXACT and before.text not in "+-")
 
 

@@ -41,6 +41,10 @@ def matches(got, want, *flags, **options):
         ("Generator(PCG64) at 0x7F3A5C1B2E40", "Generator(PCG64) at 0x1F00AA00"),
         ("[b'a', 1.0000001]", "[u'a', 1.0]"),
         ("\x1b[31m1.0000001\x1b[0m", "1.0"),
+        ("tensor([[1, 2], [-3, 4]])", "tensor([[ 1,  2],\n [ -3,  4]])"),
+        ("tensor([ True, False])", "tensor([True,  False])"),
+        ("topk(\nvalues=1,\nindices=2)", "topk(values=1, indices=2)"),
+        ("Tensor(place=Place(cpu), 1)", "Tensor(place=CPUPlace(), 1)"),
         (" 10%\r100%", "100%"),
     ],
 )
@@ -82,6 +86,10 @@ def test_equal_by_value(got, want):
         ("bad magic at 0x0040", "bad magic at 0x0010"),
         ("<A> fault at 0x7f3a5c1b2e40", "<A> fault at 0x7f3a5c1b2e41"),
         ("<Chunk at 0x00000040>", "<Chunk at 0x00000010>"),
+        ("'[ 1]'", "'[1]'"),
+        ("[ ] to do", "[] to do"),
+        ("[1 2]", "[12]"),
+        ("( a)", "(a)"),
         ("12.5", "1 2.5..."),
         ("2 -1.0", "2 - 1.0"),
         ("[1.0, 3.0]", "[1.0, ..., 2.0, ...]"),
@@ -100,7 +108,16 @@ def test_flags_and_tolerances():
     assert not matches(" a", "a", "-NORMALIZE_WHITESPACE")
     assert matches("a \r\nb\r\n", "a\nb", "-NORMALIZE_WHITESPACE")
     assert matches("[1,2.0000001]", "[1, 2.0]", "IGNORE_WHITESPACE")
+    assert not matches("[ 1]", "[1]", "-NORMALIZE_WHITESPACE")
     assert matches("1.01", "1.0", rtol=0.1)
+
+
+def test_strict_accepts_only_true_rounding():
+    assert matches("0.66666", "0.6667", strict=True)
+    assert matches("0.00015", "0.0001", strict=True)
+    assert not matches("0.66666", "0.6666", strict=True)
+    assert not matches("0.0", "0.0001", strict=True)
+    assert not matches("3.149", "3.14", "NUMBER", strict=True)
 
 
 # Quotes come in pairs, because xdoctest drops a lone one, and a b or u before a closing one.
