@@ -76,7 +76,7 @@ class Outcome:
         failure: The first thing that went wrong, which gives the status and the reason.
         later_failures: What else went wrong. An example goes on after a mismatch.
         unmet: The requirements that kept statements from running here.
-        unrun_lines: The lines of those statements.
+        unrun_lines: The lines of those statements, and of any with a requirement that a skip at run time cut off.
         outputs: Every step that ran; filled only when a rewrite asks for it.
     """
 

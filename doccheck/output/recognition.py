@@ -45,10 +45,16 @@ def is_repr(text: str) -> bool:
 
 def expected_error(want: str) -> str | None:
     """The exception that `want` announces, as the end of a traceback spells it."""
-    want = textwrap.dedent(want) if "Traceback" in want else ""
-    header = TRACEBACK_HEADER.search(want)
-    message = header and _MESSAGE.search(want, header.end())
-    return want[message.start() :] if message else None
+    return split_traceback(want)[1]
+
+
+def split_traceback(want: str) -> tuple[str, str | None]:
+    """The output that stands above a traceback, and its exception. Without a traceback, all of `want` and None."""
+    text = textwrap.dedent(want) if "Traceback" in want else ""
+    header = TRACEBACK_HEADER.search(text)
+    if header and (message := _MESSAGE.search(text, header.end())):
+        return text[: header.start()].rstrip("\n"), text[message.start() :]
+    return want, None
 
 
 def traceback_height(lines: Sequence[str]) -> int:

@@ -6,11 +6,10 @@ import ast
 import os
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 from doccheck.model import Failure, Outcome, Skip, SkipCause, Status, Step, StepOutput, limits
 from doccheck.output.matching import Comparison, error_matches
-from doccheck.output.recognition import expected_error
+from doccheck.output.recognition import split_traceback
 from doccheck.run.hints import hint_for
 from doccheck.run.plan import Job, Planned
 from doccheck.run.process import Message
@@ -19,37 +18,34 @@ from doccheck.run.warm import StageError
 from doccheck.settings import Settings
 from doccheck.syntax.parsing import parse_python
 
-_STOPS = {"Skipped", "SkipTest", "ExitTestException"}
-# How many of the statements above an expected output may begin at, besides the very first.
+# An expected output may begin at the first unchecked statement above it that printed, or at one of this many nearest.
 _LOOK_BACK = 32
-
-
-class _Verdict(NamedTuple):
-    status: Status
-    reason: str
-    failure: Failure | None = None
 
 
 def judge(
     job: Job, transcript: Transcript, settings: Settings, compare: Comparison, *, record: bool = False
 ) -> Outcome:
-    """The first thing that went wrong decides."""
-    steps = _StepJudge(job, settings, compare)
-    verdicts = [steps.take(*pair) for pair in zip(job.steps, transcript.records, strict=False)]
-    verdict = next(filter(None, verdicts), None) or _ending(job, transcript) or steps.unexpected_output()
-    status, reason, failure = verdict or _Verdict(Status.EMULATED if job.emulated else Status.PASSED, "")
-    if failure:
-        failure = replace(
-            failure, status=status, reason=reason, stderr=transcript.stderr, hint=hint_for(job, failure.traceback)
+    """Finds everything that went wrong. The first failure decides the status, and any failure outranks a skip."""
+    steps = _StepJudge(settings, compare)
+    for planned, step_record in zip(job.steps, transcript.records, strict=False):
+        steps.take(planned, step_record)
+    if skip := skip_in(transcript.ending.get("error", {})):
+        steps.skip = steps.skip or (skip, 0)
+    unreached = job.steps[len(transcript.records) :]
+    outcome, failures = replace(job.base, status=Status.EMULATED if job.emulated else Status.PASSED), steps.failures
+    if steps.skip:
+        outcome = job.skipped(*steps.skip)
+    else:
+        failures += _ending(job, transcript)
+        failures += [] if unreached or steps.has_raised else steps.unexpected_output()
+    if failures:
+        outcome = job.base.with_failures(
+            [replace(failure, stderr=transcript.stderr, hint=hint_for(job, failure.traceback)) for failure in failures]
         )
-    stopped = len(job.steps) - len(transcript.records) if not status.is_bad else 0
     return replace(
-        job.base,
-        status=status,
-        reason=reason,
-        failure=failure,
+        outcome,
         checked_outputs=steps.checked,
-        skipped_steps=job.base.skipped_steps + stopped,
+        skipped_steps=outcome.skipped_steps + (0 if failures else sum(one.step.has_code for one in unreached)),
         seconds=transcript.seconds,
         outputs=tuple(steps.outputs) if record else (),
     )
@@ -57,16 +53,32 @@ def judge(
 
 def stage_failed(job: Job, error: StageError) -> Outcome:
     """The verdict on an example whose module or setup could not be imported."""
-    example, stage = job.example, error.stage
-    if stage["do"] == "emulate" or "CannotEmulate" in error.error.get("classes", ()):
-        return replace(job.base, status=Status.SKIPPED, reason=_not_emulated(_first_line(error.reason)))
+    example, stage, raised = job.example, error.stage, error.error
+    if skip := _not_emulated(_first_line(error.reason)) if stage["do"] == "emulate" else skip_in(raised):
+        return job.skipped(skip)
     what = f"cannot import {stage['name']}" if stage["do"] == "import" else "the setup failed"
-    own = (line for file, line in error.error.get("frames", ()) if file == os.path.abspath(example.path))
-    traceback = _cut(error.error.get("traceback", ""))
-    failure = Failure(next(own, example.line), traceback=traceback, stderr=error.stderr, hint=hint_for(job, traceback))
-    return job.base.with_failures(
-        [replace(failure, status=error.status, reason=f"{what}: {_first_line(error.reason)}")]
+    own_lines = (line for file, line in raised.get("frames", ()) if file == os.path.abspath(example.path))
+    traceback = _cut(raised.get("traceback", ""))
+    failure = Failure(
+        next(own_lines, example.line),
+        traceback=traceback,
+        stderr=error.stderr,
+        hint=hint_for(job, traceback),
+        status=error.status,
+        reason=f"{what}: {_first_line(error.reason)}",
+        kind=raised.get("class", ""),
     )
+    return job.base.with_failures([failure])
+
+
+def skip_in(error: Message) -> Skip | None:
+    """The skip that an exception stands for, if it is not a fault."""
+    if error.get("cannot_emulate"):
+        return _not_emulated(_first_line(error["message"]))
+    if not error.get("is_skip"):
+        return None
+    detail = _first_line(error["message"].partition(": ")[2])
+    return Skip(f"skipped itself: {detail}".removesuffix(": "), SkipCause.SELF)
 
 
 def _not_emulated(what: str) -> Skip:
@@ -85,99 +97,113 @@ def _first_line(message: str) -> str:
 def _is_expression(step: Step) -> bool:
     try:
         return isinstance(parse_python(step.source).body[-1], ast.Expr)
-    except SyntaxError:
+    except (SyntaxError, IndexError):
         return False
 
 
-def _raised(line: int, error: Message, status: Status = Status.FAILED, lead: str = "") -> _Verdict:
+def _raised(line: int, error: Message, status: Status = Status.FAILED, lead: str = "") -> Failure:
     reason = f"{lead}{error.get('where', '')}{_first_line(error['message'])}"
-    return _Verdict(status, reason, Failure(line, traceback=_cut(error["traceback"])))
+    return Failure(line, traceback=_cut(error["traceback"]), status=status, reason=reason, kind=error["class"])
 
 
-def _ending(job: Job, transcript: Transcript) -> _Verdict | None:
+def _mismatch(line: int, want: str, got: str, reason: str) -> Failure:
+    return Failure(line, _cut(want), _cut(got), reason=reason, kind="output")
+
+
+def _ending(job: Job, transcript: Transcript) -> Iterator[Failure]:
+    """What went wrong outside the steps that ran to their end."""
     line = job.steps[min(len(transcript.records), len(job.steps) - 1)].step.line
-    ending = transcript.ending
+    ending, lead = transcript.ending, "" if transcript.began else "the setup failed: "
     if transcript.ended:
-        lead = "" if transcript.began else "the setup failed: "
-        return _Verdict(transcript.ended.status, lead + transcript.ended.reason, Failure(line))
-    if invalid := ending.get("invalid"):
-        return _Verdict(Status.ERROR, invalid["message"], Failure(job.example.steps[invalid["step"]].line))
-    if "error" in ending:
-        return _raised(line, ending["error"], Status.ERROR, "" if transcript.began else "the setup failed: ")
-    return _raised(line, ending["late"]) if "late" in ending else None
+        yield Failure(line, status=transcript.ended.status, reason=lead + transcript.ended.reason)
+    elif invalid := ending.get("invalid"):
+        reason = f"{invalid['class']}: {invalid['message']}"
+        yield Failure(
+            job.example.steps[invalid["step"]].line, status=Status.ERROR, reason=reason, kind=invalid["class"]
+        )
+    elif "error" in ending:
+        yield _raised(line, ending["error"], Status.ERROR, lead)
+    elif "late" in ending:
+        yield _raised(line, ending["late"])
 
 
 class _StepJudge:
-    def __init__(self, job: Job, settings: Settings, compare: Comparison) -> None:
-        self._job, self._settings, self._compare = job, settings, compare
+    """Judges the steps in turn, until one of them skips the example. `skip` then has its reason and its position."""
+
+    def __init__(self, settings: Settings, compare: Comparison) -> None:
+        self._strict, self._compare = settings.strict, compare
         self._unclaimed: list[tuple[Planned, str]] = []  # Output since the last expected output.
+        self.failures: list[Failure] = []
+        self.skip: tuple[Skip, int] | None = None
+        self.has_raised = False  # Whether an exception that was not expected has ended the example.
         self.checked = 0
         self.outputs: list[StepOutput] = []
 
-    def take(self, planned: Planned, record: StepRecord) -> _Verdict | None:
-        error = record.report.get("error")
-        verdict = self._exception(planned, record, error) if error else self._output(planned, record)
-        if unemulated := record.report.get("unemulated") or (verdict and not error and record.report.get("doubt")):
-            verdict = _Verdict(Status.SKIPPED, _not_emulated(unemulated))
+    def take(self, planned: Planned, record: StepRecord) -> None:
+        report, error = record.report, record.report.get("error")
+        text, want_error = split_traceback(planned.check.want)
+        failures: list[Failure] = []
+        skip = None
+        if error and want_error is None:
+            failures, skip, self.has_raised = [_raised(planned.step.line, error)], skip_in(error), True
+        elif error and want_error:
+            self.checked += 1
+            failures = self._other_exception(planned, record, want_error)
+            failures = failures or (self._other_output(planned, record, text) if text else self.unexpected_output())
+        elif planned.is_checked:
+            self.checked += 1
+            failures = self._other_output(planned, record, planned.check.want, raises=want_error is not None)
+        if unemulated := report.get("unemulated") or (failures and not error and report.get("doubt")):
+            skip = _not_emulated(unemulated)
+        if skip and not self.skip:
+            self.skip = skip, planned.position
+        self.failures += [] if self.skip else failures
         if planned.check.want:
             self._unclaimed = []
-        elif text := (record.shown if self._settings.strict else record.printed):
-            self._unclaimed.append((planned, text))
-        output = StepOutput(planned.position, record.printed, record.shown, error and error["message"], not verdict)
+        elif shown := (record.shown if self._strict else record.printed):
+            self._unclaimed.append((planned, shown))
+        matches = not (failures or skip)
+        output = StepOutput(planned.position, record.printed, record.shown, error and error["message"], matches)
         if planned.check is not planned.step:
             self.outputs.append(output._replace(matches=True))
         self.outputs.append(output._replace(step=planned.check_position))
-        return verdict
 
-    def unexpected_output(self) -> _Verdict | None:
-        if not (self._settings.strict and self._unclaimed):
-            return None
-        unwanted = [(planned, text) for planned, text in self._unclaimed if "IGNORE_WANT" not in planned.step.flags]
-        if not unwanted:
-            return None
-        return _Verdict(Status.FAILED, "unexpected output", Failure(unwanted[0][0].step.line, "", _cut(unwanted[0][1])))
+    def unexpected_output(self) -> list[Failure]:
+        return [
+            _mismatch(planned.step.line, "", text, "unexpected output")
+            for planned, text in self._unclaimed
+            if self._strict and "IGNORE_WANT" not in planned.step.flags
+        ]
 
-    def _exception(self, planned: Planned, record: StepRecord, error: Message) -> _Verdict | None:
-        line, check = planned.step.line, planned.check
-        want = expected_error(check.want)
-        if want is None:
-            if _STOPS.intersection(error["classes"]):
-                reason = f"skipped itself: {_first_line(error['message'].partition(': ')[2])}".removesuffix(": ")
-                return _Verdict(Status.SKIPPED, Skip(reason, SkipCause.SELF))
-            return _raised(line, error)
-        self.checked += 1
+    def _other_exception(self, planned: Planned, record: StepRecord, want: str) -> list[Failure]:
+        line, error = planned.step.line, record.report["error"]
         spellings = (error["message"], f"{error['message']}\n{error['notes']}")
-        if any(error_matches(want, got, check.flags, self._compare) for got in spellings):
-            return self.unexpected_output() if check.want.lstrip().startswith("Traceback") else None
+        if any(error_matches(want, got, planned.check.flags, self._compare) for got in spellings):
+            return []
         if record.report.get("uncompiled"):
-            return _raised(line, error, Status.ERROR)
-        failure = Failure(line, _cut(want), _cut(error["message"]), _cut(error["traceback"]))
-        return _Verdict(Status.FAILED, "exception differs", failure)
+            return [_raised(line, error, Status.ERROR)]
+        return [replace(_raised(line, error), want=_cut(want), got=_cut(error["message"]), reason="exception differs")]
 
-    def _output(self, planned: Planned, record: StepRecord) -> _Verdict | None:
-        if not planned.is_checked:
-            return None
-        self.checked += 1
-        want, flags = planned.check.want, planned.check.flags
-        if any(self._compare(want, got, flags) for got in self._readings(planned, record)):
-            return None
-        if self._settings.strict and self._compare(want, record.shown, flags):
+    def _other_output(self, planned: Planned, record: StepRecord, want: str, *, raises: bool = False) -> list[Failure]:
+        flags = planned.check.flags
+        if "IGNORE_WANT" in flags or any(self._compare(want, got, flags) for got in self._readings(planned, record)):
+            return []
+        if self._strict and self._unclaimed and self._compare(want, record.shown, flags):
             return self.unexpected_output()
         got = record.shown or "".join(text for _, text in self._unclaimed)
-        reason = "output differs" if expected_error(want) is None else "no exception was raised"
-        return _Verdict(Status.FAILED, reason, Failure(planned.step.line, _cut(want), _cut(got)))
+        return [_mismatch(planned.line, want, got, "no exception was raised" if raises else "output differs")]
 
     def _readings(self, planned: Planned, record: StepRecord) -> Iterator[str]:
         """Each text that the expected output may be meant to show."""
         earlier = [text for _, text in self._unclaimed]
-        if self._settings.strict:
+        if self._strict:
             yield "".join(earlier) + record.shown
             return
         own = list(dict.fromkeys((record.shown, record.printed))) if record.printed else [record.shown]
         yield from own
         if record.value is not None and record.value != record.shown:
             yield record.value
-        if not record.shown and _is_expression(planned.step):
+        if not record.shown and "error" not in record.report and _is_expression(planned.step):
             yield "None"
         for count in dict.fromkeys((len(earlier), *range(1, min(len(earlier), _LOOK_BACK)))):
             if count:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,12 +15,18 @@ _EMULATED_DEVICES = ("GPU", "CUDA")
 
 
 class Planned(NamedTuple):
-    """A statement to run. `check` holds its expected output: the step itself, or a comment just below it."""
+    """A statement to run.
+
+    Attributes:
+        check: The step that holds its expected output: itself, or a comment below it.
+        line: The line to blame for a mismatch.
+    """
 
     position: int
     step: Step
     check_position: int
     check: Step
+    line: int
 
     @property
     def is_checked(self) -> bool:
@@ -39,6 +45,11 @@ class Job:
     @property
     def example(self) -> Example:
         return self.base.example
+
+    def skipped(self, reason: Skip, position: int = 0) -> Outcome:
+        """The outcome if the example gives up at this step. From there on, statements with a requirement are unrun."""
+        unrun = {*self.base.unrun_lines, *_lines_requiring(self.example.steps[position:], self.example.requires)}
+        return replace(self.base, status=Status.SKIPPED, reason=reason, unrun_lines=tuple(sorted(unrun)))
 
     def gpus_needed(self, visible: int) -> int:
         if self.emulated or self.devices <= {"XPU", "MPS"}:
@@ -61,14 +72,13 @@ def plan(example: Example, machine: Machine, settings: Settings) -> Job | Outcom
     used = {name for planned in steps for name in (*planned.step.requires, *planned.check.requires)}
     devices = frozenset(filter(None, map(settings.device_of, used)))
     is_emulated = bool(used.intersection(emulated))
-    waiting = [step for step in example.steps if step.skip is None and set(step.requires).intersection(lacking)]
     base = Outcome(
         example,
         Status.PASSED,
         device=_device_label(devices),
-        skipped_steps=statements - len(steps),
+        skipped_steps=statements - sum(planned.step.has_code for planned in steps),
         unmet=tuple(lacking),
-        unrun_lines=tuple(step.line for step in waiting if step.has_code or step.want),
+        unrun_lines=_lines_requiring(example.steps, lacking),
     )
     if not steps:
         device = _device_label(frozenset(filter(None, map(settings.device_of, lacking))))
@@ -77,21 +87,31 @@ def plan(example: Example, machine: Machine, settings: Settings) -> Job | Outcom
 
 
 def _runnable(example: Example, lacking: set[str]) -> list[Planned]:
+    """The steps to run, each with the step that holds its expected output."""
     planned: list[Planned] = []
-    open_to_output = False  # Whether the last planned statement stands just above, with no output of its own.
+    above_ran: bool | None = None  # Whether the last statement runs. None once it has its expected output.
+    is_adjacent = False  # Whether only comments have come since that statement.
     for position, step in enumerate(example.steps):
         runs = step.skip is None and lacking.isdisjoint(step.requires)
-        if position and step.code[0].row != example.steps[position - 1].want_rows.stop:
-            open_to_output = False
-        if step.has_code:
-            if runs:
-                planned.append(Planned(position, step, position, step))
-            open_to_output = runs and not step.want
-        elif step.want and open_to_output:
-            check = step if runs else replace(step, flags=step.flags | {"IGNORE_WANT"}, requires=())
-            planned[-1] = planned[-1]._replace(check_position=position, check=check)
-            open_to_output = False
-    return planned
+        is_adjacent = is_adjacent and step.code[0].row == example.steps[position - 1].want_rows.stop
+        if step.has_code or (step.want and above_ran is None):
+            # Output below a comment that follows no open statement is expected of the comment, which shows nothing.
+            planned += [Planned(position, step, position, step, step.line)] if runs else []
+            above_ran, is_adjacent = None if step.want else runs, True
+        elif step.want:
+            if above_ran and (runs or is_adjacent):
+                check = step if runs else replace(step, flags=step.flags | {"IGNORE_WANT"}, requires=())
+                line = planned[-1].line if is_adjacent else step.line
+                planned[-1] = planned[-1]._replace(check_position=position, check=check, line=line)
+            above_ran = None if above_ran else above_ran
+    return planned if any(one.step.has_code for one in planned) else []
+
+
+def _lines_requiring(steps: Iterable[Step], names: Iterable[str]) -> tuple[int, ...]:
+    """The lines of the steps that are meant to run, but only where one of these requirements is met."""
+    wanted = set(names)
+    active = (step for step in steps if step.skip is None and (step.has_code or step.want))
+    return tuple(step.line for step in active if wanted.intersection(step.requires))
 
 
 def _device_label(devices: frozenset[str]) -> str:

@@ -19,7 +19,7 @@ from doccheck.collect.modules import module_of
 from doccheck.errors import UsageError
 from doccheck.model import Example, Module, Outcome, limits
 from doccheck.output.matching import Comparison, built_in_comparison
-from doccheck.run.judge import judge, stage_failed
+from doccheck.run.judge import judge, skip_in, stage_failed
 from doccheck.run.launcher import Launcher
 from doccheck.run.machine import Machine, environment, examine
 from doccheck.run.plan import Job, plan
@@ -158,7 +158,10 @@ class Runner:
         return judge(job, transcript, self._settings, self._compare, record=record)
 
     def imported_docs(self, modules: Sequence[tuple[Module, str, list[str]]]) -> list[dict[str, str] | str]:
-        """For each module, file and list of further names: the docstrings found by importing it, or why that failed."""
+        """For each module, file and list of further names: the docstrings found by importing it, or why that failed.
+
+        The reason is a `Skip` if the module skipped itself.
+        """
         recipes = [Recipe(self._environment(), self._stages(module, file)) for module, file, _ in modules]
         for recipe in recipes:
             self._warm.expect(recipe.stages)
@@ -168,7 +171,9 @@ class Runner:
                 with self._warm.worker(recipe) as (worker, _):
                     reply = worker.ask({"do": "docs", "targets": targets}, self._settings.timeout)
                 results.append(reply["docs"] if "docs" in reply else reply["error"]["message"])
-            except (StageError, WorkerEndedError) as error:
+            except StageError as error:
+                results.append(skip_in(error.error) or error.reason)
+            except WorkerEndedError as error:
                 results.append(error.reason)
         return results
 

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import os
+import sys
 import traceback
 
 from .channel import Message
+from .unemulated import CannotEmulate
 
 _OWN_FOLDER = os.path.dirname(__file__)
 _LONGEST = 1 << 20
+# The exceptions with which test runners skip. Their module is loaded if one has been raised.
+_SKIPS = (("unittest.case", "SkipTest"), ("_pytest.outcomes", "Skipped"), ("xdoctest.exceptions", "ExitTestException"))
 
 
 def describe(error: BaseException) -> Message:
-    """The exception's names, its message as a traceback ends, and the whole traceback."""
+    """The exception's class, its message as a traceback ends, and the whole traceback."""
     report = traceback.TracebackException.from_exception(error)
     files = [frame.filename for frame in report.stack]
     example = next((at for at, file in enumerate(files) if file.startswith("<example")), 0)
@@ -22,7 +26,9 @@ def describe(error: BaseException) -> Message:
     while len(lines) > 1 and lines[0].startswith(" "):
         del lines[0]
     return {
-        "classes": [kind.__name__ for kind in type(error).__mro__],
+        "class": type(error).__name__,
+        "is_skip": any(isinstance(error, getattr(sys.modules.get(module), name, ())) for module, name in _SKIPS),
+        "cannot_emulate": isinstance(error, CannotEmulate),
         "message": lines[0].rstrip("\n")[:_LONGEST],
         "notes": "".join(lines[1:])[:_LONGEST],
         "traceback": "".join(report.format())[-_LONGEST:],

@@ -98,8 +98,10 @@ class _Session:
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             if step["may_raise"] and isinstance(error, SyntaxError):
                 return error
-            message = f"{type(error).__name__}: {getattr(error, 'msg', None) or str(error) or 'nested too deeply'}"
-            raise _InvalidStepError({"step": step["index"], "message": message}) from None
+            message = getattr(error, "msg", None) or str(error) or "nested too deeply"
+            raise _InvalidStepError(
+                {"step": step["index"], "class": type(error).__name__, "message": message}
+            ) from None
         self._flags |= code.co_flags & _FUTURE_FLAGS & ~inspect.CO_NESTED
         return code
 
