@@ -8,23 +8,47 @@ import os
 import shutil
 import signal
 import sys
+import time
+from collections.abc import Container
+
+# Processes can fork while they are being killed, and one that is stuck in the kernel may never end.
+_KILL_ROUNDS = 100
 
 
-def kill_worker(pid: int) -> None:
-    """Kills a worker and its process group. Windows has no groups, so there it kills the worker's descendants."""
-    if sys.platform == "win32":
+def kill_worker(pid: int, *, is_childless: bool = False) -> None:
+    """Kills a worker, its descendants and its process group."""
+    if not is_childless:
         import psutil
 
         with contextlib.suppress(psutil.Error, OSError):
-            worker = psutil.Process(pid)
-            for process in (*worker.children(recursive=True), worker):
-                with contextlib.suppress(psutil.Error, OSError):
-                    process.kill()
+            psutil.Process(pid).suspend()  # It must not go on to its next statement when its children die.
+        kill_descendants(pid)
+    if sys.platform == "win32":
+        with contextlib.suppress(OSError):
+            os.kill(pid, signal.SIGTERM)
         return
     # A worker that has only just been forked is not yet the leader of a group.
     for kill in (os.kill, os.killpg):
         with contextlib.suppress(OSError):
             kill(pid, signal.SIGKILL)
+
+
+def kill_descendants(pid: int, spared: Container[int] = ()) -> None:
+    """Kills the descendants of a process, except for those in `spared` and theirs, and waits a little for their end."""
+    import psutil
+
+    for _ in range(_KILL_ROUNDS):
+        living = []
+        with contextlib.suppress(psutil.Error, OSError):
+            for child in (child for child in psutil.Process(pid).children() if child.pid not in spared):
+                with contextlib.suppress(psutil.Error, OSError):
+                    living += [] if child.status() == psutil.STATUS_ZOMBIE else [child, *child.children(recursive=True)]
+        if not living:
+            return
+        for process in living:
+            with contextlib.suppress(psutil.Error, OSError):
+                process.kill()
+        time.sleep(0.005)
 
 
 def remove_folder(folder: str) -> None:

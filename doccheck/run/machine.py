@@ -98,7 +98,7 @@ def examine(
     try:
         facts = worker.ask({"do": "machine", "frameworks": [], "modules": modules}, _PROBE_SECONDS)
     except WorkerEndedError as ended:
-        detail = worker.stderr_tail().strip().rpartition("\n")[2] or ended.reason
+        detail = worker.capture.stderr_tail().strip().rpartition("\n")[2] or ended.reason
         raise UsageError(f"{launcher.interpreter}: not a working Python interpreter: {detail}") from None
     findings: list[Message] = []
     if devices:

@@ -5,19 +5,22 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import selectors
 import signal
 import socket
 import subprocess
 import threading
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from doccheck.model import Status, limits
+from doccheck.run.capture import Capture
 
 Message = dict[str, Any]
 _TICK_SECONDS = 0.05
+# Neither of these takes a descriptor of its own.
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 class WorkerEndedError(Exception):
@@ -28,20 +31,39 @@ class WorkerEndedError(Exception):
         self.status, self.reason = status, reason
 
 
-class Worker:
-    """A worker, its scratch folder and the files that catch its output.
+class StartOverError(Exception):
+    """A preloaded module cannot stand for the import that the worker is asked for, and the worker has ended."""
 
-    Args:
-        connection: Carries messages both ways.
-        exit_code: Gives the process's exit code, or None while it lives or where that is not known.
+
+class Worker:
+    """A worker process.
+
+    Attributes:
+        folder: Holds its working folder and its temporary folder.
+        origin: The warm process that it was forked from, or the new interpreter that it is.
+        saved_folder: For a warm process whose forks need the very path of `folder`: what that must hold.
+        imported: The modules that it has imported, once it has said so.
+        is_childless: Whether it has said that it left no process running.
     """
 
-    def __init__(self, pid: int, connection: socket.socket, folder: Path, exit_code: Callable[[], int | None]) -> None:
-        self.pid, self.folder = pid, folder
-        self.stdout, self.stderr = folder.with_suffix(".out"), folder.with_suffix(".err")
-        self._connection, self._exit_code = connection, exit_code
+    def __init__(
+        self,
+        pid: int,
+        connection: socket.socket,
+        folder: Path,
+        capture: Capture,
+        origin: Worker | subprocess.Popen[bytes],
+    ) -> None:
+        self.pid, self.folder, self.capture, self.origin = pid, folder, capture, origin
+        self.saved_folder: Path | None = None
+        self.imported: list[str] = []
+        self.is_childless = False
+        self.lock = threading.RLock()
+        self._connection = connection
         self._buffer = bytearray()
-        self._lock = threading.Lock()
+        self._selector = _Selector()
+        for source in (connection, capture.file) if capture.is_pipe else (connection,):
+            self._selector.register(source, selectors.EVENT_READ)
 
     def send(self, message: Message) -> None:
         # If the worker is gone, `receive` will say how it went.
@@ -59,19 +81,19 @@ class Worker:
                 del self._buffer[: end + 1]
                 with contextlib.suppress(ValueError):
                     if text.startswith(b"{"):
-                        return dict(json.loads(text))
+                        return self._noted(json.loads(text))
             searched = len(self._buffer)
             if not self._read() and time.monotonic() > deadline:
                 raise WorkerEndedError(Status.TIMEOUT, f"still running after {seconds:g} s")
 
     def ask(self, message: Message, seconds: float = limits.IMPORT_GRACE_SECONDS) -> Message:
-        with self._lock:
+        with self.lock:
             self.send(message)
             return self.receive(seconds)
 
     def fork(self, connection: socket.socket) -> int:
         """Makes this worker fork a copy that talks on `connection`, and returns its process id."""
-        with self._lock:
+        with self.lock:
             self.send({"do": "fork"})
             self.receive(limits.IMPORT_GRACE_SECONDS)
             with contextlib.suppress(OSError):
@@ -81,47 +103,57 @@ class Worker:
             raise WorkerEndedError(Status.CRASHED, reply["error"]["message"])
         return int(reply["pid"])
 
-    def exit_code_of(self, child: int) -> int | None:
-        with contextlib.suppress(WorkerEndedError):
-            return self.ask({"do": "exit_code", "pid": child}).get("code")
-        return None
-
-    def check_output_size(self) -> None:
-        with contextlib.suppress(OSError):
-            if self.stdout.stat().st_size + self.stderr.stat().st_size > limits.OUTPUT_BYTES:
-                raise WorkerEndedError(Status.FAILED, f"printed more than {limits.OUTPUT_BYTES // limits.MIB} MiB")
-
-    def stderr_tail(self) -> str:
-        with contextlib.suppress(OSError), self.stderr.open("rb") as file:
-            file.seek(max(file.seek(0, os.SEEK_END) - limits.REPORT_CHARACTERS, 0))
-            return file.read(limits.REPORT_CHARACTERS).decode(errors="replace")
-        return ""
-
     def close(self) -> None:
         self._connection.close()
+        self.capture.close()
+
+    def _noted(self, message: Message) -> Message:
+        if "start_over" in message:
+            raise StartOverError
+        self.imported = message.pop("imported", self.imported)
+        self.is_childless = message.pop("childless", self.is_childless)
+        return message
+
+    def _exit_code(self) -> int | None:
+        """None while the process lives, or where the code is not known."""
+        if not isinstance(self.origin, Worker):
+            return self.origin.poll()
+        with contextlib.suppress(WorkerEndedError):
+            return self.origin.ask({"do": "exit_code", "pid": self.pid}).get("code")
+        return None
 
     def _read(self) -> bool:
-        """Waits one tick for data, and meanwhile sees that the worker lives and keeps to its limits."""
-        try:
-            self._connection.settimeout(_TICK_SECONDS)
-            data = self._connection.recv(1 << 18)
-        except TimeoutError:
-            self.check_output_size()
+        """Waits one tick for a message, and meanwhile sees that the worker lives and keeps to its limits."""
+        if not self._wait(_TICK_SECONDS):
+            self._read_output(self.capture.stderr_size())
             # A process that the example started can hold the connection open after the example has died.
             if self._exit_code() is None:
                 return False
-            data = self._unread()
-        except OSError:
-            data = b""
+        data = b""
+        with contextlib.suppress(OSError):
+            self._connection.settimeout(_TICK_SECONDS)
+            data = self._connection.recv(1 << 18)
         if not data:
             raise WorkerEndedError(Status.CRASHED, self._cause_of_death())
         self._buffer += data
+        self._read_output()
         return True
 
-    def _unread(self) -> bytes:
-        with contextlib.suppress(OSError):
-            return self._connection.recv(1 << 18)
-        return b""
+    def _wait(self, seconds: float) -> bool:
+        """Whether the connection has become readable. Output is taken in meanwhile, or a full pipe would block."""
+        deadline = time.monotonic() + seconds
+        try:
+            while (left := deadline - time.monotonic()) > 0:
+                if any(key.fileobj is self._connection for key, _ in self._selector.select(left)):
+                    return True
+                self._read_output()
+        except OSError:
+            return True  # The run was stopped, and the connection is closed.
+        return False
+
+    def _read_output(self, stderr_size: int = 0) -> None:
+        if self.capture.read() + stderr_size > limits.OUTPUT_BYTES:
+            raise WorkerEndedError(Status.FAILED, f"printed more than {limits.OUTPUT_BYTES // limits.MIB} MiB")
 
     def _cause_of_death(self) -> str:
         # The connection closes a moment before the exit code is to be had.

@@ -29,8 +29,6 @@ from doccheck.run.transcript import execute
 from doccheck.run.warm import Recipe, StageError, WarmProcesses
 from doccheck.settings import Settings
 
-# Code that looks at or changes how imports go could tell that a module was loaded early.
-_WATCHES_IMPORTS = re.compile(r"environ\b[^\n]*=|environ\.(?:update|setdefault)|putenv|sys\.(?:path|meta_path)\b")
 _SLOW_SECONDS = 1.0
 # Triton kernels go to its interpreter, and compiled functions run eagerly.
 _EMULATING = {"TRITON_INTERPRET": "1", "TORCHDYNAMO_DISABLE": "1"}
@@ -127,7 +125,7 @@ class Runner:
         jobs.sort(key=lambda job: -slow.get(job.example.id, 0))
         groups = groupby(jobs, key=lambda job: job if job.example.id in slow else job.example.path)
         batches, work = [list(batch) for _, batch in groups], partial(self._work, record=record)
-        with closing(Scheduler(self._machine.gpus).run(batches, work, self._settings.processes)) as outcomes:
+        with closing(Scheduler(self._machine.gpus).run(batches, work, self._launcher.jobs)) as outcomes:
             yield from outcomes
 
     def announce(self, examples: Sequence[Example]) -> None:
@@ -148,11 +146,8 @@ class Runner:
 
     def _work(self, job: Job, gpus: Gpus, *, record: bool = False) -> Outcome:
         recipe = Recipe(self._environment(job, gpus), self._job_stages(job))
-        plain = any(_WATCHES_IMPORTS.search(planned.step.source) for planned in job.steps)
         try:
-            with self._warm.worker(recipe, plain=plain) as (worker, imported):
-                transcript = execute(job, worker, self._settings, echo_all=record)
-                imported += transcript.ending.get("imported", ())
+            transcript = self._warm.with_worker(recipe, partial(execute, job, settings=self._settings, echo_all=record))
         except StageError as error:
             return stage_failed(job, error)
         return judge(job, transcript, self._settings, self._compare, record=record)
@@ -168,8 +163,7 @@ class Runner:
         results: list[dict[str, str] | str] = []
         for recipe, (_, _, targets) in zip(recipes, modules, strict=True):
             try:
-                with self._warm.worker(recipe) as (worker, _):
-                    reply = worker.ask({"do": "docs", "targets": targets}, self._settings.timeout)
+                reply = self._ask(recipe, {"do": "docs", "targets": targets}, self._settings.timeout)
                 results.append(reply["docs"] if "docs" in reply else reply["error"]["message"])
             except StageError as error:
                 results.append(skip_in(error.error) or error.reason)
@@ -184,11 +178,13 @@ class Runner:
         self._warm.expect(recipe.stages)
         self._warm.expect(recipe.stages)
         try:
-            with self._warm.worker(recipe) as (worker, _):
-                seconds = self._settings.timeout + limits.IMPORT_GRACE_SECONDS
-                return bool(worker.ask({"do": "probe", "code": code}, seconds).get("holds"))
+            seconds = self._settings.timeout + limits.IMPORT_GRACE_SECONDS
+            return bool(self._ask(recipe, {"do": "probe", "code": code}, seconds).get("holds"))
         except (StageError, WorkerEndedError):
             return False
+
+    def _ask(self, recipe: Recipe, request: Message, seconds: float) -> Message:
+        return self._warm.with_worker(recipe, lambda worker: worker.ask(request, seconds))
 
     def _environment(self, job: Job | None = None, gpus: Gpus = ()) -> tuple[tuple[str, str], ...]:
         emulated, devices = (job.emulated, job.devices) if job else (False, frozenset())

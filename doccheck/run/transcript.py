@@ -36,24 +36,21 @@ class Transcript:
 
 def execute(job: Job, worker: Worker, settings: Settings, *, echo_all: bool = False) -> Transcript:
     transcript, reports = Transcript(), []
-    started, start = time.monotonic(), 0
+    started = time.monotonic()
     worker.send(_request(job, settings, echo_all or settings.strict))
     try:
         message = worker.receive(settings.timeout + limits.IMPORT_GRACE_SECONDS)
         if "begin" in message:
-            transcript.began, start, started = True, message["begin"], time.monotonic()
+            transcript.began, started = True, time.monotonic()
             while "step" in (message := worker.receive(job.example.timeout or settings.timeout, started)):
-                if message["end"] > limits.OUTPUT_BYTES:
-                    worker.check_output_size()
                 reports.append(message)
         transcript.ending = message
     except WorkerEndedError as ended:
         transcript.ended = ended
-    transcript.seconds, transcript.stderr = time.monotonic() - started, worker.stderr_tail()
-    output = _captured(worker, reports[-1]["end"] if reports else 0)
-    for report in reports:
-        transcript.records.append(_record(output, start, report))
-        start = report["end"]
+    transcript.seconds, transcript.stderr = time.monotonic() - started, worker.capture.stderr_tail()
+    for pieces, report in zip(worker.capture.steps(), reports, strict=False):
+        value = pieces[-2] if len(pieces) > 1 else None
+        transcript.records.append(StepRecord("".join(pieces[::2]), "".join(pieces), value, report))
     return transcript
 
 
@@ -71,23 +68,3 @@ def _request(job: Job, settings: Settings, echo_all: bool) -> Message:
     ]
     path, memory = str(job.example.path), settings.memory_limit
     return {"do": "example", "path": path, "setup": settings.setup, "memory_limit": memory, "steps": steps}
-
-
-def _captured(worker: Worker, size: int) -> bytes:
-    try:
-        with worker.stdout.open("rb") as file:
-            return file.read(min(size, limits.OUTPUT_BYTES))
-    except OSError:
-        return b""
-
-
-def _record(output: bytes, start: int, report: Message) -> StepRecord:
-    def text(data: bytes) -> str:
-        return data.decode(errors="replace")
-
-    shown, echoes = text(output[start : report["end"]]), report.pop("echoes")
-    if not echoes:
-        return StepRecord(shown, shown, None, report)
-    edges = [start, *(edge for echo in echoes for edge in echo), report["end"]]
-    printed = b"".join(output[first:last] for first, last in zip(edges[::2], edges[1::2], strict=True))
-    return StepRecord(text(printed), shown, text(output[slice(*echoes[-1])]), report)

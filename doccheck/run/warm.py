@@ -1,31 +1,35 @@
 """Supplies workers that have imported what an example needs, at the price of a fork.
 
 An example needs a few *stages*: the setup's imports, its top package, its module. Stages that several examples share
-are done once, in a warm process, and those fork from one another. A worker ends up in the same state whether
-it did a stage itself or inherited it, so verdicts do not depend on isolation mode or on what else runs.
+are done once, in a warm process, and warm processes fork from one another.
+
+A warm process is *tied* to its folder if its imports depend on that path. Its forks then work there, one at a time. So
+each running example holds a *seat*, and each seat has its own copy of a tied warm process.
 """
 
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import sys
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from doccheck.model import Status, limits
 from doccheck.run.launcher import Launcher
-from doccheck.run.process import Message, Worker, WorkerEndedError
+from doccheck.run.process import Message, StartOverError, Worker, WorkerEndedError
 from doccheck.settings import Settings
 
-# Importing these does something that an example could notice.
-_NEVER_PRELOADED = frozenset({"antigravity", "this", "readline", "rlcompleter", "site", "__hello__", "__phello__"})
-# A new warm process pays off once examples have repeated about this many module loads.
+# Importing these acts on the world or on the interpreter, in ways that hiding them does not undo.
+_NEVER_PRELOADED = frozenset({"antigravity", "readline", "rlcompleter", "site"})
+# Preloading pays off once examples have repeated about this many module loads.
 _REPEATS_WORTH_PRELOADING = 40
 _ATTEMPTS = 3
+_Result = TypeVar("_Result")
 
 
 class Recipe(NamedTuple):
@@ -45,15 +49,35 @@ class StageError(Exception):
 
 @dataclass(eq=False)
 class _Warm:
+    """The warm process for some stages.
+
+    Attributes:
+        generations: The last is in use. Each has preloaded more than the one before, whose forks may still be running.
+        inherits_preloads: Whether even the first generation has preloaded modules, which came with the fork.
+        seat: The seat that it belongs to, if it is tied.
+        wanted: How often its forks have imported each module that may be preloaded.
+    """
+
+    stages: tuple[str, ...]
     lock: threading.Lock = field(default_factory=threading.Lock)
-    # The last is the one in use. Each has preloaded more than the one before, whose children may still be running.
     generations: list[Worker] = field(default_factory=list)
-    usable: bool = True
+    is_usable: bool = True
+    is_tied: bool = False
+    inherits_preloads: bool = False
+    seat: int | None = None
     failure: StageError | None = None
     modules: frozenset[str] = frozenset()
     wanted: Counter[str] = field(default_factory=Counter)
     preloaded: set[str] = field(default_factory=set)
-    preloading: bool = False
+    is_preloading: bool = False
+
+
+class _Order(NamedTuple):
+    """What a worker is wanted for. With `preloads` off, it must come from a process that has preloaded nothing."""
+
+    recipe: Recipe
+    seat: int | None
+    preloads: bool
 
 
 class WarmProcesses:
@@ -65,6 +89,7 @@ class WarmProcesses:
         self._lock = threading.Lock()
         self._warm: dict[tuple[str, ...], dict[object, _Warm]] = {}
         self._users: Counter[tuple[str, ...]] = Counter()
+        self._taken_seats: set[int] = set()
 
     def expect(self, stages: tuple[str, ...]) -> None:
         """Announces one later use, so that a warm process is made only where it pays and is kept just long enough."""
@@ -75,53 +100,107 @@ class WarmProcesses:
         """Builds the first warm process of a recipe ahead of its use."""
         with contextlib.suppress(StageError, WorkerEndedError):
             if self._can_fork:
-                self._warm_process(recipe, 1, None, 0)
+                self._obtain(_Order(recipe, None, preloads=False), recipe.stages[:1], None)
 
-    @contextlib.contextmanager
-    def worker(self, recipe: Recipe, *, plain: bool = False) -> Iterator[tuple[Worker, list[str]]]:
-        """A worker that has been through all stages, and a list in which to put the modules that it then imports.
-
-        Args:
-            plain: Fork only from the first warm, as it was before it preloaded anything.
-        """
-        imported: list[str] = []
+    def with_worker(self, recipe: Recipe, use: Callable[[Worker], _Result]) -> _Result:
+        """Calls `use` with a worker that has been through all stages, and again if that one has to start over."""
+        with self._lock:
+            seat = next(number for number in itertools.count() if number not in self._taken_seats)
+            self._taken_seats.add(seat)
         try:
-            worker, parent, done = self._fork_deepest(recipe, plain)
-            try:
-                self._prepare(worker, recipe.stages[done:])
-                yield worker, imported
-            finally:
-                self._launcher.end(worker)
-            if parent and self._users[recipe.stages[:done]] > 4:
-                self._learn(parent, imported)
+            with contextlib.suppress(StartOverError):
+                return self._fill(_Order(recipe, seat, preloads=True), use)
+            return self._fill(_Order(recipe, seat, preloads=False), use)
         finally:
-            self._release(recipe.stages)
+            self._release(recipe.stages, seat)
 
-    def _fork_deepest(self, recipe: Recipe, plain: bool) -> tuple[Worker, _Warm | None, int]:
-        """A new worker, the warm process that it came from, and how many stages that had done."""
+    def _fill(self, order: _Order, use: Callable[[Worker], _Result]) -> _Result:
+        worker, parent = self._fork_deepest(order)
+        try:
+            self._prepare(worker, order.recipe.stages[len(parent.stages) if parent else 0 :])
+            result = use(worker)
+        finally:
+            self._launcher.end(worker)
+        if parent and order.preloads and self._users[parent.stages] > 4:
+            self._learn(parent, worker.imported)
+        return result
+
+    def _fork_deepest(self, order: _Order) -> tuple[Worker, _Warm | None]:
+        """A new worker, and the warm process that it came from."""
         for _ in range(_ATTEMPTS if self._can_fork else 0):
-            parent, done = None, 0
-            try:
-                for length in range(1, len(recipe.stages) + 1):
-                    if parent and (plain or not self._pays(recipe.stages[:length], parent)):
+            parent = None
+            with contextlib.suppress(WorkerEndedError):  # A warm process has died. It is built again.
+                for stages in itertools.accumulate((stage,) for stage in order.recipe.stages):
+                    if parent and not self._pays(stages, parent):
                         continue
-                    warm = self._warm_process(recipe, length, parent, done)
-                    if not warm.usable:
+                    warm = self._obtain(order, stages, parent)
+                    if warm is None or not warm.is_usable or (warm.inherits_preloads and not order.preloads):
                         break
-                    parent, done = warm, length
+                    parent = warm
                 if parent is None:
                     break
-                return self._fork(parent, 0 if plain else -1), parent, done
-            except WorkerEndedError:
-                continue  # A warm process has died. It is built again.
-        return self._launcher.spawn(dict(recipe.environment)), None, 0
+                return self._fork(parent, -1 if order.preloads else 0), parent
+        return self._launcher.spawn(dict(order.recipe.environment)), None
 
     def _pays(self, stages: tuple[str, ...], parent: _Warm) -> bool:
         if stages in self._warm:
             return True
         return self._users[stages] > 1 and json.loads(stages[-1]).get("name") not in parent.modules
 
-    def _fork(self, warm: _Warm, generation: int = -1, *, to_warm: bool = False) -> Worker:
+    def _has_room(self) -> bool:
+        with self._lock:
+            count = sum(len(warm.generations) for group in self._warm.values() for warm in group.values())
+        # Each job may be building one more.
+        return count + self._launcher.jobs <= self._launcher.most_warm
+
+    def _obtain(self, order: _Order, stages: tuple[str, ...], parent: _Warm | None) -> _Warm | None:
+        """The warm process that all seats share or, if it is tied, this seat's own. None if there is no room for it."""
+        for owner in (order.seat,) if parent and parent.is_tied else (None, order.seat):
+            with self._lock:
+                warm = self._warm.setdefault(stages, {}).setdefault((order.recipe.environment, owner), _Warm(stages))
+            with warm.lock:
+                if warm.is_usable and not warm.generations and not warm.failure:
+                    if not self._has_room():
+                        return None
+                    self._build(warm, order, parent)
+                if warm.failure:
+                    raise warm.failure.with_traceback(None)
+                warm.seat = order.seat if warm.seat is None else warm.seat
+                if not warm.is_tied or warm.seat == order.seat:
+                    break
+        return warm
+
+    def _build(self, warm: _Warm, order: _Order, parent: _Warm | None) -> None:
+        if parent:
+            worker = self._fork(parent, -1 if order.preloads else 0, to_warm=True)
+            warm.inherits_preloads = parent.inherits_preloads or [worker.origin] != parent.generations[:1]
+        else:
+            worker = self._launcher.spawn(dict(order.recipe.environment), warm=True)
+        try:
+            self._prepare(worker, warm.stages[len(parent.stages) if parent else 0 :])
+            state = self._freeze(worker, parent)
+            warm.is_usable = state is not None
+            if state:
+                warm.modules, warm.is_tied = frozenset(state["modules"]), worker.saved_folder is not None
+                warm.generations = [worker]
+        except StageError as failure:
+            warm.failure = failure
+        finally:
+            if worker not in warm.generations:
+                self._launcher.end(worker)
+        if parent and warm.generations and self._users[parent.stages] > self._users[warm.stages]:
+            self._learn(parent, worker.imported)
+
+    def _freeze(self, worker: Worker, parent: _Warm | None) -> Message | None:
+        """Turns a worker into a warm process, and returns its report. None if its forks would not be like it."""
+        state = worker.ask({"do": "freeze"})
+        if "error" in state or state["obstacles"]:
+            return None
+        if state["needs_folder"] or (parent and parent.is_tied):
+            self._launcher.save_folder(worker)
+        return state
+
+    def _fork(self, warm: _Warm, generation: int, *, to_warm: bool = False) -> Worker:
         generations = warm.generations
         try:
             return self._launcher.fork(generations[generation], warm=to_warm)
@@ -132,65 +211,51 @@ class WarmProcesses:
                 self._launcher.end(worker)
             raise WorkerEndedError(Status.CRASHED, "the warm process died") from None
 
-    def _warm_process(self, recipe: Recipe, length: int, parent: _Warm | None, done: int) -> _Warm:
-        with self._lock:
-            warm = self._warm.setdefault(recipe.stages[:length], {}).setdefault(recipe.environment, _Warm())
-        with warm.lock:
-            if warm.usable and not warm.generations and not warm.failure:
-                environment = dict(recipe.environment)
-                worker = self._fork(parent, to_warm=True) if parent else self._launcher.spawn(environment, warm=True)
-                try:
-                    self._prepare(worker, recipe.stages[done:length])
-                    state = worker.ask({"do": "freeze"})
-                    warm.usable = state.get("safe", False)
-                except StageError as failure:
-                    warm.failure = failure
-                if warm.usable and not warm.failure:
-                    warm.generations, warm.modules = [worker], frozenset(state["modules"])
-                    if parent and self._users[recipe.stages[:done]] > self._users[recipe.stages[:length]]:
-                        self._learn(parent, state["imported"])
-                else:
-                    self._launcher.end(worker)
-        if warm.failure:
-            raise warm.failure.with_traceback(None)
-        return warm
-
     def _prepare(self, worker: Worker, stages: Sequence[str]) -> None:
         for stage in map(json.loads, stages):
             try:
                 error = worker.ask(stage, self._seconds).get("error")
             except WorkerEndedError as ended:
                 status = Status.TIMEOUT if ended.status is Status.TIMEOUT else Status.ERROR
-                raise StageError(stage, status, ended.reason, {}, worker.stderr_tail()) from None
+                raise StageError(stage, status, ended.reason, {}, worker.capture.stderr_tail()) from None
             if error:
-                raise StageError(stage, Status.ERROR, error["message"], error, worker.stderr_tail())
+                raise StageError(stage, Status.ERROR, error["message"], error, worker.capture.stderr_tail())
 
     def _learn(self, warm: _Warm, imported: list[str]) -> None:
-        """Preloads the modules that a warm process's children keep importing."""
+        """Preloads the modules that the forks of a warm process keep importing."""
         with self._lock:
             allowed = (name for name in imported if name.partition(".")[0] in self._preloadable)
             warm.wanted.update(name for name in allowed if name not in warm.preloaded)
             repeated = {name: count - 1 for name, count in warm.wanted.items() if count > 1}
-            if warm.preloading or sum(repeated.values()) < _REPEATS_WORTH_PRELOADING:
+            if warm.is_preloading or sum(repeated.values()) < _REPEATS_WORTH_PRELOADING:
                 return
-            warm.preloading = True
+            warm.is_preloading = True
             warm.preloaded.update(repeated)
             for name in repeated:
                 del warm.wanted[name]
-        with contextlib.suppress(WorkerEndedError):
-            generations, worker = warm.generations, self._fork(warm, to_warm=True)
-            reply = worker.ask({"do": "preload", "modules": list(repeated)}, self._seconds)
-            if "error" not in reply and worker.ask({"do": "freeze"}).get("safe"):
-                generations.append(worker)
-            else:
-                self._launcher.end(worker)
-        warm.preloading = False
+        with contextlib.suppress(WorkerEndedError, StartOverError):
+            if self._has_room():
+                self._preload(warm, list(repeated))
+        warm.is_preloading = False
 
-    def _release(self, stages: tuple[str, ...]) -> None:
+    def _preload(self, warm: _Warm, modules: list[str]) -> None:
+        generations, worker = warm.generations, self._fork(warm, -1, to_warm=True)
+        try:
+            reply = worker.ask({"do": "preload", "modules": modules}, self._seconds)
+            # An example would miss what an import prints, and must not be tied to a folder by modules that it lacks.
+            is_quiet = "error" not in reply and not worker.capture.read()
+            if is_quiet and self._freeze(worker, warm) and warm.is_tied == bool(worker.saved_folder):
+                generations.append(worker)
+        finally:
+            if worker not in generations:
+                self._launcher.end(worker)
+
+    def _release(self, stages: tuple[str, ...], seat: int) -> None:
         prefixes = [stages[:length] for length in range(len(stages), 0, -1)]
         with self._lock:
+            self._taken_seats.remove(seat)
             self._users.subtract(prefixes)
             unused = [self._warm.pop(prefix, {}) for prefix in prefixes if self._users[prefix] <= 0]
-        for warm in (warm for by_environment in unused for warm in by_environment.values()):
+        for warm in (warm for group in unused for warm in group.values()):
             for worker in warm.generations:
                 self._launcher.end(worker)

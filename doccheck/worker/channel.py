@@ -53,10 +53,16 @@ class Channel:
     def send(self, message: Message) -> None:
         if _getpid() != self._pid:
             os._exit(0)  # The example forked, and the copy has come back out of its statement.
+        self._write(message)
+
+    def send_and_exit(self, message: Message) -> None:
+        """Unlike `send`, this also works in a process that the example has forked."""
+        self._write(message)
+        os._exit(0)
+
+    def _write(self, message: Message) -> None:
         # The leading line end sets the message apart from anything that a start-up hook has printed.
-        data = memoryview(b"\n" + _dumps(message).encode() + b"\n")
-        while data:
-            data = data[_write(self._outgoing, data) :]
+        _write_all(self._outgoing, f"\n{_dumps(message)}\n")
 
     def close(self) -> None:
         for descriptor in {self._incoming, self._outgoing}:
@@ -64,26 +70,38 @@ class Channel:
 
 
 # These are looked up now, so that an example which patches them cannot garble its own report.
-_dumps, _write, _fstat, _getpid = json.JSONEncoder().encode, os.write, os.fstat, os.getpid
+_dumps, _write, _getpid = json.JSONEncoder().encode, os.write, os.getpid
+
+
+def _write_all(descriptor: int, text: str) -> None:
+    data = memoryview(text.encode(errors="backslashreplace"))
+    while data:
+        data = data[_write(descriptor, data) :]
 
 
 class Capture:
-    """Sends descriptors 1 and 2 to files, which also catches what C code and child processes write."""
+    """Redirects descriptors 1 and 2, which also catches what C code and child processes write.
 
-    def __init__(self, stdout: str, stderr: str) -> None:
+    Marks in the output tell the controller where a step ends, and which parts are the values of expressions.
+    """
+
+    def __init__(self, stdout: str, stderr: str, mark: str) -> None:
         self._flush()
         flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
         self._file, errors = os.open(stdout, flags, 0o600), os.open(stderr, flags, 0o600)
         os.dup2(self._file, 1)
         os.dup2(errors, 2)
         os.close(errors)
+        self._mark, self._pid = f"\0{mark}", _getpid()
 
-    def position(self) -> int:
+    def end_step(self) -> None:
         self._flush()
-        return _fstat(self._file).st_size
+        if _getpid() == self._pid:
+            _write_all(self._file, f"{self._mark}.")
 
-    def write(self, text: str) -> None:
-        _write(self._file, text.encode(errors="backslashreplace"))
+    def write_value(self, text: str) -> None:
+        self._flush()
+        _write_all(self._file, f"{self._mark}|{text}{self._mark}|")
 
     def close(self) -> None:
         os.close(self._file)

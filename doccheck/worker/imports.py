@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
-from . import randomness
 from .channel import Message
 
 
@@ -42,7 +41,7 @@ class Loader:
         at = 1 if sys.path[0] == self._root else len(sys.path)
         sys.path[at:at] = [folder for folder in others if folder.endswith("src")]
         sys.path += [folder for folder in others if folder not in sys.path]
-        with gc_paused(), randomness.watching():
+        with gc_paused():
             exec(compile(request["code"], "<setup>", "exec", dont_inherit=True), {})
 
     def load(self, request: Message) -> None:
@@ -52,7 +51,7 @@ class Loader:
         if loaded == (file or os.path.join(self._root, name, "__init__.py")):
             self.module = sys.modules[name]
             return
-        with gc_paused(), randomness.watching():
+        with gc_paused():
             self._claim(name.partition(".")[0])
             if file is None:
                 if os.path.isfile(os.path.join(self._root, name, "__init__.py")):

@@ -1,8 +1,7 @@
-"""Makes a warm process cheap to fork."""
+"""The memory of a warm process: makes it cheap to fork, and finds what forks would share."""
 
 from __future__ import annotations
 
-import contextlib
 import gc
 
 from .channel import libc
@@ -23,8 +22,17 @@ def settle() -> None:
         return
     import ctypes
 
-    with contextlib.suppress(OSError), open("/proc/self/maps") as maps:
-        for span, mode, _, _, _, *name in [line.split() for line in maps]:
-            start, end = (int(address, 16) for address in span.split("-"))
-            if mode == "rw-p" and name in ([], ["[heap]"]) and _HUGE_PAGE <= end - start < _LARGEST:
-                libc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), _MADV_COLLAPSE)
+    for span, mode, _, _, _, *name in _mappings():
+        start, end = (int(address, 16) for address in span.split("-"))
+        if mode == "rw-p" and name in ([], ["[heap]"]) and _HUGE_PAGE <= end - start < _LARGEST:
+            libc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), _MADV_COLLAPSE)
+
+
+def is_shared() -> bool:
+    """Whether a fork could write to memory that other forks see, as with a `multiprocessing.Value`."""
+    return any(mode == "rw-s" for _, mode, *_ in _mappings())
+
+
+def _mappings() -> list[list[str]]:
+    with open("/proc/self/maps", errors="replace") as maps:
+        return [line.split() for line in maps]

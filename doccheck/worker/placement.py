@@ -20,7 +20,7 @@ def is_framework(frame: FrameType) -> bool:
     while frame.f_code.co_name == "__torch_function__" and frame.f_back:
         frame = frame.f_back  # Another mode, passing a call on.
     package = frame.f_globals.get("__name__", "").partition(".")[0]
-    return package in ("torch", "triton") and frame.f_code.co_filename != "<example>"
+    return package in ("torch", "triton") and not frame.f_code.co_filename.startswith("<example")
 
 
 def means_gpu(device: object) -> bool:

@@ -1,63 +1,77 @@
-"""Gives a forked process the random state that a new interpreter would have.
+"""Gives a forked example the random state that a new interpreter would have.
 
-A generator that nobody seeded gets a new seed; otherwise unseeded output would look stable. One that an import
-seeded on purpose keeps its state.
+A generator that no import has seeded gets a new seed, or all examples would draw the same numbers. Whether it was
+seeded shows in a fingerprint, which is first taken when its library has just been imported.
 """
 
 from __future__ import annotations
 
 import os
 import random
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
 
-# The seeds that torch and Paddle draw for themselves are 53 bits long, and the ones that people type are short.
-_CHOSEN_BELOW = 1 << 32
-_seeded = False
-_state: tuple[Any, ...] | None = None
+from .after_import import after_import
 
 
-@contextmanager
-def watching() -> Iterator[None]:
-    """Notes whether the code inside seeds the standard generator, whose state does not tell."""
+class _Library(NamedTuple):
+    """`generator` finds the library's global generator. `fingerprint` changes with its seed, but not with each draw."""
 
-    def seed(*arguments: Any, **options: Any) -> None:
-        global _seeded
-        _seeded = any(value is not None for value in (*arguments[:1], options.get("a")))
-        original(*arguments, **options)
-
-    original, random.seed = random.seed, seed
-    try:
-        yield
-    finally:
-        if random.seed is seed:
-            random.seed = original
+    generator: Callable[[Any], Any]
+    fingerprint: Callable[[Any], object]
+    seed: str  # The method that seeds it.
 
 
-def remember() -> None:
-    """Python reseeds `random` in every fork, so a chosen state has to be carried over."""
+def _started(twister: Any) -> Any:
+    """A Mersenne Twister renews its block of 624 words at the first draw, and then only when the block is used up."""
+    twister.random()
+    return twister
+
+
+_LIBRARIES = {
+    "random": _Library(_started, lambda module: module.getstate()[1][:-1], "seed"),
+    "numpy.random": _Library(_started, lambda module: module.get_state(False)["state"]["key"].tobytes(), "seed"),
+    "torch": _Library(lambda torch: torch.default_generator, lambda found: found.initial_seed(), "manual_seed"),
+    "paddle": _Library(
+        lambda paddle: paddle.base.core.default_cpu_generator(), lambda found: found.initial_seed(), "manual_seed"
+    ),
+}
+_first_seen: dict[str, tuple[Any, object]] = {}  # Each generator, with its first fingerprint.
+_unseeded: list[Callable[[int], object]] = []
+_state = random.getstate()
+
+
+def watch() -> None:
+    """Starts to take fingerprints, in a new interpreter."""
+    _note("random", random)
+    for name in _LIBRARIES.keys() - {"random"}:
+        after_import(name, partial(_note, name))
+
+
+def _note(name: str, module: Any) -> None:
+    with suppress(Exception):  # It is another release, or a project's own module of this name.
+        generator = _LIBRARIES[name].generator(module)
+        _first_seen[name] = generator, _LIBRARIES[name].fingerprint(generator)
+
+
+def seeded() -> set[str]:
+    """The libraries whose generator is no longer as they made it."""
+    names = set(_first_seen)
+    for name, (generator, first) in _first_seen.items():
+        with suppress(Exception):
+            names -= {name} if _LIBRARIES[name].fingerprint(generator) == first else set()
+    return names
+
+
+def before_forks() -> None:
     global _state
-    _state = random.getstate() if _seeded else None
+    _state = random.getstate()
+    _unseeded[:] = [getattr(_first_seen[name][0], _LIBRARIES[name].seed) for name in _first_seen.keys() - seeded()]
 
 
-def renew() -> None:
-    if _state:
-        random.setstate(_state)
-    for name in ("numpy.random", "torch", "paddle"):
-        if name in sys.modules:
-            renew_module(name)
-
-
-def renew_module(name: str) -> None:
-    module = sys.modules[name]
-    fresh = int.from_bytes(os.urandom(6), "big") + _CHOSEN_BELOW
-    with suppress(AttributeError):  # Another release, or a project's own module of this name.
-        if name == "numpy.random" and module.get_bit_generator()._seed_seq is not None:
-            generator = module.get_bit_generator()
-            generator.state = type(generator)(fresh).state
-        elif name in ("torch", "paddle"):
-            generator = module.default_generator if name == "torch" else module.base.core.default_cpu_generator()
-            if generator.initial_seed() >= _CHOSEN_BELOW:
-                generator.manual_seed(fresh)
+def after_fork(*, for_example: bool) -> None:
+    random.setstate(_state)  # Python reseeds this generator in every fork, even if its seed was chosen.
+    for seed in _unseeded if for_example else ():
+        seed(int.from_bytes(os.urandom(4), "big"))

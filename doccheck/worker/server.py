@@ -5,12 +5,17 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from itertools import islice
 
-from . import docs, emulation, imports, machine, memory, preload, randomness
+from . import children, definitions, docs, emulation, imports, machine, memory, preload, randomness, scratch
 from .channel import Capture, Channel, Message
 from .errors import describe
 from .steps import run_example
+
+_NO_REPLY: Message = {}
+# After one of these, a worker imports nothing more and runs no more checked code.
+_FINAL_REQUESTS = ("example", "freeze", "docs", "probe", "machine")
 
 
 def main() -> None:
@@ -22,6 +27,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")  # type: ignore[union-attr]
     sys.argv[:] = [""]
+    definitions.fork_by_default()
     _Server(channel).serve()
 
 
@@ -29,11 +35,11 @@ class _Server:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._capture: Capture | None = None
-        self._children: set[int] = set()
         self._exit_codes: dict[int, int] = {}
         self._module_count = 0
         self._descriptor_count = 0
         self._loader = imports.Loader()
+        self._until_frozen = ExitStack()
 
     def serve(self) -> None:
         handlers: dict[str, Callable[[Message], Message | None]] = {
@@ -41,7 +47,7 @@ class _Server:
             "setup": self._loader.prepare,
             "emulate": lambda request: emulation.install(),
             "import": self._loader.load,
-            "preload": lambda request: preload.load_hidden(request["modules"]),
+            "preload": lambda request: preload.load_hidden(request["modules"], self._start_over),
             "freeze": self._freeze,
             "fork": self._fork,
             "exit_code": self._exit_code,
@@ -56,70 +62,68 @@ class _Server:
                 reply = handlers[request["do"]](request)
             except BaseException as error:
                 reply = {"error": describe(error)}
+            if request["do"] in _FINAL_REQUESTS:
+                reply = {**(reply or {}), "imported": self._imported(), "childless": not children.may_have_any()}
             if request["do"] != "enter" and reply is not _NO_REPLY:
                 self._channel.send(reply or {})
 
     def _enter(self, request: Message) -> None:
+        """The first request of every worker, whether it is a fork or a new interpreter."""
         if self._capture:
             self._capture.close()
-        self._capture = Capture(request["stdout"], request["stderr"])
-        os.chdir(request["folder"])
-        os.environ["PWD"] = request["folder"]
+            randomness.after_fork(for_example=not request["warm"])
+        elif request["warm"]:
+            randomness.watch()
+        self._capture = Capture(request["stdout"], request["stderr"], request["mark"])
+        scratch.enter(request)
+        children.adopt_orphans()
         self._module_count = len(sys.modules)
         if request["warm"]:
             self._descriptor_count = len(os.listdir("/proc/self/fd"))
+            self._until_frozen.enter_context(scratch.watching())
 
     def _imported(self) -> list[str]:
         # Read only the new names: touching an old one would copy a page of the warm process's memory.
         return list(islice(reversed(sys.modules), max(len(sys.modules) - self._module_count, 0)))[::-1]
 
+    def _start_over(self) -> None:
+        """Asks for the work to be done again by a worker without preloaded modules."""
+        self._channel.send_and_exit({"start_over": True})
+
     def _freeze(self, request: Message) -> Message:
-        """Gets ready to serve as a warm process, and says whether a fork of it would behave like the original."""
+        """Gets ready to serve as a warm process, and names what a fork of it would share or lose."""
+        self._until_frozen.close()
+        preload.check_conditions()
         memory.settle()
-        randomness.remember()
-        cuda = sys.modules.get("torch.cuda")
-        shares_state = (
-            len(os.listdir("/proc/self/task")) != 1
-            or len(os.listdir("/proc/self/fd")) > self._descriptor_count
-            or bool(os.listdir())
-            or getattr(cuda, "_initialized", False)
-        )
-        return {"safe": not shares_state, "imported": self._imported(), "modules": list(sys.modules)}
+        randomness.before_forks()
+        found = {
+            "a thread": len(os.listdir("/proc/self/task")) != 1,
+            "an open file": len(os.listdir("/proc/self/fd")) > self._descriptor_count,
+            "a child process": children.has_child(),
+            "shared memory": memory.is_shared(),
+            "another working folder": scratch.has_moved(),
+            "a CUDA context": getattr(sys.modules.get("torch.cuda"), "_initialized", False),
+        }
+        obstacles = [what for what, is_present in found.items() if is_present]
+        return {"obstacles": obstacles, "needs_folder": scratch.is_needed(), "modules": list(sys.modules)}
 
     def _fork(self, request: Message) -> Message:
         descriptor = self._channel.receive_descriptor()
-        self._reap()
+        self._exit_codes.update(children.reap())
         pid = os.fork()
         if pid:
             os.close(descriptor)
-            self._children.add(pid)
             self._exit_codes.pop(pid, None)
             return {"pid": pid}
         os.setsid()
         self._channel.close()
         self._channel = Channel(descriptor, descriptor)
-        self._children = set()
-        randomness.renew()
         return _NO_REPLY
 
-    def _reap(self) -> None:
-        for pid in list(self._children):
-            try:
-                ended, status = os.waitpid(pid, os.WNOHANG)
-            except ChildProcessError:
-                ended, status = pid, 0
-            if ended:
-                self._children.remove(pid)
-                self._exit_codes[pid] = os.waitstatus_to_exitcode(status)
-
     def _exit_code(self, request: Message) -> Message:
-        self._reap()
+        self._exit_codes.update(children.reap())
         return {"code": self._exit_codes.get(request["pid"])}
 
     def _example(self, request: Message) -> Message:
         assert self._capture
-        ending = run_example(request, self._loader.module, self._channel, self._capture)
-        return {"done": True, "imported": self._imported(), **ending}
-
-
-_NO_REPLY: Message = {}
+        return run_example(request, self._loader.module, self._channel, self._capture)

@@ -5,6 +5,7 @@ import __future__
 
 import ast
 import builtins
+import contextvars
 import functools
 import inspect
 import linecache
@@ -13,57 +14,45 @@ import os
 import re
 import sys
 import threading
-import time
-from types import CodeType, ModuleType
+import types
+from collections.abc import Generator
 from typing import Any
 
 from . import unemulated
 from .channel import Capture, Channel, Message
+from .definitions import Definitions
 from .errors import describe
 
-_FILE = "<example>"
 _FUTURE_FLAGS = functools.reduce(
     operator.or_, (getattr(__future__, name).compiler_flag for name in __future__.all_feature_names)
 )
+_FRAME = re.compile(r'File "(<example \d+>)", line (\d+)')
+_CALLS_UNDERSCORE = re.compile(r"(?<![\w.])_\(")
 _MOST_ECHOES = 100_000
 _THREAD_GRACE_SECONDS = 0.1
 
 
-def run_example(request: Message, module: ModuleType | None, channel: Channel, capture: Capture) -> Message:
+def run_example(request: Message, module: types.ModuleType | None, channel: Channel, capture: Capture) -> Message:
     """Sends a message for each step. Returns what ended the example before or after its steps, if anything did."""
     # Without a module the steps run in the real __main__, where pickle can find what they define.
     namespace = dict(vars(module)) if module else vars(sys.modules["__main__"])
-    session = _Session(request, namespace, capture)
+    session = _Session(request, namespace, Definitions(namespace, module), capture)
     try:
         compiled = [session.compile(step) for step in request["steps"]]
     except _InvalidStepError as invalid:
         return {"invalid": invalid.args[0]}
-    if module and any(step["source"].startswith(("def ", "class ", "async def ", "@")) for step in request["steps"]):
-        _expose(namespace, module)
-    exec(compile(request["setup"], "<setup>", "exec", dont_inherit=True), namespace)
+    session.set_up(request["setup"])
     if request["memory_limit"]:
         _limit_memory(request["memory_limit"])
-    channel.send({"begin": capture.position()})
+    capture.end_step()
+    channel.send({"begin": True})
     for step, code in zip(request["steps"], compiled):  # noqa: B905
         result = session.run(step, code)
+        capture.end_step()
         channel.send(result)
         if result.get("unemulated") or ("error" in result and not step["may_raise"]):
             return {}
     return session.wait_for_threads()
-
-
-def _expose(namespace: dict[str, Any], module: ModuleType) -> None:
-    """Lets pickle find the example's definitions, which claim to be the module's, without changing its globals."""
-    usual = vars(module).get("__getattr__")
-
-    def look_up(name: str) -> object:
-        if getattr(namespace.get(name), "__module__", None) == module.__name__:
-            return namespace[name]
-        if usual:
-            return usual(name)
-        raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
-
-    vars(module)["__getattr__"] = look_up
 
 
 class _InvalidStepError(Exception):
@@ -71,30 +60,35 @@ class _InvalidStepError(Exception):
 
 
 class _Session:
-    def __init__(self, request: Message, namespace: dict[str, Any], capture: Capture) -> None:
-        self._namespace, self._capture, self._path = namespace, capture, request["path"]
+    def __init__(self, request: Message, namespace: dict[str, Any], definitions: Definitions, capture: Capture) -> None:
+        self._namespace, self._definitions, self._capture = namespace, definitions, capture
+        self._path, self._steps = request["path"], request["steps"]
         self._flags = int(ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
         if namespace.get("annotations") is __future__.annotations:
             self._flags |= __future__.annotations.compiler_flag
-        self._file_lines: list[int] = []
-        self._source: list[str] = []
-        # With no time stamp the entry is never thrown out, so inspect.getsource and JIT compilers find the code.
-        linecache.cache[_FILE] = (0, None, self._source, _FILE)
-        self._step: Message = {}
-        self._echoes: list[tuple[int, int]] = []
+        self._file_lines: dict[str, list[int]] = {}
+        self._step: Message = {"echo": False}
+        self._echoes = 0
+        self._last_value: object = None
         self._thread_errors: list[BaseException] = []
         self._threads = set(threading.enumerate())
         self._loop: Any = None
-        if sys.displayhook is sys.__displayhook__:
-            sys.displayhook = self._display
+        self._context = contextvars.copy_context()
+        # A hook that an import has set would change how values look. The setup and the example may set their own.
+        sys.displayhook = self._display
         threading.excepthook = self._thread_failed
 
-    def compile(self, step: Message) -> CodeType | Exception:
-        above = len(self._source)
-        self._source += [f"{line}\n" for line in step["source"].split("\n")]
-        self._file_lines += step["lines"]
+    def set_up(self, code: str) -> None:
+        self._context.run(exec, compile(code, "<setup>", "exec", dont_inherit=True), self._namespace)
+
+    def compile(self, step: Message) -> types.CodeType | Exception:
+        """Each step is a file of its own, so its lines count from 1 as in an interactive session."""
+        file = f"<example {step['index']}>"
+        self._file_lines[file] = step["lines"]
+        # An entry without a time stamp is never thrown out, so inspect.getsource and JIT compilers find the code.
+        linecache.cache[file] = (0, None, [f"{line}\n" for line in step["source"].split("\n")], file)
         try:
-            code = self._compiled("\n" * above + step["source"] + "\n")
+            code = self._compiled(step["source"] + "\n", file)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             if step["may_raise"] and isinstance(error, SyntaxError):
                 return error
@@ -105,24 +99,26 @@ class _Session:
         self._flags |= code.co_flags & _FUTURE_FLAGS & ~inspect.CO_NESTED
         return code
 
-    def _compiled(self, source: str) -> CodeType:
+    def _compiled(self, source: str, file: str) -> types.CodeType:
         try:
-            code: CodeType = compile(source, _FILE, "single", self._flags, True)
+            code: types.CodeType = compile(source, file, "single", self._flags, True)
         except SyntaxError:
-            # As text, this mode takes only one statement. Going through a tree is slower, so it comes second.
-            tree: Any = compile(source, "<step>", "exec", self._flags | ast.PyCF_ONLY_AST, True)
-            code = compile(ast.Interactive(tree.body), _FILE, "single", self._flags, True)
+            # This mode takes only one statement as text, but several as a tree. The tree is slower, so it comes second.
+            tree: Any = compile(source, file, "exec", self._flags | ast.PyCF_ONLY_AST, True)
+            code = compile(ast.Interactive(tree.body), file, "single", self._flags, True)
         return code
 
-    def run(self, step: Message, code: CodeType | Exception) -> Message:
-        self._step, self._echoes = step, []
+    def run(self, step: Message, code: types.CodeType | Exception) -> Message:
+        self._step, self._echoes = step, 0
         result: Message = {"step": step["index"]}
         try:
             if isinstance(code, Exception):
                 raise code
-            pending = eval(code, self._namespace)
+            self._definitions.before_step(code)
+            pending = self._context.run(eval, code, self._namespace)
             if code.co_flags & inspect.CO_COROUTINE:
                 self._await(pending)
+            self._definitions.after_step(code)
         except BaseException as error:
             result["error"] = self._described(error)
             result["uncompiled"] = isinstance(code, Exception)
@@ -130,28 +126,31 @@ class _Session:
         else:
             if self._thread_errors:
                 result["error"] = self._described(self._thread_errors.pop(0), "in a thread: ")
-        return {**result, "end": self._capture.position(), "echoes": self._echoes, **unemulated.report()}
+        return {**result, **unemulated.report()}
 
     def wait_for_threads(self) -> Message:
-        deadline = time.monotonic() + _THREAD_GRACE_SECONDS
-        for thread in set(threading.enumerate()) - self._threads:
-            if not thread.daemon:
-                thread.join(max(deadline - time.monotonic(), 0))
+        # This reads no clock, because the example may have patched it.
+        started = [thread for thread in set(threading.enumerate()) - self._threads if not thread.daemon]
+        for thread in started:
+            thread.join(_THREAD_GRACE_SECONDS / len(started))
         return {"late": self._described(self._thread_errors[0], "in a thread: ")} if self._thread_errors else {}
 
     def _await(self, coroutine: Any) -> None:
         import asyncio
 
+        async def main() -> None:
+            await _in_context(coroutine, self._context)
+
         if self._loop is None:
             self._loop = asyncio.new_event_loop()
-        self._loop.run_until_complete(coroutine)
+        self._loop.run_until_complete(main())
 
     def _display(self, value: object) -> None:
         if value is None:
             return
-        builtins._ = value  # type: ignore[attr-defined]
+        self._set_underscore(value)
         # A repr can be slow or broken, which matters only where the example shows it.
-        if not self._step["echo"] or len(self._echoes) >= _MOST_ECHOES:
+        if not self._step["echo"] or self._echoes >= _MOST_ECHOES:
             return
         try:
             text = repr(value)
@@ -159,9 +158,20 @@ class _Session:
             if self._step["checked"]:
                 raise
             return
-        start = self._capture.position()
-        self._capture.write(text + "\n")
-        self._echoes.append((start, self._capture.position()))
+        self._echoes += 1
+        self._capture.write_value(text + "\n")
+
+    def _set_underscore(self, value: object) -> None:
+        """`_` is the last value. If gettext has installed its own, only an example that never calls it sees ours."""
+        last, self._last_value = self._last_value, value
+        if vars(builtins).get("_", last) is last:
+            vars(builtins)["_"] = value
+        elif self._namespace.get("_", last) is last and not self._calls_underscore:
+            self._namespace["_"] = value
+
+    @functools.cached_property
+    def _calls_underscore(self) -> bool:
+        return any(_CALLS_UNDERSCORE.search(step["source"]) for step in self._steps)
 
     def _thread_failed(self, arguments: threading.ExceptHookArgs) -> None:
         if arguments.exc_value and not isinstance(arguments.exc_value, SystemExit):
@@ -169,11 +179,26 @@ class _Session:
 
     def _described(self, error: BaseException, where: str = "") -> Message:
         def in_file(match: re.Match[str]) -> str:
-            return f'File "{self._path}", line {self._file_lines[min(int(match[1]), len(self._file_lines)) - 1]}'
+            lines = self._file_lines.get(match[1])
+            return f'File "{self._path}", line {lines[min(int(match[2]), len(lines)) - 1]}' if lines else match[0]
 
         described = describe(error)
-        described["traceback"] = re.sub(rf'File "{_FILE}", line (\d+)', in_file, described["traceback"])
-        return {**described, "where": where}
+        return {**described, "traceback": _FRAME.sub(in_file, described["traceback"]), "where": where}
+
+
+@types.coroutine
+def _in_context(coroutine: Any, context: contextvars.Context) -> Generator[Any, Any, None]:
+    """Awaits in the example's own context. A task would use a copy, and lose the variables that it sets."""
+    resume, value = coroutine.send, None
+    while True:
+        try:
+            waiting_for = context.run(resume, value)
+        except StopIteration:
+            return
+        try:
+            resume, value = coroutine.send, (yield waiting_for)
+        except BaseException as error:
+            resume, value = coroutine.throw, error
 
 
 def _limit_memory(mebibytes: int) -> None:

@@ -108,7 +108,7 @@ def test_unreadable_files_and_folders_are_reported(project, monkeypatch):
 
     def refusing(real):
         def call(path, *rest):
-            if Path(path).name in ("closed", "secret.py"):
+            if Path(os.fsdecode(path)).name in ("closed", "secret.py"):
                 raise PermissionError(13, "Permission denied")
             return real(path, *rest)
 

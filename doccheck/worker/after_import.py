@@ -1,0 +1,33 @@
+"""Calls a function as soon as a module has been imported, without importing it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import ModuleType
+
+_waiting: dict[str, Callable[[ModuleType], object]] = {}
+
+
+def after_import(name: str, callback: Callable[[ModuleType], object]) -> None:
+    """The callback runs only for a module that is loaded from now on, from a source file on the search path."""
+    _waiting[name] = callback
+    if _Finder not in sys.meta_path and PathFinder in sys.meta_path:
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder)
+
+
+class _Finder:
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None = None, target: ModuleType | None = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path, target) if name in _waiting else None
+        if spec and isinstance(loader := spec.loader, SourceFileLoader):
+
+            def exec_module(module: ModuleType) -> None:
+                del vars(loader)["exec_module"]
+                loader.exec_module(module)
+                if callback := _waiting.pop(name, None):
+                    callback(module)
+
+            vars(loader)["exec_module"] = exec_module
+        return spec

@@ -1,0 +1,91 @@
+"""A worker's working folder and temporary folder, and whether its imports have come to depend on them."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any
+
+from .channel import Message
+
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+# The environment variables that name the folders, with the values that they were given.
+variables: dict[str, str] = {}
+_work = _temporary = ""
+_is_watching = _was_asked_for = False
+
+
+def enter(request: Message) -> None:
+    """Moves to the folders of the request. A variable that an import has pointed elsewhere stays as it is."""
+    global _work, _temporary
+    os.chdir(request["work"])
+    if not _temporary or tempfile.tempdir == _temporary:
+        tempfile.tempdir = None
+    _work, _temporary = os.getcwd(), request["temporary"]
+    for name in ("PWD", *request["variables"]):
+        value = _work if name == "PWD" else _temporary
+        if name not in variables or os.environ.get(name) == variables[name]:
+            os.environ[name] = value
+        variables[name] = value
+
+
+def has_moved() -> bool:
+    return os.getcwd() != _work
+
+
+def is_needed() -> bool:
+    """Whether forks must have folders of the same path: the project's code asked for one, or an import wrote there."""
+    return _was_asked_for or bool(os.listdir(_work))
+
+
+@contextmanager
+def watching() -> Iterator[None]:
+    """Notices when a module that is being imported asks for the path of either folder."""
+    global _is_watching
+    environment: Any = type(os.environ)
+    look_up = environment.__getitem__
+
+    def get_variable(mapping: object, name: str | bytes) -> object:
+        if isinstance(name, (str, bytes)) and os.fsdecode(name) in variables:
+            _note_question()
+        return look_up(mapping, name)
+
+    # Before Python 3.11, pathlib keeps its own reference to getcwd.
+    holders = (os, tempfile, getattr(sys.modules.get("pathlib"), "_normal_accessor", None))
+    names = ("getcwd", "getcwdb", "gettempdir", "gettempdirb")
+    functions = [(holder, name, getattr(holder, name)) for holder in holders for name in names if hasattr(holder, name)]
+    for holder, name, function in functions:
+        setattr(holder, name, _Watched(function))
+    environment.__getitem__, _is_watching = get_variable, True
+    try:
+        yield
+    finally:
+        environment.__getitem__, _is_watching = look_up, False
+        for holder, name, function in functions:
+            if isinstance(getattr(holder, name), _Watched):
+                setattr(holder, name, function)
+
+
+class _Watched:
+    """Stands in for a function. A plain function would turn into a method where a class keeps it."""
+
+    def __init__(self, function: Callable[[], object]) -> None:
+        self._function = function
+
+    def __call__(self) -> object:
+        _note_question()
+        return self._function()
+
+
+def _note_question() -> None:
+    """Installed packages do not count: nearly all large ones ask, so each job would have to import them again."""
+    global _was_asked_for
+    frame: FrameType | None = sys._getframe() if _is_watching else None
+    while frame and (frame.f_code.co_name != "<module>" or frame.f_code.co_filename.startswith("<")):
+        frame = frame.f_back
+    if frame and not (file := frame.f_code.co_filename).startswith(_STANDARD_LIBRARY):
+        _was_asked_for = _was_asked_for or {"site-packages", "dist-packages"}.isdisjoint(file.split(os.sep))
