@@ -12,8 +12,8 @@ _UNSIGNED = r"(?:(?:[0-9]+(?:\.(?!\.\.(?!\.))[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]
 _NUMBER = re.compile(
     rf"""(?P<complex>(?:(?P<open>\()|(?<!\w))
         (?:(?P<real>[-+]?{_UNSIGNED})[ ]*(?=[-+]))?(?P<imaginary>[-+]?{_UNSIGNED})j(?(open)\)|(?!\w)))
-    |(?P<float>(?:(?<![\w.])[-+]|(?<!\w)(?<!\w\.))
-        (?:{_UNSIGNED}L?(?!\w|(?<=\d)\.\d)(?<!\.(?=\d))  # Not part of a word, or of a version such as 1.2.3.
+    |(?P<float>(?:(?<![\w.+-])[-+]|(?<!\w)(?<!\w\.))
+        (?:(?:{_UNSIGNED}|[0-9]+L)(?!\w|(?<=\d)\.\d)(?<!\.(?=\d))  # Not part of a word, or of a version such as 1.2.3.
         |[0-9]+\.[0-9]+(?=[a-zA-Z])))                    # With a unit, as in 1.5s.
     """,
     re.VERBOSE,

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from pathlib import Path
 
 from doccheck.model import limits
 
@@ -16,8 +15,8 @@ _USES_PIPE = sys.platform == "linux"
 class Capture:
     """The worker puts marks into its output: one after the setup and after each step, and two around each value."""
 
-    def __init__(self, stem: Path) -> None:
-        self.stdout, self.stderr = stem.with_suffix(".out"), stem.with_suffix(".err")
+    def __init__(self, stem: str) -> None:
+        self.stdout, self.stderr = f"{stem}.out", f"{stem}.err"
         self.mark = os.urandom(6).hex()
         self.is_pipe = _USES_PIPE
         self._output = bytearray()
@@ -42,17 +41,18 @@ class Capture:
 
     def stderr_size(self) -> int:
         with contextlib.suppress(OSError):
-            return self.stderr.stat().st_size
+            return os.path.getsize(self.stderr)
         return 0
 
     def stderr_tail(self) -> str:
-        with contextlib.suppress(OSError), self.stderr.open("rb") as file:
-            file.seek(max(file.seek(0, os.SEEK_END) - limits.REPORT_CHARACTERS, 0))
-            return file.read(limits.REPORT_CHARACTERS).decode(errors="replace")
+        if size := self.stderr_size():
+            with contextlib.suppress(OSError), open(self.stderr, "rb") as file:
+                file.seek(max(size - limits.REPORT_CHARACTERS, 0))
+                return file.read(limits.REPORT_CHARACTERS).decode(errors="replace")
         return ""
 
     def close(self) -> None:
         self.file.close()
         for path in (self.stdout, self.stderr):
             with contextlib.suppress(OSError):
-                path.unlink()
+                os.unlink(path)

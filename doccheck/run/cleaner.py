@@ -1,6 +1,7 @@
 """Ends processes and removes folders. As a script it does so after the controller has ended, however that happened.
 
-The script reads "+pid" and "-pid" lines, for workers that start and end, until the controller's pipe closes.
+The script reads lines until the controller's pipe closes: "+pid" when a worker starts, "-pid" when it has been ended,
+and "?pid" in place of that if a process of its own may have escaped.
 """
 
 import contextlib
@@ -52,6 +53,9 @@ def kill_descendants(pid: int, spared: Container[int] = ()) -> None:
 
 
 def remove_folder(folder: str) -> None:
+    with contextlib.suppress(OSError):
+        os.rmdir(folder)  # Most are empty, and this is much faster.
+        return
     shutil.rmtree(folder, ignore_errors=True)
     if os.path.isdir(folder):
         # The example took away its own permission to write there.
@@ -63,20 +67,28 @@ def remove_folder(folder: str) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _main(folder: str, marker: str, library_folder: str) -> None:
-    """`marker` is an environment variable that all workers have, and `library_folder` holds psutil."""
-    sys.path.append(library_folder)
+def _kill_marked(marker: str) -> None:
+    """Finds the processes that are no worker's descendants any more, by the variable that they inherited."""
     import psutil
 
-    alive: set[int] = set()
-    for line in sys.stdin:
-        (alive.add if line[0] == "+" else alive.discard)(int(line[1:]))
-    for pid in alive:
-        kill_worker(pid)
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError):
             if marker in process.environ():
                 process.kill()
+
+
+def _main(folder: str, marker: str, library_folder: str) -> None:
+    """`marker` is an environment variable that all workers have, and `library_folder` holds psutil."""
+    sys.path.append(library_folder)
+    alive: set[int] = set()
+    may_have_escaped = False
+    for line in sys.stdin:
+        (alive.add if line[0] == "+" else alive.discard)(int(line[1:]))
+        may_have_escaped = may_have_escaped or line[0] == "?"
+    for pid in alive:
+        kill_worker(pid)
+    if alive or may_have_escaped:
+        _kill_marked(marker)
     remove_folder(folder)
 
 

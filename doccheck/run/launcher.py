@@ -19,7 +19,7 @@ from doccheck.errors import UsageError
 from doccheck.model import Status
 from doccheck.run import cleaner
 from doccheck.run.capture import Capture
-from doccheck.run.process import Worker, WorkerEndedError, bridge
+from doccheck.run.process import Folders, Worker, WorkerEndedError, bridge
 from doccheck.settings import Settings
 
 _WORKER_FOLDER = str(Path(__file__).resolve().parent.parent / "worker")
@@ -78,16 +78,17 @@ class Launcher:
         self.jobs = max(min(settings.processes, free // (_JOB_DESCRIPTORS + 2 * _WARM_DESCRIPTORS)), 1)
         self.most_warm = (free - self.jobs * _JOB_DESCRIPTORS) // _WARM_DESCRIPTORS
         # On macOS the usual folder has a long path, and that of a socket in an example's TMPDIR must fit 104 bytes.
-        self._folder = Path(tempfile.mkdtemp(prefix="dc-" if sys.platform == "darwin" else "doccheck-")).absolute()
+        self._folder = os.path.abspath(tempfile.mkdtemp(prefix="dc-" if sys.platform == "darwin" else "doccheck-"))
         self._marker = f"DOCCHECK_RUN_{os.urandom(6).hex()}".upper()
-        self._variables = () if settings.env.keys() & _TEMPORARY_VARIABLES else _TEMPORARY_VARIABLES
+        in_use = [name for name in _TEMPORARY_VARIABLES if name == "TMPDIR" or name in os.environ]
+        self._variables = [] if settings.env.keys() & _TEMPORARY_VARIABLES else in_use
         self._numbers = itertools.count()
         self._lock, self._spawning = threading.Lock(), threading.Lock()
         self._workers: set[Worker] = set()
         self._closed = False
         # The cleaner gets a session of its own, so that neither Ctrl-C nor a signal to our group reaches it.
         self._cleaner = subprocess.Popen(
-            [sys.executable, "-I", "-S", cleaner.__file__, str(self._folder), self._marker, _folder_of("psutil")],
+            [sys.executable, "-I", "-S", cleaner.__file__, self._folder, self._marker, _folder_of("psutil")],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -99,11 +100,10 @@ class Launcher:
         """A new interpreter. Only one started as a warm process can fork."""
         # Interpreters start one at a time, because starting takes several descriptors for a moment.
         with self._spawning:
-            folder = self._new_path()
-            _make_folder(folder)
-            capture = Capture(folder)
+            stem = self._new_stem()
+            folders, capture = _made(Folders.at(stem)), Capture(stem)
             ours, theirs = socket.socketpair() if warm else (None, None)
-            with capture.stderr.open("ab") as stderr, theirs or contextlib.nullcontext():
+            with open(capture.stderr, "ab") as stderr, theirs or contextlib.nullcontext():
                 ends = theirs.fileno() if theirs else subprocess.PIPE
                 try:
                     process = subprocess.Popen(
@@ -111,20 +111,19 @@ class Launcher:
                         stdin=ends,
                         stdout=ends,
                         stderr=stderr,
-                        cwd=folder / "work",
+                        cwd=folders.work,
                         env={**environment, self._marker: "1"},
                         start_new_session=True,
                     )
                 except OSError as error:
                     capture.close()
                     raise UsageError(f"{self.interpreter}: cannot be started: {error.strerror}") from None
-        return self._adopt(Worker(process.pid, ours or bridge(process), folder, capture, process), warm)
+        return self._adopt(Worker(process.pid, ours or bridge(process), folders, capture, process), warm)
 
     def fork(self, parent: Worker, *, warm: bool = False) -> Worker:
-        """A copy of a warm process. If that has a saved folder, only one of its forks may work at a time."""
-        path = self._new_path()
-        folder = parent.folder if parent.saved_folder else path
-        _make_folder(folder, parent.saved_folder)
+        """A copy of a warm process. If that has saved folders, only one of its forks may work at a time."""
+        stem = self._new_stem()
+        folders = _copied(parent.saved, parent.folders) if parent.saved else _made(Folders.at(stem))
         ours, theirs = socket.socketpair()
         # The lock is held until the fork is known as a worker, so that `end` cannot take it for a leftover.
         with theirs, parent.lock:
@@ -133,14 +132,17 @@ class Launcher:
             except WorkerEndedError:
                 ours.close()
                 raise
-            return self._adopt(Worker(pid, ours, folder, Capture(path), parent), warm)
+            return self._adopt(Worker(pid, ours, folders, Capture(stem), parent), warm)
 
-    def save_folder(self, worker: Worker) -> None:
-        """Sets a warm process's folder aside. Each of its forks then gets a copy, at the same path."""
+    def save_folders(self, worker: Worker) -> None:
+        """Sets a warm process's folders aside. Each of its forks then gets copies of them, at the same paths."""
+        saved = Folders.at(self._new_stem())
         try:
-            worker.saved_folder = worker.folder.rename(self._new_path())
+            for folder, aside in zip(worker.folders, saved, strict=True):
+                os.rename(folder, aside)
         except OSError as error:
             raise WorkerEndedError(Status.CRASHED, f"its folder is gone: {error.strerror}") from None
+        worker.saved = saved
 
     def end(self, worker: Worker) -> None:
         with self._lock:
@@ -152,9 +154,9 @@ class Launcher:
             # If the worker has crashed, its warm process has adopted what it left running.
             with worker.origin.lock:
                 cleaner.kill_descendants(worker.origin.pid, {other.pid for other in self._workers.copy()})
-        self._tell_cleaner(f"-{worker.pid}")
-        _let_go(worker)
-        cleaner.remove_folder(str(worker.saved_folder or worker.folder))
+        self._let_go(worker)
+        for folder in worker.saved or worker.folders:
+            cleaner.remove_folder(folder)
 
     def close(self) -> None:
         with self._spawning, self._lock:
@@ -162,16 +164,16 @@ class Launcher:
             workers, self._workers = self._workers, set()
         for worker in sorted(workers, key=lambda worker: worker.is_childless):
             cleaner.kill_worker(worker.pid, is_childless=worker.is_childless)
-            self._tell_cleaner(f"-{worker.pid}")
-            _let_go(worker)
+            self._let_go(worker)
         self._cleaner.communicate()
 
-    def _new_path(self) -> Path:
+    def _new_stem(self) -> str:
         with self._lock:
             if self._closed:
                 raise WorkerEndedError(Status.CRASHED, "the run was stopped")
-            self._folder.mkdir(parents=True, exist_ok=True)  # An example may have removed it.
-            return self._folder / str(next(self._numbers))
+            if not os.path.isdir(self._folder):
+                os.makedirs(self._folder)  # An example has removed it.
+            return f"{self._folder}{os.sep}{next(self._numbers)}"
 
     def _adopt(self, worker: Worker, warm: bool) -> Worker:
         # The cleaner misses no worker, because a worker that loses its connection before the first message exits.
@@ -181,16 +183,17 @@ class Launcher:
             else:
                 self._workers.add(worker)
                 self._tell_cleaner(f"+{worker.pid}")
-        folder, capture = worker.folder, worker.capture
-        paths = {
-            "work": folder / "work",
-            "temporary": folder / "tmp",
-            "stdout": capture.stdout,
-            "stderr": capture.stderr,
-        }
-        request = {"do": "enter", "warm": warm, "mark": capture.mark, "variables": self._variables}
-        worker.send(request | {key: str(path) for key, path in paths.items()})
+        capture = {"stdout": worker.capture.stdout, "stderr": worker.capture.stderr, "mark": worker.capture.mark}
+        worker.send({"do": "enter", "warm": warm, "variables": self._variables, **worker.folders._asdict(), **capture})
         return worker
+
+    def _let_go(self, worker: Worker) -> None:
+        """Releases what is held of a worker that has been killed. One that will not die must not hold up the run."""
+        self._tell_cleaner(f"{'-' if worker.is_childless else '?'}{worker.pid}")
+        worker.close()
+        if not isinstance(worker.origin, Worker):
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                worker.origin.wait(_DYING_SECONDS)
 
     def _tell_cleaner(self, line: str) -> None:
         assert self._cleaner.stdin
@@ -198,21 +201,17 @@ class Launcher:
             self._cleaner.stdin.write(f"{line}\n".encode())
 
 
-def _make_folder(folder: Path, original: Path | None = None) -> None:
-    if original is None:
-        for path in (folder, folder / "work", folder / "tmp"):
-            path.mkdir()
-        return
-    cleaner.remove_folder(str(folder))
+def _made(folders: Folders) -> Folders:
+    for folder in folders:
+        os.mkdir(folder)
+    return folders
+
+
+def _copied(originals: Folders, folders: Folders) -> Folders:
     try:
-        shutil.copytree(original, folder, symlinks=True)
+        for original, folder in zip(originals, folders, strict=True):
+            cleaner.remove_folder(folder)
+            shutil.copytree(original, folder, symlinks=True)
     except OSError:
         raise WorkerEndedError(Status.CRASHED, "its folder cannot be copied") from None
-
-
-def _let_go(worker: Worker) -> None:
-    """Releases what is held of a worker that has been killed. One that will not die must not hold up the run."""
-    worker.close()
-    if not isinstance(worker.origin, Worker):
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            worker.origin.wait(_DYING_SECONDS)
+    return folders

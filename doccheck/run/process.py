@@ -11,8 +11,7 @@ import socket
 import subprocess
 import threading
 import time
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from doccheck.model import Status, limits
 from doccheck.run.capture import Capture
@@ -35,13 +34,23 @@ class StartOverError(Exception):
     """A preloaded module cannot stand for the import that the worker is asked for, and the worker has ended."""
 
 
+class Folders(NamedTuple):
+    """A worker's working folder and its TMPDIR."""
+
+    work: str
+    temporary: str
+
+    @classmethod
+    def at(cls, stem: str) -> Folders:
+        return cls(stem, f"{stem}.tmp")
+
+
 class Worker:
     """A worker process.
 
     Attributes:
-        folder: Holds its working folder and its temporary folder.
         origin: The warm process that it was forked from, or the new interpreter that it is.
-        saved_folder: For a warm process whose forks need the very path of `folder`: what that must hold.
+        saved: For a warm process whose forks need the very paths of its folders: what those must hold.
         imported: The modules that it has imported, once it has said so.
         is_childless: Whether it has said that it left no process running.
     """
@@ -50,12 +59,12 @@ class Worker:
         self,
         pid: int,
         connection: socket.socket,
-        folder: Path,
+        folders: Folders,
         capture: Capture,
         origin: Worker | subprocess.Popen[bytes],
     ) -> None:
-        self.pid, self.folder, self.capture, self.origin = pid, folder, capture, origin
-        self.saved_folder: Path | None = None
+        self.pid, self.folders, self.capture, self.origin = pid, folders, capture, origin
+        self.saved: Folders | None = None
         self.imported: list[str] = []
         self.is_childless = False
         self.lock = threading.RLock()
@@ -79,9 +88,9 @@ class Worker:
             while (end := self._buffer.find(b"\n", searched)) >= 0:
                 text, searched = self._buffer[:end], 0
                 del self._buffer[: end + 1]
-                with contextlib.suppress(ValueError):
-                    if text.startswith(b"{"):
-                        return self._noted(json.loads(text))
+                if text.startswith(b"{"):
+                    with contextlib.suppress(ValueError):
+                        return self._noted(json.loads(text.decode()))
             searched = len(self._buffer)
             if not self._read() and time.monotonic() > deadline:
                 raise WorkerEndedError(Status.TIMEOUT, f"still running after {seconds:g} s")
@@ -94,14 +103,16 @@ class Worker:
     def fork(self, connection: socket.socket) -> int:
         """Makes this worker fork a copy that talks on `connection`, and returns its process id."""
         with self.lock:
-            self.send({"do": "fork"})
-            self.receive(limits.IMPORT_GRACE_SECONDS)
             with contextlib.suppress(OSError):
-                socket.send_fds(self._connection, [b"."], [connection.fileno()])
+                socket.send_fds(self._connection, [b'{"do": "fork"}\n'], [connection.fileno()])
             reply = self.receive(limits.IMPORT_GRACE_SECONDS)
         if "pid" not in reply:
             raise WorkerEndedError(Status.CRASHED, reply["error"]["message"])
         return int(reply["pid"])
+
+    def read_output(self, stderr_size: int = 0) -> None:
+        if self.capture.read() + stderr_size > limits.OUTPUT_BYTES:
+            raise WorkerEndedError(Status.FAILED, f"printed more than {limits.OUTPUT_BYTES // limits.MIB} MiB")
 
     def close(self) -> None:
         self._connection.close()
@@ -125,7 +136,7 @@ class Worker:
     def _read(self) -> bool:
         """Waits one tick for a message, and meanwhile sees that the worker lives and keeps to its limits."""
         if not self._wait(_TICK_SECONDS):
-            self._read_output(self.capture.stderr_size())
+            self.read_output(self.capture.stderr_size())
             # A process that the example started can hold the connection open after the example has died.
             if self._exit_code() is None:
                 return False
@@ -136,7 +147,6 @@ class Worker:
         if not data:
             raise WorkerEndedError(Status.CRASHED, self._cause_of_death())
         self._buffer += data
-        self._read_output()
         return True
 
     def _wait(self, seconds: float) -> bool:
@@ -146,14 +156,10 @@ class Worker:
             while (left := deadline - time.monotonic()) > 0:
                 if any(key.fileobj is self._connection for key, _ in self._selector.select(left)):
                     return True
-                self._read_output()
+                self.read_output()
         except OSError:
             return True  # The run was stopped, and the connection is closed.
         return False
-
-    def _read_output(self, stderr_size: int = 0) -> None:
-        if self.capture.read() + stderr_size > limits.OUTPUT_BYTES:
-            raise WorkerEndedError(Status.FAILED, f"printed more than {limits.OUTPUT_BYTES // limits.MIB} MiB")
 
     def _cause_of_death(self) -> str:
         # The connection closes a moment before the exit code is to be had.

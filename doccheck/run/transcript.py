@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from doccheck.model import limits
+from doccheck.model import Status, limits
 from doccheck.output.recognition import expected_error
 from doccheck.run.plan import Job
 from doccheck.run.process import Message, Worker, WorkerEndedError
@@ -45,12 +45,16 @@ def execute(job: Job, worker: Worker, settings: Settings, *, echo_all: bool = Fa
             while "step" in (message := worker.receive(job.example.timeout or settings.timeout, started)):
                 reports.append(message)
         transcript.ending = message
+        worker.read_output()
     except WorkerEndedError as ended:
         transcript.ended = ended
+        worker.capture.read()
     transcript.seconds, transcript.stderr = time.monotonic() - started, worker.capture.stderr_tail()
     for pieces, report in zip(worker.capture.steps(), reports, strict=False):
         value = pieces[-2] if len(pieces) > 1 else None
         transcript.records.append(StepRecord("".join(pieces[::2]), "".join(pieces), value, report))
+    if len(transcript.records) < len(reports):
+        transcript.ended = transcript.ended or WorkerEndedError(Status.FAILED, "part of its output was lost")
     return transcript
 
 

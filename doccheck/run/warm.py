@@ -181,7 +181,7 @@ class WarmProcesses:
             state = self._freeze(worker, parent)
             warm.is_usable = state is not None
             if state:
-                warm.modules, warm.is_tied = frozenset(state["modules"]), worker.saved_folder is not None
+                warm.modules, warm.is_tied = frozenset(state["modules"]), worker.saved is not None
                 warm.generations = [worker]
         except StageError as failure:
             warm.failure = failure
@@ -197,7 +197,7 @@ class WarmProcesses:
         if "error" in state or state["obstacles"]:
             return None
         if state["needs_folder"] or (parent and parent.is_tied):
-            self._launcher.save_folder(worker)
+            self._launcher.save_folders(worker)
         return state
 
     def _fork(self, warm: _Warm, generation: int, *, to_warm: bool = False) -> Worker:
@@ -244,7 +244,7 @@ class WarmProcesses:
             reply = worker.ask({"do": "preload", "modules": modules}, self._seconds)
             # An example would miss what an import prints, and must not be tied to a folder by modules that it lacks.
             is_quiet = "error" not in reply and not worker.capture.read()
-            if is_quiet and self._freeze(worker, warm) and warm.is_tied == bool(worker.saved_folder):
+            if is_quiet and self._freeze(worker, warm) and warm.is_tied == bool(worker.saved):
                 generations.append(worker)
         finally:
             if worker not in generations:

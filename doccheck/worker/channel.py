@@ -26,12 +26,17 @@ class Channel:
         self._incoming, self._outgoing = incoming, outgoing
         self._buffer = bytearray()
         self._pid = os.getpid()
+        self._socket: socket.socket | None = None
+        self.descriptors: list[int] = []  # Those that came with the last message.
 
     def receive(self) -> Message:
         searched = 0
         while (end := self._buffer.find(b"\n", searched)) < 0:
             searched = len(self._buffer)
-            data = os.read(self._incoming, 1 << 16)
+            if self._socket:
+                data, self.descriptors, _, _ = socket.recv_fds(self._socket, 1 << 12, 1)
+            else:
+                data = os.read(self._incoming, 1 << 16)
             if not data:
                 os._exit(0)
             self._buffer += data
@@ -39,16 +44,10 @@ class Channel:
         del self._buffer[: end + 1]
         return message
 
-    def receive_descriptor(self) -> int:
-        """Asks for a socket and takes it. Asking first keeps `receive` from reading the byte that it travels with."""
-        self.send({})
-        with socket.socket(fileno=os.dup(self._incoming)) as connection:
-            connection.setblocking(True)
-            descriptors = socket.recv_fds(connection, 1, 1)[1]
-        if not descriptors:
-            os._exit(0)
-        os.set_inheritable(descriptors[0], False)
-        return descriptors[0]
+    def accept_descriptors(self) -> None:
+        """From now on a message may come with a socket, which is how a fork gets its own connection."""
+        self._socket = socket.socket(fileno=self._incoming)
+        self._socket.setblocking(True)  # An import may have set a default time-out.
 
     def send(self, message: Message) -> None:
         if _getpid() != self._pid:
@@ -65,6 +64,8 @@ class Channel:
         _write_all(self._outgoing, f"\n{_dumps(message)}\n")
 
     def close(self) -> None:
+        if self._socket:
+            self._socket.detach()
         for descriptor in {self._incoming, self._outgoing}:
             os.close(descriptor)
 

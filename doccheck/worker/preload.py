@@ -29,6 +29,7 @@ from . import randomness, scratch
 from .channel import libc
 from .imports import gc_paused
 
+_ABSENT = object()  # None in `sys.modules` blocks an import.
 _hidden: dict[str, ModuleType] = {}
 _specs: dict[str, ModuleSpec] = {}
 _attached: set[str] = set()  # The hidden modules that were an attribute of their parent.
@@ -163,7 +164,8 @@ def _reveal(first: str) -> None:
     while stack:
         name = stack.pop()
         # A module that this one needs has been replaced, removed or loaded by hand.
-        if name != first and _loaded_under is not None and sys.modules.get(name) is not _visible.get(name):
+        is_changed = sys.modules.get(name, _ABSENT) is not _visible.get(name, _ABSENT)
+        if is_changed and name != first and _loaded_under is not None:
             _start_over()
         if name in _hidden:
             revealed[name] = _visible[name] = sys.modules[name] = _hidden.pop(name)

@@ -39,7 +39,7 @@ _LIBRARIES = {
     ),
 }
 _first_seen: dict[str, tuple[Any, object]] = {}  # Each generator, with its first fingerprint.
-_unseeded: list[Callable[[int], object]] = []
+_unseeded: dict[str, Callable[[int], object]] = {}  # For each generator that no import has seeded, how to seed it.
 _state = random.getstate()
 
 
@@ -68,10 +68,14 @@ def seeded() -> set[str]:
 def before_forks() -> None:
     global _state
     _state = random.getstate()
-    _unseeded[:] = [getattr(_first_seen[name][0], _LIBRARIES[name].seed) for name in _first_seen.keys() - seeded()]
+    _unseeded.clear()
+    for name in _first_seen.keys() - seeded():
+        _unseeded[name] = getattr(_first_seen[name][0], _LIBRARIES[name].seed)
 
 
 def after_fork(*, for_example: bool) -> None:
-    random.setstate(_state)  # Python reseeds this generator in every fork, even if its seed was chosen.
-    for seed in _unseeded if for_example else ():
-        seed(int.from_bytes(os.urandom(4), "big"))
+    # Python itself reseeds `random` in every fork, even if its seed was chosen.
+    if not (for_example and "random" in _unseeded):
+        random.setstate(_state)
+    for name in _unseeded.keys() - {"random"} if for_example else ():
+        _unseeded[name](int.from_bytes(os.urandom(4), "big"))

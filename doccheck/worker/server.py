@@ -94,6 +94,7 @@ class _Server:
         """Gets ready to serve as a warm process, and names what a fork of it would share or lose."""
         self._until_frozen.close()
         preload.check_conditions()
+        self._channel.accept_descriptors()
         memory.settle()
         randomness.before_forks()
         found = {
@@ -108,7 +109,8 @@ class _Server:
         return {"obstacles": obstacles, "needs_folder": scratch.is_needed(), "modules": list(sys.modules)}
 
     def _fork(self, request: Message) -> Message:
-        descriptor = self._channel.receive_descriptor()
+        [descriptor] = self._channel.descriptors
+        os.set_inheritable(descriptor, False)
         self._exit_codes.update(children.reap())
         pid = os.fork()
         if pid:

@@ -65,5 +65,10 @@ def test_verdict(outcomes, number, name):
     assert outcome.unmet == ("env:GPU",)
 
 
+def test_what_cannot_be_emulated_is_unrun(outcomes):
+    outcome = outcomes[list(CASES).index("stream")]
+    assert outcome.unrun_lines == (outcome.example.steps[-1].line,)
+
+
 def test_other_examples_are_not_emulated(outcomes):
     assert [outcome.status for outcome in outcomes[-2:]] == ["passed", "skipped"]

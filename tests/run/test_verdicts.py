@@ -46,8 +46,54 @@ PASSES = {
     "fork": ">>> import os\n>>> pid = os.fork()\n>>> os.waitpid(pid, 0)[1]\n0",
     "empty scratch folder": ">>> import os; os.listdir()\n[]\n>>> open('left', 'w').close()",
     "patched json and stdout": ">>> import json, sys; json.dumps = None; sys.stdout.close()\n>>> 1\n1",
+    "output below a comment after a gap": ">>> 3 + 4\n\n>>> # which is\n7",
+    "output of a skipped statement": f"{PASSING}\n>>> print(3)  # doctest: +SKIP\n>>> # gives\n4",
+    "text above a traceback": f">>> print('opening') or [][0]\nopening\n{TRACEBACK}IndexError: ...",
+    "line in a syntax error": f">>> n = 1\n>>> if n:\n... n = 2\n{TRACEBACK}IndentationError: expected an indented...1",
+    "output through /dev/stdout": (
+        ">>> import os\n>>> print('a'); _ = os.system('echo b > /dev/stdout')  # doctest: +REQUIRES(posix)\na\nb"
+    ),
+    "CRLF": ">>> import os\n>>> _ = os.write(1, b'a\\r\\nb\\r\\n')  # doctest: -NORMALIZE_WHITESPACE\na\nb",
+    "more output than a pipe holds": ">>> print('x' * 300_000, 1)\nxx... 1",
+    "context across await": (
+        ">>> import asyncio, contextvars\n>>> user = contextvars.ContextVar('user', default='guest')\n"
+        ">>> async def log_in():\n...     await asyncio.sleep(0.001)\n...     return user.set('admin')\n"
+        ">>> token = await log_in()\n>>> user.get()\n'admin'\n>>> user.reset(token); user.get()\n'guest'"
+    ),
+    "cancelled await": (
+        ">>> import asyncio\n>>> async def stop():\n...     asyncio.current_task().cancel()\n"
+        f"...     await asyncio.sleep(9)\n>>> await stop()\n{TRACEBACK}asyncio.exceptions.CancelledError"
+    ),
+    "pickle of a named tuple": (
+        ">>> import collections, pickle\n>>> Size = collections.namedtuple('Size', 'w')\n"
+        ">>> pickle.loads(pickle.dumps(Size(1)))\nSize(w=1)"
+    ),
+    "hints of its own class": (
+        ">>> from typing import Optional, get_type_hints\n>>> class Node:\n...     parent: 'Optional[Node]'\n"
+        ">>> get_type_hints(Node) == {'parent': Optional[Node]}, Node\n(True, <class 'sample.Node'>)\n"
+        ">>> import sample; 'Optional' in vars(sample), hasattr(sample, 'Optional')\n(False, False)"
+    ),
+    "source of a class": (
+        ">>> import inspect\n>>> class A: x = 1\n>>> class A: y = 1\n>>> inspect.getsource(A)\n'class A: y = 1\\n'"
+    ),
+    "pool with its own function": (
+        ">>> from multiprocessing import Pool\n>>> def square(n): return n * n\n"
+        ">>> with Pool(1) as pool:  # doctest: +REQUIRES(linux)\n...     pool.map(square, [3])\n[9]"
+    ),
+    "patched clock": (
+        ">>> from unittest import mock\n>>> _ = mock.patch('time.monotonic', side_effect=[1.0]).start()\n"
+        ">>> import time; time.monotonic()\n1.0"
+    ),
 }
 FAILS = {
+    "output below a lone comment": ">>> x = 5\n\n>>> # x is now  # <-\n7",
+    "output below a comment that follows output": f"{PASSING}\n>>> # and then  # <-\n7",
+    "wrong text above a traceback": f">>> print('opening') or [][0]  # <-\nclosing\n{TRACEBACK}IndexError: ...",
+    "own exception named like a skip": ">>> class SkipTest(Exception): pass\n>>> raise SkipTest  # <-",
+    "output that a later write would replace": (
+        ">>> import os\n>>> print('wrong')  # <-\nright\n>>> _ = os.system('echo right > /dev/stdout')"
+    ),
+    "mismatch before a skip": ">>> 1  # <-\n2\n>>> import unittest; raise unittest.SkipTest",
     "wrong value": ">>> 1\n1\n>>> 2  # <-\n3",
     "exception": ">>> def g(): raise KeyError\n>>> g(  # <-\n... )",
     "exception before the expected one": f">>> [][0]  # <-\n>>> 1\n{TRACEBACK}IndexError: ...",
@@ -83,6 +129,7 @@ SKIPS = {
     "opt-out": f">>> # DISABLE_DOCTEST\n{FAILING}",
     "only comments": ">>> # nothing",
     "skips itself": ">>> import unittest\n>>> raise unittest.SkipTest('not today')",
+    "skips itself with pytest": ">>> import pytest\n>>> pytest.importorskip('os_nowhere')",
 }
 GROUPS = {"passed": PASSES, "failed": FAILS, "error": ERRORS, "crashed": CRASHES, "skipped": SKIPS}
 CASES = [(status, name, example) for status, group in GROUPS.items() for name, example in group.items()]
