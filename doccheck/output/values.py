@@ -15,8 +15,8 @@ _INEXACT = (Kind.FLOAT, Kind.COMPLEX)
 _NUMBER_START = re.compile(r"(?<![-+])[-+(.0-9ni]")
 # A real float is taken to be at most this many characters wider than the expected one.
 _EXTRA_WIDTH = 60
-# The search between ellipses may compare this many tokens, and this many more for each character of both texts.
-_EFFORT, _EFFORT_PER_CHARACTER = 100_000, 2
+# The search between ellipses may compare ten tokens for each character of the real output, within these bounds.
+_LEAST_EFFORT, _MOST_EFFORT = 50_000, 500_000
 
 
 class Tolerance(NamedTuple):
@@ -68,15 +68,18 @@ def equal_by_value(got: str, want: str, flags: frozenset[str], tolerance: Tolera
         >>> equal_by_value("[1.0]", "[1]", flags, tolerance)
         False
     """
-    search = _Search(got, tolerance, _EFFORT + _EFFORT_PER_CHARACTER * (len(got) + len(want)))
+    search = _Search(got, tolerance, min(max(10 * len(got), _LEAST_EFFORT), _MOST_EFFORT) + 2 * len(want))
     first, *others = _segments(want, flags)
     at = search.match(first, 0)
-    if not others:
+    if at is None or not others:
         return at == len(got)
+    *middle, last = others
+    if middle and search.find(last, at, at_end=True) is None:
+        return False  # The end is quick to check, and the middle is not.
     # The leftmost place of each segment leaves the most room for the rest, so no other place needs to be tried.
-    for segment in others[:-1]:
+    for segment in middle:
         at = None if at is None else search.find(segment, at)
-    return at is not None and search.find(others[-1], at, at_end=True) is not None
+    return at is not None and search.find(last, at, at_end=True) is not None
 
 
 def _segments(want: str, flags: frozenset[str]) -> list[list[_Piece]]:

@@ -6,6 +6,7 @@ import ast
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import accumulate, chain
 
 from doccheck.model import Failure, Outcome, Skip, SkipCause, Status, Step, StepOutput, limits
 from doccheck.output.matching import Comparison, error_matches
@@ -20,6 +21,8 @@ from doccheck.syntax.parsing import parse_python
 
 # An expected output may begin at the first unchecked statement above it that printed, or at one of this many nearest.
 _LOOK_BACK = 32
+# All those readings together may be twice as long as the output, and this much more.
+_LOOK_BACK_CHARACTERS = 250_000
 
 
 def judge(
@@ -205,6 +208,10 @@ class _StepJudge:
             yield record.value
         if not record.shown and "error" not in record.report and _is_expression(planned.step):
             yield "None"
-        for count in dict.fromkeys((len(earlier), *range(1, min(len(earlier), _LOOK_BACK)))):
-            if count:
-                yield from ("".join(earlier[-count:]) + text for text in dict.fromkeys((record.shown, record.printed)))
+        everything = "".join(earlier)
+        room = _LOOK_BACK_CHARACTERS + 2 * len(everything)
+        nearest = accumulate(reversed(earlier[1:][-_LOOK_BACK:]), lambda below, above: above + below)
+        for above in chain([everything] if earlier else [], nearest):
+            if (room := room - len(above)) < 0:
+                return
+            yield from (above + text for text in dict.fromkeys((record.shown, record.printed)))

@@ -13,6 +13,7 @@ PASSES = {
     "printed text and a value": ">>> print('x') or 1\nx\n1",
     "printed text without the value": ">>> print('x') or 1\nx",
     "output of earlier statements": ">>> print(1)\n>>> print(2)\n1\n2",
+    "output of the nearest statements": ">>> print(0)\n>>> print(1)\n>>> print(2)\n>>> print(3)\n1\n2\n3",
     "output below a comment": ">>> 1 + 1\n>>> # which is\n2",
     "None spelt out": ">>> {}.get(1)\nNone",
     "underscore": ">>> 5\n>>> _ * 2\n10",

@@ -2,10 +2,11 @@
 
 import pytest
 
-from doccheck import load_settings, run_examples
+from doccheck import find_examples, load_settings, run_examples
 from doccheck.model import SkipCause, cause_of
 from doccheck.output import values
 from doccheck.run import capture
+from doccheck.run.runner import Runner
 from support import FAILING, PASSING, documented, module_with
 
 TRACEBACK = "Traceback (most recent call last):\n  ...\n"
@@ -101,4 +102,12 @@ def test_comparing_long_output_reads_only_what_the_expected_output_covers(projec
     lines = ">>> print([n / 2 for n in range(1000)])\n" * 30
     source = module_with(lines + "[0.0, 1.0]", lines + "[0.0, ..., 7.25]", lines + "[0.0, ..., 499.500001]")
     assert project.run(source).statuses == ["failed", "failed", "passed"]
-    assert 0 < len(reads) < 3000
+    assert 0 < len(reads) < 1000
+
+
+def test_the_readings_of_earlier_output_grow_no_faster_than_the_output(project):
+    path = project.write("sample.py", documented(">>> print('x' * 100_000)\n" * 30 + "y"))
+    settings, sizes = load_settings([path]), []
+    with Runner(settings, lambda want, got, flags: bool(sizes.append(len(got)))) as runner:
+        assert [outcome.status for outcome in runner.run(find_examples([path], settings))] == ["failed"]
+    assert max(sizes) > 3_000_000 and sum(sizes) < 3 * max(sizes)
