@@ -42,7 +42,7 @@ def judge(
         failures += _ending(job, transcript)
         failures += [] if unreached or steps.has_raised else steps.unexpected_output()
     if failures:
-        outcome = job.base.with_failures(
+        outcome = outcome.with_failures(
             [replace(failure, stderr=transcript.stderr, hint=hint_for(job, failure.traceback)) for failure in failures]
         )
     return replace(

@@ -150,7 +150,7 @@ class Launcher:
                 return
             self._workers.remove(worker)
         cleaner.kill_worker(worker.pid, is_childless=worker.is_childless)
-        if isinstance(worker.origin, Worker) and not worker.is_childless:
+        if not worker.is_childless and isinstance(worker.origin, Worker) and worker.origin in self._workers:
             # If the worker has crashed, its warm process has adopted what it left running.
             with worker.origin.lock:
                 cleaner.kill_descendants(worker.origin.pid, {other.pid for other in self._workers.copy()})

@@ -89,21 +89,21 @@ def plan(example: Example, machine: Machine, settings: Settings) -> Job | Outcom
 def _runnable(example: Example, lacking: set[str]) -> list[Planned]:
     """The steps to run, each with the step that holds its expected output."""
     planned: list[Planned] = []
-    above_ran: bool | None = None  # Whether the last statement runs. None once it has its expected output.
-    is_adjacent = False  # Whether only comments have come since that statement.
+    # Whether the last statement still lacks expected output, whether it runs, and whether only comments followed it.
+    is_open = above_runs = is_adjacent = False
     for position, step in enumerate(example.steps):
         runs = step.skip is None and lacking.isdisjoint(step.requires)
         is_adjacent = is_adjacent and step.code[0].row == example.steps[position - 1].want_rows.stop
-        if step.has_code or (step.want and above_ran is None):
+        if step.has_code or (step.want and not is_open):
             # Output below a comment that follows no open statement is expected of the comment, which shows nothing.
             planned += [Planned(position, step, position, step, step.line)] if runs else []
-            above_ran, is_adjacent = None if step.want else runs, True
-        elif step.want:
-            if above_ran and (runs or is_adjacent):
+            is_open, above_runs, is_adjacent = not step.want, runs, True
+        elif step.want and above_runs:
+            if runs or is_adjacent:
                 check = step if runs else replace(step, flags=step.flags | {"IGNORE_WANT"}, requires=())
                 line = planned[-1].line if is_adjacent else step.line
                 planned[-1] = planned[-1]._replace(check_position=position, check=check, line=line)
-            above_ran = None if above_ran else above_ran
+            is_open = False
     return planned if any(one.step.has_code for one in planned) else []
 
 

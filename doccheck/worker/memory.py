@@ -29,8 +29,9 @@ def settle() -> None:
 
 
 def is_shared() -> bool:
-    """Whether a fork could write to memory that other forks see, as with a `multiprocessing.Value`."""
-    return any(mode == "rw-s" for _, mode, *_ in _mappings())
+    """Whether forks could write to memory that only they share, such as a `multiprocessing.Lock`."""
+    # A mapped file that still has a name is just as visible to a new interpreter.
+    return any(mode == "rw-s" and rest[-1] == "(deleted)" for _, mode, *rest in _mappings())
 
 
 def _mappings() -> list[list[str]]:

@@ -97,6 +97,7 @@ class _Server:
         self._channel.accept_descriptors()
         memory.settle()
         randomness.before_forks()
+        self._exit_codes.update(children.reap())
         found = {
             "a thread": len(os.listdir("/proc/self/task")) != 1,
             "an open file": len(os.listdir("/proc/self/fd")) > self._descriptor_count,

@@ -53,6 +53,8 @@ def test_statements_with_a_requirement_that_a_skip_cut_off_are_unrun(project):
     assert (cause_of(outcome.reason), outcome.unrun_lines, outcome.skipped_steps) == (SkipCause.SELF, (6, 8), 2)
     [outcome] = outcomes_of(project, f"{SKIP}\n{documented(example)}", capability=["BIG"])
     assert (outcome.status, outcome.reason, outcome.unrun_lines) == ("skipped", "skipped itself: no device", (6, 7, 9))
+    [outcome] = outcomes_of(project, documented(f"{FAILING}\n{example}"), capability=["BIG"])
+    assert (outcome.status, outcome.unrun_lines) == ("failed", (8, 10))
 
 
 def test_the_gate_sees_an_example_that_skipped_itself_where_it_could_run(project):
