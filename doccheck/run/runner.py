@@ -19,18 +19,16 @@ from doccheck.collect.modules import module_of
 from doccheck.errors import UsageError
 from doccheck.model import Example, Module, Outcome, limits
 from doccheck.output.matching import Comparison, built_in_comparison
-from doccheck.run.judge import judge, stage_failed
+from doccheck.run.judge import judge, skip_in, stage_failed
 from doccheck.run.launcher import Launcher
 from doccheck.run.machine import Machine, environment, examine
 from doccheck.run.plan import Job, plan
 from doccheck.run.process import Message, WorkerEndedError
 from doccheck.run.scheduler import Gpus, Scheduler
-from doccheck.run.templates import Recipe, StageError, Templates
 from doccheck.run.transcript import execute
+from doccheck.run.warm import Recipe, StageError, WarmProcesses
 from doccheck.settings import Settings
 
-# Code that looks at or changes how imports go could tell that a module was loaded early.
-_WATCHES_IMPORTS = re.compile(r"environ\b[^\n]*=|environ\.(?:update|setdefault)|putenv|sys\.(?:path|meta_path)\b")
 _SLOW_SECONDS = 1.0
 # Triton kernels go to its interpreter, and compiled functions run eagerly.
 _EMULATING = {"TRITON_INTERPRET": "1", "TORCHDYNAMO_DISABLE": "1"}
@@ -48,7 +46,7 @@ class Runner:
             raise UsageError("--memory-limit works on Linux only")
         self._settings, self._compare = settings, compare or built_in_comparison(settings)
         self._launcher = Launcher(settings)
-        self._templates = Templates(self._launcher, settings)
+        self._warm = WarmProcesses(self._launcher, settings)
         self._machine = Machine()
         self._plans: dict[Example, Job | Outcome] = {}
         statements = ast.parse(settings.setup).body
@@ -80,7 +78,7 @@ class Runner:
 
         def start() -> None:
             try:
-                self._templates.start(recipe)
+                self._warm.start(recipe)
             except (UsageError, OSError):
                 return  # The run itself meets the same error, and reports it.
 
@@ -122,12 +120,12 @@ class Runner:
         plans = [self._plans[example] for example in examples]
         yield from (planned for planned in plans if isinstance(planned, Outcome))
         jobs = [planned for planned in plans if isinstance(planned, Job)]
-        # Slow ones first, so that none is left running alone at the end. The rest stay together by module.
+        # Slow examples start first, so that none is left running alone at the end. The rest stay together by module.
         slow = {name: taken for name, taken in (seconds or {}).items() if taken >= _SLOW_SECONDS}
         jobs.sort(key=lambda job: -slow.get(job.example.id, 0))
         groups = groupby(jobs, key=lambda job: job if job.example.id in slow else job.example.path)
         batches, work = [list(batch) for _, batch in groups], partial(self._work, record=record)
-        with closing(Scheduler(self._machine.gpus).run(batches, work, self._settings.processes)) as outcomes:
+        with closing(Scheduler(self._machine.gpus).run(batches, work, self._launcher.jobs)) as outcomes:
             yield from outcomes
 
     def announce(self, examples: Sequence[Example]) -> None:
@@ -136,7 +134,7 @@ class Runner:
         self._plans = {example: plan(example, machine, self._settings) for example in examples}
         for planned in self._plans.values():
             if isinstance(planned, Job):
-                self._templates.expect(self._job_stages(planned))
+                self._warm.expect(self._job_stages(planned))
 
     def run_one(self, example: Example, turn: int = 0) -> Outcome:
         """Runs an announced example now, for a caller that does its own scheduling. `turn` chooses its GPU."""
@@ -148,42 +146,45 @@ class Runner:
 
     def _work(self, job: Job, gpus: Gpus, *, record: bool = False) -> Outcome:
         recipe = Recipe(self._environment(job, gpus), self._job_stages(job))
-        plain = any(_WATCHES_IMPORTS.search(planned.step.source) for planned in job.steps)
         try:
-            with self._templates.worker(recipe, plain=plain) as (worker, imported):
-                transcript = execute(job, worker, self._settings, echo_all=record)
-                imported += transcript.ending.get("imported", ())
+            transcript = self._warm.with_worker(recipe, partial(execute, job, settings=self._settings, echo_all=record))
         except StageError as error:
             return stage_failed(job, error)
         return judge(job, transcript, self._settings, self._compare, record=record)
 
     def imported_docs(self, modules: Sequence[tuple[Module, str, list[str]]]) -> list[dict[str, str] | str]:
-        """For each module, file and list of further names: the docstrings found by importing it, or why that failed."""
+        """For each module, file and list of further names: the docstrings found by importing it, or why that failed.
+
+        The reason is a `Skip` if the module skipped itself.
+        """
         recipes = [Recipe(self._environment(), self._stages(module, file)) for module, file, _ in modules]
         for recipe in recipes:
-            self._templates.expect(recipe.stages)
+            self._warm.expect(recipe.stages)
         results: list[dict[str, str] | str] = []
         for recipe, (_, _, targets) in zip(recipes, modules, strict=True):
             try:
-                with self._templates.worker(recipe) as (worker, _):
-                    reply = worker.ask({"do": "docs", "targets": targets}, self._settings.timeout)
+                reply = self._ask(recipe, {"do": "docs", "targets": targets}, self._settings.timeout)
                 results.append(reply["docs"] if "docs" in reply else reply["error"]["message"])
-            except (StageError, WorkerEndedError) as error:
+            except StageError as error:
+                results.append(skip_in(error.error) or error.reason)
+            except WorkerEndedError as error:
                 results.append(error.reason)
         return results
 
     def _probe(self, code: str, roots: tuple[str, ...], machine: Machine) -> bool:
         variables = environment(self._settings, machine.devices, machine.gpus)
         recipe = Recipe(tuple(variables.items()), self._stages(Module("", roots), None))
-        # Twice, because the examples will want the same template.
-        self._templates.expect(recipe.stages)
-        self._templates.expect(recipe.stages)
+        # Expecting a second use keeps the warm process alive for the examples.
+        self._warm.expect(recipe.stages)
+        self._warm.expect(recipe.stages)
         try:
-            with self._templates.worker(recipe) as (worker, _):
-                seconds = self._settings.timeout + limits.IMPORT_GRACE_SECONDS
-                return bool(worker.ask({"do": "probe", "code": code}, seconds).get("holds"))
+            seconds = self._settings.timeout + limits.IMPORT_GRACE_SECONDS
+            return bool(self._ask(recipe, {"do": "probe", "code": code}, seconds).get("holds"))
         except (StageError, WorkerEndedError):
             return False
+
+    def _ask(self, recipe: Recipe, request: Message, seconds: float) -> Message:
+        return self._warm.with_worker(recipe, lambda worker: worker.ask(request, seconds))
 
     def _environment(self, job: Job | None = None, gpus: Gpus = ()) -> tuple[tuple[str, str], ...]:
         emulated, devices = (job.emulated, job.devices) if job else (False, frozenset())
