@@ -7,8 +7,7 @@ repos:
         name: doccheck format
         entry: python -m doccheck format
         language: python
-        additional_dependencies:
-          [libcst, markdown-it-py, mdit-py-plugins, pathspec, pluggy, psutil, pyflakes, rich, tomli, "xdoctest>=1.3.2,<1.4"]
+        additional_dependencies: [libcst, markdown-it-py, mdit-py-plugins, pathspec, pluggy, psutil, pyflakes, rich, tomli]
         files: ^(README\.md|(doccheck|docs|ops)/.*\.(py|md))$
         require_serial: true
       - <<: *doccheck

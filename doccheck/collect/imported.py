@@ -42,8 +42,8 @@ def with_imported(
     for path, answer in zip(paths, answers, strict=True):
         module, there = modules[path], by_path[path]
         if isinstance(answer, str):
-            # Where the file has examples that run, they report the failure themselves.
-            if all(example.skip for example in there):
+            # Where the file has examples that run, they report the failure themselves. A skip is no failure.
+            if all(example.skip for example in there) and not isinstance(answer, Skip):
                 there.append(_unimportable(path, module, answer, seen))
             continue
         for name, text in answer.items():

@@ -204,3 +204,8 @@ def test_prompts_in_a_t_string_are_accounted_for(project):
         (2, "skipped"),
         (5, "skipped"),
     ]
+
+
+def test_import_docs_passes_over_a_module_that_skips_itself(project):
+    project.write("m.py", "import unittest\nraise unittest.SkipTest('no driver')\n")
+    assert project.call("run", "--import-docs", "--allow-empty").code == 0
