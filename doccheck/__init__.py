@@ -17,12 +17,12 @@ from typing import TYPE_CHECKING
 from doccheck.version import VERSION
 
 if TYPE_CHECKING:
+    from doccheck.config import Settings
     from doccheck.errors import UsageError
     from doccheck.interface import find_examples, run_examples
     from doccheck.lint.rule import rule
     from doccheck.model import Example, Finding, Outcome, Status
     from doccheck.plugins import hookimpl, load_settings
-    from doccheck.settings import Settings
 
 __version__ = VERSION
 __all__ = [
@@ -44,7 +44,7 @@ _HOMES = {
     "Example": "model",
     "Finding": "model",
     "Outcome": "model",
-    "Settings": "settings",
+    "Settings": "config",
     "Status": "model",
     "UsageError": "errors",
     "find_examples": "interface",

@@ -6,11 +6,11 @@ import os
 from collections.abc import Generator, Iterable
 from contextlib import closing
 
-from doccheck.checker import Checker, Request
-from doccheck.checker.events import Finished, Judged, Result
+from doccheck.commands import Checker, Request
+from doccheck.commands.events import Finished, Judged, Result
+from doccheck.config import Settings
 from doccheck.model import Example, Outcome
 from doccheck.plugins import load_settings
-from doccheck.settings import Settings
 
 Paths = Iterable["str | os.PathLike[str]"]
 

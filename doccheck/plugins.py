@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any
 
 import pluggy
 
+from doccheck.config import Settings, check_preset, read_settings
+from doccheck.config.presets import PRESETS
 from doccheck.errors import UsageError
 from doccheck.model import Finding
-from doccheck.settings import Settings, check_preset, read_settings
-from doccheck.settings.presets import PRESETS
 
 if TYPE_CHECKING:
     from doccheck.lint.file import CheckedFile
@@ -72,7 +72,7 @@ class _BuiltIn:
 
     @hookimpl(trylast=True)
     def doccheck_compare(self, want: str, got: str, flags: frozenset[str]) -> bool:
-        from doccheck.output.matching import output_matches
+        from doccheck.compare.matching import output_matches
 
         return output_matches(got, want, flags, self._settings)
 

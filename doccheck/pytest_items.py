@@ -15,9 +15,9 @@ from typing import Any
 
 import pytest
 
-from doccheck.checker import Checker, Request
-from doccheck.checker.events import Judged, Noted, Started
-from doccheck.checker.session import Session
+from doccheck.commands import Checker, Request
+from doccheck.commands.events import Judged, Noted, Started
+from doccheck.commands.session import Session
 from doccheck.errors import UsageError
 from doccheck.formats import is_supported
 from doccheck.model import Example, Failure, Outcome, Skip, SkipCause, Status

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from doccheck import load_settings
-from doccheck.checker import Checker, Request
 from doccheck.collect.files import parse_source
+from doccheck.commands import Checker, Request
+from doccheck.fix.draft import fix_all
 from doccheck.formats import Search
 from doccheck.lint.linter import Linter
 from doccheck.model import Module, SourceFile
 from doccheck.plugins import Registry
-from doccheck.rewrite.draft import fix_all
 from support import documented
 
 

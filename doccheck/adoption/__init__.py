@@ -13,7 +13,7 @@ from doccheck.adoption.runners import read_runner
 from doccheck.adoption.sphinx import read_sphinx
 from doccheck.collect.discover import walk
 from doccheck.collect.modules import forget_folders
-from doccheck.settings import Settings
+from doccheck.config import Settings
 
 __all__ = ["Draft", "draft_for"]
 # A conftest.py without any of these has nothing to do with examples.

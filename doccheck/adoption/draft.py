@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from doccheck.config.presets import PRESETS
 from doccheck.model.dialect import DEFAULT_FLAGS, FLAGS
-from doccheck.settings.presets import PRESETS
 
 _WIDTH = 100
 # The flags that a runner's own list of flags replaces. The others in a preset make up how that runner compares.

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from doccheck.adoption.draft import Draft
+from doccheck.config.load import parse_toml, read_text
 from doccheck.errors import UsageError
-from doccheck.settings.load import parse_toml, read_text
 
 # In the order in which pytest looks. The first one that has its section counts alone.
 _PYTEST_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from doccheck.adoption.draft import Draft
 from doccheck.adoption.options import Option, Options
+from doccheck.config.values import checked
 from doccheck.errors import UsageError
 from doccheck.model.dialect import FLAGS
-from doccheck.settings.values import checked
 
 _SEARCHED_ANYWAY = (".py", ".md", ".rst")
 _NO_COUNTERPART = {

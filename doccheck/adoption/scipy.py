@@ -11,8 +11,8 @@ from doccheck.adoption.draft import Draft
 from doccheck.adoption.runners import as_gitignore
 from doccheck.adoption.setup_code import Function, SetupWriter, before_yield
 from doccheck.collect.modules import module_of
-from doccheck.settings import Settings
-from doccheck.settings.presets import PRESETS
+from doccheck.config import Settings
+from doccheck.config.presets import PRESETS
 
 _MARKERS = {"rndm_markers": "IGNORE_WANT", "stopwords": "IGNORE_WANT", "pseudocode": "SKIP"}
 _SKIPS = ("skiplist", "pytest_extra_skip", "pytest_extra_xfail")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from doccheck.adoption.code import NotLiteralError, statements
 from doccheck.collect.modules import module_of
-from doccheck.settings import Settings
+from doccheck.config import Settings
 
 NAMESPACE = "doctest_namespace"
 Function = ast.FunctionDef | ast.AsyncFunctionDef

@@ -10,8 +10,8 @@ from typing import Any
 
 from doccheck.adoption.code import NotLiteralError, assignment, literal, statements, strings, tree_of
 from doccheck.adoption.draft import Draft
+from doccheck.config.values import checked
 from doccheck.errors import UsageError
-from doccheck.settings.values import checked
 
 _EXTENSION = "sphinx.ext.doctest"
 _NO_NEW_PAGES = (".rst", ".md", ".ipynb")

@@ -5,10 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 
 from doccheck.atomic import replace_file
+from doccheck.config import check_preset
+from doccheck.config.load import parse_toml, read_text
 from doccheck.errors import UsageError
 from doccheck.model import Rewrite, SourceFile
-from doccheck.settings import check_preset
-from doccheck.settings.load import parse_toml, read_text
 
 
 def has_settings(file: Path) -> bool:

@@ -8,15 +8,15 @@ import os
 import shlex
 from collections.abc import Callable
 
-from doccheck.checker import Checker, Request
-from doccheck.checker.events import Events, Finished, Result
 from doccheck.cli import exit_codes
+from doccheck.commands import Checker, Request
+from doccheck.commands.events import Events, Finished, Result
+from doccheck.config import Settings
 from doccheck.model import Example
 from doccheck.plugins import load_settings
 from doccheck.report.destinations import Destinations
 from doccheck.report.display import Display
 from doccheck.report.rewrites import Verbs
-from doccheck.settings import Settings
 
 _EXIT_CODES = {
     Result.CLEAN: 0,

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import argparse
 
-from doccheck.checker import Checker
 from doccheck.cli import flags
 from doccheck.cli.call import Call
 from doccheck.cli.watch import watch
-from doccheck.settings import Settings
+from doccheck.commands import Checker
+from doccheck.config import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

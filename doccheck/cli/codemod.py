@@ -8,8 +8,8 @@ from doccheck.cli import flags
 from doccheck.cli.call import Call
 from doccheck.codemods.external import ExternalCodemod
 from doccheck.codemods.loading import add_flags, load_class
+from doccheck.config import Settings
 from doccheck.report.rewrites import Verbs
-from doccheck.settings import Settings
 
 _HELP = ("-h", "--help")
 

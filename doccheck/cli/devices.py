@@ -5,12 +5,12 @@ from __future__ import annotations
 import argparse
 import json
 
-from doccheck.checker import Checker
 from doccheck.cli import flags
+from doccheck.commands import Checker
+from doccheck.config import Settings
 from doccheck.model.dialect import DEVICES
 from doccheck.report.destinations import check_writable
 from doccheck.report.terminal import Terminal
-from doccheck.settings import Settings
 from doccheck.state.report import FORMAT_VERSION
 from doccheck.version import VERSION
 

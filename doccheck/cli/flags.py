@@ -8,8 +8,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from doccheck.config.presets import PRESETS
 from doccheck.errors import UsageError
-from doccheck.settings.presets import PRESETS
 
 SWITCH: dict[str, Any] = {"action": "store_true", "default": None}
 # A flag of this kind can be repeated, and takes names with commas between.

@@ -10,9 +10,9 @@ from pathlib import Path
 from doccheck.adoption import draft_for
 from doccheck.adoption.writing import appended, has_settings, save
 from doccheck.cli import exit_codes
+from doccheck.config import Settings
 from doccheck.report.rewrites import Verbs, show_rewrite
 from doccheck.report.terminal import Terminal
-from doccheck.settings import Settings
 
 _FILE = Path("pyproject.toml")
 _NEXT_STEPS = """\

@@ -6,8 +6,8 @@ import argparse
 
 from doccheck.cli import flags
 from doccheck.cli.call import Call
+from doccheck.config import Settings
 from doccheck.report.findings import show_totals
-from doccheck.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,9 +6,9 @@ import argparse
 
 from doccheck.cli import flags
 from doccheck.cli.call import Call
+from doccheck.config import Settings
 from doccheck.model import SkipCause
 from doccheck.report.terminal import plural
-from doccheck.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

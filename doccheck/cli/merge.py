@@ -7,11 +7,11 @@ from pathlib import Path
 
 from doccheck.cli import flags
 from doccheck.cli.call import Call
+from doccheck.config import Settings
 from doccheck.model import SkipCause
 from doccheck.report.findings import show_finding
 from doccheck.report.outcomes import show_status, show_summary, show_warnings
 from doccheck.report.terminal import plural
-from doccheck.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import argparse
 from functools import partial
 
-from doccheck.checker import Checker
 from doccheck.cli import flags
 from doccheck.cli.call import Call
+from doccheck.commands import Checker
+from doccheck.config import Settings
 from doccheck.report.rewrites import Verbs
-from doccheck.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,12 +7,12 @@ import textwrap
 from collections.abc import Collection
 
 from doccheck.cli import flags
+from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.lint.choice import rule_named
 from doccheck.lint.rule import Rule
 from doccheck.plugins import Registry
 from doccheck.report.terminal import Terminal
-from doccheck.settings import Settings
 
 _WIDTH = 100
 _FIXES = {None: "It has no fix.", "safe": "`--fix` applies its fix.", "unsafe": "Its fix needs `--fix --unsafe-fixes`."}

@@ -6,14 +6,14 @@ import argparse
 from dataclasses import replace
 from functools import partial
 
-from doccheck.checker import Checker
 from doccheck.cli import flags
 from doccheck.cli.call import Call
 from doccheck.cli.watch import watch
+from doccheck.commands import Checker
+from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.report.console import DebuggerConsole
 from doccheck.report.rewrites import Verbs
-from doccheck.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,14 +7,14 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 
-from doccheck.checker import Checker, Request
-from doccheck.checker.events import Events, Result
-from doccheck.checker.watching import Watch
 from doccheck.cli import exit_codes
 from doccheck.cli.call import Call, settings_for
+from doccheck.commands import Checker, Request
+from doccheck.commands.events import Events, Result
+from doccheck.commands.watching import Watch
+from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.report.terminal import plural
-from doccheck.settings import Settings
 
 
 def watch(arguments: argparse.Namespace, settings: Settings, use_case: Callable[[Checker, Request], Events]) -> int:

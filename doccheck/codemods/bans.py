@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from doccheck.settings.schema import Replacement
+from doccheck.config.schema import Replacement
 
 Bans = Mapping[str, str | Replacement]
 

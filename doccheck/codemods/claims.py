@@ -21,8 +21,8 @@ from doccheck.collect.comments import (
     output_comment,
     without_random_remark,
 )
+from doccheck.compare.recognition import is_value
 from doccheck.model import Example, Step
-from doccheck.output.recognition import is_value
 from doccheck.syntax.names import dotted
 from doccheck.syntax.snippets import parse_snippet
 

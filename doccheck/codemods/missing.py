@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from doccheck.codemods.aliases import module_called
 from doccheck.codemods.scope import FRAMEWORKS, import_statement
+from doccheck.config import Settings
 from doccheck.model import Example, Module
-from doccheck.settings import Settings
 from doccheck.syntax.snippets import parse_snippet
 
 

@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from doccheck.codemods.aliases import ALIASES
+from doccheck.config import Settings
 from doccheck.model import CannotEditError, ParsedFile, Step
-from doccheck.settings import Settings
 from doccheck.syntax.names import imported_names, module_level
 from doccheck.syntax.snippets import parse_snippet
 

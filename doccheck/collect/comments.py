@@ -9,8 +9,8 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from doccheck.collect.directives import PREFIX
+from doccheck.compare.recognition import is_array, is_value
 from doccheck.model import Example, Span, Step
-from doccheck.output.recognition import is_array, is_value
 from doccheck.syntax.parsing import parse_python
 
 OUTPUT_WORDS = r"(?:the )?(?:expected |printed )?(?:out(?:put)?s?|res(?:ult)?s?|prints?|returns?|gives)"

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+from doccheck.compare.labels import labels_in
+from doccheck.config import Settings
 from doccheck.model import Directive, Docstring, Finding, Role, Step
 from doccheck.model.dialect import ALIASES, SKIPS
 from doccheck.model.directives import BadDirectiveError, parse_directives
-from doccheck.output.labels import labels_in
-from doccheck.settings import Settings
 
 # The short prefixes are ordinary words too, so they count only before a sign.
 PREFIX = re.compile(r"#\s*(?:x?doctest\s*:|x?doc:(?=\s*[+-]))", re.IGNORECASE)

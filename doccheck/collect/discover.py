@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from doccheck.collect.ignoring import ignoring_in, pattern_rule
 from doccheck.collect.modules import forget_folders
+from doccheck.config import Settings
 from doccheck.errors import NoSuchPathError, UsageError, did_you_mean
 from doccheck.formats import FORMATS, format_of, is_supported
-from doccheck.settings import Settings
 
 _NEVER_ENTERED = ("__pycache__", "node_modules", "site-packages")
 _INSTALLED = frozenset({"site-packages", "dist-packages"})

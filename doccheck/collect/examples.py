@@ -12,6 +12,7 @@ from doccheck.collect.groups import Entry, Group, Groups
 from doccheck.collect.opt_outs import skip_in_settings
 from doccheck.collect.placeholders import unfilled_placeholders
 from doccheck.collect.prompts import read_promptless, read_script, read_steps
+from doccheck.config import Settings
 from doccheck.model import (
     Block,
     BlockKind,
@@ -31,7 +32,6 @@ from doccheck.model import (
 )
 from doccheck.model.dialect import OPT_OUT_COMMENTS
 from doccheck.model.directives import parse_directives
-from doccheck.settings import Settings
 
 TEMPLATE = Skip("the string is a template that needs run-time values (try --import-docs)", SkipCause.TEMPLATE)
 NOT_DOCUMENTATION = Skip("the string is not used as documentation", SkipCause.NOT_DOCUMENTATION)

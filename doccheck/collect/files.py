@@ -10,9 +10,9 @@ from doccheck.collect.examples import parse_docstring
 from doccheck.collect.modules import module_of
 from doccheck.collect.opt_outs import with_module_opt_outs
 from doccheck.collect.source import UnreadableError, decode, read_bytes
+from doccheck.config import Settings
 from doccheck.formats import Search, format_of
 from doccheck.model import Finding, Module, ParsedFile, SourceFile
-from doccheck.settings import Settings
 
 
 def collect_file(

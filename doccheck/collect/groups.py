@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from doccheck.collect.prompts import cut_indent
+from doccheck.config import Settings
 from doccheck.formats.sphinx import not_understood
 from doccheck.model import Block, Docstring, Guard, Role, Skip, SkipCause, Step
 from doccheck.model.directives import BadDirectiveError, parse_directives
 from doccheck.model.markup import ALL_GROUPS, DEFAULT_GROUP
-from doccheck.settings import Settings
 
 _STRAY_OUTPUT = Skip("the testoutput follows no testcode of its group", SkipCause.ONLY_SHOWN)
 _UNGUARDED = Guard()

@@ -12,10 +12,10 @@ from pathlib import Path
 from doccheck.collect.discover import Target
 from doccheck.collect.examples import NOT_DOCUMENTATION, TEMPLATE, parse_docstring
 from doccheck.collect.modules import module_of
+from doccheck.config import Settings
 from doccheck.formats import format_of
 from doccheck.formats.embedded import markup_of
 from doccheck.model import Docstring, Example, Finding, Module, Skip, SourceFile
-from doccheck.settings import Settings
 
 _PROGRAMS = ("__main__.py", "conftest.py", "setup.py")
 # Imports each module from its file, and gives an error or its docstrings by name, also those of the further names. Each

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from doccheck.collect.prompts import cut_indent
+from doccheck.config import Settings
 from doccheck.model import Block, BlockKind, Docstring, Example, Finding, Line, ParsedDocstring, Span
 from doccheck.model.dialect import DEVICES
-from doccheck.settings import Settings
 from doccheck.syntax.parsing import is_python, parse_python
 from doccheck.syntax.scanner import Scanner
 

@@ -9,9 +9,9 @@ from functools import cache
 from itertools import islice, takewhile
 from pathlib import Path
 
+from doccheck.config import Settings
 from doccheck.formats import format_of
 from doccheck.model import Module, limits
-from doccheck.settings import Settings
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", ".git")
 _ROOT_NAMES = ("src", "site-packages", "dist-packages")

@@ -11,8 +11,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from doccheck.config import Settings
 from doccheck.model import Example, ParsedDocstring, Skip, SkipCause
-from doccheck.settings import Settings
 
 _SKIP, _REQUIRES = "__doctest_skip__", "__doctest_requires__"
 LISTED = Skip(f"listed in {_SKIP}", SkipCause.OPTED_OUT)

@@ -12,8 +12,8 @@ from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
+from doccheck.config import Settings
 from doccheck.model import CannotEditError, Docstring, Edit, Literal, Markup, ParsedFile, SourceFile, Span
-from doccheck.settings import Settings
 
 # Control characters, surrogates, and the separators that some tools take for line ends.
 _UNPRINTABLE = frozenset({"Cc", "Cs", "Zl", "Zp"})

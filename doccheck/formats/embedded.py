@@ -5,10 +5,10 @@ from __future__ import annotations
 from bisect import bisect_left
 from functools import partial
 
+from doccheck.config import Settings
 from doccheck.formats.blocks import code_block_at, section_at, why_only_shown
 from doccheck.formats.guards import guards_in
 from doccheck.model import Block, Docstring, Line, Markup, ParsedDocstring, ParsedFile
-from doccheck.settings import Settings
 
 CHANGES_PROGRAM = "it would change the program outside its docstrings"
 # A quick test that spares nearly every line of a docstring the patterns of the blocks.

@@ -7,12 +7,12 @@ from abc import abstractmethod
 from bisect import bisect_left
 from collections.abc import Iterator
 
+from doccheck.config import Settings
 from doccheck.formats.base import Contents, Format, Search, spelled
 from doccheck.formats.blocks import why_only_shown
 from doccheck.formats.guards import guards_in
 from doccheck.formats.sphinx import FOREIGN, ROLES
 from doccheck.model import Block, Docstring, Edit, Line, Markup, ParsedFile, Skip, SkipCause, SourceFile, Span
-from doccheck.settings import Settings
 
 _OPENS_COMMENT = re.compile(r"[\s>]*(?:<!--|\.\.|\{/\*)\s*")
 _DIRECTIVE_WORDS = [name.encode() for name in (*ROLES, *FOREIGN) if name != "doctest"]

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from doccheck.collect.ignoring import pattern_rule
+from doccheck.config import Settings
 from doccheck.errors import UsageError, did_you_mean
 from doccheck.lint.rule import Rule
-from doccheck.settings import Settings
 
 ALL = "ALL"
 

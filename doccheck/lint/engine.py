@@ -7,10 +7,10 @@ from bisect import bisect_right
 from dataclasses import replace
 from typing import NamedTuple
 
+from doccheck.config import Settings
 from doccheck.lint.choice import RuleChoice
 from doccheck.lint.file import CheckedFile
 from doccheck.model import Finding, ParsedFile
-from doccheck.settings import Settings
 
 
 class Linted(NamedTuple):

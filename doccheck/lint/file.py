@@ -11,6 +11,7 @@ from pathlib import Path
 from doccheck.codemods.scope import given_imports, sees_module
 from doccheck.codemods.script import is_meant_as_example
 from doccheck.collect.legacy import PlainBlock, plain_blocks
+from doccheck.config import Settings
 from doccheck.lint.choice import RuleChoice
 from doccheck.lint.code import ExampleCode
 from doccheck.lint.fragments import without_fragments
@@ -18,7 +19,6 @@ from doccheck.lint.namespace import NameFinder
 from doccheck.lint.prompting import prompt_faults
 from doccheck.lint.suppression import Suppressions
 from doccheck.model import Finding, ParsedDocstring, ParsedFile
-from doccheck.settings import Settings
 from doccheck.syntax.snippets import parse_snippet
 
 CUSTOMARY_IMPORTS = {"np": "numpy", "nn": "torch.nn", "F": "torch.nn.functional"}

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from doccheck.collect.discover import Target
 from doccheck.collect.files import collect_file
 from doccheck.collect.source import UnreadableError, read_bytes
+from doccheck.config import Settings
 from doccheck.formats import Search, format_of
 from doccheck.lint.choice import RuleChoice
 from doccheck.lint.engine import Linted, apply_rules
@@ -16,7 +17,6 @@ from doccheck.lint.rule import Rule
 from doccheck.model import Finding, ParsedFile
 from doccheck.parallel import parallel_map
 from doccheck.selection.names import check_static_names, named_findings
-from doccheck.settings import Settings
 from doccheck.state.cache import LintCache
 
 # This is about a tenth of a second's work. Less does not pay for a process.

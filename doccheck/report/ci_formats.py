@@ -9,8 +9,8 @@ from html import escape
 from pathlib import Path
 from xml.etree import ElementTree
 
+from doccheck.compare.diff import diff_lines
 from doccheck.model import Status
-from doccheck.output.diff import diff_lines
 from doccheck.report.account import account
 from doccheck.report.terminal import visible, visible_lines
 from doccheck.state.report import FailureRecord, Report

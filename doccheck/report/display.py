@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from doccheck.checker.events import Event, Events, Finished, Found, Judged, Noted, Result, Rewritten, Started
 from doccheck.collect.source import source_of
+from doccheck.commands.events import Event, Events, Finished, Found, Judged, Noted, Result, Rewritten, Started
 from doccheck.model import Cause, Example, Finding, Outcome, Rewrite
 from doccheck.report.advice import show_settings
 from doccheck.report.causes import by_cause, first_of_each_cause, show_repeats

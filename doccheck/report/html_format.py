@@ -6,8 +6,8 @@ import html
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from doccheck.compare.diff import diff_lines
 from doccheck.model import Cause, Finding, Status
-from doccheck.output.diff import diff_lines
 from doccheck.report.account import NEVER_RUN, Row, account, remarks
 from doccheck.report.advice import settings_for
 from doccheck.report.causes import by_cause

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
+from doccheck.compare.diff import diff_lines
 from doccheck.model import Example, Failure, Outcome, Status
-from doccheck.output.diff import diff_lines
 from doccheck.report.account import VERIFIED, Row, account
 from doccheck.report.frame import show_frame, show_imported_frame
 from doccheck.report.terminal import Piece, Terminal, plural, visible

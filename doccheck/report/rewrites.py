@@ -54,7 +54,7 @@ def totals(rewrites: Sequence[Rewrite], verbs: Verbs) -> str:
 
 def _by_cause(left: Sequence[Finding]) -> str:
     """Such as " (2 contradicted, 1 not run)". Empty if no cause is known."""
-    from doccheck.rewrite.causes import Cause
+    from doccheck.fix.causes import Cause
 
     labels = {cause.value: cause.label for cause in Cause}
     counts = Counter(labels.get(one.help, one.rule) for one in left)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+from doccheck.compare.matching import Comparison
+from doccheck.config import Settings
 from doccheck.model import Outcome
-from doccheck.output.matching import Comparison
 from doccheck.run.causes import with_causes, with_stage_cause
 from doccheck.run.debugging import Debugging, FailureWatcher
 from doccheck.run.judge import judge, stage_failed
@@ -18,7 +19,6 @@ from doccheck.run.scheduler import Gpus
 from doccheck.run.shared import SharedWorkers
 from doccheck.run.transcript import Transcript, execute
 from doccheck.run.warm import Recipe, StageError, WarmProcesses
-from doccheck.settings import Settings
 
 
 class Dispatcher:

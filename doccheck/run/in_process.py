@@ -13,6 +13,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from types import ModuleType
 
+from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.model import Example, Status
 from doccheck.run.capture import Capture
@@ -20,7 +21,6 @@ from doccheck.run.plan import Job
 from doccheck.run.process import Message, WorkerEndedError
 from doccheck.run.transcript import Transcript, request_for, step_records
 from doccheck.run.warm import StageError
-from doccheck.settings import Settings
 from doccheck.worker import channel, errors, imports, steps
 from doccheck.worker.tidying import hooks_restored
 

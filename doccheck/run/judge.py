@@ -9,14 +9,14 @@ from dataclasses import replace
 from itertools import accumulate, chain
 
 from doccheck.collect.opt_outs import LISTED
+from doccheck.compare.matching import Comparison, error_matches
+from doccheck.compare.recognition import split_traceback
+from doccheck.config import Settings
 from doccheck.model import Failure, Outcome, Role, Skip, SkipCause, Status, Step, StepOutput, limits
-from doccheck.output.matching import Comparison, error_matches
-from doccheck.output.recognition import split_traceback
 from doccheck.run.plan import Job, Planned, why_skipped
 from doccheck.run.process import Message
 from doccheck.run.transcript import StepRecord, Transcript
 from doccheck.run.warm import StageError
-from doccheck.settings import Settings
 from doccheck.syntax.parsing import parse_python
 
 # An expected output may begin at the first unchecked statement above it that printed, or at one of this many nearest.

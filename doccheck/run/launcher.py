@@ -15,12 +15,12 @@ import threading
 from collections.abc import Mapping
 from pathlib import Path
 
+from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.model import Status
 from doccheck.run import cleaner
 from doccheck.run.capture import Capture
 from doccheck.run.process import Folders, Worker, WorkerEndedError, bridge
-from doccheck.settings import Settings
 
 _WORKER_FOLDER = str(Path(__file__).resolve().parent.parent / "worker")
 # Loads the worker as a package of another name, so that neither doccheck nor its neighbours become importable.

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.git import without_repository
 from doccheck.model import Module
@@ -15,7 +16,6 @@ from doccheck.model.dialect import DEVICES
 from doccheck.run.gpus import PROBE_SECONDS, Found, probe, seeing_only
 from doccheck.run.launcher import Launcher
 from doccheck.run.process import WorkerEndedError
-from doccheck.settings import Settings
 
 # These are set to 1: parallel examples use the cores already, and a thread pool would hang a warm process's forks.
 _THREAD_POOLS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.run.launcher import Launcher
 from doccheck.run.machine import environment
 from doccheck.run.process import Message, Worker, WorkerEndedError
-from doccheck.settings import Settings
 
 _COMBINING_SECONDS = 600
 

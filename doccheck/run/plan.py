@@ -7,13 +7,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from doccheck.compare.labels import labels_in
+from doccheck.compare.recognition import expected_error
+from doccheck.config import Settings
 from doccheck.model import Example, Outcome, Role, Skip, SkipCause, Status, Step
 from doccheck.model.dialect import means_ranks
 from doccheck.model.outcome import invalid_outcome
-from doccheck.output.labels import labels_in
-from doccheck.output.recognition import expected_error
 from doccheck.run.machine import Machine
-from doccheck.settings import Settings
 
 _EMULATED_DEVICES = ("GPU", "CUDA")
 _GPU_DEVICES = (*_EMULATED_DEVICES, "ROCM", "MULTI_GPU")

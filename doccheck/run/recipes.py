@@ -7,13 +7,13 @@ import json
 import os
 from itertools import takewhile
 
+from doccheck.config import Settings
 from doccheck.model import Module
 from doccheck.run.machine import Machine, environment
 from doccheck.run.plan import Job
 from doccheck.run.process import Message
 from doccheck.run.scheduler import Gpus
 from doccheck.run.warm import Recipe
-from doccheck.settings import Settings
 
 # Triton kernels go to its interpreter, and compiled functions run eagerly.
 _EMULATING = {"TRITON_INTERPRET": "1", "TORCHDYNAMO_DISABLE": "1"}

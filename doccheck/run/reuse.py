@@ -12,12 +12,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from doccheck.config import Settings
 from doccheck.model import Outcome
 from doccheck.run.launcher import Launcher
 from doccheck.run.machine import Machine, environment, examine
 from doccheck.run.plan import Job
 from doccheck.run.process import Observed
-from doccheck.settings import Settings
 from doccheck.state.cache import digest
 from doccheck.state.history import read_history
 from doccheck.state.inputs import Input, Inputs

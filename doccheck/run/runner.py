@@ -15,9 +15,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from doccheck.collect.modules import module_of
+from doccheck.compare.matching import Comparison, built_in_comparison
+from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.model import Example, Module, Outcome, Status, limits
-from doccheck.output.matching import Comparison, built_in_comparison
 from doccheck.run.debugging import Debugging
 from doccheck.run.dispatch import Dispatcher
 from doccheck.run.judge import skip_in
@@ -30,7 +31,6 @@ from doccheck.run.recipes import Recipes
 from doccheck.run.scheduler import Gpus, Scheduler
 from doccheck.run.transcript import Transcript
 from doccheck.run.warm import StageError, WarmProcesses
-from doccheck.settings import Settings
 
 if TYPE_CHECKING:
     from doccheck.run.reuse import Reuse

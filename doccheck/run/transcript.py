@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from doccheck.compare.recognition import expected_error
+from doccheck.config import Settings
 from doccheck.model import Status, limits
-from doccheck.output.recognition import expected_error
 from doccheck.run.capture import Capture
 from doccheck.run.plan import Job
 from doccheck.run.process import Message, Worker, WorkerEndedError
-from doccheck.settings import Settings
 
 
 class StepRecord(NamedTuple):

@@ -19,11 +19,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
+from doccheck.config import Settings
 from doccheck.model import Status, limits
 from doccheck.run.launcher import Launcher
 from doccheck.run.process import Message, StartOverError, Worker, WorkerEndedError
 from doccheck.run.slowdowns import Slowdowns
-from doccheck.settings import Settings
 
 # Importing these acts on the world or on the interpreter, in ways that hiding them does not undo.
 _NEVER_PRELOADED = frozenset({"antigravity", "readline", "rlcompleter", "site"})

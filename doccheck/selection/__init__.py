@@ -6,10 +6,10 @@ import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
+from doccheck.config import Settings
+from doccheck.config.values import parse_shard
 from doccheck.model import Example
 from doccheck.selection.keywords import keyword_test
-from doccheck.settings import Settings
-from doccheck.settings.values import parse_shard
 
 
 @dataclass

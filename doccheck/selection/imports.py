@@ -10,7 +10,7 @@ from pathlib import Path
 
 from doccheck.collect.modules import module_of
 from doccheck.collect.source import UnreadableError, decode, read_bytes
-from doccheck.settings import Settings
+from doccheck.config import Settings
 from doccheck.syntax.parsing import parse_python
 
 # With one of these modules or functions, code can load any file by a name that it works out as it runs.

@@ -12,9 +12,9 @@ from pathlib import Path
 from doccheck.collect.discover import Target, walk
 from doccheck.collect.files import collect_file
 from doccheck.collect.modules import module_of
+from doccheck.config import Settings
 from doccheck.errors import UsageError, did_you_mean
 from doccheck.model import Example, Finding, Module, ParsedFile
-from doccheck.settings import Settings
 
 # Outside a repository the working folder may be a whole disk, so the search for namesakes has to end somewhere.
 _MOST_FILES_SEARCHED = 50_000

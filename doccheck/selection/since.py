@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from doccheck.collect.source import UnreadableError, read_bytes
+from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.formats import FORMATS
 from doccheck.git import GitError, git, listed_by
 from doccheck.model import Example
 from doccheck.selection.imports import ImportGraph
-from doccheck.settings import Settings
 from doccheck.syntax.fingerprints import fingerprint
 from doccheck.syntax.parsing import parse_python
 

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from doccheck.atomic import locked, replace_file
+from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.model import Finding, Outcome, Status
-from doccheck.settings import Settings
 from doccheck.state.gate import UNRUN_RULE
 from doccheck.state.report import ExampleRecord, FailureRecord, bare
 

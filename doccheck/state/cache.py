@@ -16,14 +16,14 @@ import pyflakes
 from doccheck.atomic import replace_file
 from doccheck.collect.modules import module_of
 from doccheck.collect.source import UnreadableError, read_bytes
+from doccheck.config import Settings
 from doccheck.model import Cause, CauseKind, Edit, Finding, Fix, Span
-from doccheck.settings import Settings
 from doccheck.version import VERSION
 
 FOLDER = ".doccheck_cache"
 _SETTINGS_KEPT = 8
 _PACKAGE = Path(__file__).parent.parent
-_FINDS_THINGS = ("codemods", "collect", "formats", "lint", "model", "output", "syntax")
+_FINDS_THINGS = ("codemods", "collect", "formats", "lint", "model", "compare", "syntax")
 _PLAIN_FIELDS = ("message", "help", "rule", "owner", "is_cosmetic", "line", "column", "code")
 # These cannot change a finding, so `check` shares the cache with `lint` whatever it is told about running.
 _ONLY_FOR_RUNS_AND_REPORTS = frozenset(

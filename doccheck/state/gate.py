@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from doccheck.config import Settings
 from doccheck.errors import did_you_mean
 from doccheck.model import Finding, SkipCause, Span, Status
-from doccheck.settings import Settings
 from doccheck.state.report import ExampleRecord, Report
 
 # The rule of the gate's own findings. A later merge drops them and decides anew.

@@ -8,8 +8,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from doccheck.config import Settings
 from doccheck.model import Outcome, Status
-from doccheck.settings import Settings
 from doccheck.state.cache import FOLDER, write_cache_file
 
 _WORTH_REMEMBERING_SECONDS = 0.5

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from doccheck.config.values import parse_shard
 from doccheck.errors import UsageError
 from doccheck.model import SkipCause, Status
-from doccheck.settings.values import parse_shard
 from doccheck.state.gate import UNRUN_RULE
 from doccheck.state.report import ExampleRecord, Report
 

@@ -12,8 +12,8 @@ from xdoctest.parser import DoctestParser
 from doccheck import find_examples
 from doccheck.collect.examples import NOT_DOCUMENTATION, TEMPLATE
 from doccheck.collect.files import parse_source
+from doccheck.config import Settings
 from doccheck.model import Module, SourceFile
-from doccheck.settings import Settings
 from support import REPOSITORY, documented
 
 TEXT = '"""Words.\n\n>>> 1\n1\n"""'

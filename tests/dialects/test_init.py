@@ -2,7 +2,7 @@
 
 import pytest
 
-from doccheck.settings.load import parse_toml
+from doccheck.config.load import parse_toml
 from support import documented
 
 FIXTURE = "import pytest\n@pytest.fixture(autouse=True)\ndef names(doctest_namespace, tmp_path):\n"

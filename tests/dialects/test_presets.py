@@ -6,7 +6,7 @@ import pytest
 
 from dialect_outputs import SHARED, STRICTER
 from doccheck import load_settings
-from doccheck.output.matching import output_matches
+from doccheck.compare.matching import output_matches
 from support import documented, module_with
 
 settings_of = cache(lambda preset: load_settings(preset=preset))

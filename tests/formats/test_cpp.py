@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from doccheck.collect.files import collect_file
-from doccheck.settings import Settings
+from doccheck.config import Settings
 
 TEXT = "\n    Examples:\n        >>> 6 * 7\n        42\n"
 RAW = f'R"({TEXT})"'

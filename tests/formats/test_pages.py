@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from doccheck.collect.files import parse_source
+from doccheck.config import Settings
 from doccheck.model import Module, SourceFile
-from doccheck.settings import Settings
 
 PLAIN, CHECKED = [("a", "")], [("a", "1")]
 FOUND = {

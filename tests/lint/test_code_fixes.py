@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from doccheck import UsageError, load_settings
-from doccheck.rewrite.draft import fix_all
+from doccheck.fix.draft import fix_all
 from lint_support import collected, linter_for, prompted
 
 GPU = "# doctest: +REQUIRES(env:GPU)\n"

@@ -9,8 +9,8 @@ import pytest
 
 from doccheck import load_settings
 from doccheck.collect.discover import Target
+from doccheck.fix.draft import fix_all
 from doccheck.lint.rules import BUILT_IN_RULES
-from doccheck.rewrite.draft import fix_all
 from lint_support import linter_for
 
 ROUNDS = int(os.environ.get("DOCCHECK_FUZZ_ROUNDS", "60"))

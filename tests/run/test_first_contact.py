@@ -4,10 +4,10 @@ import os
 
 import pytest
 
+from doccheck.config import Settings
 from doccheck.run.gpus import valid_entries
 from doccheck.run.launcher import Launcher
 from doccheck.run.machine import environment
-from doccheck.settings import Settings
 from support import NEEDS_GPU, PASSING, documented, is_alive, linux_only, module_with
 
 # GPU 1 is full, and GPU 2 takes down the process that uses it.

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from doccheck.output.labels import share_of
+from doccheck.compare.labels import share_of
 from support import NEEDS_GPU, documented, is_alive, linux_only, module_with, wait_for
 
 ON_RANK = ">>> import os, time\n>>> rank = int(os.environ['RANK'])\n"

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from doccheck.fix.evidence import first_doubtful_line
 from doccheck.git import without_repository
-from doccheck.rewrite.evidence import first_doubtful_line
 from support import FAILING, PASSING, documented, module_with
 
 

@@ -7,8 +7,8 @@ from decimal import Decimal
 
 import pytest
 
-from doccheck.output.matching import output_matches
-from doccheck.settings import Settings
+from doccheck.compare.matching import output_matches
+from doccheck.config import Settings
 
 CHARACTERS = string.ascii_letters + string.digits + " .,-+'\"[]()<>=:_"
 WORDS = ["b", "u", "B", "512 b", "at 0x0040", "0x7f3a5c1b2e40", "1.50", "v1.10", "nan", "it's", "a b", "[ 1]", "x=1"]

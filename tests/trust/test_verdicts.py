@@ -3,8 +3,8 @@
 import pytest
 
 from doccheck import find_examples, load_settings, run_examples
+from doccheck.compare import values
 from doccheck.model import SkipCause, cause_of
-from doccheck.output import values
 from doccheck.run import capture
 from doccheck.run.runner import Runner
 from support import FAILING, PASSING, documented, module_with

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import re
 
+from doccheck.config import Settings
 from doccheck.formats.base import Contents, Format, Search
 from doccheck.formats.embedded import CHANGES_PROGRAM, markup_of, reach_from, text_around_docstrings
 from doccheck.model import Docstring, Edit, ParsedFile, SourceFile
-from doccheck.settings import Settings
 
 # Templates and kernel launches also end in ">>>", but not at the start of a line or of a string.
 _PROMPT = rb'(?:[\r\n"]|\\n|"[^\s()]*\(|Examples?:+)(?:[ \t]|\\t)*>>>'

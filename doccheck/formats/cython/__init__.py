@@ -6,12 +6,12 @@ import os
 import re
 from pathlib import Path
 
+from doccheck.config import Settings
 from doccheck.formats.base import Contents, Search
 from doccheck.formats.embedded import CHANGES_PROGRAM, markup_of, text_around_docstrings
 from doccheck.formats.python import Python
 from doccheck.formats.python.docstrings import find_docstrings
 from doccheck.model import ParsedFile, SourceFile, limits
-from doccheck.settings import Settings
 
 _INCLUDE = rb"""(?:^|[\r\n])[ \t]*include[ \t]*["']([^"'\r\n]+)"""
 

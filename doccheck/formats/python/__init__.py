@@ -6,13 +6,13 @@ import re
 import sys
 import tokenize
 
+from doccheck.config import Settings
 from doccheck.formats.base import Contents, Format, Search
 from doccheck.formats.embedded import CHANGES_PROGRAM, markup_of, reach_from
 from doccheck.formats.python.docstrings import find_docstrings
 from doccheck.formats.python.escaping import edit_literal
 from doccheck.formats.python.program import is_same_program
 from doccheck.model import Docstring, Edit, ParsedFile, SourceFile
-from doccheck.settings import Settings
 from doccheck.syntax.scanner import Scanner
 
 _UP_TO_CLOSING_QUOTES = re.compile(r".*(?:'''|\"\"\")")

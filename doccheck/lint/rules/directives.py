@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from doccheck.collect.directives import PREFIX
 from doccheck.collect.examples import TEMPLATE
+from doccheck.config import Settings
 from doccheck.formats.edits import replace_text
 from doccheck.lint.code import ExampleCode
 from doccheck.lint.file import CheckedFile
@@ -15,7 +16,6 @@ from doccheck.lint.misspelling import misspelling_of, slips
 from doccheck.lint.rule import rule
 from doccheck.model import Directive, Finding, Span
 from doccheck.model.dialect import DEVICES, DIRECTIVES
-from doccheck.settings import Settings
 
 _WORD_AT = re.compile(r"[+-]?\s*\w+")
 _NEAR_PREFIX = re.compile(r"#\s*([A-Za-z -]{0,10}?)\s*[:;=\uff1a]?\s*(?=\+\s*([A-Z_]{4,})\b)")

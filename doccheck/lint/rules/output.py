@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from doccheck.codemods.seeds import OWN_GENERATORS, SEED_FUNCTIONS
 from doccheck.collect.comments import OutputComment, comments_after, output_comment
 from doccheck.collect.legacy import is_prose
+from doccheck.compare.recognition import is_value
 from doccheck.formats.edits import replace_text
 from doccheck.lint.code import ExampleCode, Statement, strings_in
 from doccheck.lint.draws import may_show_draws, random_outputs, unseeded, varying_mark
@@ -17,7 +18,6 @@ from doccheck.lint.file import CheckedFile
 from doccheck.lint.repairs import Repairs
 from doccheck.lint.rule import rule
 from doccheck.model import Block, BlockKind, Edit, Finding
-from doccheck.output.recognition import is_value
 from doccheck.syntax.names import dotted
 
 if TYPE_CHECKING:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from doccheck.collect.directives import PREFIX
 from doccheck.collect.legacy import RequirementComment, requirement_comments, requirement_directive
+from doccheck.config import Settings
 from doccheck.formats.edits import delete_rows, insert_text, replace_text
 from doccheck.lint.code import ExampleCode
 from doccheck.lint.file import CheckedFile
@@ -15,7 +16,6 @@ from doccheck.lint.prompting import conversion
 from doccheck.lint.rule import rule
 from doccheck.model import CodeLine, Directive, Docstring, Edit, Example, Finding, ParsedDocstring, Span
 from doccheck.model.dialect import DEVICES
-from doccheck.settings import Settings
 from doccheck.syntax.layout import layout_of
 
 _NO_EFFECT = "a `# required:` comment has no effect"

@@ -7,9 +7,9 @@ import tokenize
 from contextlib import suppress
 from dataclasses import replace
 
+from doccheck.config import Settings
 from doccheck.model import Step
 from doccheck.run.plan import Job
-from doccheck.settings import Settings
 
 
 def with_group(settings: Settings, job: Job, store: str, *, has_gpus: bool) -> Settings:

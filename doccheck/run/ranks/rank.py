@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from doccheck.compare.labels import share_of
 from doccheck.model import Failure, Outcome, Status, Step
-from doccheck.output.labels import share_of
 from doccheck.run.plan import Job, Planned
 from doccheck.run.process import Folders, Worker, WorkerEndedError
 

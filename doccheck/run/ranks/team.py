@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from doccheck.config import Settings
 from doccheck.model import Failure, Outcome, Status
 from doccheck.run import cleaner
 from doccheck.run.causes import with_stage_cause
@@ -24,7 +25,6 @@ from doccheck.run.ranks.rank import Rank
 from doccheck.run.ranks.verdict import joint_verdict
 from doccheck.run.transcript import Transcript, execute
 from doccheck.run.warm import Recipe, StageError, WarmProcesses
-from doccheck.settings import Settings
 
 # After a rank has given up, the others get this long to meet the same fault, so that the verdict is not a race's.
 _GRACE_SECONDS = 0.5

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from doccheck.compare.labels import joined
 from doccheck.model import Failure, Outcome, Skip, SkipCause, Status, StepOutput
-from doccheck.output.labels import joined
 from doccheck.run.plan import Job
 from doccheck.run.ranks.rank import Rank
 

@@ -1,0 +1,140 @@
+"""One run of examples, with the baseline and the history that go with it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from doccheck.commands.events import Judged, Noted, Started
+from doccheck.compare.matching import Comparison
+from doccheck.config import Settings
+from doccheck.model import CauseKind, Example, Outcome, Skip, SkipCause, Status
+from doccheck.run.debugging import Console, Debugging
+from doccheck.run.plan import Job
+from doccheck.run.runner import Runner
+from doccheck.run.transcript import Transcript
+from doccheck.selection import Selection
+from doccheck.state.baseline import Baseline
+from doccheck.state.history import add_to_history, read_history
+from doccheck.state.report import ExampleRecord, Report
+
+if TYPE_CHECKING:
+    from doccheck.commands.diagnosis import Diagnosis
+    from doccheck.run.reuse import Reuse
+
+
+class Session:
+    """Owns the processes. Leaving its `with` block ends them, and adds the verdicts to the history and the record."""
+
+    def __init__(self, settings: Settings, compare: Comparison, baseline: Baseline) -> None:
+        self._settings, self._compare, self._baseline = settings, compare, baseline
+        self.runner = Runner(settings, compare)
+        self._seconds = read_history(settings).seconds
+        self.outcomes: dict[Example, Outcome] = {}
+        self._stopped_by = ""
+        self._debugging: Debugging | None = None
+        self.is_interrupted = False
+        self.reuse: Reuse | None = None
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.runner.close()
+        if self.reuse:
+            self.reuse.save()
+        add_to_history(self.outcomes.values(), self._settings)
+
+    def debug_on(self, console: Console) -> None:
+        """Opens a debugger at each new failure from now on, and so runs one example at a time."""
+        # A verdict on a part of an example must not count for what the baseline is told.
+        accepted = Baseline(self._settings)
+        self._debugging = Debugging(console, lambda outcome: accepted.judged(self._diagnosis.explained(outcome)))
+        self.runner.debug(self._debugging)
+
+    def run(
+        self, examples: Sequence[Example], *, exit_first: bool = False, to_rewrite: bool = False
+    ) -> Generator[Started | Judged | Noted]:
+        """Runs examples side by side. With `to_rewrite`, the verdicts hold what each step showed and await `settle`."""
+        try:
+            yield Started(len(examples))
+            with closing(self._verdicts(examples, record=to_rewrite)) as outcomes:
+                for outcome in outcomes:
+                    self.outcomes[outcome.example] = outcome = outcome if to_rewrite else self._final(outcome)
+                    yield Judged(outcome, is_final=not to_rewrite)
+                    yield from map(Noted, self.runner.new_notes())
+                    if exit_first and outcome.status.is_bad and not outcome.baselined:
+                        self._stopped_by = "stopped at the first failure"
+                        break
+                    if self._debugging and self._debugging.has_quit:
+                        self._stopped_by = "the debugger was quit"
+                        break
+        except KeyboardInterrupt:
+            self._stopped_by, self.is_interrupted = "interrupted", True
+
+    def run_one(self, example: Example, turn: int) -> Outcome:
+        """Runs an announced example now, for a caller that spreads the work itself. `turn` chooses its GPU."""
+        self.outcomes[example] = self._final(self.runner.run_one(example, turn))
+        return self.outcomes[example]
+
+    def run_with(self, example: Example, executor: Callable[[Job], Transcript]) -> Outcome:
+        """The same for an example that the caller executes."""
+        self.outcomes[example] = self._final(self.runner.run_with(example, executor))
+        return self.outcomes[example]
+
+    def look_for_seeds(self) -> None:
+        """Where several examples fail on random output, puts the seed that they were recorded with into their hints."""
+        causes = (failure.cause for outcome in self.outcomes.values() for failure in outcome.failures)
+        if (
+            self._stopped_by
+            or self._debugging
+            or not any(cause and cause.kind is CauseKind.UNSEEDED for cause in causes)
+        ):
+            return
+        from doccheck.commands.seeding import with_found_seeds
+
+        try:
+            self.outcomes.update({one.example: one for one in with_found_seeds(self.outcomes.values(), self.runner)})
+        except KeyboardInterrupt:
+            self.is_interrupted = True
+
+    def settle(self, latest: Iterable[tuple[Example, Outcome]]) -> Generator[Judged]:
+        """Replaces the verdict on each example by the one on what the example was rewritten to."""
+        for example, outcome in latest:
+            self.outcomes[example] = self._final(outcome)
+            yield Judged(self.outcomes[example])
+        add_to_history(self.outcomes.values(), self._settings)
+
+    def report(self, selection: Selection, examples: Sequence[Example] | None = None) -> Report:
+        """The report on `examples`, by default all of the selection. Those that were not reached count as skipped."""
+        examples = selection.examples if examples is None else examples
+        unfinished = Skip(f"not run: {self._stopped_by}", SkipCause.NOT_REACHED)
+        outcomes = [self.outcomes.get(one) or Outcome(one, Status.SKIPPED, unfinished) for one in examples]
+        return Report(
+            [ExampleRecord.of(outcome) for outcome in outcomes],
+            complete=all(one in self.outcomes for one in examples),
+            shard=self._settings.shard,
+            selection=selection.digest or None,
+            job="emulated" if self._settings.emulate_gpu else self.runner.device,
+            warnings=self.runner.warnings,
+        )
+
+    def _verdicts(self, examples: Sequence[Example], *, record: bool) -> Generator[Outcome]:
+        if not self._debugging:
+            return self.runner.run(examples, record=record, seconds=self._seconds)
+        self.runner.announce(examples)
+        return (self.runner.run_one(example) for example in examples)
+
+    def _final(self, outcome: Outcome) -> Outcome:
+        return self._baseline.judged(self._diagnosis.explained(outcome) if outcome.failure else outcome)
+
+    @cached_property
+    def _diagnosis(self) -> Diagnosis:
+        from doccheck.commands.diagnosis import Diagnosis  # It needs lint's code, which a clean run should not load.
+
+        return Diagnosis(self._settings, self._compare)

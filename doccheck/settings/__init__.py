@@ -1,6 +1,0 @@
-"""Settings: what there is, the presets, and how they are read."""
-
-from doccheck.settings.load import check_preset, read_settings
-from doccheck.settings.schema import Settings
-
-__all__ = ["Settings", "check_preset", "read_settings"]

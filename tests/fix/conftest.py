@@ -1,0 +1,23 @@
+import pytest
+
+from doccheck import load_settings
+from doccheck.commands import Checker, Request
+from doccheck.commands.events import Rewritten
+
+
+def format_files(paths, settings):
+    return [event.rewrite for event in Checker(settings).format(Request(paths)) if isinstance(event, Rewritten)]
+
+
+@pytest.fixture
+def formatted(project):
+    """Formats a source on disk, checks that a second pass has nothing to do, and gives the new text."""
+
+    def call(source, name="sample.py", **options):
+        path = project.write(name, source)
+        settings = load_settings([path], **options)
+        assert [rewrite.error for rewrite in format_files([path], settings) if rewrite.error] == []
+        assert not any(rewrite.changed for rewrite in format_files([path], settings))
+        return path.read_bytes() if isinstance(source, bytes) else path.read_bytes().decode()
+
+    return call
