@@ -33,9 +33,20 @@ def without_failures(name: str, path: str) -> list[str]:
 
 def edit_a_function(package: Path, generator: random.Random) -> None:
     """Adds a statement without effect to the body of a function, any one of them with the same chance."""
-    trees = {file: ast.parse(file.read_bytes()) for file in sorted(package.rglob("*.py")) if "tests" not in file.parts}
-    functions = [(file, one) for file, tree in trees.items() for one in ast.walk(tree) if type(one) is ast.FunctionDef]
-    file, function = generator.choice([one for one in functions if one[1].body[0].lineno > one[1].lineno])
+    trees = {
+        file: ast.parse(file.read_bytes())
+        for file in sorted(package.rglob("*.py"))
+        if "tests" not in file.parts
+    }
+    functions = [
+        (file, one)
+        for file, tree in trees.items()
+        for one in ast.walk(tree)
+        if type(one) is ast.FunctionDef
+    ]
+    file, function = generator.choice(
+        [one for one in functions if one[1].body[0].lineno > one[1].lineno]
+    )
     lines = file.read_text().split("\n")
     lines.insert(function.end_lineno or 0, " " * function.body[0].col_offset + "pass")
     file.write_text("\n".join(lines))
@@ -51,13 +62,28 @@ def cases() -> Iterator[Case]:
             for record in cache.glob("passes-*"):
                 record.unlink()
 
-        yield Case(f"first run, {name}", changed, "a plain run", plain, 1.15, prepare=forget, prepares_peer=False)
+        yield Case(
+            f"first run, {name}",
+            changed,
+            "a plain run",
+            plain,
+            1.15,
+            prepare=forget,
+            prepares_peer=False,
+        )
         subprocess.run(changed, capture_output=True, check=False)
         yield Case(f"nothing changed, {name}", changed, "xdoctest", peer, 0.2)
         if name == "networkx":
             edit = partial(edit_a_function, Path(copy), random.Random(0))
             yield Case(
-                f"one function edited, {name}", changed, "xdoctest", peer, 0.3, edit, rounds=20, prepares_peer=False
+                f"one function edited, {name}",
+                changed,
+                "xdoctest",
+                peer,
+                0.3,
+                edit,
+                rounds=20,
+                prepares_peer=False,
             )
 
 

@@ -40,7 +40,9 @@ class Case(NamedTuple):
 def copy_sources(name: str, folder: str) -> str:
     """Leaves out compiled modules, at the first of which xdoctest's static analysis gives up."""
     shutil.rmtree(folder, ignore_errors=True)
-    return shutil.copytree(installed(name), folder, ignore=shutil.ignore_patterns("__pycache__", "*.so*", "include"))
+    return shutil.copytree(
+        installed(name), folder, ignore=shutil.ignore_patterns("__pycache__", "*.so*", "include")
+    )
 
 
 def fresh_copy() -> None:
@@ -62,24 +64,70 @@ def cases() -> Iterator[Case]:
     for name, target in (("torch/nn", 0.9), ("networkx", 0.8), ("paddle/tensor", 0.9)):
         corpus = CORPORA[name]
         yield Case(f"run {name}", corpus.ours(), "xdoctest", corpus.theirs())
-        yield Case(f"shared {name}", corpus.ours("--isolation", "shared"), "xdoctest", corpus.theirs(), target)
+        yield Case(
+            f"shared {name}",
+            corpus.ours("--isolation", "shared"),
+            "xdoctest",
+            corpus.theirs(),
+            target,
+        )
     paddle = copy_sources("paddle", "sources/paddle")
-    lint, listing = [*DOCCHECK, "lint", "--preset", "paddle"], [*XDOCTEST, paddle, "list", "--analysis", "static"]
-    yield Case("lint paddle, no cache", [*lint, paddle, "--no-cache"], "xdoctest list", listing, 0.4)
+    lint, listing = (
+        [*DOCCHECK, "lint", "--preset", "paddle"],
+        [*XDOCTEST, paddle, "list", "--analysis", "static"],
+    )
+    yield Case(
+        "lint paddle, no cache", [*lint, paddle, "--no-cache"], "xdoctest list", listing, 0.4
+    )
     yield Case("lint paddle, nothing changed", [*lint, paddle], "xdoctest list", listing, 0.1)
     one_file = [*lint, str(installed(ORDINARY_FILE)), "--no-cache"]
-    yield Case("lint one file", one_file, "import libcst", [sys.executable, "-c", "import libcst"], 1.0, rounds=21)
+    yield Case(
+        "lint one file",
+        one_file,
+        "import libcst",
+        [sys.executable, "-c", "import libcst"],
+        1.0,
+        rounds=21,
+    )
     for name in ("more_itertools", "paddle/tensor"):
         spawn = CORPORA[name].ours("--isolation", "spawn")
-        yield Case(f"fork against spawn, {name}", CORPORA[name].ours(), "--isolation spawn", spawn, rounds=1)
+        yield Case(
+            f"fork against spawn, {name}",
+            CORPORA[name].ours(),
+            "--isolation spawn",
+            spawn,
+            rounds=1,
+        )
     fresh_copy()
     formatter = [*DOCCHECK, "format", "--preset", "paddle", "--no-cache", COPY]
-    ruff = [sys.executable, "-m", "ruff", "format", "--no-cache", "--config=format.docstring-code-format=true", COPY]
-    blacken = [sys.executable, "-m", "blacken_docs", "--skip-errors", *map(str, Path(COPY).rglob("*.py"))]
+    ruff = [
+        sys.executable,
+        "-m",
+        "ruff",
+        "format",
+        "--no-cache",
+        "--config=format.docstring-code-format=true",
+        COPY,
+    ]
+    blacken = [
+        sys.executable,
+        "-m",
+        "blacken_docs",
+        "--skip-errors",
+        *map(str, Path(COPY).rglob("*.py")),
+    ]
     yield Case("format paddle/nn", formatter, "ruff format", ruff, prepare=fresh_copy)
     yield Case("format paddle/nn", formatter, "blacken-docs", blacken, prepare=fresh_copy)
-    yield Case("scale: check 25,000 examples", generated(25_000), "2,500 examples", generated(2_500), rounds=1)
-    yield Case("scale: a statement of 8,000 lines", generated(1, 8_000), "800 lines", generated(1, 800))
+    yield Case(
+        "scale: check 25,000 examples",
+        generated(25_000),
+        "2,500 examples",
+        generated(2_500),
+        rounds=1,
+    )
+    yield Case(
+        "scale: a statement of 8,000 lines", generated(1, 8_000), "800 lines", generated(1, 800)
+    )
 
 
 def start(command: list[str]) -> subprocess.Popen[bytes]:
@@ -106,7 +154,9 @@ def peak_megabytes(command: list[str]) -> tuple[float, float]:
     while process.poll() is None:
         with contextlib.suppress(psutil.Error):
             parent = psutil.Process(process.pid)
-            sizes = [one.memory_full_info().pss for one in (parent, *parent.children(recursive=True))]
+            sizes = [
+                one.memory_full_info().pss for one in (parent, *parent.children(recursive=True))
+            ]
             total, first = max(total, sum(sizes)), max(first, sizes[0])
         time.sleep(0.01)
     finish(process)
@@ -122,13 +172,27 @@ def row(case: Case, rounds: int) -> str:
     # This also warms the file cache, and doccheck's own where the case uses it.
     memory = peak_megabytes(prepared(case.ours))
     peer_memory = "" if case.rounds == 1 else f"{peak_megabytes(prepared(case.peer))[0]:.0f}"
-    pairs = [(seconds(prepared(case.ours)), seconds(prepared(case.peer))) for _ in range(case.rounds or rounds)]
+    pairs = [
+        (seconds(prepared(case.ours)), seconds(prepared(case.peer)))
+        for _ in range(case.rounds or rounds)
+    ]
     ours, peer = (statistics.median(times) for times in zip(*pairs, strict=True))
     ratios = [one / other for one, other in pairs]
     ratio = statistics.median(ratios)
     spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" if len(ratios) > 1 else ""
-    target = "" if case.target is None else f"{case.target} ({'met' if ratio <= case.target else 'missed'})"
-    cells = (case.name, f"{ours:.2f}", case.peer_name, f"{peer:.2f}", f"{ratio:.2f}{spread}", target)
+    target = (
+        ""
+        if case.target is None
+        else f"{case.target} ({'met' if ratio <= case.target else 'missed'})"
+    )
+    cells = (
+        case.name,
+        f"{ours:.2f}",
+        case.peer_name,
+        f"{peer:.2f}",
+        f"{ratio:.2f}{spread}",
+        target,
+    )
     return f"| {' | '.join(cells)} | {memory[0]:.0f} ({memory[1]:.0f}) | {peer_memory} |"
 
 
@@ -140,7 +204,9 @@ def main(cases: Callable[[], Iterator[Case]]) -> None:
     # As an installation would, since the peers have their bytecode too.
     compileall.compile_dir(installed("doccheck"), quiet=1)
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-    print("| Work | Seconds | Peer | Its seconds | Ratio | Target | Peak MB (controller) | Peer's MB |")
+    print(
+        "| Work | Seconds | Peer | Its seconds | Ratio | Target | Peak MB (controller) | Peer's MB |"
+    )
     print("|---|--:|---|--:|--:|---|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         for case in cases():

@@ -29,13 +29,17 @@ def xdoctest_verdicts(corpus: Corpus) -> list[Record]:
     """xdoctest's verdicts when all examples share a process, as it runs them, and when each has its own."""
     from xdoctest import core
 
-    examples = list(core.parse_doctestables(str(installed(corpus.name)), style="auto", analysis="auto"))
+    examples = list(
+        core.parse_doctestables(str(installed(corpus.name)), style="auto", analysis="auto")
+    )
     exec(corpus.setup.replace("\\n", "\n"), {})
 
     def verdict(example: Any) -> str:
         example.mode = "native"
         example.config["global_exec"] = corpus.setup
-        example.config["default_runtime_state"] = {corpus.options[1:]: True} if corpus.options else {}
+        example.config["default_runtime_state"] = (
+            {corpus.options[1:]: True} if corpus.options else {}
+        )
         if example.is_disabled():
             return "skipped"
         summary = example.run(verbose=0, on_error="return")
@@ -45,14 +49,25 @@ def xdoctest_verdicts(corpus: Corpus) -> list[Record]:
         statuses = ["passed", "failed", "skipped"]
         if not (pid := os.fork()):
             os._exit(statuses.index(verdict(example)))
-        return dict(enumerate(statuses)).get(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), "failed")
+        return dict(enumerate(statuses)).get(
+            os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), "failed"
+        )
 
     def record(example: Any, verdict_alone: str) -> Record:
         status = verdict(example)
         error = example.exc_info[1] if example.exc_info else None
         got, want = (getattr(error, name, "") for name in ("got", "want"))
-        facts = {"has_prompt": ">>>" in example.docsrc, "wants_more": bool(got) and want.startswith(got)}
-        return {"path": str(example.fpath), "name": example.callname, "status": status, "alone": verdict_alone, **facts}
+        facts = {
+            "has_prompt": ">>>" in example.docsrc,
+            "wants_more": bool(got) and want.startswith(got),
+        }
+        return {
+            "path": str(example.fpath),
+            "name": example.callname,
+            "status": status,
+            "alone": verdict_alone,
+            **facts,
+        }
 
     return list(map(record, examples, [alone(example) for example in examples]))
 
@@ -60,12 +75,17 @@ def xdoctest_verdicts(corpus: Corpus) -> list[Record]:
 def joined(statuses: list[str]) -> str:
     """One verdict for a docstring, since the two tools may divide it differently."""
     found = {status if status in ("passed", "skipped") else "failed" for status in statuses}
-    return next((status for status in ("failed", "passed", "skipped") if status in found), "not collected")
+    return next(
+        (status for status in ("failed", "passed", "skipped") if status in found), "not collected"
+    )
 
 
 def explanation(corpus: Corpus, ours: list[Record], theirs: list[Record]) -> str | None:
     """Which deliberate difference accounts for a disagreement. Each is tested, by a run where one is needed."""
-    verdict, alone = joined([one["status"] for one in ours]), joined([one["alone"] for one in theirs])
+    verdict, alone = (
+        joined([one["status"] for one in ours]),
+        joined([one["alone"] for one in theirs]),
+    )
     if not theirs:
         return "xdoctest does not collect it"
     if not ours and not any(one["has_prompt"] for one in theirs):
@@ -79,7 +99,16 @@ def explanation(corpus: Corpus, ours: list[Record], theirs: list[Record]) -> str
     if verdict == "passed" and alone == "failed":
         Path("exact.toml").write_text('flags = ["-FLOAT_CMP"]')
         names = [f"{one['path']}::{one['id']}" for one in ours]
-        command = [*offline(), *DOCCHECK, "run", *names, "--no-cache", "--config", "exact.toml", *corpus.flags]
+        command = [
+            *offline(),
+            *DOCCHECK,
+            "run",
+            *names,
+            "--no-cache",
+            "--config",
+            "exact.toml",
+            *corpus.flags,
+        ]
         if subprocess.run(command, capture_output=True, check=False).returncode == 1:
             return "equal by value, not as text"
         if any(one["wants_more"] for one in theirs):
@@ -98,29 +127,45 @@ def compare(corpus: Corpus) -> list[str]:
     subprocess.run(corpus.ours("--json", "ours.json"), capture_output=True, check=False)
     one_thread = {**os.environ, "OMP_NUM_THREADS": "1"}  # A thread pool would hang the forks.
     subprocess.run(
-        [*offline(), sys.executable, __file__, "--peer", corpus.name], capture_output=True, env=one_thread, check=True
+        [*offline(), sys.executable, __file__, "--peer", corpus.name],
+        capture_output=True,
+        env=one_thread,
+        check=True,
     )
-    ours, theirs = json.loads(Path("ours.json").read_text())["examples"], json.loads(Path("theirs.json").read_text())
-    docstrings: defaultdict[tuple[str, str], tuple[list[Record], list[Record]]] = defaultdict(lambda: ([], []))
+    ours, theirs = (
+        json.loads(Path("ours.json").read_text())["examples"],
+        json.loads(Path("theirs.json").read_text()),
+    )
+    docstrings: defaultdict[tuple[str, str], tuple[list[Record], list[Record]]] = defaultdict(
+        lambda: ([], [])
+    )
     for one in ours:
         name = one["id"].removeprefix(one["module"]).rpartition(":")[0].lstrip(".")
         docstrings[one["path"], name or "__doc__"][0].append(one)
     for one in theirs:
         docstrings[one["path"], one["name"]][1].append(one)
     counts = Counter(one["status"] for one in ours)
-    print(f"\n{corpus.name}\n  doccheck: {dict(counts)}\n  xdoctest: {dict(Counter(one['status'] for one in theirs))}")
+    print(
+        f"\n{corpus.name}\n  doccheck: {dict(counts)}\n  xdoctest: {dict(Counter(one['status'] for one in theirs))}"
+    )
     causes = defaultdict(list)
     for (path, name), pair in docstrings.items():
         mine, other = (joined([one["status"] for one in side]) for side in pair)
         if mine != other:
-            causes[explanation(corpus, *pair)].append(f"{Path(path).name}::{name}: {mine}; under xdoctest {other}")
+            causes[explanation(corpus, *pair)].append(
+                f"{Path(path).name}::{name}: {mine}; under xdoctest {other}"
+            )
     for cause, lines in causes.items():
         print(f"  {len(lines)} docstrings: {cause or 'UNEXPLAINED'}", *lines, sep="\n    ")
     faults = [f"{corpus.name}: unexplained: {line}" for line in causes[None]]
-    if counts["passed"] < LEAST_PASSED.get(corpus.name, LEAST_PADDLE_SHARE * (len(ours) - counts["skipped"])):
+    if counts["passed"] < LEAST_PASSED.get(
+        corpus.name, LEAST_PADDLE_SHARE * (len(ours) - counts["skipped"])
+    ):
         faults.append(f"{corpus.name}: only {counts['passed']} examples pass")
     return faults + [
-        f"{one['id']} should fail" for one in ours if one["id"] in REALLY_BROKEN and one["status"] != "failed"
+        f"{one['id']} should fail"
+        for one in ours
+        if one["id"] in REALLY_BROKEN and one["status"] != "failed"
     ]
 
 
@@ -128,7 +173,9 @@ def main() -> None:
     if sys.argv[1:2] == ["--peer"]:
         with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
             warnings.simplefilter("ignore")
-            Path("theirs.json").absolute().write_text(json.dumps(xdoctest_verdicts(CORPORA[sys.argv[2]])))
+            Path("theirs.json").absolute().write_text(
+                json.dumps(xdoctest_verdicts(CORPORA[sys.argv[2]]))
+            )
         return
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         faults = [fault for name in sys.argv[1:] or CORPORA for fault in compare(CORPORA[name])]

@@ -19,14 +19,18 @@ def offline() -> list[str]:
     for prefix in (["unshare", "-n"], ["unshare", "-rn"]):
         if subprocess.run([*prefix, "true"], capture_output=True, check=False).returncode == 0:
             return prefix
-    raise SystemExit("error: `unshare -n` is not allowed here, and these examples must not reach the network")
+    raise SystemExit(
+        "error: `unshare -n` is not allowed here, and these examples must not reach the network"
+    )
 
 
 def installed(name: str) -> Path:
     top, *parts = name.split("/")
     spec = importlib.util.find_spec(top)
     if spec is None or spec.origin is None:
-        raise SystemExit(f"error: {top} is not installed; `tox -e corpus` and `tox -e bench` install it")
+        raise SystemExit(
+            f"error: {top} is not installed; `tox -e corpus` and `tox -e bench` install it"
+        )
     return Path(spec.origin).parent.joinpath(*parts)
 
 
@@ -40,11 +44,31 @@ class Corpus:
     options: str = ""
 
     def ours(self, *more: str) -> list[str]:
-        return [*offline(), *DOCCHECK, "run", str(installed(self.name)), "--no-cache", *self.flags, *more]
+        return [
+            *offline(),
+            *DOCCHECK,
+            "run",
+            str(installed(self.name)),
+            "--no-cache",
+            *self.flags,
+            *more,
+        ]
 
     def theirs(self) -> list[str]:
-        extras = [f"--{flag}={text}" for flag, text in (("global-exec", self.setup), ("options", self.options)) if text]
-        return [*offline(), *XDOCTEST, str(installed(self.name)), "all", "--verbose=1", "--nocolor", *extras]
+        extras = [
+            f"--{flag}={text}"
+            for flag, text in (("global-exec", self.setup), ("options", self.options))
+            if text
+        ]
+        return [
+            *offline(),
+            *XDOCTEST,
+            str(installed(self.name)),
+            "all",
+            "--verbose=1",
+            "--nocolor",
+            *extras,
+        ]
 
 
 NETWORKX = "import networkx as nx"
@@ -52,12 +76,17 @@ CORPORA = {
     corpus.name: corpus
     for corpus in (
         Corpus(
-            "torch/nn", ("--preset", "pytorch"), r"import torch\nfrom torch import nn\nimport torch.nn.functional as F"
+            "torch/nn",
+            ("--preset", "pytorch"),
+            r"import torch\nfrom torch import nn\nimport torch.nn.functional as F",
         ),
         Corpus("networkx", ("--setup", NETWORKX), NETWORKX),
         Corpus("more_itertools"),
         Corpus(
-            "paddle/tensor", ("--preset", "paddle"), r"import paddle\npaddle.set_device('cpu')", "+IGNORE_WHITESPACE"
+            "paddle/tensor",
+            ("--preset", "paddle"),
+            r"import paddle\npaddle.set_device('cpu')",
+            "+IGNORE_WHITESPACE",
         ),
     )
 }

@@ -30,7 +30,13 @@ Mutation = tuple[str, int, Callable[[], object]]
 
 def change_constant(node: ast.Constant) -> None:
     value = node.value
-    node.value = f"{value}x" if isinstance(value, str) else value + 1 if type(value) in (int, float) else not value
+    node.value = (
+        f"{value}x"
+        if isinstance(value, str)
+        else value + 1
+        if type(value) in (int, float)
+        else not value
+    )
 
 
 def mutations_in(node: ast.AST, place: str = "constant") -> Iterator[Mutation]:
@@ -54,8 +60,22 @@ def mutations_in(node: ast.AST, place: str = "constant") -> Iterator[Mutation]:
 
 
 def run(package: str, *words: str) -> dict[str, dict]:
-    limits = ("--timeout", "20", "--memory-limit", "2000")  # A change may leave a loop without an end.
-    command = [*offline(), *DOCCHECK, "run", *CORPORA[package].flags, *limits, "--json", "report.json", *words]
+    limits = (
+        "--timeout",
+        "20",
+        "--memory-limit",
+        "2000",
+    )  # A change may leave a loop without an end.
+    command = [
+        *offline(),
+        *DOCCHECK,
+        "run",
+        *CORPORA[package].flags,
+        *limits,
+        "--json",
+        "report.json",
+        *words,
+    ]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode not in (0, 1):
         raise SystemExit(f"error: doccheck exited {done.returncode}:\n{done.stderr}")
@@ -85,15 +105,25 @@ def check(package: str, count: int, generator: random.Random) -> list[str]:
         # The other verdicts come from real runs already.
         real = run(package, package, "--no-cache") if reused else after
         wrong = [name for name in reused if real[name]["status"] != after[name]["status"]]
-        broken = sum(one["status"] != before.get(name, one)["status"] for name, one in after.items())
-        print(f"{file}:{line}: {kind}: {len(reused)} reused, {broken} broken, {len(wrong)} wrongly reused", flush=True)
+        broken = sum(
+            one["status"] != before.get(name, one)["status"] for name, one in after.items()
+        )
+        print(
+            f"{file}:{line}: {kind}: {len(reused)} reused, {broken} broken, {len(wrong)} wrongly reused",
+            flush=True,
+        )
         faults += [f"{file}:{line}: {name} is {real[name]['status']}" for name in wrong]
-        totals.update({"reuse a pass": bool(reused), "break an example": bool(broken), "differ": bool(wrong)})
+        totals.update(
+            {"reuse a pass": bool(reused), "break an example": bool(broken), "differ": bool(wrong)}
+        )
         file.write_bytes(original)
         shutil.rmtree(file.parent / "__pycache__", ignore_errors=True)
         shutil.rmtree(CACHE)
         shutil.copytree("first", CACHE)
-    print(f"{package}: of {count} changes, " + ", ".join(f"{number} {what}" for what, number in totals.items()))
+    print(
+        f"{package}: of {count} changes, "
+        + ", ".join(f"{number} {what}" for what, number in totals.items())
+    )
     return faults
 
 
@@ -103,7 +133,9 @@ def main() -> None:
     faults = []
     for package, _, count in (word.partition(":") for word in parser.parse_args().packages):
         with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-            faults += check(package, int(count or COUNTS[package]), random.Random(os.environ.get("SEED", "0")))
+            faults += check(
+                package, int(count or COUNTS[package]), random.Random(os.environ.get("SEED", "0"))
+            )
     sys.exit("\n".join(faults) or None)
 
 

@@ -34,22 +34,36 @@ def measure(name: str, dtype: str, options: argparse.Namespace) -> list[str]:
         dtype,
         *(f"{statistics.median(samples[label]) * 1e3:.3g}" for label in ("torch", "ours")),
         *(ratio("torch", "ours"), ratio("compiled", "ours"), ratio("ours", "floor")),
-        " / ".join(f"{timing.peak_bytes(steps[label], options.device) / 2**20:.1f}" for label in ("torch", "ours")),
+        " / ".join(
+            f"{timing.peak_bytes(steps[label], options.device) / 2**20:.1f}"
+            for label in ("torch", "ours")
+        ),
     ]
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(ALL_CASES)}")
-    parser.add_argument("--large", action="store_true", help="take the large cases by default, not the usual ones")
+    parser.add_argument(
+        "--large", action="store_true", help="take the large cases by default, not the usual ones"
+    )
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument(
-        "--dtype", action="append", choices=["float32", "float16", "bfloat16"], help="default: float32 and bfloat16"
+        "--dtype",
+        action="append",
+        choices=["float32", "float16", "bfloat16"],
+        help="default: float32 and bfloat16",
     )
     parser.add_argument("--rounds", type=int, default=21, help="samples of each contender")
-    parser.add_argument("--no-compile", dest="compile", action="store_false", help="leave out torch.compile")
-    parser.add_argument("--graph", action="store_true", help="replay CUDA graphs, except of torch's CTC")
-    parser.add_argument("--plain-malloc", action="store_true", help="keep the allocator's default settings")
+    parser.add_argument(
+        "--no-compile", dest="compile", action="store_false", help="leave out torch.compile"
+    )
+    parser.add_argument(
+        "--graph", action="store_true", help="replay CUDA graphs, except of torch's CTC"
+    )
+    parser.add_argument(
+        "--plain-malloc", action="store_true", help="keep the allocator's default settings"
+    )
     timing.add_cpu_time_option(parser)
     options = parser.parse_args()
     if unknown := set(options.cases) - set(ALL_CASES):
@@ -71,7 +85,9 @@ def main() -> None:
         machine = torch.cuda.get_device_name() + (", graph replay" if options.graph else "")
     else:
         pooled = not options.plain_malloc and timing.pool_malloc()
-        machine = f"CPU, {torch.get_num_threads()} threads, {'pooled' if pooled else 'plain'} malloc"
+        machine = (
+            f"CPU, {torch.get_num_threads()} threads, {'pooled' if pooled else 'plain'} malloc"
+        )
     print(f"torch {torch.__version__}, {machine}\n")
     ratios = "Over torch", "Over compiled", "Times the floor"
     timing.print_header("Case", "dtype", "torch, ms", "ours, ms", *ratios, "Peak MiB: torch / ours")

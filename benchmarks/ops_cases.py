@@ -61,7 +61,10 @@ def _leaf(dtype: torch.dtype, shape: Sequence[int], layout: Layout = Tensor.cont
 
 
 def clip(
-    shapes: Sequence[Sequence[int]], clipping: bool, dtype: torch.dtype, layout: Layout = Tensor.contiguous
+    shapes: Sequence[Sequence[int]],
+    clipping: bool,
+    dtype: torch.dtype,
+    layout: Layout = Tensor.contiguous,
 ) -> Case:
     parameters = [_leaf(dtype, shape, layout) for shape in shapes]
     for parameter in parameters:
@@ -82,7 +85,11 @@ def clip(
 
 
 def instance_norm(
-    shape: Sequence[int], layout: Layout, gradient_layout: Layout, dtype: torch.dtype, affine: bool = True
+    shape: Sequence[int],
+    layout: Layout,
+    gradient_layout: Layout,
+    dtype: torch.dtype,
+    affine: bool = True,
 ) -> Case:
     def usual(x: Tensor, weight: Tensor | None = None, bias: Tensor | None = None) -> Tensor:
         return F.instance_norm(x, weight=weight, bias=bias)
@@ -91,7 +98,13 @@ def instance_norm(
     return Case(usual, doccheck_ops.instance_norm, inputs, 5 * inputs[0].nbytes, gradient_layout)
 
 
-def swin(shape: Sequence[int], window: int, shift: int, dtype: torch.dtype, layout: Layout = Tensor.contiguous) -> Case:
+def swin(
+    shape: Sequence[int],
+    window: int,
+    shift: int,
+    dtype: torch.dtype,
+    layout: Layout = Tensor.contiguous,
+) -> Case:
     batch, height, width, channels = shape
 
     def usual(x: Tensor, residual: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
@@ -103,14 +116,32 @@ def swin(shape: Sequence[int], window: int, shift: int, dtype: torch.dtype, layo
 
     geometry = {"resolution": (height, width), "window_size": window, "shift_size": shift}
     tokens = batch, height * width, channels
-    inputs = [_leaf(dtype, tokens, layout), _leaf(dtype, tokens), _leaf(dtype, [channels]), _leaf(dtype, [channels])]
-    return Case(usual, partial(doccheck_ops.preln_layernorm_shift_partition, **geometry), inputs, 8 * inputs[0].nbytes)
+    inputs = [
+        _leaf(dtype, tokens, layout),
+        _leaf(dtype, tokens),
+        _leaf(dtype, [channels]),
+        _leaf(dtype, [channels]),
+    ]
+    return Case(
+        usual,
+        partial(doccheck_ops.preln_layernorm_shift_partition, **geometry),
+        inputs,
+        8 * inputs[0].nbytes,
+    )
 
 
-def ctc(shape: Sequence[int], dtype: torch.dtype, layout: Layout = Tensor.contiguous, ragged: bool = False) -> Case:
+def ctc(
+    shape: Sequence[int],
+    dtype: torch.dtype,
+    layout: Layout = Tensor.contiguous,
+    ragged: bool = False,
+) -> Case:
     frames, batch, vocabulary, size = shape
     logits = _leaf(dtype, (frames, batch, vocabulary), layout)
-    lengths = [torch.randint((most + 1) // 2 if ragged else most, most + 1, [batch]) for most in (frames, size)]
+    lengths = [
+        torch.randint((most + 1) // 2 if ragged else most, most + 1, [batch])
+        for most in (frames, size)
+    ]
     labels = torch.randint(1, vocabulary, (batch, size)), *lengths
     # torch has no CTC in half precision.
     wide = torch.promote_types(dtype, torch.float32)
@@ -147,7 +178,9 @@ CASES: dict[str, Callable[[torch.dtype], Case]] = {
 LARGE_CASES: dict[str, Callable[[torch.dtype], Case]] = {
     "large-clip": partial(clip, [(4096, 1024), (4096,)] * 200, True),
     "large-norm-3d": partial(instance_norm, (2, 32, 128, 128, 128), _PLAIN, _PLAIN),
-    "large-norm-channels-last": partial(instance_norm, (1, 32, 128, 128, 128), channels_last, channels_last),
+    "large-norm-channels-last": partial(
+        instance_norm, (1, 32, 128, 128, 128), channels_last, channels_last
+    ),
     "large-norm-odd": partial(instance_norm, (64, 128, 150, 150), _PLAIN, _PLAIN),
     "large-swin": partial(swin, (512, 56, 56, 96), 7, 3),
     "large-ctc": partial(ctc, (800, 64, 5001, 150)),

@@ -29,7 +29,9 @@ def gain(samples: dict[str, list[float]], name: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", metavar="MODEL", help=f"any of {', '.join(MODELS)} (default: all)")
+    parser.add_argument(
+        "models", nargs="*", metavar="MODEL", help=f"any of {', '.join(MODELS)} (default: all)"
+    )
     parser.add_argument("--batch", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=21, help="samples of each contender")
     timing.add_cpu_time_option(parser)
@@ -39,18 +41,36 @@ def main() -> None:
     if options.cpu_time:
         timing.use_cpu_time()
     timing.pool_malloc()
-    print(f"torch {torch.__version__}, CPU, {torch.get_num_threads()} threads, batch {options.batch}\n")
+    print(
+        f"torch {torch.__version__}, CPU, {torch.get_num_threads()} threads, batch {options.batch}\n"
+    )
     timing.print_header("Model", "Replaced", "Mode", "Original, ms", "Accelerated", "A plain copy")
     for name in options.models or MODELS:
         torch.manual_seed(0)
         original, call = MODELS[name](options.batch)
-        models = {"accelerated": copy.deepcopy(original), "original": original, "copy": copy.deepcopy(original)}
+        models = {
+            "accelerated": copy.deepcopy(original),
+            "original": original,
+            "copy": copy.deepcopy(original),
+        }
         replaced = sum(doccheck_ops.accelerate(models["accelerated"]).values())
         for mode in ("inference", "training"):
-            steps = {label: partial(step, model.train(mode == "training"), call) for label, model in models.items()}
+            steps = {
+                label: partial(step, model.train(mode == "training"), call)
+                for label, model in models.items()
+            }
             samples = timing.take_turns(steps, options.rounds)
             time = f"{statistics.median(samples['original']) * 1e3:.0f}"
-            timing.print_row([name, str(replaced), mode, time, gain(samples, "accelerated"), gain(samples, "copy")])
+            timing.print_row(
+                [
+                    name,
+                    str(replaced),
+                    mode,
+                    time,
+                    gain(samples, "accelerated"),
+                    gain(samples, "copy"),
+                ]
+            )
 
 
 if __name__ == "__main__":

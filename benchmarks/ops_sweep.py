@@ -31,17 +31,28 @@ def size(rng: random.Random, least: int, most: int) -> int:
 def clip(rng: random.Random, dtype: torch.dtype) -> tuple[str, cases.Case] | None:
     longest, count = size(rng, 2, 2048), size(rng, 1, 300)
     shapes = [(size(rng, 1, longest), size(rng, 1, longest)) for _ in range(count)]
-    layout, clipping = rng.choice(["contiguous", "contiguous", "transposed", "sliced"]), rng.random() < 0.5
+    layout, clipping = (
+        rng.choice(["contiguous", "contiguous", "transposed", "sliced"]),
+        rng.random() < 0.5,
+    )
     if (elements := sum(map(math.prod, shapes))) > LARGEST:
         return None
-    label = f"{count} tensors, {elements} elements, {layout}, {'clipped' if clipping else 'unclipped'}"
+    label = (
+        f"{count} tensors, {elements} elements, {layout}, {'clipped' if clipping else 'unclipped'}"
+    )
     return label, cases.clip(shapes, clipping, dtype, LAYOUTS[layout])
 
 
 def instance_norm(rng: random.Random, dtype: torch.dtype) -> tuple[str, cases.Case] | None:
     rank = rng.randint(1, 3)
-    shape = size(rng, 1, 32), size(rng, 1, 512), *(size(rng, 2, (20000, 256, 64)[rank - 1]) for _ in range(rank))
-    layout = rng.choice(["contiguous", "contiguous", "channels-last", "channels-last", "transposed", "sliced"])
+    shape = (
+        size(rng, 1, 32),
+        size(rng, 1, 512),
+        *(size(rng, 2, (20000, 256, 64)[rank - 1]) for _ in range(rank)),
+    )
+    layout = rng.choice(
+        ["contiguous", "contiguous", "channels-last", "channels-last", "transposed", "sliced"]
+    )
     gradient, affine = rng.choice([layout, "contiguous", "channels-last"]), rng.random() < 0.5
     if math.prod(shape) > LARGEST:
         return None
@@ -51,8 +62,16 @@ def instance_norm(rng: random.Random, dtype: torch.dtype) -> tuple[str, cases.Ca
 
 def swin(rng: random.Random, dtype: torch.dtype) -> tuple[str, cases.Case] | None:
     window = rng.randint(2, 12)
-    shape = size(rng, 1, 32), window * size(rng, 1, 10), window * size(rng, 1, 10), size(rng, 4, 1536)
-    shift, layout = rng.choice([0, window // 2]), rng.choice(["contiguous", "contiguous", "transposed", "sliced"])
+    shape = (
+        size(rng, 1, 32),
+        window * size(rng, 1, 10),
+        window * size(rng, 1, 10),
+        size(rng, 4, 1536),
+    )
+    shift, layout = (
+        rng.choice([0, window // 2]),
+        rng.choice(["contiguous", "contiguous", "transposed", "sliced"]),
+    )
     if math.prod(shape) > LARGEST:
         return None
     return f"{shape}, window {window}, shift {shift}, {layout}", cases.swin(
@@ -81,24 +100,31 @@ def sweep(name: str, options: argparse.Namespace) -> list[tuple[float, str]]:
             label, case = drawn
             if options.forward:
                 case = dataclasses.replace(case, inputs=[tensor.detach() for tensor in case.inputs])
-            samples = timing.take_turns(case.steps({"torch": case.usual, "ours": case.ours}), options.rounds)
+            samples = timing.take_turns(
+                case.steps({"torch": case.usual, "ours": case.ours}), options.rounds
+            )
             ratio = timing.median_ratio(samples, "torch", "ours")
             results.append((ratio, f"{label}, {str(dtype).removeprefix('torch.')}"))
             if options.verbose or ratio < 1:
                 print(
-                    f"{ratio:6.2f} {statistics.median(samples['ours']) * 1e6:7.0f} us {results[-1][1]}", file=sys.stderr
+                    f"{ratio:6.2f} {statistics.median(samples['ours']) * 1e6:7.0f} us {results[-1][1]}",
+                    file=sys.stderr,
                 )
     return sorted(results)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("ops", nargs="*", metavar="OP", help=f"any of {', '.join(OPS)} (default: all)")
+    parser.add_argument(
+        "ops", nargs="*", metavar="OP", help=f"any of {', '.join(OPS)} (default: all)"
+    )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=50, help="cases for each op")
     parser.add_argument("--rounds", type=int, default=11, help="samples of each contender")
     parser.add_argument("--forward", action="store_true", help="leave out the backward")
-    parser.add_argument("--verbose", action="store_true", help="print every case, not only those that lose")
+    parser.add_argument(
+        "--verbose", action="store_true", help="print every case, not only those that lose"
+    )
     timing.add_cpu_time_option(parser)
     options = parser.parse_args()
     if unknown := set(options.ops) - set(OPS):

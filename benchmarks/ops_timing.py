@@ -20,7 +20,11 @@ _clock = time.perf_counter
 
 
 def add_cpu_time_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine: one thread, timed by its CPU time")
+    parser.add_argument(
+        "--cpu-time",
+        action="store_true",
+        help="for a busy machine: one thread, timed by its CPU time",
+    )
 
 
 def use_cpu_time() -> None:
@@ -52,7 +56,10 @@ def take_turns(steps: dict[str, Step], rounds: int, device: str = "cpu") -> dict
     """Return the seconds of each step in each round. The order turns round, so that none always runs first."""
     for step in steps.values():
         step()
-    calls = {name: 1 + int(SAMPLE_SECONDS / seconds_per_call(step, 1, device)) for name, step in steps.items()}
+    calls = {
+        name: 1 + int(SAMPLE_SECONDS / seconds_per_call(step, 1, device))
+        for name, step in steps.items()
+    }
     samples: dict[str, list[float]] = {name: [] for name in steps}
     for index in range(rounds):
         for name in reversed(steps) if index % 2 else steps:
@@ -87,11 +94,17 @@ def peak_bytes(step: Step, device: str) -> int:
         before = torch.cuda.memory_allocated()
         step()
         return torch.cuda.max_memory_allocated() - before
-    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # Or the profiler's log would break up the table.
+    os.environ.setdefault(
+        "KINETO_LOG_LEVEL", "6"
+    )  # Or the profiler's log would break up the table.
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         step()
     events = sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())
-    return max(itertools.accumulate((event.nbytes() for event in events if event.name() == "[memory]"), initial=0))
+    return max(
+        itertools.accumulate(
+            (event.nbytes() for event in events if event.name() == "[memory]"), initial=0
+        )
+    )
 
 
 def print_header(*columns: str) -> None:

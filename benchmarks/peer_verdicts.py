@@ -12,14 +12,20 @@ _RECORDS: dict[str, dict[str, Any]] = {}
 
 def key_of(docstring: str) -> str:
     """The two tools name a docstring differently, so it is known by its prompts."""
-    return "".join("".join(line.split()) for line in docstring.split("\n") if line.lstrip().startswith(">>>"))
+    return "".join(
+        "".join(line.split()) for line in docstring.split("\n") if line.lstrip().startswith(">>>")
+    )
 
 
 def pytest_runtest_makereport(item: Any, call: Any) -> None:
     import pytest
 
     if hasattr(item, "dtest") and (call.excinfo or call.when == "call"):
-        status = "skipped" if call.excinfo and call.excinfo.errisinstance(pytest.skip.Exception) else "failed"
+        status = (
+            "skipped"
+            if call.excinfo and call.excinfo.errisinstance(pytest.skip.Exception)
+            else "failed"
+        )
         record = {
             "name": item.name,
             "key": key_of(item.dtest.docstring),
@@ -29,20 +35,29 @@ def pytest_runtest_makereport(item: Any, call: Any) -> None:
 
 
 def pytest_sessionfinish(session: Any) -> None:
-    (session.config.invocation_params.dir / "theirs.json").write_text(json.dumps([*_RECORDS.values()]))
+    (session.config.invocation_params.dir / "theirs.json").write_text(
+        json.dumps([*_RECORDS.values()])
+    )
 
 
 def _record(outcome: Any) -> dict[str, Any]:
     """`outputs` holds the place in the file of each expected output that is written there as it reads."""
     example, docstring = outcome.example, outcome.example.docstring
     rows = [step.want_rows for step in example.steps if step.want and step.skip is None]
-    spans = [docstring.span(docstring.lines[some[0]].content_start, docstring.lines[some[-1]].end) for some in rows]
+    spans = [
+        docstring.span(docstring.lines[some[0]].content_start, docstring.lines[some[-1]].end)
+        for some in rows
+    ]
     return {
         "name": example.id,
         "key": key_of(docstring.text) if docstring else example.id,
         "status": "failed" if outcome.status.is_bad else outcome.status.value,
         "path": str(example.path),
-        "outputs": [span for span in spans if docstring.literals and "\\" not in example.source.text[slice(*span)]],
+        "outputs": [
+            span
+            for span in spans
+            if docstring.literals and "\\" not in example.source.text[slice(*span)]
+        ],
         "failures": [[one.reason, one.want, one.got] for one in outcome.failures],
     }
 
@@ -51,4 +66,6 @@ if __name__ == "__main__":
     import doccheck
 
     settings = doccheck.load_settings(import_docs=True, no_cache=True)
-    Path("ours.json").write_text(json.dumps([*map(_record, doccheck.run_examples(sys.argv[1:], settings))]))
+    Path("ours.json").write_text(
+        json.dumps([*map(_record, doccheck.run_examples(sys.argv[1:], settings))])
+    )

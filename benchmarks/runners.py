@@ -35,7 +35,9 @@ class Tree:
     parts: tuple[str, ...]
     pytest: str
     unused: tuple[str, ...]
-    exported: tuple[str, ...] = ()  # What pytest needs to find the classes that claim another module.
+    exported: tuple[
+        str, ...
+    ] = ()  # What pytest needs to find the classes that claim another module.
 
     @property
     def paths(self) -> list[str]:
@@ -44,7 +46,16 @@ class Tree:
     @property
     def pytest_words(self) -> list[str]:
         off = [f"-pno:{name}" for name in (*self.unused, "xdoctest", "cacheprovider")]
-        return ["-m", "pytest", "-q", "-c", "pytest.ini", *off, "--continue-on-collection-errors", *self.exported]
+        return [
+            "-m",
+            "pytest",
+            "-q",
+            "-c",
+            "pytest.ini",
+            *off,
+            "--continue-on-collection-errors",
+            *self.exported,
+        ]
 
 
 MODULES = "addopts = --doctest-modules"
@@ -69,7 +80,14 @@ TREES = {
 # The disagreements that were looked into, by the end of the example's name. All are in other parts than those above.
 EXPLAINED = {
     **dict.fromkeys(
-        ("fmin_powell", "basinhopping", "cubature", "RigidTransform.inv", "Rotation.approx_equal", "isreal"),
+        (
+            "fmin_powell",
+            "basinhopping",
+            "cubature",
+            "RigidTransform.inv",
+            "Rotation.approx_equal",
+            "isreal",
+        ),
         "the expected shape is wrong, which scipy_doctest hides by broadcasting",
     ),
     "goodness_of_fit": "scipy_doctest compares only the named tuple within this output",
@@ -104,7 +122,9 @@ def lay_out(tree: Tree, folder: Path) -> None:
 
     package = installed(tree.package)
     for source in (package, *package.parent.glob("*.libs")):
-        shutil.copytree(source, folder / source.name, copy_function=link, ignore=shutil.ignore_patterns("tests"))
+        shutil.copytree(
+            source, folder / source.name, copy_function=link, ignore=shutil.ignore_patterns("tests")
+        )
     for tests in package.rglob("tests"):  # Only the runners' own helpers are needed from there.
         if tests.parent == package:
             shutil.copytree(tests, folder / tree.package / "tests", copy_function=link)
@@ -119,15 +139,24 @@ def verdicts(tree: Tree, folder: Path) -> tuple[list[Record], list[Record]]:
     for name, words in (("ours", [str(HERE / "peer_verdicts.py")]), ("theirs", pytest)):
         (folder / f"{name}.json").unlink(missing_ok=True)
         command = [*offline(), sys.executable, *words, *tree.paths]
-        done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            command, cwd=folder, env=variables, capture_output=True, text=True, check=False
+        )
         if not (folder / f"{name}.json").exists():
-            raise SystemExit(f"error: {' '.join(command)} gave no verdicts:\n{done.stdout[-2000:]}{done.stderr}")
-    return json.loads((folder / "ours.json").read_text()), json.loads((folder / "theirs.json").read_text())
+            raise SystemExit(
+                f"error: {' '.join(command)} gave no verdicts:\n{done.stdout[-2000:]}{done.stderr}"
+            )
+    return json.loads((folder / "ours.json").read_text()), json.loads(
+        (folder / "theirs.json").read_text()
+    )
 
 
 def by_docstring(records: list[Record]) -> dict[str, Record]:
     """For each docstring that ran, a failure of it if there is one."""
-    ran = sorted((one for one in records if one["status"] != "skipped"), key=lambda one: one["status"] == "failed")
+    ran = sorted(
+        (one for one in records if one["status"] != "skipped"),
+        key=lambda one: one["status"] == "failed",
+    )
     return {one["key"]: one for one in ran}
 
 
@@ -135,27 +164,41 @@ def compare(tree: Tree, ours: dict[str, Record], theirs: dict[str, Record]) -> l
     both = sorted(ours.keys() & theirs.keys())
     differing = [ours[key] for key in both if ours[key]["status"] != theirs[key]["status"]]
     share = 1 - len(differing) / len(both) if both else 0
-    print(f"  both run {len(both)} docstrings, and agree on {len(both) - len(differing)} ({share:.1%})")
+    print(
+        f"  both run {len(both)} docstrings, and agree on {len(both) - len(differing)} ({share:.1%})"
+    )
     faults = [f"{tree.package}: only {share:.1%} agree"] if share < LEAST_AGREEMENT else []
     for one in differing:
-        cause = next((cause for name, cause in EXPLAINED.items() if one["name"].endswith(f"{name}:0")), None)
-        print(f"    {one['name']} {one['status']} only under doccheck: {cause or one['failures'][:1]}")
+        cause = next(
+            (cause for name, cause in EXPLAINED.items() if one["name"].endswith(f"{name}:0")), None
+        )
+        print(
+            f"    {one['name']} {one['status']} only under doccheck: {cause or one['failures'][:1]}"
+        )
         faults += [] if cause else [f"{tree.package}: unexplained: {one['name']}"]
     for side, other, tool in ((ours, theirs, "doccheck"), (theirs, ours, "its runner")):
         alone = [one for key, one in side.items() if key not in other]
         failed = [one["name"] for one in alone if one["status"] == "failed"]
-        print(f"  only {tool} runs {len(alone)}, of which {len(failed)} fail", *failed[:10], sep="\n    ")
+        print(
+            f"  only {tool} runs {len(alone)}, of which {len(failed)} fail",
+            *failed[:10],
+            sep="\n    ",
+        )
     return faults
 
 
-def change_outputs(candidates: list[Record], folder: Path, generator: random.Random) -> dict[str, str]:
+def change_outputs(
+    candidates: list[Record], folder: Path, generator: random.Random
+) -> dict[str, str]:
     """Makes one change in each of some docstrings, and says what it was, by the docstring's key."""
     edits: defaultdict[str, list[tuple[int, int, str]]] = defaultdict(list)
     made = {}
     for one in generator.sample(candidates, min(CHANGES_PER_TREE, len(candidates))):
         start, end = generator.choice(one["outputs"])
         old = (folder / one["path"]).read_bytes().decode()[start:end]
-        kind = generator.choice([kind for kind, (pattern, _) in CHANGES.items() if re.search(pattern, old)])
+        kind = generator.choice(
+            [kind for kind, (pattern, _) in CHANGES.items() if re.search(pattern, old)]
+        )
         found = generator.choice(list(re.finditer(CHANGES[kind][0], old)))
         new = CHANGES[kind][1](found)
         edits[one["path"]].append((start + found.start(), start + found.end(), new))
@@ -176,20 +219,35 @@ def check(tree: Tree, folder: Path) -> list[str]:
     ours, theirs = map(by_docstring, records)
     faults = compare(tree, ours, theirs)
     # A docstring that another one repeats could hide its change behind that one's verdict.
-    repeated = {key for key, count in Counter(one["key"] for one in records[0]).items() if count > 1}
+    repeated = {
+        key for key, count in Counter(one["key"] for one in records[0]).items() if count > 1
+    }
     passing = [
-        key for key in sorted(ours.keys() & theirs.keys()) if ours[key]["status"] == theirs[key]["status"] == "passed"
+        key
+        for key in sorted(ours.keys() & theirs.keys())
+        if ours[key]["status"] == theirs[key]["status"] == "passed"
     ]
     candidates = [ours[key] for key in passing if ours[key]["outputs"] and key not in repeated]
     # scipy compiles this file's texts in when it is built, so its runner would see no change to them.
     candidates = [one for one in candidates if one["path"] != "scipy/special/_add_newdocs.py"]
-    made = change_outputs(candidates, folder, random.Random(os.environ.get("SEED", "0") + tree.package))
+    made = change_outputs(
+        candidates, folder, random.Random(os.environ.get("SEED", "0") + tree.package)
+    )
     ours, theirs = (
-        {key for key, one in by_docstring(side).items() if one["status"] == "failed"} for side in verdicts(tree, folder)
+        {key for key, one in by_docstring(side).items() if one["status"] == "failed"}
+        for side in verdicts(tree, folder)
     )
     caught, found = made.keys() & theirs, made.keys() & ours
-    print(f"  of {len(made)} changes its runner catches {len(caught)}, doccheck {len(caught & found)} of those", end="")
-    print(f" and {len(found - caught)} more", *(made[key] for key in sorted(found - caught)), sep="\n    ", flush=True)
+    print(
+        f"  of {len(made)} changes its runner catches {len(caught)}, doccheck {len(caught & found)} of those",
+        end="",
+    )
+    print(
+        f" and {len(found - caught)} more",
+        *(made[key] for key in sorted(found - caught)),
+        sep="\n    ",
+        flush=True,
+    )
     return faults + [f"missed: {made[key]}" for key in caught - found]
 
 

@@ -19,7 +19,9 @@ def cases() -> Iterator[Case]:
         ours = [*start, *DOCCHECK, "run", *tree.paths, "--no-cache"]
         theirs = [*start, sys.executable, *tree.pytest_words, *tree.paths]
         yield Case(f"run {tree.package}", ours, "pytest", theirs)
-        yield Case(f"shared {tree.package}", [*ours, "--isolation", "shared"], "pytest", theirs, 1.0)
+        yield Case(
+            f"shared {tree.package}", [*ours, "--isolation", "shared"], "pytest", theirs, 1.0
+        )
 
 
 if __name__ == "__main__":

@@ -63,7 +63,9 @@ def _lock(path: Path) -> int:
         deadline = time.monotonic() + _LOCK_SECONDS
         while True:
             try:
-                return os.open(path.with_name(f".{path.name}.lock"), os.O_CREAT | os.O_EXCL | os.O_TEMPORARY)
+                return os.open(
+                    path.with_name(f".{path.name}.lock"), os.O_CREAT | os.O_EXCL | os.O_TEMPORARY
+                )
             except (FileExistsError, PermissionError):
                 if time.monotonic() > deadline:
                     raise

@@ -12,9 +12,30 @@ from doccheck.errors import UsageError
 _REPOSITORY_VARIABLES = frozenset(
     f"GIT_{name}"
     for name in (
-        *("ALTERNATE_OBJECT_DIRECTORIES", "COMMON_DIR", "CONFIG", "CONFIG_COUNT", "CONFIG_PARAMETERS", "DIR"),
-        *("GRAFT_FILE", "IMPLICIT_WORK_TREE", "INDEX_FILE", "INTERNAL_SUPER_PREFIX", "NAMESPACE", "NO_REPLACE_OBJECTS"),
-        *("OBJECT_DIRECTORY", "PREFIX", "QUARANTINE_PATH", "REPLACE_REF_BASE", "SHALLOW_FILE", "WORK_TREE"),
+        *(
+            "ALTERNATE_OBJECT_DIRECTORIES",
+            "COMMON_DIR",
+            "CONFIG",
+            "CONFIG_COUNT",
+            "CONFIG_PARAMETERS",
+            "DIR",
+        ),
+        *(
+            "GRAFT_FILE",
+            "IMPLICIT_WORK_TREE",
+            "INDEX_FILE",
+            "INTERNAL_SUPER_PREFIX",
+            "NAMESPACE",
+            "NO_REPLACE_OBJECTS",
+        ),
+        *(
+            "OBJECT_DIRECTORY",
+            "PREFIX",
+            "QUARANTINE_PATH",
+            "REPLACE_REF_BASE",
+            "SHALLOW_FILE",
+            "WORK_TREE",
+        ),
     )
 )
 _SETTING_VARIABLES = frozenset({"GIT_CONFIG_COUNT", "GIT_CONFIG_PARAMETERS"})
@@ -37,11 +58,15 @@ def git(folder: Path, *words: str) -> str:
     settings = {name: os.environ[name] for name in _SETTING_VARIABLES if name in os.environ}
     command = ["git", "-c", "core.fsmonitor=false", *words]
     try:
-        done = subprocess.run(command, cwd=folder, env=without_repository(os.environ) | settings, capture_output=True)
+        done = subprocess.run(
+            command, cwd=folder, env=without_repository(os.environ) | settings, capture_output=True
+        )
     except OSError as error:
         raise GitError(f"git cannot be run: {error.strerror}") from None
     if done.returncode:
-        cause = done.stderr.decode(errors="replace").strip().partition("\n")[0].removeprefix("fatal: ")
+        cause = (
+            done.stderr.decode(errors="replace").strip().partition("\n")[0].removeprefix("fatal: ")
+        )
         raise GitError(f"git says: {cause or 'nothing matches'}")
     return os.fsdecode(done.stdout)
 

@@ -16,7 +16,9 @@ _CHUNKS_PER_PROCESS = 32
 _work: Callable[[int], Any]
 
 
-def parallel_map(function: Callable[[_Item], _Result], items: Sequence[_Item], processes: int) -> list[_Result]:
+def parallel_map(
+    function: Callable[[_Item], _Result], items: Sequence[_Item], processes: int
+) -> list[_Result]:
     """`function` of each item, in order. Give the largest items first, so that all processes finish together."""
     results: list[_Result] = []
     processes = min(processes, len(items))
@@ -24,9 +26,14 @@ def parallel_map(function: Callable[[_Item], _Result], items: Sequence[_Item], p
         import multiprocessing
         from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
-        work, chunk = lambda number: function(items[number]), len(items) // (processes * _CHUNKS_PER_PROCESS) + 1
+        work, chunk = (
+            lambda number: function(items[number]),
+            len(items) // (processes * _CHUNKS_PER_PROCESS) + 1,
+        )
         with contextlib.suppress(BrokenExecutor, OSError, NotImplementedError):
-            pool = ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), _start, (work,))
+            pool = ProcessPoolExecutor(
+                processes, multiprocessing.get_context("fork"), _start, (work,)
+            )
             try:
                 results.extend(pool.map(_do, range(len(items)), chunksize=chunk))
             finally:

@@ -29,7 +29,10 @@ _BUILT_IN = "doccheck itself"
 
 
 def load_settings(
-    paths: Iterable[str | os.PathLike[str]] = (), *, config: str | os.PathLike[str] | None = None, **options: object
+    paths: Iterable[str | os.PathLike[str]] = (),
+    *,
+    config: str | os.PathLike[str] | None = None,
+    **options: object,
 ) -> Settings:
     """The settings that hold for `paths`.
 
@@ -104,7 +107,9 @@ class Registry:
                     raise TypeError("it has no function that is marked with @doccheck.hookimpl")
         for implementation in manager.hook.doccheck_compare.get_hookimpls():
             if implementation.plugin_name != _BUILT_IN:
-                implementation.function = _guarded(implementation.plugin_name, implementation.function)  # type: ignore[misc]
+                implementation.function = _guarded(
+                    implementation.plugin_name, implementation.function
+                )  # type: ignore[misc]
 
     def compare(self, want: str, got: str, flags: frozenset[str]) -> bool:
         return bool(self._manager.hook.doccheck_compare(want=want, got=got, flags=flags))
@@ -118,8 +123,15 @@ class Registry:
             with _blamed_on(plugin):
                 for rule in offer() or ():
                     if not isinstance(rule, Rule):
-                        raise TypeError(f"doccheck_rules gave {rule!r}, which was not made with @doccheck.rule")
-                    _add(rules, rule.name, rule if plugin == _BUILT_IN else _guarded_rule(plugin, rule), "rule")
+                        raise TypeError(
+                            f"doccheck_rules gave {rule!r}, which was not made with @doccheck.rule"
+                        )
+                    _add(
+                        rules,
+                        rule.name,
+                        rule if plugin == _BUILT_IN else _guarded_rule(plugin, rule),
+                        "rule",
+                    )
         return rules
 
     @cached_property
@@ -135,9 +147,16 @@ class Registry:
     @property
     def files(self) -> list[Path]:
         """The source files of the plug-ins and of their packages, on which cached findings depend."""
-        tops = {getattr(plugin, "__name__", "").partition(".")[0] for plugin in self._plugins.values()}
-        modules = [*self._plugins.values(), *(sys.modules[n] for n in [*sys.modules] if n.partition(".")[0] in tops)]
-        return sorted({Path(file) for module in modules if (file := getattr(module, "__file__", None))})
+        tops = {
+            getattr(plugin, "__name__", "").partition(".")[0] for plugin in self._plugins.values()
+        }
+        modules = [
+            *self._plugins.values(),
+            *(sys.modules[n] for n in [*sys.modules] if n.partition(".")[0] in tops),
+        ]
+        return sorted(
+            {Path(file) for module in modules if (file := getattr(module, "__file__", None))}
+        )
 
     def _offers(self, hook: str) -> list[tuple[str, Callable[[], Any]]]:
         """Each plug-in's function for a hook, in order. Calling them one by one tells whose fault an error is."""
@@ -160,9 +179,13 @@ def _blamed_on(plugin: str) -> Iterator[None]:
             raise
         import traceback
 
-        machinery = tuple(os.path.dirname(file or "") for file in (__file__, pluggy.__file__, importlib.__file__))
+        machinery = tuple(
+            os.path.dirname(file or "") for file in (__file__, pluggy.__file__, importlib.__file__)
+        )
         frames = [
-            one for one in traceback.extract_tb(error.__traceback__) if not one.filename.startswith(("<", *machinery))
+            one
+            for one in traceback.extract_tb(error.__traceback__)
+            if not one.filename.startswith(("<", *machinery))
         ]
         frames = [one for one in frames if "contextlib" not in one.filename]
         place = f"{frames[-1].filename}:{frames[-1].lineno}: " if frames else ""
@@ -186,8 +209,13 @@ def _guarded_rule(plugin: str, rule: Rule) -> Rule:
     def check(file: CheckedFile) -> list[Finding]:
         with _blamed_on(plugin):
             findings = list(rule.check(file) or ())
-            if not all(isinstance(one, Finding) and 0 <= one.offset <= len(file.source.text) for one in findings):
-                raise TypeError(f"the rule {rule.name} gave something that is no Finding within {file.path}")
+            if not all(
+                isinstance(one, Finding) and 0 <= one.offset <= len(file.source.text)
+                for one in findings
+            ):
+                raise TypeError(
+                    f"the rule {rule.name} gave something that is no Finding within {file.path}"
+                )
             return findings
 
     return rule._replace(check=check)
@@ -211,7 +239,10 @@ def _load(names: tuple[str, ...], folder: Path, search_path: tuple[str, ...]) ->
 def _import(name: str, folder: Path) -> object:
     """A module from beside the settings file, or else an installed one."""
     top = name.partition(".")[0]
-    beside, loaded = importlib.machinery.PathFinder.find_spec(top, [str(folder)]), sys.modules.get(top)
+    beside, loaded = (
+        importlib.machinery.PathFinder.find_spec(top, [str(folder)]),
+        sys.modules.get(top),
+    )
     if beside and beside.origin and loaded and getattr(loaded, "__file__", None) != beside.origin:
         # Another project's plug-in of that name was loaded earlier in this process.
         for other in [other for other in sys.modules if other.partition(".")[0] == top]:

@@ -48,12 +48,16 @@ class Plugin:
         self._xdist_worker: str | None = getattr(config, "workerinput", {}).get("workerid")
         options = {name: config.getoption(f"doccheck_{name}") for name in _SETTINGS}
         with _as_pytest_error():
-            self.settings = load_settings(self._paths, config=config.getoption("doccheck_config"), **options)
+            self.settings = load_settings(
+                self._paths, config=config.getoption("doccheck_config"), **options
+            )
             self._checker = Checker(self.settings)
             file = None if self._xdist_worker else config.getoption("doccheck_json")
             files = {"json": config.invocation_params.dir / file} if file else {}
             self._destinations = Destinations("full", files, self.settings.root)
-            self.in_process = InProcess(self.settings) if config.getoption("doccheck_fixtures") else None
+            self.in_process = (
+                InProcess(self.settings) if config.getoption("doccheck_fixtures") else None
+            )
         config.addinivalue_line("markers", "gpu: needs a GPU")
         config.addinivalue_line("markers", "doccheck: an example collected by doccheck")
         self._session: Session | None = None
@@ -74,12 +78,17 @@ class Plugin:
     @cached_property
     def _by_file(self) -> dict[str, list[Example]]:
         return {
-            os.path.realpath(path): [*some] for path, some in groupby(self._selection.examples, lambda one: one.path)
+            os.path.realpath(path): [*some]
+            for path, some in groupby(self._selection.examples, lambda one: one.path)
         }
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> ExampleFile | None:
         examples = self._by_file.get(os.path.realpath(file_path))
-        return ExampleFile.from_parent(parent, path=file_path, plugin=self, examples=examples) if examples else None
+        return (
+            ExampleFile.from_parent(parent, path=file_path, plugin=self, examples=examples)
+            if examples
+            else None
+        )
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         for _, items in groupby(session.items, type):
@@ -113,7 +122,9 @@ class Plugin:
         return self._session.run_with(example, partial(self.in_process.execute, names=names))
 
     @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, Any, None]:
         report = (yield).get_result()
         if not (isinstance(item, ExampleItem) and self._session):
             return
@@ -121,7 +132,9 @@ class Plugin:
             self._session.outcomes[item.example] = _not_set_up(item.example, call.excinfo)
         if (report.when == "setup" and call.excinfo) or (report.when == "call" and item.outcome):
             # The verdict travels as text on pytest's report, because that gets from an xdist worker to the controller.
-            report.doccheck = report_json.render(self._session.report(self._selection, [item.example]))
+            report.doccheck = report_json.render(
+                self._session.report(self._selection, [item.example])
+            )
             if report.skipped and isinstance(report.longrepr, tuple):
                 report.longrepr = (str(item.path), item.example.line, report.longrepr[2])
 
@@ -131,7 +144,8 @@ class Plugin:
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         examples = sorted(
-            (one for part in self._reports for one in part.examples), key=lambda one: (one.path, one.line)
+            (one for part in self._reports for one in part.examples),
+            key=lambda one: (one.path, one.line),
         )
         stopped = exitstatus not in (0, 1, 5) or session.shouldfail or session.shouldstop
         # Flags such as --collect-only and --setup-plan end well without running anything.
@@ -142,7 +156,9 @@ class Plugin:
             self._destinations.publish(replace(first, examples=examples, complete=complete))
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        for warning in dict.fromkeys(warning for report in self._reports for warning in report.warnings):
+        for warning in dict.fromkeys(
+            warning for report in self._reports for warning in report.warnings
+        ):
             terminalreporter.line(f"doccheck: warning: {visible(warning)}", yellow=True)
 
     def pytest_unconfigure(self) -> None:
@@ -155,7 +171,9 @@ class Plugin:
 def _not_set_up(example: Example, raised: pytest.ExceptionInfo[BaseException]) -> Outcome:
     """The verdict on an example that a mark or a fixture has skipped, or whose fixture has failed."""
     if raised.errisinstance(pytest.skip.Exception):
-        return Outcome(example, Status.SKIPPED, Skip(f"skipped by pytest: {raised.value}", SkipCause.SELF))
+        return Outcome(
+            example, Status.SKIPPED, Skip(f"skipped by pytest: {raised.value}", SkipCause.SELF)
+        )
     reason = f"a fixture failed: {raised.exconly().splitlines()[0]}"
     failure = Failure(example.line, status=Status.ERROR, reason=reason, kind=raised.typename)
     return Outcome(example, Status.ERROR).with_failures([failure])
@@ -194,7 +212,9 @@ class ExampleItem(pytest.Item):
         if outcome.status.is_bad:
             raise _ExampleFailedError
         if outcome.status is not Status.PASSED:
-            pytest.skip(outcome.reason or "emulated: ran clean on the CPU stand-in, and not on a GPU")
+            pytest.skip(
+                outcome.reason or "emulated: ran clean on the CPU stand-in, and not on a GPU"
+            )
 
     def _verdict(self) -> Outcome:
         return self._plugin.run(self.example)

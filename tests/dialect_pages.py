@@ -14,20 +14,31 @@ PAGES = {
     "unexpected": ([CODE], "failed"),
     "no_echo": ([block("testcode", "1 + 1\nprint('a')\n3"), block("testoutput", "a")], "passed"),
     "no_value": ([block("testcode", "None"), block("testoutput", "None")], "failed"),
-    "blank_lines": ([block("testcode", "print('a\\n\\n  >>> b')"), block("testoutput", "a\n\n  >>> b")], "passed"),
+    "blank_lines": (
+        [block("testcode", "print('a\\n\\n  >>> b')"), block("testoutput", "a\n\n  >>> b")],
+        "passed",
+    ),
     "exception": (
         [
             block("testcode", "1 / 0\nprint('never')"),
-            block("testoutput", "Traceback (most recent call last):\n  ...\nZeroDivisionError: any"),
+            block(
+                "testoutput", "Traceback (most recent call last):\n  ...\nZeroDivisionError: any"
+            ),
         ],
         "passed",
     ),
     "options": (
-        [block("testcode", "print('a   b')"), block("testoutput", "a b", ":options: +NORMALIZE_WHITESPACE")],
+        [
+            block("testcode", "print('a   b')"),
+            block("testoutput", "a b", ":options: +NORMALIZE_WHITESPACE"),
+        ],
         "passed",
     ),
     "option_off": ([CODE, block("testoutput", "...", ":hide:", ":options: -ELLIPSIS")], "failed"),
-    "skipped_output": ([block("testcode", "1 / 0"), block("testoutput", "1", ":options: +SKIP")], "skipped"),
+    "skipped_output": (
+        [block("testcode", "1 / 0"), block("testoutput", "1", ":options: +SKIP")],
+        "skipped",
+    ),
     "late_setup": ([block("doctest", ">>> base\n2"), block("testsetup", "base = 2")], "passed"),
     "early_cleanup": ([block("testcleanup", "del x"), block("testcode", "x = 1")], "passed"),
     "bad_cleanup": ([block("testcode", "x = 1"), block("testcleanup", "del y")], "failed"),
@@ -47,19 +58,36 @@ PAGES = {
         [block("testsetup *", "x = 1"), block("testcode a", "x"), block("doctest b", ">>> x")],
         "passed failed",
     ),
-    "skipif": ([block("doctest", ">>> 1 / 0", ":skipif: 1 < 2"), block("doctest", ">>> 1\n1")], "passed"),
+    "skipif": (
+        [block("doctest", ">>> 1 / 0", ":skipif: 1 < 2"), block("doctest", ">>> 1\n1")],
+        "passed",
+    ),
     "skipif_false": ([block("doctest", ">>> 1 / 0", ":skipif: 1 > 2")], "failed"),
-    "skipif_all": ([block("testsetup", "x = 1"), block("testcode", "no python", ":skipif: True")], "skipped"),
+    "skipif_all": (
+        [block("testsetup", "x = 1"), block("testcode", "no python", ":skipif: True")],
+        "skipped",
+    ),
     "either_output": (
-        [CODE, block("testoutput", "2", ":skipif: False"), block("testoutput", "3", ":skipif: True")],
+        [
+            CODE,
+            block("testoutput", "2", ":skipif: False"),
+            block("testoutput", "3", ":skipif: True"),
+        ],
         "passed",
     ),
     "neither_output": (
-        [CODE, block("testoutput", "2", ":skipif: True"), block("testoutput", "3", ":skipif: False")],
+        [
+            CODE,
+            block("testoutput", "2", ":skipif: True"),
+            block("testoutput", "3", ":skipif: False"),
+        ],
         "failed",
     ),
     "pyversion": (
-        [block("doctest", ">>> 1 / 0", ":pyversion: < 3.5"), block("doctest", ">>> 1\n1", ":pyversion: >3.5, <4")],
+        [
+            block("doctest", ">>> 1 / 0", ":pyversion: < 3.5"),
+            block("doctest", ">>> 1\n1", ":pyversion: >3.5, <4"),
+        ],
         "passed",
     ),
     "no_module": ([block("doctest", ">>> class A: pass\n>>> A\n<class 'A'>")], "passed"),
@@ -71,7 +99,10 @@ def as_rest(blocks):
     parts = []
     for head, body, options in blocks:
         name, _, groups = head.partition(" ")
-        parts.append(f".. {name}:: {groups}".rstrip() + textwrap.indent("\n".join(["", *options, "", body]), "   "))
+        parts.append(
+            f".. {name}:: {groups}".rstrip()
+            + textwrap.indent("\n".join(["", *options, "", body]), "   ")
+        )
     return "\n\nText.\n\n".join(parts) + "\n"
 
 
@@ -88,4 +119,6 @@ def write_pages(project):
     for name, (blocks, _) in PAGES.items():
         project.write(f"rest_{name}.rst", as_rest(blocks))
         project.write(f"myst_{name}.md", as_myst(blocks))
-    return {file: PAGES[name][1] for name in PAGES for file in (f"rest_{name}.rst", f"myst_{name}.md")}
+    return {
+        file: PAGES[name][1] for name in PAGES for file in (f"rest_{name}.rst", f"myst_{name}.md")
+    }

@@ -24,7 +24,11 @@ def collected(source, settings, name="sample.py"):
 
 def lint(source, *, name="sample.py", **options):
     settings = load_settings(config=None, **options)
-    return [one for one in linter_for(settings).findings(collected(source, settings, name)) if not one.is_cosmetic]
+    return [
+        one
+        for one in linter_for(settings).findings(collected(source, settings, name))
+        if not one.is_cosmetic
+    ]
 
 
 def lint_files(paths, settings=None):
@@ -38,13 +42,17 @@ def format_draft(parsed, settings):
 
 def marked(source, rule, **options):
     """The text that each finding of one rule underlines."""
-    return [one.code[one.column - 1 :][: one.width] for one in lint(source, select=[rule], **options)]
+    return [
+        one.code[one.column - 1 :][: one.width] for one in lint(source, select=[rule], **options)
+    ]
 
 
 def prompted(code):
     """A function whose example is `code`. A line gets a prompt unless it starts with "=", which marks output."""
     lines = [
-        line[1:] if line.startswith("=") else f"{'...' if line.startswith((' ', 'else', 'except')) else '>>>'} {line}"
+        line[1:]
+        if line.startswith("=")
+        else f"{'...' if line.startswith((' ', 'else', 'except')) else '>>>'} {line}"
         for line in code.split("\n")
     ]
     return documented("\n".join(lines))

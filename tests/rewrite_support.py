@@ -7,9 +7,14 @@ from support import documented
 
 def rewritten(project, cases, *words):
     """Each case's example after the command, and the result."""
-    path = project.write("sample.py", "".join(documented(case[0], f"f{n}") for n, case in enumerate(cases.values())))
+    path = project.write(
+        "sample.py", "".join(documented(case[0], f"f{n}") for n, case in enumerate(cases.values()))
+    )
     result = project.call(*words, "sample.py")
-    texts = [ast.get_docstring(node).partition("Example:\n")[2] for node in ast.parse(path.read_text()).body]
+    texts = [
+        ast.get_docstring(node).partition("Example:\n")[2]
+        for node in ast.parse(path.read_text()).body
+    ]
     examples = ["\n".join(line[4:] for line in text.split("\n")).rstrip() for text in texts]
     return dict(zip(cases, examples, strict=True)), result
 
@@ -19,5 +24,9 @@ def assert_left(project, cases, *words):
     assert examples == {name: case[0] for name, case in cases.items()}
     messages = [one["message"] for one in result.report["diagnostics"]]
     causes = [cause for case in cases.values() for cause in case[1:]]
-    assert [(cause, message) for cause, message in zip(causes, messages, strict=True) if cause not in message] == []
+    assert [
+        (cause, message)
+        for cause, message in zip(causes, messages, strict=True)
+        if cause not in message
+    ] == []
     assert result.code == 1

@@ -76,7 +76,12 @@ class Project:
         file.unlink(missing_ok=True)
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
             code = main([*map(str, words), *(["--json", str(file)] if report else [])])
-        return Result(code, out.getvalue(), err.getvalue(), json.loads(file.read_text()) if file.exists() else {})
+        return Result(
+            code,
+            out.getvalue(),
+            err.getvalue(),
+            json.loads(file.read_text()) if file.exists() else {},
+        )
 
     def run(self, source, *flags):
         self.write("sample.py", source)
@@ -93,8 +98,17 @@ class Project:
     def git(self, *words):
         if not shutil.which("git"):
             pytest.skip("needs git")
-        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
-        return subprocess.run(["git", *identity, *words], cwd=self.folder, capture_output=True, text=True, check=True)
+        identity = [
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test@example.invalid",
+            "-c",
+            "commit.gpgsign=false",
+        ]
+        return subprocess.run(
+            ["git", *identity, *words], cwd=self.folder, capture_output=True, text=True, check=True
+        )
 
     def commit(self):
         self.git("init", "-q")

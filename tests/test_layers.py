@@ -34,7 +34,9 @@ def imports(layer):
                 yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.parametrize("layer", sorted({path.stem for path in PACKAGE.iterdir()} - {"__pycache__", "py", "worker"}))
+@pytest.mark.parametrize(
+    "layer", sorted({path.stem for path in PACKAGE.iterdir()} - {"__pycache__", "py", "worker"})
+)
 def test_a_layer_imports_only_from_above(layer):
     [row] = [number for number, names in enumerate(ROWS) if layer in names]
     used = {name.split(".")[1] for name in imports(layer) if name.startswith("doccheck.")}

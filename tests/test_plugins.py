@@ -31,14 +31,18 @@ def plug_in(project, source, settings=""):
 
 
 def test_a_comparison_can_accept_refuse_or_pass_on(project):
-    plug_in(project, HOOK.format("compare(want, flags)", "return {'any': True, '6': False}.get(want)"))
+    plug_in(
+        project, HOOK.format("compare(want, flags)", "return {'any': True, '6': False}.get(want)")
+    )
     source = module_with(">>> 5\nany", PASSING, ">>> 2 / 3\n0.6667", ">>> 5\n4")
     assert project.run(source).statuses == ["passed", "failed", "passed", "failed"]
 
 
 def test_a_rule_is_explained_chosen_suppressed_and_fixed_like_any_other(project):
     plug_in(project, RULE)
-    path = project.write("a.py", module_with(">>> a = dict()", ">>> dict()  # doccheck: ignore[no-dict-call]"))
+    path = project.write(
+        "a.py", module_with(">>> a = dict()", ">>> dict()  # doccheck: ignore[no-dict-call]")
+    )
     [found] = project.call("check").report["diagnostics"]
     assert (found["rule"], found["line"], found["column"]) == ("no-dict-call", 5, 17)
     assert "calls `dict` without" in project.call("rule", "no-dict-call", report=None).out
@@ -55,7 +59,11 @@ def test_the_cache_sees_a_changed_rule(project):
 
 
 def test_a_preset(project):
-    plug_in(project, HOOK.format("presets()", "return {'shop': {'setup': 'price = 3'}}"), 'preset = "shop"')
+    plug_in(
+        project,
+        HOOK.format("presets()", "return {'shop': {'setup': 'price = 3'}}"),
+        'preset = "shop"',
+    )
     assert project.run(documented(">>> price\n3")).statuses == ["passed"]
     assert "transformers, shop, got 'shpo'" in project.call("run", "--preset", "shpo").err
 
@@ -63,8 +71,12 @@ def test_a_preset(project):
 def test_an_installed_plug_in_is_found_by_its_entry_point(project, tmp_path, monkeypatch):
     (tmp_path / "site/lenient-1.dist-info").mkdir(parents=True)
     (tmp_path / "site/lenient-1.dist-info/METADATA").write_text("Name: lenient\nVersion: 1\n")
-    (tmp_path / "site/lenient-1.dist-info/entry_points.txt").write_text("[doccheck]\nlenient = lenient_plugin\n")
-    (tmp_path / "site/lenient_plugin.py").write_text(HOOK.format("compare(want)", "return want == 'any' or None"))
+    (tmp_path / "site/lenient-1.dist-info/entry_points.txt").write_text(
+        "[doccheck]\nlenient = lenient_plugin\n"
+    )
+    (tmp_path / "site/lenient_plugin.py").write_text(
+        HOOK.format("compare(want)", "return want == 'any' or None")
+    )
     monkeypatch.syspath_prepend(tmp_path / "site")
     assert project.run(documented(">>> 5\nany")).statuses == ["passed"]
     project.configure('plugins = ["lenient_plugin"]')
@@ -79,12 +91,24 @@ BROKEN = {
     "unknown hook": (HOOK.format("compar(want)", "pass"), "unknown hook 'doccheck_compar'"),
     "unknown argument": (HOOK.format("compare(wanted)", "pass"), "wanted"),
     "comparison raises": (HOOK.format("compare(want)", "raise KeyError(1)"), "own.py:4: KeyError"),
-    "comparison gives text": (HOOK.format("compare(want)", "return 'differs'"), "True, False or None"),
+    "comparison gives text": (
+        HOOK.format("compare(want)", "return 'differs'"),
+        "True, False or None",
+    ),
     "no rule": (HOOK.format("rules()", "return [len]"), "not made with @doccheck.rule"),
     "rule raises": (RULE.replace("file.examples", "file.nothing"), "own.py:8: AttributeError"),
-    "rule gives text": (RULE.replace("    for example", "    yield 'a'\n    for example"), "no Finding"),
-    "name is taken": (RULE.replace("no_dict_call", "wrong_prompt"), "a rule named 'wrong-prompt' already"),
-    "bad preset": (HOOK.format("presets()", "return {'shop': {'timeuot': 1}}"), "did you mean 'timeout'"),
+    "rule gives text": (
+        RULE.replace("    for example", "    yield 'a'\n    for example"),
+        "no Finding",
+    ),
+    "name is taken": (
+        RULE.replace("no_dict_call", "wrong_prompt"),
+        "a rule named 'wrong-prompt' already",
+    ),
+    "bad preset": (
+        HOOK.format("presets()", "return {'shop': {'timeuot': 1}}"),
+        "did you mean 'timeout'",
+    ),
 }
 
 
@@ -100,4 +124,7 @@ def test_a_broken_plug_in_is_named(project, source, cause):
 
 def test_a_missing_plug_in_is_named(project):
     project.configure('plugins = ["nowhere"]')
-    assert project.call("lint").err == "error: plug-in nowhere: ModuleNotFoundError: No module named 'nowhere'\n"
+    assert (
+        project.call("lint").err
+        == "error: plug-in nowhere: ModuleNotFoundError: No module named 'nowhere'\n"
+    )

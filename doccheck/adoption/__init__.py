@@ -26,7 +26,8 @@ def draft_for(folder: Path) -> Draft:
     forget_folders()
     draft = Draft(folder)
     files = sorted(
-        walk(folder, Settings(root=folder, include=(_PYTEST_PAGES,))), key=lambda file: (len(file.parts), file)
+        walk(folder, Settings(root=folder, include=(_PYTEST_PAGES,))),
+        key=lambda file: (len(file.parts), file),
     )
     options = read_options(draft)
     trees = ((file, tree_of(file, draft, *_WORDS)) for file in files if file.name == "conftest.py")
@@ -37,7 +38,11 @@ def draft_for(folder: Path) -> Draft:
         for file, tree in conftests:
             read_other_fixtures(file, tree, draft)
             read_ignored_files(file, tree, draft)
-        if draft.presets and not draft.runs_pages and any(file.match(_PYTEST_PAGES) for file in files):
+        if (
+            draft.presets
+            and not draft.runs_pages
+            and any(file.match(_PYTEST_PAGES) for file in files)
+        ):
             draft.set("include", [_PYTEST_PAGES], "pytest's default")
     for file in (file for file in files if file.name == "conf.py"):
         read_sphinx(file, draft)

@@ -15,7 +15,13 @@ from doccheck.model.dialect import FLAGS
 from doccheck.syntax.parsing import parse_python
 
 _OPERATORS = {ast.Add: operator.add, ast.BitOr: operator.or_}
-_CALLS: dict[str, Any] = {"set": list, "list": list, "tuple": list, "frozenset": list, "dedent": textwrap.dedent}
+_CALLS: dict[str, Any] = {
+    "set": list,
+    "list": list,
+    "tuple": list,
+    "frozenset": list,
+    "dedent": textwrap.dedent,
+}
 
 
 class NotLiteralError(Exception):
@@ -34,7 +40,9 @@ def tree_of(file: Path, draft: Draft, *words: str) -> ast.Module | None:
     return None
 
 
-def statements(body: list[ast.stmt], is_conditional: bool = False) -> Iterator[tuple[ast.stmt, bool]]:
+def statements(
+    body: list[ast.stmt], is_conditional: bool = False
+) -> Iterator[tuple[ast.stmt, bool]]:
     """The statements that run on import, each with whether it stands under an `if`."""
     for node in body:
         if isinstance(node, ast.If):
@@ -74,13 +82,21 @@ def literal(node: ast.expr, known: dict[str, Any] | None = None) -> Any:
         return [literal(item, known) for item in node.elts]
     if isinstance(node, ast.Name) and known and node.id in known:
         return known[node.id]
-    name = node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+    name = (
+        node.attr
+        if isinstance(node, ast.Attribute)
+        else node.id
+        if isinstance(node, ast.Name)
+        else ""
+    )
     if name in FLAGS:
         return [name]
     try:
         if isinstance(node, ast.BinOp) and type(node.op) in _OPERATORS:
             left, right = literal(node.left, known), literal(node.right, known)
-            return left + right if isinstance(left, list) else _OPERATORS[type(node.op)](left, right)
+            return (
+                left + right if isinstance(left, list) else _OPERATORS[type(node.op)](left, right)
+            )
         if isinstance(node, ast.Call) and not node.keywords:
             function = _CALLS[ast.unparse(node.func).rpartition(".")[2]]
             return function(*(literal(argument, known) for argument in node.args))

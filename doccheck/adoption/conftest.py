@@ -18,20 +18,30 @@ _HOOKS = ("DoctestItem", "OutputChecker")
 def read_conftest(file: Path, tree: ast.Module, draft: Draft) -> None:
     read_scipy_doctest(file, tree, draft)
     read_namespace(file, tree, draft)
-    names = {getattr(node, "id", None) or getattr(node, "attr", None): node for node in ast.walk(tree)}
+    names = {
+        getattr(node, "id", None) or getattr(node, "attr", None): node for node in ast.walk(tree)
+    }
     if node := names.get("HfDocTestParser") or names.get("HfDoctestModule"):
         draft.set("preset", ["transformers"], draft.place(file, getattr(node, "lineno", 0)))
     else:
         for name in (name for name in _HOOKS if name in names):
             place = draft.place(file, getattr(names[name], "lineno", 0))
-            draft.leave(place, f"code that works with {name} has no effect; see the `skip` setting and plug-ins")
+            draft.leave(
+                place,
+                f"code that works with {name} has no effect; see the `skip` setting and plug-ins",
+            )
     for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call) and node.args):
-        if ast.unparse(call.func).endswith("register_optionflag") and isinstance(call.args[0], ast.Constant):
+        if ast.unparse(call.func).endswith("register_optionflag") and isinstance(
+            call.args[0], ast.Constant
+        ):
             flag, place = str(call.args[0].value), draft.place(file, call.lineno)
             draft.uses_doctest = draft.uses_doctest or place
             if flag.upper() not in DIRECTIVES and flag.isidentifier():
                 draft.set("directive-aliases", {flag: ""}, place)
-                draft.leave(place, f"+{flag} is accepted but does nothing; give its meaning in `directive-aliases`")
+                draft.leave(
+                    place,
+                    f"+{flag} is accepted but does nothing; give its meaning in `directive-aliases`",
+                )
 
 
 def read_ignored_files(file: Path, tree: ast.Module, draft: Draft) -> None:
@@ -49,4 +59,8 @@ def read_ignored_files(file: Path, tree: ast.Module, draft: Draft) -> None:
             continue
         # In these patterns a star also stands for folders.
         paths = [f"**/{path}" if path.startswith("*") else path for path in paths]
-        draft.set("exclude", [posixpath.normpath(f"/{draft.place(file.parent)}/{path}") for path in paths], place)
+        draft.set(
+            "exclude",
+            [posixpath.normpath(f"/{draft.place(file.parent)}/{path}") for path in paths],
+            place,
+        )

@@ -14,7 +14,13 @@ from doccheck.model.dialect import DEFAULT_FLAGS, FLAGS
 
 _WIDTH = 100
 # The flags that a runner's own list of flags replaces. The others in a preset make up how that runner compares.
-_CHOSEN_BY_LIST = {"ELLIPSIS", "NORMALIZE_WHITESPACE", "IGNORE_EXCEPTION_DETAIL", "NUMBER", "DONT_ACCEPT_TRUE_FOR_1"}
+_CHOSEN_BY_LIST = {
+    "ELLIPSIS",
+    "NORMALIZE_WHITESPACE",
+    "IGNORE_EXCEPTION_DETAIL",
+    "NUMBER",
+    "DONT_ACCEPT_TRUE_FOR_1",
+}
 
 
 class Draft:
@@ -43,7 +49,9 @@ class Draft:
         return list(self.values.get("preset", ()))
 
     def place(self, file: Path, line: int = 0) -> str:
-        name = file.relative_to(self.root).as_posix() if file.is_relative_to(self.root) else str(file)
+        name = (
+            file.relative_to(self.root).as_posix() if file.is_relative_to(self.root) else str(file)
+        )
         return f"{name}:{line}" if line else name
 
     def set(self, name: str, value: Any, origin: str) -> None:
@@ -79,36 +87,53 @@ class Draft:
         for preset in self.presets:
             own = _flags_of(preset)
             given |= own
-            wanted |= own - _CHOSEN_BY_LIST | {*self._runner_flags[preset][0]} if preset in self._runner_flags else own
+            wanted |= (
+                own - _CHOSEN_BY_LIST | {*self._runner_flags[preset][0]}
+                if preset in self._runner_flags
+                else own
+            )
         changes = [*sorted(wanted - given), *(f"-{name}" for name in sorted(given - wanted))]
         for _, place in self._runner_flags.values():
             self.set("flags", changes, place)
 
     def text(self) -> str:
         lines = ["[tool.doccheck]"] if self.values else ["[tool.doccheck]", "# The defaults apply."]
-        for name in sorted(self.values, key=lambda name: (isinstance(self.values[name], dict), name != "preset")):
+        for name in sorted(
+            self.values, key=lambda name: (isinstance(self.values[name], dict), name != "preset")
+        ):
             value, comment = self.values[name], _comment(f"From {'; '.join(self._origins[name])}.")
             if isinstance(value, dict):
                 pairs = (f"{_toml(key)} = {_toml(item)}" for key, item in value.items())
                 lines += ["", f"[tool.doccheck.{name}]", *comment, *pairs]
             else:
-                lines += [*comment, *_assignment(name, value[0] if name == "preset" and len(value) == 1 else value)]
+                lines += [
+                    *comment,
+                    *_assignment(name, value[0] if name == "preset" and len(value) == 1 else value),
+                ]
         if self.left:
-            lines += ["", "# Not carried over:", *(line for note in self.left for line in _comment(note, "- "))]
+            lines += [
+                "",
+                "# Not carried over:",
+                *(line for note in self.left for line in _comment(note, "- ")),
+            ]
         return "".join(f"{line}\n" for line in lines)
 
 
 def _flags_of(preset: str) -> set[str]:
     listed: Any = PRESETS[preset]["flags"]
     return {
-        name for name in (*DEFAULT_FLAGS - {"NORMALIZE_REPR"}, *listed) if name in FLAGS and f"-{name}" not in listed
+        name
+        for name in (*DEFAULT_FLAGS - {"NORMALIZE_REPR"}, *listed)
+        if name in FLAGS and f"-{name}" not in listed
     }
 
 
 def _comment(text: str, bullet: str = "") -> list[str]:
     printable = re.sub(r"[\x00-\x1f\x7f\ud800-\udfff]", " ", text)
     lines = textwrap.wrap(printable, _WIDTH - 4, break_long_words=False, break_on_hyphens=False)
-    return [f"# {' ' * len(bullet) if number else bullet}{line}" for number, line in enumerate(lines)]
+    return [
+        f"# {' ' * len(bullet) if number else bullet}{line}" for number, line in enumerate(lines)
+    ]
 
 
 def _assignment(name: str, value: object) -> Iterator[str]:

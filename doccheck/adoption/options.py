@@ -16,9 +16,19 @@ from doccheck.config.load import parse_toml, read_text
 from doccheck.errors import UsageError
 
 # In the order in which pytest looks. The first one that has its section counts alone.
-_PYTEST_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
+_PYTEST_FILES = (
+    "pytest.toml",
+    ".pytest.toml",
+    "pytest.ini",
+    ".pytest.ini",
+    "pyproject.toml",
+    "tox.ini",
+    "setup.cfg",
+)
 _SCRIPTS = ("tox.ini", "Makefile", "justfile", ".gitlab-ci.yml", ".github/workflows/*.y*ml", "*.sh")
-_COMMAND = re.compile(r"^[^#\n]*?(?:\b(?:pytest|py\.test)|(?:-m |^[\s@-]*|run: )(x?doctest))[ \t]+(.*)", re.MULTILINE)
+_COMMAND = re.compile(
+    r"^[^#\n]*?(?:\b(?:pytest|py\.test)|(?:-m |^[\s@-]*|run: )(x?doctest))[ \t]+(.*)", re.MULTILINE
+)
 _RUNS_EXAMPLES = ("--doctest", "--xdoc", "--markdown-docs")
 
 
@@ -45,11 +55,18 @@ class Options:
     arguments: list[tuple[Option, str]] = field(default_factory=list)
 
     def add_arguments(self, words: list[str], place: str) -> None:
-        self.arguments += [(Option(word, place), after) for word, after in zip(words, [*words[1:], ""], strict=False)]
+        self.arguments += [
+            (Option(word, place), after)
+            for word, after in zip(words, [*words[1:], ""], strict=False)
+        ]
 
     def switch(self, *names: str) -> str | None:
         """The place of the first of these flags or true settings that is given."""
-        on = (one for name in names if (one := self.ini.get(name)) and str(one.value).lower() not in ("", "false"))
+        on = (
+            one
+            for name in names
+            if (one := self.ini.get(name)) and str(one.value).lower() not in ("", "false")
+        )
         given = (word for word, _ in self.arguments if word.value.partition("=")[0] in names)
         return next((one.place for some in (on, given) for one in some), None)
 
@@ -65,19 +82,27 @@ def read_options(draft: Draft) -> Options:
     options = Options()
     for file in filter(Path.is_file, (draft.root / name for name in _PYTEST_FILES)):
         if (section := _pytest_section(file)) is not None:
-            options.ini = {key: Option(value, f"{key} in {file.name}") for key, value in section.items()}
+            options.ini = {
+                key: Option(value, f"{key} in {file.name}") for key, value in section.items()
+            }
             break
     if addopts := options.ini.get("addopts"):
         options.add_arguments(addopts.words, addopts.place)
-    for file in sorted(file for pattern in _SCRIPTS for file in draft.root.glob(pattern) if file.is_file()):
+    for file in sorted(
+        file for pattern in _SCRIPTS for file in draft.root.glob(pattern) if file.is_file()
+    ):
         for words in _commands(file.read_text("utf-8", "replace")):
             options.add_arguments(words, f"a command in {draft.place(file)}")
     for value, place in options.values("-o", "--override-ini"):
         name, equals, given = value.partition("=")
         options.ini.update({name: Option(given, place)} if equals else {})
     pyproject = draft.root / "pyproject.toml"
-    if pyproject.is_file() and (table := _table(parse_toml(pyproject, read_text(pyproject)), "tool", "xdoctest")):
-        options.ini.setdefault("xdoctest_options", Option(table.get("options", ""), "[tool.xdoctest]"))
+    if pyproject.is_file() and (
+        table := _table(parse_toml(pyproject, read_text(pyproject)), "tool", "xdoctest")
+    ):
+        options.ini.setdefault(
+            "xdoctest_options", Option(table.get("options", ""), "[tool.xdoctest]")
+        )
     return options
 
 
@@ -90,7 +115,9 @@ def _table(table: Any, *keys: str) -> dict[str, Any] | None:
 def _pytest_section(file: Path) -> dict[str, Any] | None:
     text, is_pytests_own = read_text(file), "pytest" in file.name
     if file.suffix == ".toml":
-        table = _table(parse_toml(file, text), *(["pytest"] if is_pytests_own else ["tool", "pytest"]))
+        table = _table(
+            parse_toml(file, text), *(["pytest"] if is_pytests_own else ["tool", "pytest"])
+        )
         section = _table(table, "ini_options") or table
     else:
         parser = configparser.ConfigParser(interpolation=None, strict=False)
@@ -98,7 +125,9 @@ def _pytest_section(file: Path) -> dict[str, Any] | None:
             parser.read_string(text, str(file))
         except configparser.Error as error:
             line = getattr(error, "lineno", None) or getattr(error, "errors", [(1,)])[0][0]
-            raise UsageError(f"{file}:{line}: not a valid INI file: expected a [section] or `name = value`") from None
+            raise UsageError(
+                f"{file}:{line}: not a valid INI file: expected a [section] or `name = value`"
+            ) from None
         name = "tool:pytest" if file.name == "setup.cfg" else "pytest"
         section = dict(parser[name]) if parser.has_section(name) else None
     return {} if section is None and is_pytests_own else section
@@ -114,7 +143,10 @@ def _commands(script: str) -> Iterator[list[str]]:
         if runner == "xdoctest":
             yield [
                 "--xdoctest",
-                *(word.replace("--", "--xdoctest-", 1) if word[:2] == "--" else word for word in words),
+                *(
+                    word.replace("--", "--xdoctest-", 1) if word[:2] == "--" else word
+                    for word in words
+                ),
             ]
         elif runner:
             flags = [after for word, after in pairwise(words) if word in ("-o", "--option")]

@@ -22,7 +22,9 @@ _NO_COUNTERPART = {
 def read_runner(options: Options, draft: Draft) -> bool:
     """Says whether any of them runs the project's examples."""
     preset = _preset(options, draft)
-    xdoctest = options.switch("--xdoctest", "--xdoctest-modules", "--xdoc") or options.ini.get("xdoctest_options")
+    xdoctest = options.switch("--xdoctest", "--xdoctest-modules", "--xdoc") or options.ini.get(
+        "xdoctest_options"
+    )
     if xdoctest:
         _xdoctest(options, draft)
     if fences := options.switch("--markdown-docs"):
@@ -34,8 +36,13 @@ def read_runner(options: Options, draft: Draft) -> bool:
         if place := options.switch(name):
             draft.leave(place, advice if name in place else f"{name}: {advice}")
     filters = options.ini.get("filterwarnings")
-    if filters and "error" in (word.partition(":")[0] for word in " ".join(_lines(filters)).split()):
-        draft.leave(filters.place, "warnings do not fail an example; `setup` can call `warnings.simplefilter`")
+    if filters and "error" in (
+        word.partition(":")[0] for word in " ".join(_lines(filters)).split()
+    ):
+        draft.leave(
+            filters.place,
+            "warnings do not fail an example; `setup` can call `warnings.simplefilter`",
+        )
     encoding = options.ini.get("doctest_encoding")
     if encoding and str(encoding.value).lower().replace("-", "") not in ("utf8", "ascii"):
         draft.leave(encoding.place, "pages are read as UTF-8")
@@ -63,7 +70,9 @@ def _preset(options: Options, draft: Draft) -> str | None:
                 draft.set(name, _number(option), option.place)
     elif not draft.presets:
         place = options.switch("--doctest-modules", "--doctest-glob") or (listed and listed.place)
-        if not (place or draft.uses_doctest) or options.switch("--xdoctest", "--xdoctest-modules", "--xdoc"):
+        if not (place or draft.uses_doctest) or options.switch(
+            "--xdoctest", "--xdoctest-modules", "--xdoc"
+        ):
             return None
         draft.set("preset", ["doctest"], place or draft.uses_doctest)
         listed = listed or Option("ELLIPSIS", "pytest's default")
@@ -99,7 +108,10 @@ def _xdoctest(options: Options, draft: Draft) -> None:
 def _files(options: Options, draft: Draft) -> None:
     globs = [*options.values("--doctest-glob", "--xdoctest-glob", "--xdoc-glob")]
     if place := options.switch("doctest_rst", "--doctest-rst"):
-        kinds = [*options.values("--text-file-format"), options.ini.get("text_file_format", Option("rst", ""))]
+        kinds = [
+            *options.values("--text-file-format"),
+            options.ini.get("text_file_format", Option("rst", "")),
+        ]
         globs.append(Option(f"*.{kinds[0].value}", place))
     for pattern, place in globs:
         draft.set("include", [] if pattern.endswith(_SEARCHED_ANYWAY) else [pattern], place)
@@ -108,7 +120,11 @@ def _files(options: Options, draft: Draft) -> None:
         draft.set("exclude", [f"/{os.path.normpath(path).replace(os.sep, '/')}"], place)
     patterns = [options.ini.get(name) for name in ("norecursedirs", "doctest_norecursedirs")]
     for option in [*options.values("--ignore-glob"), *filter(None, patterns)]:
-        draft.set("exclude", [as_gitignore(word) for word in option.words if not word.startswith(".")], option.place)
+        draft.set(
+            "exclude",
+            [as_gitignore(word) for word in option.words if not word.startswith(".")],
+            option.place,
+        )
     if roots := options.ini.get("pythonpath"):
         draft.set("import-roots", roots.words, roots.place)
     if paths := options.ini.get("testpaths"):
@@ -123,15 +139,25 @@ def as_gitignore(pattern: str) -> str:
         ['build', '**/setup_package.py', '**/docs/_build']
     """
     pattern = pattern.replace("[\\/]", "/").replace("[/]", "/").removeprefix("./")
-    return "**/" + pattern.removeprefix("**/").removeprefix("*/") if "/" in pattern.rstrip("/") else pattern
+    return (
+        "**/" + pattern.removeprefix("**/").removeprefix("*/")
+        if "/" in pattern.rstrip("/")
+        else pattern
+    )
 
 
 def _lines(option: Option) -> list[str]:
-    return [str(item) for item in option.value] if isinstance(option.value, list) else [str(option.value)]
+    return (
+        [str(item) for item in option.value]
+        if isinstance(option.value, list)
+        else [str(option.value)]
+    )
 
 
 def _number(option: Option) -> float:
     try:
         return float(checked("rtol", float(option.value), Path()))
     except (TypeError, ValueError, UsageError):
-        raise UsageError(f"{option.place}: expected a number of 0 or more, got {option.value!r}") from None
+        raise UsageError(
+            f"{option.place}: expected a number of 0 or more, got {option.value!r}"
+        ) from None

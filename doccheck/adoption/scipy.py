@@ -34,7 +34,11 @@ def read_scipy_doctest(file: Path, tree: ast.Module, draft: Draft) -> None:
         if file.with_name("__init__.py").exists() and module.count(".") == 1:
             # pytest has imported the package before any example runs. Doing so once also spares each example the time.
             package = module.partition(".")[0]
-            draft.set("setup", [f"import {package}", f"del {package}"], f"the package around {draft.place(file)}")
+            draft.set(
+                "setup",
+                [f"import {package}", f"del {package}"],
+                f"the package around {draft.place(file)}",
+            )
         _read(tree.body, file, tree, draft, depth=0)
 
 
@@ -42,13 +46,27 @@ def _read(body: list[ast.stmt], file: Path, tree: ast.Module, draft: Draft, dept
     """One `if` around the settings asks whether scipy_doctest is installed. What a second one asks is not known."""
     for node in body:
         if isinstance(node, ast.If | ast.Try | ast.FunctionDef):
-            _read([*node.body, *getattr(node, "orelse", ())], file, tree, draft, depth + isinstance(node, ast.If))
+            _read(
+                [*node.body, *getattr(node, "orelse", ())],
+                file,
+                tree,
+                draft,
+                depth + isinstance(node, ast.If),
+            )
             continue
         target, value, is_added = assignment(node) or ("", ast.Constant(None), False)
-        given = [(target.partition("dt_config.")[2].partition("[")[0], value)] if "dt_config." in target else []
+        given = (
+            [(target.partition("dt_config.")[2].partition("[")[0], value)]
+            if "dt_config." in target
+            else []
+        )
         if isinstance(value, ast.Call) and ast.unparse(value.func).endswith("DTConfig"):
             given = [(keyword.arg or "", keyword.value) for keyword in value.keywords]
-        if given and isinstance(node, ast.Assign) and isinstance(item := node.targets[0], ast.Subscript):
+        if (
+            given
+            and isinstance(node, ast.Assign)
+            and isinstance(item := node.targets[0], ast.Subscript)
+        ):
             given, is_added = [(given[0][0], ast.Dict([item.slice], [value]))], True
         for name, expression in (pair for pair in given if pair[0] not in _NEEDLESS):
             place = draft.place(file, node.lineno)
@@ -58,14 +76,25 @@ def _read(body: list[ast.stmt], file: Path, tree: ast.Module, draft: Draft, dept
                 elif name == "user_context_mgr":
                     _enter_contexts(ast.unparse(expression), file, tree, draft)
                 else:
-                    _take(name, literal(expression), is_added, draft, f"dt_config.{name} in {draft.place(file)}")
+                    _take(
+                        name,
+                        literal(expression),
+                        is_added,
+                        draft,
+                        f"dt_config.{name} in {draft.place(file)}",
+                    )
             except NotLiteralError:
-                draft.leave(place, f"dt_config.{name}: {_ADVICE.get(name, 'no setting can be made of this value')}")
+                draft.leave(
+                    place,
+                    f"dt_config.{name}: {_ADVICE.get(name, 'no setting can be made of this value')}",
+                )
 
 
 def _enter_contexts(name: str, file: Path, tree: ast.Module, draft: Draft) -> None:
     """Carries over the contexts that a function opens and the calls that it makes, such as those that fix a seed."""
-    function = next((node for node in ast.walk(tree) if isinstance(node, Function) and node.name == name), None)
+    function = next(
+        (node for node in ast.walk(tree) if isinstance(node, Function) and node.name == name), None
+    )
     if function is None:
         raise NotLiteralError
     writer, lines, is_whole = SetupWriter(file, draft.root, tree, function), [], True
@@ -100,11 +129,24 @@ def _take(name: str, value: Any, is_added: bool, draft: Draft, origin: str) -> N
     elif name in _SKIPS:
         reasons = value if isinstance(value, dict) else {}
         # pytest names a page by its file alone.
-        ids = {text: f"*{text}" if text.endswith((".rst", ".md", ".txt")) else text for text in strings(value)}
-        draft.set("skip", {key: str(reasons.get(text) or f"listed in {name}") for text, key in ids.items()}, origin)
+        ids = {
+            text: f"*{text}" if text.endswith((".rst", ".md", ".txt")) else text
+            for text in strings(value)
+        }
+        draft.set(
+            "skip",
+            {key: str(reasons.get(text) or f"listed in {name}") for text, key in ids.items()},
+            origin,
+        )
     elif name == "pytest_extra_ignore":
-        paths = [text for text in strings(value) if "/" in text or text.endswith(".py") or "." not in text]
+        paths = [
+            text
+            for text in strings(value)
+            if "/" in text or text.endswith(".py") or "." not in text
+        ]
         draft.set("exclude", [as_gitignore(path) for path in paths], origin)
-        draft.set("skip", {text: f"listed in {name}" for text in value if text not in paths}, origin)
+        draft.set(
+            "skip", {text: f"listed in {name}" for text in value if text not in paths}, origin
+        )
     else:
         raise NotLiteralError

@@ -23,7 +23,9 @@ def before_yield(body: list[ast.stmt]) -> Iterator[ast.stmt | ast.withitem]:
     What follows the `yield` tidies up, which an example's own process makes needless.
     """
     for node in body:
-        if isinstance(node, Function) or not any(isinstance(part, ast.Yield) for part in ast.walk(node)):
+        if isinstance(node, Function) or not any(
+            isinstance(part, ast.Yield) for part in ast.walk(node)
+        ):
             is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
             yield from [] if is_docstring or isinstance(node, ast.Pass | ast.Return) else [node]
             continue
@@ -77,7 +79,9 @@ class SetupWriter:
 
     def _note(self, node: ast.stmt) -> None:
         if isinstance(node, ast.Import | ast.ImportFrom):
-            self._imports |= {alias.asname or alias.name.partition(".")[0]: (node, alias) for alias in node.names}
+            self._imports |= {
+                alias.asname or alias.name.partition(".")[0]: (node, alias) for alias in node.names
+            }
         elif isinstance(node, Function | ast.ClassDef):
             self._definitions[node.name] = node
         elif isinstance(node, ast.Assign):
@@ -86,23 +90,39 @@ class SetupWriter:
     def _entry(self, name: str, value: ast.expr) -> list[str]:
         if isinstance(value, ast.Name) and value.id in self._imports.keys() - self._unknown:
             node, alias = self._imports[value.id]
-            if alias.asname or "." not in alias.name:  # `import a.b` gives the name `a`, which `as` would change.
+            if (
+                alias.asname or "." not in alias.name
+            ):  # `import a.b` gives the name `a`, which `as` would change.
                 return [self._import(node, alias.name, name)]
-        return [*self._needs(value), *([] if ast.unparse(value) == name else [f"{name} = {ast.unparse(value)}"])]
+        return [
+            *self._needs(value),
+            *([] if ast.unparse(value) == name else [f"{name} = {ast.unparse(value)}"]),
+        ]
 
     def _code(self, node: ast.stmt) -> list[str]:
         if isinstance(node, Function | ast.ClassDef):
             self._defined.add(node.name)
-        elif any(isinstance(part, ast.Yield | ast.YieldFrom | ast.Return | ast.Await) for part in ast.walk(node)):
+        elif any(
+            isinstance(part, ast.Yield | ast.YieldFrom | ast.Return | ast.Await)
+            for part in ast.walk(node)
+        ):
             raise NotLiteralError
         lines = [*self._needs(node), ast.unparse(node)]
-        self._defined |= _names(node, ast.Store) if isinstance(node, ast.Assign | ast.AnnAssign) else set()
+        self._defined |= (
+            _names(node, ast.Store) if isinstance(node, ast.Assign | ast.AnnAssign) else set()
+        )
         return lines
 
     def _needs(self, node: ast.AST) -> list[str]:
         lines = []
-        own = {part.arg for part in ast.walk(node) if isinstance(part, ast.arg)} | _names(node, ast.Store)
-        own |= {part.asname or part.name.partition(".")[0] for part in ast.walk(node) if isinstance(part, ast.alias)}
+        own = {part.arg for part in ast.walk(node) if isinstance(part, ast.arg)} | _names(
+            node, ast.Store
+        )
+        own |= {
+            part.asname or part.name.partition(".")[0]
+            for part in ast.walk(node)
+            if isinstance(part, ast.alias)
+        }
         for name in sorted(_names(node, ast.Load) - own):
             if name in self._unknown:
                 raise NotLiteralError
@@ -130,7 +150,11 @@ class SetupWriter:
 
 
 def _names(node: ast.AST, context: type[ast.expr_context]) -> set[str]:
-    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name) and isinstance(part.ctx, context)}
+    return {
+        part.id
+        for part in ast.walk(node)
+        if isinstance(part, ast.Name) and isinstance(part.ctx, context)
+    }
 
 
 def _entries(node: ast.stmt) -> Iterator[tuple[str, ast.expr]]:
@@ -145,7 +169,9 @@ def _entries(node: ast.stmt) -> Iterator[tuple[str, ast.expr]]:
         for table in call.args:
             if isinstance(table, ast.Dict):
                 pairs += zip(map(_key, table.keys), table.values, strict=True)
-            elif isinstance(table, ast.Call) and ast.unparse(table.func) == "dict" and not table.args:
+            elif (
+                isinstance(table, ast.Call) and ast.unparse(table.func) == "dict" and not table.args
+            ):
                 pairs += [(keyword.arg, keyword.value) for keyword in table.keywords]
             else:
                 raise NotLiteralError

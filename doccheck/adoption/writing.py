@@ -29,7 +29,9 @@ def appended(file: Path, settings: str) -> Rewrite:
         check_preset("init", {name: value for name, value in table.items() if name != "preset"})
         settings.encode()
     except (UsageError, UnicodeEncodeError, KeyError, TypeError) as error:
-        raise UsageError(f"{file}: left as it is, because the settings would not be valid in it: {error}") from None
+        raise UsageError(
+            f"{file}: left as it is, because the settings would not be valid in it: {error}"
+        ) from None
     return Rewrite(source, source.text + (gap + settings).replace("\n", source.line_end(0)))
 
 

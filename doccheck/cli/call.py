@@ -26,7 +26,17 @@ _EXIT_CODES = {
 }
 # These flags can change a verdict, so they belong in the command that reruns a failure.
 _RERUN_FLAGS = (
-    *("config", "preset", "python", "use_venv", "device", "capability", "setup", "namespace", "timeout"),
+    *(
+        "config",
+        "preset",
+        "python",
+        "use_venv",
+        "device",
+        "capability",
+        "setup",
+        "namespace",
+        "timeout",
+    ),
     *("isolation", "memory_limit", "strict", "emulate_gpu", "import_docs", "ranks"),
 )
 
@@ -34,13 +44,17 @@ _RERUN_FLAGS = (
 def settings_for(arguments: argparse.Namespace) -> Settings:
     names = {field.name for field in dataclasses.fields(Settings)}
     options = {key: value for key, value in vars(arguments).items() if key in names}
-    return load_settings(getattr(arguments, "paths", ()), config=getattr(arguments, "config", None), **options)
+    return load_settings(
+        getattr(arguments, "paths", ()), config=getattr(arguments, "config", None), **options
+    )
 
 
 class Call:
     """One call of a command. `verbs` say what it does to a file, if it rewrites any."""
 
-    def __init__(self, arguments: argparse.Namespace, settings: Settings, verbs: Verbs | None = None) -> None:
+    def __init__(
+        self, arguments: argparse.Namespace, settings: Settings, verbs: Verbs | None = None
+    ) -> None:
         self._flags, self._settings = vars(arguments), settings
         flags = self._flags
         files = {kind: path for kind in ("json", "html", "summary") if (path := flags.get(kind))}
@@ -50,8 +64,13 @@ class Call:
             self._destinations.make_room_for_diff()
         self.terminal, self.checker = self._destinations.terminal, Checker(settings)
         asked = {name: flags[name] for name in Request.__dataclass_fields__ if name in flags}
-        self.request = Request(**{"paths": (), **asked}, write=not (flags.get("diff") or flags.get("check")))
-        shown = {name: bool(flags.get(name)) for name in ("verbose", "statistics", "unsafe_fixes", "diff")}
+        self.request = Request(
+            **{"paths": (), **asked}, write=not (flags.get("diff") or flags.get("check"))
+        )
+        shown = {
+            name: bool(flags.get(name))
+            for name in ("verbose", "statistics", "unsafe_fixes", "diff")
+        }
         frames = self._destinations.format in ("full", "github")
         self.display = Display(self.terminal, frames, rerun=self._rerun, verbs=verbs, **shown)
 
@@ -75,13 +94,23 @@ class Call:
 
     def _rerun(self, example: Example) -> str:
         has_parts = example.docstring and (example.module.is_importable or example.docstring.name)
-        name = example.short_name if example.docstring and example.docstring.name else example.id.rpartition("::")[2]
+        name = (
+            example.short_name
+            if example.docstring and example.docstring.name
+            else example.id.rpartition("::")[2]
+        )
         words = ["doccheck", "run", f"{example.path}::{name}" if has_parts else str(example.path)]
         for key in _RERUN_FLAGS:
             value, flag = self._flags.get(key), f"--{key.replace('_', '-')}"
             for item in value if isinstance(value, list) else [value] if value else []:
                 text = f"{item:g}" if isinstance(item, float) else str(item).replace("\n", "\\n")
-                words += [flag] if item is True else [f"{flag}={text}"] if text.startswith("-") else [flag, text]
+                words += (
+                    [flag]
+                    if item is True
+                    else [f"{flag}={text}"]
+                    if text.startswith("-")
+                    else [flag, text]
+                )
         if os.name == "nt":
             from subprocess import list2cmdline
 

@@ -16,11 +16,17 @@ _HELP = ("-h", "--help")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "codemod", metavar="module.Class", help="a libcst transformer or codemod; its own flags follow it"
+        "codemod",
+        metavar="module.Class",
+        help="a libcst transformer or codemod; its own flags follow it",
     )
     flags.add_paths(parser)
-    parser.add_argument("--setup", action="append", metavar="CODE", help="code whose imports every example may use")
-    parser.add_argument("--namespace", metavar="KIND", help="module (examples see its globals) or empty")
+    parser.add_argument(
+        "--setup", action="append", metavar="CODE", help="code whose imports every example may use"
+    )
+    parser.add_argument(
+        "--namespace", metavar="KIND", help="module (examples see its globals) or empty"
+    )
     parser.add_argument("--diff", action="store_true", help="show the changes and write nothing")
     flags.add_output(parser)
 
@@ -35,7 +41,10 @@ def take_own_words(parser: argparse.ArgumentParser, words: list[str]) -> list[st
     own = type(parser)(prog=f"{parser.prog} {name}", add_help=False, allow_abbrev=False)
     add_flags(kind, own)
     if rest != words:
-        parser.epilog, parser.formatter_class = own.format_help(), argparse.RawDescriptionHelpFormatter
+        parser.epilog, parser.formatter_class = (
+            own.format_help(),
+            argparse.RawDescriptionHelpFormatter,
+        )
         return words
     arguments, others = own.parse_known_args(words[start:])
     parser.set_defaults(loaded=ExternalCodemod(kind, vars(arguments)))

@@ -24,14 +24,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace, settings: Settings) -> int:
     interpreter, machine = Checker(settings).machine()
     rows = [
-        (name, name in machine.devices, f"found by {machine.devices[name]}" if name in machine.devices else "")
+        (
+            name,
+            name in machine.devices,
+            f"found by {machine.devices[name]}" if name in machine.devices else "",
+        )
         for name in DEVICES
     ]
-    rows += [(name, to.upper() in machine.devices, f"the same as {to}") for name, to in settings.device_aliases.items()]
-    rows += [(name, name in machine.probed, f"probed with `{code}`") for name, code in settings.probes.items()]
+    rows += [
+        (name, to.upper() in machine.devices, f"the same as {to}")
+        for name, to in settings.device_aliases.items()
+    ]
+    rows += [
+        (name, name in machine.probed, f"probed with `{code}`")
+        for name, code in settings.probes.items()
+    ]
     rows += [(name, True, "declared as a capability") for name in settings.capability]
     if settings.ranks:
-        backend = "NCCL under --device gpu, else gloo" if len(machine.gpus) >= max(settings.ranks, 2) else "gloo"
+        backend = (
+            "NCCL under --device gpu, else gloo"
+            if len(machine.gpus) >= max(settings.ranks, 2)
+            else "gloo"
+        )
         rows.append(("DISTRIBUTED", True, f"on {settings.ranks} ranks, with {backend}"))
     if arguments.json:
         found = {name: {"present": present, "how": how} for name, present, how in rows}
@@ -43,7 +57,15 @@ def main(arguments: argparse.Namespace, settings: Settings) -> int:
             "capabilities": found,
         }
         text = (
-            json.dumps({**report, "gpus": machine.gpus, "warnings": machine.warnings, "python": interpreter}, indent=1)
+            json.dumps(
+                {
+                    **report,
+                    "gpus": machine.gpus,
+                    "warnings": machine.warnings,
+                    "python": interpreter,
+                },
+                indent=1,
+            )
             + "\n"
         )
         if str(arguments.json) == "-":
@@ -53,7 +75,9 @@ def main(arguments: argparse.Namespace, settings: Settings) -> int:
         arguments.json.write_text(text)
     terminal, width = Terminal(), max(len(name) for name, _, _ in rows)
     terminal.line(f"Python {machine.version} at {interpreter}")
-    for note in ("not probed, because of --device cpu",) if settings.device == "cpu" else machine.notes:
+    for note in (
+        ("not probed, because of --device cpu",) if settings.device == "cpu" else machine.notes
+    ):
         terminal.line(note)
     for warning in machine.warnings:
         terminal.line(("warning: ", "bold yellow"), warning)

@@ -13,10 +13,15 @@ from doccheck.errors import UsageError
 
 SWITCH: dict[str, Any] = {"action": "store_true", "default": None}
 # A flag of this kind can be repeated, and takes names with commas between.
-NAMES: dict[str, Any] = {"action": "extend", "type": lambda text: [name.strip() for name in text.split(",") if name]}
+NAMES: dict[str, Any] = {
+    "action": "extend",
+    "type": lambda text: [name.strip() for name in text.split(",") if name],
+}
 
 
-def refuse_together(arguments: argparse.Namespace, some: Sequence[str], others: Sequence[str]) -> None:
+def refuse_together(
+    arguments: argparse.Namespace, some: Sequence[str], others: Sequence[str]
+) -> None:
     """Raises UsageError if one of `some` flags is given with one of the `others`."""
     for one, other in product(some, others):
         if getattr(arguments, one) and getattr(arguments, other):
@@ -25,16 +30,28 @@ def refuse_together(arguments: argparse.Namespace, some: Sequence[str], others: 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("settings")
-    group.add_argument("--config", metavar="FILE", help="read this file instead of the nearest pyproject.toml")
-    group.add_argument("--preset", **NAMES, metavar="NAME", help=f"{', '.join(PRESETS)}, or a plug-in's; repeatable")
+    group.add_argument(
+        "--config", metavar="FILE", help="read this file instead of the nearest pyproject.toml"
+    )
+    group.add_argument(
+        "--preset",
+        **NAMES,
+        metavar="NAME",
+        help=f"{', '.join(PRESETS)}, or a plug-in's; repeatable",
+    )
     group.add_argument("--no-cache", **SWITCH, help="neither read nor write .doccheck_cache")
 
 
 def add_paths(parser: argparse.ArgumentParser) -> None:
     """What to check, and by which settings."""
-    parser.add_argument("paths", nargs="*", default=["."], metavar="PATH", help="file, folder, module or example id")
     parser.add_argument(
-        "--exclude", action="append", metavar="PATTERN", help="leave out what this gitignore pattern matches"
+        "paths", nargs="*", default=["."], metavar="PATH", help="file, folder, module or example id"
+    )
+    parser.add_argument(
+        "--exclude",
+        action="append",
+        metavar="PATTERN",
+        help="leave out what this gitignore pattern matches",
     )
     parser.add_argument("--allow-empty", **SWITCH, help="exit 0 when no example is found")
     add_settings(parser)
@@ -46,40 +63,69 @@ def add_json(parser: argparse.ArgumentParser | argparse._ArgumentGroup) -> None:
 
 def add_output(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("output")
-    group.add_argument("--output-format", metavar="FORMAT", help="full, concise, json, github or junit")
+    group.add_argument(
+        "--output-format", metavar="FORMAT", help="full, concise, json, github or junit"
+    )
     add_json(group)
     group.add_argument("--html", type=Path, metavar="FILE", help="also write an HTML report")
-    group.add_argument("--summary", type=Path, metavar="FILE", help="append a Markdown job summary to this file")
+    group.add_argument(
+        "--summary", type=Path, metavar="FILE", help="append a Markdown job summary to this file"
+    )
     group.add_argument("-v", "--verbose", action="store_true", help="show every result")
 
 
 def add_baseline(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--baseline", metavar="FILE", help="fail only on findings that this file does not hold")
-    parser.add_argument("--write-baseline", action="store_true", help="accept today's findings into that file")
+    parser.add_argument(
+        "--baseline", metavar="FILE", help="fail only on findings that this file does not hold"
+    )
+    parser.add_argument(
+        "--write-baseline", action="store_true", help="accept today's findings into that file"
+    )
 
 
 def add_selection(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("selection")
-    group.add_argument("-k", dest="keywords", metavar="EXPR", help="parts of ids or paths, with and, or, not")
-    group.add_argument("--since", metavar="REF", help="only what a change since a git ref can reach by imports")
+    group.add_argument(
+        "-k", dest="keywords", metavar="EXPR", help="parts of ids or paths, with and, or, not"
+    )
+    group.add_argument(
+        "--since", metavar="REF", help="only what a change since a git ref can reach by imports"
+    )
     group.add_argument("--shard", metavar="K/N", help="only the Kth of N equal shares")
-    group.add_argument("--import-docs", **SWITCH, help="import modules to get templated and compiled docstrings")
+    group.add_argument(
+        "--import-docs", **SWITCH, help="import modules to get templated and compiled docstrings"
+    )
     return group
 
 
 def add_machine(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("running")
-    group.add_argument("--python", metavar="EXE", help="the interpreter or virtual environment to run examples in")
-    group.add_argument("--use-venv", **SWITCH, help="without --python, use the project's .venv if there is one")
-    group.add_argument("--device", metavar="DEVICE", help="auto, cpu (skip GPU examples) or gpu (insist on a GPU)")
-    group.add_argument("--capability", **NAMES, metavar="NAME", help="count REQUIRES(env:NAME) as met")
-    group.add_argument("--ranks", type=int, metavar="N", help="run REQUIRES(env:DISTRIBUTED) examples on N processes")
+    group.add_argument(
+        "--python", metavar="EXE", help="the interpreter or virtual environment to run examples in"
+    )
+    group.add_argument(
+        "--use-venv", **SWITCH, help="without --python, use the project's .venv if there is one"
+    )
+    group.add_argument(
+        "--device", metavar="DEVICE", help="auto, cpu (skip GPU examples) or gpu (insist on a GPU)"
+    )
+    group.add_argument(
+        "--capability", **NAMES, metavar="NAME", help="count REQUIRES(env:NAME) as met"
+    )
+    group.add_argument(
+        "--ranks",
+        type=int,
+        metavar="N",
+        help="run REQUIRES(env:DISTRIBUTED) examples on N processes",
+    )
     return group
 
 
 def add_rules(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("rules")
-    group.add_argument("--select", **NAMES, metavar="RULES", help="only these rules; ALL for every one")
+    group.add_argument(
+        "--select", **NAMES, metavar="RULES", help="only these rules; ALL for every one"
+    )
     group.add_argument("--extend-select", **NAMES, metavar="RULES", help="these rules as well")
     group.add_argument("--ignore", **NAMES, metavar="RULES", help="not these rules")
     return group
@@ -87,24 +133,48 @@ def add_rules(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
 
 def add_changes(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("running less")
-    group.add_argument("--changed", action="store_true", help="reuse each pass for which nothing has changed")
-    group.add_argument("--watch", action="store_true", help="as --changed, and again whenever a file is saved")
+    group.add_argument(
+        "--changed", action="store_true", help="reuse each pass for which nothing has changed"
+    )
+    group.add_argument(
+        "--watch", action="store_true", help="as --changed, and again whenever a file is saved"
+    )
 
 
 def add_run(parser: argparse.ArgumentParser) -> None:
     """The flags of every command that runs examples."""
     add_paths(parser)
     selection = add_selection(parser)
-    selection.add_argument("--last-failed", action="store_true", help="only what failed last time, if anything did")
-    selection.add_argument("-x", "--exit-first", action="store_true", help="stop at the first failure")
+    selection.add_argument(
+        "--last-failed", action="store_true", help="only what failed last time, if anything did"
+    )
+    selection.add_argument(
+        "-x", "--exit-first", action="store_true", help="stop at the first failure"
+    )
     add_baseline(parser)
-    parser.add_argument("--durations", type=int, metavar="N", help="list the N slowest examples (0: all)")
+    parser.add_argument(
+        "--durations", type=int, metavar="N", help="list the N slowest examples (0: all)"
+    )
     group = add_machine(parser)
-    group.add_argument("--setup", action="append", metavar="CODE", help="code to run before each example")
-    group.add_argument("--namespace", metavar="KIND", help="module (see its globals) or empty (as if pasted)")
-    group.add_argument("--timeout", type=float, metavar="S", help="seconds that an example may take (default 60)")
-    group.add_argument("-j", "--jobs", type=int, metavar="N", help="examples at once (default: one a core)")
-    group.add_argument("--isolation", metavar="MODE", help="fork (default), spawn, or shared (long-lived workers)")
-    group.add_argument("--memory-limit", type=int, metavar="MIB", help="memory that an example may allocate")
+    group.add_argument(
+        "--setup", action="append", metavar="CODE", help="code to run before each example"
+    )
+    group.add_argument(
+        "--namespace", metavar="KIND", help="module (see its globals) or empty (as if pasted)"
+    )
+    group.add_argument(
+        "--timeout", type=float, metavar="S", help="seconds that an example may take (default 60)"
+    )
+    group.add_argument(
+        "-j", "--jobs", type=int, metavar="N", help="examples at once (default: one a core)"
+    )
+    group.add_argument(
+        "--isolation", metavar="MODE", help="fork (default), spawn, or shared (long-lived workers)"
+    )
+    group.add_argument(
+        "--memory-limit", type=int, metavar="MIB", help="memory that an example may allocate"
+    )
     group.add_argument("--strict", **SWITCH, help="fail on unexpected output, and tell 1 from '1'")
-    group.add_argument("--emulate-gpu", **SWITCH, help="run one-GPU torch examples on a CPU stand-in")
+    group.add_argument(
+        "--emulate-gpu", **SWITCH, help="run one-GPU torch examples on a CPU stand-in"
+    )

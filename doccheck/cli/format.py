@@ -13,7 +13,9 @@ from doccheck.report.rewrites import Verbs
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_paths(parser)
     flags.add_rules(parser)
-    parser.add_argument("--check", action="store_true", help="write nothing, and exit 1 if a file would change")
+    parser.add_argument(
+        "--check", action="store_true", help="write nothing, and exit 1 if a file would change"
+    )
     parser.add_argument("--diff", action="store_true", help="the same, and show the changes")
     flags.add_output(parser)
 

@@ -33,7 +33,9 @@ To accept what fails today, add `--baseline doccheck-baseline.json`, the first t
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--diff", action="store_true", help="write nothing, show the change, and exit 1 if there is one"
+        "--diff",
+        action="store_true",
+        help="write nothing, show the change, and exit 1 if there is one",
     )
 
 
@@ -54,9 +56,15 @@ def main(arguments: argparse.Namespace, settings: Settings) -> int:
         terminal.line((line and f"  {line}", "dim" if line.startswith("#") else ""))
     terminal.line()
     if not draft.values:
-        terminal.line("Nothing here asks for other settings than the defaults, which are xdoctest's dialect.")
-        terminal.line('If your examples are written for doctest or pytest, add `preset = "doctest"`.')
+        terminal.line(
+            "Nothing here asks for other settings than the defaults, which are xdoctest's dialect."
+        )
+        terminal.line(
+            'If your examples are written for doctest or pytest, add `preset = "doctest"`.'
+        )
         terminal.line()
-    for line in _NEXT_STEPS.format(paths="".join(f" {shlex.quote(path)}" for path in draft.paths)).splitlines():
+    for line in _NEXT_STEPS.format(
+        paths="".join(f" {shlex.quote(path)}" for path in draft.paths)
+    ).splitlines():
         terminal.line((line, "bold" if line.startswith(" ") else ""))
     return 0

@@ -27,5 +27,7 @@ def main(arguments: argparse.Namespace, settings: Settings) -> int:
         note += f"  [{plural(one.ranks, 'rank')}]" if one.ranks else ""
         style = "red" if one.failures else "yellow"
         call.terminal.line((one.id, "bold"), (f"  {one.path}:{one.line}", "dim"), (note, style))
-    call.terminal.line(f"{plural(len(examples), 'example')} in {plural(len({one.path for one in examples}), 'file')}")
+    call.terminal.line(
+        f"{plural(len(examples), 'example')} in {plural(len({one.path for one in examples}), 'file')}"
+    )
     return call.finish(finished)

@@ -40,7 +40,9 @@ class _Parser(argparse.ArgumentParser):
         arguments, unknown = self.parse_known_intermixed_args(words)
         flag = next((word.partition("=")[0] for word in unknown if word.startswith("-")), None)
         if flag:
-            raise UsageError(f"unknown flag {flag}{did_you_mean(flag, self._option_string_actions)}")
+            raise UsageError(
+                f"unknown flag {flag}{did_you_mean(flag, self._option_string_actions)}"
+            )
         if unknown:
             self.error(f"unexpected argument {unknown[0]}")
         return arguments
@@ -51,7 +53,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # Windows would write a pipe in its old code page, which whoever reads a report does not expect.
-            is_legacy = os.name == "nt" and not stream.isatty() and not os.environ.get("PYTHONIOENCODING")
+            is_legacy = (
+                os.name == "nt" and not stream.isatty() and not os.environ.get("PYTHONIOENCODING")
+            )
             stream.reconfigure(encoding="utf-8" if is_legacy else None, errors="backslashreplace")
     if argv is None:
         # Syntax trees and examples are many small objects without cycles, which the collector would keep going through.
@@ -79,16 +83,24 @@ def _dispatch(words: list[str]) -> int:
         return 0 if words else BAD_USAGE
     name = words.pop(0) if first in COMMANDS else "check"
     command = importlib.import_module(f"doccheck.cli.{name}")
-    parser = _Parser(prog=f"doccheck {name}", description=f"{COMMANDS[name].capitalize()}.", allow_abbrev=False)
+    parser = _Parser(
+        prog=f"doccheck {name}", description=f"{COMMANDS[name].capitalize()}.", allow_abbrev=False
+    )
     command.add_arguments(parser)
-    if take_own_words := getattr(command, "take_own_words", None):  # Some flags depend on the other arguments.
+    if take_own_words := getattr(
+        command, "take_own_words", None
+    ):  # Some flags depend on the other arguments.
         words = take_own_words(parser, words)
     arguments = parser.parse(words)
     settings = settings_for(arguments)
     try:
         return int(command.main(arguments, settings))
     except UsageError as error:
-        meant = nearest(first, COMMANDS) if first not in COMMANDS and not os.path.exists(first) else None
+        meant = (
+            nearest(first, COMMANDS)
+            if first not in COMMANDS and not os.path.exists(first)
+            else None
+        )
         if meant and isinstance(error, NoSuchPathError) and error.path == first:
             raise UsageError(f"{first}: no such command or path; did you mean '{meant}'?") from None
         raise

@@ -15,8 +15,12 @@ from doccheck.report.terminal import plural
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("reports", nargs="+", type=Path, metavar="REPORT", help="a file written by --json")
-    parser.add_argument("--fail-unrun", action="store_true", help="fail on examples whose requirement no job met")
+    parser.add_argument(
+        "reports", nargs="+", type=Path, metavar="REPORT", help="a file written by --json"
+    )
+    parser.add_argument(
+        "--fail-unrun", action="store_true", help="fail on examples whose requirement no job met"
+    )
     parser.add_argument(
         "--allow-unmet",
         **flags.NAMES,
@@ -24,7 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="excuse what needs this, such as env:IPU; repeatable",
     )
     flags.add_baseline(parser)
-    parser.add_argument("--allow-empty", **flags.SWITCH, help="exit 0 when the reports hold no example")
+    parser.add_argument(
+        "--allow-empty", **flags.SWITCH, help="exit 0 when the reports hold no example"
+    )
     flags.add_settings(parser)
     flags.add_output(parser)
 
@@ -42,9 +48,16 @@ def main(arguments: argparse.Namespace, settings: Settings) -> int:
     if finished.known:
         terminal.line(f"The baseline accepts {plural(finished.known, 'known finding')}")
     show_warnings(terminal, finished.report)
-    show_summary(terminal, examples, f" in {plural(len(set(arguments.reports)), 'report')}", verbose=arguments.verbose)
+    show_summary(
+        terminal,
+        examples,
+        f" in {plural(len(set(arguments.reports)), 'report')}",
+        verbose=arguments.verbose,
+    )
     unrun = sum(bool(one.unrun_lines) for one in examples)
     explicit = sum(one.skip_cause is SkipCause.DIRECTIVE for one in examples)
     excused = f" ({count} excused)" if (count := sum(one.excused for one in examples)) else ""
-    terminal.line(f"{unrun} with a requirement that no job met{excused}, {explicit} skipped by an explicit SKIP")
+    terminal.line(
+        f"{unrun} with a requirement that no job met{excused}, {explicit} skipped by an explicit SKIP"
+    )
     return call.finish(finished)

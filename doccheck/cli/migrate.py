@@ -16,7 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_run(parser)
     parser.add_argument("--diff", action="store_true", help="show the changes and write nothing")
     parser.add_argument(
-        "--unsafe-fixes", action="store_true", help="also add prints, seeds and imports, and rename banned APIs"
+        "--unsafe-fixes",
+        action="store_true",
+        help="also add prints, seeds and imports, and rename banned APIs",
     )
     flags.add_output(parser)
 

@@ -15,11 +15,17 @@ from doccheck.plugins import Registry
 from doccheck.report.terminal import Terminal
 
 _WIDTH = 100
-_FIXES = {None: "It has no fix.", "safe": "`--fix` applies its fix.", "unsafe": "Its fix needs `--fix --unsafe-fixes`."}
+_FIXES = {
+    None: "It has no fix.",
+    "safe": "`--fix` applies its fix.",
+    "unsafe": "Its fix needs `--fix --unsafe-fixes`.",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", nargs="?", metavar="NAME", help="the rule to explain; without one, all are listed")
+    parser.add_argument(
+        "name", nargs="?", metavar="NAME", help="the rule to explain; without one, all are listed"
+    )
     parser.add_argument("--all", action="store_true", help="explain every rule, as a Markdown page")
     flags.add_settings(parser)
 
@@ -32,12 +38,19 @@ def main(arguments: argparse.Namespace, settings: Settings) -> int:
         terminal.raw(_page(rules.values()))
     elif arguments.name:
         for line in _section(rule_named(arguments.name, rules)).splitlines():
-            terminal.line((line, "bold" if line.startswith("## ") else "dim" if line.startswith("```") else ""))
+            terminal.line(
+                (
+                    line,
+                    "bold" if line.startswith("## ") else "dim" if line.startswith("```") else "",
+                )
+            )
     else:
         width = max(map(len, rules))
         for rule in rules.values():
             fix, state = f"{rule.fix} fix" if rule.fix else "", "on " if rule.default else "off"
-            terminal.line((f"{rule.name:<{width}}", "bold"), (f"  {state}  {fix:<10}  ", "dim"), rule.summary)
+            terminal.line(
+                (f"{rule.name:<{width}}", "bold"), (f"  {state}  {fix:<10}  ", "dim"), rule.summary
+            )
     return 0
 
 
@@ -46,8 +59,16 @@ def _section(rule: Rule) -> str:
     state += " So does `doccheck format`." if rule.formats else ""
     paragraphs = [_wrapped(text) for text in (f"{rule.summary} {state}", *rule.explanation)]
     if rule.sample_settings:
-        paragraphs += ["With these settings:", f"```toml\n[tool.doccheck]\n{rule.sample_settings}\n```"]
-    paragraphs += ["Reported:", f"```text\n{rule.bad}\n```", "Instead:", f"```text\n{rule.good}\n```"]
+        paragraphs += [
+            "With these settings:",
+            f"```toml\n[tool.doccheck]\n{rule.sample_settings}\n```",
+        ]
+    paragraphs += [
+        "Reported:",
+        f"```text\n{rule.bad}\n```",
+        "Instead:",
+        f"```text\n{rule.good}\n```",
+    ]
     return "\n\n".join([f"## {rule.name}", *paragraphs]) + "\n"
 
 
@@ -55,7 +76,9 @@ def _wrapped(text: str) -> str:
     """Fills a paragraph. No line breaks within backticks, because the next could then start with a prompt."""
     parts = text.split("`")
     parts[1::2] = [part.replace(" ", "\xa0") for part in parts[1::2]]
-    return textwrap.fill("`".join(parts), _WIDTH, break_on_hyphens=False, break_long_words=False).replace("\xa0", " ")
+    return textwrap.fill(
+        "`".join(parts), _WIDTH, break_on_hyphens=False, break_long_words=False
+    ).replace("\xa0", " ")
 
 
 def _page(rules: Collection[Rule]) -> str:

@@ -19,15 +19,25 @@ from doccheck.report.rewrites import Verbs
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_run(parser)
     flags.add_changes(parser)
-    parser.add_argument("--update", action="store_true", help="rewrite expected output that is out of date")
+    parser.add_argument(
+        "--update", action="store_true", help="rewrite expected output that is out of date"
+    )
     parser.add_argument(
         "--audit-skips",
         action="store_true",
         help="also run what SKIP covers, twice, and report the SKIPs that are not needed; --update then removes those "
         "and nothing else. Take care: code may be skipped for being unsafe",
     )
-    parser.add_argument("--diff", action="store_true", help="with --update: show the changes and write nothing")
-    parser.add_argument("--cov", action="append", default=[], metavar="MODULE", help="measure it, and write .coverage")
+    parser.add_argument(
+        "--diff", action="store_true", help="with --update: show the changes and write nothing"
+    )
+    parser.add_argument(
+        "--cov",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="measure it, and write .coverage",
+    )
     parser.add_argument("--pdb", action="store_true", help="open a debugger at each failure")
     flags.add_output(parser)
 
@@ -38,7 +48,9 @@ def main(arguments: argparse.Namespace, settings: Settings) -> int:
     # A reused pass has no lines to measure, no output to write and no process to debug.
     flags.refuse_together(arguments, ("changed", "watch"), ("update", "cov", "pdb", "audit_skips"))
     if arguments.update:
-        update = partial(Checker.audit_skips, update=True) if arguments.audit_skips else Checker.update
+        update = (
+            partial(Checker.audit_skips, update=True) if arguments.audit_skips else Checker.update
+        )
         return Call(arguments, settings, Verbs("update", "updated")).run(update)
     if arguments.diff:
         raise UsageError("--diff goes with --update")

@@ -17,10 +17,17 @@ from doccheck.errors import UsageError
 from doccheck.report.terminal import plural
 
 
-def watch(arguments: argparse.Namespace, settings: Settings, use_case: Callable[[Checker, Request], Events]) -> int:
+def watch(
+    arguments: argparse.Namespace,
+    settings: Settings,
+    use_case: Callable[[Checker, Request], Events],
+) -> int:
     """Returns only when it is interrupted."""
     call = Call(arguments, settings)
-    terminal, written = call.terminal, filter(None, (arguments.json, arguments.html, arguments.summary))
+    terminal, written = (
+        call.terminal,
+        filter(None, (arguments.json, arguments.html, arguments.summary)),
+    )
     files = Watch(call.request, settings, arguments.config, written)
     is_first = True
     while True:
@@ -42,4 +49,7 @@ def watch(arguments: argparse.Namespace, settings: Settings, use_case: Callable[
         first, *others = files.wait()
         terminal.line()
         name = first.removeprefix(os.path.join(os.getcwd(), ""))
-        terminal.line((f"Changed: {name}", "bold"), f" and {plural(len(others), 'other file')}" if others else "")
+        terminal.line(
+            (f"Changed: {name}", "bold"),
+            f" and {plural(len(others), 'other file')}" if others else "",
+        )

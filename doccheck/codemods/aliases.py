@@ -17,9 +17,43 @@ ALIASES = {
 _BELOW_A_FRAMEWORK = {"nn": "nn", "F": "nn.functional", "dist": "distributed"}
 # The standard modules whose names are common for variables, such as `code`, `queue` and `string`, are left out.
 _MODULES = frozenset(
-    {"cupy", "jax", "matplotlib", "networkx", "numpy", "paddle", "pandas", "scipy", "sympy", "torch"}
-    | {"asyncio", "collections", "contextlib", "copy", "dataclasses", "functools", "io", "itertools", "json", "logging"}
-    | {"math", "operator", "os", "pathlib", "pickle", "random", "re", "shutil", "subprocess", "sys", "tempfile"}
+    {
+        "cupy",
+        "jax",
+        "matplotlib",
+        "networkx",
+        "numpy",
+        "paddle",
+        "pandas",
+        "scipy",
+        "sympy",
+        "torch",
+    }
+    | {
+        "asyncio",
+        "collections",
+        "contextlib",
+        "copy",
+        "dataclasses",
+        "functools",
+        "io",
+        "itertools",
+        "json",
+        "logging",
+    }
+    | {
+        "math",
+        "operator",
+        "os",
+        "pathlib",
+        "pickle",
+        "random",
+        "re",
+        "shutil",
+        "subprocess",
+        "sys",
+        "tempfile",
+    }
     | {"textwrap", "threading", "time", "typing", "warnings"}
 )
 

@@ -49,15 +49,27 @@ def align(old: Sequence[Piece], lines: Sequence[MarkedLine]) -> list[NewPiece]:
     staying = _staying(new, len(old))
     taken = {piece.origin for piece in new}
     # A statement that was built afresh has no mark. It can only stand for one that is gone from the same place.
-    for (new_start, old_start), (new_end, old_end) in pairwise([(-1, -1), *staying, (len(new), len(old))]):
-        gone = [at for at in range(old_start + 1, old_end) if at not in taken and old[at].kind is not Kind.GAP]
-        _pair_by_text(old, gone, [piece for piece in new[new_start + 1 : new_end] if piece.origin is None])
+    for (new_start, old_start), (new_end, old_end) in pairwise(
+        [(-1, -1), *staying, (len(new), len(old))]
+    ):
+        gone = [
+            at
+            for at in range(old_start + 1, old_end)
+            if at not in taken and old[at].kind is not Kind.GAP
+        ]
+        _pair_by_text(
+            old, gone, [piece for piece in new[new_start + 1 : new_end] if piece.origin is None]
+        )
     stays = {at for at, _ in _staying(new, len(old))}
     for at, piece in enumerate(new):
         piece.is_moved = piece.origin is not None and at not in stays
     taken = {piece.origin for piece in new}
-    if lost := next((piece for at, piece in enumerate(old) if piece.has_output and at not in taken), None):
-        raise CannotEditError(f"the expected output of line {lost.step.line} would lose its statement")
+    if lost := next(
+        (piece for at, piece in enumerate(old) if piece.has_output and at not in taken), None
+    ):
+        raise CannotEditError(
+            f"the expected output of line {lost.step.line} would lose its statement"
+        )
     return new
 
 
@@ -79,22 +91,34 @@ def _divided(lines: Sequence[MarkedLine], by_row: dict[int, int]) -> list[NewPie
 
 
 def _origins(piece: NewPiece, by_row: dict[int, int]) -> list[int]:
-    return list(dict.fromkeys(by_row[line.mark.row] for line in piece.lines if line.mark.row in by_row))
+    return list(
+        dict.fromkeys(by_row[line.mark.row] for line in piece.lines if line.mark.row in by_row)
+    )
 
 
 def _follow_marks(old: Sequence[Piece], new: list[NewPiece], by_row: dict[int, int]) -> None:
     copies: dict[int, list[NewPiece]] = defaultdict(list)
     for piece in new:
-        origins = [at for at in _origins(piece, by_row) if (old[at].kind is Kind.STATEMENT) == piece.is_statement]
+        origins = [
+            at
+            for at in _origins(piece, by_row)
+            if (old[at].kind is Kind.STATEMENT) == piece.is_statement
+        ]
         if len({(old[at].step.skip, old[at].step.requires) for at in origins}) > 1:
             raise CannotEditError("it would join statements that stand under different directives")
         if origins:
             copies[max(origins, key=lambda at: old[at].has_output)].append(piece)
     for at, pieces in copies.items():
-        heir = max(reversed(pieces), key=lambda piece: _likeness(old[at], piece)) if pieces[1:] else pieces[0]
+        heir = (
+            max(reversed(pieces), key=lambda piece: _likeness(old[at], piece))
+            if pieces[1:]
+            else pieces[0]
+        )
         heir.origin = at
         if old[at].is_fixed:
-            new[:] = [piece for piece in new if piece is heir or all(piece is not copy for copy in pieces)]
+            new[:] = [
+                piece for piece in new if piece is heir or all(piece is not copy for copy in pieces)
+            ]
 
 
 def _with_trailing_comments_rejoined(
@@ -113,25 +137,38 @@ def _with_trailing_comments_rejoined(
 
 def _staying(new: Sequence[NewPiece], count: int) -> list[tuple[int, int]]:
     """The new and the old position of the pieces that have kept their order."""
-    blocks = SequenceMatcher(None, [piece.origin for piece in new], range(count), autojunk=False).get_matching_blocks()
+    blocks = SequenceMatcher(
+        None, [piece.origin for piece in new], range(count), autojunk=False
+    ).get_matching_blocks()
     return [(block.a + step, block.b + step) for block in blocks for step in range(block.size)]
 
 
 def _pair_by_text(old: Sequence[Piece], gone: Sequence[int], fresh: Sequence[NewPiece]) -> None:
-    matcher = SequenceMatcher(None, [old[at].code for at in gone], [piece.code for piece in fresh], autojunk=False)
+    matcher = SequenceMatcher(
+        None, [old[at].code for at in gone], [piece.code for piece in fresh], autojunk=False
+    )
     for tag, start, end, new_start, new_end in matcher.get_opcodes():
         some, others = gone[start:end], fresh[new_start:new_end]
         if tag != "equal":
             some = [at for at in some if old[at].kind is Kind.STATEMENT]
             others = [piece for piece in others if piece.is_statement]
-        for at, piece in zip(some, others, strict=True) if len(some) == len(others) else _alike(old, some, others):
+        for at, piece in (
+            zip(some, others, strict=True)
+            if len(some) == len(others)
+            else _alike(old, some, others)
+        ):
             piece.origin = at
 
 
-def _alike(old: Sequence[Piece], gone: Sequence[int], fresh: Sequence[NewPiece]) -> Iterator[tuple[int, NewPiece]]:
+def _alike(
+    old: Sequence[Piece], gone: Sequence[int], fresh: Sequence[NewPiece]
+) -> Iterator[tuple[int, NewPiece]]:
     """Pairs the two statements that are most alike, and then does the same above and below them."""
     pairs = product(range(len(gone)), range(len(fresh)))
-    best = max(((_likeness(old[gone[one]], fresh[other]), one, other) for one, other in pairs), default=None)
+    best = max(
+        ((_likeness(old[gone[one]], fresh[other]), one, other) for one, other in pairs),
+        default=None,
+    )
     if best and best[0] >= _LEAST_SIMILARITY:
         _, one, other = best
         yield from _alike(old, gone[:one], fresh[:other])

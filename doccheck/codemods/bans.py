@@ -30,4 +30,6 @@ def replacement_of(name: str, bans: Bans) -> tuple[str, str] | None:
 
 def advice_for(ban: str, bans: Bans) -> str:
     entry = bans[ban]
-    return (entry.advice or f"use `{entry.replacement}`") if isinstance(entry, Replacement) else entry
+    return (
+        (entry.advice or f"use `{entry.replacement}`") if isinstance(entry, Replacement) else entry
+    )

@@ -37,7 +37,15 @@ _LABEL = re.compile(
 )
 _GENERIC = re.compile(OUTPUT_WORDS, re.IGNORECASE)
 _INTEGERS = re.compile(r"(?:[\w.]*Size\()?[\[(][\dL, ]*[\])]\)?")
-_COMPUTATIONS = (ast.Call, ast.Subscript, ast.Attribute, ast.Compare, ast.comprehension, ast.Await, ast.Name)
+_COMPUTATIONS = (
+    ast.Call,
+    ast.Subscript,
+    ast.Attribute,
+    ast.Compare,
+    ast.comprehension,
+    ast.Await,
+    ast.Name,
+)
 
 # The expressions whose printed values, one after the other, a comment may be giving.
 Reading = tuple[str, ...]
@@ -60,20 +68,29 @@ class Claim(NamedTuple):
 
 def claims_in(example: Example) -> list[Claim]:
     claims: list[Claim] = []
-    variables: dict[str, bool] = {}  # Whether each was computed. Otherwise `# size = 5` offers another choice.
-    stand_above = False  # Whether the last comment that gave a value was about the statement below it.
+    variables: dict[
+        str, bool
+    ] = {}  # Whether each was computed. Otherwise `# size = 5` offers another choice.
+    stand_above = (
+        False  # Whether the last comment that gave a value was about the statement below it.
+    )
     for position, step in enumerate(example.steps):
         assignment = last_assignment(step)
         is_input = not variables.keys() & parse_snippet(step.source).reads
-        variables |= dict.fromkeys(_variables_of(step), assignment is None or is_computation(assignment))
+        variables |= dict.fromkeys(
+            _variables_of(step), assignment is None or is_computation(assignment)
+        )
         comments = comments_after(example, position, past_output=True)
         # The comments that `migrate` knows for the output of a `print` need no more code.
         if not comments or (
-            has_print(step) and (output_comment(example, position) or not (step.want or printed_by(step)))
+            has_print(step)
+            and (output_comment(example, position) or not (step.want or printed_by(step)))
         ):
             stand_above = stand_above and not step.has_code
             continue
-        reader = _Reader(_subjects_of(step), {name for name, is_computed in variables.items() if is_computed})
+        reader = _Reader(
+            _subjects_of(step), {name for name, is_computed in variables.items() if is_computed}
+        )
         found = list(reader.read(position, comments))
         first = _first_introducing(example, position, comments, stand_above=stand_above)
         stand_above = any(claim.comments[0].row >= first for claim in found)
@@ -92,14 +109,21 @@ def printed_by(step: Step) -> str | None:
     """The variable that a step prints, if it does no more than that."""
     body = parse_snippet(step.source).body
     call = body[0].value if len(body) == 1 and isinstance(body[0], ast.Expr) else None
-    if isinstance(call, ast.Call) and dotted(call.func) == "print" and len(call.args) == 1 and not call.keywords:
+    if (
+        isinstance(call, ast.Call)
+        and dotted(call.func) == "print"
+        and len(call.args) == 1
+        and not call.keywords
+    ):
         name = dotted(call.args[0])
         return name if name[:1] not in ("", ".") else None
     return None
 
 
 def next_statement(example: Example, position: int) -> int | None:
-    return next((at for at in range(position + 1, len(example.steps)) if example.steps[at].has_code), None)
+    return next(
+        (at for at in range(position + 1, len(example.steps)) if example.steps[at].has_code), None
+    )
 
 
 def last_assignment(step: Step) -> ast.Assign | ast.AnnAssign | ast.AugAssign | None:
@@ -107,7 +131,11 @@ def last_assignment(step: Step) -> ast.Assign | ast.AnnAssign | ast.AugAssign | 
     node = (parse_snippet(step.source).body or [None])[-1]
     while isinstance(node, ast.With):
         node = node.body[-1]
-    return node if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign) and node.value else None
+    return (
+        node
+        if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign) and node.value
+        else None
+    )
 
 
 def is_computation(assignment: ast.Assign | ast.AnnAssign | ast.AugAssign) -> bool:
@@ -132,7 +160,9 @@ def targets_of(assignment: ast.Assign | ast.AnnAssign | ast.AugAssign) -> tuple[
 
 def _variables_of(step: Step) -> set[str]:
     nodes = (node for top in parse_snippet(step.source).body for node in ast.walk(top))
-    return {node.id for node in nodes if isinstance(node, ast.Name)} & parse_snippet(step.source).binds
+    return {node.id for node in nodes if isinstance(node, ast.Name)} & parse_snippet(
+        step.source
+    ).binds
 
 
 def _subjects_of(step: Step) -> tuple[str, ...]:
@@ -141,11 +171,15 @@ def _subjects_of(step: Step) -> tuple[str, ...]:
         return ()
     assignment = last_assignment(step)
     return (
-        targets_of(assignment) if assignment and is_computation(assignment) else tuple(filter(None, [printed_by(step)]))
+        targets_of(assignment)
+        if assignment and is_computation(assignment)
+        else tuple(filter(None, [printed_by(step)]))
     )
 
 
-def _first_introducing(example: Example, position: int, comments: Sequence[Comment], *, stand_above: bool) -> float:
+def _first_introducing(
+    example: Example, position: int, comments: Sequence[Comment], *, stand_above: bool
+) -> float:
     """The row from which comments are about the next statement: they touch that, and a blank line sets them off."""
     following, above = next_statement(example, position), example.steps[position].want_rows.stop - 1
     if following is None:
@@ -164,14 +198,21 @@ def _is_printed_next(example: Example, claim: Claim) -> bool:
     return all((printed_by(example.steps[at]),) in value.readings for value in claim.values)
 
 
-def _repeats_arguments(claim: Claim, assignment: ast.Assign | ast.AnnAssign | ast.AugAssign) -> bool:
+def _repeats_arguments(
+    claim: Claim, assignment: ast.Assign | ast.AnnAssign | ast.AugAssign
+) -> bool:
     """Whether it only says again how large an input was made, as in `x = ones(2, 3)  # [2, 3]`."""
     text, call = claim.values[0].text, assignment.value
     if len(claim.values) > 1 or not _INTEGERS.fullmatch(text) or not isinstance(call, ast.Call):
         return False
     sizes = re.findall(r"\d+", text)
-    groups = [call.args, *(node.elts for node in ast.walk(call) if isinstance(node, ast.List | ast.Tuple))]
-    return len(sizes) > 1 and any(sizes == [ast.unparse(part) for part in group] for group in groups)
+    groups = [
+        call.args,
+        *(node.elts for node in ast.walk(call) if isinstance(node, ast.List | ast.Tuple)),
+    ]
+    return len(sizes) > 1 and any(
+        sizes == [ast.unparse(part) for part in group] for group in groups
+    )
 
 
 @dataclass
@@ -203,8 +244,13 @@ class _Reader:
 
     def read(self, position: int, comments: Sequence[Comment]) -> Iterator[Claim]:
         groups: list[tuple[list[Comment], list[_Value]]] = []
-        subjects, last = self._targets, None  # What a bare value would be about, and the value that it would go on.
-        empty: list[Comment] = []  # An empty comment belongs to a value only if more of that value follows.
+        subjects, last = (
+            self._targets,
+            None,
+        )  # What a bare value would be about, and the value that it would go on.
+        empty: list[
+            Comment
+        ] = []  # An empty comment belongs to a value only if more of that value follows.
         for comment in comments:
             if not (text := without_random_remark(comment.text)):
                 empty.append(comment)
@@ -217,10 +263,20 @@ class _Reader:
                 last, subjects = values[-1], values[-1].subjects
             else:
                 # After a remark on a line of its own a bare value is about something else, unless that announces it.
-                named = tuple(name for name in self._targets if re.search(rf"\b{re.escape(name)}\b", text))
-                last, subjects = None, named if text.endswith(":") else () if comment.own_line else subjects
+                named = tuple(
+                    name for name in self._targets if re.search(rf"\b{re.escape(name)}\b", text)
+                )
+                last, subjects = (
+                    None,
+                    named if text.endswith(":") else () if comment.own_line else subjects,
+                )
             empty = []
-        about = Counter((value.subjects, value.is_shape) for _, values in groups for value in values if value.lines)
+        about = Counter(
+            (value.subjects, value.is_shape)
+            for _, values in groups
+            for value in values
+            if value.lines
+        )
         for lines, values in groups:
             # Several values for one variable are choices that the reader could make.
             if all(about[value.subjects, value.is_shape] == 1 for value in values):
@@ -240,11 +296,17 @@ class _Reader:
             name = label["printed"] or label["subject"] or ""
             written, text = _first_value(text[label.end() :])
             is_shape = bool(label["printed_shape"]) or "shape" in (label["aspect"] or "").lower()
-            is_label = label["verb"] or label["aspect"] or label["printed"] or _GENERIC.fullmatch(name)
-            if not (is_label or (name in self._variables and not written) or (written and not name)):
+            is_label = (
+                label["verb"] or label["aspect"] or label["printed"] or _GENERIC.fullmatch(name)
+            )
+            if not (
+                is_label or (name in self._variables and not written) or (written and not name)
+            ):
                 return []
             if written and not (
-                _INTEGERS.fullmatch(written) if is_shape else is_value(written) or _only_opens(written)
+                _INTEGERS.fullmatch(written)
+                if is_shape
+                else is_value(written) or _only_opens(written)
             ):
                 return []
             subjects = self._subjects(name) if label[0] else subjects

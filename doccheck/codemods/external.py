@@ -10,7 +10,12 @@ from typing import NamedTuple
 
 import libcst
 from libcst.codemod import Codemod, CodemodContext, SkipFile
-from libcst.metadata import FullRepoManager, FullyQualifiedNameProvider, QualifiedNameProvider, ScopeProvider
+from libcst.metadata import (
+    FullRepoManager,
+    FullyQualifiedNameProvider,
+    QualifiedNameProvider,
+    ScopeProvider,
+)
 
 from doccheck.codemods.loading import CodemodClass, described
 from doccheck.codemods.prelude import Prelude, package_of
@@ -62,7 +67,9 @@ class ExternalCodemod:
                 result = libcst.MetadataWrapper(module, unsafe_skip_copy=True).visit(instance)
             is_changed = libcst.ensure_type(result, libcst.Module).code != module.code
         except SkipFile as reason:
-            return Transformed(None, [*context.warnings, f"it skips this example: {reason}".removesuffix(": ")])
+            return Transformed(
+                None, [*context.warnings, f"it skips this example: {reason}".removesuffix(": ")]
+            )
         except (Exception, SystemExit) as error:
             raise CannotEditError(f"it raises {described(error)}") from None
         return Transformed(result if is_changed else None, context.warnings)
@@ -75,8 +82,14 @@ class ExternalCodemod:
     def _context(self, parsed: ParsedFile) -> CodemodContext:
         file, name, manager = os.path.abspath(parsed.source.path), parsed.module.name, None
         if FullyQualifiedNameProvider in self.kind.get_inherited_dependencies():
-            root = next((root for root in parsed.module.roots if Path(file).is_relative_to(root)), Path(file).parent)
+            root = next(
+                (root for root in parsed.module.roots if Path(file).is_relative_to(root)),
+                Path(file).parent,
+            )
             manager = FullRepoManager(root, [file], [FullyQualifiedNameProvider])
         return CodemodContext(
-            filename=file, full_module_name=name, full_package_name=package_of(parsed), metadata_manager=manager
+            filename=file,
+            full_module_name=name,
+            full_package_name=package_of(parsed),
+            metadata_manager=manager,
         )

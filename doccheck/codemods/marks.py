@@ -43,7 +43,9 @@ def marked_tree(script: Script) -> libcst.Module:
     module = parse_code([line.code for line in lines])
     if module is None or module.code != "".join(f"{line.code}\n" for line in lines):
         raise CannotEditError("libcst cannot read the code without changing it")
-    return MetadataWrapper(module, unsafe_skip_copy=True).visit(_Marker([line.row for line in lines]))
+    return MetadataWrapper(module, unsafe_skip_copy=True).visit(
+        _Marker([line.row for line in lines])
+    )
 
 
 def marked_lines(module: libcst.Module) -> list[MarkedLine]:
@@ -67,7 +69,10 @@ def rows_in(node: libcst.CSTNode) -> set[int]:
     rows, stack = set(), [node]
     while stack:
         node = stack.pop()
-        if isinstance(node, libcst.EmptyLine | libcst.TrailingWhitespace) and (row := row_of(node)) is not None:
+        if (
+            isinstance(node, libcst.EmptyLine | libcst.TrailingWhitespace)
+            and (row := row_of(node)) is not None
+        ):
             rows.add(row)
         stack += node.children
     return rows
@@ -79,5 +84,9 @@ class _Marker(libcst.CSTTransformer):
     def __init__(self, rows: Sequence[int]) -> None:
         self._rows = rows
 
-    def leave_Newline(self, original_node: libcst.Newline, updated_node: libcst.Newline) -> libcst.Newline:
-        return libcst.Newline(Mark(self._rows[self.get_metadata(PositionProvider, original_node).start.line - 1]))
+    def leave_Newline(
+        self, original_node: libcst.Newline, updated_node: libcst.Newline
+    ) -> libcst.Newline:
+        return libcst.Newline(
+            Mark(self._rows[self.get_metadata(PositionProvider, original_node).start.line - 1])
+        )

@@ -37,12 +37,26 @@ class Prelude:
         sees_module: Whether any other name that it reads is taken for a global of its module.
     """
 
-    def __init__(self, parsed: ParsedFile, scope: Scope, given: Mapping[str, str], *, sees_module: bool) -> None:
-        self._module = parsed.module.name if sees_module and parsed.module.name.replace(".", "_").isidentifier() else ""
-        self._given = {name: _absolute(target, package_of(parsed)) for name, target in given.items()}
-        self._packages = {target.partition(".")[0] for target in scope.imports.values()} - scope.reads
+    def __init__(
+        self, parsed: ParsedFile, scope: Scope, given: Mapping[str, str], *, sees_module: bool
+    ) -> None:
+        self._module = (
+            parsed.module.name
+            if sees_module and parsed.module.name.replace(".", "_").isidentifier()
+            else ""
+        )
+        self._given = {
+            name: _absolute(target, package_of(parsed)) for name, target in given.items()
+        }
+        self._packages = {
+            target.partition(".")[0] for target in scope.imports.values()
+        } - scope.reads
         free = sorted(name for name in scope.reads - scope.bound if name != "_")
-        own = {name: f"{self._module}.{name}" for name in free if self._module and not hasattr(builtins, name)}
+        own = {
+            name: f"{self._module}.{name}"
+            for name in free
+            if self._module and not hasattr(builtins, name)
+        }
         targets = own | {name: self._given[name] for name in free if name in self._given}
         self.code = "".join(f"{_import_of(name, target)}\n" for name, target in targets.items())
 
@@ -53,10 +67,15 @@ class Prelude:
         """The result with only those new imports that the example is not given. None if nothing else has changed."""
         entries = entries_of(result)
         is_new = [_is_new_import(entry) for entry in entries]
-        rest = with_entries(result, [entry for entry, new in zip(entries, is_new, strict=True) if not new])
+        rest = with_entries(
+            result, [entry for entry, new in zip(entries, is_new, strict=True) if not new]
+        )
         if [*filter(None, rest.code.split("\n"))] == [*filter(None, original.code.split("\n"))]:
             return None
-        needed = (self._needed(entry) if new else entry for entry, new in zip(entries, is_new, strict=True))
+        needed = (
+            self._needed(entry) if new else entry
+            for entry, new in zip(entries, is_new, strict=True)
+        )
         return with_entries(result, [*filter(None, needed)])
 
     def with_missing_packages(self, result: libcst.Module) -> libcst.Module:
@@ -74,17 +93,26 @@ class Prelude:
         if not isinstance(node, _Import) or isinstance(node.names, libcst.ImportStar):
             return entry
         aliases = (alias.with_changes(comma=libcst.MaybeSentinel.DEFAULT) for alias in node.names)
-        needed = [alias for alias in aliases if not self._is_given(node.with_changes(names=[alias]), alias)]
+        needed = [
+            alias
+            for alias in aliases
+            if not self._is_given(node.with_changes(names=[alias]), alias)
+        ]
         return entry.with_changes(body=[node.with_changes(names=needed)]) if needed else None
 
     def _is_given(self, node: _Import, alias: libcst.ImportAlias) -> bool:
-        [(name, target)] = imported_names(parse_python(libcst.Module(()).code_for_node(node)).body).items()
+        [(name, target)] = imported_names(
+            parse_python(libcst.Module(()).code_for_node(node)).body
+        ).items()
         is_submodule = not alias.asname and "." in alias.evaluated_name
         return not is_submodule and target in (self._given.get(name), f"{self._module}.{name}")
 
 
 def _is_new_import(entry: Entry) -> bool:
-    if not isinstance(entry, libcst.SimpleStatementLine) or row_of(entry.trailing_whitespace) is not None:
+    if (
+        not isinstance(entry, libcst.SimpleStatementLine)
+        or row_of(entry.trailing_whitespace) is not None
+    ):
         return False
     return len(entry.body) == 1 and isinstance(entry.body[0], _Import)
 
@@ -98,4 +126,6 @@ def _absolute(target: str, package: str) -> str:
 
 def _import_of(name: str, target: str) -> str:
     package, _, last = target.rpartition(".")
-    return (f"from {package} import {last}" if package else f"import {last}") + ("" if name == last else f" as {name}")
+    return (f"from {package} import {last}" if package else f"import {last}") + (
+        "" if name == last else f" as {name}"
+    )

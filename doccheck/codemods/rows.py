@@ -25,14 +25,19 @@ class RowChanges:
         self.below: dict[int, list[str]] = defaultdict(list)
 
     def edits(self) -> Iterator[Edit]:
-        docstring, deleted = self._docstring, {row for row in self.deleted if not self.above.get(row)}
+        docstring, deleted = (
+            self._docstring,
+            {row for row in self.deleted if not self.above.get(row)},
+        )
         for row in sorted({*self.changed, *self.above, *self.below}):
             line = self._lines[row]
             if above := "\n".join(self.above.get(row, ())).lstrip(" \t"):
                 if row in self.deleted:
                     yield from replace_text(docstring, line.content_start, line.end, above)
                 else:
-                    yield from insert_text(docstring, line.content_start, f"{above}\n{docstring.margin_of(row)}")
+                    yield from insert_text(
+                        docstring, line.content_start, f"{above}\n{docstring.margin_of(row)}"
+                    )
             if self.changed.get(row, line.text) != line.text:
                 yield from self._change(row)
             if below := self.below.get(row):
@@ -46,7 +51,9 @@ class RowChanges:
         line, new = self._lines[row], self.changed[row]
         start = _common_start(line.text, new)
         end = _common_start(line.text[start:][::-1], new[start:][::-1])
-        return replace_text(self._docstring, line.start + start, line.end - end, new[start : len(new) - end])
+        return replace_text(
+            self._docstring, line.start + start, line.end - end, new[start : len(new) - end]
+        )
 
     def _deletion(self, rows: range) -> Iterator[Edit]:
         lines = self._lines
@@ -60,12 +67,16 @@ class RowChanges:
             )
             return replace_text(self._docstring, first.start, following.content_start, margin)
         if rows.start == 0:
-            return replace_text(self._docstring, lines[0].content_start, lines[rows.stop - 1].end, "")
+            return replace_text(
+                self._docstring, lines[0].content_start, lines[rows.stop - 1].end, ""
+            )
         around = lines[rows.start - 1 : rows.start] + lines[rows.stop : rows.stop + 1]
         is_paragraph = rows.start > 1 and not any(line.text.strip() for line in around)
         return delete_rows(self._docstring, range(rows.start - is_paragraph, rows.stop))
 
 
 def _common_start(one: str, other: str) -> int:
-    differences = (at for at, (mine, theirs) in enumerate(zip(one, other, strict=False)) if mine != theirs)
+    differences = (
+        at for at, (mine, theirs) in enumerate(zip(one, other, strict=False)) if mine != theirs
+    )
     return next(differences, min(len(one), len(other)))

@@ -64,12 +64,18 @@ class Scope:
     def __init__(self, steps: Sequence[Step], given: Mapping[str, str]) -> None:
         self._steps = [step for step in steps if step.has_code]
         snippets = [parse_snippet(step.source) for step in self._steps]
-        self._own = imported_names(node for one in snippets for top in one.body for node in ast.walk(top))
+        self._own = imported_names(
+            node for one in snippets for top in one.body for node in ast.walk(top)
+        )
         self.reads = {name for snippet in snippets for name in snippet.reads}
         self.bound = {name for snippet in snippets for name in snippet.binds}
         self.variables = self.bound - self._own.keys()
-        imports = {name: target for name, target in given.items() if name not in self._own} | self._own
-        self.imports = {name: target for name, target in imports.items() if name not in self.variables}
+        imports = {
+            name: target for name, target in given.items() if name not in self._own
+        } | self._own
+        self.imports = {
+            name: target for name, target in imports.items() if name not in self.variables
+        }
 
     @cached_property
     def framework(self) -> str | None:
@@ -83,7 +89,9 @@ class Scope:
     def is_free(self, name: str) -> bool:
         return name not in self.imports and name not in self.variables
 
-    def reference(self, target: str, module: str, among: Mapping[str, str] | None = None) -> Reference:
+    def reference(
+        self, target: str, module: str, among: Mapping[str, str] | None = None
+    ) -> Reference:
         """How to write `target`: through one of the imports, or else through a new one of `module`, which holds it.
 
         Example:
@@ -110,11 +118,15 @@ class Scope:
     def import_for(self, user: Step, code: str) -> Addition:
         """An import that `user` needs, at the end of the example's first imports."""
         steps = list(self._running_with(user))
-        first_other = next(at for at, step in enumerate(steps) if not only_imports(step) or step is user)
+        first_other = next(
+            at for at, step in enumerate(steps) if not only_imports(step) or step is user
+        )
         step = steps[max(first_other - 1, 0)]
         return Addition(code, step.code[0].row, is_below=first_other > 0)
 
-    def call_for(self, user: Step, target: str, call: str, *, is_early: bool = True) -> list[Addition]:
+    def call_for(
+        self, user: Step, target: str, call: str, *, is_early: bool = True
+    ) -> list[Addition]:
         """A call of `target` that `user` depends on, with the import that it needs.
 
         Args:
@@ -122,8 +134,13 @@ class Scope:
             is_early: Whether it goes above all other work, rather than right above `user`.
         """
         steps = list(self._running_with(user))
-        imported = [imported_names(parse_snippet(step.source).body) if only_imports(step) else {} for step in steps]
-        usable = {name for names in imported for name in names} | (self.imports.keys() - self._own.keys())
+        imported = [
+            imported_names(parse_snippet(step.source).body) if only_imports(step) else {}
+            for step in steps
+        ]
+        usable = {name for names in imported for name in names} | (
+            self.imports.keys() - self._own.keys()
+        )
         among = {name: held for name, held in self.imports.items() if name in usable}
         try:
             reference = self.reference(target, target.partition(".")[0], among)

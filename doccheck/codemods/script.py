@@ -16,8 +16,12 @@ from doccheck.syntax.snippets import parse_snippet
 class Kind(Enum):
     STATEMENT = auto()
     COMMENT = auto()
-    DIRECTIVE = auto()  # A comment that says how the example runs. It stays whatever a transformer does with it.
-    GAP = auto()  # A blank line that stands for rows which the transformer does not see, such as prose.
+    DIRECTIVE = (
+        auto()
+    )  # A comment that says how the example runs. It stays whatever a transformer does with it.
+    GAP = (
+        auto()
+    )  # A blank line that stands for rows which the transformer does not see, such as prose.
 
 
 class Piece(NamedTuple):

@@ -34,9 +34,15 @@ def seed_statements(scope: Scope, libraries: Iterable[str], user: Step) -> list[
 
 
 def makes_unseeded_generator(step: Step, scope: Scope) -> bool:
-    calls = (node for top in parse_snippet(step.source).body for node in ast.walk(top) if isinstance(node, ast.Call))
+    calls = (
+        node
+        for top in parse_snippet(step.source).body
+        for node in ast.walk(top)
+        if isinstance(node, ast.Call)
+    )
     return any(
-        not (call.args or call.keywords) and dotted(call.func, scope.imports) in OWN_GENERATORS for call in calls
+        not (call.args or call.keywords) and dotted(call.func, scope.imports) in OWN_GENERATORS
+        for call in calls
     )
 
 

@@ -42,14 +42,18 @@ def splice(script: Script, module: libcst.Module, outputs: Outputs | None = None
         raise CannotEditError("no statement of the example would be left")
     for piece in statements:
         if error := parse_snippet("\n".join(piece.code)).error:
-            raise CannotEditError(f"the result is not valid Python: {error.msg}, in `{piece.code[0].strip()[:60]}`")
+            raise CannotEditError(
+                f"the result is not valid Python: {error.msg}, in `{piece.code[0].strip()[:60]}`"
+            )
     yield from _Splicer(script, outputs or {}).changes(new).edits()
 
 
 class _Splicer:
     def __init__(self, script: Script, outputs: Outputs) -> None:
         self._old, self._docstring, self._outputs = script.pieces, script.docstring, outputs
-        self._rows = RowChanges(script.docstring, {row for piece in self._old for row in _rows_of(piece)})
+        self._rows = RowChanges(
+            script.docstring, {row for piece in self._old for row in _rows_of(piece)}
+        )
 
     def changes(self, new: Sequence[NewPiece]) -> RowChanges:
         old, rows = self._old, self._rows
@@ -82,21 +86,32 @@ class _Splicer:
                 elif code is not None:
                     rows.below[last].append(self._row(old, "...", code))
         # Only the last statement of a step has a tail that starts at or after the step's end.
-        output = self._outputs.get(old.step.code[0].row) if old.tail.stop >= old.step.want_rows.stop else None
+        output = (
+            self._outputs.get(old.step.code[0].row)
+            if old.tail.stop >= old.step.want_rows.stop
+            else None
+        )
         replaced = old.step.want_rows if output else range(0)
         rows.deleted.update(replaced)
         staying = [last, *(row for row in old.tail if row not in replaced)]
         if output:
-            rows.below[max(row for row in staying if row < replaced.start)] += self._output_rows(old, output)
+            rows.below[max(row for row in staying if row < replaced.start)] += self._output_rows(
+                old, output
+            )
         return max(staying)
 
     def _new_rows(self, new: NewPiece, origin: Piece | None, neighbour: Piece) -> list[str]:
         first, *rest = _with_directives(origin, new.code) if origin else new.code
-        texts = [self._row(neighbour, ">>>", first), *(self._row(neighbour, "...", code) for code in rest)]
+        texts = [
+            self._row(neighbour, ">>>", first),
+            *(self._row(neighbour, "...", code) for code in rest),
+        ]
         if origin is None:
             return texts + self._output_rows(neighbour, new.lines[-1].mark.output)
         lines = self._docstring.lines
-        tail = [cut_indent(lines[row].text, lines[origin.lines[0].row].indent) for row in origin.tail]
+        tail = [
+            cut_indent(lines[row].text, lines[origin.lines[0].row].indent) for row in origin.tail
+        ]
         return texts + self._output_rows(neighbour, tail)
 
     def _changed_row(self, piece: Piece, line: CodeLine, code: str) -> str:
@@ -134,7 +149,9 @@ def _paired(old: Piece, new: NewPiece) -> Iterator[tuple[CodeLine | None, str | 
     before = [line.row if line.row in marked else line.code for line in lines]
     after = [line.code if line.mark.row is None else line.mark.row for line in new.lines[1:]]
     after += code[len(after) :]
-    for _, start, end, new_start, new_end in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
+    for _, start, end, new_start, new_end in SequenceMatcher(
+        None, before, after, autojunk=False
+    ).get_opcodes():
         yield from zip_longest(lines[start:end], code[new_start:new_end])
 
 

@@ -13,14 +13,18 @@ from doccheck.compare.recognition import is_array, is_value
 from doccheck.model import Example, Span, Step
 from doccheck.syntax.parsing import parse_python
 
-OUTPUT_WORDS = r"(?:the )?(?:expected |printed )?(?:out(?:put)?s?|res(?:ult)?s?|prints?|returns?|gives)"
+OUTPUT_WORDS = (
+    r"(?:the )?(?:expected |printed )?(?:out(?:put)?s?|res(?:ult)?s?|prints?|returns?|gives)"
+)
 _LABEL = re.compile(
     rf"(?:[-=]+>|(?:>>> *)?(?P<name>[A-Za-z_][\w.]*(?:\[[^]]*\]|\(\))?|{OUTPUT_WORDS})(?: *(?:==?|:)| is\b:?)"
     r"|(?:prints|returns|gives|outputs)\b)\s*",
     re.IGNORECASE,
 )
 _NO_SHAPE = re.compile(r"\d\.(?!\.)|True|False")
-_RANDOM_REMARK = re.compile(r" *(?:# *random(?:ly)?|\(random(?:ly)?\))\.?$", re.IGNORECASE | re.MULTILINE)
+_RANDOM_REMARK = re.compile(
+    r" *(?:# *random(?:ly)?|\(random(?:ly)?\))\.?$", re.IGNORECASE | re.MULTILINE
+)
 _PRINT = re.compile(r"\bp?print\s*\(")
 
 
@@ -55,7 +59,11 @@ def output_comment(example: Example, position: int) -> OutputComment | None:
     statement = _last_statement(step)
     if has_print(step) or isinstance(statement, ast.Expr):
         return OutputComment(position, values, shows=True)
-    return OutputComment(position, values, shows=False) if _gives_assigned_value(values, statement) else None
+    return (
+        OutputComment(position, values, shows=False)
+        if _gives_assigned_value(values, statement)
+        else None
+    )
 
 
 def has_print(step: Step) -> bool:
@@ -75,14 +83,27 @@ def comments_after(example: Example, position: int, *, past_output: bool = False
     for below in (example.steps[number] for number in range(position + 1, len(example.steps))):
         line = below.code[0]
         text = line.code.strip()
-        if below.has_code or below.want or PREFIX.search(text) or not _only_gap(example, row, line.row):
+        if (
+            below.has_code
+            or below.want
+            or PREFIX.search(text)
+            or not _only_gap(example, row, line.row)
+        ):
             break
-        if last is not None and (line.row > last + 1 or not text) and not _is_value_or_label(text[1:].strip()):
+        if (
+            last is not None
+            and (line.row > last + 1 or not text)
+            and not _is_value_or_label(text[1:].strip())
+        ):
             break
         row = line.row
         if text:
             last, end = row, line.start + len(line.code)
-            comments.append(Comment(row, Span(end - len(line.code.lstrip()), end), text[1:].strip(), own_line=True))
+            comments.append(
+                Comment(
+                    row, Span(end - len(line.code.lstrip()), end), text[1:].strip(), own_line=True
+                )
+            )
     return comments
 
 
@@ -119,7 +140,12 @@ def _comments_within(step: Step) -> Iterator[Comment]:
         if code:
             prints = (line.is_continued and prints) or bool(_PRINT.search(code))
         ends = not (below and below.is_continued)
-        if column is not None and ends and (prints or line.row >= last) and not PREFIX.search(line.code):
+        if (
+            column is not None
+            and ends
+            and (prints or line.row >= last)
+            and not PREFIX.search(line.code)
+        ):
             span = Span(line.start + column, line.start + len(line.code))
             yield Comment(line.row, span, line.code[column + 1 :].strip(), own_line=not code)
 
@@ -151,7 +177,9 @@ def _last_statement(step: Step) -> ast.stmt | None:
 
 def _gives_assigned_value(values: Sequence[Comment], statement: ast.stmt | None) -> bool:
     """Beside an assignment a list of integers is as likely a shape, and `x = 2` a line that was commented out."""
-    if not isinstance(statement, ast.Assign) or not isinstance(statement.value, ast.Call | ast.BinOp | ast.Subscript):
+    if not isinstance(statement, ast.Assign) or not isinstance(
+        statement.value, ast.Call | ast.BinOp | ast.Subscript
+    ):
         return False
     texts = [comment.text for comment in values if comment.text]
     value = next(filter(None, map(without_label, texts)), "")
@@ -160,6 +188,15 @@ def _gives_assigned_value(values: Sequence[Comment], statement: ast.stmt | None)
     label = _LABEL.match(texts[0])
     if not label:
         return value.startswith("[") and (values[0].own_line or bool(_NO_SHAPE.search(value)))
-    names = {node.id for target in statement.targets for node in ast.walk(target) if isinstance(node, ast.Name)}
+    names = {
+        node.id
+        for target in statement.targets
+        for node in ast.walk(target)
+        if isinstance(node, ast.Name)
+    }
     name = label["name"]
-    return not name or bool(re.fullmatch(OUTPUT_WORDS, name, re.IGNORECASE)) or (name in names and value[:1] == "[")
+    return (
+        not name
+        or bool(re.fullmatch(OUTPUT_WORDS, name, re.IGNORECASE))
+        or (name in names and value[:1] == "[")
+    )

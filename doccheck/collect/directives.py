@@ -28,7 +28,9 @@ class _InForce(NamedTuple):
         if name in SKIPS:
             return self._replace(skips=(*self.skips, directive) if enable else ())
         if name == "REQUIRES":
-            kept = tuple(item for item in self.requires if (enable or arguments) and item not in arguments)
+            kept = tuple(
+                item for item in self.requires if (enable or arguments) and item not in arguments
+            )
             return self._replace(requires=kept + arguments if enable else kept)
         if name in ("RANKS", "SOLO", "TIMEOUT"):
             return self
@@ -39,7 +41,10 @@ class _InForce(NamedTuple):
 def _meaning(text: str, name: str) -> tuple[Directive, ...]:
     """The directives that an alias or a marker stands for. A SKIP without a reason gets that name as one."""
     directives = parse_directives(text)
-    return tuple(one._replace(arguments=one.arguments or (name,)) if one.name == "SKIP" else one for one in directives)
+    return tuple(
+        one._replace(arguments=one.arguments or (name,)) if one.name == "SKIP" else one
+        for one in directives
+    )
 
 
 @dataclass
@@ -55,19 +60,29 @@ class DirectiveReader:
 
     def __post_init__(self) -> None:
         self._start = _InForce(self.settings.default_flags)
-        self._skipped_block: tuple[int, Directive] | None = None  # The row at which a SKIPBLOCK goes on.
+        self._skipped_block: tuple[int, Directive] | None = (
+            None  # The row at which a SKIPBLOCK goes on.
+        )
         self.reset()
 
     def reset(self) -> None:
         self._standing = self._start
 
-    def apply(self, step: Step, fence: str, around: Sequence[Directive] = (), skip_if: str = "") -> Step:
+    def apply(
+        self, step: Step, fence: str, around: Sequence[Directive] = (), skip_if: str = ""
+    ) -> Step:
         """The step with all that is in force at it. `around` and `skip_if` are what the markup around it says."""
-        written = tuple(self._written_in(step)) if any(line.comment is not None for line in step.code) else ()
+        written = (
+            tuple(self._written_in(step))
+            if any(line.comment is not None for line in step.code)
+            else ()
+        )
         state = self._standing
         if written or around or self._skipped_block or self.settings.markers:
             above = (
-                [self._skipped_block[1]] if self._skipped_block and self._skipped_block[0] == step.code[0].row else []
+                [self._skipped_block[1]]
+                if self._skipped_block and self._skipped_block[0] == step.code[0].row
+                else []
             )
             in_force = [*above, *self._resolved([*around, *self._marked(step), *written])]
             state = self._after(state, in_force)
@@ -78,8 +93,14 @@ class DirectiveReader:
                 lasting = (one for one in self._resolved(written) if one.name != "SKIPBLOCK")
                 self._standing = self._after(self._standing, lasting)
         want = step.want
-        if "DOCTEST_CMP" in state.flags and step.role is Role.PROMPTS and want.partition("\n")[0].rstrip() == "...":
-            want = want.partition("\n")[2]  # To doctest, these dots are an empty last line of the statement.
+        if (
+            "DOCTEST_CMP" in state.flags
+            and step.role is Role.PROMPTS
+            and want.partition("\n")[0].rstrip() == "..."
+        ):
+            want = want.partition("\n")[
+                2
+            ]  # To doctest, these dots are an empty last line of the statement.
         flags, skips, requires = state
         skip = "".join(skips[-1].arguments) if skips else None
         rest = step.problem, fence, step.role, skip_if, step.other_wants, step.is_interwoven, skips
@@ -89,13 +110,21 @@ class DirectiveReader:
         """Output that is labelled with a rank which never runs would never be compared."""
         for step in steps if self.ranks else ():
             for row, line in zip(step.want_rows[::-1], step.want.split("\n")[::-1], strict=False):
-                if step.skip is None and self.ranks and (rank := max(labels_in(line), default=0)) >= self.ranks:
+                if (
+                    step.skip is None
+                    and self.ranks
+                    and (rank := max(labels_in(line), default=0)) >= self.ranks
+                ):
                     message = f"there is no rank {rank}: RANKS({self.ranks}) counts from 0 to {self.ranks - 1}"
-                    self._complain(self.docstring.lines[row].content_start, "unknown-directive", message)
+                    self._complain(
+                        self.docstring.lines[row].content_start, "unknown-directive", message
+                    )
                     return
 
     def _note_ranks(self, step: Step, directives: Iterable[Directive]) -> None:
-        for count in (int(one.arguments[0]) for one in directives if one.name == "RANKS" and one.enable):
+        for count in (
+            int(one.arguments[0]) for one in directives if one.name == "RANKS" and one.enable
+        ):
             if self.ranks not in (None, count):
                 message = f"RANKS({count}) contradicts RANKS({self.ranks}) above, which holds for the whole example"
                 self._complain(step.code[0].start, "unknown-directive", message)
@@ -118,7 +147,9 @@ class DirectiveReader:
             text = self.settings.directive_aliases.get(directive.name)
             for meant in [directive] if text is None else _meaning(text, directive.name):
                 enable = meant.enable if text is None else meant.enable == directive.enable
-                known = _meaning(ALIASES[meant.name], meant.name)[0] if meant.name in ALIASES else meant
+                known = (
+                    _meaning(ALIASES[meant.name], meant.name)[0] if meant.name in ALIASES else meant
+                )
                 yield known._replace(enable=enable)
 
     def _marked(self, step: Step) -> Iterator[Directive]:
@@ -134,7 +165,9 @@ class DirectiveReader:
             if column is None:
                 continue
             # A directive at the end of commented-out code is commented out with it.
-            prefix = (PREFIX.search if line.code[:column].strip() else PREFIX.match)(line.code, column)
+            prefix = (PREFIX.search if line.code[:column].strip() else PREFIX.match)(
+                line.code, column
+            )
             if not prefix:
                 continue
             try:

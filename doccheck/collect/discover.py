@@ -30,7 +30,9 @@ class Target(NamedTuple):
     only: tuple[str, ...] = ()
 
 
-def discover(paths: _Paths, settings: Settings, search_path: _SearchPath | None = None) -> list[Target]:
+def discover(
+    paths: _Paths, settings: Settings, search_path: _SearchPath | None = None
+) -> list[Target]:
     """The files that `paths` stand for, each once. `search_path` gives the folders that hold installed modules."""
     forget_folders()
     excluded = pattern_rule(settings.root, settings.exclude)
@@ -38,24 +40,40 @@ def discover(paths: _Paths, settings: Settings, search_path: _SearchPath | None 
     here, real_folder = os.path.join(os.getcwd(), ""), cache(os.path.realpath)
     for given in paths:
         path, only = _locate(os.fspath(given), settings, search_path or (lambda: sys.path))
-        files = walk(path, settings) if os.path.isdir(path) else [] if excluded(os.path.abspath(path)) else [path]
+        files = (
+            walk(path, settings)
+            if os.path.isdir(path)
+            else []
+            if excluded(os.path.abspath(path))
+            else [path]
+        )
         for file in files:
             folder, name = os.path.split(file)
-            key = os.path.realpath(file) if os.path.islink(file) else os.path.join(real_folder(folder), name)
+            key = (
+                os.path.realpath(file)
+                if os.path.islink(file)
+                else os.path.join(real_folder(folder), name)
+            )
             if known := targets.get(key):
-                targets[key] = known._replace(only=tuple({*known.only, *only}) if known.only and only else ())
+                targets[key] = known._replace(
+                    only=tuple({*known.only, *only}) if known.only and only else ()
+                )
             else:
                 targets[key] = Target(_shown(file, here), only)
     return list(targets.values())
 
 
-def discover_to_rewrite(paths: _Paths, settings: Settings, search_path: _SearchPath | None = None) -> list[Target]:
+def discover_to_rewrite(
+    paths: _Paths, settings: Settings, search_path: _SearchPath | None = None
+) -> list[Target]:
     """The same for a command that writes. A mistyped folder must not lead to the installed package of that name."""
     given = [os.fspath(path) for path in paths]
     for name in (name for name in given if not os.path.lexists(name.partition("::")[0])):
         for target in discover([name], settings, search_path):
             if _INSTALLED.intersection(target.path.parts):
-                raise UsageError(f"{name} is installed at {target.path.parent}; give that path to rewrite it there")
+                raise UsageError(
+                    f"{name} is installed at {target.path.parent}; give that path to rewrite it there"
+                )
     return discover(paths, settings, search_path)
 
 
@@ -65,7 +83,9 @@ def _shown(path: Path, here: str) -> Path:
     return path if shown == str(path) else Path(shown)
 
 
-def _locate(given: str, settings: Settings, search_path: _SearchPath) -> tuple[Path, tuple[str, ...]]:
+def _locate(
+    given: str, settings: Settings, search_path: _SearchPath
+) -> tuple[Path, tuple[str, ...]]:
     file, _, name = given.partition("::")
     if os.path.lexists(given):
         file, name = given, ""
@@ -76,9 +96,19 @@ def _locate(given: str, settings: Settings, search_path: _SearchPath) -> tuple[P
             kinds = "Python, Cython, C++, Markdown or reStructuredText"
             raise UsageError(f"{file}: not a {kinds} file, and `include` does not match it")
         return Path(file), (name,) if name else ()
-    if _DOTTED_NAME.fullmatch(given) and not given.endswith(_searched_suffixes(with_compiled=False)):
-        own = [*settings.import_roots, Path.cwd(), Path("src"), settings.root, settings.root / "src"]
-        found = _find_module(given, own) or _find_module(given, [Path(folder) for folder in search_path() if folder])
+    if _DOTTED_NAME.fullmatch(given) and not given.endswith(
+        _searched_suffixes(with_compiled=False)
+    ):
+        own = [
+            *settings.import_roots,
+            Path.cwd(),
+            Path("src"),
+            settings.root,
+            settings.root / "src",
+        ]
+        found = _find_module(given, own) or _find_module(
+            given, [Path(folder) for folder in search_path() if folder]
+        )
         if found:
             return found
     raise NoSuchPathError(given, _nearest_path(Path(file)))
@@ -87,17 +117,30 @@ def _locate(given: str, settings: Settings, search_path: _SearchPath) -> tuple[P
 def _file_in_id(given: str, settings: Settings) -> str | None:
     """The ids of a file without a module start with its path, as in `guide.md:0` or `bind.cc.Stream.wait:0`."""
     name = given.rpartition(":")[0] if re.fullmatch(r"(?:(?!::).)+:\d+", given) else ""
-    starts = [name, *(name[:at] for at in reversed(range(len(name))) if name[at] == ".")] if name else []
-    files = (start for start in starts if _is_taken(start, settings) and (start == name or os.path.isfile(start)))
-    return next((file for file in files if not format_of(file).module_file(Path(os.path.abspath(file)))), None)
+    starts = (
+        [name, *(name[:at] for at in reversed(range(len(name))) if name[at] == ".")] if name else []
+    )
+    files = (
+        start
+        for start in starts
+        if _is_taken(start, settings) and (start == name or os.path.isfile(start))
+    )
+    return next(
+        (file for file in files if not format_of(file).module_file(Path(os.path.abspath(file)))),
+        None,
+    )
 
 
 def _is_taken(file: str, settings: Settings) -> bool:
-    return is_supported(file) or pattern_rule(settings.root, settings.include)(os.path.abspath(file))
+    return is_supported(file) or pattern_rule(settings.root, settings.include)(
+        os.path.abspath(file)
+    )
 
 
 def _nearest_path(path: Path) -> str:
-    missing = next(part for part in (*reversed(path.parents), path) if not os.path.exists(part) or part == path)
+    missing = next(
+        part for part in (*reversed(path.parents), path) if not os.path.exists(part) or part == path
+    )
     try:
         names = os.listdir(missing.parent)
     except OSError:
@@ -113,7 +156,9 @@ def _find_module(name: str, roots: Sequence[Path]) -> tuple[Path, tuple[str, ...
         whole = length == len(parts) and ":" not in name
         for root in roots:
             base = root.joinpath(*parts[:length])
-            extensions = [file for file in base.parent.glob(f"{base.name}.*") if not format_of(file).has_text]
+            extensions = [
+                file for file in base.parent.glob(f"{base.name}.*") if not format_of(file).has_text
+            ]
             package = base if whole else base / "__init__.py"
             for candidate in (package, base.with_name(f"{base.name}.py"), *extensions):
                 if os.path.isdir(candidate) if candidate == base else os.path.isfile(candidate):
@@ -122,13 +167,17 @@ def _find_module(name: str, roots: Sequence[Path]) -> tuple[Path, tuple[str, ...
 
 
 def _searched_suffixes(*, with_compiled: bool) -> tuple[str, ...]:
-    return tuple(suffix for known in FORMATS if known.has_text or with_compiled for suffix in known.suffixes)
+    return tuple(
+        suffix for known in FORMATS if known.has_text or with_compiled for suffix in known.suffixes
+    )
 
 
 def walk(start: Path, settings: Settings) -> Iterator[Path]:
     """The files below a folder that are neither hidden, ignored nor excluded, as absolute paths in a fixed order."""
     suffixes = _searched_suffixes(with_compiled=settings.import_docs)
-    included, excluded = (pattern_rule(settings.root, patterns) for patterns in (settings.include, settings.exclude))
+    included, excluded = (
+        pattern_rule(settings.root, patterns) for patterns in (settings.include, settings.exclude)
+    )
     start = Path(os.path.abspath(start))
     stack, entered = [(start, ignoring_in(start))], set()
     while stack:
@@ -149,7 +198,9 @@ def walk(start: Path, settings: Settings) -> Iterator[Path]:
             is_wanted = is_folder or entry.name.lower().endswith(suffixes) or included(entry.path)
             if entry.name.startswith(".") or not is_wanted:
                 continue
-            if ignoring.ignores(entry.path, is_folder=is_folder) or excluded(entry.path + os.sep * is_folder):
+            if ignoring.ignores(entry.path, is_folder=is_folder) or excluded(
+                entry.path + os.sep * is_folder
+            ):
                 continue
             if not is_folder:
                 yield Path(entry.path)
@@ -164,4 +215,6 @@ def _is_entered(entry: os.DirEntry[str], start: Path) -> bool:
         target, top = Path(os.path.realpath(entry)), Path(os.path.realpath(start))
         if target.is_relative_to(top) or top.is_relative_to(target):
             return False
-    return entry.name not in _NEVER_ENTERED and not os.path.exists(os.path.join(entry, "pyvenv.cfg"))
+    return entry.name not in _NEVER_ENTERED and not os.path.exists(
+        os.path.join(entry, "pyvenv.cfg")
+    )

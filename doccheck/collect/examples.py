@@ -33,7 +33,9 @@ from doccheck.model import (
 from doccheck.model.dialect import OPT_OUT_COMMENTS
 from doccheck.model.directives import parse_directives
 
-TEMPLATE = Skip("the string is a template that needs run-time values (try --import-docs)", SkipCause.TEMPLATE)
+TEMPLATE = Skip(
+    "the string is a template that needs run-time values (try --import-docs)", SkipCause.TEMPLATE
+)
 NOT_DOCUMENTATION = Skip("the string is not used as documentation", SkipCause.NOT_DOCUMENTATION)
 _PROMPT_AFTER_HEADER = re.compile(r"\s*Examples?\s*::?\s*(?=>>> )")
 
@@ -45,7 +47,9 @@ def parse_docstring(
     divider = _Divider(docstring, markup, settings)
     divider.divide()
     groups = list(divider.groups.finished())
-    if holes := unfilled_placeholders(docstring, (entry.step for group in groups for entry in group.entries)):
+    if holes := unfilled_placeholders(
+        docstring, (entry.step for group in groups for entry in group.entries)
+    ):
         docstring = replace(docstring, holes=holes)
     name = f"{module.name}.{docstring.name}" if docstring.name else module.name
     examples = []
@@ -115,7 +119,11 @@ class _Divider:
             self._code_block = block
         if block.runs_without_prompts and block.body and not self._has_prompts(block):
             docstring, rows, test = self._docstring, block.body, block.test
-            self._add([read_script(docstring, rows, test.role)] if test else read_promptless(docstring, rows))
+            self._add(
+                [read_script(docstring, rows, test.role)]
+                if test
+                else read_promptless(docstring, rows)
+            )
             return block.body.stop
         if block.test:
             return block.body.start
@@ -124,8 +132,15 @@ class _Divider:
 
     def _has_prompts(self, block: Block) -> bool:
         if block.test:  # doctestplus writes prompts in `testsetup`. Further down in a script, one is part of a string.
-            first = (self._lines[row] for row in block.body if self._lines[row].text.lstrip()[:1] not in ("", "#"))
-            return block.test.role is not Role.OUTPUT and next(first, self._lines[block.header]).is_prompt
+            first = (
+                self._lines[row]
+                for row in block.body
+                if self._lines[row].text.lstrip()[:1] not in ("", "#")
+            )
+            return (
+                block.test.role is not Role.OUTPUT
+                and next(first, self._lines[block.header]).is_prompt
+            )
         return any(self._lines[row].is_prompt for row in block.body)
 
     def _start_example(self) -> None:
@@ -137,14 +152,21 @@ class _Divider:
             self._start_example()
         line, docstring = self._lines[row], self._docstring
         start = line.start + column
-        code = CodeLine(row, docstring.line_number(start), ">>>", line.text[column + 4 :], start + 4)
+        code = CodeLine(
+            row, docstring.line_number(start), ">>>", line.text[column + 4 :], start + 4
+        )
         message = "a prompt must start its line: move it below the header"
         problem = Finding.at(docstring.offset(start), "section-header", message, width=3)
         return Step((code,), "", range(row + 1, row + 1), problem=problem)
 
 
 def _example(
-    name: str, docstring: Docstring, markup: Markup, module: Module, group: Group, settings: Settings
+    name: str,
+    docstring: Docstring,
+    markup: Markup,
+    module: Module,
+    group: Group,
+    settings: Settings,
 ) -> Example:
     reader = DirectiveReader(docstring, settings)
     steps: list[Step] = []
@@ -152,7 +174,9 @@ def _example(
     for entry in group.entries:
         step, block = entry.step, entry.block
         # A page is one example, and a SKIP in its first block must not silence the rest of it.
-        same_block = block is previous and (block or not steps or steps[-1].want_rows.stop == step.code[0].row)
+        same_block = block is previous and (
+            block or not steps or steps[-1].want_rows.stop == step.code[0].row
+        )
         if not markup.has_sections and not same_block:
             reader.reset()
         around = _around(entry, markup, settings) if markup.guards or (block and block.test) else ()
@@ -184,7 +208,9 @@ def _around(entry: Entry, markup: Markup, settings: Settings) -> list[Directive]
     directives: list[Directive] = []
     for guard in marks if entry.skip else [entry.guard, *marks]:
         directives += parse_directives(guard.options, own_names=settings.directive_aliases)
-        directives += [Directive("REQUIRES", True, guard.requires, Span(0, 0))] if guard.requires else []
+        directives += (
+            [Directive("REQUIRES", True, guard.requires, Span(0, 0))] if guard.requires else []
+        )
     return directives
 
 
@@ -198,7 +224,8 @@ def _why_not_run(docstring: Docstring, steps: list[Step]) -> Skip | None:
         return NOT_DOCUMENTATION
     lines = docstring.lines
     if docstring.holes and any(
-        docstring.has_hole(lines[step.code[0].row].start, lines[step.want_rows.stop - 1].end) for step in steps
+        docstring.has_hole(lines[step.code[0].row].start, lines[step.want_rows.stop - 1].end)
+        for step in steps
     ):
         return TEMPLATE
     first = steps[0].code[0].code.strip()

@@ -32,14 +32,18 @@ def collect_file(
     return parse_source(source, module_of(path, settings), settings, search)
 
 
-def parse_source(source: SourceFile, module: Module, settings: Settings, search: Search = Search.PROMPTS) -> ParsedFile:
+def parse_source(
+    source: SourceFile, module: Module, settings: Settings, search: Search = Search.PROMPTS
+) -> ParsedFile:
     """The examples in a file's text. It touches no disk, so that a rewrite can check its result before writing it."""
     try:
         texts, tree = format_of(source.path).read(source, search, settings)
     except SyntaxError as error:
         return ParsedFile(source, module, problem=_syntax_problem(source, error))
     seen: Counter[str] = Counter()
-    parsed = tuple(parse_docstring(docstring, markup, module, settings, seen) for docstring, markup in texts)
+    parsed = tuple(
+        parse_docstring(docstring, markup, module, settings, seen) for docstring, markup in texts
+    )
     if tree and "__doctest_" in source.text:
         parsed = with_module_opt_outs(parsed, tree)
     return ParsedFile(source, module, parsed, tree=tree)

@@ -76,7 +76,11 @@ class Groups:
     def finished(self) -> list[Group]:
         """The groups that have steps, in the order of their first own one."""
         groups = [group for group in self._groups if group.entries]
-        found = self._arranged(groups) if self._has_tests else [(g.entries[0].step.code[0].row, g) for g in groups]
+        found = (
+            self._arranged(groups)
+            if self._has_tests
+            else [(g.entries[0].step.code[0].row, g) for g in groups]
+        )
         return [group for _, group in sorted(found, key=lambda pair: pair[0])]
 
     def _group_named(self, name: str) -> Group:
@@ -94,26 +98,43 @@ class Groups:
     def _arranged(self, groups: list[Group]) -> list[tuple[int, Group]]:
         running = [group for group in groups if not group.skip]
         # Setup code runs even where its group has nothing else, so that it cannot go wrong unseen.
-        names = {name for name, _ in self._shared} - {ALL_GROUPS, *(group.name for group in running)}
-        running += [Group(name=name) for name in sorted(names or ([] if running else [DEFAULT_GROUP]))]
+        names = {name for name, _ in self._shared} - {
+            ALL_GROUPS,
+            *(group.name for group in running),
+        }
+        running += [
+            Group(name=name) for name in sorted(names or ([] if running else [DEFAULT_GROUP]))
+        ]
         found = [(group.entries[0].step.code[0].row, group) for group in groups if group.skip]
         left_out: dict[int, Group] = {}
         arranged: list[tuple[int, Group]] = []
         for group in running:
-            shared = [entry for wanted in (group.name, ALL_GROUPS) for name, entry in self._shared if name == wanted]
+            shared = [
+                entry
+                for wanted in (group.name, ALL_GROUPS)
+                for name, entry in self._shared
+                if name == wanted
+            ]
             entries = list(self._with_outputs([*group.entries, *shared]))
             for entry in entries:
                 if entry.skip and entry.block:
                     aside = left_out.setdefault(entry.block.header, Group(entry.skip)).entries
-                    aside += [] if any(one.step.code == entry.step.code for one in aside) else [entry]
+                    aside += (
+                        [] if any(one.step.code == entry.step.code for one in aside) else [entry]
+                    )
             if kept := [entry for entry in entries if not entry.skip]:
-                order = sorted(kept, key=lambda e: (e.step.role is not Role.SETUP, e.step.role is Role.CLEANUP))
+                order = sorted(
+                    kept, key=lambda e: (e.step.role is not Role.SETUP, e.step.role is Role.CLEANUP)
+                )
                 first = next((entry for entry in kept if entry.step.is_test), kept[0])
                 arranged.append((first.step.code[0].row, replace(group, entries=order)))
         uses = Counter(row for _, group in arranged for row in group.rows)
         for _, group in arranged:
             if group.rows != sorted(group.rows) or any(uses[row] > 1 for row in group.rows):
-                group.entries = [one._replace(step=replace(one.step, is_interwoven=True)) for one in group.entries]
+                group.entries = [
+                    one._replace(step=replace(one.step, is_interwoven=True))
+                    for one in group.entries
+                ]
         return [*found, *arranged, *left_out.items()]
 
     def _with_outputs(self, entries: list[Entry]) -> Iterator[Entry]:
@@ -135,7 +156,11 @@ class Groups:
     def _expecting(self, code: Entry, output: Entry) -> Entry:
         """A later output replaces an earlier one, unless its own condition rules it out."""
         assert output.block and output.block.test
-        lines, margin, condition = self._docstring.lines, output.block.test.margin, output.guard.skip_if
+        lines, margin, condition = (
+            self._docstring.lines,
+            output.block.test.margin,
+            output.guard.skip_if,
+        )
         want = "\n".join(cut_indent(lines[row].text, margin).rstrip() for row in output.block.body)
         if condition and condition != code.guard.skip_if:
             step = replace(code.step, other_wants=((condition, want), *code.step.other_wants))

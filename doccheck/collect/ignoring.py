@@ -26,7 +26,9 @@ def pattern_rule(folder: Path, patterns: Sequence[str]) -> Callable[[str], bool]
     @cache
     def covers(path: str, is_folder: bool) -> bool:
         parent = os.path.dirname(path)
-        return path not in (top, parent) and (covers(parent, True) or bool(matches(path, is_folder)))
+        return path not in (top, parent) and (
+            covers(parent, True) or bool(matches(path, is_folder))
+        )
 
     return lambda path: covers(os.path.normpath(path), path.endswith(os.sep))
 
@@ -40,13 +42,19 @@ def _matcher(folder: Path, patterns: Sequence[str]) -> _Matcher:
         entry = re.sub(r"(?:(?<=/)|(?<=^)|(?<=^!))\*\*$", "**/*", pattern.removesuffix("/"))
         with contextlib.suppress(ValueError):  # Git also passes over a pattern that it cannot read.
             if entry.strip("!/") and not entry.startswith("#"):
-                compiled += [(one, pattern.endswith("/")) for one in GitIgnoreSpec.from_lines([entry + _END]).patterns]
+                compiled += [
+                    (one, pattern.endswith("/"))
+                    for one in GitIgnoreSpec.from_lines([entry + _END]).patterns
+                ]
     prefix = os.path.join(os.path.abspath(folder), "")
 
     def matches(path: str, is_folder: bool) -> bool | None:
         name = path.removeprefix(prefix).replace(os.sep, "/").lstrip("/") + _END
         fitting = (one for one, only_folders in reversed(compiled) if is_folder or not only_folders)
-        return next((one.include for one in fitting if one.include is not None and one.match_file(name)), None)
+        return next(
+            (one.include for one in fitting if one.include is not None and one.match_file(name)),
+            None,
+        )
 
     return matches
 
@@ -63,7 +71,9 @@ class Ignoring:
 
     def within(self, folder: Path) -> Ignoring:
         """The same for a folder in this one."""
-        return (_asked_of_git(folder) if os.path.exists(folder / ".git") else None) or self._with_gitignore(folder)
+        return (
+            _asked_of_git(folder) if os.path.exists(folder / ".git") else None
+        ) or self._with_gitignore(folder)
 
     def _with_gitignore(self, folder: Path) -> Ignoring:
         try:
@@ -100,7 +110,9 @@ def ignoring_in(folder: Path) -> Ignoring:
         return asked
     ignoring = Ignoring()
     for parent in reversed(above[: (top or 0) + 1]):
-        ignoring = (Ignoring() if ignoring.ignores(str(parent), is_folder=True) else ignoring)._with_gitignore(parent)
+        ignoring = (
+            Ignoring() if ignoring.ignores(str(parent), is_folder=True) else ignoring
+        )._with_gitignore(parent)
     return ignoring
 
 

@@ -20,7 +20,9 @@ from doccheck.model import Docstring, Example, Finding, Module, Skip, SourceFile
 _PROGRAMS = ("__main__.py", "conftest.py", "setup.py")
 # Imports each module from its file, and gives an error or its docstrings by name, also those of the further names. Each
 # comes with the public name of its object.
-_Importer = Callable[[Sequence[tuple[Module, str, list[str]]]], list[dict[str, tuple[str, str]] | str]]
+_Importer = Callable[
+    [Sequence[tuple[Module, str, list[str]]]], list[dict[str, tuple[str, str]] | str]
+]
 
 
 def with_imported(
@@ -32,7 +34,9 @@ def with_imported(
         by_path[example.path].append(example)
     paths = [target.path for target in targets if _is_importable(target.path, by_path[target.path])]
     modules = {path: module_of(path, settings) for path in paths}
-    requests = [(modules[path], os.path.abspath(path), _template_names(by_path[path])) for path in paths]
+    requests = [
+        (modules[path], os.path.abspath(path), _template_names(by_path[path])) for path in paths
+    ]
     answers = importer(requests)
     known = {_signature(example) for example in static if example.skip != TEMPLATE}
     templates = {example: _patterns(example) for example in static if example.skip == TEMPLATE}
@@ -53,8 +57,14 @@ def with_imported(
                 continue  # Another module exports the same object.
             texts.add(text)
             squeezed = _squeezed(text)
-            origins = [one for one, patterns in templates.items() if all(p.search(squeezed) for p in patterns)]
-            origins.sort(key=lambda example: not example.docstring or example.docstring.name != name)
+            origins = [
+                one
+                for one, patterns in templates.items()
+                if all(p.search(squeezed) for p in patterns)
+            ]
+            origins.sort(
+                key=lambda example: not example.docstring or example.docstring.name != name
+            )
             anchor = next((example for example in origins if example.path == path), None)
             docstring = _docstring(path, name, text, anchor)
             for example in parse_docstring(
@@ -69,7 +79,11 @@ def with_imported(
                 if (module.name, signature) not in added:
                     added.add((module.name, signature))
                     there.append(replace(_numbered(example, seen), public_name=public_name))
-    examples = (example for target in targets for example in sorted(by_path[target.path], key=lambda e: e.line))
+    examples = (
+        example
+        for target in targets
+        for example in sorted(by_path[target.path], key=lambda e: e.line)
+    )
     return [_promoted(example, attached) for example in examples if example not in filled]
 
 
@@ -87,7 +101,11 @@ def _is_importable(path: Path, examples: list[Example]) -> bool:
 
 
 def _template_names(examples: list[Example]) -> list[str]:
-    return [example.docstring.name for example in examples if example.skip == TEMPLATE and example.docstring]
+    return [
+        example.docstring.name
+        for example in examples
+        if example.skip == TEMPLATE and example.docstring
+    ]
 
 
 def _squeezed(text: str) -> str:
@@ -107,9 +125,18 @@ def _patterns(example: Example) -> list[re.Pattern[str]]:
 def _pattern(docstring: Docstring, row: int) -> re.Pattern[str]:
     line = docstring.lines[row]
     holes = (hole for hole in docstring.holes if line.start < hole.end and hole.start < line.end)
-    edges = [line.start, *(min(max(edge, line.start), line.end) for hole in holes for edge in hole), line.end]
-    fixed = (_squeezed(docstring.text[start:end]) for start, end in zip(edges[::2], edges[1::2], strict=True))
-    return re.compile(".{0,200}?".join(map(re.escape, fixed)) if len(edges) < 8 else re.escape(next(fixed)))
+    edges = [
+        line.start,
+        *(min(max(edge, line.start), line.end) for hole in holes for edge in hole),
+        line.end,
+    ]
+    fixed = (
+        _squeezed(docstring.text[start:end])
+        for start, end in zip(edges[::2], edges[1::2], strict=True)
+    )
+    return re.compile(
+        ".{0,200}?".join(map(re.escape, fixed)) if len(edges) < 8 else re.escape(next(fixed))
+    )
 
 
 def _docstring(path: Path, name: str, text: str, template: Example | None) -> Docstring:
@@ -126,5 +153,14 @@ def _numbered(example: Example, seen: Counter[str]) -> Example:
 
 
 def _unimportable(path: Path, module: Module, reason: str, seen: Counter[str]) -> Example:
-    problem = Finding.at(0, "invalid-syntax", f"cannot import {module.name} to read its docstrings: {reason}")
-    return Example(f"{module.name}:{seen[module.name]}", SourceFile(path, ""), module, 1, 1, problems=(problem,))
+    problem = Finding.at(
+        0, "invalid-syntax", f"cannot import {module.name} to read its docstrings: {reason}"
+    )
+    return Example(
+        f"{module.name}:{seen[module.name]}",
+        SourceFile(path, ""),
+        module,
+        1,
+        1,
+        problems=(problem,),
+    )

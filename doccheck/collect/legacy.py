@@ -10,7 +10,16 @@ from typing import NamedTuple
 
 from doccheck.collect.prompts import cut_indent
 from doccheck.config import Settings
-from doccheck.model import Block, BlockKind, Docstring, Example, Finding, Line, ParsedDocstring, Span
+from doccheck.model import (
+    Block,
+    BlockKind,
+    Docstring,
+    Example,
+    Finding,
+    Line,
+    ParsedDocstring,
+    Span,
+)
 from doccheck.model.dialect import DEVICES
 from doccheck.syntax.parsing import is_python, parse_python
 from doccheck.syntax.scanner import Scanner
@@ -92,7 +101,12 @@ def is_prose(text: str) -> bool:
     if _CAPTION.fullmatch(text):
         return True
     words = _WORDS.match(text)
-    if not words or keyword.iskeyword(words[1]) or words[1] in ("print", "exec") or _SOFT_KEYWORD.fullmatch(text):
+    if (
+        not words
+        or keyword.iskeyword(words[1])
+        or words[1] in ("print", "exec")
+        or _SOFT_KEYWORD.fullmatch(text)
+    ):
         return False
     scanner = Scanner()
     scanner.feed(text)
@@ -108,7 +122,9 @@ def requirement_comments(example: Example, settings: Settings) -> Iterator[Requi
         if column is None or line.is_continued or line.code[:column].strip():
             continue
         if directive := requirement_directive(line.code[column:], settings):
-            yield RequirementComment(Span(line.start + column, line.start + len(line.code)), directive)
+            yield RequirementComment(
+                Span(line.start + column, line.start + len(line.code)), directive
+            )
 
 
 def requirement_directive(comment: str, settings: Settings) -> str | None:
@@ -126,7 +142,12 @@ def requirement_directive(comment: str, settings: Settings) -> str | None:
     if not match:
         return None
     names = dict.fromkeys(name.strip().upper() for name in match[1].split(","))
-    own = (*settings.known_requirements, *settings.capability, *settings.probes, *settings.device_aliases)
+    own = (
+        *settings.known_requirements,
+        *settings.capability,
+        *settings.probes,
+        *settings.device_aliases,
+    )
     if not names.keys() & {*_HARDWARE, *_SKIP_WORDS, *own}:
         return None
     needs = ", ".join(f"env:{name}" for name in names if name not in _SKIP_WORDS and name != "CPU")
@@ -151,7 +172,9 @@ def _guessed(docstring: Docstring, block: Block) -> list[PlainBlock]:
     """The code in a part that names no language. Where any of it is doubtful, none of it counts."""
     parts = [_read(docstring, block, rows) for rows in _code_runs(docstring.lines, block.body)]
     if any(tree is None for _, tree in parts):
-        return [plain for plain, tree in parts if tree is None and any(map(_IMPORT.match, plain.code))]
+        return [
+            plain for plain, tree in parts if tree is None and any(map(_IMPORT.match, plain.code))
+        ]
     if all(tree and _does_something(tree) for _, tree in parts):
         return [plain for plain, _ in parts]
     return []
@@ -167,7 +190,11 @@ def _code_runs(lines: list[Line], rows: range) -> Iterator[range]:
         if not line.text.strip():
             in_prose, after_gap = False, True
             continue
-        if line.indent == margin and not scanner.is_open and (in_prose or (after_gap and is_prose(line.text))):
+        if (
+            line.indent == margin
+            and not scanner.is_open
+            and (in_prose or (after_gap and is_prose(line.text)))
+        ):
             if first is not None and last is not None:
                 yield range(first, last + 1)
             first, in_prose = None, True
@@ -181,7 +208,10 @@ def _code_runs(lines: list[Line], rows: range) -> Iterator[range]:
 
 def _read(docstring: Docstring, block: Block, rows: range) -> tuple[PlainBlock, ast.Module | None]:
     lines = docstring.lines[rows.start : rows.stop]
-    indent = min((line.indent for line in lines if line.text.strip()[:1] not in ("", "#")), default=lines[0].indent)
+    indent = min(
+        (line.indent for line in lines if line.text.strip()[:1] not in ("", "#")),
+        default=lines[0].indent,
+    )
     plain = PlainBlock(block, rows, indent, tuple(cut_indent(line.text, indent) for line in lines))
     tree, problem = None, None
     try:
@@ -206,13 +236,19 @@ def _does_something(tree: ast.Module) -> bool:
 def _lists_values(tree: ast.Module) -> bool:
     """Whether it only states values, as a worked example or a shell's `NAME="value"` does."""
     assignments = [node for node in tree.body if isinstance(node, ast.Assign)]
-    if len(assignments) < len(tree.body) or any(isinstance(node, ast.Call) for node in ast.walk(tree)):
+    if len(assignments) < len(tree.body) or any(
+        isinstance(node, ast.Call) for node in ast.walk(tree)
+    ):
         return False
     names = [ast.unparse(node.targets[0]) for node in assignments]
-    return all(name.isupper() and "_" in name for name in names) or any(name.startswith("self.") for name in names)
+    return all(name.isupper() and "_" in name for name in names) or any(
+        name.startswith("self.") for name in names
+    )
 
 
 def _is_idle(node: ast.stmt) -> bool:
     if isinstance(node, ast.AnnAssign):
-        return node.value is None or (isinstance(node.target, ast.Name) and node.target.id.istitle())
+        return node.value is None or (
+            isinstance(node.target, ast.Name) and node.target.id.istitle()
+        )
     return isinstance(node, ast.Expr) and not isinstance(node.value, ast.Call | ast.Await)

@@ -15,7 +15,9 @@ from doccheck.model import Module, limits
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", ".git")
 _ROOT_NAMES = ("src", "site-packages", "dist-packages")
-_IMPORT = re.compile(rb"^[ \t]*(?:>>> +)?(?:from +(\.*)([\w.]*) +import +\(?(\w*)|import +([\w.]+))", re.MULTILINE)
+_IMPORT = re.compile(
+    rb"^[ \t]*(?:>>> +)?(?:from +(\.*)([\w.]*) +import +\(?(\w*)|import +([\w.]+))", re.MULTILINE
+)
 _FILES_READ_PER_PACKAGE = 40
 
 
@@ -26,19 +28,24 @@ def module_of(path: Path, settings: Settings) -> Module:
     declared = [Path(os.path.abspath(root)) for root in settings.import_roots]
     if file is None:
         base = project or given.parent
-        return Module(given.relative_to(base).as_posix(), _existing(*declared, base / "src", base), False)
+        return Module(
+            given.relative_to(base).as_posix(), _existing(*declared, base / "src", base), False
+        )
     top, file_format = _top_package(file.parent), format_of(file)
     if stated := file_format.stated_name(file):
         (root, packages), top = stated, file.parent
     else:
-        root = max((root for root in declared if root in file.parents), default=None) or _root(file, top, project)
+        root = max((root for root in declared if root in file.parents), default=None) or _root(
+            file, top, project
+        )
         packages = list(file.parent.relative_to(root).parts)
     stem = file.stem if file_format.has_text else file.name.partition(".")[0]
     parts = [*packages, *([] if stem == "__init__" else [stem])]
     # A loose file may import its neighbours as a script would, and any file may import the project's own code.
     others = [*([] if top else [file.parent]), *([project / "src", project] if project else [])]
     return Module(
-        ".".join(parts) or stem, _existing(root, *declared, *([] if root.name in _ROOT_NAMES[1:] else others))
+        ".".join(parts) or stem,
+        _existing(root, *declared, *([] if root.name in _ROOT_NAMES[1:] else others)),
     )
 
 
@@ -75,7 +82,11 @@ def _top_package(folder: Path) -> Path | None:
     for candidate in (folder, *folder.parents):
         if _is_package(candidate):
             top = candidate
-        elif not candidate.name.isidentifier() or candidate.name in _ROOT_NAMES or _is_project(candidate):
+        elif (
+            not candidate.name.isidentifier()
+            or candidate.name in _ROOT_NAMES
+            or _is_project(candidate)
+        ):
             break
     return top
 
@@ -103,7 +114,9 @@ def _root(file: Path, top: Path | None, project: Path | None) -> Path:
         return outermost
     shown = _root_shown_by_imports([file], file.parent / file.stem, candidates)
     first = file.relative_to(outermost).parts[0]
-    anchored = (outermost == project or _is_import_root(outermost)) and first not in sys.stdlib_module_names
+    anchored = (
+        outermost == project or _is_import_root(outermost)
+    ) and first not in sys.stdlib_module_names
     if anchored and (shown is None or shown[1]):
         return outermost
     return shown[0] if shown else file.parent
@@ -115,11 +128,15 @@ def _package_root(top: Path, project: Path | None) -> Path:
     candidates = _candidates(top.parent, project)
     if len(candidates) == 1 or candidates[-1].name in _ROOT_NAMES:
         return candidates[-1]
-    shown = _root_shown_by_imports(list(islice(sorted(top.glob("*.py")), _FILES_READ_PER_PACKAGE)), top, candidates)
+    shown = _root_shown_by_imports(
+        list(islice(sorted(top.glob("*.py")), _FILES_READ_PER_PACKAGE)), top, candidates
+    )
     return shown[0] if shown else top.parent
 
 
-def _root_shown_by_imports(files: list[Path], own: Path, candidates: list[Path]) -> tuple[Path, bool] | None:
+def _root_shown_by_imports(
+    files: list[Path], own: Path, candidates: list[Path]
+) -> tuple[Path, bool] | None:
     """The root that the files' imports of `own` or its neighbours need, and whether any higher one would do too."""
     named: set[str] = set()
     climbs = 0
@@ -136,8 +153,13 @@ def _root_shown_by_imports(files: list[Path], own: Path, candidates: list[Path])
                 named.add(f"{(plain or package + b'.' + member).decode()}.")
     for root in reversed(candidates[1:]):
         prefix = ".".join(own.parent.relative_to(root).parts)
-        if any(name.startswith(f"{prefix}.{own.name}." if own.is_dir() else f"{prefix}.") for name in named):
+        if any(
+            name.startswith(f"{prefix}.{own.name}." if own.is_dir() else f"{prefix}.")
+            for name in named
+        ):
             return root, False
     if climbs:
         return candidates[min(climbs, len(candidates) - 1)], True
-    return (candidates[0], False) if any(name.startswith(f"{own.name}.") for name in named) else None
+    return (
+        (candidates[0], False) if any(name.startswith(f"{own.name}.") for name in named) else None
+    )

@@ -51,10 +51,21 @@ def unfilled_placeholders(docstring: Docstring, steps: Iterable[Step]) -> tuple[
     if not sources:
         return ()
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Compiling can draw warnings, which are not doccheck's to show.
+        warnings.simplefilter(
+            "ignore"
+        )  # Compiling can draw warnings, which are not doccheck's to show.
         styles = {style for source in sources for style in _styles_that_break(source)}
-    patterns = {pattern for style in styles for pattern in (style.field.pattern, re.escape(style.escape)) if pattern}
-    return tuple(sorted(Span(*found.span()) for one in patterns for found in re.finditer(one, docstring.text)))
+    patterns = {
+        pattern
+        for style in styles
+        for pattern in (style.field.pattern, re.escape(style.escape))
+        if pattern
+    }
+    return tuple(
+        sorted(
+            Span(*found.span()) for one in patterns for found in re.finditer(one, docstring.text)
+        )
+    )
 
 
 def _styles_that_break(code: str) -> Iterator[_Style]:

@@ -32,15 +32,26 @@ def read_steps(docstring: Docstring, row: int, stop: int) -> list[Step]:
     statements = list(split_statements(reader.read()))
     lines, indent, problems = docstring.lines, reader.indent, reader.problems
     first = end = statements[-1][-1].row + 1
-    while end < stop and lines[end].text.strip() and lines[end].indent >= indent and not lines[end].is_prompt:
+    while (
+        end < stop
+        and lines[end].text.strip()
+        and lines[end].indent >= indent
+        and not lines[end].is_prompt
+    ):
         end += 1
     want = "\n".join(cut_indent(line.text, indent) for line in lines[first:end])
     steps = []
     for code in statements:
         after = code[-1].row + 1
-        problem = next((problems[line.row] for line in code if line.row in problems), None) if problems else None
+        problem = (
+            next((problems[line.row] for line in code if line.row in problems), None)
+            if problems
+            else None
+        )
         last = after == first
-        steps.append(Step(code, want if last else "", range(after, end if last else after), problem=problem))
+        steps.append(
+            Step(code, want if last else "", range(after, end if last else after), problem=problem)
+        )
     return steps
 
 
@@ -59,14 +70,20 @@ def _plain_lines(docstring: Docstring, rows: range) -> list[CodeLine]:
     lines = docstring.lines
     indent = min((lines[row].indent for row in rows if lines[row].text.strip()), default=0)
     scanner = Scanner()
-    return [_code_line(docstring, row, "", cut_indent(lines[row].text, indent), scanner) for row in rows]
+    return [
+        _code_line(docstring, row, "", cut_indent(lines[row].text, indent), scanner) for row in rows
+    ]
 
 
-def _code_line(docstring: Docstring, row: int, prompt: str, code: str, scanner: Scanner) -> CodeLine:
+def _code_line(
+    docstring: Docstring, row: int, prompt: str, code: str, scanner: Scanner
+) -> CodeLine:
     """A row as a line of code, which the scanner then has read."""
     line, is_continued = docstring.lines[row], scanner.is_open
     number = docstring.line_number(line.content_start)
-    return CodeLine(row, number, prompt, code, line.end - len(code), scanner.feed(code), is_continued)
+    return CodeLine(
+        row, number, prompt, code, line.end - len(code), scanner.feed(code), is_continued
+    )
 
 
 class _CodeReader:
@@ -105,7 +122,11 @@ class _CodeReader:
 
     def _continues_without_prompt(self, line: Line) -> bool:
         """Whether it stands right of an open statement's prompts. In a string, what looks like one there is text."""
-        if not (self._scanner.is_open and line.indent >= self.indent + _PROMPT_WIDTH and line.text.strip()):
+        if not (
+            self._scanner.is_open
+            and line.indent >= self.indent + _PROMPT_WIDTH
+            and line.text.strip()
+        ):
             return False
         return bool(self._scanner.quote) or not (line.is_prompt or _SECONDARY.match(line.text))
 
@@ -127,8 +148,13 @@ class _CodeReader:
         if not self._scanner.is_open:
             if not self._resumes(after):
                 return False
-            self._complain("blank-line-in-statement", "a blank line cuts this statement in two", after)
-        self._code += [_code_line(self._docstring, row, "", "", self._scanner) for row in range(self._row, after)]
+            self._complain(
+                "blank-line-in-statement", "a blank line cuts this statement in two", after
+            )
+        self._code += [
+            _code_line(self._docstring, row, "", "", self._scanner)
+            for row in range(self._row, after)
+        ]
         self._row = after - 1
         return True
 
@@ -144,8 +170,15 @@ class _CodeReader:
         if not self._in_block:
             return False
         # A comment may stand at any depth, so the code below it decides.
-        below = (line for line in self._lines[row : min(row + _LOOK_AHEAD, self._stop)] if line.text.strip())
-        codes = (line.text.lstrip()[_PROMPT_WIDTH:] for line in takewhile(lambda line: line.is_prompt, below))
+        below = (
+            line
+            for line in self._lines[row : min(row + _LOOK_AHEAD, self._stop)]
+            if line.text.strip()
+        )
+        codes = (
+            line.text.lstrip()[_PROMPT_WIDTH:]
+            for line in takewhile(lambda line: line.is_prompt, below)
+        )
         code = next((code for code in codes if code.strip()[:1] not in ("", "#")), "")
         return self._decorated or code[:1].isspace() or bool(CLAUSE.match(code))
 
@@ -157,9 +190,13 @@ class _CodeReader:
             self._decorated = code.startswith("@")
             self._in_block = self._decorated or code[0].isspace()
         line = _code_line(self._docstring, self._row, prompt, code, self._scanner)
-        self._in_block = self._in_block or (not self._scanner.is_open and code[: line.comment].rstrip().endswith(":"))
+        self._in_block = self._in_block or (
+            not self._scanner.is_open and code[: line.comment].rstrip().endswith(":")
+        )
         self._code.append(line)
         return True
 
     def _complain(self, rule: str, message: str, row: int, width: int = 3) -> None:
-        self.problems[row] = Finding.at(self._docstring.offset(self._lines[row].content_start), rule, message, width)
+        self.problems[row] = Finding.at(
+            self._docstring.offset(self._lines[row].content_start), rule, message, width
+        )

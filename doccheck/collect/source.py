@@ -24,11 +24,15 @@ def read_bytes(path: Path) -> bytes:
     try:
         status = os.stat(path)
         if stat.S_ISDIR(status.st_mode):
-            os.listdir(path)  # Discovery passes a folder on only when it cannot be listed: this gets the cause.
+            os.listdir(
+                path
+            )  # Discovery passes a folder on only when it cannot be listed: this gets the cause.
         if not stat.S_ISREG(status.st_mode):
             raise UnreadableError(path, "cannot be read: not a regular file")
         if status.st_size > limits.FILE_BYTES:
-            raise UnreadableError(path, f"the file is larger than {limits.FILE_BYTES // limits.MIB} MiB; exclude it")
+            raise UnreadableError(
+                path, f"the file is larger than {limits.FILE_BYTES // limits.MIB} MiB; exclude it"
+            )
         return path.read_bytes()
     except OSError as error:
         raise UnreadableError(path, f"cannot be read: {error.strerror}") from None
@@ -37,18 +41,26 @@ def read_bytes(path: Path) -> bytes:
 def decode(path: Path, data: bytes) -> SourceFile:
     if b"\0" in data:
         wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        cause = "is saved as UTF-16; save it as UTF-8" if wide else "holds null bytes: it is binary, or UTF-16"
+        cause = (
+            "is saved as UTF-16; save it as UTF-8"
+            if wide
+            else "holds null bytes: it is binary, or UTF-16"
+        )
         raise UnreadableError(path, f"the file {cause}")
     try:
         encoding = format_of(path).encoding_of(data)
         return SourceFile(path, data.decode(encoding), encoding)
     except UnicodeDecodeError as error:
         raw = error.object
-        message = f"byte 0x{raw[error.start]:02x} is not valid {error.encoding}; save the file as UTF-8"
+        message = (
+            f"byte 0x{raw[error.start]:02x} is not valid {error.encoding}; save the file as UTF-8"
+        )
         offset = len(raw[: error.start].decode(errors="replace"))
         raise UnreadableError(path, message, raw.decode(errors="replace"), offset) from None
     except (SyntaxError, LookupError, UnicodeError) as error:
-        raise UnreadableError(path, f"cannot be decoded: {error}", data.decode(errors="replace")) from None
+        raise UnreadableError(
+            path, f"cannot be decoded: {error}", data.decode(errors="replace")
+        ) from None
 
 
 def source_of(path: Path) -> SourceFile:

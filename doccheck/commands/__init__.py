@@ -35,7 +35,9 @@ class Checker(Rewriting):
         selection = self.select(request, self.examples(request))
         outcomes = [_without_running(example) for example in selection.examples]
         result = Result.CLEAN if selection.found or self.settings.allow_empty else Result.NO_EXAMPLE
-        yield Finished(result, Report([ExampleRecord.of(outcome) for outcome in outcomes], complete=False))
+        yield Finished(
+            result, Report([ExampleRecord.of(outcome) for outcome in outcomes], complete=False)
+        )
 
     def lint(self, request: Request, *, fix: bool = False, unsafe: bool = False) -> Events:
         linter, baseline = self._linter(), Baseline(self.settings, writing=request.write_baseline)
@@ -50,7 +52,9 @@ class Checker(Rewriting):
         known, new = _sort_out(baseline, linter, targets, found, is_minded)
         yield Found(new)
         result = Result.FINDINGS if new else Result.CLEAN
-        yield with_baseline(Finished(result, Report(findings=new), fixed=fixed, known=len(known)), baseline)
+        yield with_baseline(
+            Finished(result, Report(findings=new), fixed=fixed, known=len(known)), baseline
+        )
 
     def run(self, request: Request) -> Events:
         baseline = Baseline(self.settings, writing=request.write_baseline)
@@ -65,13 +69,17 @@ class Checker(Rewriting):
 
         def is_minded(one: Finding) -> bool:
             # A matter of style counts if `format` would put it right, and its docstring is not sent there already.
-            return not one.is_cosmetic or bool(one.fix and (one.path, one.owner, one.rule) not in reported)
+            return not one.is_cosmetic or bool(
+                one.fix and (one.path, one.owner, one.rule) not in reported
+            )
 
         known, new = _sort_out(baseline, linter, targets, found, is_minded)
         yield Found(new)
         yield from self._run(request, targets, baseline, new, len(known))
 
-    def merge(self, files: Sequence[Path], *, fail_unrun: bool = False, write_baseline: bool = False) -> Events:
+    def merge(
+        self, files: Sequence[Path], *, fail_unrun: bool = False, write_baseline: bool = False
+    ) -> Events:
         from doccheck.commands.merging import merged
 
         yield merged(files, self.settings, fail_unrun=fail_unrun, write_baseline=write_baseline)
@@ -101,9 +109,13 @@ class Checker(Rewriting):
             yield from session.run(selection.examples, exit_first=request.exit_first)
             measured = measurement.finish() if measurement else None
             session.look_for_seeds()
-        finished = replace(self._finished(session, selection, baseline, new, known), measured=measured)
+        finished = replace(
+            self._finished(session, selection, baseline, new, known), measured=measured
+        )
         if session.reuse:
-            finished = replace(finished, not_recorded=session.reuse.doubts, inputs=session.reuse.paths)
+            finished = replace(
+                finished, not_recorded=session.reuse.doubts, inputs=session.reuse.paths
+            )
         yield finished
 
 
@@ -115,7 +127,10 @@ def _sort_out(
     is_minded: Callable[[Finding], bool],
 ) -> tuple[list[Finding], list[Finding]]:
     """The findings that this command minds, as the known ones and the new ones."""
-    whole, others = [target.path for target in targets if not target.only], (one for one in found if not is_minded(one))
+    whole, others = (
+        [target.path for target in targets if not target.only],
+        (one for one in found if not is_minded(one)),
+    )
     return baseline.sort_out(filter(is_minded, found), whole, linter.choice.names, others)
 
 
@@ -130,4 +145,9 @@ def _without_running(example: Example) -> Outcome:
         reason = Skip(f"requires {', '.join(example.requires)}", SkipCause.REQUIREMENT)
     elif not reason and statements and all(step.skip is not None for step in statements):
         reason = Skip(f"SKIP: {statements[0].skip}".removesuffix(": "), SkipCause.DIRECTIVE)
-    return Outcome(example, Status.SKIPPED, reason or Skip("only listed", SkipCause.NOT_REACHED), ranks=example.ranks)
+    return Outcome(
+        example,
+        Status.SKIPPED,
+        reason or Skip("only listed", SkipCause.NOT_REACHED),
+        ranks=example.ranks,
+    )

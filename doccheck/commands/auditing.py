@@ -28,26 +28,50 @@ class Auditor(Rewriting):
         choice = RuleChoice(self.settings, self.registry.rules)
         baseline = Baseline(self.settings, writing=request.write_baseline)
         with self._start(targets, baseline) as session:
-            collected = (collect_file(target.path, self.settings, Search.MARKUP) for target in targets)
+            collected = (
+                collect_file(target.path, self.settings, Search.MARKUP) for target in targets
+            )
             files = {parsed.source.path: parsed for parsed in collected if parsed}
             selection = self.select(request, self._collect(targets, files.values()))
-            yield from session.run(selection.examples, exit_first=request.exit_first, to_rewrite=update)
-        outcomes = [session.outcomes[example] for example in selection.examples if example in session.outcomes]
-        sound = [] if session.is_interrupted else [one.example for one in outcomes if not one.status.is_bad]
+            yield from session.run(
+                selection.examples, exit_first=request.exit_first, to_rewrite=update
+            )
+        outcomes = [
+            session.outcomes[example]
+            for example in selection.examples
+            if example in session.outcomes
+        ]
+        sound = (
+            []
+            if session.is_interrupted
+            else [one.example for one in outcomes if not one.status.is_bad]
+        )
         try:
             stale = stale_skips(sound, self._run_again, _permission(files, choice))
         except KeyboardInterrupt:
             stale, session.is_interrupted = {}, True
         found: list[Finding] = []
         if update and not session.is_interrupted:
-            drafts = [Draft.of(files[path]) for path in dict.fromkeys(one.path for one in stale) if path in files]
-            rewrites, saved = remove_skips(drafts, stale, outcomes, self._run_again, self.settings, write=request.write)
-            yield from session.settle((one.example, saved.get(one.example, one)) for one in outcomes)
+            drafts = [
+                Draft.of(files[path])
+                for path in dict.fromkeys(one.path for one in stale)
+                if path in files
+            ]
+            rewrites, saved = remove_skips(
+                drafts, stale, outcomes, self._run_again, self.settings, write=request.write
+            )
+            yield from session.settle(
+                (one.example, saved.get(one.example, one)) for one in outcomes
+            )
             yield from map(Rewritten, rewrites)
             found = [finding for rewrite in rewrites for finding in rewrite.findings]
         # A compiled module has no text to rewrite.
         listed = [example for example in stale if not (update and example.path in files)]
-        unfixed = [one.placed(example.source) for example in listed for one in findings_of(example, stale[example])]
+        unfixed = [
+            one.placed(example.source)
+            for example in listed
+            for one in findings_of(example, stale[example])
+        ]
         is_whole = len(outcomes) == selection.found and not session.is_interrupted
         audited = [target.path for target in targets if is_whole and not target.only]
         known, new = baseline.sort_out([*found, *unfixed], audited, [STALE_SKIP])
@@ -55,13 +79,19 @@ class Auditor(Rewriting):
         yield self._finished(session, selection, baseline, new, len(known))
 
 
-def _permission(files: Mapping[Path, ParsedFile], choice: RuleChoice) -> Callable[[Example, Directive], bool]:
+def _permission(
+    files: Mapping[Path, ParsedFile], choice: RuleChoice
+) -> Callable[[Example, Directive], bool]:
     """Tells whether a SKIP may be tried. Where the rule is turned off, the code under it is not even run."""
 
     @cache
     def suppressions(path: Path) -> Suppressions:
         examples = files[path].examples
-        return Suppressions(files[path], [ExampleCode(one, one.docstring) for one in examples if one.docstring], choice)
+        return Suppressions(
+            files[path],
+            [ExampleCode(one, one.docstring) for one in examples if one.docstring],
+            choice,
+        )
 
     def may_try(example: Example, skip: Directive) -> bool:
         assert example.docstring

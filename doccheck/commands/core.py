@@ -60,7 +60,9 @@ class Core:
 
     def select(self, request: Request, examples: Sequence[Example]) -> Selection:
         failed = read_history(self.settings).failed if request.last_failed else ()
-        return select(examples, self.settings, keywords=request.keywords, since=request.since, failed=failed)
+        return select(
+            examples, self.settings, keywords=request.keywords, since=request.since, failed=failed
+        )
 
     def session(self, baseline: Baseline | None = None) -> Session:
         """Starts the processes of a run. pytest uses this directly, because it decides when each example runs."""
@@ -87,12 +89,18 @@ class Core:
             targets = Core(replace(self.settings, exclude=()))._targets(Request([name]))
         except UsageError as error:
             raise UsageError(f"--cov {error}") from None
-        files = [os.path.abspath(one.path) for one in targets if one.path.suffix == ".py" and not one.only]
+        files = [
+            os.path.abspath(one.path)
+            for one in targets
+            if one.path.suffix == ".py" and not one.only
+        ]
         if not files:
             raise UsageError(f"--cov {name}: not a module or package with Python source")
         return Path(os.path.commonpath(files))
 
-    def _collect(self, targets: Sequence[Target], files: Iterable[ParsedFile] | None = None) -> list[Example]:
+    def _collect(
+        self, targets: Sequence[Target], files: Iterable[ParsedFile] | None = None
+    ) -> list[Example]:
         if files is None:
             files = filter(None, (collect_file(target.path, self.settings) for target in targets))
         examples = [example for parsed in files for example in parsed.examples]
@@ -107,19 +115,32 @@ class Core:
     def _linter(self, *, formatting: bool = False, migrating: bool = False) -> Linter:
         from doccheck.lint.linter import Linter
 
-        return Linter(self.settings, self.registry.rules, formatting=formatting, migrating=migrating)
+        return Linter(
+            self.settings, self.registry.rules, formatting=formatting, migrating=migrating
+        )
 
-    def _start(self, targets: Sequence[Target], baseline: Baseline, *, changed: bool = False) -> Session:
+    def _start(
+        self, targets: Sequence[Target], baseline: Baseline, *, changed: bool = False
+    ) -> Session:
         """A session whose first imports are under way, so that they overlap with collection."""
         session = self.session(baseline)
         if changed and not self.settings.no_cache:
-            session.reuse = session.runner.reuse([target.path for target in targets], self.registry.files)
-        if first := next((target.path for target in targets if format_of(target.path).is_module), None):
+            session.reuse = session.runner.reuse(
+                [target.path for target in targets], self.registry.files
+            )
+        if first := next(
+            (target.path for target in targets if format_of(target.path).is_module), None
+        ):
             session.runner.warm_up(first)
         return session
 
     def _finished(
-        self, session: Session, selection: Selection, baseline: Baseline, new: Sequence[Finding], known: int = 0
+        self,
+        session: Session,
+        selection: Selection,
+        baseline: Baseline,
+        new: Sequence[Finding],
+        known: int = 0,
     ) -> Finished:
         report = replace(session.report(selection), findings=list(new))
         known += sum(example.baselined for example in report.examples)

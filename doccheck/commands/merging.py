@@ -14,16 +14,25 @@ from doccheck.state.baseline import Baseline
 from doccheck.state.merge import merge
 
 
-def merged(files: Sequence[Path], settings: Settings, *, fail_unrun: bool, write_baseline: bool) -> Finished:
+def merged(
+    files: Sequence[Path], settings: Settings, *, fail_unrun: bool, write_baseline: bool
+) -> Finished:
     baseline = Baseline(settings, writing=write_baseline)
     jobs = {str(file): report_json.read(file) for file in files}
-    jobs = {name: replace(job, examples=[*map(baseline.recorded, job.examples)]) for name, job in jobs.items()}
+    jobs = {
+        name: replace(job, examples=[*map(baseline.recorded, job.examples)])
+        for name, job in jobs.items()
+    }
     report = gate.with_excuses(merge(jobs), settings)
     known = sum(example.baselined for example in report.examples)
     if fail_unrun:
-        accepted, new = baseline.sort_out_unrun(gate.unrun_findings(report.examples, settings), report.examples)
+        accepted, new = baseline.sort_out_unrun(
+            gate.unrun_findings(report.examples, settings), report.examples
+        )
         report, known = replace(report, findings=[*report.findings, *new]), known + len(accepted)
     result = Result.CLEAN if report.examples or settings.allow_empty else Result.NO_EXAMPLE
     results = [example for job in jobs.values() for example in job.examples]
-    finished = Finished(Result.FINDINGS if report.has_findings else result, report, known=known, job_results=results)
+    finished = Finished(
+        Result.FINDINGS if report.has_findings else result, report, known=known, job_results=results
+    )
     return with_baseline(finished, baseline)

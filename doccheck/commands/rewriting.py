@@ -29,26 +29,34 @@ _FILES_PER_PROCESS = 8
 # The rules whose unsafe fixes `migrate` tries. The other changes to code need a run to be worked out.
 _REPAIRED_RULES = ("banned-api", "undefined-name", "unused-device")
 # Changes the code in some drafts, given a recorded run of their examples, and gives both as they then stand.
-_CodeChange = Callable[[Sequence["Draft"], Sequence[Outcome]], tuple[Sequence["Draft"], Sequence[Outcome]]]
+_CodeChange = Callable[
+    [Sequence["Draft"], Sequence[Outcome]], tuple[Sequence["Draft"], Sequence[Outcome]]
+]
 
 
 class Rewriting(Core):
     def format(self, request: Request) -> Events:
         formatter = self._linter(formatting=True)
         # What had to be left is lint's to fail on: no later call of this command could put it right.
-        yield from self._rewrite_each(request, partial(self._formatted, formatter), fails_on=lambda left: False)
+        yield from self._rewrite_each(
+            request, partial(self._formatted, formatter), fails_on=lambda left: False
+        )
 
     def codemod(self, request: Request, codemod: ExternalCodemod) -> Events:
         """Applies a libcst transformer to the code of every example. No example is run."""
         from doccheck.fix.codemod import apply_codemod
 
         def transformed(target: Target) -> Draft | None:
-            parsed = collect_file(target.path, self.settings, Search.EVERYTHING if target.only else Search.MARKUP)
+            parsed = collect_file(
+                target.path, self.settings, Search.EVERYTHING if target.only else Search.MARKUP
+            )
             if parsed and target.only:
                 check_static_names(parsed, (), target.only)
             return apply_codemod(parsed, codemod, self.settings, target.only) if parsed else None
 
-        yield from self._rewrite_each(request, transformed, fails_on=lambda left: not left.is_cosmetic)
+        yield from self._rewrite_each(
+            request, transformed, fails_on=lambda left: not left.is_cosmetic
+        )
 
     def update(self, request: Request) -> Events:
         """Runs, and rewrites the expected output that is out of date."""
@@ -74,10 +82,15 @@ class Rewriting(Core):
         real = self._on_real_devices()
         formatted = partial(self._formatted, self._linter(formatting=True, migrating=True))
         propose = partial(commented_outputs, lists_unprinted=not unsafe)
-        return real._run_and_rewrite(request, formatted, propose, [real._repair, real._show] if unsafe else [])
+        return real._run_and_rewrite(
+            request, formatted, propose, [real._repair, real._show] if unsafe else []
+        )
 
     def _rewrite_each(
-        self, request: Request, draft_of: Callable[[Target], Draft | None], fails_on: Callable[[Finding], bool]
+        self,
+        request: Request,
+        draft_of: Callable[[Target], Draft | None],
+        fails_on: Callable[[Finding], bool],
     ) -> Events:
         from doccheck.fix.write import save
 
@@ -92,7 +105,8 @@ class Rewriting(Core):
             rewrites.append(save(rewrite) if request.write else rewrite)
             yield Rewritten(rewrites[-1])
         failed = any(
-            one.error or (one.changed and not request.write) or any(map(fails_on, one.left)) for one in rewrites
+            one.error or (one.changed and not request.write) or any(map(fails_on, one.left))
+            for one in rewrites
         )
         findings = [finding for rewrite in rewrites for finding in rewrite.findings]
         yield Finished(Result.FINDINGS if failed else Result.CLEAN, Report(findings=findings))
@@ -121,21 +135,37 @@ class Rewriting(Core):
         from doccheck.fix.write import save
 
         def find(only: Sequence[str], parsed: ParsedFile) -> list[Finding]:
-            return [one if is_minded(one) else replace(one, fix=None) for one in linter.findings(parsed, only)]
+            return [
+                one if is_minded(one) else replace(one, fix=None)
+                for one in linter.findings(parsed, only)
+            ]
 
-        by_file, count = {path: list(some) for path, some in groupby(found, key=lambda one: one.path)}, 0
+        by_file, count = (
+            {path: list(some) for path, some in groupby(found, key=lambda one: one.path)},
+            0,
+        )
         for target in targets:
             before = by_file.get(target.path, [])
             can_fix = any(is_minded(one) and one.is_fixable(unsafe=unsafe) for one in before)
             if can_fix and (parsed := linter.collect(target)):
-                rewrite = save(fix_all(parsed, partial(find, target.only), self.settings, unsafe=unsafe).rewrite())
-                by_file[target.path] = [*before, rewrite.error] if rewrite.error else list(rewrite.left)
+                rewrite = save(
+                    fix_all(
+                        parsed, partial(find, target.only), self.settings, unsafe=unsafe
+                    ).rewrite()
+                )
+                by_file[target.path] = (
+                    [*before, rewrite.error] if rewrite.error else list(rewrite.left)
+                )
                 count += len(rewrite.made) if rewrite.written else 0
         return [finding for some in by_file.values() for finding in some], count
 
     def _on_real_devices(self) -> Rewriting:
         """What the stand-in for a GPU prints is not what the example prints."""
-        return Rewriting(replace(self.settings, emulate_gpu=False)) if self.settings.emulate_gpu else self
+        return (
+            Rewriting(replace(self.settings, emulate_gpu=False))
+            if self.settings.emulate_gpu
+            else self
+        )
 
     def _run_and_rewrite(
         self,
@@ -150,36 +180,55 @@ class Rewriting(Core):
         baseline = Baseline(self.settings, writing=request.write_baseline)
         with self._start(targets, baseline) as session:
             drafts: Sequence[Draft] = [draft for target in targets if (draft := draft_of(target))]
-            selection = self.select(request, self._collect(targets, (draft.parsed for draft in drafts)))
-            yield from session.run(selection.examples, exit_first=request.exit_first, to_rewrite=True)
+            selection = self.select(
+                request, self._collect(targets, (draft.parsed for draft in drafts))
+            )
+            yield from session.run(
+                selection.examples, exit_first=request.exit_first, to_rewrite=True
+            )
         rewrites: list[Rewrite] = []
         if not session.is_interrupted:
             first = dict(session.outcomes)
             outcomes: Sequence[Outcome] = list(first.values())
             paths = {example.path for example in first} if len(first) < selection.found else None
             # A file that does not parse is reported already, as an example that cannot be run.
-            drafts = [one for one in drafts if not one.parsed.problem and (paths is None or one.original.path in paths)]
+            drafts = [
+                one
+                for one in drafts
+                if not one.parsed.problem and (paths is None or one.original.path in paths)
+            ]
             for change in code_changes:
                 drafts, outcomes = change(drafts, outcomes)
             rewrites, saved = write_outputs(
                 drafts, outcomes, propose, self._run_again, self.settings, write=request.write
             )
-            latest = {old: saved.get(now.example, first[old]) for old, now in zip(first, outcomes, strict=True)}
-            yield from session.settle((one, latest[one]) for one in selection.examples if one in latest)
+            latest = {
+                old: saved.get(now.example, first[old])
+                for old, now in zip(first, outcomes, strict=True)
+            }
+            yield from session.settle(
+                (one, latest[one]) for one in selection.examples if one in latest
+            )
             yield from map(Rewritten, rewrites)
         # An example that shows nothing is listed, but is no reason to fail.
         notes = {one for rewrite in rewrites for one in rewrite.left if one.is_cosmetic}
         findings = [one for rewrite in rewrites for one in rewrite.findings if one not in notes]
         yield self._finished(session, selection, baseline, findings)
 
-    def _repair(self, drafts: Sequence[Draft], outcomes: Sequence[Outcome]) -> tuple[list[Draft], list[Outcome]]:
+    def _repair(
+        self, drafts: Sequence[Draft], outcomes: Sequence[Outcome]
+    ) -> tuple[list[Draft], list[Outcome]]:
         from doccheck.fix.confirming import keep_what_passes
         from doccheck.lint.linter import Linter
 
-        linter = Linter(replace(self.settings, select=_REPAIRED_RULES, extend_select=()), self.registry.rules)
+        linter = Linter(
+            replace(self.settings, select=_REPAIRED_RULES, extend_select=()), self.registry.rules
+        )
         return keep_what_passes(drafts, outcomes, linter.findings, self._run_again, self.settings)
 
-    def _show(self, drafts: Sequence[Draft], outcomes: Sequence[Outcome]) -> tuple[list[Draft], list[Outcome]]:
+    def _show(
+        self, drafts: Sequence[Draft], outcomes: Sequence[Outcome]
+    ) -> tuple[list[Draft], list[Outcome]]:
         from doccheck.fix.showing import show_output
 
         return show_output(drafts, outcomes, self._run_again, self.settings)

@@ -22,23 +22,39 @@ def with_found_seeds(outcomes: Collection[Outcome], runner: Runner) -> Iterator[
     sharing: defaultdict[Cause, list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
         causes = {None if failure.baselined else failure.cause for failure in outcome.failures}
-        if len(causes) == 1 and (cause := causes.pop()) and cause.kind is CauseKind.UNSEEDED and cause.setup:
+        if (
+            len(causes) == 1
+            and (cause := causes.pop())
+            and cause.kind is CauseKind.UNSEEDED
+            and cause.setup
+        ):
             sharing[cause].append(outcome)
     for cause, some in sharing.items():
         if setup := _working_setup(cause, some, runner):
             found = replace(cause, setup=setup, is_confirmed=True)
             for outcome in outcomes:
                 if any(failure.cause == cause for failure in outcome.failures):
-                    failures = [one.because_of(found) if one.cause == cause else one for one in outcome.failures]
+                    failures = [
+                        one.because_of(found) if one.cause == cause else one
+                        for one in outcome.failures
+                    ]
                     yield outcome.with_failures(failures)
 
 
 def _working_setup(cause: Cause, failing: list[Outcome], runner: Runner) -> str | None:
-    quick = [outcome for outcome in failing if outcome.seconds < _SLOWEST_SECONDS and outcome.device == "cpu"]
+    quick = [
+        outcome
+        for outcome in failing
+        if outcome.seconds < _SLOWEST_SECONDS and outcome.device == "cpu"
+    ]
     if len(quick) < _SAMPLE:
         return None
     quick.sort(key=_suitability)
-    setups = list(dict.fromkeys([cause.setup, *(unseeded(cause.subject, seed).setup for seed in _USUAL_SEEDS)]))
+    setups = list(
+        dict.fromkeys(
+            [cause.setup, *(unseeded(cause.subject, seed).setup for seed in _USUAL_SEEDS)]
+        )
+    )
     trials = runner.try_setups([outcome.example for outcome in quick[:_SAMPLE]], setups)
     return next((setup for setup, passed in trials if 2 * passed > _SAMPLE), None)
 

@@ -54,7 +54,9 @@ class Session:
         """Opens a debugger at each new failure from now on, and so runs one example at a time."""
         # A verdict on a part of an example must not count for what the baseline is told.
         accepted = Baseline(self._settings)
-        self._debugging = Debugging(console, lambda outcome: accepted.judged(self._diagnosis.explained(outcome)))
+        self._debugging = Debugging(
+            console, lambda outcome: accepted.judged(self._diagnosis.explained(outcome))
+        )
         self.runner.debug(self._debugging)
 
     def run(
@@ -65,7 +67,9 @@ class Session:
             yield Started(len(examples))
             with closing(self._verdicts(examples, record=to_rewrite)) as outcomes:
                 for outcome in outcomes:
-                    self.outcomes[outcome.example] = outcome = outcome if to_rewrite else self._final(outcome)
+                    self.outcomes[outcome.example] = outcome = (
+                        outcome if to_rewrite else self._final(outcome)
+                    )
                     yield Judged(outcome, is_final=not to_rewrite)
                     yield from map(Noted, self.runner.new_notes())
                     if exit_first and outcome.status.is_bad and not outcome.baselined:
@@ -89,7 +93,9 @@ class Session:
 
     def look_for_seeds(self) -> None:
         """Where several examples fail on random output, puts the seed that they were recorded with into their hints."""
-        causes = (failure.cause for outcome in self.outcomes.values() for failure in outcome.failures)
+        causes = (
+            failure.cause for outcome in self.outcomes.values() for failure in outcome.failures
+        )
         if (
             self._stopped_by
             or self._debugging
@@ -99,7 +105,9 @@ class Session:
         from doccheck.commands.seeding import with_found_seeds
 
         try:
-            self.outcomes.update({one.example: one for one in with_found_seeds(self.outcomes.values(), self.runner)})
+            self.outcomes.update(
+                {one.example: one for one in with_found_seeds(self.outcomes.values(), self.runner)}
+            )
         except KeyboardInterrupt:
             self.is_interrupted = True
 
@@ -114,7 +122,9 @@ class Session:
         """The report on `examples`, by default all of the selection. Those that were not reached count as skipped."""
         examples = selection.examples if examples is None else examples
         unfinished = Skip(f"not run: {self._stopped_by}", SkipCause.NOT_REACHED)
-        outcomes = [self.outcomes.get(one) or Outcome(one, Status.SKIPPED, unfinished) for one in examples]
+        outcomes = [
+            self.outcomes.get(one) or Outcome(one, Status.SKIPPED, unfinished) for one in examples
+        ]
         return Report(
             [ExampleRecord.of(outcome) for outcome in outcomes],
             complete=all(one in self.outcomes for one in examples),
@@ -131,10 +141,14 @@ class Session:
         return (self.runner.run_one(example) for example in examples)
 
     def _final(self, outcome: Outcome) -> Outcome:
-        return self._baseline.judged(self._diagnosis.explained(outcome) if outcome.failure else outcome)
+        return self._baseline.judged(
+            self._diagnosis.explained(outcome) if outcome.failure else outcome
+        )
 
     @cached_property
     def _diagnosis(self) -> Diagnosis:
-        from doccheck.commands.diagnosis import Diagnosis  # It needs lint's code, which a clean run should not load.
+        from doccheck.commands.diagnosis import (
+            Diagnosis,
+        )  # It needs lint's code, which a clean run should not load.
 
         return Diagnosis(self._settings, self._compare)

@@ -25,7 +25,9 @@ class Watch:
         written: The files that the run itself writes.
     """
 
-    def __init__(self, request: Request, settings: Settings, config: str | None, written: Iterable[Path]) -> None:
+    def __init__(
+        self, request: Request, settings: Settings, config: str | None, written: Iterable[Path]
+    ) -> None:
         self.settings, self._paths = settings, request.paths
         self._inputs = {os.path.abspath(config or settings.root / "pyproject.toml")}
         self._written = set(map(os.path.abspath, written))
@@ -42,7 +44,9 @@ class Watch:
         last = self._seen
         while True:
             started, now = time.monotonic(), self._look()
-            if now == last and (paths := [one for one in now | self._seen if now.get(one) != self._seen.get(one)]):
+            if now == last and (
+                paths := [one for one in now | self._seen if now.get(one) != self._seen.get(one)]
+            ):
                 self._seen = now
                 return sorted(paths)
             last = now
@@ -51,8 +55,12 @@ class Watch:
     def _look(self) -> dict[str, object]:
         paths = set(self._inputs)
         for given in (self._paths, [self.settings.root]):
-            with contextlib.suppress(UsageError):  # An editor may remove a file for a moment when it saves.
-                paths.update(os.path.abspath(target.path) for target in discover(given, self.settings))
+            with contextlib.suppress(
+                UsageError
+            ):  # An editor may remove a file for a moment when it saves.
+                paths.update(
+                    os.path.abspath(target.path) for target in discover(given, self.settings)
+                )
         return {path: _stamp(path) for path in paths - self._written}
 
 

@@ -55,7 +55,9 @@ def values_agree(comment: str, output: str, settings: Settings) -> bool:
     if len(gaps) != 1 or not 0 < gaps[0] < len(said) <= len(shown):
         return False
     head, tail = said[: gaps[0]], said[gaps[0] + 1 :]
-    return _same(head, shown[: len(head)], settings) and _same(tail, shown[len(shown) - len(tail) :], settings)
+    return _same(head, shown[: len(head)], settings) and _same(
+        tail, shown[len(shown) - len(tail) :], settings
+    )
 
 
 def _items(text: str) -> Iterator[_Item]:

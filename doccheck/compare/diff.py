@@ -32,8 +32,13 @@ def diff_lines(want: str, got: str) -> Iterator[DiffLine]:
         >>> [(line.sign, text) for line in diff_lines("[1, 2]", "[1, 3]") for text, marked in line.pieces if marked]
         [('-', '2'), ('+', '3')]
     """
-    wanted, found = visible_text(want.replace("<BLANKLINE>", "")).splitlines(), visible_text(got).splitlines()
-    for number, group in enumerate(difflib.SequenceMatcher(None, wanted, found).get_grouped_opcodes(_CONTEXT)):
+    wanted, found = (
+        visible_text(want.replace("<BLANKLINE>", "")).splitlines(),
+        visible_text(got).splitlines(),
+    )
+    for number, group in enumerate(
+        difflib.SequenceMatcher(None, wanted, found).get_grouped_opcodes(_CONTEXT)
+    ):
         if number:
             yield DiffLine(" ", [("...", False)])
         for kind, start, end, other_start, other_end in group:
@@ -55,10 +60,22 @@ def _marked(line: str, other: str | None) -> list[tuple[str, bool]]:
     if not others or len(own) + len(others) > _MOST_TOKENS:
         return [(line, False)]
     solid = [at for at, token in enumerate(own) if token.kind is not Kind.SPACE]
-    keys, other_keys = [_key(own[at]) for at in solid], [_key(one) for one in others if one.kind is not Kind.SPACE]
+    keys, other_keys = (
+        [_key(own[at]) for at in solid],
+        [_key(one) for one in others if one.kind is not Kind.SPACE],
+    )
     if len(keys) == len(other_keys):
-        same = {at for at, key, other_key in zip(solid, keys, other_keys, strict=True) if key == other_key}
+        same = {
+            at
+            for at, key, other_key in zip(solid, keys, other_keys, strict=True)
+            if key == other_key
+        }
     else:
-        blocks = difflib.SequenceMatcher(None, keys, other_keys, autojunk=False).get_matching_blocks()
+        blocks = difflib.SequenceMatcher(
+            None, keys, other_keys, autojunk=False
+        ).get_matching_blocks()
         same = {at for start, _, size in blocks for at in solid[start : start + size]}
-    return [(token.text, at not in same and token.kind is not Kind.SPACE) for at, token in enumerate(own)]
+    return [
+        (token.text, at not in same and token.kind is not Kind.SPACE)
+        for at, token in enumerate(own)
+    ]

@@ -9,10 +9,17 @@ import re
 from doccheck.compare.tokens import Kind, Token, precision_of, tokens, without_prefixes
 from doccheck.compare.values import Tolerance, equal_by_value
 
-_STANDARD_FLAGS = ("DONT_ACCEPT_BLANKLINE", "DONT_ACCEPT_TRUE_FOR_1", "ELLIPSIS", "NORMALIZE_WHITESPACE")
+_STANDARD_FLAGS = (
+    "DONT_ACCEPT_BLANKLINE",
+    "DONT_ACCEPT_TRUE_FOR_1",
+    "ELLIPSIS",
+    "NORMALIZE_WHITESPACE",
+)
 _PREFIXES = {"ALLOW_BYTES": "b", "ALLOW_UNICODE": "u"}
 # pytest rounds whatever has a point or an exponent, also within a string or a word.
-_FLOAT = re.compile(r"[-+]?(?:(?<!\d)\d+(?:\.\d*|(?=[eE][-+]?\d))|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+_FLOAT = re.compile(
+    r"[-+]?(?:(?<!\d)\d+(?:\.\d*|(?=[eE][-+]?\d))|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII
+)
 _BLANKLINE = re.compile(r"^<BLANKLINE>[^\S\n]*$", re.MULTILINE)
 # A plug-in in this process, such as doctestplus under pytest, may have put a subclass in the place of this class.
 _CHECKER = doctest.OutputChecker.__mro__[-2]()
@@ -22,14 +29,20 @@ class _FloatByFloat(Tolerance):
     """doctestplus takes each part of a complex number for itself, and one without a point for text."""
 
     def allows(self, got: Token, want: Token) -> bool:
-        parts = ((next(tokens(one)), next(tokens(other))) for one, other in zip(got.parts, want.parts, strict=True))
+        parts = (
+            (next(tokens(one)), next(tokens(other)))
+            for one, other in zip(got.parts, want.parts, strict=True)
+        )
         return all(
-            one == other or (one.kind is other.kind is Kind.FLOAT and Tolerance.allows(self, one, other))
+            one == other
+            or (one.kind is other.kind is Kind.FLOAT and Tolerance.allows(self, one, other))
             for one, other in parts
         )
 
 
-def doctest_accepts(got: str, want: str, flags: frozenset[str], rtol: float = 0, atol: float = 0) -> bool:
+def doctest_accepts(
+    got: str, want: str, flags: frozenset[str], rtol: float = 0, atol: float = 0
+) -> bool:
     """Whether `got` is acceptable where `want` is expected. The tolerances are those of FLOAT_CMP.
 
     Example:
@@ -43,7 +56,11 @@ def doctest_accepts(got: str, want: str, flags: frozenset[str], rtol: float = 0,
     got, want = got + "\n" * (got[-1:] not in ("", "\n")), want and f"{want}\n"
     readings = [got]
     readings += [_rounded_like(got, want)] if "NUMBER" in flags else []
-    readings += [f"{got[1:-2]}\n"] if "NORMALIZE_REPR" in flags and got[:1] in ("'", '"') and got[-2] == got[0] else []
+    readings += (
+        [f"{got[1:-2]}\n"]
+        if "NORMALIZE_REPR" in flags and got[:1] in ("'", '"') and got[-2] == got[0]
+        else []
+    )
     standard = sum(getattr(doctest, name) for name in _STANDARD_FLAGS if name in flags)
     if any(_CHECKER.check_output(want, reading, standard) for reading in readings):
         return True
@@ -54,7 +71,9 @@ def doctest_accepts(got: str, want: str, flags: frozenset[str], rtol: float = 0,
     got, want = (re.sub(r"(?<=\S)\s+(?=[-+]?[0-9]*\.[0-9])", " ", text) for text in (got, want))
     if "NORMALIZE_WHITESPACE" in flags:
         got, want = " ".join(got.split()), " ".join(want.split())
-    return equal_by_value(got.removesuffix("\n"), want.removesuffix("\n"), flags, _FloatByFloat(rtol, atol, units=0))
+    return equal_by_value(
+        got.removesuffix("\n"), want.removesuffix("\n"), flags, _FloatByFloat(rtol, atol, units=0)
+    )
 
 
 def _rounded_like(got: str, want: str) -> str:
@@ -66,6 +85,10 @@ def _rounded_like(got: str, want: str) -> str:
 
     def spelling(real: re.Match[str]) -> str:
         expected: str = next(remaining)
-        return expected if abs(float(real[0]) - float(expected)) <= precision_of(expected)[1] < math.inf else real[0]
+        return (
+            expected
+            if abs(float(real[0]) - float(expected)) <= precision_of(expected)[1] < math.inf
+            else real[0]
+        )
 
     return _FLOAT.sub(spelling, got)

@@ -26,7 +26,11 @@ def canonical_dtype(value: object) -> object:
         >>> [canonical_dtype(value) for value in ("'<f8", Name("np.float64"), "'|S5", "'>i4")]
         ['float64', 'float64', 'S5', '>i4']
     """
-    if isinstance(value, Call) and value.name in ("dtype", "np.dtype") and len(value.arguments) == 1:
+    if (
+        isinstance(value, Call)
+        and value.name in ("dtype", "np.dtype")
+        and len(value.arguments) == 1
+    ):
         inner = canonical_dtype(value.arguments[0])
         return (inner, value.fields) if value.fields else inner
     if isinstance(value, Container) and value.bracket == "[":

@@ -34,7 +34,9 @@ def share_of(want: str, rank: int) -> str:
         return want
     lines = _lines(want)
     # A value of several lines is often labelled only at its end. Its brackets tell that from a line that all share.
-    if not _is_balanced(lines, ranks) and _is_balanced(by_values := _labelled_by_values(lines), ranks):
+    if not _is_balanced(lines, ranks) and _is_balanced(
+        by_values := _labelled_by_values(lines), ranks
+    ):
         lines = by_values
     return "\n".join(line.text for line in _share(lines, rank))
 
@@ -48,14 +50,21 @@ def joined(texts: Sequence[str]) -> str:
     """
     if len(set(map(with_addresses_elided, texts))) == 1:
         return texts[0]
-    lines = ((line, rank) for rank, text in enumerate(texts) if text.strip() for line in text.rstrip().split("\n"))
+    lines = (
+        (line, rank)
+        for rank, text in enumerate(texts)
+        if text.strip()
+        for line in text.rstrip().split("\n")
+    )
     return "".join(f"{line.rstrip() or _BLANK} # Rank {rank}\n" for line, rank in lines)
 
 
 def _lines(want: str) -> list[_Line]:
     found = ((line, _LABEL.search(line)) for line in want.split("\n"))
     return [
-        _Line(line[: label.start()].rstrip() or _BLANK, int(label[1])) if label else _Line(line, None)
+        _Line(line[: label.start()].rstrip() or _BLANK, int(label[1]))
+        if label
+        else _Line(line, None)
         for line, label in found
     ]
 

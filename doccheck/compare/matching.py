@@ -36,7 +36,9 @@ def output_matches(got: str, want: str, flags: frozenset[str], settings: Setting
     """
     if "FIX" in flags:
         got, want = without_platform_details(got), without_platform_details(want)
-    if "IGNORE_MAIN" in flags:  # Sphinx runs a page in no module, so what the page defines has no prefix there.
+    if (
+        "IGNORE_MAIN" in flags
+    ):  # Sphinx runs a page in no module, so what the page defines has no prefix there.
         got, want = got.replace("__main__.", ""), want.replace("__main__.", "")
     matches = _matches_as_doctest if "DOCTEST_CMP" in flags else _matches
     if matches(got, want, flags, settings):
@@ -47,7 +49,9 @@ def output_matches(got: str, want: str, flags: frozenset[str], settings: Setting
 def _matches_as_doctest(got: str, want: str, flags: frozenset[str], settings: Settings) -> bool:
     if got == f"{want}\n" if want else not got:
         return True
-    from doccheck.compare.doctest_rules import doctest_accepts  # The standard library's doctest is slow to import.
+    from doccheck.compare.doctest_rules import (
+        doctest_accepts,
+    )  # The standard library's doctest is slow to import.
 
     return doctest_accepts(got, want, flags, settings.rtol, settings.atol)
 
@@ -55,11 +59,15 @@ def _matches_as_doctest(got: str, want: str, flags: frozenset[str], settings: Se
 def _matches_as_numpy(got: str, want: str, flags: frozenset[str], settings: Settings) -> bool:
     from doccheck.compare.numpy_rules import numpy_accepts
 
-    return numpy_accepts(got, want, settings.rtol, settings.atol, same_dtype="STRICT_DTYPE" in flags)
+    return numpy_accepts(
+        got, want, settings.rtol, settings.atol, same_dtype="STRICT_DTYPE" in flags
+    )
 
 
 def _matches(got: str, want: str, flags: frozenset[str], settings: Settings) -> bool:
-    if got.rstrip("\n") == want or ("NORMALIZE_WHITESPACE" in flags and got.split() == want.split()):
+    if got.rstrip("\n") == want or (
+        "NORMALIZE_WHITESPACE" in flags and got.split() == want.split()
+    ):
         return True
     if "DONT_ACCEPT_BLANKLINE" not in flags:
         want = want.replace("<BLANKLINE>\n", "\n").replace("<BLANKLINE>", "\n")
@@ -71,13 +79,17 @@ def _matches(got: str, want: str, flags: frozenset[str], settings: Settings) -> 
     kept = set(WRITTEN_ADDRESS.findall(got)) if "0x" in want else set()
     want = WRITTEN_ADDRESS.sub(lambda found: found[0] if found[0] in kept else _ANY_ADDRESS, want)
     got, want = (_neutral(text, flags, settings.strict) for text in (got, want))
-    return _text_matches(got, want, flags) or equal_by_value(got, want, flags, _tolerance(flags, settings))
+    return _text_matches(got, want, flags) or equal_by_value(
+        got, want, flags, _tolerance(flags, settings)
+    )
 
 
 def error_matches(want: str, got: str, flags: frozenset[str], compare: Comparison) -> bool:
     if compare(want, got, flags):
         return True
-    return "IGNORE_EXCEPTION_DETAIL" in flags and compare(_class_name(want), _class_name(got), flags)
+    return "IGNORE_EXCEPTION_DETAIL" in flags and compare(
+        _class_name(want), _class_name(got), flags
+    )
 
 
 def _class_name(message: str) -> str:
@@ -87,7 +99,10 @@ def _class_name(message: str) -> str:
 
 def visible_text(text: str) -> str:
     """`text` without colour codes, white space at the end of lines, and what a carriage return overwrites."""
-    return "\n".join(line.rstrip(" \t\r").rpartition("\r")[2] for line in without_colour(text).rstrip().split("\n"))
+    return "\n".join(
+        line.rstrip(" \t\r").rpartition("\r")[2]
+        for line in without_colour(text).rstrip().split("\n")
+    )
 
 
 def _text_matches(got: str, want: str, flags: frozenset[str]) -> bool:
@@ -97,7 +112,9 @@ def _text_matches(got: str, want: str, flags: frozenset[str]) -> bool:
     parts = want.split("...") if "ELLIPSIS" in flags else [want]
     if _has_parts(got, parts):
         return True
-    return "NORMALIZE_REPR" in flags and (_has_parts(_unquoted(got), parts) or got == _unquoted(want))
+    return "NORMALIZE_REPR" in flags and (
+        _has_parts(_unquoted(got), parts) or got == _unquoted(want)
+    )
 
 
 def _has_parts(got: str, parts: list[str]) -> bool:

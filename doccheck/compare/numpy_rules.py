@@ -25,7 +25,9 @@ class _Array(NamedTuple):
     shape: object = None
 
 
-def numpy_accepts(got: str, want: str, rtol: float, atol: float, *, same_dtype: bool = False) -> bool:
+def numpy_accepts(
+    got: str, want: str, rtol: float, atol: float, *, same_dtype: bool = False
+) -> bool:
     """Whether both spell the same value, in the same shape.
 
     Example:
@@ -43,8 +45,14 @@ def numpy_accepts(got: str, want: str, rtol: float, atol: float, *, same_dtype: 
     want = want.replace("<BLANKLINE>", "")
     is_printed = all(text.lstrip().startswith("[") and "," not in text for text in (got, want))
     try:
-        wanted, found = _unpacked(*(read_value(text, has_commas=not is_printed) for text in (want, got)))
-        if isinstance(wanted, Container) and isinstance(found, Container) and wanted.bracket != found.bracket:
+        wanted, found = _unpacked(
+            *(read_value(text, has_commas=not is_printed) for text in (want, got))
+        )
+        if (
+            isinstance(wanted, Container)
+            and isinstance(found, Container)
+            and wanted.bracket != found.bracket
+        ):
             return False
         return _Comparison(rtol, atol).same(_plain(wanted), _plain(found), same_dtype)
     except (NotAValueError, OverflowError):
@@ -53,7 +61,9 @@ def numpy_accepts(got: str, want: str, rtol: float, atol: float, *, same_dtype: 
 
 def _unpacked(wanted: object, found: object) -> tuple[object, object]:
     """A named tuple may be written as a plain one. Where both have names for their fields, those must agree."""
-    named = [one for one in (wanted, found) if isinstance(one, Call) and one.fields and not one.arguments]
+    named = [
+        one for one in (wanted, found) if isinstance(one, Call) and one.fields and not one.arguments
+    ]
     if len(named) == 2 and list(named[0].fields) != list(named[1].fields):
         raise NotAValueError
     tuples = {id(one): Container("(", [*one.fields.values()]) for one in named}
@@ -66,14 +76,24 @@ def _plain(value: object) -> object:
         return Container(value.bracket, [_plain(item) for item in value.items])
     if isinstance(value, Name) and _SCALAR_TYPE.fullmatch(value.text.removeprefix("np.")):
         return Call("dtype", [canonical_dtype(value)], {})
-    if isinstance(value, Name) and value.text not in ("...", "--") and not value.text.startswith("np."):
+    if (
+        isinstance(value, Name)
+        and value.text not in ("...", "--")
+        and not value.text.startswith("np.")
+    ):
         raise NotAValueError
     if not isinstance(value, Call):
         return value
     name, fields = value.name.removeprefix("np."), value.fields
-    if name in ("array", "matrix") and len(value.arguments) == 1 and fields.keys() <= {"dtype", "shape"}:
+    if (
+        name in ("array", "matrix")
+        and len(value.arguments) == 1
+        and fields.keys() <= {"dtype", "shape"}
+    ):
         data, dtype = _plain(value.arguments[0]), canonical_dtype(fields.get("dtype"))
-        return _Array(_as_bytes(data) if str(dtype).startswith("S") else data, dtype, fields.get("shape"))
+        return _Array(
+            _as_bytes(data) if str(dtype).startswith("S") else data, dtype, fields.get("shape")
+        )
     if _SCALAR_TYPE.fullmatch(name) and len(value.arguments) == 1 and not fields:
         return _Array(_plain(value.arguments[0]), None if name.endswith("_") else name)
     if name == "masked_array" and fields.keys() >= {"data", "mask"}:
@@ -104,10 +124,16 @@ def _layout(value: object) -> tuple[tuple[int, ...], object] | None:
         return ((), _DTYPES[type(value)]) if type(value) in _DTYPES else None
     parts = [_layout(item) for item in value.items if item != _GAP]
     known = [part for part in parts if part]
-    if value.bracket not in "[(" or len(known) < len(parts) or len({shape for shape, _ in known}) > 1:
+    if (
+        value.bracket not in "[("
+        or len(known) < len(parts)
+        or len({shape for shape, _ in known}) > 1
+    ):
         return None
     dtypes = [str(dtype) for _, dtype in known] or ["float64"]
-    widest = max(dtypes, key=lambda dtype: ("biufc".find(dtype[:1]), dtype in _DTYPES.values(), dtype))
+    widest = max(
+        dtypes, key=lambda dtype: ("biufc".find(dtype[:1]), dtype in _DTYPES.values(), dtype)
+    )
     return (len(parts), *(known[0][0] if known else ())), widest
 
 
@@ -135,9 +161,14 @@ class _Comparison(NamedTuple):
         if len(want.items) != len(got.items) or not is_same_kind:
             return False
         if want.bracket == "{":
-            return sorted(map(repr, map(_bare, want.items))) == sorted(map(repr, map(_bare, got.items)))
+            return sorted(map(repr, map(_bare, want.items))) == sorted(
+                map(repr, map(_bare, got.items))
+            )
         if want.bracket == ":":  # The keys make one array, and the values another.
-            halves = ((Container("[", want.items[at::2]), Container("[", got.items[at::2])) for at in (0, 1))
+            halves = (
+                (Container("[", want.items[at::2]), Container("[", got.items[at::2]))
+                for at in (0, 1)
+            )
             return all(self.same(*pair, same_dtype) for pair in halves)
         return all(self.same(*pair, same_dtype) for pair in zip(want.items, got.items, strict=True))
 

@@ -9,7 +9,9 @@ from collections.abc import Sequence
 from doccheck.compare.tokens import TRACEBACK_HEADER, Kind, tokens
 
 _DTYPE = re.compile(r"(?:paddle|torch)\.(?:b?float|u?int|complex|bool)\d*|dtype=[\w.]+")
-_REPR = re.compile(r"[\[(]*(?:[Tt]ensor|array|(?:paddle|torch)\.Size|Parameter containing)\s*[(:]|<\w[^<>]*>$")
+_REPR = re.compile(
+    r"[\[(]*(?:[Tt]ensor|array|(?:paddle|torch)\.Size|Parameter containing)\s*[(:]|<\w[^<>]*>$"
+)
 _CALL = re.compile(r"[A-Za-z_][\w.]*\((?:.*[,)(\[{])?$|[\[({]+['\"\d-]|b['\"]")
 _MESSAGE = re.compile(r"^\w", re.MULTILINE)
 _CONSTANTS = ("True", "False", "None")
@@ -26,7 +28,11 @@ def is_value(text: str) -> bool:
         return True
     has_value = text in ("[]", "{}", "()")
     for token in tokens(_DTYPE.sub("None", text.partition("  #")[0])):
-        if token.parts or (token.kind is Kind.STRING and token.text[0] != "r") or token.text in _CONSTANTS:
+        if (
+            token.parts
+            or (token.kind is Kind.STRING and token.text[0] != "r")
+            or token.text in _CONSTANTS
+        ):
             has_value = True
         elif token.kind not in (Kind.SPACE, Kind.ELLIPSIS) and token.text not in "[](){},:":
             return False
@@ -60,4 +66,6 @@ def split_traceback(want: str) -> tuple[str, str | None]:
 def traceback_height(lines: Sequence[str]) -> int:
     """How many of the lines belong to a traceback at their top, down to the first line of its exception."""
     error = expected_error("\n".join(lines))
-    return len(lines) - error.count("\n") if error and TRACEBACK_HEADER.match(lines[0].strip()) else 0
+    return (
+        len(lines) - error.count("\n") if error and TRACEBACK_HEADER.match(lines[0].strip()) else 0
+    )

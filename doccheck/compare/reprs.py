@@ -64,7 +64,11 @@ class _Reader:
             # A complex number comes with its brackets, which may be those of a call.
             has_brackets = token.kind is Kind.COMPLEX and token.text.startswith("(")
             self._ahead += (
-                [Token(Kind.MARK, "("), token._replace(text=token.text[1:-1]), Token(Kind.MARK, ")")]
+                [
+                    Token(Kind.MARK, "("),
+                    token._replace(text=token.text[1:-1]),
+                    Token(Kind.MARK, ")"),
+                ]
                 if has_brackets
                 else [token]
             )
@@ -145,7 +149,11 @@ class _Reader:
                 items.append(self._value())
             has_comma = self._separator(closer) or has_comma
         self._depth -= 1
-        return items[0] if opener == "(" and len(items) == 1 and not has_comma else Container(bracket, items)
+        return (
+            items[0]
+            if opener == "(" and len(items) == 1 and not has_comma
+            else Container(bracket, items)
+        )
 
     def _separator(self, closer: str) -> bool:
         if self._takes(","):

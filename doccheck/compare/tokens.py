@@ -18,19 +18,26 @@ _NUMBER = re.compile(
     """,
     re.VERBOSE,
 )
-STRING = re.compile(r"""(?<![\w\\])[bru]?(?:'[^'\\\n]*(?:\\.[^'\\\n]*)*'|"[^"\\\n]*(?:\\.[^"\\\n]*)*")(?!\w)""")
+STRING = re.compile(
+    r"""(?<![\w\\])[bru]?(?:'[^'\\\n]*(?:\\.[^'\\\n]*)*'|"[^"\\\n]*(?:\\.[^"\\\n]*)*")(?!\w)"""
+)
 _PLAIN = r"(?P<space>\s+)|(?P<ellipsis>\.\.\.)"
 _TOKEN = re.compile(
-    rf"{_PLAIN}|(?P<string>{STRING.pattern})|{_NUMBER.pattern}|(?P<word>\d+(?:\.\d+){{2,}}|\w+)|(?P<mark>.)", re.VERBOSE
+    rf"{_PLAIN}|(?P<string>{STRING.pattern})|{_NUMBER.pattern}|(?P<word>\d+(?:\.\d+){{2,}}|\w+)|(?P<mark>.)",
+    re.VERBOSE,
 )
 _STRING_PIECE = re.compile(rf"{_PLAIN}|(?P<string>\w+|.)")
 _COLOUR = re.compile(r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]")
 # No object lives below 0x100000. NumPy's generators are shown without brackets: Generator(PCG64) at 0x7F3A5C1B2E40.
-_ADDRESS_OR_BRACKET = re.compile(r"<(?=[\w<])|>|(?P<lead>\w\(\w+\) at |\bat )0x0*[1-9a-fA-F][0-9a-fA-F]{5,15}\b")
+_ADDRESS_OR_BRACKET = re.compile(
+    r"<(?=[\w<])|>|(?P<lead>\w\(\w+\) at |\bat )0x0*[1-9a-fA-F][0-9a-fA-F]{5,15}\b"
+)
 # What an author writes in place of an address: any digits, or an ellipsis.
 WRITTEN_ADDRESS = re.compile(r"(?<=\bat\s)0x(?:[0-9a-fA-F]*\.\.\.|[0-9a-fA-F]+\b)")
 _DTYPE_CODE = re.compile(r"""(?<=['"])[|<>]?(?:([iu])[48]|([biufcSaUV][0-9]+))(?=['"])""")
-TRACEBACK_HEADER = re.compile(r"^Traceback \((?:most recent call last|innermost last)\):[ \t]*$", re.MULTILINE)
+TRACEBACK_HEADER = re.compile(
+    r"^Traceback \((?:most recent call last|innermost last)\):[ \t]*$", re.MULTILINE
+)
 
 
 class Kind(Enum):

@@ -36,7 +36,9 @@ class Tolerance(NamedTuple):
     def _is_close(self, got: str, want: str, allowed: float) -> bool:
         real, expected = value_of(got), value_of(want)
         if not (math.isfinite(real) and math.isfinite(expected)):
-            return got.rstrip(".") == want.rstrip(".") or (math.isnan(real) and math.isnan(expected))
+            return got.rstrip(".") == want.rstrip(".") or (
+                math.isnan(real) and math.isnan(expected)
+            )
         decimals, unit = precision_of(want)
         # The factor keeps a difference that is exactly at the limit from being lost to binary rounding.
         rounding = self.units * unit * (1 + 1e-6) if decimals >= self.decimals else 0.0
@@ -68,7 +70,9 @@ def equal_by_value(got: str, want: str, flags: frozenset[str], tolerance: Tolera
         >>> equal_by_value("[1.0]", "[1]", flags, tolerance)
         False
     """
-    search = _Search(got, tolerance, min(max(10 * len(got), _LEAST_EFFORT), _MOST_EFFORT) + 2 * len(want))
+    search = _Search(
+        got, tolerance, min(max(10 * len(got), _LEAST_EFFORT), _MOST_EFFORT) + 2 * len(want)
+    )
     first, *others = _segments(want, flags)
     at = search.match(first, 0)
     if at is None or not others:
@@ -90,19 +94,37 @@ def _segments(want: str, flags: frozenset[str]) -> list[list[_Piece]]:
             groups.append([])
         else:
             groups[-1].append(token)
-    return [_pieces(group, flags, number > 0, number < len(groups) - 1) for number, group in enumerate(groups)]
+    return [
+        _pieces(group, flags, number > 0, number < len(groups) - 1)
+        for number, group in enumerate(groups)
+    ]
 
 
-def _pieces(group: list[Token], flags: frozenset[str], open_start: bool, open_end: bool) -> list[_Piece]:
+def _pieces(
+    group: list[Token], flags: frozenset[str], open_start: bool, open_end: bool
+) -> list[_Piece]:
     solid = [at for at, token in enumerate(group) if token.kind is not Kind.SPACE]
     pieces = []
     for before, at in zip([None, *solid], solid, strict=False):
         is_padded = "IGNORE_WHITESPACE" in flags or (
-            "NORMALIZE_WHITESPACE" in flags and before is not None and _may_pad(group[before], *group[at : at + 2])
+            "NORMALIZE_WHITESPACE" in flags
+            and before is not None
+            and _may_pad(group[before], *group[at : at + 2])
         )
-        if at and group[at - 1].kind is Kind.SPACE and not is_padded and not (open_start and before is None):
+        if (
+            at
+            and group[at - 1].kind is Kind.SPACE
+            and not is_padded
+            and not (open_start and before is None)
+        ):
             pieces.append(_Piece(group[at - 1], False, False))
-        pieces.append(_Piece(group[at], is_padded, (open_start and before is None) or (open_end and at == solid[-1])))
+        pieces.append(
+            _Piece(
+                group[at],
+                is_padded,
+                (open_start and before is None) or (open_end and at == solid[-1]),
+            )
+        )
     return pieces
 
 
@@ -139,7 +161,10 @@ class _Search:
         if not segment:
             return at
         if at_end:
-            widest = sum(len(token.text) + (_EXTRA_WIDTH if token.kind in _INEXACT else 1) for token, *_ in segment)
+            widest = sum(
+                len(token.text) + (_EXTRA_WIDTH if token.kind in _INEXACT else 1)
+                for token, *_ in segment
+            )
             at = max(at, len(self._got) - widest)
         first = segment[0].token
         opening = _NUMBER_START if first.kind in _INEXACT else re.compile(re.escape(first.text))
@@ -153,4 +178,8 @@ class _Search:
     def _is_same(self, got: Token, want: Token) -> bool:
         if got.text == want.text:
             return True
-        return got.kind is want.kind and self._tolerance is not None and self._tolerance.allows(got, want)
+        return (
+            got.kind is want.kind
+            and self._tolerance is not None
+            and self._tolerance.allows(got, want)
+        )

@@ -27,7 +27,9 @@ def read_settings(
     presets_of: Callable[[Settings], Mapping[str, Mapping[str, object]]],
 ) -> Settings:
     """See `doccheck.load_settings`. `presets_of` gives all presets, those of some settings' plug-ins included."""
-    file, table = (Path(config), _table(Path(config), explicit=True) or {}) if config else _nearest(paths)
+    file, table = (
+        (Path(config), _table(Path(config), explicit=True) or {}) if config else _nearest(paths)
+    )
     root = file.absolute().parent if file else Path.cwd()
     given = {key: value for key, value in options.items() if value is not None}
     layers = [
@@ -36,7 +38,9 @@ def read_settings(
     ]
     base: dict[str, Any] = {}
     if chosen := layers[1].get("preset") or layers[0].get("preset"):
-        presets = presets_of(Settings(root=root, plugins=layers[1].get("plugins", layers[0].get("plugins", ()))))
+        presets = presets_of(
+            Settings(root=root, plugins=layers[1].get("plugins", layers[0].get("plugins", ())))
+        )
         names = [chosen] if isinstance(chosen, str) else list(dict.fromkeys(chosen))
         for preset in (name for name in names if name not in presets):
             place = "--preset" if "preset" in layers[1] else f"{_place(file, 'preset')}: preset"
@@ -55,7 +59,9 @@ def read_settings(
         _add_layer(values, layer, base.get("setup"))
     settings = Settings(root=root, **values)
     if settings.emulate_gpu and settings.device == "gpu":
-        raise UsageError("--device gpu asks for a real GPU and --emulate-gpu for a stand-in: choose one")
+        raise UsageError(
+            "--device gpu asks for a real GPU and --emulate-gpu for a stand-in: choose one"
+        )
     return settings
 
 
@@ -76,17 +82,24 @@ def _combined(presets: list[dict[str, Any]]) -> dict[str, Any]:
     for preset in presets:
         _add_layer(values, preset, values.get("setup"))
     if len(presets) > 1:
-        values["flags"] = tuple(sorted(values.get("flags", ()), key=lambda flag: not flag.startswith("-")))
+        values["flags"] = tuple(
+            sorted(values.get("flags", ()), key=lambda flag: not flag.startswith("-"))
+        )
     return values
 
 
 def check_preset(name: str, table: Mapping[str, object]) -> None:
     """Raises UsageError unless the table holds valid settings that a preset can set."""
-    if own := {"preset", "plugins"} & _layer(table, Path.cwd(), lambda key: f"preset {name}: {key}").keys():
+    if (
+        own := {"preset", "plugins"}
+        & _layer(table, Path.cwd(), lambda key: f"preset {name}: {key}").keys()
+    ):
         raise UsageError(f"preset {name}: a preset cannot set `{min(own)}`")
 
 
-def _layer(table: Mapping[str, object], folder: Path, describe: Callable[[str], str]) -> dict[str, Any]:
+def _layer(
+    table: Mapping[str, object], folder: Path, describe: Callable[[str], str]
+) -> dict[str, Any]:
     values = {}
     for key, value in table.items():
         name = key.replace("-", "_")
@@ -122,7 +135,9 @@ def read_text(file: Path) -> str:
         raise UsageError(f"{file}: cannot be read: {error.strerror}") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{file}:{line}: not valid UTF-8; save the file in that encoding") from None
+        raise UsageError(
+            f"{file}:{line}: not valid UTF-8; save the file in that encoding"
+        ) from None
 
 
 def _table(file: Path, *, explicit: bool) -> Mapping[str, object] | None:
@@ -156,13 +171,17 @@ def _toml_error(file: Path, text: str, message: str) -> str:
         return f"{file}: not valid TOML: {message}"
     line = text.split("\n")[int(found[1]) - 1]
     odd = {"\xa0": "a non-breaking space", "\u201c": "curly quotes", "\u2018": "curly quotes"}
-    cause = next((f"; the line holds {name}" for character, name in odd.items() if character in line), "")
+    cause = next(
+        (f"; the line holds {name}" for character, name in odd.items() if character in line), ""
+    )
     return f"{file}:{found[1]}: not valid TOML: {message}{cause}"
 
 
 def _place(file: Path | None, key: str) -> str:
     """`file:line` of a key, which the TOML parser does not keep."""
     text = read_text(file) if file else ""
-    pattern = re.compile(rf"""(?:^|[.{{,])[ \t]*["']?{re.escape(key)}["']?[ \t]*[=\].]""", re.MULTILINE)
+    pattern = re.compile(
+        rf"""(?:^|[.{{,])[ \t]*["']?{re.escape(key)}["']?[ \t]*[=\].]""", re.MULTILINE
+    )
     found = pattern.search(text, max(text.find("[tool.doccheck"), 0))
     return f"{file}:{text.count(chr(10), 0, found.end()) + 1}" if found else str(file)

@@ -6,13 +6,36 @@ from doccheck.config.schema import PRELOAD
 
 # Where the parts of `paddle.fluid` went. Whatever has no public home is in `paddle.base`.
 _FLUID_SUCCESSORS = {
-    **{name: name for name in ("CPUPlace", "CUDAPinnedPlace", "CUDAPlace", "ParamAttr", "XPUPlace", "regularizer")},
+    **{
+        name: name
+        for name in (
+            "CPUPlace",
+            "CUDAPinnedPlace",
+            "CUDAPlace",
+            "ParamAttr",
+            "XPUPlace",
+            "regularizer",
+        )
+    },
     **{name: name for name in ("get_flags", "is_compiled_with_cuda", "set_flags")},
     **{
         name: f"static.{name}"
         for name in (
-            *("BuildStrategy", "CompiledProgram", "Executor", "Program", "cpu_places", "cuda_places"),
-            *("default_main_program", "default_startup_program", "device_guard", "global_scope", "name_scope"),
+            *(
+                "BuildStrategy",
+                "CompiledProgram",
+                "Executor",
+                "Program",
+                "cpu_places",
+                "cuda_places",
+            ),
+            *(
+                "default_main_program",
+                "default_startup_program",
+                "device_guard",
+                "global_scope",
+                "name_scope",
+            ),
             *("program_guard", "scope_guard"),
         )
     },
@@ -27,7 +50,19 @@ _FLUID_SUCCESSORS = {
 # Under scipy_doctest these comments say that output varies, and a statement that draws need not show what it returns.
 _VARYING = ("# may vary", "# random", "# Random", "#random", "#Random", "# reformatted")
 _DRAWING = (
-    *(".axis(", ".bar(", ".hist", ".plot(", ".show", ".subplot(", ".text(", ".title", "ax.set(", "imshow", "plt."),
+    *(
+        ".axis(",
+        ".bar(",
+        ".hist",
+        ".plot(",
+        ".show",
+        ".subplot(",
+        ".text(",
+        ".title",
+        "ax.set(",
+        "imshow",
+        "plt.",
+    ),
     *(".xlabel", ".ylabel", ".xlim(", ".ylim", "set_title", "set_xlim", "set_ylim"),
     *(f".set_{axis}label(" for axis in "xyz"),
     *(f".set({axis}{what}=" for axis in "xy" for what in ("lim", "label")),
@@ -36,8 +71,17 @@ _DRAWING = (
 
 def _on_doctest(*flags: str) -> dict[str, object]:
     """The settings for a runner that is built on the standard library's doctest, and turns these flags on."""
-    off = [f"-{flag}" for flag in ("ELLIPSIS", "FLOAT_CMP", "NORMALIZE_WHITESPACE") if flag not in flags]
-    return {"strict": True, "split": "docstring", "convert": "never", "flags": ["DOCTEST_CMP", *off, *flags]}
+    off = [
+        f"-{flag}"
+        for flag in ("ELLIPSIS", "FLOAT_CMP", "NORMALIZE_WHITESPACE")
+        if flag not in flags
+    ]
+    return {
+        "strict": True,
+        "split": "docstring",
+        "convert": "never",
+        "flags": ["DOCTEST_CMP", *off, *flags],
+    }
 
 
 PRESETS: dict[str, dict[str, object]] = {
@@ -72,8 +116,14 @@ PRESETS: dict[str, dict[str, object]] = {
         "flags": ["IGNORE_WHITESPACE"],
         "timeout": 15,
         "banned-api": {
-            "paddle.fluid": {"replacement": "paddle.base", "advice": "the fluid API was removed from Paddle"},
-            **{f"paddle.fluid.{old}": {"replacement": f"paddle.{new}"} for old, new in _FLUID_SUCCESSORS.items()},
+            "paddle.fluid": {
+                "replacement": "paddle.base",
+                "advice": "the fluid API was removed from Paddle",
+            },
+            **{
+                f"paddle.fluid.{old}": {"replacement": f"paddle.{new}"}
+                for old, new in _FLUID_SUCCESSORS.items()
+            },
         },
         "extend-select": ["skip-without-reason"],
         "known-requirements": ["CUSTOM_DEVICE", "DISTRIBUTED", "IPU", "NPU"],
@@ -90,7 +140,9 @@ PRESETS: dict[str, dict[str, object]] = {
         "markers": dict.fromkeys((*_VARYING, *_DRAWING), "IGNORE_WANT"),
     },
     "sphinx": {
-        **_on_doctest("ELLIPSIS", "IGNORE_EXCEPTION_DETAIL", "DONT_ACCEPT_TRUE_FOR_1", "IGNORE_MAIN"),
+        **_on_doctest(
+            "ELLIPSIS", "IGNORE_EXCEPTION_DETAIL", "DONT_ACCEPT_TRUE_FOR_1", "IGNORE_MAIN"
+        ),
         "page-prompts": "doctest-blocks",
     },
     "transformers": {

@@ -10,7 +10,18 @@ from typing import Literal, NamedTuple
 from doccheck.model.dialect import DEFAULT_FLAGS, DEVICES
 
 # Libraries whose import does not change what other code does, so that loading them early is unobservable.
-PRELOAD = ("matplotlib", "mpmath", "networkx", "numpy", "paddle", "pandas", "scipy", "sympy", "torch", "triton")
+PRELOAD = (
+    "matplotlib",
+    "mpmath",
+    "networkx",
+    "numpy",
+    "paddle",
+    "pandas",
+    "scipy",
+    "sympy",
+    "torch",
+    "triton",
+)
 
 
 class Replacement(NamedTuple):
@@ -91,7 +102,11 @@ class Settings:
     @property
     def processes(self) -> int:
         """`jobs`, or else the number of cores that this process may use."""
-        return self.jobs or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+        return self.jobs or (
+            len(os.sched_getaffinity(0))
+            if hasattr(os, "sched_getaffinity")
+            else os.cpu_count() or 1
+        )
 
     @property
     def default_flags(self) -> frozenset[str]:

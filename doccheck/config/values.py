@@ -17,8 +17,18 @@ from doccheck.errors import UsageError, did_you_mean
 from doccheck.model.dialect import DEVICES, FLAGS, MOST_RANKS
 from doccheck.model.directives import BadDirectiveError, parse_directives
 
-_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "a string", Path: "a path"}
-_ACCEPTED: dict[type, tuple[type, ...]] = {float: (int, float), Path: (str, os.PathLike), str: (str, os.PathLike)}
+_NAMES = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+    str: "a string",
+    Path: "a path",
+}
+_ACCEPTED: dict[type, tuple[type, ...]] = {
+    float: (int, float),
+    Path: (str, os.PathLike),
+    str: (str, os.PathLike),
+}
 
 
 @cache
@@ -50,7 +60,9 @@ def checked(name: str, value: object, folder: Path) -> Any:
         for flag in result:
             _one_of(flag.lstrip("+-").upper(), sorted(FLAGS))
     elif name in ("directive_aliases", "markers"):
-        return dict(_with_directives(key, text, is_alias=name != "markers") for key, text in result.items())
+        return dict(
+            _with_directives(key, text, is_alias=name != "markers") for key, text in result.items()
+        )
     elif name == "skip" and (bare := [key for key, reason in result.items() if not reason.strip()]):
         raise UsageError(f"expected a reason for skipping {bare[0]}")
     elif name == "device_aliases":
@@ -88,7 +100,9 @@ def _setup(code: str) -> str:
 
 def _with_directives(key: str, text: str, *, is_alias: bool) -> tuple[str, str]:
     if not (key.isidentifier() if is_alias else key.strip()):
-        raise UsageError(f"expected {'the name of a flag' if is_alias else 'some text'} as a key, got {key!r}")
+        raise UsageError(
+            f"expected {'the name of a flag' if is_alias else 'some text'} as a key, got {key!r}"
+        )
     try:
         directives = list(parse_directives(text))
     except BadDirectiveError as error:
@@ -118,7 +132,9 @@ def _replacement(table: dict[str, object]) -> Replacement:
 
 def _one_of(value: object, choices: typing.Sequence[str]) -> object:
     if value not in choices:
-        raise UsageError(f"expected one of {', '.join(choices)}, got {value!r}{did_you_mean(str(value), choices)}")
+        raise UsageError(
+            f"expected one of {', '.join(choices)}, got {value!r}{did_you_mean(str(value), choices)}"
+        )
     return value
 
 
@@ -138,7 +154,9 @@ def _converted(kind: Any, value: Any, folder: Path) -> Any:
         if not isinstance(value, dict):
             raise UsageError(f"expected a table, got {value!r}")
         return {key: _converted(arguments[1], item, folder) for key, item in value.items()}
-    wrong_type = not isinstance(value, _ACCEPTED.get(kind, kind)) or isinstance(value, bool) != (kind is bool)
+    wrong_type = not isinstance(value, _ACCEPTED.get(kind, kind)) or isinstance(value, bool) != (
+        kind is bool
+    )
     if wrong_type or (kind is float and not math.isfinite(value)):
         raise UsageError(f"expected {_NAMES[kind]}, got {value!r}")
     return folder / value if kind is Path else kind(value)

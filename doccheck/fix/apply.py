@@ -25,7 +25,9 @@ class Applied(NamedTuple):
     refused: tuple[tuple[Fix, str], ...]
 
 
-def apply_fixes(parsed: ParsedFile, fixes: Iterable[Fix], settings: Settings, guarantee: Guarantee) -> Applied:
+def apply_fixes(
+    parsed: ParsedFile, fixes: Iterable[Fix], settings: Settings, guarantee: Guarantee
+) -> Applied:
     """Applies as many of `fixes` as can go together; of two that overlap, the one given first.
 
     `parsed` must have been collected with `Search.MARKUP`. Where the guarantee covers the code, an unsafe fix is
@@ -45,7 +47,9 @@ def apply_fixes(parsed: ParsedFile, fixes: Iterable[Fix], settings: Settings, gu
 
 def _extent(fix: Fix) -> Span:
     """The offsets from a fix's first edit to its last."""
-    return Span(min(edit.span.start for edit in fix.edits), max(edit.span.end for edit in fix.edits))
+    return Span(
+        min(edit.span.start for edit in fix.edits), max(edit.span.end for edit in fix.edits)
+    )
 
 
 def _edited(source: SourceFile, edits: Iterable[Edit]) -> str:
@@ -62,7 +66,10 @@ def _disjoint(fixes: Iterable[Fix]) -> list[Fix]:
     for fix in (fix for fix in fixes if fix.edits):
         span = _extent(fix)
         at = bisect_left(taken, span)
-        if not any(other.start <= span.end and span.start <= other.end for other in taken[max(at - 1, 0) : at + 1]):
+        if not any(
+            other.start <= span.end and span.start <= other.end
+            for other in taken[max(at - 1, 0) : at + 1]
+        ):
             taken.insert(at, span)
             chosen.append(fix)
     return chosen
@@ -92,7 +99,9 @@ class _Trial:
             (suspects[span] if span.start <= end and start <= span.end else innocent).append(fix)
         if not suspects:
             suspects[spans[0]], innocent = innocent, []
-        self.refused += [(some[0], causes[span]) for span, some in suspects.items() if len(some) == 1]
+        self.refused += [
+            (some[0], causes[span]) for span, some in suspects.items() if len(some) == 1
+        ]
         self.add(innocent, guarantee)
         # All harmed docstrings are halved together, so that the number of trials does not grow with theirs.
         several = [some for some in suspects.values() if len(some) > 1]

@@ -24,7 +24,11 @@ class _Search:
     def trials(self) -> Iterator[Skips]:
         for more in (self.skips, *([one] for one in self.skips)):
             removed = self.stale.union(more)
-            freed = {one for at in _freed(self.example, removed) for one in self.example.steps[at].skipped_by}
+            freed = {
+                one
+                for at in _freed(self.example, removed)
+                for one in self.example.steps[at].skipped_by
+            }
             # A SKIP whose statements all stay under another one has not been put to the test.
             trial = removed & freed
             if trial != self.stale and trial not in self._tried:
@@ -36,11 +40,19 @@ def stale_skips(
     examples: Iterable[Example], run: Run, may_try: Callable[[Example, Directive], bool]
 ) -> dict[Example, Skips]:
     """For each example that has any, SKIPs that can go all at once: without them it has passed twice."""
-    searches = [_Search(one, skips) for one in examples if (skips := [s for s in _written(one) if may_try(one, s)])]
+    searches = [
+        _Search(one, skips)
+        for one in examples
+        if (skips := [s for s in _written(one) if may_try(one, s)])
+    ]
     trials = {search: search.trials() for search in searches}
-    while now := {search: trial for search, remaining in trials.items() if (trial := next(remaining, None))}:
+    while now := {
+        search: trial for search, remaining in trials.items() if (trial := next(remaining, None))
+    }:
         variants = {without(search.example, trial): search for search, trial in now.items()}
-        freed = {variant: _freed(search.example, now[search]) for variant, search in variants.items()}
+        freed = {
+            variant: _freed(search.example, now[search]) for variant, search in variants.items()
+        }
         for variant in _passing_twice(freed, run):
             variants[variant].stale = now[variants[variant]]
     return {search.example: search.stale for search in searches if search.stale}
@@ -65,7 +77,11 @@ def _is_freed(step: Step, skips: Skips) -> bool:
 
 def _freed(example: Example, skips: Skips) -> list[int]:
     """The positions of the statements and expected outputs that only these SKIPs keep out of a run."""
-    return [at for at, step in enumerate(example.steps) if _is_freed(step, skips) and (step.has_code or step.want)]
+    return [
+        at
+        for at, step in enumerate(example.steps)
+        if _is_freed(step, skips) and (step.has_code or step.want)
+    ]
 
 
 def _passing_twice(freed: dict[Example, list[int]], run: Run) -> list[Example]:
@@ -76,7 +92,10 @@ def _passing_twice(freed: dict[Example, list[int]], run: Run) -> list[Example]:
         return outcome.status is Status.PASSED and ran.issuperset(freed[outcome.example])
 
     once = [outcome.example for outcome in run(list(freed)) if passes(outcome)]
-    again = [Observation(one, [Sight(at) for at in freed[one] if _is_compared(one.steps[at])]) for one in once]
+    again = [
+        Observation(one, [Sight(at) for at in freed[one] if _is_compared(one.steps[at])])
+        for one in once
+    ]
     observe(again, run)
     return [one.example for one in again if all(map(passes, one.outcomes))]
 

@@ -38,9 +38,19 @@ def obstacle_of(finding: Finding) -> Finding:
 
 def not_run(finding: Finding, outcome: Outcome, step: Step) -> Finding:
     needs = [name for name in step.requires if name in outcome.unmet]
-    why = "SKIP" if step.skip is not None else f"requires {', '.join(needs)}" if needs else brief(outcome.reason)
+    why = (
+        "SKIP"
+        if step.skip is not None
+        else f"requires {', '.join(needs)}"
+        if needs
+        else brief(outcome.reason)
+    )
     is_failure = outcome.status.is_bad and step.skip is None and not needs
-    return refused(finding, Cause.FAILING if is_failure else Cause.NOT_RUN, f"the statement did not run ({why})")
+    return refused(
+        finding,
+        Cause.FAILING if is_failure else Cause.NOT_RUN,
+        f"the statement did not run ({why})",
+    )
 
 
 def brief(text: str) -> str:

@@ -16,22 +16,39 @@ from doccheck.collect.prompts import read_promptless
 from doccheck.config import Settings
 from doccheck.fix.draft import Draft
 from doccheck.fix.verify import Guarantee
-from doccheck.model import CannotEditError, Docstring, Edit, Finding, Fix, ParsedDocstring, ParsedFile, Step
+from doccheck.model import (
+    CannotEditError,
+    Docstring,
+    Edit,
+    Finding,
+    Fix,
+    ParsedDocstring,
+    ParsedFile,
+    Step,
+)
 from doccheck.selection.names import named_findings
 
 _RULE = "codemod"
 
 
-def apply_codemod(parsed: ParsedFile, codemod: ExternalCodemod, settings: Settings, only: Sequence[str]) -> Draft:
+def apply_codemod(
+    parsed: ParsedFile, codemod: ExternalCodemod, settings: Settings, only: Sequence[str]
+) -> Draft:
     """The file after the codemod. What is left is cosmetic unless a change was refused or the codemod failed."""
     file = _File(parsed, codemod, settings)
-    found = named_findings(parsed, [one for docstring in parsed.docstrings for one in file.findings(docstring)], only)
+    found = named_findings(
+        parsed, [one for docstring in parsed.docstrings for one in file.findings(docstring)], only
+    )
     draft = Draft.of(parsed).leaving(one for one in found if not one.fix)
     result, refused = draft.apply(found, settings, Guarantee.SAME_BUT_FOR_CODE)
     if refused:
         # What is left has to be placed in the text before the edits, so that it moves with them.
-        draft = draft.leaving(replace(one, message=one.obstacle.message) for one in refused.values() if one.obstacle)
-        result, _ = draft.apply([one for one in found if one not in refused], settings, Guarantee.SAME_BUT_FOR_CODE)
+        draft = draft.leaving(
+            replace(one, message=one.obstacle.message) for one in refused.values() if one.obstacle
+        )
+        result, _ = draft.apply(
+            [one for one in found if one not in refused], settings, Guarantee.SAME_BUT_FOR_CODE
+        )
     return result
 
 
@@ -44,10 +61,16 @@ class _File:
         """The changes share one fix, because a block without prompts may stand in the middle of a page's example."""
         docstring = parsed.docstring
         examples = [example.steps for example in parsed.examples if is_meant_as_example(example)]
-        plain = [read_promptless(docstring, block.rows) for block in plain_blocks(parsed, self._settings)]
-        found = [one for steps in (*examples, *plain) for one in self._transformed(docstring, steps)]
+        plain = [
+            read_promptless(docstring, block.rows) for block in plain_blocks(parsed, self._settings)
+        ]
+        found = [
+            one for steps in (*examples, *plain) for one in self._transformed(docstring, steps)
+        ]
         fix = Fix(tuple(edit for one in found if one.fix for edit in one.fix.edits), safe=False)
-        return [replace(one, fix=one.fix and fix, rule=_RULE, owner=docstring.name) for one in found]
+        return [
+            replace(one, fix=one.fix and fix, rule=_RULE, owner=docstring.name) for one in found
+        ]
 
     def _transformed(self, docstring: Docstring, steps: Sequence[Step]) -> Iterator[Finding]:
         script = Script.of(docstring, steps)
@@ -58,13 +81,19 @@ class _File:
         if not script.has_statement:
             return
         span, scope = docstring.row_span(steps[0].code[0].row), Scope(steps, self._given)
-        prelude = Prelude(self._parsed, scope, self._given, sees_module=sees_module(self._parsed, self._settings))
+        prelude = Prelude(
+            self._parsed, scope, self._given, sees_module=sees_module(self._parsed, self._settings)
+        )
         try:
             module, remarks = self._codemod.apply(marked_tree(script), self._parsed, prelude)
-            edits: tuple[Edit, ...] = tuple(splice(script, prelude.with_missing_packages(module))) if module else ()
+            edits: tuple[Edit, ...] = (
+                tuple(splice(script, prelude.with_missing_packages(module))) if module else ()
+            )
         except CannotEditError as error:
             yield Finding(span, f"{self._name} cannot change this example; {error}")
             return
-        yield from (Finding(span, f"{self._name} says: {remark}", is_cosmetic=True) for remark in remarks)
+        yield from (
+            Finding(span, f"{self._name} says: {remark}", is_cosmetic=True) for remark in remarks
+        )
         if edits:
             yield Finding(span, f"{self._name} changes this example", fix=Fix(edits))

@@ -30,7 +30,9 @@ def keep_what_passes(
     homes = {one.example: files[one.example.path] for one in outcomes if one.example.path in files}
     for example, file in homes.items():
         file.examples[example] = None
-    standing = {new: old for file in files.values() for old, new in file.apply() if _code(new) != _code(old)}
+    standing = {
+        new: old for file in files.values() for old, new in file.apply() if _code(new) != _code(old)
+    }
     latest: dict[Example, Outcome] = {}
     for _ in range(2):
         for outcome in run(list(standing)) if standing else ():
@@ -43,7 +45,10 @@ def keep_what_passes(
         if any(file.examples.values()):
             file.apply()
     successors = {old: file.successors.of(old) for old, file in homes.items()}
-    now = [moved(latest.get(one.example, one), successors.get(one.example, one.example)) for one in outcomes]
+    now = [
+        moved(latest.get(one.example, one), successors.get(one.example, one.example))
+        for one in outcomes
+    ]
     return [file.result for file in files.values()], now
 
 
@@ -53,18 +58,30 @@ def _code(example: Example) -> list[tuple[str, str]]:
 
 def _refusal(old: Example, outcome: Outcome) -> _Refusal | None:
     if outcome.status.is_bad:
-        detail = f"the change is undone, because the example then does not pass: {brief(outcome.reason)}"
+        detail = (
+            f"the change is undone, because the example then does not pass: {brief(outcome.reason)}"
+        )
         return partial(refused, cause=Cause.FAILING, detail=detail)
     known, ran = set(_code(old)), {output.step for output in outcome.outputs}
     for position, step in enumerate(outcome.example.steps):
         is_new = (step.source, step.want) not in known
-        if step.has_code and position not in ran and (is_new or outcome.status is not Status.PASSED):
+        if (
+            step.has_code
+            and position not in ran
+            and (is_new or outcome.status is not Status.PASSED)
+        ):
             return partial(_unchecked, outcome=outcome, step=step)
-    return None if outcome.status is Status.PASSED else partial(_unchecked, outcome=outcome, step=old.steps[-1])
+    return (
+        None
+        if outcome.status is Status.PASSED
+        else partial(_unchecked, outcome=outcome, step=old.steps[-1])
+    )
 
 
 def _unchecked(finding: Finding, outcome: Outcome, step: Step) -> Finding:
-    return not_run(replace(finding, message=f"{finding.message}; the change is undone"), outcome, step)
+    return not_run(
+        replace(finding, message=f"{finding.message}; the change is undone"), outcome, step
+    )
 
 
 class _File:
@@ -80,20 +97,36 @@ class _File:
         """Starts afresh, and makes the fixes that have not been undone. Gives each example with what it becomes."""
         start = self._start.parsed
         numbers = {id(example.steps): number for number, example in enumerate(start.examples)}
-        refusals = {numbers[id(one.steps)]: why for one, why in self.examples.items() if id(one.steps) in numbers}
+        refusals = {
+            numbers[id(one.steps)]: why
+            for one, why in self.examples.items()
+            if id(one.steps) in numbers
+        }
 
         def fixable(parsed: ParsedFile) -> list[Finding]:
             found = _numbered(parsed, self._found if parsed is start else self._find(parsed))
-            return [one for number, one in found if one.fix and number in refusals and not refusals[number]]
+            return [
+                one
+                for number, one in found
+                if one.fix and number in refusals and not refusals[number]
+            ]
 
         listed, undone = [], set[Fix]()
-        for number, finding in (pair for pair in _numbered(start, self._found) if pair[0] in refusals):
+        for number, finding in (
+            pair for pair in _numbered(start, self._found) if pair[0] in refusals
+        ):
             # What only goes along with another change, as a seed does, is not listed again.
-            if finding.fix and (refusal := refusals[number]) and not (finding.is_cosmetic and finding.fix in undone):
+            if (
+                finding.fix
+                and (refusal := refusals[number])
+                and not (finding.is_cosmetic and finding.fix in undone)
+            ):
                 undone.add(finding.fix)
                 finding = refusal(finding)
             listed += [obstacle_of(finding)] if finding.obstacle else []
-        draft, remaining = self._start.leaving(listed).fixed(fixable, self._settings, Guarantee.SAME_PROSE, unsafe=True)
+        draft, remaining = self._start.leaving(listed).fixed(
+            fixable, self._settings, Guarantee.SAME_PROSE, unsafe=True
+        )
         self.result = draft.leaving(map(obstacle_of, remaining))
         self.successors = Successors(start, self.result.parsed)
         return [(old, self.successors.of(old)) for old in self.examples]

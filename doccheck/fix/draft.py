@@ -34,9 +34,17 @@ class _Round:
     @staticmethod
     def _moved(finding: Finding, here: list[Span], there: list[Span]) -> Finding:
         at = bisect_right(here, finding.offset, key=lambda span: span.start) - 1
-        start = there[at].start if finding.offset < here[at].end else there[at].end + finding.offset - here[at].end
+        start = (
+            there[at].start
+            if finding.offset < here[at].end
+            else there[at].end + finding.offset - here[at].end
+        )
         # The edits of its fix were made for the other text.
-        return replace(finding, span=Span(start, start + finding.width), fix=finding.fix and Fix((), finding.fix.safe))
+        return replace(
+            finding,
+            span=Span(start, start + finding.width),
+            fix=finding.fix and Fix((), finding.fix.safe),
+        )
 
 
 @dataclass(frozen=True)
@@ -65,9 +73,13 @@ class Draft:
         self, findings: Sequence[Finding], settings: Settings, guarantee: Guarantee
     ) -> tuple[Draft, dict[Finding, Finding]]:
         """Makes those fixes that do not overlap. Also gives each finding whose fix would do harm, with its refusal."""
-        result = apply_fixes(self.parsed, dict.fromkeys(one.fix for one in findings if one.fix), settings, guarantee)
+        result = apply_fixes(
+            self.parsed, dict.fromkeys(one.fix for one in findings if one.fix), settings, guarantee
+        )
         causes, applied = dict(result.refused), set(result.applied)
-        refused = {one: one.refused(causes[one.fix]) for one in findings if one.fix and one.fix in causes}
+        refused = {
+            one: one.refused(causes[one.fix]) for one in findings if one.fix and one.fix in causes
+        }
         if not applied:
             return self, refused
         latest = _Round(edit for fix in applied for edit in fix.edits)
@@ -76,7 +88,12 @@ class Draft:
         return Draft(self.original, result.parsed, made, left, (*self.rounds, latest)), refused
 
     def fixed(
-        self, find: Callable[[ParsedFile], list[Finding]], settings: Settings, guarantee: Guarantee, *, unsafe: bool
+        self,
+        find: Callable[[ParsedFile], list[Finding]],
+        settings: Settings,
+        guarantee: Guarantee,
+        *,
+        unsafe: bool,
     ) -> tuple[Draft, list[Finding]]:
         """Applies the fixes of what `find` reports, until there are none that can be made. Also gives what remains."""
         draft = self
@@ -88,14 +105,19 @@ class Draft:
             if following is draft:
                 return draft, [refused.get(one, one) for one in found]
             draft = following
-        return self, [one.refused("the fixes do not settle") if one.fix else one for one in find(self.parsed)]
+        return self, [
+            one.refused("the fixes do not settle") if one.fix else one for one in find(self.parsed)
+        ]
 
     def rewrite(self) -> Rewrite:
         """The result without its syntax trees, which is cheap to keep and to pass between processes."""
         original, source = self.original, self.parsed.source
         if self.parsed.problem:
             return Rewrite(original, original.text, error=self.parsed.problem.placed(source))
-        made, left = _placed(self.made, original), _placed(map(self._in_original, self.left), original)
+        made, left = (
+            _placed(self.made, original),
+            _placed(map(self._in_original, self.left), original),
+        )
         return Rewrite(original, source.text, made, left, _placed(self.left, source))
 
     def _in_original(self, finding: Finding) -> Finding:
@@ -105,7 +127,11 @@ class Draft:
 
 
 def fix_all(
-    parsed: ParsedFile, find: Callable[[ParsedFile], list[Finding]], settings: Settings, *, unsafe: bool = False
+    parsed: ParsedFile,
+    find: Callable[[ParsedFile], list[Finding]],
+    settings: Settings,
+    *,
+    unsafe: bool = False,
 ) -> Draft:
     """A file after the fixes of `format` or `lint`, with what they cannot fix left in it."""
     draft, remaining = Draft.of(parsed).fixed(find, settings, Guarantee.SAME_OUTPUT, unsafe=unsafe)

@@ -37,8 +37,14 @@ def first_doubtful_line(old: list[str], new: list[str]) -> int | None:
         if at < max(stack, closed_at) or labels_in(line):
             continue
         repeats = line in _PLACEHOLDERS or re.sub(r"\d+", "0", line) in without_numbers
-        repeats = repeats or (at > 0 and _layout(line) == _layout(old[at - 1].strip()) and _is_terse(line))
-        if not (has_successor or repeats or (_opens_output(line, bool(new)) if at == 0 else _is_data(line))):
+        repeats = repeats or (
+            at > 0 and _layout(line) == _layout(old[at - 1].strip()) and _is_terse(line)
+        )
+        if not (
+            has_successor
+            or repeats
+            or (_opens_output(line, bool(new)) if at == 0 else _is_data(line))
+        ):
             return at
         closed_at = _end_of_brackets(old, at)
     return None
@@ -46,7 +52,11 @@ def first_doubtful_line(old: list[str], new: list[str]) -> int | None:
 
 def _opens_output(line: str, shows_something: bool) -> bool:
     is_one_word = bool(_ONE_WORD.fullmatch(line)) and not line.istitle()
-    return is_value(line) or (is_repr(line) and not _goes_on_after_brackets(line)) or (shows_something and is_one_word)
+    return (
+        is_value(line)
+        or (is_repr(line) and not _goes_on_after_brackets(line))
+        or (shows_something and is_one_word)
+    )
 
 
 def _goes_on_after_brackets(line: str) -> bool:
@@ -67,23 +77,44 @@ def _is_data(line: str) -> bool:
 
 def _take_successor(line: str, at: int, unmatched: dict[int, str]) -> bool:
     """Whether a new line is what `line` has become. Each new line is evidence for one old line only."""
-    nearby = sorted(range(at - _LINES_SEARCHED, at + _LINES_SEARCHED + 1), key=lambda other: abs(other - at))
-    found = next((other for other in nearby if other in unmatched and _is_similar(line, unmatched[other])), None)
+    nearby = sorted(
+        range(at - _LINES_SEARCHED, at + _LINES_SEARCHED + 1), key=lambda other: abs(other - at)
+    )
+    found = next(
+        (other for other in nearby if other in unmatched and _is_similar(line, unmatched[other])),
+        None,
+    )
     # Different words in the same layout count only where a sentence is unlikely: at the top, or in a terse line.
-    if found is None and _layout(line) == _layout(unmatched.get(at, "")) and (at == 0 or _is_terse(line)):
+    if (
+        found is None
+        and _layout(line) == _layout(unmatched.get(at, ""))
+        and (at == 0 or _is_terse(line))
+    ):
         found = at
     return found is not None and unmatched.pop(found, None) is not None
 
 
 def _is_similar(one: str, other: str) -> bool:
-    matcher = SequenceMatcher(None, one[:_CHARACTERS_COMPARED], other[:_CHARACTERS_COMPARED], autojunk=False)
-    return one == other or (matcher.quick_ratio() >= _LEAST_SIMILARITY and matcher.ratio() >= _LEAST_SIMILARITY)
+    matcher = SequenceMatcher(
+        None, one[:_CHARACTERS_COMPARED], other[:_CHARACTERS_COMPARED], autojunk=False
+    )
+    return one == other or (
+        matcher.quick_ratio() >= _LEAST_SIMILARITY and matcher.ratio() >= _LEAST_SIMILARITY
+    )
 
 
 def _layout(line: str) -> str:
     """A line with one sign for each number, capitalised word, other word and gap."""
     return _NUMBER_OR_WORD.sub(
-        lambda found: "0" if found["number"] else " " if not found["word"] else "A" if found[0][0].isupper() else "a",
+        lambda found: (
+            "0"
+            if found["number"]
+            else " "
+            if not found["word"]
+            else "A"
+            if found[0][0].isupper()
+            else "a"
+        ),
         line,
     )
 

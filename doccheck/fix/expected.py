@@ -12,7 +12,18 @@ from doccheck.fix.causes import Cause, refused
 from doccheck.fix.observation import Observation, Sight
 from doccheck.formats.blocks import closes_fence
 from doccheck.formats.edits import delete_rows, insert_text, replace_text
-from doccheck.model import CannotEditError, Docstring, Edit, Example, Finding, Line, Outcome, Step, StepOutput, limits
+from doccheck.model import (
+    CannotEditError,
+    Docstring,
+    Edit,
+    Example,
+    Finding,
+    Line,
+    Outcome,
+    Step,
+    StepOutput,
+    limits,
+)
 
 _LONGEST = 20 * limits.REPORT_CHARACTERS
 
@@ -32,11 +43,15 @@ def expect(docstring: Docstring, step: Step, text: str) -> Iterator[Edit]:
     if not text.strip() and rows:
         yield from delete_rows(docstring, rows)
         return
-    margin = docstring.margin_of(max(line.row for line in step.code if line.prompt == ">>>" or line is step.code[0]))
+    margin = docstring.margin_of(
+        max(line.row for line in step.code if line.prompt == ">>>" or line is step.code[0])
+    )
     want = "\n".join(margin + line for line in output_lines(text, step))
     end = lines[rows.stop - 1].end
     if end == len(docstring.text) and docstring.literals and want.endswith(("'", '"', "\\")):
-        want += f"\n{margin}" if len(docstring.literals[-1].quote) == 3 else ""  # Keep clear of the closing quotes.
+        want += (
+            f"\n{margin}" if len(docstring.literals[-1].quote) == 3 else ""
+        )  # Keep clear of the closing quotes.
     if rows:
         yield from replace_text(docstring, lines[rows.start].start, end, want)
     else:
@@ -71,7 +86,9 @@ def sights_after(proposals: Sequence[Proposal], first: Outcome, rewritten: Examp
     return [Sight(at) for at, number in enumerate(_statement_numbers(rewritten)) if number in fixed]
 
 
-def doubted(proposals: Sequence[Proposal], first: Outcome, later: Observation) -> Iterator[tuple[Finding, Finding]]:
+def doubted(
+    proposals: Sequence[Proposal], first: Outcome, later: Observation
+) -> Iterator[tuple[Finding, Finding]]:
     """The fixes that the later runs, which were of the rewritten example, do not bear out, each with its refusal."""
     numbers, second = _statement_numbers(first.example), later.outcomes[0]
     matching = matching_steps(second)
@@ -80,7 +97,12 @@ def doubted(proposals: Sequence[Proposal], first: Outcome, later: Observation) -
         number = numbers[position]
         after = runs[0].get(number)
         if after is None or after.error:
-            yield finding, refused(finding, Cause.VARYING, "the example did not get this far when it was run again")
+            yield (
+                finding,
+                refused(
+                    finding, Cause.VARYING, "the example did not get this far when it was run again"
+                ),
+            )
         elif len({_shown_up_to(number, run, second) for run in (earlier, *runs)}) > 1:
             detail = "the output differs from run to run; seed it, or use `...` for what varies"
             yield finding, refused(finding, Cause.VARYING, detail)
@@ -91,18 +113,30 @@ def doubted(proposals: Sequence[Proposal], first: Outcome, later: Observation) -
 def matching_steps(outcome: Outcome) -> set[int]:
     """The steps that showed what they expect. Under `strict`, output above one that nothing expects is excused."""
     steps, failed = outcome.example.steps, {failure.line for failure in outcome.failures}
-    unexpected = min((failure.line for failure in outcome.failures if failure.want == ""), default=math.inf)
+    unexpected = min(
+        (failure.line for failure in outcome.failures if failure.want == ""), default=math.inf
+    )
     lines = ((output, steps[output.step].line) for output in outcome.outputs)
-    return {output.step for output, line in lines if output.matches or (unexpected < line and line not in failed)}
+    return {
+        output.step
+        for output, line in lines
+        if output.matches or (unexpected < line and line not in failed)
+    }
 
 
-def _shown_up_to(number: int, outputs: Mapping[int, StepOutput], rewritten: Outcome) -> tuple[str, ...]:
+def _shown_up_to(
+    number: int, outputs: Mapping[int, StepOutput], rewritten: Outcome
+) -> tuple[str, ...]:
     """What a statement showed, with what those above it printed where its expected output repeats that."""
     numbers, steps = _statement_numbers(rewritten.example), rewritten.example.steps
     wants = {numbers[at]: step.want for at, step in enumerate(steps) if step.want}
     own = outputs[number].shown if number in outputs else ""
-    covers_more = len(wants.get(number, "").split()) > len(own.replace("\n\n", "\n<BLANKLINE>\n").split())
-    start = max((above for above in wants if above < number), default=0) + 1 if covers_more else number
+    covers_more = len(wants.get(number, "").split()) > len(
+        own.replace("\n\n", "\n<BLANKLINE>\n").split()
+    )
+    start = (
+        max((above for above in wants if above < number), default=0) + 1 if covers_more else number
+    )
     above = (outputs[one].printed for one in range(start, number) if one in outputs)
     return tuple(map(with_addresses_elided, (*above, own)))
 

@@ -7,7 +7,13 @@ from functools import partial
 from typing import NamedTuple
 
 from doccheck.codemods.claims import claims_in
-from doccheck.collect.comments import Comment, comments_after, has_print, output_comment, without_label
+from doccheck.collect.comments import (
+    Comment,
+    comments_after,
+    has_print,
+    output_comment,
+    without_label,
+)
 from doccheck.compare.agreement import values_agree
 from doccheck.config import Settings
 from doccheck.fix.causes import Cause, brief, not_run, refused
@@ -33,7 +39,9 @@ class Match(NamedTuple):
         return self.positions[-1]
 
 
-def commented_outputs(outcome: Outcome, settings: Settings, *, lists_unprinted: bool = True) -> Iterator[Proposal]:
+def commented_outputs(
+    outcome: Outcome, settings: Settings, *, lists_unprinted: bool = True
+) -> Iterator[Proposal]:
     """A proposal for each output comment, and for each other comment that turns out to be what was printed.
 
     Args:
@@ -43,13 +51,23 @@ def commented_outputs(outcome: Outcome, settings: Settings, *, lists_unprinted: 
     if docstring is None or not docstring.is_documentation:
         return
     outputs = {output.step: output for output in outcome.outputs}
-    matches = {match.position: match for match in matched_comments(outcome, partial(values_agree, settings=settings))}
-    claims = [claim for claim in claims_in(example) if claim.position not in matches] if not example.skip else []
+    matches = {
+        match.position: match
+        for match in matched_comments(outcome, partial(values_agree, settings=settings))
+    }
+    claims = (
+        [claim for claim in claims_in(example) if claim.position not in matches]
+        if not example.skip
+        else []
+    )
     claimed = {claim.position for claim in claims}
     for position, step in enumerate(example.steps):
         if match := matches.get(position):
             finding = comment_finding(docstring, match.comments)
-            yield Proposal(position, finding.fixed_by(replace_comments(docstring, step, match.comments, match.text)))
+            yield Proposal(
+                position,
+                finding.fixed_by(replace_comments(docstring, step, match.comments, match.text)),
+            )
         elif position not in claimed and (known := output_comment(example, position)):
             finding = comment_finding(docstring, known.comments)
             yield Proposal(position, _left(finding, outcome, step, outputs.get(position)))
@@ -58,7 +76,10 @@ def commented_outputs(outcome: Outcome, settings: Settings, *, lists_unprinted: 
         why = "it says more than is printed" if has_print(step) else "the code shows nothing of it"
         listed = refused(finding, Cause.NOT_PRINTED, f"{why}; try `--unsafe-fixes`")
         output = outputs.get(claim.position)
-        yield Proposal(claim.position, listed if output and not output.error else _left(finding, outcome, step, output))
+        yield Proposal(
+            claim.position,
+            listed if output and not output.error else _left(finding, outcome, step, output),
+        )
 
 
 def matched_comments(outcome: Outcome, agree: Agreement) -> Iterator[Match]:
@@ -67,7 +88,11 @@ def matched_comments(outcome: Outcome, agree: Agreement) -> Iterator[Match]:
     for output in outcome.outputs:
         comments = comments_after(example, output.step)
         known = output_comment(example, output.step) if comments else None
-        match = _match(comments, known.comments if known else (), output, earlier, agree) if comments else None
+        match = (
+            _match(comments, known.comments if known else (), output, earlier, agree)
+            if comments
+            else None
+        )
         if match:
             yield match
         if match or example.steps[output.step].want:
@@ -78,7 +103,9 @@ def matched_comments(outcome: Outcome, agree: Agreement) -> Iterator[Match]:
 
 def comment_finding(docstring: Docstring, comments: Sequence[Comment]) -> Finding:
     span = docstring.span(*comments[0].span)
-    return Finding(span, "output is written as a comment", rule="output-in-comment", owner=docstring.name)
+    return Finding(
+        span, "output is written as a comment", rule="output-in-comment", owner=docstring.name
+    )
 
 
 def _match(
@@ -90,9 +117,14 @@ def _match(
 ) -> Match | None:
     if output.error or not output.shown.strip():
         return None
-    texts: dict[str, tuple[int, ...]] = dict.fromkeys(filter(None, (output.printed, output.shown)), (output.step,))
+    texts: dict[str, tuple[int, ...]] = dict.fromkeys(
+        filter(None, (output.printed, output.shown)), (output.step,)
+    )
     for some in (earlier[at:] for at in range(len(earlier))):
-        texts["".join(one.printed for one in some) + output.shown] = (*(one.step for one in some), output.step)
+        texts["".join(one.printed for one in some) + output.shown] = (
+            *(one.step for one in some),
+            output.step,
+        )
     below = [comment for comment in comments if comment.own_line]
     for text, positions in texts.items():
         height = len(text.strip().split("\n"))
@@ -112,11 +144,17 @@ def _left(finding: Finding, outcome: Outcome, step: Step, output: StepOutput | N
     if output.error:
         return refused(finding, Cause.FAILING, f"the statement raises {brief(output.error)}")
     if not output.shown.strip():
-        return refused(finding, Cause.NOT_PRINTED, "the statement shows nothing; print the value and migrate again")
+        return refused(
+            finding,
+            Cause.NOT_PRINTED,
+            "the statement shows nothing; print the value and migrate again",
+        )
     return refused(finding, Cause.CONTRADICTED, f"the run shows {brief(output.shown)}")
 
 
-def replace_comments(docstring: Docstring, step: Step, comments: Sequence[Comment], text: str) -> Iterator[Edit]:
+def replace_comments(
+    docstring: Docstring, step: Step, comments: Sequence[Comment], text: str
+) -> Iterator[Edit]:
     lines, last = docstring.lines, step.code[-1].row
     for comment in (comment for comment in comments if comment.row <= last):
         if comment.own_line:

@@ -23,7 +23,9 @@ _NAME = "_doccheck_probe"
 _PROBE = f"__import__('sys').modules[{_NAME!r}]"
 _SEEDS = re.compile(r"seed\w*\(")
 _OWN_GENERATOR = re.compile(r"\b(?:default_rng|RandomState|Random)\(\)|\b(?:secrets|uuid)\.")
-_ONLY_A_SHAPE = re.compile(r"(?:print\()?(?:[\w.\[\]]+\.(?:shape|size\(\))|len\([\w.\[\]]+\))\)?\s*(?:#.*)?")
+_ONLY_A_SHAPE = re.compile(
+    r"(?:print\()?(?:[\w.\[\]]+\.(?:shape|size\(\))|len\([\w.\[\]]+\))\)?\s*(?:#.*)?"
+)
 # A coin falls the same way in twelve runs once in two thousand times. A slow example is given fewer.
 _MORE_RUNS = 10
 _SECONDS_FOR_MORE_RUNS = 10.0
@@ -66,7 +68,15 @@ class Observation:
         return self._values[0].get(sight) if self._values else None
 
     def varies(self, sight: Sight) -> bool:
-        return len({with_addresses_elided(one[sight].text) if sight in one else None for one in self._values}) > 1
+        return (
+            len(
+                {
+                    with_addresses_elided(one[sight].text) if sight in one else None
+                    for one in self._values
+                }
+            )
+            > 1
+        )
 
     def is_shape_after_a_draw(self, sight: Sight) -> bool:
         """A shape seldom depends on a draw, so repeated runs are no good at telling whether this one does."""
@@ -99,16 +109,26 @@ class Observation:
             if position in self.prepared:
                 *before, own = self.prepared[position]
                 steps += [_added(step, code) for code in before]
-                step = replace(step, code=tuple(step.code[0]._replace(code=line) for line in own.split("\n")))
+                step = replace(
+                    step, code=tuple(step.code[0]._replace(code=line) for line in own.split("\n"))
+                )
             positions[len(steps)] = position
             steps.append(step)
         steps.append(_added(steps[-1], f"{self._looks(previous)}; {_PROBE}.report()"))
         return replace(self.example, steps=tuple(steps)), positions
 
     def add(self, outcome: Outcome, positions: Mapping[int, int]) -> None:
-        outputs = tuple(one._replace(step=positions[one.step]) for one in outcome.outputs if one.step in positions)
-        if outcome.failure:  # The positions count the added steps too, so the lines have to tell the statements.
-            outcome = outcome.with_failures([replace(failure, step=None) for failure in outcome.failures])
+        outputs = tuple(
+            one._replace(step=positions[one.step])
+            for one in outcome.outputs
+            if one.step in positions
+        )
+        if (
+            outcome.failure
+        ):  # The positions count the added steps too, so the lines have to tell the statements.
+            outcome = outcome.with_failures(
+                [replace(failure, step=None) for failure in outcome.failures]
+            )
         self.outcomes.append(replace(outcome, example=self.example, outputs=outputs))
         values = {Sight(one.step): Value(one.shown) for one in outputs}
         self._values.append(values)
@@ -118,7 +138,9 @@ class Observation:
             return
         ran = {one.step for one in outputs}
         for seen in (seen for seen in report["values"] if seen["position"] in ran):
-            values[Sight(seen["position"], seen["expression"])] = Value(seen["text"], seen["size"], seen["is_result"])
+            values[Sight(seen["position"], seen["expression"])] = Value(
+                seen["text"], seen["size"], seen["is_result"]
+            )
         self._note_draws(report["changes"])
 
     def _note_draws(self, changes: Iterable[tuple[int, str]]) -> None:
@@ -126,7 +148,9 @@ class Observation:
         sources = ["\n".join(self.prepared.get(at, [step.source])) for at, step in enumerate(steps)]
         draws = [at for at, source in enumerate(sources) if _OWN_GENERATOR.search(source)]
         seeded = set()
-        for position, library in (change for change in changes if not only_imports(steps[change[0]])):
+        for position, library in (
+            change for change in changes if not only_imports(steps[change[0]])
+        ):
             if _SEEDS.search(sources[position]):
                 seeded.add(library)
             elif library not in seeded:
@@ -135,8 +159,15 @@ class Observation:
         self._first_draw = min(draws, default=None)
 
     def _looks(self, position: int) -> str:
-        expressions = (sight.expression for sight in self.sights if sight.position == position and sight.expression)
-        looks = (f"{_PROBE}.look({position}, {expression!r}, lambda: {expression})" for expression in expressions)
+        expressions = (
+            sight.expression
+            for sight in self.sights
+            if sight.position == position and sight.expression
+        )
+        looks = (
+            f"{_PROBE}.look({position}, {expression!r}, lambda: {expression})"
+            for expression in expressions
+        )
         return "; ".join([f"{_PROBE}.after({position})", *looks])
 
 
@@ -145,12 +176,17 @@ def observe(observations: Sequence[Observation], run: Run, *, times: int = 1) ->
     for _ in range(times):
         _run_each(observations, run)
     doubtful = [one for one in observations if one.may_be_chance]
-    counts = (min(_MORE_RUNS, int(_SECONDS_FOR_MORE_RUNS / (one.outcomes[0].seconds or 1)) + 1) for one in doubtful)
+    counts = (
+        min(_MORE_RUNS, int(_SECONDS_FOR_MORE_RUNS / (one.outcomes[0].seconds or 1)) + 1)
+        for one in doubtful
+    )
     _run_each([one for one, count in zip(doubtful, counts, strict=True) for _ in range(count)], run)
 
 
 def _run_each(observations: Sequence[Observation], run: Run) -> None:
-    probed = {example: (one, positions) for one in observations for example, positions in [one.probed()]}
+    probed = {
+        example: (one, positions) for one in observations for example, positions in [one.probed()]
+    }
     for outcome in run(list(probed)) if probed else ():
         observation, positions = probed[outcome.example]
         observation.add(outcome, positions)
@@ -158,7 +194,12 @@ def _run_each(observations: Sequence[Observation], run: Run) -> None:
 
 def _added(neighbour: Step, code: str) -> Step:
     """A step that always runs, and whose output does not count even under `strict`."""
-    return Step((CodeLine(-1, neighbour.line, ">>>", code, 0),), "", range(0), flags=frozenset({"IGNORE_WANT"}))
+    return Step(
+        (CodeLine(-1, neighbour.line, ">>>", code, 0),),
+        "",
+        range(0),
+        flags=frozenset({"IGNORE_WANT"}),
+    )
 
 
 @cache

@@ -62,7 +62,9 @@ def write_outputs(
         rewrite = file.result.rewrite()
         updated.rewrites.append(save(rewrite) if write else rewrite)
         if updated.rewrites[-1].written:
-            updated.outcomes.update({old: moved(latest[old], file.successors.of(old)) for old in file.proposals})
+            updated.outcomes.update(
+                {old: moved(latest[old], file.successors.of(old)) for old in file.proposals}
+            )
     return updated
 
 
@@ -84,18 +86,30 @@ class _File:
         while True:
             findings = [proposal.finding for own in self.proposals.values() for proposal in own]
             obstacles = (obstacle_of(one) for one in findings if one.obstacle)
-            self.result, refused = self._start.leaving(obstacles).apply(findings, settings, Guarantee.SAME_CODE)
+            self.result, refused = self._start.leaving(obstacles).apply(
+                findings, settings, Guarantee.SAME_CODE
+            )
             if not refused:
                 break
             self._replace(refused)
         self.successors = Successors(self._start.parsed, self.result.parsed)
-        changed = (example for example, own in self.proposals.items() if any(one.finding.fix for one in own))
+        changed = (
+            example
+            for example, own in self.proposals.items()
+            if any(one.finding.fix for one in own)
+        )
         return {example: self.successors.of(example) for example in changed}
 
-    def drop_doubted(self, first: Mapping[Example, Outcome], later: Mapping[Example, Observation]) -> set[Example]:
+    def drop_doubted(
+        self, first: Mapping[Example, Outcome], later: Mapping[Example, Observation]
+    ) -> set[Example]:
         """Returns the examples that lose a proposal."""
         rerun = ((example, own) for example, own in self.proposals.items() if example in later)
-        doubts = [(example, *one) for example, own in rerun for one in doubted(own, first[example], later[example])]
+        doubts = [
+            (example, *one)
+            for example, own in rerun
+            for one in doubted(own, first[example], later[example])
+        ]
         self._replace({finding: refusal for _, finding, refusal in doubts})
         return {example for example, _, _ in doubts}
 

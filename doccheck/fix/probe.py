@@ -41,7 +41,9 @@ def after(position: int) -> None:
     for library in [name for name in _STATES if name in sys.modules]:
         digest = hashlib.sha256()
         for states in (_STATES, _DEVICE_STATES):
-            with suppress(Exception):  # It is another release, or a project's own module of this name.
+            with suppress(
+                Exception
+            ):  # It is another release, or a project's own module of this name.
                 digest.update(pickle.dumps(states[library](sys.modules[library])))
         if _states.setdefault(library, digest.hexdigest()) != digest.hexdigest():
             _changes.append((position, library))
@@ -57,8 +59,16 @@ def look(position: int, expression: str, compute: Callable[[], Any]) -> None:
         return
     size = 1
     with suppress(Exception):
-        size = math.prod(value.shape) if hasattr(value, "shape") else 1 if isinstance(value, str) else len(value)
-    is_result = not (value is None or isinstance(value, (type, type(sys), set, frozenset)) or callable(value))
+        size = (
+            math.prod(value.shape)
+            if hasattr(value, "shape")
+            else 1
+            if isinstance(value, str)
+            else len(value)
+        )
+    is_result = not (
+        value is None or isinstance(value, (type, type(sys), set, frozenset)) or callable(value)
+    )
     if len(text) <= _LONGEST_TEXT:
         _values.append(
             {
@@ -72,4 +82,6 @@ def look(position: int, expression: str, compute: Callable[[], Any]) -> None:
 
 
 def report() -> None:
-    os.write(1, (REPORT_LEAD + json.dumps({"changes": _changes, "values": _values}) + "\n").encode())
+    os.write(
+        1, (REPORT_LEAD + json.dumps({"changes": _changes, "values": _values}) + "\n").encode()
+    )

@@ -37,7 +37,9 @@ def show_output(
     plans = [
         _Plan(outcome, docstring, given[outcome.example.path], settings)
         for outcome in outcomes
-        if (docstring := outcome.example.docstring) and not outcome.example.skip and outcome.example.path in given
+        if (docstring := outcome.example.docstring)
+        and not outcome.example.skip
+        and outcome.example.path in given
     ]
     observe([plan.plain for plan in plans if plan.plain.sights], run, times=2)
     for plan in plans:
@@ -48,7 +50,9 @@ def show_output(
     def run_and_note(examples: Sequence[Example]) -> Iterator[Outcome]:
         for outcome in run(examples):
             missed[outcome.example.id].update(
-                _squeezed(outcome.example.steps[one.step].want) for one in outcome.outputs if not one.matches
+                _squeezed(outcome.example.steps[one.step].want)
+                for one in outcome.outputs
+                if not one.matches
             )
             yield outcome
 
@@ -73,7 +77,9 @@ def _squeezed(text: str) -> str:
 class _Plan:
     """The changes to one example."""
 
-    def __init__(self, outcome: Outcome, docstring: Docstring, given: Mapping[str, str], settings: Settings) -> None:
+    def __init__(
+        self, outcome: Outcome, docstring: Docstring, given: Mapping[str, str], settings: Settings
+    ) -> None:
         self._steps, self._docstring = outcome.example.steps, docstring
         self._wishes, self._scope = Wishes(outcome, docstring, settings), Scope(self._steps, given)
         self._seeds: list[Addition] = []
@@ -92,12 +98,18 @@ class _Plan:
         prepared = {}
         for position, step in enumerate(self._steps):
             row, source = step.code[0].row, step.source
-            if makes_unseeded_generator(step, self._scope) and (tree := parse_code(source.split("\n"))):
+            if makes_unseeded_generator(step, self._scope) and (
+                tree := parse_code(source.split("\n"))
+            ):
                 source = tree.visit(SeedGenerators(self._scope.imports)).code.rstrip("\n")
             # An import that goes below a step does no harm above it.
-            if (before := [seed.code for seed in self._seeds if seed.row == row]) or source != step.source:
+            if (
+                before := [seed.code for seed in self._seeds if seed.row == row]
+            ) or source != step.source:
                 prepared[position] = [*before, source]
-        self.seeded = Observation(self.plain.example, self.plain.sights, prepared) if prepared else self.plain
+        self.seeded = (
+            Observation(self.plain.example, self.plain.sights, prepared) if prepared else self.plain
+        )
 
     def give_up(self, outputs: Collection[str]) -> bool:
         """Refuses the wishes for these outputs, which a further run did not repeat. Says whether there was one."""
@@ -134,7 +146,11 @@ class _Plan:
         for wish in wishes:
             step, shown = self._steps[wish.position], []
             # A statement that prints the value already gets the output, and no second one is added.
-            near = (self._steps[at] for at in (next_statement(example, wish.position), wish.position) if at is not None)
+            near = (
+                self._steps[at]
+                for at in (next_statement(example, wish.position), wish.position)
+                if at is not None
+            )
             printers = {printed_by(one): one for one in near if not one.want} | {"": step}
             for expression, text in wish.shown:
                 if printer := printers.get(expression):
@@ -145,5 +161,8 @@ class _Plan:
         comments = {comment.row for wish in wishes for comment in wish.comments}
         transformers: list[libcst.CSTTransformer] = [AddPrints(prints), RemoveComments(comments)]
         if is_seeded:
-            transformers += [AddStatements(script, self._seeds), SeedGenerators(self._scope.imports)]
+            transformers += [
+                AddStatements(script, self._seeds),
+                SeedGenerators(self._scope.imports),
+            ]
         yield from transform(script, transformers, outputs)

@@ -16,7 +16,17 @@ from doccheck.fix.successors import Successors, moved
 from doccheck.fix.verify import Guarantee
 from doccheck.fix.write import save
 from doccheck.formats.edits import delete_rows, replace_text
-from doccheck.model import CannotEditError, CodeLine, Directive, Docstring, Edit, Example, Finding, Outcome, Status
+from doccheck.model import (
+    CannotEditError,
+    CodeLine,
+    Directive,
+    Docstring,
+    Edit,
+    Example,
+    Finding,
+    Outcome,
+    Status,
+)
 from doccheck.model.dialect import SKIPS
 
 STALE_SKIP = "stale-skip"
@@ -52,14 +62,24 @@ def remove_skips(
         if outcome.status is not Status.PASSED:
             files[old.path].refuse(old, f"without the comment it does not: {brief(outcome.reason)}")
         elif _to_run(outcome.example) != _to_run(without(old, stale[old])):
-            files[old.path].refuse(old, "removing the comment would change which other statements run")
+            files[old.path].refuse(
+                old, "removing the comment would change which other statements run"
+            )
         else:
             latest[old] = outcome
     for file in files.values():
         file.apply()
-    rewrites = {path: save(file.result.rewrite()) if write else file.result.rewrite() for path, file in files.items()}
-    saved = (example for example in latest if example.path in rewrites and rewrites[example.path].written)
-    return Updated([*rewrites.values()], {one: moved(latest[one], files[one.path].successors.of(one)) for one in saved})
+    rewrites = {
+        path: save(file.result.rewrite()) if write else file.result.rewrite()
+        for path, file in files.items()
+    }
+    saved = (
+        example for example in latest if example.path in rewrites and rewrites[example.path].written
+    )
+    return Updated(
+        [*rewrites.values()],
+        {one: moved(latest[one], files[one.path].successors.of(one)) for one in saved},
+    )
 
 
 def _to_run(example: Example) -> list[bool]:
@@ -71,13 +91,18 @@ class _File:
 
     def __init__(self, draft: Draft, settings: Settings) -> None:
         self._start = self.result = draft
-        self._settings, self._own = settings, {id(example.steps) for example in draft.parsed.examples}
+        self._settings, self._own = (
+            settings,
+            {id(example.steps) for example in draft.parsed.examples},
+        )
         self._findings: dict[Example, list[Finding]] = {}
         self.successors = Successors(draft.parsed, draft.parsed)
 
     def add(self, example: Example, skips: Skips) -> None:
         # The SKIPs of an example were tried together, so they have one fix.
-        self._findings[example] = [one.fixed_by(_removal(example, skips)) for one in findings_of(example, skips)]
+        self._findings[example] = [
+            one.fixed_by(_removal(example, skips)) for one in findings_of(example, skips)
+        ]
         if id(example.steps) not in self._own:
             self.refuse(example, "its text was put together on import")
 
@@ -92,9 +117,15 @@ class _File:
             self.result, refused = start.apply(findings, self._settings, Guarantee.SAME_OUTPUT)
             if not refused:
                 break
-            self._findings = {key: [refused.get(one, one) for one in own] for key, own in self._findings.items()}
+            self._findings = {
+                key: [refused.get(one, one) for one in own] for key, own in self._findings.items()
+            }
         self.successors = Successors(self._start.parsed, self.result.parsed)
-        return {example: self.successors.of(example) for example, own in self._findings.items() if own[0].fix}
+        return {
+            example: self.successors.of(example)
+            for example, own in self._findings.items()
+            if own[0].fix
+        }
 
 
 def _removal(example: Example, skips: Skips) -> Iterator[Edit]:
@@ -103,7 +134,11 @@ def _removal(example: Example, skips: Skips) -> Iterator[Edit]:
     emptied = []
     for step in example.steps:
         for line in step.code:
-            written = [one for one in step.directives if line.start <= one.span.start < line.start + len(line.code)]
+            written = [
+                one
+                for one in step.directives
+                if line.start <= one.span.start < line.start + len(line.code)
+            ]
             if not gone.isdisjoint(written):
                 code = _code_without(line, written, gone)
                 emptied += [] if code.strip() else [line.row]
@@ -125,7 +160,9 @@ def _endings_of(example: Example, skips: Skips) -> Iterator[Directive]:
             if in_force and skips.issuperset(in_force):
                 yield directive
             in_force = []
-        standing = standing if step.has_code else [one for one in in_force if one in step.skipped_by]
+        standing = (
+            standing if step.has_code else [one for one in in_force if one in step.skipped_by]
+        )
 
 
 def _code_without(line: CodeLine, written: Sequence[Directive], gone: Skips) -> str:
@@ -141,7 +178,10 @@ def _code_without(line: CodeLine, written: Sequence[Directive], gone: Skips) -> 
 
 def _replacement(docstring: Docstring, line: CodeLine, code: str) -> Iterator[Edit]:
     """Leaves what both texts start with alone, so that its escapes keep their spelling."""
-    same = next((at for at, (old, new) in enumerate(zip(line.code, code, strict=False)) if old != new), len(code))
+    same = next(
+        (at for at, (old, new) in enumerate(zip(line.code, code, strict=False)) if old != new),
+        len(code),
+    )
     return replace_text(docstring, line.start + same, line.start + len(line.code), code[same:])
 
 
@@ -150,7 +190,11 @@ def _deletion(docstring: Docstring, rows: range) -> Iterator[Edit]:
         yield from delete_rows(docstring, rows)
     elif rows.stop < len(docstring.lines):
         # The first line has no line end above it to go with it. In a docstring, the quotes then stand alone.
-        end = docstring.lines[rows.stop - 1].end if docstring.literals else docstring.lines[rows.stop].start
+        end = (
+            docstring.lines[rows.stop - 1].end
+            if docstring.literals
+            else docstring.lines[rows.stop].start
+        )
         yield from replace_text(docstring, docstring.lines[0].start, end, "")
     else:
         raise CannotEditError("nothing would be left of the docstring")

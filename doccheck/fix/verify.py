@@ -26,7 +26,9 @@ class Guarantee(Enum):
         return self not in (Guarantee.SAME_CODE, Guarantee.SAME_OUTPUT)
 
 
-def harms(before: ParsedFile, after: ParsedFile, guarantee: Guarantee, settings: Settings) -> dict[Span, str]:
+def harms(
+    before: ParsedFile, after: ParsedFile, guarantee: Guarantee, settings: Settings
+) -> dict[Span, str]:
     """How `after` breaks the guarantee, by the part of `before` that is affected: a docstring, or the whole file."""
     whole = Span(0, len(before.source.text))
     if after.problem:
@@ -43,9 +45,13 @@ def harms(before: ParsedFile, after: ParsedFile, guarantee: Guarantee, settings:
             continue
         span = Span(old.docstring.runs[0][1], old.docstring.runs[-1][2])
         if guarantee.lets_code_change:
-            keeps_output = guarantee is Guarantee.SAME_PROSE or sorted(_wants(old)) == sorted(_wants(new))
+            keeps_output = guarantee is Guarantee.SAME_PROSE or sorted(_wants(old)) == sorted(
+                _wants(new)
+            )
             if _frame(old, settings) != _frame(new, settings) or not keeps_output:
-                found[span] = "it would empty a block, or change what is code, what is output and what is prose"
+                found[span] = (
+                    "it would empty a block, or change what is code, what is output and what is prose"
+                )
         elif _code(old, settings) != _code(new, settings):
             found[span] = "it would change the code of an example"
         elif guarantee is Guarantee.SAME_OUTPUT and _wants(old) != _wants(new):
@@ -58,7 +64,11 @@ def _frame(parsed: ParsedDocstring, settings: Settings) -> object:
     steps = (step for example in parsed.examples for step in example.steps)
     taken = {row for step in steps for row in range(step.code[0].row, step.want_rows.stop)}
     taken.update(row for plain in plain_blocks(parsed, settings) for row in plain.rows)
-    prose = [line.text for row, line in enumerate(parsed.docstring.lines) if row not in taken and line.text.strip()]
+    prose = [
+        line.text
+        for row, line in enumerate(parsed.docstring.lines)
+        if row not in taken and line.text.strip()
+    ]
     return len(parsed.examples), [bool(block.body) for block in parsed.blocks], prose
 
 
@@ -66,7 +76,9 @@ def _code(parsed: ParsedDocstring, settings: Settings) -> list[str]:
     """Every line of code in a docstring. Comparing text is stricter than comparing trees, and needs no valid code."""
     parts = [(plain.rows.start, plain.code) for plain in plain_blocks(parsed, settings)]
     for example in parsed.examples:
-        parts += [(step.code[0].row, tuple(line.code for line in step.code)) for step in example.steps]
+        parts += [
+            (step.code[0].row, tuple(line.code for line in step.code)) for step in example.steps
+        ]
     return [line for _, code in sorted(parts) for line in _without_comments(code)]
 
 

@@ -10,9 +10,23 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from doccheck.codemods.claims import Claim, Reading, Stated, claims_in, is_computation, last_assignment, targets_of
+from doccheck.codemods.claims import (
+    Claim,
+    Reading,
+    Stated,
+    claims_in,
+    is_computation,
+    last_assignment,
+    targets_of,
+)
 from doccheck.codemods.seeds import only_seeds
-from doccheck.collect.comments import Comment, comments_after, has_print, output_comment, without_label
+from doccheck.collect.comments import (
+    Comment,
+    comments_after,
+    has_print,
+    output_comment,
+    without_label,
+)
 from doccheck.compare.agreement import values_agree
 from doccheck.compare.recognition import is_value
 from doccheck.compare.tokens import with_addresses_elided
@@ -63,9 +77,16 @@ class Wishes:
         self._outcome, self._example, self._docstring = outcome, outcome.example, docstring
         self._settings, self._steps = settings, outcome.example.steps
         self._outputs = {output.step: output for output in outcome.outputs}
-        replaced = {match.position for match in matched_comments(outcome, partial(values_agree, settings=settings))}
-        self._claims = [claim for claim in claims_in(self._example) if claim.position not in replaced]
-        self._commented = replaced | {at for at in self._outputs if output_comment(self._example, at)}
+        replaced = {
+            match.position
+            for match in matched_comments(outcome, partial(values_agree, settings=settings))
+        }
+        self._claims = [
+            claim for claim in claims_in(self._example) if claim.position not in replaced
+        ]
+        self._commented = replaced | {
+            at for at in self._outputs if output_comment(self._example, at)
+        }
         has_output = any(step.want or not step.code[0].prompt for step in self._steps)
         # Whether it has no output in any form.
         self._is_bare = bool(self._outputs) and not (has_output or self._claims or self._commented)
@@ -75,73 +96,146 @@ class Wishes:
 
     def sights(self) -> list[Sight]:
         """What has to be seen in order to decide."""
-        wanted = [Sight(at) for at in self._outputs if self._is_bare or self._steps[at].want or at in self._commented]
+        wanted = [
+            Sight(at)
+            for at in self._outputs
+            if self._is_bare or self._steps[at].want or at in self._commented
+        ]
         for claim in self._claims:
             readings = (reading for value in claim.values for reading in value.readings)
-            wanted += [Sight(claim.position, expression) for reading in readings for expression in reading]
-        wanted += [Sight(self._last, form.format(name)) for name in self._results() for form in ("{}", *_STAND_INS)]
-        return [sight for sight in dict.fromkeys(wanted) if sight.position in self._outputs and not self._is_hopeless]
+            wanted += [
+                Sight(claim.position, expression) for reading in readings for expression in reading
+            ]
+        wanted += [
+            Sight(self._last, form.format(name))
+            for name in self._results()
+            for form in ("{}", *_STAND_INS)
+        ]
+        return [
+            sight
+            for sight in dict.fromkeys(wanted)
+            if sight.position in self._outputs and not self._is_hopeless
+        ]
 
     def decide(self, plain: Observation, seeded: Observation | None = None) -> list[Wish]:
         """Goes by the runs with seeds, if there were any. Without them, a wish that needs a seed is refused."""
         evidence = _Evidence(plain, seeded or plain, is_final=seeded is not None)
-        wishes = [*(self._claimed(claim, evidence) for claim in self._claims), *self._random_outputs(evidence)]
+        wishes = [
+            *(self._claimed(claim, evidence) for claim in self._claims),
+            *self._random_outputs(evidence),
+        ]
         if self._is_bare and not self._outcome.status.is_bad:
             wishes += map(evidence.with_seed_for_shapes, self._first_outputs(evidence))
         return [evidence.held_to_stability(wish) for wish in wishes]
 
     def _claimed(self, claim: Claim, evidence: _Evidence) -> Wish:
-        wish = Wish(comment_finding(self._docstring, claim.comments), claim.position, comments=claim.comments)
+        wish = Wish(
+            comment_finding(self._docstring, claim.comments),
+            claim.position,
+            comments=claim.comments,
+        )
         if claim.position not in self._outputs:
-            return wish._replace(finding=not_run(wish.finding, self._outcome, self._steps[claim.position]))
+            return wish._replace(
+                finding=not_run(wish.finding, self._outcome, self._steps[claim.position])
+            )
         if self._is_hopeless:
-            return wish.refused(Cause.FAILING, f"the example does not pass: {brief(self._outcome.reason)}")
+            return wish.refused(
+                Cause.FAILING, f"the example does not pass: {brief(self._outcome.reason)}"
+            )
         for value in claim.values:
             texts = {reading: evidence.texts(claim.position, reading) for reading in value.readings}
             texts = {reading: text for reading, text in texts.items() if text}
             if not texts:
-                return wish.refused(Cause.CONTRADICTED, f"`{value.readings[0][0]}` cannot be printed there")
+                return wish.refused(
+                    Cause.CONTRADICTED, f"`{value.readings[0][0]}` cannot be printed there"
+                )
             if (reading := self._fitting(value, texts, claim.position, evidence)) is None:
-                reading = min(texts, key=lambda one: abs(len("".join(texts[one])) - len(value.text)))
-                return wish.refused(Cause.CONTRADICTED, f"`{', '.join(reading)}` is {brief(''.join(texts[reading]))}")
+                reading = min(
+                    texts, key=lambda one: abs(len("".join(texts[one])) - len(value.text))
+                )
+                return wish.refused(
+                    Cause.CONTRADICTED,
+                    f"`{', '.join(reading)}` is {brief(''.join(texts[reading]))}",
+                )
             wish = wish._replace(shown=(*wish.shown, *zip(reading, texts[reading], strict=True)))
         return wish
 
     def _fitting(
         self, value: Stated, texts: dict[Reading, list[str]], position: int, evidence: _Evidence
     ) -> Reading | None:
-        agreeing = (one for one in texts if values_agree(value.text, "".join(texts[one]), self._settings))
-        random = (one for one in texts if any(evidence.is_random(Sight(position, part)) for part in one))
-        alike = (one for one in random if same_shape(value.text, "".join(texts[one]), self._settings))
+        agreeing = (
+            one for one in texts if values_agree(value.text, "".join(texts[one]), self._settings)
+        )
+        random = (
+            one for one in texts if any(evidence.is_random(Sight(position, part)) for part in one)
+        )
+        alike = (
+            one for one in random if same_shape(value.text, "".join(texts[one]), self._settings)
+        )
         return next(agreeing, None) or next(alike, None)
 
     def _random_outputs(self, evidence: _Evidence) -> Iterator[Wish]:
         """The comments and the expected outputs that give one draw of what a statement shows."""
         outcomes = evidence.latest.outcomes
-        for match in matched_comments(outcomes[0], partial(same_shape, settings=self._settings)) if outcomes else ():
+        for match in (
+            matched_comments(outcomes[0], partial(same_shape, settings=self._settings))
+            if outcomes
+            else ()
+        ):
             if any(evidence.is_random(Sight(at)) for at in match.positions):
                 finding = comment_finding(self._docstring, match.comments)
-                wish = Wish(finding, match.position, (("", match.text),), match.comments, needs_seed=True)
+                wish = Wish(
+                    finding, match.position, (("", match.text),), match.comments, needs_seed=True
+                )
                 varies = any(evidence.latest.varies(Sight(at)) for at in match.positions)
                 yield wish.refused(Cause.VARYING, VARIES) if varies else wish
-        failed = {one.step for outcome in evidence.plain.outcomes for one in outcome.outputs if not one.matches}
+        failed = {
+            one.step
+            for outcome in evidence.plain.outcomes
+            for one in outcome.outputs
+            if not one.matches
+        }
         for output in outcomes[0].outputs if outcomes else ():
             step = self._steps[output.step]
-            if step.want and output.step in failed and not output.error and evidence.is_random(Sight(output.step)):
+            if (
+                step.want
+                and output.step in failed
+                and not output.error
+                and evidence.is_random(Sight(output.step))
+            ):
                 span = self._docstring.row_span(step.want_rows.start)
-                wish = Wish(Finding(span, "the expected output is random", rule=UNSEEDED), output.step)
+                wish = Wish(
+                    Finding(span, "the expected output is random", rule=UNSEEDED), output.step
+                )
                 text = next(
-                    (text for text in (output.printed, output.shown) if same_shape(step.want, text, self._settings)), ""
+                    (
+                        text
+                        for text in (output.printed, output.shown)
+                        if same_shape(step.want, text, self._settings)
+                    ),
+                    "",
                 )
                 detail = f"the run shows another shape: {brief(output.shown)}"
-                yield wish._replace(shown=(("", text),)) if text else wish.refused(Cause.CONTRADICTED, detail)
+                yield (
+                    wish._replace(shown=(("", text),))
+                    if text
+                    else wish.refused(Cause.CONTRADICTED, detail)
+                )
 
     def _first_outputs(self, evidence: _Evidence) -> Iterator[Wish]:
         """Output for an example that has none: that of its own prints or its last expression, or else its result."""
         outputs = evidence.latest.outcomes[0].outputs
-        texts = {one.step: one.printed for one in outputs if one.printed.strip() and has_print(self._steps[one.step])}
+        texts = {
+            one.step: one.printed
+            for one in outputs
+            if one.printed.strip() and has_print(self._steps[one.step])
+        }
         if not texts and _is_worth_showing(self._steps[self._last]):
-            texts = {one.step: one.shown for one in outputs if one.step == self._last and one.shown.strip()}
+            texts = {
+                one.step: one.shown
+                for one in outputs
+                if one.step == self._last and one.shown.strip()
+            }
         for position, text in texts.items():
             wish = self._for_missing_output(position, "nothing checks what this statement shows")
             if why := self._why_unfit(position, text):
@@ -175,11 +269,19 @@ class Wishes:
             value = evidence.latest.value(sight)
             if value and not (value.is_result and value.size):
                 continue
-            is_large = not value or value.size > _LARGEST_RESULT or value.text.count("\n") > _TALLEST_RESULT
+            is_large = (
+                not value
+                or value.size > _LARGEST_RESULT
+                or value.text.count("\n") > _TALLEST_RESULT
+            )
             is_unsteady = may_be_unfilled or (evidence.is_final and evidence.latest.varies(sight))
             # Made-up input can give nan, which would read as the function's usual result.
-            is_unsteady = is_unsteady or bool(value and evidence.is_random(sight) and _NAN.search(value.text))
-            for expression in [form.format(name) for form in _STAND_INS] if is_large or is_unsteady else [name]:
+            is_unsteady = is_unsteady or bool(
+                value and evidence.is_random(sight) and _NAN.search(value.text)
+            )
+            for expression in (
+                [form.format(name) for form in _STAND_INS] if is_large or is_unsteady else [name]
+            ):
                 texts = evidence.texts(self._last, (expression,))
                 if texts and texts[0].strip() and not self._why_unfit(self._last, texts[0]):
                     shown.append((expression, texts[0]))
@@ -193,12 +295,20 @@ class Wishes:
             return f"the output has more than {_TALLEST_OUTPUT} lines or {_WIDEST_OUTPUT} columns"
         if with_addresses_elided(text) != text:
             return "the output holds the address of an object"
-        if datetime.date.today().isoformat() in text or any(map(os.path.exists, _ABSOLUTE_PATH.findall(text))):
+        if datetime.date.today().isoformat() in text or any(
+            map(os.path.exists, _ABSOLUTE_PATH.findall(text))
+        ):
             return "the output holds today's date or a path of this machine"
         comments = (comment.text for comment in comments_after(self._example, position))
-        if any(is_value(without_label(comment)) or _LIST_OF_NUMBERS.search(comment) for comment in comments):
+        if any(
+            is_value(without_label(comment)) or _LIST_OF_NUMBERS.search(comment)
+            for comment in comments
+        ):
             return "a comment there may give it already"
-        below = (line.text.strip() for line in self._docstring.lines[self._steps[position].want_rows.stop :])
+        below = (
+            line.text.strip()
+            for line in self._docstring.lines[self._steps[position].want_rows.stop :]
+        )
         if is_value(next(filter(None, below), "")):
             return "the text below the blank line may give it already"
         return ""
@@ -207,7 +317,9 @@ class Wishes:
 def _is_worth_showing(step: Step) -> bool:
     """False for a seed, whose value is its generator, and for a string that serves as a comment."""
     last = (parse_snippet(step.source).body or [None])[-1]
-    return not (only_seeds(step) or (isinstance(last, ast.Expr) and isinstance(last.value, ast.Constant)))
+    return not (
+        only_seeds(step) or (isinstance(last, ast.Expr) and isinstance(last.value, ast.Constant))
+    )
 
 
 class _Evidence(NamedTuple):

@@ -32,11 +32,15 @@ def _write(original: SourceFile, text: str) -> None:
         data = text.encode(original.encoding)
         status = os.stat(target)
         # The folder's permissions would let a rename through, and so would being root.
-        if not status.st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH) or not os.access(target, os.W_OK):
+        if not status.st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH) or not os.access(
+            target, os.W_OK
+        ):
             raise _CannotWriteError("the file is read-only")
         replace_file(original.path, data, lambda: _check_unchanged(target, original))
     except UnicodeEncodeError as error:
-        raise _CannotWriteError(f"{error.object[error.start]!a} does not exist in {original.encoding}") from None
+        raise _CannotWriteError(
+            f"{error.object[error.start]!a} does not exist in {original.encoding}"
+        ) from None
     except OSError as error:
         raise _CannotWriteError(error.strerror or str(error)) from None
 
@@ -46,6 +50,10 @@ def _check_unchanged(target: str, original: SourceFile) -> None:
         found = file.read()
     if found == original.text.encode(original.encoding):
         return
-    if found.decode(original.encoding, "replace") == original.text and not original.encoding.startswith("utf-8"):
-        raise _CannotWriteError(f"saving it as {original.encoding} would change bytes outside its docstrings")
+    if found.decode(
+        original.encoding, "replace"
+    ) == original.text and not original.encoding.startswith("utf-8"):
+        raise _CannotWriteError(
+            f"saving it as {original.encoding} would change bytes outside its docstrings"
+        )
     raise _CannotWriteError("the file changed on disk after it was read")

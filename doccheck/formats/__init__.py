@@ -17,7 +17,9 @@ __all__ = ["FORMATS", "Format", "Search", "format_of", "is_supported"]
 _TEXT = ReStructuredText()
 _CYTHON = (Cython(), CythonDeclarations(), CythonInclude())
 FORMATS = (Python(), Stub(), *_CYTHON, Cpp(), Markdown(), Mdx(), _TEXT, Extension())
-_BY_SUFFIX = {suffix: known for known in FORMATS for suffix in (*known.suffixes, *known.named_suffixes)}
+_BY_SUFFIX = {
+    suffix: known for known in FORMATS for suffix in (*known.suffixes, *known.named_suffixes)
+}
 
 
 def format_of(path: str | os.PathLike[str]) -> Format:

@@ -13,7 +13,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from doccheck.config import Settings
-from doccheck.model import CannotEditError, Docstring, Edit, Literal, Markup, ParsedFile, SourceFile, Span
+from doccheck.model import (
+    CannotEditError,
+    Docstring,
+    Edit,
+    Literal,
+    Markup,
+    ParsedFile,
+    SourceFile,
+    Span,
+)
 
 # Control characters, surrogates, and the separators that some tools take for line ends.
 _UNPRINTABLE = frozenset({"Cc", "Cs", "Zl", "Zp"})
@@ -62,7 +71,9 @@ class Format(ABC):
 
     def may_hold(self, data: bytes, search: Search, settings: Settings) -> bool:
         """Whether a file is worth decoding. One with a null byte is, so that its encoding gets reported."""
-        return search is Search.EVERYTHING or any(word.encode() in data for word in (*search.words, "\0"))
+        return search is Search.EVERYTHING or any(
+            word.encode() in data for word in (*search.words, "\0")
+        )
 
     def encoding_of(self, data: bytes) -> str:
         return "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8"
@@ -115,11 +126,16 @@ def spelled(text: str, source: SourceFile, *, without_escapes: str = "") -> str:
     def spell(match: re.Match[str]) -> str:
         character = match[0]
         printable = unicodedata.category(character) not in _UNPRINTABLE
-        if printable and character.encode(source.encoding, "ignore").decode(source.encoding) == character:
+        if (
+            printable
+            and character.encode(source.encoding, "ignore").decode(source.encoding) == character
+        ):
             return character
         if not without_escapes:
             return character.encode("unicode_escape").decode()
         cause = f"does not exist in {source.encoding}" if printable else "is not printable"
-        raise CannotEditError(f"the character {character!a} {cause}, and {without_escapes} has no escapes")
+        raise CannotEditError(
+            f"the character {character!a} {cause}, and {without_escapes} has no escapes"
+        )
 
     return _NOT_PLAIN.sub(spell, text)

@@ -30,10 +30,16 @@ def section_at(lines: list[Line], row: int) -> Block | None:
             return Block(BlockKind.SECTION, header[1], row, body, starts_example=True)
         skip = Skip(f"in a section headed {header[1]}:", SkipCause.ONLY_SHOWN)
         return Block(
-            BlockKind.OPT_OUT, header[1], row, _indented_body(lines, row, row + 1, BlockKind.OPT_OUT), skip=skip
+            BlockKind.OPT_OUT,
+            header[1],
+            row,
+            _indented_body(lines, row, row + 1, BlockKind.OPT_OUT),
+            skip=skip,
         )
     if text in ("Example", "Examples") and _is_underlined(lines, row):
-        end = next((end for end in range(row + 2, len(lines)) if _is_underlined(lines, end)), len(lines))
+        end = next(
+            (end for end in range(row + 2, len(lines)) if _is_underlined(lines, end)), len(lines)
+        )
         return Block(BlockKind.SECTION, text, row, trimmed(lines, row + 2, end))
     return None
 
@@ -50,7 +56,9 @@ def code_block_at(lines: list[Line], row: int) -> Block | None:
     # A bare row of tildes underlines a title, and so does one of backticks that nothing closes.
     if not fence or not (fence[1][0] == "`" or fence[2]):
         return None
-    closer = next((end for end in range(row + 1, len(lines)) if closes_fence(lines[end].text, fence[1])), None)
+    closer = next(
+        (end for end in range(row + 1, len(lines)) if closes_fence(lines[end].text, fence[1])), None
+    )
     if closer is None and not fence[2]:
         return None
     body = trimmed(lines, row + 1, closer or len(lines))
@@ -75,16 +83,24 @@ def _test_block(lines: list[Line], row: int, name: str, argument: str) -> Block 
 
 def as_foreign(block: Block) -> Block:
     """A block that another tool runs is reported as skipped."""
-    return block._replace(skip=not_understood(f"the {block.label} directive"), runs_without_prompts=True)
+    return block._replace(
+        skip=not_understood(f"the {block.label} directive"), runs_without_prompts=True
+    )
 
 
 def why_not_tested(opener: str) -> Skip | None:
     """Why a fence that opens with this line is not meant to run, if it says so."""
-    return Skip("in a fence marked notest", SkipCause.ONLY_SHOWN) if _NOTEST.search(opener) else None
+    return (
+        Skip("in a fence marked notest", SkipCause.ONLY_SHOWN) if _NOTEST.search(opener) else None
+    )
 
 
 def end_of_indented(lines: list[Line], first: int, indent: int) -> int:
-    ends = (row for row in range(first, len(lines)) if lines[row].indent <= indent and lines[row].text.strip())
+    ends = (
+        row
+        for row in range(first, len(lines))
+        if lines[row].indent <= indent and lines[row].text.strip()
+    )
     return next(ends, len(lines))
 
 
@@ -93,13 +109,17 @@ def closes_fence(text: str, opening: str) -> bool:
     return text.startswith(opening) and not text.strip(opening[0])
 
 
-def why_only_shown(block: Block, lines: list[Line], *, may_show_docstrings: bool = False) -> Skip | None:
+def why_only_shown(
+    block: Block, lines: list[Line], *, may_show_docstrings: bool = False
+) -> Skip | None:
     """Why the prompts in a code block are not meant to run, if they are not."""
     if block.skip or block.test:
         return block.skip
     if block.label and not block.is_python and block.label != "doctest":
         return Skip(f"in a block marked as {block.label}", SkipCause.ONLY_SHOWN)
-    first = next((row for row in block.body if lines[row].is_prompt), 0) if may_show_docstrings else 0
+    first = (
+        next((row for row in block.body if lines[row].is_prompt), 0) if may_show_docstrings else 0
+    )
     if any('"""' in line.text or "'''" in line.text for line in lines[block.body.start : first]):
         return Skip("in a docstring that a code block shows", SkipCause.ONLY_SHOWN)
     return None
@@ -113,7 +133,10 @@ def _end_of_options(lines: list[Line], row: int) -> int:
         if OPTION.fullmatch(line.text.strip()):
             indent = line.indent
         elif (
-            indent is None or line.indent <= indent or not line.text.strip() or not _has_body_below(lines, row, indent)
+            indent is None
+            or line.indent <= indent
+            or not line.text.strip()
+            or not _has_body_below(lines, row, indent)
         ):
             break
         row += 1
@@ -124,7 +147,11 @@ def _has_body_below(lines: list[Line], row: int, indent: int) -> bool:
     """Whether the paragraph at `row` is followed by more of its block. If not, the paragraph itself is the code."""
     gap = next((end for end in range(row, len(lines)) if not lines[end].text.strip()), len(lines))
     below = next((lines[end] for end in range(gap, len(lines)) if lines[end].text.strip()), None)
-    return below is not None and indent <= below.indent < lines[row].indent and not lines[row].is_prompt
+    return (
+        below is not None
+        and indent <= below.indent < lines[row].indent
+        and not lines[row].is_prompt
+    )
 
 
 def _is_underlined(lines: list[Line], row: int) -> bool:
@@ -150,7 +177,9 @@ def _indented_body(lines: list[Line], header: int, start: int, kind: BlockKind) 
     end = start
     while end < len(lines):
         line = lines[end]
-        outside = line.indent < indent or (line.indent == indent and (not level or _ends_level_body(lines, end, kind)))
+        outside = line.indent < indent or (
+            line.indent == indent and (not level or _ends_level_body(lines, end, kind))
+        )
         if outside and line.text.strip():
             break
         end += 1

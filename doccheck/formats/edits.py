@@ -19,7 +19,9 @@ def replace_text(docstring: Docstring, start: int, end: int, value: str) -> Iter
     if not docstring.is_documentation:
         raise CannotEditError("the string is not used as documentation")
     if not docstring.is_certain:
-        raise CannotEditError("nothing in this file shows that the string is documentation, not data")
+        raise CannotEditError(
+            "nothing in this file shows that the string is documentation, not data"
+        )
     if docstring.has_hole(start + kept, end):
         raise CannotEditError("the text holds a placeholder that is filled in at run time")
     yield format_of(docstring.source.path).edit(docstring, start + kept, end, value[kept:])

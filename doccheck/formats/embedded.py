@@ -36,7 +36,11 @@ def reach_from(parsed: ParsedFile, line: int) -> range:
     docstrings = [one for one in parsed.docstrings if one.docstring.is_documentation]
     at = bisect_left(docstrings, line, key=lambda one: _lines_of(one)[-1])
     lines = _lines_of(docstrings[at]) if at < len(docstrings) else range(line, line + 1)
-    return range(min(lines.start, line), lines.stop) if lines.start - 1 <= line else range(line, line + 1)
+    return (
+        range(min(lines.start, line), lines.stop)
+        if lines.start - 1 <= line
+        else range(line, line + 1)
+    )
 
 
 def _lines_of(parsed: ParsedDocstring) -> range:

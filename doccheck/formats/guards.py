@@ -27,7 +27,12 @@ def _guards(lines: list[Line], block_at: _BlockAt) -> Iterator[tuple[range, Guar
     for row, line in enumerate(lines):
         mark = _MARK.fullmatch(line.text.strip())
         if mark and row not in shown and (guard := _meaning(mark)):
-            yield range(row, len(lines) if mark["name"].endswith("-all") else _end(lines, row, block_at)), guard
+            yield (
+                range(
+                    row, len(lines) if mark["name"].endswith("-all") else _end(lines, row, block_at)
+                ),
+                guard,
+            )
         elif row not in shown and (block := block_at(row)) and block.is_code and not block.test:
             shown = block.body  # A page about these marks shows them in its code blocks.
 
@@ -35,7 +40,11 @@ def _guards(lines: list[Line], block_at: _BlockAt) -> Iterator[tuple[range, Guar
 def _meaning(mark: re.Match[str]) -> Guard | None:
     name, argument = mark["name"].removesuffix("-all"), (mark["argument"] or "").strip()
     if name == "skip":
-        return Guard(requires=("posix",)) if argument == "win32" else Guard(f"+SKIP(doctest-{mark['name']})")
+        return (
+            Guard(requires=("posix",))
+            if argument == "win32"
+            else Guard(f"+SKIP(doctest-{mark['name']})")
+        )
     if name == "remote-data":
         return Guard(requires=(REMOTE_DATA,))
     if name == "requires" and (needs := _REQUIREMENT.findall(argument)):
@@ -54,7 +63,10 @@ def _end(lines: list[Line], mark: int, block_at: _BlockAt) -> int:
     first = next((row for row in filled if not _is_stacked(lines[row], lines[mark])), len(lines))
     below = range(first, len(lines))
     if below and lines[first].indent > lines[mark].indent:
-        return next((r for r in below if lines[r].text.strip() and lines[r].indent <= lines[mark].indent), len(lines))
+        return next(
+            (r for r in below if lines[r].text.strip() and lines[r].indent <= lines[mark].indent),
+            len(lines),
+        )
     for row in below:
         if not lines[row].text.strip():
             return row

@@ -12,7 +12,18 @@ from doccheck.formats.base import Contents, Format, Search, spelled
 from doccheck.formats.blocks import why_only_shown
 from doccheck.formats.guards import guards_in
 from doccheck.formats.sphinx import FOREIGN, ROLES
-from doccheck.model import Block, Docstring, Edit, Line, Markup, ParsedFile, Skip, SkipCause, SourceFile, Span
+from doccheck.model import (
+    Block,
+    Docstring,
+    Edit,
+    Line,
+    Markup,
+    ParsedFile,
+    Skip,
+    SkipCause,
+    SourceFile,
+    Span,
+)
 
 _OPENS_COMMENT = re.compile(r"[\s>]*(?:<!--|\.\.|\{/\*)\s*")
 _DIRECTIVE_WORDS = [name.encode() for name in (*ROLES, *FOREIGN) if name != "doctest"]
@@ -42,7 +53,11 @@ class Page:
     def keep_end(self, row: int, content: str) -> None:
         """Drops the start of a row. `content` is what stays: the row's end, behind any number of spaces."""
         text, length = self.texts[row], len(content.lstrip(" "))
-        if len(content) == len(text) and content[:1] == text[:1] and len(text.lstrip(" ")) == length:
+        if (
+            len(content) == len(text)
+            and content[:1] == text[:1]
+            and len(text.lstrip(" ")) == length
+        ):
             return
         before, indent = text[: len(text) - length], len(content) - length
         spaces = min(len(before) - len(before.rstrip(" ")), indent)
@@ -77,12 +92,16 @@ class Page:
                 plain = length == end - start
             index += length
         text = "\n".join(self.texts)
-        return Docstring(self._source, "", text, tuple(runs) or ((0, 0, 0),), prefixes=self.prefixes)
+        return Docstring(
+            self._source, "", text, tuple(runs) or ((0, 0, 0),), prefixes=self.prefixes
+        )
 
     def _pieces(self) -> Iterator[tuple[int, int, int]]:
         """The length in the text and the offsets in the file of each line end, padding and kept part of a row."""
         line_end = 0
-        for row, (offset, text) in enumerate(zip(self._source.line_starts, self.texts, strict=True)):
+        for row, (offset, text) in enumerate(
+            zip(self._source.line_starts, self.texts, strict=True)
+        ):
             start, end = self._kept.get(row, (0, len(text)))
             if row:
                 # The line end stands for the next row's prefix too, so that deleting a line deletes its prefix.
@@ -101,21 +120,39 @@ class PageFormat(Format):
         """Finds the page's blocks, and takes the containers' markers off its rows."""
 
     def may_hold(self, data: bytes, search: Search, settings: Settings) -> bool:
-        return settings.run_fences or super().may_hold(data, search, settings) or _names_a_directive(data)
+        return (
+            settings.run_fences
+            or super().may_hold(data, search, settings)
+            or _names_a_directive(data)
+        )
 
     def read(self, source: SourceFile, search: Search, settings: Settings) -> Contents:
         page = Page(source)
         self.parse(page)
         docstring = page.docstring()
-        blocks = {row: _as_it_runs(block, docstring.lines, settings) for row, block in page.blocks.items()}
+        blocks = {
+            row: _as_it_runs(block, docstring.lines, settings) for row, block in page.blocks.items()
+        }
         guards, unmarked = guards_in(docstring, blocks.get), _not_a_test(settings, "directives")
-        markup = Markup(blocks.get, sorted(page.breaks), False, self.has_directives, page.structure, guards, unmarked)
+        markup = Markup(
+            blocks.get,
+            sorted(page.breaks),
+            False,
+            self.has_directives,
+            page.structure,
+            guards,
+            unmarked,
+        )
         return Contents([(docstring, markup)])
 
     def edit(self, docstring: Docstring, start: int, end: int, value: str) -> Edit:
         source, span, row = docstring.source, docstring.span(start, end), docstring.row_at(start)
         prefixes = docstring.prefixes or {}
-        prefix = next((prefixes[above] for above in range(row, -1, -1) if above in prefixes), "") if prefixes else ""
+        prefix = (
+            next((prefixes[above] for above in range(row, -1, -1) if above in prefixes), "")
+            if prefixes
+            else ""
+        )
         first, *rest = spelled(value, source, without_escapes="a documentation file").split("\n")
         if first and prefix and not docstring.lines[row].text:
             # A blank line may lack part of its container's prefix, which it needs once it has text.
@@ -126,7 +163,10 @@ class PageFormat(Format):
         return Edit(span, source.line_end(span.start).join([first, *rest]))
 
     def harm(self, before: ParsedFile, after: ParsedFile, *, may_change_prose: bool) -> str | None:
-        same = may_change_prose or before.docstrings[0].markup.structure == after.docstrings[0].markup.structure
+        same = (
+            may_change_prose
+            or before.docstrings[0].markup.structure == after.docstrings[0].markup.structure
+        )
         return None if same else "it would change how the page around the example is rendered"
 
     def reach_of_comment(self, parsed: ParsedFile, offset: int) -> range | None:
@@ -141,7 +181,11 @@ class PageFormat(Format):
         at = bisect_left(page.blocks, row, key=lambda block: block.header)
         if at < len(page.blocks) and page.blocks[at].header == row:
             return range(line, page.blocks[at].body.stop + 1)
-        return range(line, next((end for end in range(row, len(lines)) if not lines[end].text.strip()), len(lines)) + 1)
+        return range(
+            line,
+            next((end for end in range(row, len(lines)) if not lines[end].text.strip()), len(lines))
+            + 1,
+        )
 
 
 def _names_a_directive(data: bytes) -> bool:
@@ -152,7 +196,9 @@ def _as_it_runs(block: Block, lines: list[Line], settings: Settings) -> Block:
     skip = why_only_shown(block, lines, may_show_docstrings=True)
     is_run = settings.run_fences and block.is_python
     if not (skip or is_run or block.test or block.label == "doctest"):
-        has_prompts = settings.page_prompts != "all" and any(lines[row].is_prompt for row in block.body)
+        has_prompts = settings.page_prompts != "all" and any(
+            lines[row].is_prompt for row in block.body
+        )
         skip = _not_a_test(settings, "directives", "doctest-blocks") if has_prompts else None
     return block._replace(skip=skip, runs_without_prompts=is_run or block.runs_without_prompts)
 

@@ -13,7 +13,9 @@ from doccheck.formats.page import Page, PageFormat
 from doccheck.model import Block, BlockKind, Line
 
 # The text behind a bullet or a number sets the indentation of its item.
-_ITEM = re.compile(r"\s*(?:(?:[-*+\u2022\u2023\u2043]|\(?(?:\d+|#|[a-zA-Z]|[ivxlcdm]+|[IVXLCDM]+)[.)]) +)+")
+_ITEM = re.compile(
+    r"\s*(?:(?:[-*+\u2022\u2023\u2043]|\(?(?:\d+|#|[a-zA-Z]|[ivxlcdm]+|[IVXLCDM]+)[.)]) +)+"
+)
 # Behind a field's name, a footnote's label or a directive, the lines below set it.
 _LABEL = re.compile(r"\s*(?::[^:`\s][^:`]*:|\.\. +\[[^]\s]+\]|\.\. +[\w:-]+::) +")
 _STARTS_CODE = (">>>", ".. ", "```")
@@ -81,11 +83,19 @@ def _block_at(lines: list[Line], row: int, paragraph: Line) -> Block | None:
 def _add(page: Page, lines: list[Line], block: Block, shift: int) -> int:
     """Puts a block of `lines` on the page, and returns the position in `lines` at which to read on."""
     body, header = block.body, block.header
-    is_level = block.kind is BlockKind.DIRECTIVE and bool(body) and lines[body.start].indent <= lines[header].indent
+    is_level = (
+        block.kind is BlockKind.DIRECTIVE
+        and bool(body)
+        and lines[body.start].indent <= lines[header].indent
+    )
     if is_level and lines[body.start].is_prompt:
         # Nothing marks the end of code that was never indented, so it ends before the first paragraph of prose.
-        after_gaps = (row for row in body if lines[row].text.strip() and not lines[row - 1].text.strip())
-        prose = (row for row in after_gaps if not lines[row].text.lstrip().startswith((">>>", "...")))
+        after_gaps = (
+            row for row in body if lines[row].text.strip() and not lines[row - 1].text.strip()
+        )
+        prose = (
+            row for row in after_gaps if not lines[row].text.lstrip().startswith((">>>", "..."))
+        )
         body = trimmed(lines, body.start, next(prose, body.stop))
     closer = None if block.closer is None else block.closer + shift
     body = range(body.start + shift, body.stop + shift)

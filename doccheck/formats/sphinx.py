@@ -29,7 +29,11 @@ def as_test(block: Block, argument: str, option_lines: Iterable[str], margin: in
     """The block of a directive, which its label names, with what the directive's argument and options mean."""
     options = _options(option_lines)
     versions = "".join(options.get("pyversion", "").split())
-    guard = Guard(options.get("options", ""), (f"module:python{versions}",) * bool(versions), options.get("skipif", ""))
+    guard = Guard(
+        options.get("options", ""),
+        (f"module:python{versions}",) * bool(versions),
+        options.get("skipif", ""),
+    )
     groups = tuple(filter(None, map(str.strip, argument.split(",")))) or (DEFAULT_GROUP,)
     unknown = min(options.keys() - _KNOWN_OPTIONS, default=None)
     skip = None if unknown is None else not_understood(f"the option :{unknown}:")
@@ -53,4 +57,7 @@ def _options(lines: Iterable[str]) -> dict[str, str]:
         else:
             options[name] = f"{options.get(name, '')} {line.strip()}".lstrip("|> ")
     # MyST takes the quotes off a value, which reStructuredText has no use for.
-    return {name: value[1:-1] if _IN_QUOTES.fullmatch(value) else value for name, value in options.items()}
+    return {
+        name: value[1:-1] if _IN_QUOTES.fullmatch(value) else value
+        for name, value in options.items()
+    }

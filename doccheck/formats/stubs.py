@@ -24,7 +24,9 @@ class Stub(Python):
                 return None
             if folder.name.endswith("-stubs") and folder.name.removesuffix("-stubs").isidentifier():
                 # A project is often named like the package of stubs in it, so the innermost such folder counts.
-                is_project = os.path.isfile(folder / "pyproject.toml") and not os.path.isfile(folder / "__init__.pyi")
+                is_project = os.path.isfile(folder / "pyproject.toml") and not os.path.isfile(
+                    folder / "__init__.pyi"
+                )
                 top = top if is_project else folder
                 break
             if not (folder.name.isidentifier() and os.path.isfile(folder / "__init__.pyi")):

@@ -28,7 +28,14 @@ _TAKES_DEVICE = re.compile(
 )
 _FRAMEWORKS = ("torch", "paddle", "jax")
 # In these libraries a device may be given as a number, which then stands for a GPU.
-_NUMBER_THEIR_GPUS = ("torch", "transformers", "diffusers", "accelerate", "peft", "sentence_transformers")
+_NUMBER_THEIR_GPUS = (
+    "torch",
+    "transformers",
+    "diffusers",
+    "accelerate",
+    "peft",
+    "sentence_transformers",
+)
 _HOLDS_SETTINGS = re.compile(
     r"dict|partial|format|update|GradScaler|\w*(?:Config|Options|Args|Arguments|Namespace|Spec)"
 )
@@ -68,7 +75,11 @@ class DeviceUses:
                     self._devices.pop(name, None)
                 self._is_ensured = _stops(node)
                 continue
-            if node is top and isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name not in self._read:
+            if (
+                node is top
+                and isinstance(node, ast.FunctionDef | ast.ClassDef)
+                and node.name not in self._read
+            ):
                 continue
             if isinstance(node, ast.Assign):
                 self._remember(node)
@@ -80,11 +91,15 @@ class DeviceUses:
         if isinstance(node, ast.If | ast.IfExp | ast.While | ast.Assert):
             return self._is_test(node.test)
         if isinstance(node, ast.For | ast.ListComp):
-            return "device_count" in _words(node.iter if isinstance(node, ast.For) else node.generators[0].iter)
+            return "device_count" in _words(
+                node.iter if isinstance(node, ast.For) else node.generators[0].iter
+            )
         if isinstance(node, ast.BoolOp):
             return self._is_test(node.values[0])
         if isinstance(node, ast.With):
-            return any(re.search("FakeTensorMode|suppress|raises", _words(item)) for item in node.items)
+            return any(
+                re.search("FakeTensorMode|suppress|raises", _words(item)) for item in node.items
+            )
         return isinstance(node, ast.Try) and bool(node.handlers)
 
     def _is_test(self, node: ast.expr) -> bool:
@@ -102,7 +117,11 @@ class DeviceUses:
 
     def _device_in(self, node: ast.expr) -> str | None:
         """The device that an expression names. Naming one needs none; handing the name to a framework does."""
-        if isinstance(node, ast.Call) and node.args and dotted(node.func, self._imports) == "torch.device":
+        if (
+            isinstance(node, ast.Call)
+            and node.args
+            and dotted(node.func, self._imports) == "torch.device"
+        ):
             node = node.args[0]
         if isinstance(node, ast.Name):
             return self._devices.get(node.id)
@@ -110,13 +129,19 @@ class DeviceUses:
             node = node.left
         elif isinstance(node, ast.JoinedStr) and node.values:
             node = node.values[0]
-        text = node.value.removesuffix("%d") if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
+        text = (
+            node.value.removesuffix("%d")
+            if isinstance(node, ast.Constant) and isinstance(node.value, str)
+            else ""
+        )
         named = _DEVICE_NAME.fullmatch(text)
         return _requirement(named[1]) if named else None
 
     def _needed_by(self, node: ast.expr | ast.stmt) -> str | None:
         if isinstance(node, ast.With):
-            contexts = (item.context_expr for item in node.items if isinstance(item.context_expr, ast.Call))
+            contexts = (
+                item.context_expr for item in node.items if isinstance(item.context_expr, ast.Call)
+            )
             return next(filter(None, map(self._device_in, contexts)), None)
         if not isinstance(node, ast.Call):
             return None
@@ -136,14 +161,18 @@ class DeviceUses:
         is_setting = package in self._own or _HOLDS_SETTINGS.fullmatch(last)
         if package == "torch" or not is_setting:
             takes_number = package in _NUMBER_THEIR_GPUS or name == "pipeline"
-            if takes_number and any(one.arg == "device" and _is_gpu_number(one.value) for one in node.keywords):
+            if takes_number and any(
+                one.arg == "device" and _is_gpu_number(one.value) for one in node.keywords
+            ):
                 return "GPU"
             if mapped := next(filter(None, map(self._mapped_to, node.keywords)), None):
                 return mapped
         # Away from a framework, `device="cuda"` may be no more than a setting.
         is_foreign = self._has_framework and not is_setting
         if is_foreign or last.startswith(("to", "new_")):
-            values += [keyword.value for keyword in node.keywords if keyword.arg in _DEVICE_KEYWORDS]
+            values += [
+                keyword.value for keyword in node.keywords if keyword.arg in _DEVICE_KEYWORDS
+            ]
         return next(filter(None, map(self._device_in, values)), None)
 
     def _mapped_to(self, keyword: ast.keyword) -> str | None:
@@ -151,7 +180,12 @@ class DeviceUses:
         if keyword.arg != "device_map":
             return None
         values = keyword.value.values if isinstance(keyword.value, ast.Dict) else [keyword.value]
-        return next(filter(None, ("GPU" if _is_gpu_number(one) else self._device_in(one) for one in values)), None)
+        return next(
+            filter(
+                None, ("GPU" if _is_gpu_number(one) else self._device_in(one) for one in values)
+            ),
+            None,
+        )
 
 
 def _requirement(name: str) -> str:
@@ -173,5 +207,9 @@ def _stops(node: ast.AST) -> bool:
     if not isinstance(node, ast.If):
         return isinstance(node, ast.Assert)
     last = node.body[-1]
-    called = dotted(last.value.func) if isinstance(last, ast.Expr) and isinstance(last.value, ast.Call) else ""
+    called = (
+        dotted(last.value.func)
+        if isinstance(last, ast.Expr) and isinstance(last.value, ast.Call)
+        else ""
+    )
     return isinstance(last, ast.Raise | ast.Return) or bool(_STOPS.fullmatch(called))

@@ -16,7 +16,9 @@ ALL = "ALL"
 
 def rule_named(name: str, rules: Mapping[str, Rule], place: str = "") -> Rule:
     if name not in rules:
-        hint = did_you_mean(name, [*rules, ALL] if place else rules) or "; `doccheck rule` lists them"
+        hint = (
+            did_you_mean(name, [*rules, ALL] if place else rules) or "; `doccheck rule` lists them"
+        )
         raise UsageError(f"{place and f'{place}: '}unknown rule '{name}'{hint}")
     return rules[name]
 
@@ -32,20 +34,33 @@ class RuleChoice:
         selected: The rules that the settings name, rather than leave on by default.
     """
 
-    def __init__(self, settings: Settings, rules: Mapping[str, Rule], *, formatting: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, rules: Mapping[str, Rule], *, formatting: bool = False
+    ) -> None:
         self.rules, self.formatting = rules, formatting
-        offered = {name for name, rule in rules.items() if (rule.formats or not formatting) and not rule.needs_run}
+        offered = {
+            name
+            for name, rule in rules.items()
+            if (rule.formats or not formatting) and not rule.needs_run
+        }
         select, extended = (
             self._named(settings.select or (), "select"),
             self._named(settings.extend_select, "extend-select"),
         )
         narrows = bool(select & offered) if formatting else settings.select is not None
-        chosen = (select if narrows else {name for name in offered if rules[name].default}) | extended
+        chosen = (
+            select if narrows else {name for name in offered if rules[name].default}
+        ) | extended
         self._everywhere = self._named(settings.ignore, "ignore")
-        self.names = tuple(name for name in rules if name in chosen - self._everywhere and name in offered)
+        self.names = tuple(
+            name for name in rules if name in chosen - self._everywhere and name in offered
+        )
         self.selected = select | extended
         self._ignored = [
-            (pattern_rule(settings.root, [pattern]), self._named(ignored, f"per-file-ignores: {pattern}"))
+            (
+                pattern_rule(settings.root, [pattern]),
+                self._named(ignored, f"per-file-ignores: {pattern}"),
+            )
             for pattern, ignored in settings.per_file_ignores.items()
         ]
 
@@ -54,9 +69,13 @@ class RuleChoice:
         return [self.rules[name] for name in self.names if name not in ignored]
 
     def ignored_in(self, path: Path) -> set[str]:
-        return self._everywhere.union(*(names for matches, names in self._ignored if matches(os.path.abspath(path))))
+        return self._everywhere.union(
+            *(names for matches, names in self._ignored if matches(os.path.abspath(path)))
+        )
 
     def _named(self, names: Iterable[str], place: str) -> set[str]:
         return {
-            one for name in names for one in (self.rules if name == ALL else [rule_named(name, self.rules, place).name])
+            one
+            for name in names
+            for one in (self.rules if name == ALL else [rule_named(name, self.rules, place).name])
         }

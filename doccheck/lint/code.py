@@ -51,7 +51,10 @@ class ExampleCode:
     @cached_property
     def imports(self) -> dict[str, str]:
         return imported_names(
-            node for statement in self.statements if "import" in statement.text for node in statement.nodes()
+            node
+            for statement in self.statements
+            if "import" in statement.text
+            for node in statement.nodes()
         )
 
     @cached_property
@@ -61,12 +64,22 @@ class ExampleCode:
     @cached_property
     def comments(self) -> list[tuple[Step, int, str]]:
         """Each comment, with its step and its index."""
-        lines = ((step, line) for step in self.example.steps for line in step.code) if "#" in self.text else ()
-        return [(step, line.start + at, line.code[at:]) for step, line in lines if (at := line.comment) is not None]
+        lines = (
+            ((step, line) for step in self.example.steps for line in step.code)
+            if "#" in self.text
+            else ()
+        )
+        return [
+            (step, line.start + at, line.code[at:])
+            for step, line in lines
+            if (at := line.comment) is not None
+        ]
 
     def has_hole(self, step: Step) -> bool:
         holes, last = self.docstring.holes, step.code[-1]
-        return bool(holes) and self.docstring.has_hole(step.code[0].start, last.start + len(last.code))
+        return bool(holes) and self.docstring.has_hole(
+            step.code[0].start, last.start + len(last.code)
+        )
 
     def mentions(self, words: Iterable[str]) -> bool:
         """A quick test that spares most examples a rule's real work."""
@@ -74,13 +87,19 @@ class ExampleCode:
 
     def matching(self, pattern: re.Pattern[str]) -> list[Statement]:
         """The statements whose text matches. Most rules need to look at no other tree."""
-        return [found for found in self.statements if pattern.search(found.text)] if pattern.search(self.text) else []
+        return (
+            [found for found in self.statements if pattern.search(found.text)]
+            if pattern.search(self.text)
+            else []
+        )
 
     def span(self, statement: Statement, node: ast.expr | ast.stmt | ast.alias) -> Span:
         """Where the first line of `node` stands in the file."""
         return self.docstring.span(*self._indexes(statement, node))
 
-    def replace(self, statement: Statement, node: ast.expr | ast.stmt | ast.alias, text: str) -> Iterator[Edit]:
+    def replace(
+        self, statement: Statement, node: ast.expr | ast.stmt | ast.alias, text: str
+    ) -> Iterator[Edit]:
         """The edit that puts `text` in the place of a node of one line, for `Finding.fixed_by`."""
         if node.end_lineno != node.lineno or "\n" in text:
             raise CannotEditError("the code to replace spans several lines")
@@ -90,7 +109,9 @@ class ExampleCode:
         line = line_at(statement.step, node.lineno)
         written = line.code.encode(errors="replace")
         end = node.end_col_offset if node.end_lineno == node.lineno else None
-        start, stop = (len(written[:column].decode(errors="ignore")) for column in (node.col_offset, end))
+        start, stop = (
+            len(written[:column].decode(errors="ignore")) for column in (node.col_offset, end)
+        )
         return Span(line.start + start, line.start + stop)
 
 

@@ -21,12 +21,24 @@ class Linted(NamedTuple):
 
 
 def apply_rules(
-    parsed: ParsedFile, choice: RuleChoice, settings: Settings, is_fixing: bool, takes_fragments: bool
+    parsed: ParsedFile,
+    choice: RuleChoice,
+    settings: Settings,
+    is_fixing: bool,
+    takes_fragments: bool,
 ) -> Linted:
-    file = CheckedFile(parsed, settings, choice, is_fixing=is_fixing, takes_fragments=takes_fragments)
+    file = CheckedFile(
+        parsed, settings, choice, is_fixing=is_fixing, takes_fragments=takes_fragments
+    )
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Compiling an example can draw warnings, which are not doccheck's to show.
-        found = [(finding, rule.name) for rule in choice.for_file(file.path) for finding in rule.check(file)]
+        warnings.simplefilter(
+            "ignore"
+        )  # Compiling an example can draw warnings, which are not doccheck's to show.
+        found = [
+            (finding, rule.name)
+            for rule in choice.for_file(file.path)
+            for finding in rule.check(file)
+        ]
     starts = [one.docstring.runs[0][1] for one in parsed.docstrings]
     findings = []
     for finding, name in sorted(found, key=lambda pair: pair[0].offset):

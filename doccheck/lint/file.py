@@ -34,16 +34,26 @@ class CheckedFile:
     """
 
     def __init__(
-        self, parsed: ParsedFile, settings: Settings, choice: RuleChoice, *, is_fixing: bool, takes_fragments: bool
+        self,
+        parsed: ParsedFile,
+        settings: Settings,
+        choice: RuleChoice,
+        *,
+        is_fixing: bool,
+        takes_fragments: bool,
     ) -> None:
         self.is_fixing, self._takes_fragments = is_fixing, takes_fragments
         self.path: Path = parsed.source.path
         self.parsed, self.source, self.settings = parsed, parsed.source, settings
         self.finder = NameFinder(parsed.source.path, parsed.module)
-        self.docstrings: list[ParsedDocstring] = [p for p in parsed.docstrings if p.docstring.is_documentation]
+        self.docstrings: list[ParsedDocstring] = [
+            p for p in parsed.docstrings if p.docstring.is_documentation
+        ]
         self._codes = {
             parsed: [
-                ExampleCode(example, parsed.docstring) for example in parsed.examples if is_meant_as_example(example)
+                ExampleCode(example, parsed.docstring)
+                for example in parsed.examples
+                if is_meant_as_example(example)
             ]
             for parsed in self.docstrings
         }
@@ -88,7 +98,11 @@ class CheckedFile:
         setup = self.finder.own_names(
             self.settings.setup, ast.Module(list(parse_snippet(self.settings.setup).body), [])
         )
-        return setup | self.finder.own_globals(self.source.text, self.tree) if self.sees_module else setup
+        return (
+            setup | self.finder.own_globals(self.source.text, self.tree)
+            if self.sees_module
+            else setup
+        )
 
     @cached_property
     def conftest_seeds(self) -> dict[str, int | None]:
@@ -99,7 +113,9 @@ class CheckedFile:
 
     def mentions(self, words: Iterable[str]) -> bool:
         """Whether the file or the setup holds one of these words."""
-        return any(word in text for word in words for text in (self.source.text, self.settings.setup))
+        return any(
+            word in text for word in words for text in (self.source.text, self.settings.setup)
+        )
 
     def imports(self, code: ExampleCode) -> Mapping[str, str]:
         """What the imported names that an example can see stand for."""

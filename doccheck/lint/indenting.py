@@ -17,7 +17,11 @@ class Indenter:
     """For one docstring. `plains` are its promptless examples."""
 
     def __init__(self, parsed: ParsedDocstring, plains: Sequence[PlainBlock]) -> None:
-        self._parsed, self._docstring, self._lines = parsed, parsed.docstring, parsed.docstring.lines
+        self._parsed, self._docstring, self._lines = (
+            parsed,
+            parsed.docstring,
+            parsed.docstring.lines,
+        )
         self._plains = [plain for plain in plains if not plain.problem]
         self._converted = {plain.block.header for plain in self._plains}
 
@@ -30,12 +34,17 @@ class Indenter:
         header, old = lines[block.header], lines[first].indent
         options = [row for row in range(block.header + 1, first) if lines[row].text.strip()]
         # Two or three columns can be a house style. In code that is being rewritten anyway, an odd number is a slip.
-        step, converted = old - header.indent, (block.header if block.is_code else first) in self._converted
+        step, converted = (
+            old - header.indent,
+            (block.header if block.is_code else first) in self._converted,
+        )
         if step > 1 and not (converted and step % 2 and not options and in_docstring):
             return None
         end = self._end_of_examples(block)
         rest = range(end, block.body.stop)
-        holds_more = any(row in self._known or lines[row].text.lstrip().startswith(".. code") for row in rest)
+        holds_more = any(
+            row in self._known or lines[row].text.lstrip().startswith(".. code") for row in rest
+        )
         # Moving the start alone would put the rest outside the block.
         if first not in self._known or (rest and (step > 0 or holds_more)):
             return None
@@ -44,17 +53,28 @@ class Indenter:
         margin += "" if indented else "\t" if "\t" in margin else " " * _STEP
         if self._docstring.margin_of(first).expandtabs() == margin.expandtabs():
             return None
-        return self._shifted([*(row for row in options if row not in indented), *range(first, end)], old, margin)
+        return self._shifted(
+            [*(row for row in options if row not in indented), *range(first, end)], old, margin
+        )
 
     @cached_property
     def _known(self) -> dict[int, int]:
         """Each stretch of rows that is known to be an example or its markup, as its first row and the one below it."""
         known = {plain.rows.start: plain.rows.stop for plain in self._plains}
-        for step in (step for example in self._parsed.examples if not example.skip for step in example.steps):
+        for step in (
+            step for example in self._parsed.examples if not example.skip for step in example.steps
+        ):
             known[step.code[0].row] = step.want_rows.stop
         for block in self._parsed.blocks:
-            if block.kind is BlockKind.DIRECTIVE and block.is_python and block.body and block.body.start in known:
-                is_indented = self._lines[block.body.start].indent > self._lines[block.header].indent
+            if (
+                block.kind is BlockKind.DIRECTIVE
+                and block.is_python
+                and block.body
+                and block.body.start in known
+            ):
+                is_indented = (
+                    self._lines[block.body.start].indent > self._lines[block.header].indent
+                )
                 known[block.header] = block.body.stop if is_indented else block.body.start
         return known
 

@@ -37,16 +37,25 @@ class Linter:
     """
 
     def __init__(
-        self, settings: Settings, rules: Mapping[str, Rule], *, formatting: bool = False, migrating: bool = False
+        self,
+        settings: Settings,
+        rules: Mapping[str, Rule],
+        *,
+        formatting: bool = False,
+        migrating: bool = False,
     ) -> None:
         self._settings, self.choice = settings, RuleChoice(settings, rules, formatting=formatting)
         self._takes_fragments = migrating or settings.convert == "all"
         # Only this rule has something to say about a file that shows no sign of an example.
-        self._search = Search.EVERYTHING if "missing-example" in self.choice.names else Search.MARKUP
+        self._search = (
+            Search.EVERYTHING if "missing-example" in self.choice.names else Search.MARKUP
+        )
 
     def collect(self, target: Target) -> ParsedFile | None:
         """A file as the rules need it. Raises UsageError if the target names a part that the file does not have."""
-        parsed = collect_file(target.path, self._settings, Search.EVERYTHING if target.only else self._search)
+        parsed = collect_file(
+            target.path, self._settings, Search.EVERYTHING if target.only else self._search
+        )
         if parsed and target.only:
             check_static_names(parsed, self.findings(parsed), target.only)
         return parsed
@@ -62,7 +71,9 @@ class Linter:
         for target in (target for target in targets if format_of(target.path).has_text):
             data = None if target.only else _content(target.path)
             if data is None:
-                found[target.path] = self.findings(parsed, target.only) if (parsed := self.collect(target)) else []
+                found[target.path] = (
+                    self.findings(parsed, target.only) if (parsed := self.collect(target)) else []
+                )
             elif (known := cache.get(target.path, data)) is not None:
                 found[target.path] = known
             elif format_of(target.path).may_hold(data, self._search, self._settings):
@@ -71,7 +82,9 @@ class Linter:
                 cache.put(target.path, [], ())
         jobs.sort(key=lambda job: -len(job.data))
         worth = sum(len(job.data) for job in jobs) // _BYTES_PER_PROCESS
-        for job, result in zip(jobs, parallel_map(self._run, jobs, min(self._settings.processes, worth)), strict=True):
+        for job, result in zip(
+            jobs, parallel_map(self._run, jobs, min(self._settings.processes, worth)), strict=True
+        ):
             found[job.path] = result.findings
             cache.put(job.path, *result)
         cache.save()

@@ -31,7 +31,11 @@ def misspelling_of(word: str, choices: Iterable[str]) -> str | None:
         >>> [misspelling_of(word, ["GPU", "DISTRIBUTED"]) for word in ("GUP", "TPU", "DITSTRIBUTE")]
         ['GPU', None, 'DISTRIBUTED']
     """
-    counts = {choice: count for choice in choices if (count := _slips_within_reach(word, choice)) is not None}
+    counts = {
+        choice: count
+        for choice in choices
+        if (count := _slips_within_reach(word, choice)) is not None
+    }
     return min(counts, key=lambda choice: (counts[choice], choice), default=None)
 
 

@@ -33,7 +33,9 @@ _GLOBAL = re.compile(r"^[ \t]+global +([\w, ]+)", re.MULTILINE)
 
 def is_dynamic(code: str) -> bool:
     """Whether code may define names that its text does not show."""
-    has_hint = any(word in code for word in ("globals()", "vars()", "locals()", "modules[", "exec("))
+    has_hint = any(
+        word in code for word in ("globals()", "vars()", "locals()", "modules[", "exec(")
+    )
     return has_hint and bool(_DYNAMIC.search(code))
 
 
@@ -46,8 +48,15 @@ def declared_exports(tree: ast.Module) -> list[str] | None:
         elif isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign) and node.value:
             target = node.targets[0] if isinstance(node, ast.Assign) else node.target
             if getattr(target, "id", "") == "__all__":
-                items = node.value.elts if isinstance(node.value, ast.List | ast.Tuple) else [node.value]
-                names = [*(names or ()), *(str(i.value) if isinstance(i, ast.Constant) else ANY for i in items)]
+                items = (
+                    node.value.elts
+                    if isinstance(node.value, ast.List | ast.Tuple)
+                    else [node.value]
+                )
+                names = [
+                    *(names or ()),
+                    *(str(i.value) if isinstance(i, ast.Constant) else ANY for i in items),
+                ]
     return names
 
 
@@ -61,7 +70,10 @@ class NameFinder:
 
     def own_globals(self, text: str, tree: ast.Module) -> set[str]:
         """The globals of this file's module. A stub or an included file has only some of them."""
-        names, home = self._globals(self._path, text, tree), format_of(self._path).module_file(self._path)
+        names, home = (
+            self._globals(self._path, text, tree),
+            format_of(self._path).module_file(self._path),
+        )
         if home is None or home == self._path:
             return names
         self.consulted.add(str(home))
@@ -98,7 +110,9 @@ class NameFinder:
         for node in module_level(tree):
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
                 names.add(node.id)
-            elif isinstance(node, ast.Delete) and node in tree.body:  # One under a condition may never happen.
+            elif (
+                isinstance(node, ast.Delete) and node in tree.body
+            ):  # One under a condition may never happen.
                 names.difference_update(getattr(target, "id", "") for target in node.targets)
             elif isinstance(node, Definition):
                 names.add(node.name)
@@ -132,7 +146,11 @@ class NameFinder:
 
     def source_of(self, node: ast.ImportFrom, importer: Path) -> Path | None:
         """The file of the module that an import takes its names from."""
-        roots = list(importer.parents)[node.level - 1 : node.level] if node.level else map(Path, self._roots())
+        roots = (
+            list(importer.parents)[node.level - 1 : node.level]
+            if node.level
+            else map(Path, self._roots())
+        )
         parts = (node.module or "").split(".")
         return next(filter(None, (self._file_of(root.joinpath(*parts)) for root in roots)), None)
 
@@ -168,4 +186,7 @@ def _built_in_exports(name: str) -> set[str]:
         module = importlib.import_module(name)
     except ImportError:
         return {ANY}
-    return set(getattr(module, "__all__", None) or (name for name in vars(module) if not name.startswith("_")))
+    return set(
+        getattr(module, "__all__", None)
+        or (name for name in vars(module) if not name.startswith("_"))
+    )

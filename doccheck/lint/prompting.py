@@ -31,7 +31,9 @@ def conversion(docstring: Docstring, plain: PlainBlock) -> Iterator[Edit]:
     # libcst leaves a comment at a depth of its own out of the statement above, but collection takes it in.
     for line in (line for part in split_statements(code) for line in part[1:]):
         prompts[line.row - rows.start] = "..."
-    level = next(row for row in rows if lines[row].indent == plain.indent and lines[row].text.strip())
+    level = next(
+        row for row in rows if lines[row].indent == plain.indent and lines[row].text.strip()
+    )
     unprompted = [line._replace(prompt="") for line in code]
     yield from _edits(docstring, unprompted, prompts, layout, docstring.margin_of(level))
     below = lines[rows.stop] if rows.stop < len(lines) else None
@@ -52,7 +54,9 @@ def prompt_faults(code: ExampleCode) -> Iterator[Finding]:
         layout = layout_of([line.code for line in step.code])
         prompts = _right_prompts(step, layout)
         wrong = [
-            line for line, prompt in zip(step.code, prompts, strict=True) if _is_wrong(docstring, step, line, prompt)
+            line
+            for line, prompt in zip(step.code, prompts, strict=True)
+            if _is_wrong(docstring, step, line, prompt)
         ]
         faults = [*_gaps(docstring, step, layout)]
         if step.problem and step.problem.rule == WRONG_PROMPT:
@@ -66,7 +70,9 @@ def prompt_faults(code: ExampleCode) -> Iterator[Finding]:
             if not is_python(step.source):
                 yield fault.refused("the statement is not valid Python")
                 continue
-            fault = fault.fixed_by(_edits(docstring, step.code, prompts, layout, docstring.margin_of(step.code[0].row)))
+            fault = fault.fixed_by(
+                _edits(docstring, step.code, prompts, layout, docstring.margin_of(step.code[0].row))
+            )
             if fault.obstacle or (fault.fix and fault.fix.edits):
                 yield fault
             elif faults:
@@ -80,7 +86,9 @@ def _is_plainly_right(docstring: Docstring, step: Step) -> bool:
         return False
     if len(step.code) == 1:
         return first.prompt == ">>>" or not first.code.strip()
-    if any(_is_wrong(docstring, step, line, ">>>" if line is first else "...") for line in step.code):
+    if any(
+        _is_wrong(docstring, step, line, ">>>" if line is first else "...") for line in step.code
+    ):
         return False
     # A further statement could start only on a line that is neither indented nor part of the line above.
     at_margin = (line for line in step.code[1:] if not line.is_continued and line.code[:1].strip())
@@ -90,7 +98,9 @@ def _is_plainly_right(docstring: Docstring, step: Step) -> bool:
 
 def _is_wrong(docstring: Docstring, step: Step, line: CodeLine, prompt: str) -> bool:
     written = docstring.lines[line.row]
-    unspaced = bool(line.prompt and line.code) and line.start == written.content_start + len(line.prompt)
+    unspaced = bool(line.prompt and line.code) and line.start == written.content_start + len(
+        line.prompt
+    )
     out_of_line = bool(prompt) and written.indent != docstring.lines[step.code[0].row].indent
     return line.prompt != prompt or unspaced or out_of_line
 
@@ -102,7 +112,12 @@ def _gaps(docstring: Docstring, step: Step, layout: Layout) -> Iterator[Finding]
         has_text = line.prompt or (line.code.strip() and at not in layout.in_strings)
         if not above.prompt and not above.code.strip() and has_text:
             found = True
-            yield Finding(docstring.row_span(line.row), message, "write the blank line as `...`", rule=BLANK_LINE)
+            yield Finding(
+                docstring.row_span(line.row),
+                message,
+                "write the blank line as `...`",
+                rule=BLANK_LINE,
+            )
     if not found and step.problem and step.problem.rule == BLANK_LINE:
         yield replace(step.problem, help="remove the blank line")
 
@@ -118,7 +133,12 @@ def _first_misprompted(docstring: Docstring, step: Step, layout: Layout) -> Find
             message, right = "a new statement starts on a `...` prompt", ">>>"
         elif at not in starts and line.prompt == ">>>":
             message, right = "this line continues a statement, but starts with `>>>`", "..."
-        elif at not in starts and not line.prompt and line.code.strip() and at not in layout.in_strings:
+        elif (
+            at not in starts
+            and not line.prompt
+            and line.code.strip()
+            and at not in layout.in_strings
+        ):
             message, right = "this line continues a statement, but has no prompt", "..."
         else:
             continue
@@ -130,7 +150,11 @@ def _first_misprompted(docstring: Docstring, step: Step, layout: Layout) -> Find
 
 def _untidy(docstring: Docstring, step: Step, wrong: Sequence[CodeLine]) -> Finding:
     gap = next((line.row for line in wrong if not line.prompt and not line.code.strip()), None)
-    below = (line.row for line in step.code if gap and line.row > gap and (line.prompt or line.code.strip()))
+    below = (
+        line.row
+        for line in step.code
+        if gap and line.row > gap and (line.prompt or line.code.strip())
+    )
     row = next(below, None)
     rule, span = BLANK_LINE if row else WRONG_PROMPT, docstring.row_span(row or wrong[0].row)
     message = "the prompts of this statement are missing or out of line"
@@ -159,19 +183,29 @@ def _right_prompts(step: Step, layout: Layout) -> list[str]:
 def _stays_together(step: Step, layout: Layout) -> bool:
     """Whether a directive or the expected output would no longer cover all of the step, were it split."""
     statements = layout.statements
-    if step.directives and (len(statements) > 1 or (bool(statements) and statements[0].rows.start > 0)):
+    if step.directives and (
+        len(statements) > 1 or (bool(statements) and statements[0].rows.start > 0)
+    ):
         return True
     if not step.want or len(statements) < 2:
         return False
-    return step.want.lstrip().startswith("Traceback") or any(statement.may_echo for statement in statements[:-1])
+    return step.want.lstrip().startswith("Traceback") or any(
+        statement.may_echo for statement in statements[:-1]
+    )
 
 
 def _edits(
-    docstring: Docstring, code: Sequence[CodeLine], prompts: Sequence[str], layout: Layout, margin: str
+    docstring: Docstring,
+    code: Sequence[CodeLine],
+    prompts: Sequence[str],
+    layout: Layout,
+    margin: str,
 ) -> Iterator[Edit]:
     """Replaces only what stands before the code, so that the code keeps its spelling."""
     previous = ""
-    for at, (line, prompt, depth) in enumerate(zip(code, prompts, _comment_depths(code, layout), strict=True)):
+    for at, (line, prompt, depth) in enumerate(
+        zip(code, prompts, _comment_depths(code, layout), strict=True)
+    ):
         is_continued, written = at in layout.continued, docstring.lines[line.row]
         blank = not (line.code if at in layout.in_strings else line.code.strip())
         if blank and (prompt, previous) == ("...", ">>>") and not is_continued:
@@ -179,7 +213,9 @@ def _edits(
             yield from delete_rows(docstring, range(line.row, line.row + 1))
             continue
         previous = prompt
-        head = (margin if line.row else written.text[: written.content_start - written.start]) + prompt
+        head = (
+            margin if line.row else written.text[: written.content_start - written.start]
+        ) + prompt
         if blank:
             end, head = written.end, head if prompt else ""
         else:
@@ -193,11 +229,16 @@ def _edits(
 def _comment_depths(code: Sequence[CodeLine], layout: Layout) -> list[str]:
     """For each line, the indentation that suits a comment there: that of the code below it, or else above it."""
     own = [
-        None if at in layout.continued or text.strip()[:1] in ("", "#") else text[: len(text) - len(text.lstrip())]
+        None
+        if at in layout.continued or text.strip()[:1] in ("", "#")
+        else text[: len(text) - len(text.lstrip())]
         for at, text in enumerate(line.code for line in code)
     ]
     above, below = _carried(own), _carried(own[::-1])[::-1]
-    return ["" if under is None else under or over or " " for over, under in zip(above, below, strict=True)]
+    return [
+        "" if under is None else under or over or " "
+        for over, under in zip(above, below, strict=True)
+    ]
 
 
 def _carried(values: Sequence[str | None]) -> list[str | None]:

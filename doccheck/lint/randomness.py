@@ -10,9 +10,7 @@ from typing import Literal, NamedTuple
 from doccheck.lint.code import Statement
 from doccheck.syntax.names import dotted
 
-_LAYERS = (
-    r"(?:Lazy|Simple)?(?:Linear|Bilinear|Conv\w*[123][dD]|Embedding|RNN|LSTM|GRU|Multi[hH]eadAttention)(?!TLoss)\w*"
-)
+_LAYERS = r"(?:Lazy|Simple)?(?:Linear|Bilinear|Conv\w*[123][dD]|Embedding|RNN|LSTM|GRU|Multi[hH]eadAttention)(?!TLoss)\w*"
 _IN_PLACE = r"(?:uniform|normal|exponential|cauchy|log_normal|geometric|bernoulli|random)_"
 _NOT_A_DRAW = r"(?!seed$|[gs]et_?state$|[A-Z]|default_rng$)"
 _DRAWS = {
@@ -31,18 +29,52 @@ _DRAWS = {
 # These draw when they are used, not when they are made.
 _MAKERS = re.compile(rf"(torch|paddle)\.nn\.{_LAYERS}")
 _DISTRIBUTIONS = re.compile(r"(torch|paddle)\.distributions?\..+")
-_GENERATORS = ("numpy.random.default_rng", "numpy.random.RandomState", "random.Random", "random.SystemRandom")
+_GENERATORS = (
+    "numpy.random.default_rng",
+    "numpy.random.RandomState",
+    "random.Random",
+    "random.SystemRandom",
+)
 _NO_SEED_HELPS = re.compile(r"uuid\.uuid[14]|os\.urandom|secrets\.(?:token_\w+|rand\w+|choice)")
 _SAME_VALUES = frozenset(
-    {"item", "tolist", "numpy", "cpu", "cuda", "to", "detach", "clone", "astype", "reshape", "view", "data", "hex"}
-    | {"print", "pprint", "list", "tuple", "str", "repr", "int", "float", "round", "tensor", "to_tensor", "array"}
+    {
+        "item",
+        "tolist",
+        "numpy",
+        "cpu",
+        "cuda",
+        "to",
+        "detach",
+        "clone",
+        "astype",
+        "reshape",
+        "view",
+        "data",
+        "hex",
+    }
+    | {
+        "print",
+        "pprint",
+        "list",
+        "tuple",
+        "str",
+        "repr",
+        "int",
+        "float",
+        "round",
+        "tensor",
+        "to_tensor",
+        "array",
+    }
 )
 _ABOUT_FORM = re.compile(
     r"shape|size|dtype|device|place|ndim|dim|numel|stride|len|type|isinstance|layout|names|allclose|isclose|equal\w*"
     r"|array_equal|is_\w+|requires_grad|stop_gradient|(?:zeros|ones|full|empty)_like|new_(?:zeros|ones|full|tensor)"
     r"|(?:in|out)_(?:features|channels)|grad|keys|p|eps|\w*parameters"
 )
-_OVERWRITES = re.compile(r"(?:fill|zero|zeros|ones|constant|copy|eye)_?|set_value|(?:load|set)_state_dict")
+_OVERWRITES = re.compile(
+    r"(?:fill|zero|zeros|ones|constant|copy|eye)_?|set_value|(?:load|set)_state_dict"
+)
 
 
 class Draw(NamedTuple):
@@ -64,10 +96,15 @@ def seeds_in(nodes: Iterable[ast.AST], imports: Mapping[str, str]) -> dict[str, 
     """The libraries that the calls among these nodes seed, each with its seed if that is a plain number."""
     seeds: dict[str, int | None] = {}
     for call in (node for node in nodes if isinstance(node, ast.Call)):
-        name, given = dotted(call.func, imports), [*call.args, *(keyword.value for keyword in call.keywords)]
+        name, given = (
+            dotted(call.func, imports),
+            [*call.args, *(keyword.value for keyword in call.keywords)],
+        )
         library, seed = name.partition(".")[0], getattr(given[0], "value", None) if given else None
         is_none = bool(given) and isinstance(given[0], ast.Constant) and seed is None
-        if re.search(r"seed|set_\w*state$", name.rpartition(".")[2]) and not name.endswith("initial_seed"):
+        if re.search(r"seed|set_\w*state$", name.rpartition(".")[2]) and not name.endswith(
+            "initial_seed"
+        ):
             # Any other function is a helper such as seed_everything.
             seeded = _DRAWS if library not in _DRAWS else [library] if given and not is_none else []
             seeds.update(dict.fromkeys(seeded, seed if isinstance(seed, int) else None))
@@ -100,7 +137,9 @@ class Tracker:
                 self._note_change(statement, node.value)
                 draw = self._draw_in(statement, node.value)
                 # Beside a print, a bare call such as `loss.backward()` is made for its effect.
-                is_shown = "print(" not in statement.text or "print" in dotted(getattr(node.value, "func", node))
+                is_shown = "print(" not in statement.text or "print" in dotted(
+                    getattr(node.value, "func", node)
+                )
                 if draw and draw.kind in ("drawn", "derived") and is_shown:
                     yield draw
             elif isinstance(node, ast.Assign):
@@ -112,7 +151,11 @@ class Tracker:
 
     def _assign(self, statement: Statement, targets: list[ast.expr], value: ast.expr) -> None:
         draw = self._draw_in(statement, value)
-        made = _DISTRIBUTIONS.fullmatch(dotted(value.func, self._imports)) if isinstance(value, ast.Call) else None
+        made = (
+            _DISTRIBUTIONS.fullmatch(dotted(value.func, self._imports))
+            if isinstance(value, ast.Call)
+            else None
+        )
         for target in targets:
             whole = isinstance(target, ast.Name)
             for name in (node.id for node in ast.walk(target) if isinstance(node, ast.Name)):
@@ -121,7 +164,9 @@ class Tracker:
                     self._variables[name] = old
                 elif old and isinstance(target, ast.Subscript):
                     # What is shown next may be the part that was set, also through a view of it.
-                    self._variables = {key: one for key, one in self._variables.items() if one.call is not old.call}
+                    self._variables = {
+                        key: one for key, one in self._variables.items() if one.call is not old.call
+                    }
                 if draw and (whole or isinstance(target, ast.Tuple)):
                     self._variables[name] = draw
                 if made and whole:
@@ -137,7 +182,9 @@ class Tracker:
         changed = dotted(node.args[0] if is_function else node.func).partition(".")[0]
         if _OVERWRITES.fullmatch(last) or "seed" in last:
             self._variables.pop(changed, None)
-        elif (last.endswith("_") or last == "shuffle") and (draw := self._new_draw(statement, node)):
+        elif (last.endswith("_") or last == "shuffle") and (
+            draw := self._new_draw(statement, node)
+        ):
             self._variables[changed] = draw
         elif self._is_wary and isinstance(node.func, ast.Attribute) and not is_function:
             draw = None if changed in self._imports else self._draw_in_call(statement, node)
@@ -150,13 +197,17 @@ class Tracker:
         if isinstance(node, ast.Compare | ast.Lambda):
             return None
         if isinstance(node, ast.Attribute):
-            draw = None if _ABOUT_FORM.fullmatch(node.attr) else self._draw_in(statement, node.value)
+            draw = (
+                None if _ABOUT_FORM.fullmatch(node.attr) else self._draw_in(statement, node.value)
+            )
             return draw._replace(kind="derived") if draw and node.attr not in _SAME_VALUES else draw
         if isinstance(node, ast.Call):
             return self._draw_in_call(statement, node)
         parts = (part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr))
         draw = next(filter(None, (self._draw_in(statement, part) for part in parts)), None)
-        is_computed = isinstance(node, ast.IfExp) or (isinstance(node, ast.BinOp) and not _only_rescales(node))
+        is_computed = isinstance(node, ast.IfExp) or (
+            isinstance(node, ast.BinOp) and not _only_rescales(node)
+        )
         return draw._replace(kind="derived") if draw and is_computed else draw
 
     def _draw_in_call(self, statement: Statement, call: ast.Call) -> Draw | None:
@@ -165,10 +216,15 @@ class Tracker:
             return None
         if draw := self._new_draw(statement, call):
             return draw
-        owner = self._draw_in(statement, call.func.value if isinstance(call.func, ast.Attribute) else call.func)
+        owner = self._draw_in(
+            statement, call.func.value if isinstance(call.func, ast.Attribute) else call.func
+        )
         if owner and owner.kind == "generator":
             return owner._replace(kind="drawn")
-        given = (self._draw_in(statement, part) for part in (*call.args, *(k.value for k in call.keywords)))
+        given = (
+            self._draw_in(statement, part)
+            for part in (*call.args, *(k.value for k in call.keywords))
+        )
         draw = owner or next(filter(None, given), None)
         keeps_kind = last in _SAME_VALUES or (draw and draw.kind == "layer" and not owner)
         return draw._replace(kind="derived") if draw and not keeps_kind else draw
@@ -176,24 +232,38 @@ class Tracker:
     def _new_draw(self, statement: Statement, call: ast.Call) -> Draw | None:
         name = dotted(call.func, self._imports)
         owner, _, last = name.rpartition(".")
-        if any(re.fullmatch(r"seed|generator|random_state|\w*_attr", keyword.arg or "") for keyword in call.keywords):
+        if any(
+            re.fullmatch(r"seed|generator|random_state|\w*_attr", keyword.arg or "")
+            for keyword in call.keywords
+        ):
             return None
         if name in _GENERATORS:
             return None if call.args or call.keywords else Draw(statement, call, "", "generator")
         if _NO_SEED_HELPS.fullmatch(name):
             return Draw(statement, call, "")
         made = _MAKERS.fullmatch(name)
-        library = made[1] if made else next((key for key, draws in _DRAWS.items() if draws.fullmatch(name)), None)
+        library = (
+            made[1]
+            if made
+            else next((key for key, draws in _DRAWS.items() if draws.fullmatch(name)), None)
+        )
         if last in ("sample", "rsample") and owner in self._distributions:
             library = self._distributions[owner]
         elif not library and re.fullmatch(_IN_PLACE, last):
             library = "paddle" if "paddle" in self._imports.values() else "torch"
         if library is None or library in self._seeded:
             return None
-        return Draw(statement, call, library, "layer" if made else "derived" if "dropout" in last else "drawn")
+        return Draw(
+            statement,
+            call,
+            library,
+            "layer" if made else "derived" if "dropout" in last else "drawn",
+        )
 
 
 def _only_rescales(node: ast.BinOp) -> bool:
     """Whether the result is as random as the operand, as in `x * 2` and unlike `x * 0` or `x - x`."""
-    by_constant = any(isinstance(side, ast.Constant) and side.value for side in (node.left, node.right))
+    by_constant = any(
+        isinstance(side, ast.Constant) and side.value for side in (node.left, node.right)
+    )
     return by_constant and isinstance(node.op, ast.Add | ast.Sub | ast.Mult | ast.Div)

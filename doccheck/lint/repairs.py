@@ -33,11 +33,18 @@ class Repairs:
         return Scope(self._code.example.steps, self._file.given_imports)
 
     def attach(
-        self, rule: str, found: Sequence[tuple[Finding, _Need | None]], edits: Callable[[list[_Need]], Iterator[Edit]]
+        self,
+        rule: str,
+        found: Sequence[tuple[Finding, _Need | None]],
+        edits: Callable[[list[_Need]], Iterator[Edit]],
     ) -> Iterator[Finding]:
         """Gives the findings that have a need one fix between them, since they would add lines at the same place."""
         file = self._file
-        found = [pair for pair in found if not file.suppressions.cover(rule, file.source.line_at(pair[0].offset))]
+        found = [
+            pair
+            for pair in found
+            if not file.suppressions.cover(rule, file.source.line_at(pair[0].offset))
+        ]
         needs = [need for _, need in found if need is not None]
         fix, cause = Fix((), safe=False), ""
         try:
@@ -56,14 +63,23 @@ class Repairs:
 
     def add_calls(self, needs: Sequence[tuple[Step, str, str]]) -> Iterator[Edit]:
         """Each need is the arguments of `Scope.call_for`. The call goes right above its step."""
-        return self._add([one for need in needs for one in self.scope.call_for(*need, is_early=False)])
+        return self._add(
+            [one for need in needs for one in self.scope.call_for(*need, is_early=False)]
+        )
 
     def add_seeds(self, needs: Sequence[tuple[Step, str]]) -> Iterator[Edit]:
         """Each need is the step that draws and its library, which is empty for a generator of the example's own."""
         from doccheck.codemods.transformers.generators import SeedGenerators
 
-        seeds = [one for step, library in needs if library for one in seed_statements(self.scope, [library], step)]
-        return self._add(seeds, *(SeedGenerators(self.scope.imports) for _, library in needs if not library))
+        seeds = [
+            one
+            for step, library in needs
+            if library
+            for one in seed_statements(self.scope, [library], step)
+        ]
+        return self._add(
+            seeds, *(SeedGenerators(self.scope.imports) for _, library in needs if not library)
+        )
 
     def add_prints(self, claims: Sequence[Claim]) -> Iterator[Edit]:
         """The comments stay, below the prints: only a run can turn them into output."""
@@ -80,7 +96,9 @@ class Repairs:
     def rename(self, users: Sequence[Step]) -> Iterator[Edit]:
         from doccheck.codemods.transformers.renames import renames
 
-        return self._transform(renames(self._script, self.scope, self._file.settings.banned_api, users[0]))
+        return self._transform(
+            renames(self._script, self.scope, self._file.settings.banned_api, users[0])
+        )
 
     @cached_property
     def _script(self) -> Script:

@@ -66,6 +66,17 @@ def rule(
     def make(check: Check) -> Rule:
         bad_text, good_text = (_MARGIN.sub("", sample.strip()) for sample in (bad, good))
         name = check.__name__.replace("_", "-")
-        return Rule(name, check, check.__doc__ or "", bad_text, good_text, default, fix, formats, settings, needs_run)
+        return Rule(
+            name,
+            check,
+            check.__doc__ or "",
+            bad_text,
+            good_text,
+            default,
+            fix,
+            formats,
+            settings,
+            needs_run,
+        )
 
     return make

@@ -19,7 +19,9 @@ _FLAKE8_CODES = {"F821": "undefined-name", "E999": "invalid-syntax", "TID251": "
 class Suppressions:
     """Those of one file. `faults` are the names in them that belong to no rule."""
 
-    def __init__(self, parsed: ParsedFile, examples: Sequence[ExampleCode], choice: RuleChoice) -> None:
+    def __init__(
+        self, parsed: ParsedFile, examples: Sequence[ExampleCode], choice: RuleChoice
+    ) -> None:
         self._known, self._formatting = choice.rules, choice.formatting
         self._by_line: dict[int, set[str]] = {}
         self._everywhere: set[str] = set()
@@ -54,10 +56,16 @@ class Suppressions:
         in_examples = {
             one.docstring.offset(line.start + match.start())
             for one in parsed.docstrings
-            for line in (line for example in one.examples for step in example.steps for line in step.code)
+            for line in (
+                line for example in one.examples for step in example.steps for line in step.code
+            )
             for match in _IGNORE.finditer(line.code)
         }
-        for match in (match for match in _IGNORE.finditer(parsed.source.text) if match.start() not in in_examples):
+        for match in (
+            match
+            for match in _IGNORE.finditer(parsed.source.text)
+            if match.start() not in in_examples
+        ):
             if lines := format_of(parsed.source.path).reach_of_comment(parsed, match.start()):
                 names = self._names(match, match.start())
                 if match["file"]:

@@ -10,7 +10,9 @@ class CauseKind(str, Enum):
     """Each comment says what the subject of such a cause is. The values stand in the JSON report."""
 
     UNDEFINED_NAME = "undefined-name"  # The name.
-    EARLIER_EXAMPLE = "earlier-example"  # The name is left out, since one setting serves all such names.
+    EARLIER_EXAMPLE = (
+        "earlier-example"  # The name is left out, since one setting serves all such names.
+    )
     MISSING_MODULE = "missing-module"  # The module, or nothing if the exception names none.
     NETWORK = "network"
     GPU = "gpu"
@@ -81,7 +83,11 @@ class Cause:
             case CauseKind.UNSEEDED if self.is_confirmed:
                 return f"the output is random, and was recorded with a seed: add `{self.setup}` to `setup`"
             case CauseKind.UNSEEDED:
-                seed = f"seed `{self.subject}` in the example or in `setup`" if self.subject else "give it a seed"
+                seed = (
+                    f"seed `{self.subject}` in the example or in `setup`"
+                    if self.subject
+                    else "give it a seed"
+                )
                 return f"the output is random: {seed}, or mark it with `# doctest: +IGNORE_WANT`"
             case CauseKind.BLANK_LINE:
                 return "a blank line ends the expected output: write it as `<BLANKLINE>`"

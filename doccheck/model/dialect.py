@@ -48,9 +48,25 @@ PLATFORM_TAGS = frozenset(
     | {"cpython", "ironpython", "jython", "pypy", "py2", "py3"}
 )
 
-OPT_OUT_HEADERS = ("Ignore", "Script", "Benchmark", "DisableDoctest", "DisableExample", "SkipDoctest", "Sympy")
+OPT_OUT_HEADERS = (
+    "Ignore",
+    "Script",
+    "Benchmark",
+    "DisableDoctest",
+    "DisableExample",
+    "SkipDoctest",
+    "Sympy",
+)
 OPT_OUT_COMMENTS = frozenset(
-    {"DISABLE", "DISABLE_DOCTEST", "FAILING", "FAILING_DOCTEST", "SCRIPT", "SLOW_DOCTEST", "UNSTABLE"}
+    {
+        "DISABLE",
+        "DISABLE_DOCTEST",
+        "FAILING",
+        "FAILING_DOCTEST",
+        "SCRIPT",
+        "SLOW_DOCTEST",
+        "UNSTABLE",
+    }
     | {"UNSTABLE_DOCTEST", "pytest.skip"}
 )
 

@@ -85,7 +85,11 @@ class Step:
 
     @property
     def source(self) -> str:
-        return self.code[0].code if len(self.code) == 1 else "\n".join([line.code for line in self.code])
+        return (
+            self.code[0].code
+            if len(self.code) == 1
+            else "\n".join([line.code for line in self.code])
+        )
 
     @property
     def has_code(self) -> bool:
@@ -154,7 +158,12 @@ class Example:
 
     @cached_property
     def _steps_by_line(self) -> dict[int, Step]:
-        scripts = {line.line: step for step in self.steps if step.role is not Role.PROMPTS for line in step.code}
+        scripts = {
+            line.line: step
+            for step in self.steps
+            if step.role is not Role.PROMPTS
+            for line in step.code
+        }
         return scripts | {step.line: step for step in reversed(self.steps)}
 
 
@@ -171,7 +180,9 @@ class ParsedDocstring:
 
     @cached_property
     def _code_blocks(self) -> dict[int, Block]:
-        return {row: block for block in reversed(self.blocks) if block.is_code for row in block.body}
+        return {
+            row: block for block in reversed(self.blocks) if block.is_code for row in block.body
+        }
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,4 +201,8 @@ class ParsedFile:
             return [example for parsed in self.docstrings for example in parsed.examples]
         source = self.source
         first, last = source.line_at(max(source.text.find(">>>"), 0)), len(source.line_starts)
-        return [Example(f"{self.module.name}:0", source, self.module, first, last, problems=(self.problem,))]
+        return [
+            Example(
+                f"{self.module.name}:0", source, self.module, first, last, problems=(self.problem,)
+            )
+        ]

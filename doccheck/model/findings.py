@@ -94,8 +94,12 @@ class Finding:
         line, column = source.position(self.offset)
         code, obstacle = source.line_text(line)[:_LONGEST_CODE], self.obstacle
         if obstacle:
-            obstacle = replace(obstacle, rule=obstacle.rule or self.rule, owner=self.owner).placed(source)
-        return replace(self, path=source.path, line=line, column=column, code=code, obstacle=obstacle)
+            obstacle = replace(obstacle, rule=obstacle.rule or self.rule, owner=self.owner).placed(
+                source
+            )
+        return replace(
+            self, path=source.path, line=line, column=column, code=code, obstacle=obstacle
+        )
 
 
 @dataclass(frozen=True)
@@ -127,5 +131,9 @@ class Rewrite:
     @property
     def findings(self) -> list[Finding]:
         """What is still to be done in the file on disk."""
-        found = [*(self.made if self.changed and not self.written else ()), *self.left, *filter(None, [self.error])]
+        found = [
+            *(self.made if self.changed and not self.written else ()),
+            *self.left,
+            *filter(None, [self.error]),
+        ]
         return sorted(found, key=lambda one: one.line)

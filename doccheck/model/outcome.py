@@ -121,10 +121,18 @@ class Outcome:
     def with_failures(self, failures: Sequence[Failure]) -> Outcome:
         """The same with these failures, of which the first decides the status."""
         first, *later = failures
-        return replace(self, status=first.status, reason=first.reason, failure=first, later_failures=tuple(later))
+        return replace(
+            self,
+            status=first.status,
+            reason=first.reason,
+            failure=first,
+            later_failures=tuple(later),
+        )
 
 
 def invalid_outcome(example: Example, problem: Finding) -> Outcome:
     """The verdict on an example that cannot be run as it is written."""
-    failure = Failure(example.source.line_at(problem.offset), status=Status.ERROR, reason=problem.message)
+    failure = Failure(
+        example.source.line_at(problem.offset), status=Status.ERROR, reason=problem.message
+    )
     return Outcome(example, Status.ERROR).with_failures([failure.because_of(problem.shared_cause)])

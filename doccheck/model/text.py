@@ -57,7 +57,9 @@ class SourceFile:
         """Identifies the content, whichever line ends a checkout gave it."""
         import hashlib
 
-        return hashlib.sha256(self.text.replace("\r\n", "\n").encode(errors="replace")).hexdigest()[:16]
+        return hashlib.sha256(self.text.replace("\r\n", "\n").encode(errors="replace")).hexdigest()[
+            :16
+        ]
 
     def line_at(self, offset: int) -> int:
         return bisect_right(self.line_starts, offset)
@@ -69,7 +71,9 @@ class SourceFile:
 
     def line_text(self, line: int) -> str:
         starts = self.line_starts
-        return self.text[starts[line - 1] : starts[line] if line < len(starts) else None].rstrip("\r\n")
+        return self.text[starts[line - 1] : starts[line] if line < len(starts) else None].rstrip(
+            "\r\n"
+        )
 
     def line_end(self, offset: int) -> str:
         """The line end in use at `offset`. A last line without one goes by the line above it."""
@@ -147,7 +151,15 @@ class Docstring:
         starts = accumulate([len(text) + 1 for text in texts], initial=0)
         widened = [text.expandtabs() for text in texts] if "\t" in self.text else texts
         lines = [
-            *map(Line._make, zip(starts, texts, [len(text) - len(text.lstrip()) for text in widened], strict=False))
+            *map(
+                Line._make,
+                zip(
+                    starts,
+                    texts,
+                    [len(text) - len(text.lstrip()) for text in widened],
+                    strict=False,
+                ),
+            )
         ]
         if lines[0].text and not lines[0].indent and self.prefixes is None:
             # The first line starts at the quotes, so it belongs at the margin of the others.
@@ -161,7 +173,9 @@ class Docstring:
         if index >= len(self.text):
             return self.runs[-1][2]
         first, offset, end = self.runs[0]
-        if len(self.runs) == 1 and end - offset == len(self.text):  # Most docstrings have no escapes.
+        if len(self.runs) == 1 and end - offset == len(
+            self.text
+        ):  # Most docstrings have no escapes.
             return offset + index - first
         return self._written(index).start
 
@@ -188,7 +202,11 @@ class Docstring:
         if written or row or not line.indent:
             return written
         # The first line starts at the quotes, and counts as level with the least indented of the others.
-        level = (n for n, other in enumerate(self.lines) if n and other.text.strip() and other.indent == line.indent)
+        level = (
+            n
+            for n, other in enumerate(self.lines)
+            if n and other.text.strip() and other.indent == line.indent
+        )
         return self.margin_of(next(level))
 
     def has_hole(self, start: int, end: int) -> bool:
@@ -197,7 +215,9 @@ class Docstring:
     def _written(self, index: int) -> Span:
         number = bisect_right(self.runs, (index + 1,)) - 1
         first, offset, end = self.runs[number]
-        length = (self.runs[number + 1][0] if number + 1 < len(self.runs) else len(self.text)) - first
+        length = (
+            self.runs[number + 1][0] if number + 1 < len(self.runs) else len(self.text)
+        ) - first
         if length != end - offset:
             return Span(offset, end)
         return Span(offset + index - first, offset + index - first + 1)

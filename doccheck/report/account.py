@@ -36,13 +36,18 @@ class Row(NamedTuple):
 def account(records: Sequence[ExampleRecord]) -> list[Row]:
     """The rows that are not empty, from the best proved to the least."""
     passed = [one for one in records if one.status is Status.PASSED]
-    whole, partial = [one for one in passed if not one.skipped_steps], [one for one in passed if one.skipped_steps]
+    whole, partial = (
+        [one for one in passed if not one.skipped_steps],
+        [one for one in passed if one.skipped_steps],
+    )
     skipped = [one for one in records if one.status is Status.SKIPPED]
     unchecked = sum(not one.checked_outputs for one in partial)
     in_part = f"ran only in part ({unchecked} without a check)" if unchecked else "ran only in part"
     rows = [
         Row(VERIFIED, [one for one in whole if one.checked_outputs], Status.PASSED),
-        Row("ran without a check", [one for one in whole if not one.checked_outputs], Status.PASSED),
+        Row(
+            "ran without a check", [one for one in whole if not one.checked_outputs], Status.PASSED
+        ),
         Row(in_part, partial, Status.SKIPPED),
         Row(
             "ran only on the stand-in for a GPU",
@@ -63,7 +68,11 @@ def _by_cause(skipped: Sequence[ExampleRecord]) -> list[Row]:
     rows = []
     for label in (label for label in (*_CAUSES.values(), "") if label in groups):
         reasons = _by_reason(groups[label])
-        rows += [Row(label, groups[label], Status.SKIPPED, reasons)] if label and len(reasons) > 1 else reasons
+        rows += (
+            [Row(label, groups[label], Status.SKIPPED, reasons)]
+            if label and len(reasons) > 1
+            else reasons
+        )
     return rows
 
 

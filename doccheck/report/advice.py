@@ -21,8 +21,21 @@ def settings_for(groups: Sequence[Group]) -> list[str]:
         [group for group in groups if group.cause.kind is kind]
         for kind in (CauseKind.EARLIER_EXAMPLE, CauseKind.FLAG, CauseKind.VARYING)
     )
-    skips = [group for group in groups if group.cause.kind in _REASONS_TO_SKIP and len(_to_skip(group)) <= _MOST_SKIPS]
-    if len({place for group in (*setups, *splits, *flags, *marks, *skips) for place in group.places}) < 2:
+    skips = [
+        group
+        for group in groups
+        if group.cause.kind in _REASONS_TO_SKIP and len(_to_skip(group)) <= _MOST_SKIPS
+    ]
+    if (
+        len(
+            {
+                place
+                for group in (*setups, *splits, *flags, *marks, *skips)
+                for place in group.places
+            }
+        )
+        < 2
+    ):
         return []
     reasons = {name: _reason(group.cause) for group in skips for name in _to_skip(group)}
     return [
@@ -30,14 +43,19 @@ def settings_for(groups: Sequence[Group]) -> list[str]:
         *(f'split = "docstring"  # {group.count}' for group in splits),
         *_list("setup", [(group.cause.setup, _remark(group)) for group in setups]),
         *_list("flags", [(group.cause.subject, group.count) for group in flags]),
-        *(f'markers.{_quoted(group.cause.subject)} = "IGNORE_WANT"  # {group.count}' for group in marks),
+        *(
+            f'markers.{_quoted(group.cause.subject)} = "IGNORE_WANT"  # {group.count}'
+            for group in marks
+        ),
         *(f"skip.{_quoted(name)} = {_quoted(reason)}" for name, reason in reasons.items()),
     ]
 
 
 def show_settings(terminal: Terminal, groups: Sequence[Group]) -> None:
     if lines := settings_for(groups):
-        terminal.line(("To remove these causes, add this to your settings in pyproject.toml:", "bold"))
+        terminal.line(
+            ("To remove these causes, add this to your settings in pyproject.toml:", "bold")
+        )
         terminal.line()
         for line in lines:
             terminal.line((line, "green"))
@@ -46,12 +64,18 @@ def show_settings(terminal: Terminal, groups: Sequence[Group]) -> None:
 
 def _list(key: str, items: Sequence[tuple[str, str]]) -> list[str]:
     """A list whose items each have a comment."""
-    return [f"{key} = [", *(f"    {_quoted(item)},  # {comment}" for item, comment in items), "]"] if items else []
+    return (
+        [f"{key} = [", *(f"    {_quoted(item)},  # {comment}" for item, comment in items), "]"]
+        if items
+        else []
+    )
 
 
 def _to_skip(group: Group) -> list[str]:
     """The ids of its examples. A module that cannot be imported stands for all of its own."""
-    names = (one.module if failure.status is Status.ERROR else one.id for one, failure in group.failures)
+    names = (
+        one.module if failure.status is Status.ERROR else one.id for one, failure in group.failures
+    )
     return sorted(set(names))
 
 

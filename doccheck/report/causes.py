@@ -27,7 +27,11 @@ class Group:
     @property
     def places(self) -> list[str]:
         failures = (f"{example.path}:{failure.line}" for example, failure in self.failures)
-        return list(dict.fromkeys([*failures, *(f"{one.path.as_posix()}:{one.line}" for one in self.findings)]))
+        return list(
+            dict.fromkeys(
+                [*failures, *(f"{one.path.as_posix()}:{one.line}" for one in self.findings)]
+            )
+        )
 
     @property
     def count(self) -> str:
@@ -43,7 +47,11 @@ class Group:
         if cause.kind is CauseKind.RULE and self.findings and not self.failures:
             ignore = f'`ignore = ["{cause.subject}"]` turns the rule off'
             is_fixable = all(one.is_fixable(unsafe=False) for one in self.findings)
-            return f"`doccheck lint --fix --extend-select {cause.subject}` fixes them" if is_fixable else ignore
+            return (
+                f"`doccheck lint --fix --extend-select {cause.subject}` fixes them"
+                if is_fixable
+                else ignore
+            )
         return cause.hint
 
 
@@ -57,7 +65,9 @@ def by_cause(examples: Iterable[ExampleRecord], findings: Iterable[Finding] = ()
         return group
 
     for example in examples:
-        for cause, failure in {one.cause: one for one in reversed(example.new_failures) if one.cause}.items():
+        for cause, failure in {
+            one.cause: one for one in reversed(example.new_failures) if one.cause
+        }.items():
             group_of(cause).failures.append((example, failure))
     for finding in findings:
         group_of(finding.shared_cause).findings.append(finding)

@@ -17,7 +17,9 @@ class DebuggerConsole:
 
     def announce(self, outcome: Outcome) -> None:
         self._display.show_early(outcome)
-        self._terminal.line(("Entering pdb: `continue` goes on with the run, and `quit` ends it.", "bold"))
+        self._terminal.line(
+            ("Entering pdb: `continue` goes on with the run, and `quit` ends it.", "bold")
+        )
 
     def write(self, text: str) -> None:
         *lines, self._prompt = (self._prompt + text).split("\n")

@@ -41,12 +41,18 @@ class Destinations:
     def make_room_for_diff(self) -> None:
         """Moves what is meant for people to standard error, which leaves standard output to a patch."""
         if self.format in ("json", "junit"):
-            raise UsageError(f"--diff and the {self.format} report would both go to standard output; use --json FILE")
+            raise UsageError(
+                f"--diff and the {self.format} report would both go to standard output; use --json FILE"
+            )
         self.terminal = Terminal(sys.stderr)
 
     def publish(self, report: Report, results: Sequence[ExampleRecord] | None = None) -> None:
         """Writes the report in every format asked for. `results` are the single jobs' ones behind a merged report."""
-        if report.examples and not report.commit and (self.format == "json" or "json" in self._files):
+        if (
+            report.examples
+            and not report.commit
+            and (self.format == "json" or "json" in self._files)
+        ):
             report = replace(report, commit=current_commit(self._root))
         for kind, path in self._files.items():
             try:
@@ -61,11 +67,15 @@ class Destinations:
 def check_writable(kind: str, path: Path) -> None:
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-    if path.is_dir() or not (os.access(path, os.W_OK) or (path.parent.is_dir() and os.access(path.parent, os.W_OK))):
+    if path.is_dir() or not (
+        os.access(path, os.W_OK) or (path.parent.is_dir() and os.access(path.parent, os.W_OK))
+    ):
         raise UsageError(f"--{kind} {path}: cannot be written there")
     # A flag without its value takes the first PATH for one.
     if path.is_file() and not _may_write_to(kind, path):
-        raise UsageError(f"--{kind} {path}: that would overwrite a file that is no such report; choose another name")
+        raise UsageError(
+            f"--{kind} {path}: that would overwrite a file that is no such report; choose another name"
+        )
 
 
 def _may_write_to(kind: str, path: Path) -> bool:
@@ -76,9 +86,9 @@ def _may_write_to(kind: str, path: Path) -> bool:
     suffixes, signature = _SIGNS[kind]
     with path.open("rb") as file:
         head = file.read(1024)
-    is_report = head.lstrip().startswith((b"{", b"<!doctype")) and signature in b" ".join(head.split()).replace(
-        b"{ ", b"{"
-    )
+    is_report = head.lstrip().startswith((b"{", b"<!doctype")) and signature in b" ".join(
+        head.split()
+    ).replace(b"{ ", b"{")
     return path.suffix.lower() in suffixes or is_report or not head
 
 
@@ -89,4 +99,6 @@ def _rendered(kind: str, report: Report, results: Sequence[ExampleRecord] | None
 
     if kind == "html":
         return html_format.render(report, report.examples if results is None else results)
-    return {"github": ci_formats.github, "junit": ci_formats.junit, "summary": ci_formats.markdown}[kind](report)
+    return {"github": ci_formats.github, "junit": ci_formats.junit, "summary": ci_formats.markdown}[
+        kind
+    ](report)

@@ -11,12 +11,28 @@ from itertools import groupby
 from pathlib import Path
 
 from doccheck.collect.source import source_of
-from doccheck.commands.events import Event, Events, Finished, Found, Judged, Noted, Result, Rewritten, Started
+from doccheck.commands.events import (
+    Event,
+    Events,
+    Finished,
+    Found,
+    Judged,
+    Noted,
+    Result,
+    Rewritten,
+    Started,
+)
 from doccheck.model import Cause, Example, Finding, Outcome, Rewrite
 from doccheck.report.advice import show_settings
 from doccheck.report.causes import by_cause, first_of_each_cause, show_repeats
 from doccheck.report.findings import show_finding, show_statistics
-from doccheck.report.outcomes import show_durations, show_failures, show_status, show_summary, show_warnings
+from doccheck.report.outcomes import (
+    show_durations,
+    show_failures,
+    show_status,
+    show_summary,
+    show_warnings,
+)
 from doccheck.report.rewrites import Verbs, show_rewrite, totals
 from doccheck.report.terminal import Terminal, plural
 from doccheck.state.report import ExampleRecord
@@ -51,7 +67,9 @@ class Display:
         self._rewrites: list[Rewrite] = []
         self._shown: set[Cause] = set()  # The causes of the failures that were shown.
         self._folded: set[Cause] = set()  # The causes of the failures and findings that were not.
-        self._shown_early: set[tuple[Example, int | None]] = set()  # Each with the step that failed.
+        self._shown_early: set[tuple[Example, int | None]] = (
+            set()
+        )  # Each with the step that failed.
         self._bar = ExitStack()
         self._advance: Callable[[str], None] = lambda note: None
 
@@ -90,7 +108,9 @@ class Display:
                 if len(entries) == 1
                 else f"{len(entries)} entries of the baseline no longer fail"
             )
-            self.terminal.line((count, "green"), " in that way; --write-baseline drops such entries:")
+            self.terminal.line(
+                (count, "green"), " in that way; --write-baseline drops such entries:"
+            )
             for entry in entries[: None if self.verbose else _MOST_ENTRIES]:
                 self.terminal.line(f"  {entry.path}: {entry.owner} {entry.rule}: {entry.code}")
             if len(entries) > _MOST_ENTRIES and not self.verbose:
@@ -107,9 +127,15 @@ class Display:
         for doubt, count in finished.not_recorded.items():
             terminal.line(f"--changed will run {plural(count, 'example')} again that {doubt}")
         if measured := finished.measured:
-            percent = "no statement to cover" if measured.percent is None else f"{measured.percent:.1f}% covered"
+            percent = (
+                "no statement to cover"
+                if measured.percent is None
+                else f"{measured.percent:.1f}% covered"
+            )
             lost = (
-                f", without the lines of {plural(measured.lost, 'example')} that did not end" if measured.lost else ""
+                f", without the lines of {plural(measured.lost, 'example')} that did not end"
+                if measured.lost
+                else ""
             )
             file = measured.file.name if measured.file.parent == Path.cwd() else measured.file
             terminal.line(f"Wrote {file}: {percent}{lost}")
@@ -131,7 +157,9 @@ class Display:
         elif isinstance(event, Rewritten) and self.verbs:
             self._bar.close()
             self._rewrites.append(event.rewrite)
-            show_rewrite(self.terminal, event.rewrite, self.verbs, diff=self.diff, verbose=self.verbose)
+            show_rewrite(
+                self.terminal, event.rewrite, self.verbs, diff=self.diff, verbose=self.verbose
+            )
         elif isinstance(event, Found) and self.statistics:
             show_statistics(self.terminal, event.findings, unsafe_fixes=self.unsafe_fixes)
         elif isinstance(event, Found):
@@ -139,7 +167,10 @@ class Display:
 
     def _show_findings(self, findings: Sequence[Finding]) -> None:
         shown = first_of_each_cause(findings) if self.frames and not self.verbose else findings
-        self._folded.update(Counter(one.shared_cause for one in findings) - Counter(one.shared_cause for one in shown))
+        self._folded.update(
+            Counter(one.shared_cause for one in findings)
+            - Counter(one.shared_cause for one in shown)
+        )
         for path, some in groupby(shown, key=lambda finding: finding.path):
             source = source_of(path) if self.frames else None
             for finding in some:
@@ -157,7 +188,9 @@ class Display:
                 failures.append(failure)
         self._shown.update(failure.cause for failure in failures if failure.cause)
         if failures:
-            show_failures(self.terminal, outcome.with_failures(failures), self.rerun(outcome.example))
+            show_failures(
+                self.terminal, outcome.with_failures(failures), self.rerun(outcome.example)
+            )
 
     def _show_verdict(self, outcome: Outcome, *, is_final: bool) -> None:
         is_new = outcome.status.is_bad and not outcome.baselined

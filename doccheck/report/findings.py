@@ -13,7 +13,11 @@ _FIXABLE = ("[*] ", "cyan")
 
 
 def show_finding(
-    terminal: Terminal, found: Finding, source: SourceFile | None = None, *, unsafe_fixes: bool = False
+    terminal: Terminal,
+    found: Finding,
+    source: SourceFile | None = None,
+    *,
+    unsafe_fixes: bool = False,
 ) -> None:
     """One line or, given the file's text, that line with a code frame and help."""
     place = (f"{found.path}:{found.line}:{found.column}: ", "bold")
@@ -26,7 +30,9 @@ def show_finding(
         terminal.line()
 
 
-def show_statistics(terminal: Terminal, findings: Sequence[Finding], *, unsafe_fixes: bool = False) -> None:
+def show_statistics(
+    terminal: Terminal, findings: Sequence[Finding], *, unsafe_fixes: bool = False
+) -> None:
     """How many each rule found, the most first. A rule of whose findings only some can be fixed gets `[-]`."""
     counts = Counter(found.rule for found in findings)
     fixable = Counter(found.rule for found in findings if found.is_fixable(unsafe=unsafe_fixes))
@@ -37,10 +43,19 @@ def show_statistics(terminal: Terminal, findings: Sequence[Finding], *, unsafe_f
 
 
 def show_totals(
-    terminal: Terminal, findings: Sequence[Finding], *, fixed: int = 0, known: int = 0, unsafe_fixes: bool = False
+    terminal: Terminal,
+    findings: Sequence[Finding],
+    *,
+    fixed: int = 0,
+    known: int = 0,
+    unsafe_fixes: bool = False,
 ) -> None:
     """The last lines of `doccheck lint`. `known` counts those that a baseline holds."""
-    in_baseline = f" {plural(known, 'known problem')} {'is' if known == 1 else 'are'} in the baseline." if known else ""
+    in_baseline = (
+        f" {plural(known, 'known problem')} {'is' if known == 1 else 'are'} in the baseline."
+        if known
+        else ""
+    )
     if findings or fixed:
         parts = f" ({fixed} fixed, {len(findings)} remaining)" if fixed else ""
         terminal.line(f"Found {plural(len(findings) + fixed, 'problem')}{parts}.{in_baseline}")

@@ -28,7 +28,11 @@ def show_frame(
         arrow = ">" if number == line and not column else " "
         shown = text[:_WIDEST].expandtabs(4).rstrip() + ("..." if len(text) > _WIDEST else "")
         gutter = f" {number:>{digits}} |"
-        terminal.line((arrow, "bold red"), (gutter, "blue"), (f" {shown}".rstrip(), "" if number == line else "dim"))
+        terminal.line(
+            (arrow, "bold red"),
+            (gutter, "blue"),
+            (f" {shown}".rstrip(), "" if number == line else "dim"),
+        )
         if number == line and 0 < column <= _WIDEST:
             lead = len(visible(text[: column - 1].expandtabs(4)))
             carets = "^" * max(min(width, len(shown) - lead), 1)
@@ -43,4 +47,8 @@ def show_imported_frame(terminal: Terminal, docstring: Docstring, step: Step, to
     for row in rows:
         line = docstring.lines[row]
         text = f" {' ' * (line.indent - margin)}{line.text.strip()[:_WIDEST]}".rstrip()
-        terminal.line((">" if row == first else " ", "bold red"), (" |", "blue"), (text, "" if row == first else "dim"))
+        terminal.line(
+            (">" if row == first else " ", "bold red"),
+            (" |", "blue"),
+            (text, "" if row == first else "dim"),
+        )

@@ -55,23 +55,42 @@ def render(report: Report, results: Sequence[ExampleRecord]) -> str:
     parts = [_HEAD, f"<p>{_tags(report.examples, merged)}</p>"]
     parts += [f'<p class="warning">Warning: {_text(warning)}</p>' for warning in report.warnings]
     if report.examples:
-        parts += ['<div class="account">', *_account(account(report.examples), len(report.examples)), "</div>"]
+        parts += [
+            '<div class="account">',
+            *_account(account(report.examples), len(report.examples)),
+            "</div>",
+        ]
     if new := [one for one in failures if not one.baselined]:
         parts += ["<h2>New failures</h2>", *_by_cause(new, anchors)]
     if settings := settings_for(by_cause(report.examples, report.findings)):
-        parts += ["<h2>Settings that remove these causes</h2>", "<pre>{}</pre>".format(_text("\n".join(settings)))]
+        parts += [
+            "<h2>Settings that remove these causes</h2>",
+            "<pre>{}</pre>".format(_text("\n".join(settings))),
+        ]
     if report.findings:
-        parts += _folded(f"<h2>Diagnostics</h2> {len(report.findings)}", _findings(report.findings), is_open=not new)
+        parts += _folded(
+            f"<h2>Diagnostics</h2> {len(report.findings)}",
+            _findings(report.findings),
+            is_open=not new,
+        )
     if known := [one for one in failures if one.baselined]:
         shown = (part for one in known for part in _failures(one, anchors[one]))
         parts += _folded(f"<h2>Known failures, from the baseline</h2> {len(known)}", shown)
     if results:
-        parts += _folded("<h2>Modules by device</h2>", [_matrix(results, anchors)], is_open=not report.has_findings)
+        parts += _folded(
+            "<h2>Modules by device</h2>",
+            [_matrix(results, anchors)],
+            is_open=not report.has_findings,
+        )
     return "\n".join([*parts, "</body></html>\n"])
 
 
 def _folded(summary: str, parts: Iterable[str], *, is_open: bool = False) -> list[str]:
-    return [f"<details{' open' if is_open else ''}><summary>{summary}</summary>", *parts, "</details>"]
+    return [
+        f"<details{' open' if is_open else ''}><summary>{summary}</summary>",
+        *parts,
+        "</details>",
+    ]
 
 
 def _account(rows: Sequence[Row], total: int) -> Iterator[str]:
@@ -90,12 +109,12 @@ def _account(rows: Sequence[Row], total: int) -> Iterator[str]:
 
 def _item(example: ExampleRecord) -> str:
     said = "".join(f", {remark.partition(' ')[2]}" for remark in remarks([example]))
-    return (
-        f"<li>{_text(titled(example.id, example.public_name))} <i>{_text(example.path)}:{example.line}{said}</i></li>"
-    )
+    return f"<li>{_text(titled(example.id, example.public_name))} <i>{_text(example.path)}:{example.line}{said}</i></li>"
 
 
-def _by_cause(examples: Sequence[ExampleRecord], anchors: dict[ExampleRecord, str]) -> Iterator[str]:
+def _by_cause(
+    examples: Sequence[ExampleRecord], anchors: dict[ExampleRecord, str]
+) -> Iterator[str]:
     """Each example stands under the cause of its first new failure. The most frequent cause comes first."""
     groups: defaultdict[Cause | ExampleRecord, list[ExampleRecord]] = defaultdict(list)
     for example in examples:
@@ -112,7 +131,10 @@ def _by_cause(examples: Sequence[ExampleRecord], anchors: dict[ExampleRecord, st
 
 def _findings(findings: Sequence[Finding]) -> Iterator[str]:
     def table(some: Iterable[Finding]) -> str:
-        rows = ((f"{one.path.as_posix()}:{one.line}:{one.column}", one.rule, one.message) for one in some)
+        rows = (
+            (f"{one.path.as_posix()}:{one.line}:{one.column}", one.rule, one.message)
+            for one in some
+        )
         return _table(("Place", "Rule", "Message"), (map(_text, row) for row in rows))
 
     groups = by_cause((), findings)
@@ -135,7 +157,9 @@ def _tags(examples: Sequence[ExampleRecord], anchors: dict[ExampleRecord, str]) 
     counts = Counter(map(label, examples))
     links = {label(one): f' href="#{anchors[one]}"' for one in reversed(examples) if one in anchors}
     names = (name for name in (*(status.value for status in Status), "known") if counts[name])
-    return " ".join(f'<a class="tag {name}"{links.get(name, "")}>{counts[name]} {name}</a>' for name in names)
+    return " ".join(
+        f'<a class="tag {name}"{links.get(name, "")}>{counts[name]} {name}</a>' for name in names
+    )
 
 
 def _matrix(results: Sequence[ExampleRecord], anchors: dict[ExampleRecord, str]) -> str:
@@ -146,7 +170,10 @@ def _matrix(results: Sequence[ExampleRecord], anchors: dict[ExampleRecord, str])
             cells[one.module or one.path, one.device][one.id, one.status] = one
     devices = sorted({device for _, device in cells})
     rows = [
-        [_text(module), *(_tags(list(cells[module, device].values()), anchors) for device in devices)]
+        [
+            _text(module),
+            *(_tags(list(cells[module, device].values()), anchors) for device in devices),
+        ]
         for module in sorted({module for module, _ in cells})
     ]
     return _table(["Module", *devices], rows)
@@ -155,7 +182,11 @@ def _matrix(results: Sequence[ExampleRecord], anchors: dict[ExampleRecord, str])
 def _failures(example: ExampleRecord, anchor: str) -> Iterator[str]:
     kind, word = ("tag known", "known") if example.baselined else ("tag", example.status.value)
     yield f'<h3 id="{anchor}"><span class="{kind}">{word}</span> {_text(titled(example.id, example.public_name))}</h3>'
-    device = f"{example.device}, {example.ranks} ranks" if example.ranks and example.ranks > 1 else example.device
+    device = (
+        f"{example.device}, {example.ranks} ranks"
+        if example.ranks and example.ranks > 1
+        else example.device
+    )
     for failure in example.failures:
         known = " (in the baseline)" if failure.baselined else ""
         yield f"<p>{_text(f'{example.path}:{failure.line} on {device}: {failure.reason}{known}')}</p>"
@@ -170,7 +201,10 @@ def _evidence(failure: FailureRecord) -> Iterator[str]:
     if failure.want is not None and failure.got is not None:
         lines = ['<span class="want">- expected</span> <span class="got">+ got</span>']
         for line in diff_lines(failure.want, failure.got):
-            pieces = "".join(f"<mark>{_text(text)}</mark>" if marked else _text(text) for text, marked in line.pieces)
+            pieces = "".join(
+                f"<mark>{_text(text)}</mark>" if marked else _text(text)
+                for text, marked in line.pieces
+            )
             kind = {"-": "want", "+": "got"}.get(line.sign, "same")
             lines.append(f'<span class="{kind}">{line.sign} {pieces}</span>')
         yield "<pre>{}</pre>".format("\n".join(lines))

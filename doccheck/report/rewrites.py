@@ -22,7 +22,9 @@ class Verbs(NamedTuple):
     done: str
 
 
-def show_rewrite(terminal: Terminal, rewrite: Rewrite, verbs: Verbs, *, diff: bool, verbose: bool) -> None:
+def show_rewrite(
+    terminal: Terminal, rewrite: Rewrite, verbs: Verbs, *, diff: bool, verbose: bool
+) -> None:
     """A diff, a line for each change or a line for the file, and then what had to be left."""
     if rewrite.changed and diff:
         _show_diff(rewrite)
@@ -34,7 +36,9 @@ def show_rewrite(terminal: Terminal, rewrite: Rewrite, verbs: Verbs, *, diff: bo
     for found in rewrite.left:
         terminal.line(_place(found), ("left as it is: ", "yellow"), found.message)
     if rewrite.error:
-        terminal.line(_place(rewrite.error), ("file not rewritten: ", "bold red"), rewrite.error.message)
+        terminal.line(
+            _place(rewrite.error), ("file not rewritten: ", "bold red"), rewrite.error.message
+        )
 
 
 def totals(rewrites: Sequence[Rewrite], verbs: Verbs) -> str:
@@ -42,13 +46,22 @@ def totals(rewrites: Sequence[Rewrite], verbs: Verbs) -> str:
     changed, failed = sum(one.changed for one in rewrites), sum(bool(one.error) for one in rewrites)
     left = [finding for one in rewrites for finding in one.left]
     counts = [
-        (changed, "file", verbs.done if any(one.written for one in rewrites) else f"would be {verbs.done}"),
+        (
+            changed,
+            "file",
+            verbs.done if any(one.written for one in rewrites) else f"would be {verbs.done}",
+        ),
         (len(rewrites) - changed - failed, "file", "unchanged"),
         (failed, "file", "could not be rewritten"),
-        (len(left), "place", ("left as it is" if len(left) == 1 else "left as they are") + _by_cause(left)),
+        (
+            len(left),
+            "place",
+            ("left as it is" if len(left) == 1 else "left as they are") + _by_cause(left),
+        ),
     ]
     return (
-        ", ".join(f"{plural(count, noun)} {rest}" for count, noun, rest in counts if count) or "No file has an example"
+        ", ".join(f"{plural(count, noun)} {rest}" for count, noun, rest in counts if count)
+        or "No file has an example"
     )
 
 
@@ -78,7 +91,9 @@ def _show_diff(rewrite: Rewrite) -> None:
         return
     for line in lines:
         text = line.encode("latin-1").decode(source.encoding, "replace").rstrip("\r\n").expandtabs()
-        terminal.line((text, "bold" if text.startswith(("--- ", "+++ ")) else _COLOURS.get(text[:1], "")))
+        terminal.line(
+            (text, "bold" if text.startswith(("--- ", "+++ ")) else _COLOURS.get(text[:1], ""))
+        )
 
 
 def _diff(path: Path, old: str, new: str) -> Iterator[str]:

@@ -58,7 +58,10 @@ class Terminal:
         return Console(file=self._stream, force_terminal=True, color_system=colours, soft_wrap=True)
 
     def line(self, *pieces: Piece) -> None:
-        parts = [(visible(piece), "") if isinstance(piece, str) else (visible(piece[0]), piece[1]) for piece in pieces]
+        parts = [
+            (visible(piece), "") if isinstance(piece, str) else (visible(piece[0]), piece[1])
+            for piece in pieces
+        ]
         plain, is_screen = "".join(text for text, _ in parts), self._stream.isatty()
         logged = plain if is_screen else _without_commands(plain)
         # A line that could give orders to a CI system goes without colour, so that it can be defused as a whole.
@@ -104,7 +107,9 @@ class Terminal:
             progress.TimeElapsedColumn(),
             "{task.description}",
         )
-        with progress.Progress(*columns, console=self._console, transient=True, refresh_per_second=4) as bar:
+        with progress.Progress(
+            *columns, console=self._console, transient=True, refresh_per_second=4
+        ) as bar:
             task = bar.add_task("", total=total)
             yield lambda note: bar.update(task, advance=1, description=note)
 
@@ -117,4 +122,8 @@ class Terminal:
 
 def _without_commands(line: str) -> str:
     """CI systems take orders from log lines that start with `::` or hold `##[`."""
-    return re.sub(r"^(\s*):(?=:)", r"\1\\:", line).replace("##[", "##\\[") if "::" in line or "##[" in line else line
+    return (
+        re.sub(r"^(\s*):(?=:)", r"\1\\:", line).replace("##[", "##\\[")
+        if "::" in line or "##[" in line
+        else line
+    )

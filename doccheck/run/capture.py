@@ -24,12 +24,16 @@ class Capture:
         if self.is_pipe:
             os.mkfifo(self.stdout)
         # A pipe that is open at both ends neither waits for the worker nor ever ends.
-        flags = os.O_RDWR | (os.O_NONBLOCK if self.is_pipe else os.O_CREAT) | getattr(os, "O_BINARY", 0)
+        flags = (
+            os.O_RDWR | (os.O_NONBLOCK if self.is_pipe else os.O_CREAT) | getattr(os, "O_BINARY", 0)
+        )
         self.file = os.fdopen(os.open(self.stdout, flags, 0o600), "rb", buffering=0)
 
     def read(self) -> int:
         """Takes in what has been written so far, up to the limit, and returns the size of all of it."""
-        with contextlib.suppress(OSError, ValueError):  # The run was stopped, and the file is closed.
+        with contextlib.suppress(
+            OSError, ValueError
+        ):  # The run was stopped, and the file is closed.
             if not self.is_pipe:
                 # Once it has met the end, a C runtime may read on only after a seek.
                 self.file.seek(self._cleared + len(self._output))

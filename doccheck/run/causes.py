@@ -33,7 +33,9 @@ def with_causes(outcome: Outcome, job: Job, transcript: Transcript) -> Outcome:
 
     def explained(failure: Failure) -> Failure:
         error = errors.get(failure.step) if failure.traceback else None
-        failure = failure.because_of(_cause(job, failure, error) if error else _cause_of_crash(job, failure))
+        failure = failure.because_of(
+            _cause(job, failure, error) if error else _cause_of_crash(job, failure)
+        )
         return _of_the_setup(failure) if error and not transcript.began else failure
 
     return outcome.with_failures([*map(explained, outcome.failures)])
@@ -45,7 +47,9 @@ def with_stage_cause(outcome: Outcome, job: Job, error: StageError) -> Outcome:
         return outcome
     cause = _cause(job, failure, error.error) if error.error else _cause_of_crash(job, failure)
     failure = failure.because_of(cause or Cause(CauseKind.EXCEPTION, message=failure.reason))
-    return outcome.with_failures([failure if error.stage["do"] == "import" else _of_the_setup(failure)])
+    return outcome.with_failures(
+        [failure if error.stage["do"] == "import" else _of_the_setup(failure)]
+    )
 
 
 def _of_the_setup(failure: Failure) -> Failure:
@@ -55,7 +59,11 @@ def _of_the_setup(failure: Failure) -> Failure:
 
 def _cause_of_crash(job: Job, failure: Failure) -> Cause | None:
     """Paddle raises nothing when it finds no GPU: it logs that, and exits."""
-    lacks_gpu = failure.status is Status.CRASHED and not job.devices and _LACKS_GPU.search(failure.stderr[-2000:])
+    lacks_gpu = (
+        failure.status is Status.CRASHED
+        and not job.devices
+        and _LACKS_GPU.search(failure.stderr[-2000:])
+    )
     return Cause(CauseKind.GPU) if lacks_gpu else None
 
 

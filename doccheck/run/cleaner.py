@@ -30,7 +30,9 @@ def kill_worker(pid: int, *, is_childless: bool = False, has_gpu: bool = False) 
         import psutil
 
         with contextlib.suppress(psutil.Error, OSError):
-            psutil.Process(pid).suspend()  # It must not go on to its next statement when its children die.
+            psutil.Process(
+                pid
+            ).suspend()  # It must not go on to its next statement when its children die.
         kill_descendants(pid, has_gpu=has_gpu)
     if sys.platform == "win32":
         with contextlib.suppress(OSError):
@@ -51,7 +53,9 @@ def kill_descendants(pid: int, spared: Container[int] = (), *, has_gpu: bool = F
     def descendants() -> list[psutil.Process]:
         found = []
         with contextlib.suppress(psutil.Error, OSError):
-            for child in (child for child in psutil.Process(pid).children() if child.pid not in spared):
+            for child in (
+                child for child in psutil.Process(pid).children() if child.pid not in spared
+            ):
                 with contextlib.suppress(psutil.Error, OSError):
                     found += [] if _has_ended(child) else [child, *child.children(recursive=True)]
         return found
@@ -91,7 +95,9 @@ def _has_ended(process: psutil.Process) -> bool:
     import psutil
 
     try:
-        return not process.is_running() or (process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1)
+        return not process.is_running() or (
+            process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1
+        )
     except (psutil.Error, OSError):
         return True
 

@@ -41,7 +41,9 @@ class Debugging:
 class FailureWatcher:
     """Watches one example. `judge` gives the verdict on as much of it as has run."""
 
-    def __init__(self, debugging: Debugging, worker: Worker, judge: Callable[[Transcript], Outcome]) -> None:
+    def __init__(
+        self, debugging: Debugging, worker: Worker, judge: Callable[[Transcript], Outcome]
+    ) -> None:
         self._debugging, self._worker, self._judge = debugging, worker, judge
         self._failures_seen = 0
 
@@ -57,7 +59,11 @@ class FailureWatcher:
     def after_step(self, so_far: Transcript) -> None:
         outcome, new = self._judge(so_far), []
         if len(outcome.failures) > self._failures_seen:
-            new = [one for one in self._debugging.final(outcome).failures[self._failures_seen :] if not one.baselined]
+            new = [
+                one
+                for one in self._debugging.final(outcome).failures[self._failures_seen :]
+                if not one.baselined
+            ]
             self._failures_seen = len(outcome.failures)
         if not new or self._debugging.has_quit:
             self._worker.send({"do": "go on"})

@@ -24,8 +24,15 @@ from doccheck.run.warm import Recipe, StageError, WarmProcesses
 class Dispatcher:
     """`debugging` opens a debugger at each failure, and `measurement` takes each worker's coverage, if they are set."""
 
-    def __init__(self, launcher: Launcher, warm: WarmProcesses, settings: Settings, compare: Comparison) -> None:
-        self._launcher, self._warm, self._settings, self._compare = launcher, warm, settings, compare
+    def __init__(
+        self, launcher: Launcher, warm: WarmProcesses, settings: Settings, compare: Comparison
+    ) -> None:
+        self._launcher, self._warm, self._settings, self._compare = (
+            launcher,
+            warm,
+            settings,
+            compare,
+        )
         self._shared = SharedWorkers(warm, launcher.jobs)
         self.debugging: Debugging | None = None
         self.measurement: Measurement | None = None
@@ -41,8 +48,14 @@ class Dispatcher:
 
         def use(worker: Worker, *, shared: bool = False) -> Transcript:
             nonlocal observed
-            watcher = FailureWatcher(self.debugging, worker, partial(self._judge, job)) if self.debugging else None
-            transcript = execute(job, worker, settings, echo_all=record, watcher=watcher, shared=shared)
+            watcher = (
+                FailureWatcher(self.debugging, worker, partial(self._judge, job))
+                if self.debugging
+                else None
+            )
+            transcript = execute(
+                job, worker, settings, echo_all=record, watcher=watcher, shared=shared
+            )
             observed = worker.observed
             if self.measurement:
                 self.measurement.save(worker, is_alive=not transcript.ended)
@@ -55,7 +68,13 @@ class Dispatcher:
             if job.base.ranks:
                 from doccheck.run.ranks.team import Team
 
-                team = Team(job, settings, partial(self._judge, record=record), self.debugging, self.measurement)
+                team = Team(
+                    job,
+                    settings,
+                    partial(self._judge, record=record),
+                    self.debugging,
+                    self.measurement,
+                )
                 return team.run(self._launcher, self._warm, recipe, record=record)
             return self.verdict(job, partial(self._warm.with_worker, recipe, use), record=record)
 
@@ -64,7 +83,9 @@ class Dispatcher:
         if settings.isolation != "shared" or is_exact or job.example.solo or job.base.ranks:
             outcome = alone()
         else:
-            outcome = self._shared.run(recipe, gpus, lambda worker: self._judge(job, use(worker, shared=True)), alone)
+            outcome = self._shared.run(
+                recipe, gpus, lambda worker: self._judge(job, use(worker, shared=True)), alone
+            )
         return outcome, observed
 
     def verdict(self, job: Job, run: Callable[[], Transcript], *, record: bool = False) -> Outcome:
@@ -74,4 +95,6 @@ class Dispatcher:
             return with_stage_cause(stage_failed(job, error), job, error)
 
     def _judge(self, job: Job, transcript: Transcript, *, record: bool = False) -> Outcome:
-        return with_causes(judge(job, transcript, self._settings, self._compare, record=record), job, transcript)
+        return with_causes(
+            judge(job, transcript, self._settings, self._compare, record=record), job, transcript
+        )

@@ -35,20 +35,28 @@ class _Answer(NamedTuple):
     sees_any: bool = False
 
 
-def seeing_only(gpus: Sequence[str], variables: Mapping[str, str], *, is_on_cpu: bool = False) -> dict[str, str]:
+def seeing_only(
+    gpus: Sequence[str], variables: Mapping[str, str], *, is_on_cpu: bool = False
+) -> dict[str, str]:
     """`variables` for a process that sees these GPUs, numbered from 0. `is_on_cpu` says that it has no device."""
     shown = {**variables, **dict.fromkeys((_HIP_LIST, _CUDA_LIST), ",".join(gpus))}
     shown.pop("FLAGS_selected_gpus", None)  # Paddle's choice of GPUs is in the old numbers.
     if is_on_cpu:
         # JAX raises when its GPU plug-in finds no device, unless it is told not to try.
-        others = [name for name in shown.get("JAX_PLATFORMS", "").split(",") if name.strip() not in ("", *_JAX_GPUS)]
+        others = [
+            name
+            for name in shown.get("JAX_PLATFORMS", "").split(",")
+            if name.strip() not in ("", *_JAX_GPUS)
+        ]
         shown["JAX_PLATFORMS"] = ",".join(others) or "cpu"
         if shown.get("JAX_PLATFORM_NAME") in _JAX_GPUS:
             del shown["JAX_PLATFORM_NAME"]
     return shown
 
 
-def valid_entries(listed: str, uuids: Sequence[str] | None = None, instances: Sequence[str] = ()) -> tuple[str, ...]:
+def valid_entries(
+    listed: str, uuids: Sequence[str] | None = None, instances: Sequence[str] = ()
+) -> tuple[str, ...]:
     """The GPUs that `CUDA_VISIBLE_DEVICES` shows. The list ends at its first invalid entry, and a repeat voids it.
 
     Args:
@@ -80,7 +88,9 @@ def probe(launcher: Launcher, variables: Mapping[str, str], frameworks: Sequence
     """Asks the frameworks in throwaway processes, and the driver if something else could use what they cannot."""
     here = _ask_alone(launcher, variables, question="installed", frameworks=frameworks)
     answers = [
-        _ask_framework(launcher, variables, name) if is_capable else _Answer(name, "a CPU-only build")
+        _ask_framework(launcher, variables, name)
+        if is_capable
+        else _Answer(name, "a CPU-only build")
         for name, is_capable in here.get("builds", {}).items()
     ]
     # A GPU that a framework has found unusable stays left out.
@@ -89,14 +99,23 @@ def probe(launcher: Launcher, variables: Mapping[str, str], frameworks: Sequence
     lists = [answer.gpus for answer in answers if answer.gpus]
     # It is not known which framework an example will use, so a GPU has to work with each that can use any.
     gpus = tuple(gpu for gpu in lists[0] if all(gpu in other for other in lists)) if lists else ()
-    devices = {name: answer.by for answer in reversed(answers) for name in _devices_in(answer, gpus)}
+    devices = {
+        name: answer.by for answer in reversed(answers) for name in _devices_in(answer, gpus)
+    }
     notes = tuple(f"{answer.by}: {answer.note}" for answer in answers)
-    return Found(devices, gpus, notes, tuple(warning for answer in answers for warning in answer.warnings))
+    return Found(
+        devices, gpus, notes, tuple(warning for answer in answers for warning in answer.warnings)
+    )
 
 
 def _devices_in(answer: _Answer, usable: Sequence[str]) -> list[str]:
     count, rocm = len(usable) if answer.gpus else 0, "rocm" in answer.kinds
-    present = {"GPU": count, "CUDA": count and not rocm, "ROCM": count and rocm, "MULTI_GPU": count > 1}
+    present = {
+        "GPU": count,
+        "CUDA": count and not rocm,
+        "ROCM": count and rocm,
+        "MULTI_GPU": count > 1,
+    }
     return [name for name in DEVICES if present.get(name, name.lower() in answer.kinds)]
 
 
@@ -110,21 +129,35 @@ def _ask_framework(launcher: Launcher, variables: Mapping[str, str], name: str) 
     trials = [_ask(worker, question="compute", framework=name)] if len(gpus) == 1 else []
     launcher.end(worker)
     if failure := seen.get("failure"):
-        return _Answer(name, failure, warnings=(f"{name} could not be asked for its GPUs: {failure}",))
+        return _Answer(
+            name, failure, warnings=(f"{name} could not be asked for its GPUs: {failure}",)
+        )
 
     def try_alone(gpu: str) -> Message:
         """Each GPU is tried as an example would get it, so that a fault of one cannot hide the others."""
-        return _ask_alone(launcher, seeing_only([gpu], variables), question="compute", framework=name)
+        return _ask_alone(
+            launcher, seeing_only([gpu], variables), question="compute", framework=name
+        )
 
     if len(gpus) > 1:
         pool = ThreadPoolExecutor(launcher.jobs)
         try:
             trials = list(pool.map(try_alone, gpus))
         finally:
-            pool.shutdown(wait=False, cancel_futures=True)  # After Ctrl-C the launcher ends the probes that are left.
+            pool.shutdown(
+                wait=False, cancel_futures=True
+            )  # After Ctrl-C the launcher ends the probes that are left.
     results = dict(zip(gpus, trials, strict=True))
-    usable = {gpu: trial["model"] or f"GPU {gpu}" for gpu, trial in results.items() if "failure" not in trial}
-    warnings = (f"GPU {gpu} is left out: {name}: {results[gpu]['failure']}" for gpu in gpus if gpu not in usable)
+    usable = {
+        gpu: trial["model"] or f"GPU {gpu}"
+        for gpu, trial in results.items()
+        if "failure" not in trial
+    }
+    warnings = (
+        f"GPU {gpu} is left out: {name}: {results[gpu]['failure']}"
+        for gpu in gpus
+        if gpu not in usable
+    )
     note = ", ".join(usable.values()) or ("can use none of its GPUs" if gpus else "sees no GPU")
     return _Answer(name, note, tuple(usable), kinds, tuple(warnings), bool(gpus))
 
@@ -139,10 +172,19 @@ def _ask_driver(launcher: Launcher, variables: Mapping[str, str]) -> _Answer:
     listing = _ask_alone(launcher, variables, question="listing")
     if failure := listing.get("failure"):
         return _Answer("nvidia-smi", failure)
-    models, uuids = [model.strip() for model, _ in listing["gpus"]], [uuid for _, uuid in listing["gpus"]]
+    models, uuids = (
+        [model.strip() for model, _ in listing["gpus"]],
+        [uuid for _, uuid in listing["gpus"]],
+    )
     listed = variables.get(_CUDA_LIST)
-    gpus = tuple(map(str, range(len(uuids)))) if listed is None else valid_entries(listed, uuids, listing["instances"])
-    hidden = f", of which {_CUDA_LIST}={listed} shows {len(gpus)}" if len(gpus) < len(models) else ""
+    gpus = (
+        tuple(map(str, range(len(uuids))))
+        if listed is None
+        else valid_entries(listed, uuids, listing["instances"])
+    )
+    hidden = (
+        f", of which {_CUDA_LIST}={listed} shows {len(gpus)}" if len(gpus) < len(models) else ""
+    )
     return _Answer("nvidia-smi", f"{', '.join(models)}{hidden}" if models else "sees no GPU", gpus)
 
 
@@ -160,4 +202,8 @@ def _ask(worker: Worker, **request: object) -> Message:
     except WorkerEndedError as ended:
         said = worker.capture.stderr_tail().strip().rpartition("\n")[2][:300]
         return {"failure": f"{ended.reason}: {said}" if said else ended.reason}
-    return {"failure": reply["error"]["message"].strip().partition("\n")[0][:300]} if "error" in reply else reply
+    return (
+        {"failure": reply["error"]["message"].strip().partition("\n")[0][:300]}
+        if "error" in reply
+        else reply
+    )

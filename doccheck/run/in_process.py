@@ -34,7 +34,9 @@ class _TimeUpError(BaseException):
 class InProcess:
     def __init__(self, settings: Settings) -> None:
         if name := next((name for name in _NEED_ANOTHER_PROCESS if getattr(settings, name)), None):
-            raise UsageError(f"`{name.replace('_', '-')}` needs a process for each example, so no fixture can reach it")
+            raise UsageError(
+                f"`{name.replace('_', '-')}` needs a process for each example, so no fixture can reach it"
+            )
         self._settings = settings
         self._loaders: dict[tuple[str, ...], imports.Loader] = {}
         self._modules: dict[str, ModuleType | StageError] = {}
@@ -48,7 +50,10 @@ class InProcess:
         if self._settings.namespace != "module" or not module.is_importable:
             return ModuleType("__main__")
         if file not in self._modules:
-            loader, stage = self._loaders[module.roots], {"do": "import", "name": module.name, "file": file}
+            loader, stage = (
+                self._loaders[module.roots],
+                {"do": "import", "name": module.name, "file": file},
+            )
             try:
                 with _variables(self._settings.env):
                     loader.load(stage)
@@ -58,7 +63,9 @@ class InProcess:
                 raise
             except BaseException as error:
                 described = errors.describe(error)
-                self._modules[file] = StageError(stage, Status.ERROR, described["message"], described, "")
+                self._modules[file] = StageError(
+                    stage, Status.ERROR, described["message"], described, ""
+                )
         return self._modules[file]
 
     def execute(self, job: Job, names: Mapping[str, object]) -> Transcript:
@@ -71,10 +78,17 @@ class InProcess:
         with tempfile.TemporaryDirectory(prefix="doccheck-", ignore_cleanup_errors=True) as folder:
             capture = Capture(os.path.join(folder, "example"), is_pipe=False)
             try:
-                with _variables(settings.env), hooks_restored(module), _captured(capture) as marks, _limit(seconds):
+                with (
+                    _variables(settings.env),
+                    hooks_restored(module),
+                    _captured(capture) as marks,
+                    _limit(seconds),
+                ):
                     transcript.ending = steps.run_example(request, module, messages, marks)  # type: ignore[arg-type]
             except _TimeUpError:
-                transcript.ended = WorkerEndedError(Status.TIMEOUT, f"still running after {seconds:g} s")
+                transcript.ended = WorkerEndedError(
+                    Status.TIMEOUT, f"still running after {seconds:g} s"
+                )
             except KeyboardInterrupt:
                 raise
             except BaseException as error:  # The setup has raised it.
@@ -115,7 +129,11 @@ def _captured(capture: Capture) -> Iterator[channel.Capture]:
         stack.callback(marks.close)
         for descriptor, redirect in ((1, redirect_stdout), (2, redirect_stderr)):
             file = io.FileIO(descriptor, "w", closefd=False)
-            stack.enter_context(redirect(io.TextIOWrapper(file, "utf-8", "backslashreplace", "\n", write_through=True)))
+            stack.enter_context(
+                redirect(
+                    io.TextIOWrapper(file, "utf-8", "backslashreplace", "\n", write_through=True)
+                )
+            )
         yield marks
 
 

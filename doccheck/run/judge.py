@@ -26,7 +26,12 @@ _LOOK_BACK_CHARACTERS = 250_000
 
 
 def judge(
-    job: Job, transcript: Transcript, settings: Settings, compare: Comparison, *, record: bool = False
+    job: Job,
+    transcript: Transcript,
+    settings: Settings,
+    compare: Comparison,
+    *,
+    record: bool = False,
 ) -> Outcome:
     """Finds everything that went wrong. The first failure decides the status, and any failure outranks a skip."""
     if "opted_out" in transcript.ending:
@@ -43,13 +48,19 @@ def judge(
     else:
         failures += _ending(job, transcript)
         failures += [] if unreached or steps.has_raised else steps.unexpected_output()
-        tests = [one.step for one in job.steps if one.step.is_test] or [one.step for one in job.steps]
+        tests = [one.step for one in job.steps if one.step.is_test] or [
+            one.step for one in job.steps
+        ]
         if not failures and len([step for step in steps.ruled_out if step in tests]) == len(tests):
             reason = Skip(f"SKIP: {tests[0].skip_if} is true", SkipCause.DIRECTIVE)
             outcome = replace(outcome, status=Status.SKIPPED, reason=reason)
-    not_run = len(steps.ruled_out) + (0 if failures else sum(one.step.has_code for one in unreached))
+    not_run = len(steps.ruled_out) + (
+        0 if failures else sum(one.step.has_code for one in unreached)
+    )
     if failures:
-        outcome = outcome.with_failures([replace(failure, stderr=transcript.stderr) for failure in failures])
+        outcome = outcome.with_failures(
+            [replace(failure, stderr=transcript.stderr) for failure in failures]
+        )
     return replace(
         outcome,
         checked_outputs=steps.checked,
@@ -61,21 +72,34 @@ def judge(
 
 def _opted_out(job: Job, unmet: list[str]) -> Outcome:
     """The verdict on an example that its imported module lists as skipped, or as in need of these packages."""
-    statements, needs = sum(step.has_code for step in job.example.steps), tuple(f"module:{name}" for name in unmet)
+    statements, needs = (
+        sum(step.has_code for step in job.example.steps),
+        tuple(f"module:{name}" for name in unmet),
+    )
     if not needs:
         return Outcome(job.example, Status.SKIPPED, LISTED, skipped_steps=statements)
     outcome = replace(job.skipped(why_skipped(job.example, needs)), skipped_steps=statements)
     lines = tuple(planned.step.line for planned in job.steps)
-    return replace(outcome, unmet=outcome.unmet + needs, unrun_lines=tuple(sorted({*outcome.unrun_lines, *lines})))
+    return replace(
+        outcome,
+        unmet=outcome.unmet + needs,
+        unrun_lines=tuple(sorted({*outcome.unrun_lines, *lines})),
+    )
 
 
 def stage_failed(job: Job, error: StageError) -> Outcome:
     """The verdict on an example whose module or setup could not be imported."""
     example, stage, raised = job.example, error.stage, error.error
-    if skip := _not_emulated(_first_line(error.reason)) if stage["do"] == "emulate" else skip_in(raised):
+    if (
+        skip := _not_emulated(_first_line(error.reason))
+        if stage["do"] == "emulate"
+        else skip_in(raised)
+    ):
         return job.skipped(skip)
     what = f"cannot import {stage['name']}" if stage["do"] == "import" else "the setup failed"
-    own_lines = (line for file, line in raised.get("frames", ()) if file == os.path.abspath(example.path))
+    own_lines = (
+        line for file, line in raised.get("frames", ()) if file == os.path.abspath(example.path)
+    )
     traceback = _cut(raised.get("traceback", ""))
     failure = Failure(
         next(own_lines, example.line),
@@ -113,7 +137,9 @@ def _first_line(message: str) -> str:
 
 def _is_expression(step: Step) -> bool:
     try:
-        return step.role is Role.PROMPTS and isinstance(parse_python(step.source).body[-1], ast.Expr)
+        return step.role is Role.PROMPTS and isinstance(
+            parse_python(step.source).body[-1], ast.Expr
+        )
     except (SyntaxError, IndexError):
         return False
 
@@ -124,7 +150,11 @@ def _line_to_blame(planned: Planned, error: Message | None) -> int:
     if step.role is Role.PROMPTS:
         return step.line if error else planned.line
     if error:
-        numbers = [number for file, number in error["frames"][:1] if file == f"<example {planned.position}>"]
+        numbers = [
+            number
+            for file, number in error["frames"][:1]
+            if file == f"<example {planned.position}>"
+        ]
     else:
         starts = (line.code[:1].strip("# \t") and not line.is_continued for line in step.code)
         numbers = [number for number, is_start in enumerate(starts, 1) if is_start]
@@ -133,7 +163,9 @@ def _line_to_blame(planned: Planned, error: Message | None) -> int:
 
 def _raised(line: int, error: Message, status: Status = Status.FAILED, lead: str = "") -> Failure:
     reason = f"{lead}{error.get('where', '')}{_first_line(error['message'])}"
-    return Failure(line, traceback=_cut(error["traceback"]), status=status, reason=reason, kind=error["class"])
+    return Failure(
+        line, traceback=_cut(error["traceback"]), status=status, reason=reason, kind=error["class"]
+    )
 
 
 def _mismatch(line: int, want: str, got: str, reason: str) -> Failure:
@@ -150,12 +182,21 @@ def _ending(job: Job, transcript: Transcript) -> Iterator[Failure]:
     line = last.step.line
     ending, lead = transcript.ending, "" if transcript.began else "the setup failed: "
     if transcript.ended:
-        yield Failure(line, status=transcript.ended.status, reason=lead + transcript.ended.reason, step=last.position)
+        yield Failure(
+            line,
+            status=transcript.ended.status,
+            reason=lead + transcript.ended.reason,
+            step=last.position,
+        )
     elif invalid := ending.get("invalid"):
         reason = f"{invalid['class']}: {invalid['message']}"
         step = invalid["step"]
         yield Failure(
-            job.example.steps[step].line, status=Status.ERROR, reason=reason, kind=invalid["class"], step=step
+            job.example.steps[step].line,
+            status=Status.ERROR,
+            reason=reason,
+            kind=invalid["class"],
+            step=step,
         )
     elif "error" in ending:
         yield _raised(line, ending["error"], Status.ERROR, lead)
@@ -190,29 +231,46 @@ class _StepJudge:
         failures: list[Failure] = []
         skip = None
         if report.get("bad_condition"):
-            failures, self.has_raised = [_raised(planned.step.line, report["error"], Status.ERROR)], True
+            failures, self.has_raised = (
+                [_raised(planned.step.line, report["error"], Status.ERROR)],
+                True,
+            )
         elif error and want_error is None:
-            failures, skip, self.has_raised = [_raised(_line_to_blame(planned, error), error)], skip_in(error), True
+            failures, skip, self.has_raised = (
+                [_raised(_line_to_blame(planned, error), error)],
+                skip_in(error),
+                True,
+            )
         elif error and want_error:
             self.checked += 1
             failures = self._other_exception(planned, record, want_error)
-            failures = failures or (self._other_output(planned, record, text) if text else self.unexpected_output())
+            failures = failures or (
+                self._other_output(planned, record, text) if text else self.unexpected_output()
+            )
         elif planned.is_checked:
             self.checked += 1
-            failures = self._other_output(planned, record, planned.check.want, raises=want_error is not None)
+            failures = self._other_output(
+                planned, record, planned.check.want, raises=want_error is not None
+            )
         elif stands_alone and record.shown:
             failures = self._other_output(planned, record, "")
-        if unemulated := report.get("unemulated") or (failures and not error and report.get("doubt")):
+        if unemulated := report.get("unemulated") or (
+            failures and not error and report.get("doubt")
+        ):
             skip = _not_emulated(unemulated)
         if skip and not self.skip:
             self.skip = skip, planned.position
-        self.failures += [] if self.skip else [_at(planned.position, failure) for failure in failures]
+        self.failures += (
+            [] if self.skip else [_at(planned.position, failure) for failure in failures]
+        )
         if planned.check.want or stands_alone:
             self._unclaimed = []
         elif shown := (record.shown if self._strict else record.printed):
             self._unclaimed.append((planned, shown))
         matches = not (failures or skip)
-        output = StepOutput(planned.position, record.printed, record.shown, error and error["message"], matches)
+        output = StepOutput(
+            planned.position, record.printed, record.shown, error and error["message"], matches
+        )
         if planned.check is not planned.step:
             self.outputs.append(output._replace(matches=True))
         self.outputs.append(output._replace(step=planned.check_position))
@@ -232,16 +290,33 @@ class _StepJudge:
             return []
         if record.report.get("uncompiled"):
             return [_raised(line, error, Status.ERROR)]
-        return [replace(_raised(line, error), want=_cut(want), got=_cut(error["message"]), reason="exception differs")]
+        return [
+            replace(
+                _raised(line, error),
+                want=_cut(want),
+                got=_cut(error["message"]),
+                reason="exception differs",
+            )
+        ]
 
-    def _other_output(self, planned: Planned, record: StepRecord, want: str, *, raises: bool = False) -> list[Failure]:
+    def _other_output(
+        self, planned: Planned, record: StepRecord, want: str, *, raises: bool = False
+    ) -> list[Failure]:
         flags = planned.check.flags
-        if "IGNORE_WANT" in flags or any(self._compare(want, got, flags) for got in self._readings(planned, record)):
+        if "IGNORE_WANT" in flags or any(
+            self._compare(want, got, flags) for got in self._readings(planned, record)
+        ):
             return []
         if self._strict and self._unclaimed and self._compare(want, record.shown, flags):
             return self.unexpected_output()
         got = record.shown or "".join(text for _, text in self._unclaimed)
-        reason = "no exception was raised" if raises else "output differs" if want else "unexpected output"
+        reason = (
+            "no exception was raised"
+            if raises
+            else "output differs"
+            if want
+            else "unexpected output"
+        )
         return [_mismatch(_line_to_blame(planned, None), want, got, reason)]
 
     def _readings(self, planned: Planned, record: StepRecord) -> Iterator[str]:
@@ -250,7 +325,11 @@ class _StepJudge:
         if self._strict:
             yield "".join(earlier) + record.shown
             return
-        own = list(dict.fromkeys((record.shown, record.printed))) if record.printed else [record.shown]
+        own = (
+            list(dict.fromkeys((record.shown, record.printed)))
+            if record.printed
+            else [record.shown]
+        )
         yield from own
         if record.value is not None and record.value != record.shown:
             yield record.value
@@ -258,7 +337,9 @@ class _StepJudge:
             yield "None"
         everything = "".join(earlier)
         room = _LOOK_BACK_CHARACTERS + 2 * len(everything)
-        nearest = accumulate(reversed(earlier[1:][-_LOOK_BACK:]), lambda below, above: above + below)
+        nearest = accumulate(
+            reversed(earlier[1:][-_LOOK_BACK:]), lambda below, above: above + below
+        )
         for above in chain([everything] if earlier else [], nearest):
             if (room := room - len(above)) < 0:
                 return

@@ -46,7 +46,9 @@ def find_interpreter(settings: Settings) -> str:
     if given is None:
         venv = (folder / ".venv" for folder in (settings.root, Path.cwd()) if settings.use_venv)
         given = next((str(folder) for folder in venv if folder.is_dir()), sys.executable)
-    inside = (os.path.join(given, *parts) for parts in (("bin", "python"), ("Scripts", "python.exe")))
+    inside = (
+        os.path.join(given, *parts) for parts in (("bin", "python"), ("Scripts", "python.exe"))
+    )
     found = next(filter(None, map(shutil.which, (given, *inside))), None)
     if found is None:
         raise UsageError(f"--python {given}: no such interpreter or virtual environment")
@@ -75,10 +77,14 @@ class Launcher:
     def __init__(self, settings: Settings) -> None:
         self.interpreter = find_interpreter(settings)
         free = _free_descriptors() - _SPARE_DESCRIPTORS
-        self.jobs = max(min(settings.processes, free // (_JOB_DESCRIPTORS + 2 * _WARM_DESCRIPTORS)), 1)
+        self.jobs = max(
+            min(settings.processes, free // (_JOB_DESCRIPTORS + 2 * _WARM_DESCRIPTORS)), 1
+        )
         self.most_warm = (free - self.jobs * _JOB_DESCRIPTORS) // _WARM_DESCRIPTORS
         # On macOS the usual folder has a long path, and that of a socket in an example's TMPDIR must fit 104 bytes.
-        self._folder = os.path.abspath(tempfile.mkdtemp(prefix="dc-" if sys.platform == "darwin" else "doccheck-"))
+        self._folder = os.path.abspath(
+            tempfile.mkdtemp(prefix="dc-" if sys.platform == "darwin" else "doccheck-")
+        )
         self._marker = f"DOCCHECK_RUN_{os.urandom(6).hex()}".upper()
         in_use = [name for name in _TEMPORARY_VARIABLES if name == "TMPDIR" or name in os.environ]
         self._variables = [] if settings.env.keys() & _TEMPORARY_VARIABLES else in_use
@@ -89,7 +95,15 @@ class Launcher:
         self._observe: dict[str, list[str]] | None = None
         # The cleaner gets a session of its own, so that neither Ctrl-C nor a signal to our group reaches it.
         self._cleaner = subprocess.Popen(
-            [sys.executable, "-I", "-S", cleaner.__file__, self._folder, self._marker, _folder_of("psutil")],
+            [
+                sys.executable,
+                "-I",
+                "-S",
+                cleaner.__file__,
+                self._folder,
+                self._marker,
+                _folder_of("psutil"),
+            ],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -99,7 +113,10 @@ class Launcher:
 
     def observe(self, checked: list[str]) -> None:
         """Has each later worker report what it depends on. The `checked` installed packages count as the project."""
-        self._observe = {"checked": checked, "scratch": [self._folder, os.path.realpath(self._folder)]}
+        self._observe = {
+            "checked": checked,
+            "scratch": [self._folder, os.path.realpath(self._folder)],
+        }
 
     def spawn(self, environment: Mapping[str, str], *, warm: bool = False) -> Worker:
         """A new interpreter. Only one started as a warm process can fork."""
@@ -122,7 +139,9 @@ class Launcher:
                     )
                 except OSError as error:
                     capture.close()
-                    raise UsageError(f"{self.interpreter}: cannot be started: {error.strerror}") from None
+                    raise UsageError(
+                        f"{self.interpreter}: cannot be started: {error.strerror}"
+                    ) from None
         worker = Worker(process.pid, ours or bridge(process), folders, capture, process)
         worker.has_gpu = environment.get("CUDA_VISIBLE_DEVICES") != ""
         return self._adopt(worker, warm)
@@ -148,7 +167,9 @@ class Launcher:
             for folder, aside in zip(worker.folders, saved, strict=True):
                 os.rename(folder, aside)
         except OSError as error:
-            raise WorkerEndedError(Status.CRASHED, f"its folder is gone: {error.strerror}") from None
+            raise WorkerEndedError(
+                Status.CRASHED, f"its folder is gone: {error.strerror}"
+            ) from None
         worker.saved = saved
 
     def new_folder(self) -> str:
@@ -162,7 +183,11 @@ class Launcher:
                 return
             self._workers.remove(worker)
         cleaner.kill_worker(worker.pid, is_childless=worker.is_childless, has_gpu=worker.has_gpu)
-        if not worker.is_childless and isinstance(worker.origin, Worker) and worker.origin in self._workers:
+        if (
+            not worker.is_childless
+            and isinstance(worker.origin, Worker)
+            and worker.origin in self._workers
+        ):
             # If the worker has crashed, its warm process has adopted what it left running.
             with worker.origin.lock:
                 spared = {other.pid for other in self._workers.copy()}
@@ -196,7 +221,11 @@ class Launcher:
             else:
                 self._workers.add(worker)
                 self._tell_cleaner(f"+{worker.pid}")
-        capture = {"stdout": worker.capture.stdout, "stderr": worker.capture.stderr, "mark": worker.capture.mark}
+        capture = {
+            "stdout": worker.capture.stdout,
+            "stderr": worker.capture.stderr,
+            "mark": worker.capture.mark,
+        }
         manner = {"warm": warm, "variables": self._variables, "observe": self._observe}
         worker.send({"do": "enter", **manner, **worker.folders._asdict(), **capture})
         return worker

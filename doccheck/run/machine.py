@@ -18,11 +18,18 @@ from doccheck.run.launcher import Launcher
 from doccheck.run.process import WorkerEndedError
 
 # These are set to 1: parallel examples use the cores already, and a thread pool would hang a warm process's forks.
-_THREAD_POOLS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
+_THREAD_POOLS = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+)
 # A new process pays a page fault for each page that it touches. So malloc is told to use huge pages and to keep freed
 # memory, which does no harm in a process that lives for one example.
 _MALLOC = "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=4000000000"
-_Needed = tuple[str, tuple[str, ...]]  # A module that is required, with the import roots to look under.
+_Needed = tuple[
+    str, tuple[str, ...]
+]  # A module that is required, with the import roots to look under.
 
 
 @dataclass(frozen=True)
@@ -68,12 +75,21 @@ def _declared(settings: Settings) -> dict[str, str]:
     return dict.fromkeys(names, "1") | settings.env
 
 
-def environment(settings: Settings, devices: Iterable[str] = (), gpus: Sequence[str] = ()) -> dict[str, str]:
+def environment(
+    settings: Settings, devices: Iterable[str] = (), gpus: Sequence[str] = ()
+) -> dict[str, str]:
     """The variables of a worker that may use `devices` and sees only `gpus`."""
-    variables = _inherited(settings) | dict.fromkeys(_THREAD_POOLS, "1") | {"MPLBACKEND": "Agg"} | settings.env
+    variables = (
+        _inherited(settings)
+        | dict.fromkeys(_THREAD_POOLS, "1")
+        | {"MPLBACKEND": "Agg"}
+        | settings.env
+    )
     variables.setdefault("GLIBC_TUNABLES", _MALLOC)
     names = set(devices)
-    names.update(alias for alias, device in settings.device_aliases.items() if device.upper() in names)
+    names.update(
+        alias for alias, device in settings.device_aliases.items() if device.upper() in names
+    )
     for name in (*DEVICES, *settings.device_aliases):
         variables.pop(name, None)
     variables.update(dict.fromkeys(sorted(names), "1"))
@@ -86,37 +102,60 @@ def _inherited(settings: Settings) -> dict[str, str]:
     variables = without_repository(os.environ)
     if variables.get("PYTHONPATH"):
         # Workers start in a scratch folder, where relative entries would lead nowhere.
-        variables["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, variables["PYTHONPATH"].split(os.pathsep)))
+        variables["PYTHONPATH"] = os.pathsep.join(
+            map(os.path.abspath, variables["PYTHONPATH"].split(os.pathsep))
+        )
     # Optimisation would remove the examples' assertions.
     variables.pop("PYTHONOPTIMIZE", None)
     return variables | _declared(settings)
 
 
-def examine(launcher: Launcher, settings: Settings, *, devices: bool, modules: Sequence[_Needed] = ()) -> Machine:
+def examine(
+    launcher: Launcher, settings: Settings, *, devices: bool, modules: Sequence[_Needed] = ()
+) -> Machine:
     """Asks throwaway processes. Those that look for devices see the real ones."""
     worker = launcher.spawn(environment(settings))
     try:
-        facts = worker.ask({"do": "machine", "question": "interpreter", "modules": modules}, PROBE_SECONDS)
+        facts = worker.ask(
+            {"do": "machine", "question": "interpreter", "modules": modules}, PROBE_SECONDS
+        )
     except WorkerEndedError as ended:
         detail = worker.capture.stderr_tail().strip().rpartition("\n")[2] or ended.reason
-        raise UsageError(f"{launcher.interpreter}: not a working Python interpreter: {detail}") from None
+        raise UsageError(
+            f"{launcher.interpreter}: not a working Python interpreter: {detail}"
+        ) from None
     launcher.end(worker)
     answers = dict(zip(modules, facts["modules"], strict=True))
     inside = {module: answer for module, answer in answers.items() if isinstance(answer, str)}
-    present = [*(module for module in modules if answers[module] is True), *_submodules(launcher, settings, inside)]
+    present = [
+        *(module for module in modules if answers[module] is True),
+        *_submodules(launcher, settings, inside),
+    ]
     found = probe(launcher, _inherited(settings), settings.frameworks) if devices else Found()
     return Machine(
-        facts["version"], tuple(facts["path"]), tuple(facts["tags"]), modules=frozenset(present), **found._asdict()
+        facts["version"],
+        tuple(facts["path"]),
+        tuple(facts["tags"]),
+        modules=frozenset(present),
+        **found._asdict(),
     )
 
 
-def _submodules(launcher: Launcher, settings: Settings, extensions: Mapping[_Needed, str]) -> Iterator[_Needed]:
+def _submodules(
+    launcher: Launcher, settings: Settings, extensions: Mapping[_Needed, str]
+) -> Iterator[_Needed]:
     """Those that their extensions hold. Each extension is imported in a process of its own, since it may crash."""
     for extension, roots in {(extension, roots) for (_, roots), extension in extensions.items()}:
         worker = launcher.spawn(environment(settings))
         request = {"do": "machine", "question": "submodule", "extension": extension, "roots": roots}
-        names = [name for name, under in extensions if under == roots and extensions[name, under] == extension]
+        names = [
+            name
+            for name, under in extensions
+            if under == roots and extensions[name, under] == extension
+        ]
         with suppress(WorkerEndedError):
-            replies = ((name, worker.ask({**request, "name": name}, PROBE_SECONDS)) for name in names)
+            replies = (
+                (name, worker.ask({**request, "name": name}, PROBE_SECONDS)) for name in names
+            )
             yield from ((name, roots) for name, reply in replies if reply.get("exists"))
         launcher.end(worker)

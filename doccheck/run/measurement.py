@@ -64,7 +64,9 @@ class Measurement:
         finally:
             self._launcher.end(worker)
         if (error := reply.get("error")) and error["missing_module"] == "coverage":
-            raise UsageError(f"--cov needs coverage.py: run `{self._launcher.interpreter} -m pip install coverage`")
+            raise UsageError(
+                f"--cov needs coverage.py: run `{self._launcher.interpreter} -m pip install coverage`"
+            )
         if error:
             raise UsageError(f"--cov: {error['message']}")
         return reply

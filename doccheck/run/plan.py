@@ -44,7 +44,9 @@ class Planned(NamedTuple):
         facts = {
             "is_script": step.role is not Role.PROMPTS,
             "is_cleanup": step.role is Role.CLEANUP,
-            "warnings": "ignore" if "IGNORE_WARNINGS" in step.flags else "SHOW_WARNINGS" in step.flags and "show",
+            "warnings": "ignore"
+            if "IGNORE_WARNINGS" in step.flags
+            else "SHOW_WARNINGS" in step.flags and "show",
             "skip_if": step.skip_if,
             "want_unless": [condition for condition, _ in step.other_wants],
             "may_raise": any(expected_error(want) for _, want in step.other_wants),
@@ -85,8 +87,13 @@ class Job:
 
     def skipped(self, reason: Skip, position: int = 0) -> Outcome:
         """The outcome if the example gives up at this step. From there on, statements with a requirement are unrun."""
-        unrun = {*self.base.unrun_lines, *_lines_requiring(self.example.steps[position:], self.example.requires)}
-        return replace(self.base, status=Status.SKIPPED, reason=reason, unrun_lines=tuple(sorted(unrun)))
+        unrun = {
+            *self.base.unrun_lines,
+            *_lines_requiring(self.example.steps[position:], self.example.requires),
+        }
+        return replace(
+            self.base, status=Status.SKIPPED, reason=reason, unrun_lines=tuple(sorted(unrun))
+        )
 
     def gpus_needed(self, visible: int) -> int:
         if self.emulated or self.devices <= {"XPU", "MPS"}:
@@ -124,7 +131,9 @@ def plan(example: Example, machine: Machine, settings: Settings) -> Job | Outcom
     )
     if not steps:
         device = _device_label(frozenset(filter(None, map(settings.device_of, lacking))))
-        reason = why_skipped(example, [_shortfall(name, example, machine, settings) for name in lacking])
+        reason = why_skipped(
+            example, [_shortfall(name, example, machine, settings) for name in lacking]
+        )
         return replace(base, status=Status.SKIPPED, reason=reason, device=device)
     return Job(base, tuple(steps), devices, is_emulated)
 
@@ -137,10 +146,15 @@ def _ranks_for(example: Example, settings: Settings) -> int | None:
 
 
 def _ranks_shown(example: Example) -> int:
-    return max((rank + 1 for step in example.steps if step.skip is None for rank in labels_in(step.want)), default=0)
+    return max(
+        (rank + 1 for step in example.steps if step.skip is None for rank in labels_in(step.want)),
+        default=0,
+    )
 
 
-def _unmet(example: Example, machine: Machine, settings: Settings, ranks: int | None) -> tuple[list[str], list[str]]:
+def _unmet(
+    example: Example, machine: Machine, settings: Settings, ranks: int | None
+) -> tuple[list[str], list[str]]:
     """The requirements that do not hold, and those of them that the stand-in for a GPU makes up for."""
 
     def holds(name: str) -> bool:
@@ -153,7 +167,9 @@ def _unmet(example: Example, machine: Machine, settings: Settings, ranks: int | 
     lacking = [name for name in example.requires if not holds(name)]
     # Each rank has a stand-in of its own.
     stand_ins = (*_EMULATED_DEVICES, "MULTI_GPU") if ranks and ranks > 1 else _EMULATED_DEVICES
-    return lacking, [name for name in lacking if settings.emulate_gpu and settings.device_of(name) in stand_ins]
+    return lacking, [
+        name for name in lacking if settings.emulate_gpu and settings.device_of(name) in stand_ins
+    ]
 
 
 def _shortfall(name: str, example: Example, machine: Machine, settings: Settings) -> str:
@@ -178,13 +194,19 @@ def _runnable(example: Example, lacking: set[str]) -> list[Planned]:
             is_open, above_runs, is_adjacent = not step.want, runs, True
         elif step.want and above_runs:
             if runs or is_adjacent:
-                check = step if runs else replace(step, flags=step.flags | {"IGNORE_WANT"}, requires=())
+                check = (
+                    step if runs else replace(step, flags=step.flags | {"IGNORE_WANT"}, requires=())
+                )
                 line = planned[-1].line if is_adjacent else step.line
                 planned[-1] = planned[-1]._replace(check_position=position, check=check, line=line)
             is_open = False
     # Setup code alone proves nothing about the tests that it was written for.
     has_tests = any(step.is_test for step in example.steps)
-    return planned if any(one.step.is_test if has_tests else one.step.has_code for one in planned) else []
+    return (
+        planned
+        if any(one.step.is_test if has_tests else one.step.has_code for one in planned)
+        else []
+    )
 
 
 def _lines_requiring(steps: Iterable[Step], names: Iterable[str]) -> tuple[int, ...]:
@@ -207,4 +229,6 @@ def why_skipped(example: Example, lacking: Sequence[str]) -> Skip:
     reasons = [step.skip for step in example.steps if step.has_code and step.skip is not None]
     if not reasons:
         return Skip("has no statement, only comments", SkipCause.NO_STATEMENT)
-    return Skip(f"SKIP: {reasons[0]}" if reasons[0] else "SKIP without a reason", SkipCause.DIRECTIVE)
+    return Skip(
+        f"SKIP: {reasons[0]}" if reasons[0] else "SKIP without a reason", SkipCause.DIRECTIVE
+    )

@@ -95,7 +95,9 @@ class Worker:
 
     def send(self, message: Message) -> None:
         if self.is_reusable and message["do"] in ("import", "example"):
-            self.is_childless = self.is_reusable = False  # Checked code runs again, and may start or break anything.
+            self.is_childless = self.is_reusable = (
+                False  # Checked code runs again, and may start or break anything.
+            )
         # If the worker is gone, `receive` will say how it went.
         with contextlib.suppress(OSError):
             self._connection.settimeout(limits.IMPORT_GRACE_SECONDS)
@@ -133,7 +135,9 @@ class Worker:
 
     def read_output(self, stderr_size: int = 0) -> None:
         if self.capture.read() + stderr_size > limits.OUTPUT_BYTES:
-            raise WorkerEndedError(Status.FAILED, f"printed more than {limits.OUTPUT_BYTES // limits.MIB} MiB")
+            raise WorkerEndedError(
+                Status.FAILED, f"printed more than {limits.OUTPUT_BYTES // limits.MIB} MiB"
+            )
 
     def close(self) -> None:
         self._connection.close()
@@ -147,7 +151,9 @@ class Worker:
         self.is_reusable = message.pop("reusable", self.is_reusable)
         if seen := message.pop("observed", None):
             parent, _, whole_files = self.observed or (None, "", False)
-            self.observed = Observed(Layer(parent, seen["inputs"]), seen["doubt"], whole_files or seen["whole_files"])
+            self.observed = Observed(
+                Layer(parent, seen["inputs"]), seen["doubt"], whole_files or seen["whole_files"]
+            )
         return message
 
     def _exit_code(self) -> int | None:

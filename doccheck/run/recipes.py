@@ -28,10 +28,14 @@ class Recipes:
         statements = ast.parse(settings.setup).body
         imports = takewhile(lambda node: isinstance(node, ast.Import | ast.ImportFrom), statements)
         self._setup_imports = "\n".join(map(ast.unparse, imports))
-        self._environments: dict[tuple[bool, Gpus, frozenset[str]], tuple[tuple[str, str], ...]] = {}
+        self._environments: dict[
+            tuple[bool, Gpus, frozenset[str]], tuple[tuple[str, str], ...]
+        ] = {}
 
     def for_job(self, job: Job, machine: Machine, gpus: Gpus) -> Recipe:
-        present = {"GPU", "CUDA"} if job.emulated else set(machine.devices) if job.devices else set()
+        present = (
+            {"GPU", "CUDA"} if job.emulated else set(machine.devices) if job.devices else set()
+        )
         devices = frozenset(present - ({"MULTI_GPU"} if len(gpus) < 2 else set()))
         return Recipe(self._environment(devices, gpus, emulated=job.emulated), self.stages_of(job))
 
@@ -41,24 +45,32 @@ class Recipes:
 
     def for_probe(self, roots: tuple[str, ...], machine: Machine) -> Recipe:
         return Recipe(
-            self._environment(frozenset(machine.devices), machine.gpus), self._stages(Module("", roots), None)
+            self._environment(frozenset(machine.devices), machine.gpus),
+            self._stages(Module("", roots), None),
         )
 
     def stages_of(self, job: Job) -> tuple[str, ...]:
         example = job.example
         imports = self._settings.namespace == "module" and example.module.is_importable
-        return self._stages(example.module, os.path.abspath(example.path) if imports else None, job.emulated)
+        return self._stages(
+            example.module, os.path.abspath(example.path) if imports else None, job.emulated
+        )
 
     def _environment(
         self, devices: frozenset[str] = frozenset(), gpus: Gpus = (), *, emulated: bool = False
     ) -> tuple[tuple[str, str], ...]:
         if (key := (emulated, gpus, devices)) not in self._environments:
-            variables = environment(self._settings, devices, gpus) | (_EMULATING if emulated else {})
+            variables = environment(self._settings, devices, gpus) | (
+                _EMULATING if emulated else {}
+            )
             self._environments[key] = tuple(variables.items())
         return self._environments[key]
 
     def _stages(self, module: Module, file: str | None, emulated: bool = False) -> tuple[str, ...]:
-        stages = [*self.first_stages, {"do": "setup", "roots": module.roots, "code": self._setup_imports}]
+        stages = [
+            *self.first_stages,
+            {"do": "setup", "roots": module.roots, "code": self._setup_imports},
+        ]
         if emulated:
             stages.append({"do": "emulate"})
         if file:

@@ -51,7 +51,9 @@ class Runner:
         self._settings, self._recipes = settings, Recipes(settings)
         self._launcher = Launcher(settings)
         self._warm = WarmProcesses(self._launcher, settings)
-        self._dispatcher = Dispatcher(self._launcher, self._warm, settings, compare or built_in_comparison(settings))
+        self._dispatcher = Dispatcher(
+            self._launcher, self._warm, settings, compare or built_in_comparison(settings)
+        )
         self._machine = Machine()
         self._reuse: Reuse | None = None
         self._plans: dict[Example, Job | Outcome] = {}
@@ -90,7 +92,9 @@ class Runner:
 
     def measure(self, sources: Sequence[Path]) -> Measurement:
         """Measures the coverage of these files and folders. It has to be called before anything is imported."""
-        self._dispatcher.measurement = measurement = Measurement(sources, self._launcher, self._settings)
+        self._dispatcher.measurement = measurement = Measurement(
+            sources, self._launcher, self._settings
+        )
         self._recipes.first_stages.append(measurement.stage)
         return measurement
 
@@ -119,26 +123,49 @@ class Runner:
     def examine(self, examples: Sequence[Example] | None = None) -> Machine:
         """Probes for what `examples` require, or for everything."""
         settings = self._settings
-        needs = {(name, example.module.roots) for example in examples or () for name in example.requires}
-        wants_device = examples is None or settings.device == "gpu" or any(settings.device_of(n) for n, _ in needs)
+        needs = {
+            (name, example.module.roots) for example in examples or () for name in example.requires
+        }
+        wants_device = (
+            examples is None
+            or settings.device == "gpu"
+            or any(settings.device_of(n) for n, _ in needs)
+        )
         devices = wants_device and settings.device != "cpu"
         machine = Machine()
-        if devices or settings.python or examples is None or any(not name.startswith("env:") for name, _ in needs):
-            modules = [(name.partition(":")[2], roots) for name, roots in needs if name.startswith("module:")]
+        if (
+            devices
+            or settings.python
+            or examples is None
+            or any(not name.startswith("env:") for name, _ in needs)
+        ):
+            modules = [
+                (name.partition(":")[2], roots)
+                for name, roots in needs
+                if name.startswith("module:")
+            ]
             machine = examine(self._launcher, settings, devices=devices, modules=modules)
         if settings.device == "gpu" and "GPU" not in machine.devices:
-            raise UsageError(f"--device gpu: no usable GPU ({'; '.join((*machine.notes, *machine.warnings))})")
+            raise UsageError(
+                f"--device gpu: no usable GPU ({'; '.join((*machine.notes, *machine.warnings))})"
+            )
         asked = {re.split("[=!]=", name.removeprefix("env:"))[0]: roots for name, roots in needs}
         names = [name for name in settings.probes if examples is None or name in asked]
         usual = (str(settings.root),)
         probed = frozenset(
-            name for name in names if self._probe(settings.probes[name], asked.get(name, usual), machine)
+            name
+            for name in names
+            if self._probe(settings.probes[name], asked.get(name, usual), machine)
         )
         self._machine = replace(machine, probed=probed)
         return self._machine
 
     def run(
-        self, examples: Sequence[Example], *, record: bool = False, seconds: Mapping[str, float] | None = None
+        self,
+        examples: Sequence[Example],
+        *,
+        record: bool = False,
+        seconds: Mapping[str, float] | None = None,
     ) -> Generator[Outcome]:
         """Yields a verdict for each example as it is reached. `seconds` is how long each took last time.
 
@@ -154,7 +181,9 @@ class Runner:
         jobs.sort(key=lambda job: -slow.get(job.example.id, 0))
         groups = groupby(jobs, key=lambda job: job if job.example.id in slow else job.example.path)
         batches, work = [list(batch) for _, batch in groups], partial(self._work, record=record)
-        with closing(Scheduler(self._machine.gpus).run(batches, work, self._launcher.jobs)) as outcomes:
+        with closing(
+            Scheduler(self._machine.gpus).run(batches, work, self._launcher.jobs)
+        ) as outcomes:
             yield from outcomes
 
     def announce(self, examples: Sequence[Example]) -> None:
@@ -181,14 +210,18 @@ class Runner:
         if isinstance(planned, Job) and planned.base.ranks:
             return self.run_one(example)  # Ranks need processes of their own.
         return (
-            planned if isinstance(planned, Outcome) else self._dispatcher.verdict(planned, partial(executor, planned))
+            planned
+            if isinstance(planned, Outcome)
+            else self._dispatcher.verdict(planned, partial(executor, planned))
         )
 
     def will_run(self, example: Example) -> bool:
         """Whether an announced example has any statement to run here."""
         return isinstance(self._plans[example], Job)
 
-    def try_setups(self, examples: Sequence[Example], setups: Sequence[str]) -> Iterator[tuple[str, int]]:
+    def try_setups(
+        self, examples: Sequence[Example], setups: Sequence[str]
+    ) -> Iterator[tuple[str, int]]:
         """Runs announced examples again with each further piece of setup code, and says how many pass with it."""
         jobs = [job for example in examples if isinstance(job := self._plans[example], Job)]
         for job in jobs * len(setups):
@@ -196,7 +229,10 @@ class Runner:
         for setup in setups:
             settings = replace(self._settings, setup=f"{self._settings.setup}\n{setup}")
             runs = (
-                self._dispatcher.run(job, self._recipes.for_job(job, self._machine, ()), (), settings) for job in jobs
+                self._dispatcher.run(
+                    job, self._recipes.for_job(job, self._machine, ()), (), settings
+                )
+                for job in jobs
             )
             yield setup, sum(outcome.status is Status.PASSED for outcome, _ in runs)
 
@@ -207,7 +243,9 @@ class Runner:
             self._reuse.note(job, self._machine, outcome, observed)
         return outcome
 
-    def imported_docs(self, modules: Sequence[tuple[Module, str, list[str]]]) -> list[Message | str]:
+    def imported_docs(
+        self, modules: Sequence[tuple[Module, str, list[str]]]
+    ) -> list[Message | str]:
         """For each module, file and list of further names: the docstrings found by importing it, or why that failed.
 
         The reason is a `Skip` if the module skipped itself.
@@ -219,7 +257,8 @@ class Runner:
         for recipe, (_, _, targets) in zip(recipes, modules, strict=True):
             try:
                 reply = self._warm.with_worker(
-                    recipe, methodcaller("ask", {"do": "docs", "targets": targets}, self._settings.timeout)
+                    recipe,
+                    methodcaller("ask", {"do": "docs", "targets": targets}, self._settings.timeout),
                 )
                 results.append(reply["docs"] if "docs" in reply else reply["error"]["message"])
             except StageError as error:
@@ -230,7 +269,10 @@ class Runner:
 
     def _probe(self, code: str, roots: tuple[str, ...], machine: Machine) -> bool:
         recipe = self._recipes.for_probe(roots, machine)
-        request, seconds = {"do": "probe", "code": code}, self._settings.timeout + limits.IMPORT_GRACE_SECONDS
+        request, seconds = (
+            {"do": "probe", "code": code},
+            self._settings.timeout + limits.IMPORT_GRACE_SECONDS,
+        )
 
         def answer(worker: Worker) -> tuple[bool, Observed | None]:
             return bool(worker.ask(request, seconds).get("holds")), worker.observed

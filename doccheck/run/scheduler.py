@@ -42,7 +42,13 @@ class Scheduler:
         for batch in batches:
             on_cpu = _Queue()
             for job in batch:
-                (self._solo if job.example.solo else self._on_gpu if self._gpus_needed(job) else on_cpu).append(job)
+                (
+                    self._solo
+                    if job.example.solo
+                    else self._on_gpu
+                    if self._gpus_needed(job)
+                    else on_cpu
+                ).append(job)
             if on_cpu:
                 self._on_cpu.append(on_cpu)
         count, self._idle = sum(map(len, batches)), threads
@@ -80,7 +86,9 @@ class Scheduler:
     def _take(self) -> tuple[Job, Gpus, _Queue] | None:
         with self._changed:
             while self._on_gpu or self._on_cpu or self._solo:
-                if (waiting := self._ready()) and (_processes(waiting[0]) <= self._idle or not self._running):
+                if (waiting := self._ready()) and (
+                    _processes(waiting[0]) <= self._idle or not self._running
+                ):
                     job = waiting.popleft()
                     self._running.append(waiting)
                     self._idle -= _processes(job)

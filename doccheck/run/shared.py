@@ -47,7 +47,11 @@ class SharedWorkers:
         self._idle: list[_Resident] = []
 
     def run(
-        self, recipe: Recipe, gpus: Gpus, attempt: Callable[[Worker], Outcome], alone: Callable[[], Outcome]
+        self,
+        recipe: Recipe,
+        gpus: Gpus,
+        attempt: Callable[[Worker], Outcome],
+        alone: Callable[[], Outcome],
     ) -> Outcome:
         """The verdict of `attempt` in a long-lived worker if that is a pass, and otherwise that of `alone`."""
         stages = tuple(takewhile(lambda stage: json.loads(stage)["do"] != "import", recipe.stages))
@@ -99,7 +103,9 @@ class SharedWorkers:
     def _start(self, base: Recipe, imports: tuple[str, ...], gpus: Gpus) -> _Resident:
         lease = ExitStack()
         # The top package is imported once for all workers, where they can be forked.
-        worker = lease.enter_context(self._warm.lease(base._replace(stages=base.stages + imports[:-1])))
+        worker = lease.enter_context(
+            self._warm.lease(base._replace(stages=base.stages + imports[:-1]))
+        )
         return _Resident(worker, base, gpus, lease)
 
     def _import(self, resident: _Resident, imports: tuple[str, ...]) -> None:

@@ -42,6 +42,8 @@ class Slowdowns:
             times.append(seconds)
             # A statement may do other work too, so the quickest one tells what the import costs.
             if len(times) > _LEAST_REPEATS and min(times) * (len(times) - 1) >= _LOST_SECONDS:
-                advice = "name it in `preload` or import it first in `setup`; or " if can_preload else ""
+                advice = (
+                    "name it in `preload` or import it first in `setup`; or " if can_preload else ""
+                )
                 cost = f"examples keep importing {package}, at {min(times):.1f} s each time"
                 self._notes.setdefault("import", f"{cost}: {advice}{_SHARED}")

@@ -39,7 +39,9 @@ class Transcript:
         """Keeps the records, of which there should be one for each step that has reported."""
         self.records = records
         if len(records) < reported:
-            self.ended = self.ended or WorkerEndedError(Status.FAILED, "part of its output was lost")
+            self.ended = self.ended or WorkerEndedError(
+                Status.FAILED, "part of its output was lost"
+            )
 
 
 class Watcher(Protocol):
@@ -65,7 +67,11 @@ def execute(
     transcript, reports = Transcript(), []
     started = time.monotonic()
     worker.send(
-        {**request_for(job, settings, echo_all or settings.strict), "debug": watcher is not None, "shared": shared}
+        {
+            **request_for(job, settings, echo_all or settings.strict),
+            "debug": watcher is not None,
+            "shared": shared,
+        }
     )
     try:
         seconds = settings.timeout + limits.IMPORT_GRACE_SECONDS
@@ -73,12 +79,18 @@ def execute(
             message = worker.receive(seconds, started)
             arrived = time.monotonic()
             if "begin" in message:
-                transcript.began, started, seconds = True, arrived, job.example.timeout or settings.timeout
+                transcript.began, started, seconds = (
+                    True,
+                    arrived,
+                    job.example.timeout or settings.timeout,
+                )
             elif "step" in message:
                 reports.append(message)
                 if watcher:
                     worker.read_output()
-                    watcher.after_step(Transcript(step_records(worker.capture, reports), began=True))
+                    watcher.after_step(
+                        Transcript(step_records(worker.capture, reports), began=True)
+                    )
             elif not (watcher and watcher.relay(message)):
                 transcript.ending = message
                 break
@@ -94,7 +106,9 @@ def execute(
 
 def step_records(capture: Capture, reports: Sequence[Message]) -> list[StepRecord]:
     return [
-        StepRecord("".join(pieces[::2]), "".join(pieces), pieces[-2] if len(pieces) > 1 else None, report)
+        StepRecord(
+            "".join(pieces[::2]), "".join(pieces), pieces[-2] if len(pieces) > 1 else None, report
+        )
         for pieces, report in zip(capture.steps(), reports, strict=False)
     ]
 

@@ -31,7 +31,10 @@ _NEVER_PRELOADED = frozenset({"antigravity", "readline", "rlcompleter", "site"})
 _REPEATS_WORTH_PRELOADING = 40
 _ATTEMPTS = 3
 # These keep an import from starting a thread or CUDA: pyarrow's allocator, and `torch.cuda.is_available()`.
-_KEEPING_FORKS = {"JE_ARROW_MALLOC_CONF": "background_thread:false", "PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
+_KEEPING_FORKS = {
+    "JE_ARROW_MALLOC_CONF": "background_thread:false",
+    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
+}
 _Result = TypeVar("_Result")
 
 
@@ -45,9 +48,17 @@ class Recipe(NamedTuple):
 class StageError(Exception):
     """A stage raised, died or hung."""
 
-    def __init__(self, stage: Message, status: Status, reason: str, error: Message, stderr: str) -> None:
+    def __init__(
+        self, stage: Message, status: Status, reason: str, error: Message, stderr: str
+    ) -> None:
         super().__init__(reason)
-        self.stage, self.status, self.reason, self.error, self.stderr = stage, status, reason, error, stderr
+        self.stage, self.status, self.reason, self.error, self.stderr = (
+            stage,
+            status,
+            reason,
+            error,
+            stderr,
+        )
 
 
 @dataclass(eq=False)
@@ -95,7 +106,9 @@ class WarmProcesses:
         self._warm: dict[tuple[str, ...], dict[object, _Warm]] = {}
         self._users: Counter[tuple[str, ...]] = Counter()
         self._taken_seats: set[int] = set()
-        self._not_preloaded: set[str] = set()  # The packages for which preloading was tried in vain.
+        self._not_preloaded: set[str] = (
+            set()
+        )  # The packages for which preloading was tried in vain.
 
     def expect(self, stages: tuple[str, ...]) -> None:
         """Announces one later use, so that a warm process is made only where it pays and is kept just long enough."""
@@ -108,7 +121,9 @@ class WarmProcesses:
             if self.can_fork:
                 self._obtain(_Order(recipe, None, preloads=False), recipe.stages[:1], None)
 
-    def with_worker(self, recipe: Recipe, use: Callable[[Worker], _Result], *, preloads: bool = True) -> _Result:
+    def with_worker(
+        self, recipe: Recipe, use: Callable[[Worker], _Result], *, preloads: bool = True
+    ) -> _Result:
         """Calls `use` with a worker that has been through all stages, and again if that one has to start over."""
         try:
             with self._seat() as seat:
@@ -163,12 +178,18 @@ class WarmProcesses:
         """A new worker, and the warm process that it came from."""
         for _ in range(_ATTEMPTS if self.can_fork else 0):
             parent = None
-            with contextlib.suppress(WorkerEndedError):  # A warm process has died. It is built again.
+            with contextlib.suppress(
+                WorkerEndedError
+            ):  # A warm process has died. It is built again.
                 for stages in itertools.accumulate((stage,) for stage in order.recipe.stages):
                     if parent and not self._pays(stages, parent):
                         continue
                     warm = self._obtain(order, stages, parent)
-                    if warm is None or not warm.is_usable or (warm.inherits_preloads and not order.preloads):
+                    if (
+                        warm is None
+                        or not warm.is_usable
+                        or (warm.inherits_preloads and not order.preloads)
+                    ):
                         break
                     parent = warm
                 if parent is None:
@@ -177,7 +198,9 @@ class WarmProcesses:
         return self._spawn(order.recipe), None
 
     def _spawn(self, recipe: Recipe, *, warm: bool = False) -> Worker:
-        return self._launcher.spawn((_KEEPING_FORKS if self.can_fork else {}) | dict(recipe.environment), warm=warm)
+        return self._launcher.spawn(
+            (_KEEPING_FORKS if self.can_fork else {}) | dict(recipe.environment), warm=warm
+        )
 
     def _pays(self, stages: tuple[str, ...], parent: _Warm) -> bool:
         if stages in self._warm:
@@ -186,7 +209,9 @@ class WarmProcesses:
 
     def _has_room(self) -> bool:
         with self._lock:
-            count = sum(len(warm.generations) for group in self._warm.values() for warm in group.values())
+            count = sum(
+                len(warm.generations) for group in self._warm.values() for warm in group.values()
+            )
         # Each job may be building one more.
         return count + self._launcher.jobs <= self._launcher.most_warm
 
@@ -194,7 +219,9 @@ class WarmProcesses:
         """The warm process that all seats share or, if it is tied, this seat's own. None if there is no room for it."""
         for owner in (order.seat,) if parent and parent.is_tied else (None, order.seat):
             with self._lock:
-                warm = self._warm.setdefault(stages, {}).setdefault((order.recipe.environment, owner), _Warm(stages))
+                warm = self._warm.setdefault(stages, {}).setdefault(
+                    (order.recipe.environment, owner), _Warm(stages)
+                )
             with warm.lock:
                 if warm.is_usable and not warm.generations and not warm.failure:
                     if not self._has_room():
@@ -210,7 +237,9 @@ class WarmProcesses:
     def _build(self, warm: _Warm, order: _Order, parent: _Warm | None) -> None:
         if parent:
             worker = self._fork(parent, -1 if order.preloads else 0, to_warm=True)
-            warm.inherits_preloads = parent.inherits_preloads or [worker.origin] != parent.generations[:1]
+            warm.inherits_preloads = (
+                parent.inherits_preloads or [worker.origin] != parent.generations[:1]
+            )
         else:
             worker = self._spawn(order.recipe, warm=True)
         try:
@@ -257,9 +286,13 @@ class WarmProcesses:
                 error = worker.ask(stage, self._seconds).get("error")
             except WorkerEndedError as ended:
                 status = Status.TIMEOUT if ended.status is Status.TIMEOUT else Status.ERROR
-                raise StageError(stage, status, ended.reason, {}, worker.capture.stderr_tail()) from None
+                raise StageError(
+                    stage, status, ended.reason, {}, worker.capture.stderr_tail()
+                ) from None
             if error:
-                raise StageError(stage, Status.ERROR, error["message"], error, worker.capture.stderr_tail())
+                raise StageError(
+                    stage, Status.ERROR, error["message"], error, worker.capture.stderr_tail()
+                )
 
     def _learn(self, warm: _Warm, imported: list[str]) -> None:
         """Preloads the modules that the forks of a warm process keep importing."""
@@ -284,7 +317,11 @@ class WarmProcesses:
             reply = worker.ask({"do": "preload", "modules": modules}, self._seconds)
             # An example would miss what an import prints, and must not be tied to a folder by modules that it lacks.
             is_quiet = "error" not in reply and not worker.capture.read()
-            if is_quiet and not self._freeze(worker, warm)["obstacles"] and warm.is_tied == bool(worker.saved):
+            if (
+                is_quiet
+                and not self._freeze(worker, warm)["obstacles"]
+                and warm.is_tied == bool(worker.saved)
+            ):
                 generations.append(worker)
         finally:
             if worker not in generations:

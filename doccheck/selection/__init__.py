@@ -43,7 +43,9 @@ def select(
     selection = Selection(list(examples), len(examples))
     if keywords:
         fits = keyword_test(keywords)
-        selection.keep("-k", [example for example in examples if fits(f"{example.id} {example.path}")])
+        selection.keep(
+            "-k", [example for example in examples if fits(f"{example.id} {example.path}")]
+        )
     if since:
         from doccheck.selection.since import affected
 
@@ -57,5 +59,8 @@ def select(
         listing = "".join(f"{example.id} {example.source.digest}\n" for example in ordered)
         selection.digest = hashlib.sha256(listing.encode(errors="replace")).hexdigest()[:16]
         share = set(ordered[number - 1 :: count])
-        selection.keep(f"--shard {settings.shard}", [example for example in selection.examples if example in share])
+        selection.keep(
+            f"--shard {settings.shard}",
+            [example for example in selection.examples if example in share],
+        )
     return selection

@@ -14,7 +14,9 @@ from doccheck.config import Settings
 from doccheck.syntax.parsing import parse_python
 
 # With one of these modules or functions, code can load any file by a name that it works out as it runs.
-_LOADING_MODULES = frozenset({"imp", "importlib", "lazy_loader", "pkg_resources", "pkgutil", "runpy", "subprocess"})
+_LOADING_MODULES = frozenset(
+    {"imp", "importlib", "lazy_loader", "pkg_resources", "pkgutil", "runpy", "subprocess"}
+)
 _LOADING_FUNCTIONS = frozenset({"__import__", "exec"})
 
 
@@ -26,7 +28,9 @@ class ImportGraph:
         changed: Those whose code has changed.
     """
 
-    def __init__(self, files: Collection[Path], changed: Collection[Path], settings: Settings) -> None:
+    def __init__(
+        self, files: Collection[Path], changed: Collection[Path], settings: Settings
+    ) -> None:
         self._files, self._settings = files, settings
         self._reaches = dict.fromkeys(changed, True)
         self._changed = set(changed)
@@ -74,7 +78,9 @@ class ImportGraph:
         for node in ast.walk(tree):
             if isinstance(node, ast.Name) and node.id in _LOADING_FUNCTIONS:
                 return self._changed
-            for name in self._names_in(node, file) if isinstance(node, ast.Import | ast.ImportFrom) else ():
+            for name in (
+                self._names_in(node, file) if isinstance(node, ast.Import | ast.ImportFrom) else ()
+            ):
                 if name.partition(".")[0] in _LOADING_MODULES:
                     return self._changed
                 found |= self._found(name, file)
@@ -83,7 +89,9 @@ class ImportGraph:
     def _names_in(self, node: ast.Import | ast.ImportFrom, file: Path) -> list[str]:
         if isinstance(node, ast.Import):
             return [alias.name for alias in node.names]
-        own = module_of(file, self._settings).name.split(".") + ["__init__"] * (file.stem == "__init__")
+        own = module_of(file, self._settings).name.split(".") + ["__init__"] * (
+            file.stem == "__init__"
+        )
         parts = [*(own[: -node.level] if node.level else ()), *filter(None, [node.module])]
         return [".".join([*parts, alias.name]) for alias in node.names]
 
@@ -91,9 +99,13 @@ class ImportGraph:
         """The files that an import of `name` may run, with the `__init__.py` of each package on the way."""
         parts = name.split(".")
         found = {importer.with_name(f"{parts[0]}.py")} if parts[0].isidentifier() else set()
-        found = found.union(*(self._named.get(".".join(parts[:end]), ()) for end in range(1, len(parts) + 1)))
+        found = found.union(
+            *(self._named.get(".".join(parts[:end]), ()) for end in range(1, len(parts) + 1))
+        )
         if parts[-1] == "*":  # A package's `__all__` may list its submodules.
-            folders = {file.parent for file in self._named.get(name[:-2], ()) if file.stem == "__init__"}
+            folders = {
+                file.parent for file in self._named.get(name[:-2], ()) if file.stem == "__init__"
+            }
             found.update(file for file in self._files if _holder(file) in folders)
         return {file for file in found if file in self._files}
 

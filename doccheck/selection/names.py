@@ -25,27 +25,39 @@ def named_examples(targets: Sequence[Target], examples: Sequence[Example]) -> li
     narrowed = {target.path: target.only for target in targets if target.only}
     for path, names in narrowed.items():
         _check_names(path, names, [example for example in examples if example.path == path])
-    return [one for one in examples if any(_names(name, one) for name in narrowed.get(one.path, [""]))]
+    return [
+        one for one in examples if any(_names(name, one) for name in narrowed.get(one.path, [""]))
+    ]
 
 
-def named_findings(parsed: ParsedFile, findings: Sequence[Finding], names: Sequence[str]) -> list[Finding]:
+def named_findings(
+    parsed: ParsedFile, findings: Sequence[Finding], names: Sequence[str]
+) -> list[Finding]:
     """Those in the docstrings that `names` stand for. No name stands for the whole file."""
     if not names or parsed.problem:
         return list(findings)
-    return [one for one in findings if any(_holds(name, parsed.module, one.owner) for name in names)]
+    return [
+        one for one in findings if any(_holds(name, parsed.module, one.owner) for name in names)
+    ]
 
 
-def check_static_names(parsed: ParsedFile, findings: Sequence[Finding], names: Sequence[str]) -> None:
+def check_static_names(
+    parsed: ParsedFile, findings: Sequence[Finding], names: Sequence[str]
+) -> None:
     """Lint and format also take the name of something whose docstring has no example that can run."""
     owners = [*(one.docstring.name for one in parsed.docstrings), *(one.owner for one in findings)]
-    unknown = [n for n in names if ":" in n or not any(_holds(n, parsed.module, owner) for owner in owners)]
+    unknown = [
+        n for n in names if ":" in n or not any(_holds(n, parsed.module, owner) for owner in owners)
+    ]
     _check_names(parsed.source.path, unknown, parsed.examples)
 
 
 def _check_names(path: Path, names: Iterable[str], examples: Sequence[Example]) -> None:
     for name in names:
         if not any(_names(name, example) for example in examples):
-            raise UsageError(f"{name}: no such example in {path}{did_you_mean(name, (one.id for one in examples))}")
+            raise UsageError(
+                f"{name}: no such example in {path}{did_you_mean(name, (one.id for one in examples))}"
+            )
 
 
 def _names(name: str, example: Example) -> bool:
@@ -68,9 +80,13 @@ def with_unique_ids(examples: Iterable[Example], settings: Settings) -> Iterator
     """
     namesakes, taken = _Namesakes(settings), set[str]()
     for example in examples:
-        is_taken = example.id in taken or example.id in namesakes.ids_before(example.path, example.module)
+        is_taken = example.id in taken or example.id in namesakes.ids_before(
+            example.path, example.module
+        )
         taken.add("" if is_taken else example.id)
-        yield replace(example, id=f"{example.path.as_posix()}::{example.id}") if is_taken else example
+        yield (
+            replace(example, id=f"{example.path.as_posix()}::{example.id}") if is_taken else example
+        )
 
 
 class _Namesakes:
@@ -94,7 +110,9 @@ class _Namesakes:
             others += self._files(top).get(_last_name(file), [])
         ids: set[str] = set()
         for other in others[: others.index(file)] if file in others else others:
-            is_namesake = module_of(other, self._settings).name == module.name and not os.path.samefile(other, file)
+            is_namesake = module_of(
+                other, self._settings
+            ).name == module.name and not os.path.samefile(other, file)
             if is_namesake and (parsed := collect_file(other, self._settings)):
                 ids.update(example.id for example in parsed.examples)
         return ids
@@ -102,7 +120,9 @@ class _Namesakes:
     def _find_top(self, folder: Path) -> Path | None:
         if any(part in ("site-packages", "dist-packages") for part in folder.parts):
             return None
-        repository = next((above for above in (folder, *folder.parents) if os.path.exists(above / ".git")), None)
+        repository = next(
+            (above for above in (folder, *folder.parents) if os.path.exists(above / ".git")), None
+        )
         return repository or (Path.cwd() if folder.is_relative_to(Path.cwd()) else None)
 
     def _list_files(self, top: Path) -> dict[tuple[str, ...], list[Path]]:

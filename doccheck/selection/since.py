@@ -39,21 +39,36 @@ def affected(ref: str, examples: Sequence[Example], settings: Settings) -> Affec
         top = Path(git(Path(start), "rev-parse", "--show-toplevel").strip())
         base = git(top, "merge-base", "--end-of-options", ref, "HEAD").strip()
     except GitError as error:
-        raise UsageError(f"--since {ref}: {error} (a shallow clone needs the history fetched)") from None
+        raise UsageError(
+            f"--since {ref}: {error} (a shallow clone needs the history fetched)"
+        ) from None
     changed = _listed(top, "diff", "--name-only", "--no-renames", "--ignore-submodules=none", base)
     changed |= _listed(top, "ls-files", "--others", "--exclude-standard")
     changed = {file for file in changed if "__pycache__" not in file.parts}
     known = _listed(top, "ls-files", "--recurse-submodules") | changed
     if unknown := [file for file in changed if file.suffix != ".py" and not _is_page(file)]:
-        return Affected(examples, f"{min(unknown).relative_to(top).as_posix()} may affect any example")
+        return Affected(
+            examples, f"{min(unknown).relative_to(top).as_posix()} may affect any example"
+        )
     # Under `import-docs` a docstring may be copied into that of another module.
-    code = {one for one in changed if one.suffix == ".py" and (settings.import_docs or _code_differs(top, base, one))}
+    code = {
+        one
+        for one in changed
+        if one.suffix == ".py" and (settings.import_docs or _code_differs(top, base, one))
+    }
     chosen = {file for file in by_file if file in changed or file not in known}
     if code:
         graph = ImportGraph({file for file in known if file.suffix == ".py"}, code, settings)
-        for_all = [settings.setup, *settings.probes.values(), *(f"import {name}" for name in settings.plugins)]
+        for_all = [
+            settings.setup,
+            *settings.probes.values(),
+            *(f"import {name}" for name in settings.plugins),
+        ]
         for file in by_file.keys() - chosen:
-            sources = [*for_all, *(step.source for example in by_file[file] for step in example.steps)]
+            sources = [
+                *for_all,
+                *(step.source for example in by_file[file] for step in example.steps),
+            ]
             chosen |= {file} if graph.reaches_change(file, _parsed(sources)) else set()
     return Affected([example for example in examples if real[example.path] in chosen])
 
@@ -64,13 +79,17 @@ def _listed(top: Path, *words: str) -> set[Path]:
 
 def _is_page(file: Path) -> bool:
     """Whether it is documentation, which only its own examples depend on. Inside a package it may be data."""
-    has_suffix = any(file.suffix.lower() in known.suffixes for known in FORMATS if not known.is_module)
+    has_suffix = any(
+        file.suffix.lower() in known.suffixes for known in FORMATS if not known.is_module
+    )
     return has_suffix and not any(os.path.isfile(folder / "__init__.py") for folder in file.parents)
 
 
 def _code_differs(top: Path, base: str, file: Path) -> bool:
     with contextlib.suppress(GitError, UnreadableError):  # It is new, or it is gone.
-        old = fingerprint(os.fsencode(git(top, "cat-file", "blob", f"{base}:{file.relative_to(top).as_posix()}")))
+        old = fingerprint(
+            os.fsencode(git(top, "cat-file", "blob", f"{base}:{file.relative_to(top).as_posix()}"))
+        )
         new = fingerprint(read_bytes(file))
         return not old or not new or old.code != new.code
     return True

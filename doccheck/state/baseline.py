@@ -53,8 +53,14 @@ class Baseline:
     def __init__(self, settings: Settings, *, writing: bool = False) -> None:
         self._file, self.writing = settings.baseline, writing
         if self._file is None and writing:
-            raise UsageError("--write-baseline needs a file: give --baseline FILE, or the `baseline` setting")
-        self._entries = _read(self._file) if self._file and (not writing or os.path.lexists(self._file)) else Counter()
+            raise UsageError(
+                "--write-baseline needs a file: give --baseline FILE, or the `baseline` setting"
+            )
+        self._entries = (
+            _read(self._file)
+            if self._file and (not writing or os.path.lexists(self._file))
+            else Counter()
+        )
         self._relative = cache(self._relative_path)
         self._seen: Counter[Entry] = Counter()
         self._linted: set[str] = set()
@@ -62,7 +68,9 @@ class Baseline:
         # For each example that ran, the statements that did not, of which nothing new is known.
         self._ran: dict[tuple[str, str], set[str]] = {}
         self._gated: set[tuple[str, str]] = set()
-        self._untold: set[tuple[str, str]] = set()  # The examples that fail in a report too old to say where.
+        self._untold: set[tuple[str, str]] = (
+            set()
+        )  # The examples that fail in a report too old to say where.
 
     def sort_out(
         self,
@@ -85,7 +93,9 @@ class Baseline:
         for finding in findings:
             entry = self._of_finding(finding)
             self._seen[entry] += 1
-            (known if self.writing or self._seen[entry] <= self._entries[entry] else new).append(finding)
+            (known if self.writing or self._seen[entry] <= self._entries[entry] else new).append(
+                finding
+            )
         self._seen.update(Counter(map(self._of_finding, unshown)) & (self._entries - self._seen))
         return known, new
 
@@ -109,7 +119,10 @@ class Baseline:
             return outcome
         marks = self._accepts(owner, FailureRecord.all_of(outcome))
         return outcome.with_failures(
-            [replace(one, baselined=mark) for one, mark in zip(outcome.failures, marks, strict=True)]
+            [
+                replace(one, baselined=mark)
+                for one, mark in zip(outcome.failures, marks, strict=True)
+            ]
         )
 
     def recorded(self, example: ExampleRecord) -> ExampleRecord:
@@ -126,11 +139,20 @@ class Baseline:
         if not (example.failures and is_told):
             return example
         marks = zip(example.failures, self._accepts(owner, example.failures), strict=True)
-        return replace(example, failures=tuple(replace(one, baselined=one.baselined or mark) for one, mark in marks))
+        return replace(
+            example,
+            failures=tuple(replace(one, baselined=one.baselined or mark) for one, mark in marks),
+        )
 
     def _accepts(self, owner: tuple[str, str], failures: Sequence[FailureRecord]) -> list[bool]:
         entries = [
-            Entry(*owner, RUN, one.statement or "", f"{one.status.value} {one.kind}".strip(), one.repeat)
+            Entry(
+                *owner,
+                RUN,
+                one.statement or "",
+                f"{one.status.value} {one.kind}".strip(),
+                one.repeat,
+            )
             for one in failures
         ]
         # The first release recorded only an example's first failure, and not what kind it was.
@@ -156,8 +178,12 @@ class Baseline:
             self._file.parent.mkdir(parents=True, exist_ok=True)
             with locked(self._file):
                 # Another call may have written the file since it was read.
-                for entry, count in (_read(self._file) if self._file.exists() else Counter()).items():
-                    if not self._was_looked_at(entry) and os.path.lexists(self._file.parent / entry.path):
+                for entry, count in (
+                    _read(self._file) if self._file.exists() else Counter()
+                ).items():
+                    if not self._was_looked_at(entry) and os.path.lexists(
+                        self._file.parent / entry.path
+                    ):
                         entries.setdefault(entry, count)
                 replace_file(self._file, _render(entries))
         except OSError as error:
@@ -170,7 +196,9 @@ class Baseline:
         if entry.rule != RUN:
             return entry.path in self._linted and entry.rule in self._rules
         owner = entry.path, entry.owner
-        return owner in self._ran and owner not in self._untold and entry.code not in self._ran[owner]
+        return (
+            owner in self._ran and owner not in self._untold and entry.code not in self._ran[owner]
+        )
 
     def _relative_path(self, path: Path) -> str:
         assert self._file is not None
@@ -186,7 +214,9 @@ class Baseline:
 def _read(file: Path) -> Counter[Entry]:
     try:
         content = file.read_bytes()
-        data = json.loads(content) if content.strip() else {"version": FORMAT_VERSION, "findings": []}
+        data = (
+            json.loads(content) if content.strip() else {"version": FORMAT_VERSION, "findings": []}
+        )
     except FileNotFoundError:
         raise UsageError(f"{file}: no such baseline; --write-baseline makes it") from None
     except OSError as error:
@@ -196,7 +226,11 @@ def _read(file: Path) -> Counter[Entry]:
         raise UsageError(f"{file}:{error.lineno}: not a valid baseline: {cause}") from None
     except (ValueError, RecursionError):
         raise UsageError(f"{file}: not a valid baseline: it is not JSON") from None
-    if not isinstance(data, dict) or not isinstance(data.get("findings"), list) or "version" not in data:
+    if (
+        not isinstance(data, dict)
+        or not isinstance(data.get("findings"), list)
+        or "version" not in data
+    ):
         raise UsageError(f"{file}: not a baseline: it has no 'version' or no 'findings'")
     if data["version"] != FORMAT_VERSION:
         raise UsageError(
@@ -207,7 +241,9 @@ def _read(file: Path) -> Counter[Entry]:
         fields = {**Entry._field_defaults, "count": 1, **(item if isinstance(item, dict) else {})}
         values = [fields.get(key) for key in (*Entry._fields, "count")]
         if [type(value) for value in values] != [str] * 5 + [int] * 2 or fields["count"] < 1:
-            raise UsageError(f"{file}: finding {number} needs path, owner, rule, code as strings, and a count above 0")
+            raise UsageError(
+                f"{file}: finding {number} needs path, owner, rule, code as strings, and a count above 0"
+            )
         entries[Entry._make(values[:-1])] += fields["count"]
     return entries
 
@@ -217,5 +253,7 @@ def _render(entries: Counter[Entry]) -> bytes:
     lines, defaults = [], {**Entry._field_defaults, "count": 1}
     for entry, count in sorted(entries.items()):
         fields = {**entry._asdict(), "count": count}
-        lines.append(f"\n  {json.dumps({key: value for key, value in fields.items() if value != defaults.get(key)})}")
+        lines.append(
+            f"\n  {json.dumps({key: value for key, value in fields.items() if value != defaults.get(key)})}"
+        )
     return f'{{"version": {FORMAT_VERSION}, "findings": [{",".join(lines)}\n]}}\n'.encode()

@@ -27,7 +27,17 @@ _FINDS_THINGS = ("codemods", "collect", "formats", "lint", "model", "compare", "
 _PLAIN_FIELDS = ("message", "help", "rule", "owner", "is_cosmetic", "line", "column", "code")
 # These cannot change a finding, so `check` shares the cache with `lint` whatever it is told about running.
 _ONLY_FOR_RUNS_AND_REPORTS = frozenset(
-    {"allow_empty", "baseline", "device", "emulate_gpu", "exclude", "import_docs", "isolation", "jobs", "memory_limit"}
+    {
+        "allow_empty",
+        "baseline",
+        "device",
+        "emulate_gpu",
+        "exclude",
+        "import_docs",
+        "isolation",
+        "jobs",
+        "memory_limit",
+    }
     | {"allow_unmet", "output_format", "python", "ranks", "shard", "timeout", "use_venv"}
 )
 
@@ -75,9 +85,15 @@ class LintCache:
             import do, and on the folders in which that import is looked for.
     """
 
-    def __init__(self, settings: Settings, plugin_files: Sequence[Path] = (), *, by_module: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, plugin_files: Sequence[Path] = (), *, by_module: bool = False
+    ) -> None:
         self._settings, self._by_module = settings, by_module
-        self._file = None if settings.no_cache else settings.root / FOLDER / f"lint-{_key(settings, plugin_files)}"
+        self._file = (
+            None
+            if settings.no_cache
+            else settings.root / FOLDER / f"lint-{_key(settings, plugin_files)}"
+        )
         self._entries = self._read()
         self._added: dict[str, Any] = {}
         self._contents: dict[Path, str] = {}
@@ -96,7 +112,10 @@ class LintCache:
     def put(self, path: Path, findings: Iterable[Finding], consulted: Iterable[str]) -> None:
         """Stores the findings in a file that `get` did not know. `consulted` are the other paths that they rest on."""
         if self._file:
-            self._added[os.path.abspath(path)] = [*self._depends(path, consulted), [*map(_row, findings)]]
+            self._added[os.path.abspath(path)] = [
+                *self._depends(path, consulted),
+                [*map(_row, findings)],
+            ]
 
     def _depends(self, path: Path, consulted: Iterable[str]) -> list[object]:
         states = {other: self._state(other) for other in consulted}
@@ -110,7 +129,9 @@ class LintCache:
         if not self._file or not self._added:
             return
         # The file is read again, because several calls may run side by side, as they do under pre-commit.
-        entries = {path: entry for path, entry in self._read().items() if os.path.exists(path)} | self._added
+        entries = {
+            path: entry for path, entry in self._read().items() if os.path.exists(path)
+        } | self._added
         write_checked(self._file, entries)
         drop_oldest(self._file.parent.glob("lint-*"), _SETTINGS_KEPT)
 
@@ -121,8 +142,14 @@ class LintCache:
         """The digest of a file's content or of a folder's names; empty if there is neither."""
         if path not in self._states:
             try:
-                names = sorted(set(os.listdir(path)) - {FOLDER, "__pycache__"}) if os.path.isdir(path) else None
-                self._states[path] = digest(read_bytes(Path(path)) if names is None else ascii(names).encode())
+                names = (
+                    sorted(set(os.listdir(path)) - {FOLDER, "__pycache__"})
+                    if os.path.isdir(path)
+                    else None
+                )
+                self._states[path] = digest(
+                    read_bytes(Path(path)) if names is None else ascii(names).encode()
+                )
             except (OSError, UnreadableError):
                 self._states[path] = ""
         return self._states[path]
@@ -131,9 +158,17 @@ class LintCache:
 def _key(settings: Settings, plugin_files: Sequence[Path]) -> str:
     # An install from a checkout changes while its version stays, so its files count too.
     own = (file for name in _FINDS_THINGS for file in sorted((_PACKAGE / name).rglob("*.py")))
-    code = [(file.name, file.stat().st_mtime_ns) for file in (*own, *filter(Path.exists, plugin_files))]
-    relevant = [(name, value) for name, value in vars(settings).items() if name not in _ONLY_FOR_RUNS_AND_REPORTS]
-    return digest(ascii((VERSION, code, sys.version, pyflakes.__version__, sys.path[1:], relevant)).encode())
+    code = [
+        (file.name, file.stat().st_mtime_ns) for file in (*own, *filter(Path.exists, plugin_files))
+    ]
+    relevant = [
+        (name, value)
+        for name, value in vars(settings).items()
+        if name not in _ONLY_FOR_RUNS_AND_REPORTS
+    ]
+    return digest(
+        ascii((VERSION, code, sys.version, pyflakes.__version__, sys.path[1:], relevant)).encode()
+    )
 
 
 def _row(finding: Finding) -> list[object]:
@@ -146,4 +181,6 @@ def _finding(path: Path, span: Any, fix: Any, obstacle: Any, cause: Any, *plain:
     fix = fix and Fix(tuple(Edit(Span(*edited), text) for edited, text in fix[0]), fix[1])
     fields = dict(zip(_PLAIN_FIELDS, plain, strict=True))
     fields["cause"] = cause and Cause(CauseKind(cause[0]), *cause[1:])
-    return Finding(Span(*span), fix=fix, obstacle=obstacle and _finding(path, *obstacle), path=path, **fields)
+    return Finding(
+        Span(*span), fix=fix, obstacle=obstacle and _finding(path, *obstacle), path=path, **fields
+    )

@@ -17,8 +17,13 @@ UNRUN_RULE = "unrun-example"
 
 def with_excuses(report: Report, settings: Settings) -> Report:
     """The same with the examples marked that `allow_unmet` excuses, and a warning for what looks like a slip in it."""
-    examples = [replace(one, excused=bool(one.unrun_lines) and not _owed(one, settings)) for one in report.examples]
-    return replace(report, examples=examples, warnings=(*report.warnings, *_slips(examples, settings)))
+    examples = [
+        replace(one, excused=bool(one.unrun_lines) and not _owed(one, settings))
+        for one in report.examples
+    ]
+    return replace(
+        report, examples=examples, warnings=(*report.warnings, *_slips(examples, settings))
+    )
 
 
 def unrun_findings(examples: Sequence[ExampleRecord], settings: Settings) -> list[Finding]:
@@ -35,12 +40,16 @@ def _owed(example: ExampleRecord, settings: Settings) -> dict[int, tuple[str, ..
     def is_excused(lacked: Sequence[str] | None) -> bool:
         if lacked is None:
             # An older report does not say which statement lacked what, so all of it has to be excused.
-            return bool(example.unmet) and all(_key(name, settings) in allowed for name in example.unmet)
+            return bool(example.unmet) and all(
+                _key(name, settings) in allowed for name in example.unmet
+            )
         return any(_key(name, settings) in allowed for name in lacked)
 
     lacking = example.unmet_by_line
     return {
-        line: lacking.get(line) or example.unmet for line in example.unrun_lines if not is_excused(lacking.get(line))
+        line: lacking.get(line) or example.unmet
+        for line in example.unrun_lines
+        if not is_excused(lacking.get(line))
     }
 
 
@@ -55,7 +64,13 @@ def _key(requirement: str, settings: Settings) -> str:
 
 
 def _slips(examples: Sequence[ExampleRecord], settings: Settings) -> Iterator[str]:
-    named = sorted({_key(name, settings) for example in examples for name in (*example.requires, *example.unmet)})
+    named = sorted(
+        {
+            _key(name, settings)
+            for example in examples
+            for name in (*example.requires, *example.unmet)
+        }
+    )
     for given in settings.allow_unmet:
         if not any(_key(name, settings) in named for name in _readings(given)):
             # A device is never suggested: excusing the GPU by mistake would defeat the gate.

@@ -27,9 +27,14 @@ def _file(settings: Settings) -> Path:
 
 def read_history(settings: Settings) -> History:
     if not settings.no_cache:
-        with contextlib.suppress(OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        with contextlib.suppress(
+            OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError
+        ):
             data = json.loads(_file(settings).read_bytes())
-            return History(set(map(str, data["failed"])), {key: float(time) for key, time in data["seconds"].items()})
+            return History(
+                set(map(str, data["failed"])),
+                {key: float(time) for key, time in data["seconds"].items()},
+            )
     return History()
 
 
@@ -42,5 +47,9 @@ def add_to_history(outcomes: Collection[Outcome], settings: Settings) -> None:
         (history.failed.add if outcome.status.is_bad else history.failed.discard)(name)
         if not outcome.cached:
             history.seconds[name] = round(outcome.seconds, 2)
-    slow = {name: time for name, time in history.seconds.items() if time >= _WORTH_REMEMBERING_SECONDS}
-    write_cache_file(_file(settings), json.dumps({"failed": sorted(history.failed), "seconds": slow}).encode())
+    slow = {
+        name: time for name, time in history.seconds.items() if time >= _WORTH_REMEMBERING_SECONDS
+    }
+    write_cache_file(
+        _file(settings), json.dumps({"failed": sorted(history.failed), "seconds": slow}).encode()
+    )

@@ -25,9 +25,36 @@ _ABSENT = "absent"
 # Libraries go through the whole environment to find their own variables. These, which CI systems, terminals and git's
 # hooks set anew each time, then count only if they are also read by name.
 _NEW_IN_EACH_JOB = (
-    *("ACTIONS_", "BUILD_", "BUILDKITE_", "CI_", "CIRCLE_", "GITHUB_", "GITLAB_", "RUNNER_", "SYSTEM_", "HOSTNAME"),
-    *("INVOCATION_ID", "JOURNAL_STREAM", "SYSTEMD_EXEC_PID", "GIT_", "PRE_COMMIT", "PYTEST_CURRENT_TEST"),
-    *("ITERM_", "SSH_", "TERM_SESSION_ID", "TMUX", "VSCODE_", "WINDOWID", "WT_SESSION", "XDG_SESSION_"),
+    *(
+        "ACTIONS_",
+        "BUILD_",
+        "BUILDKITE_",
+        "CI_",
+        "CIRCLE_",
+        "GITHUB_",
+        "GITLAB_",
+        "RUNNER_",
+        "SYSTEM_",
+        "HOSTNAME",
+    ),
+    *(
+        "INVOCATION_ID",
+        "JOURNAL_STREAM",
+        "SYSTEMD_EXEC_PID",
+        "GIT_",
+        "PRE_COMMIT",
+        "PYTEST_CURRENT_TEST",
+    ),
+    *(
+        "ITERM_",
+        "SSH_",
+        "TERM_SESSION_ID",
+        "TMUX",
+        "VSCODE_",
+        "WINDOWID",
+        "WT_SESSION",
+        "XDG_SESSION_",
+    ),
 )
 
 
@@ -71,7 +98,11 @@ class Inputs:
         self.has_new_digests = False
         self.paths: set[str] = set()
         self.version: tuple[int, int] | None = None  # That of the examples' Python.
-        self._content, self.names, self._modules = cache(self._read), cache(self._list), cache(self._list_modules)
+        self._content, self.names, self._modules = (
+            cache(self._read),
+            cache(self._list),
+            cache(self._list_modules),
+        )
         self._fingerprint, self._is_settled = cache(self._parse), cache(self._check_settled)
         self.renewed, self.observed = cache(self._renew), cache(self._observe)
         self._states: dict[str, Callable[[str, Any], object]] = {
@@ -79,20 +110,26 @@ class Inputs:
             "file": lambda path, _: self._content(path),
             "entry": lambda path, _: self._entry(path),
             "folder": lambda path, _: digest(ascii(self.names(path)).encode()),
-            "distributions": lambda path, _: [name for name in self.names(path) or () if name.endswith("-info")],
+            "distributions": lambda path, _: [
+                name for name in self.names(path) or () if name.endswith("-info")
+            ],
             "module": self._module,
         }
 
     def portable(self, path: str) -> str:
         inside = os.path.join(path, "")
-        root = next((root for root in (self._root, self._real_root) if inside.startswith(root)), None)
+        root = next(
+            (root for root in (self._root, self._real_root) if inside.startswith(root)), None
+        )
         return path if root is None else path[len(root) :]
 
     def state(self, kind: str, name: str, detail: object = "") -> str:
         if kind == "variable":
             return digest(ascii(self._variables.get(name)).encode())
         if kind == "environment":
-            lasting = (item for item in self._variables.items() if not item[0].startswith(_NEW_IN_EACH_JOB))
+            lasting = (
+                item for item in self._variables.items() if not item[0].startswith(_NEW_IN_EACH_JOB)
+            )
             return digest(ascii(sorted(lasting)).encode())
         self.paths.add(path := os.path.join(self._root, name))
         return str(self._states[kind](path, detail))
@@ -101,10 +138,15 @@ class Inputs:
         """What a worker has seen, with its state. None if the example may have met it in another state."""
         if kind in ("variable", "environment"):
             return (Input(kind, name, detail, self.state(kind, name)),)
-        if kind == "entry" and any(root.startswith(os.path.join(name, "")) for root in (self._root, self._real_root)):
+        if kind == "entry" and any(
+            root.startswith(os.path.join(name, "")) for root in (self._root, self._real_root)
+        ):
             return ()  # Resolving a path asks about each folder above the project, and those differ between checkouts.
         name = self.portable(name)
-        found, path = Input(kind, name, detail, self.state(kind, name, detail)), os.path.join(self._root, name)
+        found, path = (
+            Input(kind, name, detail, self.state(kind, name, detail)),
+            os.path.join(self._root, name),
+        )
         if kind == "code" and not self._keep_source(path, found.state):
             return None
         return (found,) if kind not in ("code", "file", "entry") or self._is_settled(path) else None
@@ -121,7 +163,11 @@ class Inputs:
             return None
         for was, now in zip(before.bodies, after.bodies, strict=True):
             if old.detail in was.lines:
-                return old._replace(detail=now.lines.start, state=state) if was.code == now.code else None
+                return (
+                    old._replace(detail=now.lines.start, state=state)
+                    if was.code == now.code
+                    else None
+                )
         return old._replace(state=state) if old.detail == 0 else None
 
     def _keep_source(self, path: str, state: str) -> bool:
@@ -141,9 +187,15 @@ class Inputs:
             status = os.stat(path)
             if not stat.S_ISREG(status.st_mode):
                 # What comes out of a pipe is never the same.
-                return os.urandom(8).hex() if stat.S_ISFIFO(status.st_mode) else str(stat.S_IFMT(status.st_mode))
+                return (
+                    os.urandom(8).hex()
+                    if stat.S_ISFIFO(status.st_mode)
+                    else str(stat.S_IFMT(status.st_mode))
+                )
             if status.st_size > _LARGEST_READ:
-                return f"{status.st_size} bytes" + ("" if is_installed(path) else f" at {status.st_mtime_ns}")
+                return f"{status.st_size} bytes" + (
+                    "" if is_installed(path) else f" at {status.st_mtime_ns}"
+                )
             stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
             if (known := self.digests.get(path)) and known[0] == stamp:
                 return known[1]
@@ -179,7 +231,14 @@ class Inputs:
 
     def _module(self, folder: str, name: str) -> object:
         found = self._modules(folder).get(name, ())
-        return [*found, *(self._module(os.path.join(folder, name), "__init__") for entry in found if entry == name)]
+        return [
+            *found,
+            *(
+                self._module(os.path.join(folder, name), "__init__")
+                for entry in found
+                if entry == name
+            ),
+        ]
 
     def _list_modules(self, folder: str) -> dict[str, list[str]]:
         modules: dict[str, list[str]] = {}

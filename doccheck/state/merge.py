@@ -13,7 +13,15 @@ from doccheck.state.gate import UNRUN_RULE
 from doccheck.state.report import ExampleRecord, Report
 
 # The worst result wins, and any run beats a skip.
-_RANKS = (Status.SKIPPED, Status.EMULATED, Status.PASSED, Status.FAILED, Status.ERROR, Status.TIMEOUT, Status.CRASHED)
+_RANKS = (
+    Status.SKIPPED,
+    Status.EMULATED,
+    Status.PASSED,
+    Status.FAILED,
+    Status.ERROR,
+    Status.TIMEOUT,
+    Status.CRASHED,
+)
 
 
 def merge(reports: Mapping[str, Report]) -> Report:
@@ -31,32 +39,52 @@ def merge(reports: Mapping[str, Report]) -> Report:
     for report in reports.values():
         for example in report.examples:
             results[example.id].append(example)
-    examples = sorted(map(_joined, results.values()), key=lambda example: (example.path, example.line))
-    found = dict.fromkeys(one for report in reports.values() for one in report.findings if one.rule != UNRUN_RULE)
+    examples = sorted(
+        map(_joined, results.values()), key=lambda example: (example.path, example.line)
+    )
+    found = dict.fromkeys(
+        one for report in reports.values() for one in report.findings if one.rule != UNRUN_RULE
+    )
     commit = next((report.commit for report in reports.values() if report.commit), None)
-    warnings = tuple(f"{name}: {warning}" for name, report in reports.items() for warning in report.warnings)
+    warnings = tuple(
+        f"{name}: {warning}" for name, report in reports.items() for warning in report.warnings
+    )
     return Report(examples, [*found], commit=commit, warnings=warnings)
 
 
 def _joined(results: Sequence[ExampleRecord]) -> ExampleRecord:
     def rank(one: ExampleRecord) -> tuple[bool, int, bool, int]:
-        return bool(one.new_failures), _RANKS.index(one.status), one.skip_cause is SkipCause.SELF, -len(one.unrun_lines)
+        return (
+            bool(one.new_failures),
+            _RANKS.index(one.status),
+            one.skip_cause is SkipCause.SELF,
+            -len(one.unrun_lines),
+        )
 
     worst = max(results, key=rank)
     # A statement has run somewhere unless it ran in none of the jobs.
     known = [lines for one in results if (lines := _unrun_lines(one)) is not None]
     unrun = sorted(set.intersection(*known)) if known else [worst.line]
     unmet = dict.fromkeys(name for one in results for name in one.unmet) if unrun else {}
-    joined = replace(worst, unmet=tuple(unmet), unrun_lines=tuple(unrun), unrun_unmet=_lacked_by_all(results, unrun))
+    joined = replace(
+        worst,
+        unmet=tuple(unmet),
+        unrun_lines=tuple(unrun),
+        unrun_unmet=_lacked_by_all(results, unrun),
+    )
     if worst.status is not Status.PASSED:
         return joined
     # Other jobs may have run, and checked, what this one left out.
     elsewhere = len(set(worst.unrun_lines).difference(unrun))
     checked = max(one.checked_outputs for one in results if one.status is Status.PASSED)
-    return replace(joined, skipped_steps=max(worst.skipped_steps - elsewhere, 0), checked_outputs=checked)
+    return replace(
+        joined, skipped_steps=max(worst.skipped_steps - elsewhere, 0), checked_outputs=checked
+    )
 
 
-def _lacked_by_all(results: Sequence[ExampleRecord], lines: Sequence[int]) -> tuple[tuple[str, ...], ...]:
+def _lacked_by_all(
+    results: Sequence[ExampleRecord], lines: Sequence[int]
+) -> tuple[tuple[str, ...], ...]:
     """For each line, its requirements that no job met. Empty if no report is new enough to say."""
     by_line = next((one.unmet_by_line for one in results if one.unrun_unmet), None)
     if by_line is None:
@@ -81,7 +109,9 @@ def _check_sources(reports: Mapping[str, Report]) -> None:
             for key in (("path", example.path), ("id", example.id)) if example.source else ():
                 other, digest = first.setdefault(key, (name, example.source))
                 if digest != example.source:
-                    raise UsageError(f"{other} and {name} are reports of different sources: {example.path} differs")
+                    raise UsageError(
+                        f"{other} and {name} are reports of different sources: {example.path} differs"
+                    )
     commits = {report.commit: name for name, report in reports.items() if report.commit}
     if len(commits) > 1:
         listing = " and ".join(f"{name} (commit {commit[:10]})" for commit, name in commits.items())
@@ -100,9 +130,13 @@ def _check_shards(reports: Mapping[str, Report]) -> None:
         for selection in {report.selection for report in shards.values()}:
             names = [name for name, report in shards.items() if report.selection == selection]
             present = {parse_shard(shards[name].shard or "")[0] for name in names}
-            missing = next((number for number in range(1, count + 1) if number not in present), None)
+            missing = next(
+                (number for number in range(1, count + 1) if number not in present), None
+            )
             if missing and len(names) < len(shards):
-                raise UsageError(f"{', '.join(shards)} are shards of different sources or selections of examples")
+                raise UsageError(
+                    f"{', '.join(shards)} are shards of different sources or selections of examples"
+                )
             if missing:
                 raise UsageError(
                     f"shard {missing}/{count} of the {job or 'sharded'} job is missing; got {', '.join(names)}"

@@ -41,7 +41,9 @@ class Pass(NamedTuple):
 
 
 def rebuilt(
-    layer: Layer, done: dict[Layer, Layer | None], change: Callable[[Layer], tuple[Input, ...] | None]
+    layer: Layer,
+    done: dict[Layer, Layer | None],
+    change: Callable[[Layer], tuple[Input, ...] | None],
 ) -> Layer | None:
     """A layer with `change` applied to it and to its parents, or None if that gives None for any of them."""
     for one in _not_yet(layer, done):
@@ -74,7 +76,9 @@ class Passes:
     def get(self, name: str, key: str) -> Any:
         """The result under this name, if it was for this key and none of its inputs has changed."""
         known = self._passes.get(name)
-        layer = rebuilt(known.layer, self._renewed, self._renew) if known and known.key == key else None
+        layer = (
+            rebuilt(known.layer, self._renewed, self._renew) if known and known.key == key else None
+        )
         if not known or not layer or (known.whole_files and layer is not known.layer):
             return None
         if layer is not known.layer:
@@ -94,7 +98,11 @@ class Passes:
             with locked(self._file):
                 passes = self._read() | self._changes
                 self._write(
-                    {name: one for name, one in passes.items() if one and os.path.exists(self._root / one.path)}
+                    {
+                        name: one
+                        for name, one in passes.items()
+                        if one and os.path.exists(self._root / one.path)
+                    }
                 )
                 drop_oldest(self._file.parent.glob("passes-*"), _RECORDS_KEPT)
 
@@ -112,10 +120,17 @@ class Passes:
             inputs = [Input(*row) for row in data["inputs"]]
             layers: list[Layer] = []
             for parent, numbers in data["layers"]:
-                layers.append(Layer(None if parent is None else layers[parent], tuple([inputs[n] for n in numbers])))
+                layers.append(
+                    Layer(
+                        None if parent is None else layers[parent],
+                        tuple([inputs[n] for n in numbers]),
+                    )
+                )
             self._inputs.sources.update(data["sources"])
             self._inputs.digests = data["digests"] | self._inputs.digests
-            return {name: Pass(*row[:-1], layer=layers[row[-1]]) for name, row in data["passes"].items()}  # type: ignore[misc]
+            return {
+                name: Pass(*row[:-1], layer=layers[row[-1]]) for name, row in data["passes"].items()
+            }  # type: ignore[misc]
         return {}
 
     def _write(self, passes: dict[str, Pass]) -> None:
@@ -125,15 +140,22 @@ class Passes:
         positions: dict[Layer, int] = {}
         for one in passes.values():
             for layer in _not_yet(one.layer, positions):
-                numbers = tuple(sorted([inputs.setdefault(known, len(inputs)) for known in layer.inputs]))
+                numbers = tuple(
+                    sorted([inputs.setdefault(known, len(inputs)) for known in layer.inputs])
+                )
                 parent = positions[layer.parent] if layer.parent else None
                 positions[layer] = rows.setdefault((parent, numbers), len(rows))
-        paths, digests = {os.path.join(self._root, one.name) for one in inputs}, self._inputs.digests
+        paths, digests = (
+            {os.path.join(self._root, one.name) for one in inputs},
+            self._inputs.digests,
+        )
         data = {
             "digests": {path: digests[path] for path in paths & digests.keys()},
             "passes": {name: [*one[:-1], positions[one.layer]] for name, one in passes.items()},
             "layers": list(rows),
             "inputs": list(inputs),
-            "sources": {one.state: self._inputs.sources[one.state] for one in inputs if one.kind == "code"},
+            "sources": {
+                one.state: self._inputs.sources[one.state] for one in inputs if one.kind == "code"
+            },
         }
         write_checked(self._file, data)

@@ -44,14 +44,37 @@ class FailureRecord:
             code = bare(step.code[0].code)
             statements.setdefault(step.line, (code, counts[code]))
             counts[code] += 1
-        return tuple(cls._of(outcome.example, one, *statements.get(one.line, ("", 0))) for one in outcome.failures)
+        return tuple(
+            cls._of(outcome.example, one, *statements.get(one.line, ("", 0)))
+            for one in outcome.failures
+        )
 
     @classmethod
     def _of(cls, example: Example, failure: Failure, statement: str, repeat: int) -> FailureRecord:
         step = failure.step_of(example)
-        code = "\n".join(f"{part.prompt:3} {part.code[:500]}" for part in step.code[:20]) if step else ""
-        evidence = (failure.want, failure.got, failure.traceback, failure.hint, failure.baselined, failure.cause)
-        return cls(failure.line, failure.status, failure.reason, code, *evidence, failure.kind, statement, repeat)
+        code = (
+            "\n".join(f"{part.prompt:3} {part.code[:500]}" for part in step.code[:20])
+            if step
+            else ""
+        )
+        evidence = (
+            failure.want,
+            failure.got,
+            failure.traceback,
+            failure.hint,
+            failure.baselined,
+            failure.cause,
+        )
+        return cls(
+            failure.line,
+            failure.status,
+            failure.reason,
+            code,
+            *evidence,
+            failure.kind,
+            statement,
+            repeat,
+        )
 
 
 def bare(line: str) -> str:

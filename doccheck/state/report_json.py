@@ -15,7 +15,14 @@ from doccheck.model import Cause, Finding, Fix, SkipCause, Span, Status
 from doccheck.state.report import FORMAT_VERSION, ExampleRecord, FailureRecord, Report
 from doccheck.version import VERSION
 
-_HEAD = {"complete": bool, "commit": str, "shard": str, "selection": str, "job": str, "warnings": tuple[str, ...]}
+_HEAD = {
+    "complete": bool,
+    "commit": str,
+    "shard": str,
+    "selection": str,
+    "job": str,
+    "warnings": tuple[str, ...],
+}
 _FINDING = {
     "rule": str,
     "path": str,
@@ -40,17 +47,35 @@ _RELEASED_REASONS = {
 
 def render(report: Report) -> str:
     """One record a line, which is easy to search and many times faster to write than indented JSON."""
-    head = {"version": FORMAT_VERSION, "doccheck": VERSION, **{key: getattr(report, key) for key in _HEAD}}
-    records = {"examples": map(_from_example, report.examples), "diagnostics": map(_from_finding, report.findings)}
+    head = {
+        "version": FORMAT_VERSION,
+        "doccheck": VERSION,
+        **{key: getattr(report, key) for key in _HEAD},
+    }
+    records = {
+        "examples": map(_from_example, report.examples),
+        "diagnostics": map(_from_finding, report.findings),
+    }
     encode = json.JSONEncoder(default=vars).encode
-    lists = [f' "{key}": [' + ",".join(f"\n  {encode(one)}" for one in some) + "]" for key, some in records.items()]
+    lists = [
+        f' "{key}": [' + ",".join(f"\n  {encode(one)}" for one in some) + "]"
+        for key, some in records.items()
+    ]
     return ",\n".join([json.dumps(head)[:-1], *lists]) + "}\n"
 
 
 def _from_example(example: ExampleRecord) -> dict[str, object]:
     first = example.failures[0] if example.failures else FailureRecord(0, example.status)
-    evidence = {"failure_line": first.line or None, **{key: getattr(first, key) for key in _EVIDENCE}}
-    return {**vars(example), **evidence, "baselined": example.baselined, "failures": [*map(vars, example.failures)]}
+    evidence = {
+        "failure_line": first.line or None,
+        **{key: getattr(first, key) for key in _EVIDENCE},
+    }
+    return {
+        **vars(example),
+        **evidence,
+        "baselined": example.baselined,
+        "failures": [*map(vars, example.failures)],
+    }
 
 
 def _from_finding(finding: Finding) -> dict[str, object]:
@@ -70,26 +95,42 @@ def parse(text: str | bytes, name: str) -> Report:
     try:
         data = json.loads(text)
     except json.JSONDecodeError as error:
-        raise UsageError(f"{name}:{error.lineno}: the report is cut short or is not JSON: {error.msg}") from None
+        raise UsageError(
+            f"{name}:{error.lineno}: the report is cut short or is not JSON: {error.msg}"
+        ) from None
     except (ValueError, RecursionError):
         raise UsageError(f"{name}: not a JSON file") from None
     if not isinstance(data, dict) or "version" not in data or "examples" not in data:
         raise UsageError(f"{name}: not a doccheck report: it has no 'version' or no 'examples'")
     if data["version"] != FORMAT_VERSION:
-        raise UsageError(f"{name}: has format version {data['version']}, and this doccheck reads {FORMAT_VERSION}")
+        raise UsageError(
+            f"{name}: has format version {data['version']}, and this doccheck reads {FORMAT_VERSION}"
+        )
     lists = _values({"examples": list, "diagnostics": list}, (), data, name)
-    examples = [_to_example(one, f"{name}: examples[{at}]") for at, one in enumerate(lists.get("examples", ()))]
-    findings = [_to_finding(one, f"{name}: diagnostics[{at}]") for at, one in enumerate(lists.get("diagnostics", ()))]
+    examples = [
+        _to_example(one, f"{name}: examples[{at}]")
+        for at, one in enumerate(lists.get("examples", ()))
+    ]
+    findings = [
+        _to_finding(one, f"{name}: diagnostics[{at}]")
+        for at, one in enumerate(lists.get("diagnostics", ()))
+    ]
     return Report(examples, findings, **_values(_HEAD, (), data, name))
 
 
 def _to_example(data: Any, where: str) -> ExampleRecord:
     example: ExampleRecord = _record(ExampleRecord, data, where)
     if example.status.is_bad and not example.failures:
-        first = _record(FailureRecord, {**data, "line": data.get("failure_line") or example.line}, where)
+        first = _record(
+            FailureRecord, {**data, "line": data.get("failure_line") or example.line}, where
+        )
         example = dataclasses.replace(example, failures=(first,))
     if example.status is Status.SKIPPED and "skip_cause" not in data:
-        causes = (cause for start, cause in _RELEASED_REASONS.items() if example.reason.lower().startswith(start))
+        causes = (
+            cause
+            for start, cause in _RELEASED_REASONS.items()
+            if example.reason.lower().startswith(start)
+        )
         example = dataclasses.replace(example, skip_cause=next(causes, None))
     return example
 
@@ -103,7 +144,9 @@ def _to_finding(data: object, where: str) -> Finding:
 @cache
 def _fields(kind: type) -> tuple[dict[str, Any], list[str]]:
     """The type of each field of a record, and the names of those without a default."""
-    required = [field.name for field in dataclasses.fields(kind) if field.default is dataclasses.MISSING]
+    required = [
+        field.name for field in dataclasses.fields(kind) if field.default is dataclasses.MISSING
+    ]
     return typing.get_type_hints(kind), required
 
 
@@ -111,12 +154,18 @@ def _record(kind: type, data: object, where: str) -> Any:
     return kind(**_values(*_fields(kind), data, where))
 
 
-def _values(kinds: dict[str, Any], required: typing.Sequence[str], data: object, where: str) -> dict[str, Any]:
+def _values(
+    kinds: dict[str, Any], required: typing.Sequence[str], data: object, where: str
+) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise UsageError(f"{where}: expected an object")
     if missing := next((key for key in required if data.get(key) is None), None):
         raise UsageError(f"{where}: '{missing}' is missing")
-    return {key: _value(kind, data[key], f"{where}: {key}") for key, kind in kinds.items() if data.get(key) is not None}
+    return {
+        key: _value(kind, data[key], f"{where}: {key}")
+        for key, kind in kinds.items()
+        if data.get(key) is not None
+    }
 
 
 def _value(kind: Any, value: Any, where: str) -> Any:

@@ -28,7 +28,11 @@ def read_layout(module: libcst.Module) -> Layout:
 
 
 def _is_print(node: libcst.BaseSmallStatement) -> bool:
-    called = node.value.func if isinstance(node, libcst.Expr) and isinstance(node.value, libcst.Call) else None
+    called = (
+        node.value.func
+        if isinstance(node, libcst.Expr) and isinstance(node.value, libcst.Call)
+        else None
+    )
     return isinstance(called, libcst.Name) and called.value == "print"
 
 
@@ -45,7 +49,9 @@ class _LineCounter(libcst.CSTVisitor):
             self._advance(node.value.count("\n"), continues=True)
         elif isinstance(node, libcst.ParenthesizedWhitespace):
             self._in_brackets = True
-        elif isinstance(node, libcst.BaseString) and not isinstance(node, libcst.ConcatenatedString):
+        elif isinstance(node, libcst.BaseString) and not isinstance(
+            node, libcst.ConcatenatedString
+        ):
             # The brackets around a string are part of its node, and may hold line breaks of their own.
             for bracket in node.lpar:
                 bracket.visit(self)

@@ -56,7 +56,11 @@ def _drop_docstrings(tree: ast.Module) -> None:
 
 
 def _is_docstring(node: ast.AST) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant) and isinstance(node.value.value, str)
+    return (
+        isinstance(node, ast.Expr)
+        and isinstance(node.value, ast.Constant)
+        and isinstance(node.value.value, str)
+    )
 
 
 def _functions(node: ast.AST) -> Iterator[_Function]:
@@ -70,7 +74,9 @@ def _functions(node: ast.AST) -> Iterator[_Function]:
 def _take_body(function: _Function) -> Body:
     """Leaves in the tree only whether the function yields: a call to such a function does not run its body."""
     first = min(node.lineno for node in (function, *function.decorator_list))
-    body = Body(range(first, (function.end_lineno or first) + 1), "\n".join(map(ast.dump, function.body)))
+    body = Body(
+        range(first, (function.end_lineno or first) + 1), "\n".join(map(ast.dump, function.body))
+    )
     function.body = [ast.Pass()] if any(map(_yields, function.body)) else []
     return body
 
@@ -78,4 +84,6 @@ def _take_body(function: _Function) -> Body:
 def _yields(node: ast.AST) -> bool:
     if isinstance(node, _Function | ast.Lambda):
         return False
-    return isinstance(node, ast.Yield | ast.YieldFrom) or any(map(_yields, ast.iter_child_nodes(node)))
+    return isinstance(node, ast.Yield | ast.YieldFrom) or any(
+        map(_yields, ast.iter_child_nodes(node))
+    )

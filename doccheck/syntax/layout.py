@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 # libcst's parser recurses on the machine stack for each operator of a chain, so a very long one would crash it.
 _LONGEST_CHAIN = 1000
-_CHAIN_LINK = re.compile(r"""[-+*/%@&|^<>.~([{"']|\b(?:and|await|elif|for|if|in|is|lambda|not|or)\b""")
+_CHAIN_LINK = re.compile(
+    r"""[-+*/%@&|^<>.~([{"']|\b(?:and|await|elif|for|if|in|is|lambda|not|or)\b"""
+)
 
 
 class Statement(NamedTuple):
@@ -69,7 +71,10 @@ def parse_code(code: Sequence[str]) -> libcst.Module | None:
     except SyntaxError:
         return None
     statements = (code[node.lineno - 1 : node.end_lineno] for node in body)
-    if any(sum(len(_CHAIN_LINK.findall(line)) for line in lines) > _LONGEST_CHAIN for lines in statements):
+    if any(
+        sum(len(_CHAIN_LINK.findall(line)) for line in lines) > _LONGEST_CHAIN
+        for lines in statements
+    ):
         return None
     import libcst  # It is slow to import, and a file that is in order never gets here.
 

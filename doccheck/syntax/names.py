@@ -9,7 +9,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from doccheck.syntax.parsing import Definition
 
 _NEVER_ON_IMPORT = re.compile(r"""(?:\w+\.)?TYPE_CHECKING|__name__ == '__main__'""")
-_BIND_NOTHING = (ast.Lambda, ast.comprehension, ast.Name, ast.Constant, ast.Dict, ast.Import, ast.ImportFrom)
+_BIND_NOTHING = (
+    ast.Lambda,
+    ast.comprehension,
+    ast.Name,
+    ast.Constant,
+    ast.Dict,
+    ast.Import,
+    ast.ImportFrom,
+)
 
 
 def bound_name(alias: ast.alias) -> str:
@@ -26,7 +34,12 @@ def imported_names(nodes: Iterable[ast.AST]) -> dict[str, str]:
     names = {}
     for node in nodes:
         if isinstance(node, ast.Import):
-            names.update({bound_name(alias): alias.name if alias.asname else bound_name(alias) for alias in node.names})
+            names.update(
+                {
+                    bound_name(alias): alias.name if alias.asname else bound_name(alias)
+                    for alias in node.names
+                }
+            )
         elif isinstance(node, ast.ImportFrom):
             package = "." * node.level + (node.module or "")
             names.update({bound_name(alias): f"{package}.{alias.name}" for alias in node.names})
@@ -57,8 +70,14 @@ def module_level(tree: ast.Module) -> Iterator[ast.AST]:
     while stack:
         node = stack.pop()
         yield node
-        is_guard = isinstance(node, ast.If) and isinstance(node.test, ast.Name | ast.Attribute | ast.Compare)
-        if isinstance(node, ast.If) and is_guard and _NEVER_ON_IMPORT.fullmatch(ast.unparse(node.test)):
+        is_guard = isinstance(node, ast.If) and isinstance(
+            node.test, ast.Name | ast.Attribute | ast.Compare
+        )
+        if (
+            isinstance(node, ast.If)
+            and is_guard
+            and _NEVER_ON_IMPORT.fullmatch(ast.unparse(node.test))
+        ):
             stack += reversed(node.orelse)
         elif not isinstance(node, (Definition, *_BIND_NOTHING)):
             stack += reversed([*ast.iter_child_nodes(node)])

@@ -39,9 +39,13 @@ class Scanner:
     def feed(self, code: str) -> int | None:
         """Reads one line, and returns the column of its comment."""
         at, self._continued = 0, False
-        if not self.quote and not _QUOTE_OR_COMMENT.search(code):  # Counting is faster, and fits most lines.
+        if not self.quote and not _QUOTE_OR_COMMENT.search(
+            code
+        ):  # Counting is faster, and fits most lines.
             opened = code.count("(") + code.count("[") + code.count("{")
-            self.depth = max(self.depth + opened - code.count(")") - code.count("]") - code.count("}"), 0)
+            self.depth = max(
+                self.depth + opened - code.count(")") - code.count("]") - code.count("}"), 0
+            )
             return None
         while match := (_STRING_END[self.quote] if self.quote else _TOKEN).search(code, at):
             token, at = match[0], match.end()
@@ -65,13 +69,19 @@ class Scanner:
 def split_statements(lines: Sequence[CodeLine]) -> Iterator[tuple[CodeLine, ...]]:
     """Groups lines into top-level statements and, between those, single comment lines."""
     statement: list[CodeLine] = []
-    comments: list[CodeLine] = []  # Whether these belong to the statement shows only at the next line of code.
+    comments: list[
+        CodeLine
+    ] = []  # Whether these belong to the statement shows only at the next line of code.
     decorated = compound = False
     for line, below in zip_longest(lines, lines[1:]):
         was_open, code = line.is_continued, line.code.strip()
         indented = line.code[:1].isspace()
         if not was_open and code[:1] in ("", "#"):
-            if statement and not comments and (line.prompt == "..." or (compound and indented and code)):
+            if (
+                statement
+                and not comments
+                and (line.prompt == "..." or (compound and indented and code))
+            ):
                 statement.append(line)
             else:
                 comments.append(line)
@@ -89,11 +99,15 @@ def split_statements(lines: Sequence[CodeLine]) -> Iterator[tuple[CodeLine, ...]
         if not was_open:
             decorated = code.startswith("@")
             compound = compound or bool(_OPENS_BLOCK.match(code))
-        compound = compound or (not (below and below.is_continued) and line.code[: line.comment].rstrip().endswith(":"))
+        compound = compound or (
+            not (below and below.is_continued) and line.code[: line.comment].rstrip().endswith(":")
+        )
     yield from _finished(statement, comments)
 
 
-def _finished(statement: list[CodeLine], comments: list[CodeLine]) -> Iterator[tuple[CodeLine, ...]]:
+def _finished(
+    statement: list[CodeLine], comments: list[CodeLine]
+) -> Iterator[tuple[CodeLine, ...]]:
     if statement:
         yield tuple(statement)
     yield from ((line,) for line in comments if line.prompt or line.code.strip())

@@ -60,21 +60,36 @@ class Snippet:
     def _names(self) -> tuple[frozenset[str], frozenset[str]]:
         try:
             table = symtable.symtable("" if self.error else self._code, "<example>", "exec")
-        except SyntaxError:  # The symbol table of newer Pythons refuses an `await` at the top level.
-            names = [node for top in self.body for node in ast.walk(top) if isinstance(node, ast.Name)]
+        except (
+            SyntaxError
+        ):  # The symbol table of newer Pythons refuses an `await` at the top level.
+            names = [
+                node for top in self.body for node in ast.walk(top) if isinstance(node, ast.Name)
+            ]
             stored = (name.id for name in names if isinstance(name.ctx, ast.Store))
             return frozenset(name.id for name in names), frozenset(stored)
         symbols = table.get_symbols()
-        binds = frozenset(symbol.get_name() for symbol in symbols if symbol.is_assigned() or symbol.is_imported())
-        reads, inner = {symbol.get_name() for symbol in symbols if symbol.is_referenced()}, table.get_children()
+        binds = frozenset(
+            symbol.get_name() for symbol in symbols if symbol.is_assigned() or symbol.is_imported()
+        )
+        reads, inner = (
+            {symbol.get_name() for symbol in symbols if symbol.is_referenced()},
+            table.get_children(),
+        )
         while inner:
             table = inner.pop()
             # A class body falls back on the globals even for a name that it binds itself.
             is_class = isinstance(table, symtable.Class)
-            used = (one for one in table.get_symbols() if one.is_referenced() and (is_class or one.is_global()))
+            used = (
+                one
+                for one in table.get_symbols()
+                if one.is_referenced() and (is_class or one.is_global())
+            )
             reads.update(symbol.get_name() for symbol in used)
             inner += table.get_children()
-        return frozenset(reads | binds if self.may_unbind or _AUGMENTS.search(self._code) else reads), binds
+        return frozenset(
+            reads | binds if self.may_unbind or _AUGMENTS.search(self._code) else reads
+        ), binds
 
 
 # More than half of a library's statements are repeats, such as its own import.

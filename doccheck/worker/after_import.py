@@ -19,7 +19,9 @@ def after_import(name: str, callback: Callable[[ModuleType], object]) -> None:
 
 class _Finder:
     @staticmethod
-    def find_spec(name: str, path: Sequence[str] | None = None, target: ModuleType | None = None) -> ModuleSpec | None:
+    def find_spec(
+        name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path, target) if name in _waiting else None
         if spec and isinstance(loader := spec.loader, SourceFileLoader):
 

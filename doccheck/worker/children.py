@@ -17,7 +17,11 @@ _adopts = False
 def adopt_orphans() -> None:
     """On Linux, a descendant whose parent ends becomes a child of this process instead of init's."""
     global _adopts
-    _adopts = sys.platform == "linux" and libc is not None and libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+    _adopts = (
+        sys.platform == "linux"
+        and libc is not None
+        and libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+    )
 
 
 def may_have_any() -> bool:
@@ -42,9 +46,16 @@ def other_threads() -> list[str]:
     """The names of the threads that run beside this one, those of compiled code included. Linux only."""
     names: dict[int | None, str] = {}
     for number in os.listdir("/proc/self/task"):
-        with contextlib.suppress(OSError), open(f"/proc/self/task/{number}/comm", errors="replace") as file:
+        with (
+            contextlib.suppress(OSError),
+            open(f"/proc/self/task/{number}/comm", errors="replace") as file,
+        ):
             names[int(number)] = file.read().strip()
-    names.update((thread.native_id, thread.name) for thread in threading.enumerate() if thread.native_id in names)
+    names.update(
+        (thread.native_id, thread.name)
+        for thread in threading.enumerate()
+        if thread.native_id in names
+    )
     del names[threading.get_native_id()]
     return sorted(set(names.values()))
 

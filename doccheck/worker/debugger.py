@@ -33,7 +33,9 @@ class Debugger:
     def _break(self, *arguments: object, **options: object) -> None:
         frame = sys._getframe(1)
         if frame.f_code.co_name == "<module>" and frame.f_code.co_filename.startswith("<example"):
-            self._interact(frame, None)  # The next line to stop at would be one of the worker's own.
+            self._interact(
+                frame, None
+            )  # The next line to stop at would be one of the worker's own.
         else:
             self._pdb().set_trace(frame)
 

@@ -36,7 +36,9 @@ class Definitions:
         self._namespace, self._module, self._name = namespace, module, namespace.get("__name__")
         self._globals = vars(module) if module else {}
         self._class_files: dict[str, str] = {}
-        self._gives_attributes = self._gives_globals = module is None  # The real __main__ needs neither.
+        self._gives_attributes = self._gives_globals = (
+            module is None
+        )  # The real __main__ needs neither.
 
     def before_step(self, code: CodeType) -> None:
         for inner in _inner_code(code):
@@ -61,7 +63,10 @@ class Definitions:
         return is_definition and self._claims_module(name, value)
 
     def _claims_module(self, name: str, value: object) -> bool:
-        return value is not self._globals.get(name) and getattr(value, "__module__", None) == self._name
+        return (
+            value is not self._globals.get(name)
+            and getattr(value, "__module__", None) == self._name
+        )
 
     def _give_attributes(self) -> None:
         """pickle asks the module for an attribute."""
@@ -86,12 +91,18 @@ class Definitions:
         def module_dict(module: ModuleType) -> dict[str, Any]:
             if sys._getframe(1).f_globals.get("__name__") not in _ANNOTATION_READERS:
                 return self._globals
-            own = {name: value for name, value in self._namespace.items() if self._is_defined_here(name)}
+            own = {
+                name: value
+                for name, value in self._namespace.items()
+                if self._is_defined_here(name)
+            }
             return {**self._namespace, **self._globals, **own}
 
         kind, self._gives_globals = type(self._module), True
         with contextlib.suppress(TypeError):
-            self._module.__class__ = type(kind.__name__, (kind,), {"__dict__": property(module_dict)})
+            self._module.__class__ = type(
+                kind.__name__, (kind,), {"__dict__": property(module_dict)}
+            )
 
     def _give_source(self) -> None:
         """inspect looks for the source of a class in the file of its module."""

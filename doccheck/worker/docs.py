@@ -22,7 +22,9 @@ def read(module: ModuleType | None, targets: list[str]) -> Message:
     named = [(target, _look_up(module, target)) for target in targets]
     for name, value in [("", module), *_members(module, "", _homes(module), set()), *named]:
         with suppress(Exception):
-            text = value if name.startswith("__test__") and isinstance(value, str) else value.__doc__
+            text = (
+                value if name.startswith("__test__") and isinstance(value, str) else value.__doc__
+            )
             is_own = isinstance(value, (type, str)) or text != type(value).__doc__
             if not isinstance(text, str) or ">>>" not in text or text in texts:
                 continue
@@ -43,14 +45,18 @@ def _is_inherited(module: ModuleType, name: str, value: object, text: str) -> bo
         # Functions that a helper of another package has made claim its module, but cannot be found there.
         is_foreign = home and home.__name__.partition(".")[0] != module.__name__.partition(".")[0]
         sources += [_look_up(home, getattr(original, "__qualname__", ""))] if is_foreign else []
-    texts = (getattr(source, "__func__", source).__doc__ for source in sources if source is not None)
+    texts = (
+        getattr(source, "__func__", source).__doc__ for source in sources if source is not None
+    )
     return any(isinstance(other, str) and other.split() == text.split() for other in texts)
 
 
 def _bases(value: object) -> list[type]:
     """The base classes whose docstrings are checked in their own place. One that a function defines has none."""
     return (
-        [base for base in value.__mro__[1:] if "<locals>" not in base.__qualname__] if isinstance(value, type) else []
+        [base for base in value.__mro__[1:] if "<locals>" not in base.__qualname__]
+        if isinstance(value, type)
+        else []
     )
 
 
@@ -78,7 +84,9 @@ def _look_up(value: object, name: str) -> object:
     return value
 
 
-def _members(holder: object, prefix: str, homes: set[str], seen: set[int]) -> Iterator[tuple[str, object]]:
+def _members(
+    holder: object, prefix: str, homes: set[str], seen: set[int]
+) -> Iterator[tuple[str, object]]:
     for name, value in list(vars(holder).items()):
         with suppress(Exception):
             if name == "__test__" and isinstance(value, dict):
@@ -87,7 +95,9 @@ def _members(holder: object, prefix: str, homes: set[str], seen: set[int]) -> It
             if isinstance(value, ModuleType):
                 is_own = _is_submodule(value, holder)
             else:
-                is_own = not isinstance(value, str) and _belongs(value, homes, isinstance(holder, type))
+                is_own = not isinstance(value, str) and _belongs(
+                    value, homes, isinstance(holder, type)
+                )
             if id(value) in seen or not is_own:
                 continue
             seen.add(id(value))
@@ -99,10 +109,16 @@ def _members(holder: object, prefix: str, homes: set[str], seen: set[int]) -> It
 
 def _is_submodule(module: ModuleType, holder: object) -> bool:
     """Whether an extension made this module itself, as pybind11's `def_submodule` does. It has no file of its own."""
-    if not isinstance(holder, ModuleType) or (file := vars(holder).get("__file__") or "").endswith(".py"):
+    if not isinstance(holder, ModuleType) or (file := vars(holder).get("__file__") or "").endswith(
+        ".py"
+    ):
         return False
     own = vars(module)
-    return own.get("__spec__") is None and own.get("__file__", file) == file and own["__name__"] != "__main__"
+    return (
+        own.get("__spec__") is None
+        and own.get("__file__", file) == file
+        and own["__name__"] != "__main__"
+    )
 
 
 def _belongs(value: object, homes: set[str], in_class: bool) -> bool:

@@ -65,14 +65,19 @@ def _patch_cuda(torch: Any) -> None:
         if what and not name.startswith("_") and callable(value):
             stand_ins[name] = _refusal(what)
         elif re.fullmatch(r"[A-Z]\w+Tensor", name) and hasattr(torch, name):
-            stand_ins[name] = functools.partial(lambda kind, *sizes: kind(*sizes).cuda(), getattr(torch, name))
+            stand_ins[name] = functools.partial(
+                lambda kind, *sizes: kind(*sizes).cuda(), getattr(torch, name)
+            )
     _put_in(cuda, stand_ins)
     for name, kind in (("Stream", streams.Stream), ("Event", streams.Event)):
         setattr(cuda, name, _outside_framework(getattr(cuda, name), kind, kind))
         if real := getattr(torch, name, None):
             setattr(torch, name, _outside_framework(real, streams.on_gpu_only(real, kind), kind))
     # No memory is ever reused early, so there is nothing to record.
-    _put_in(torch.Tensor, {"record_stream": lambda tensor, stream: streams.current_stream().wait_stream(stream)})
+    _put_in(
+        torch.Tensor,
+        {"record_stream": lambda tensor, stream: streams.current_stream().wait_stream(stream)},
+    )
 
 
 def _patch_accelerator(torch: Any) -> None:
@@ -116,7 +121,9 @@ def _outside_framework(real: Any, stand_in: _Function, *kinds: type) -> object:
             if not bases:
                 return super().__new__(cls, name, bases, namespace)
             base = real if is_framework(sys._getframe(1)) or not kinds else kinds[0]
-            return type(name, tuple(base if isinstance(one, cls) else one for one in bases), namespace)
+            return type(
+                name, tuple(base if isinstance(one, cls) else one for one in bases), namespace
+            )
 
         def __call__(cls, *arguments: object, **options: object) -> object:
             return (real if is_framework(sys._getframe(1)) else stand_in)(*arguments, **options)
@@ -136,7 +143,9 @@ def _outside_framework(real: Any, stand_in: _Function, *kinds: type) -> object:
 def _patch_autocast(torch: Any) -> None:
     autocast, scaler = torch.amp.autocast.__init__, torch.amp.GradScaler.__init__
 
-    def autocast_on_cpu(self: object, device_type: str, dtype: object = None, *rest: object, **options: object) -> None:
+    def autocast_on_cpu(
+        self: object, device_type: str, dtype: object = None, *rest: object, **options: object
+    ) -> None:
         if device_type == "cuda":
             device_type, dtype = "cpu", dtype or torch.float16
         autocast(self, device_type, dtype, *rest, **options)
@@ -148,11 +157,19 @@ def _patch_autocast(torch: Any) -> None:
     devices: set[str] = set()
     for holder in (torch.library, torch.library.CustomOpDef):
         if register := getattr(holder, "register_autocast", None):
-            _put_in(holder, {"register_autocast": functools.partial(_register_on_cpu, register, devices)})
+            _put_in(
+                holder,
+                {"register_autocast": functools.partial(_register_on_cpu, register, devices)},
+            )
 
 
 def _register_on_cpu(
-    register: _Function, devices: set[str], op: object, device_type: str, *rest: object, **options: object
+    register: _Function,
+    devices: set[str],
+    op: object,
+    device_type: str,
+    *rest: object,
+    **options: object,
 ) -> object:
     """Autocast runs on the CPU, so a rule for CUDA has to be registered there. `devices` are those seen so far."""
     devices.add(device_type)
@@ -166,7 +183,9 @@ def _patch_triton() -> None:
 
     def patch(jit: Any) -> None:
         if normalize := getattr(jit, "_normalize_ty", None):
-            jit._normalize_ty = lambda kind: normalize(kind.strip("'\"") if isinstance(kind, str) else kind)
+            jit._normalize_ty = lambda kind: normalize(
+                kind.strip("'\"") if isinstance(kind, str) else kind
+            )
 
     if loaded := sys.modules.get("triton.runtime.jit"):
         patch(loaded)

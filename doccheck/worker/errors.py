@@ -13,7 +13,11 @@ from .unemulated import CannotEmulate
 _OWN_FOLDER = os.path.dirname(__file__)
 _LONGEST = 1 << 20
 # The exceptions with which test runners skip. Their module is loaded if one has been raised.
-_SKIPS = (("unittest.case", "SkipTest"), ("_pytest.outcomes", "Skipped"), ("xdoctest.exceptions", "ExitTestException"))
+_SKIPS = (
+    ("unittest.case", "SkipTest"),
+    ("_pytest.outcomes", "Skipped"),
+    ("xdoctest.exceptions", "ExitTestException"),
+)
 
 
 def describe(error: BaseException) -> Message:
@@ -28,7 +32,9 @@ def describe(error: BaseException) -> Message:
         del lines[0]
     return {
         "class": type(error).__name__,
-        "is_skip": any(isinstance(error, getattr(sys.modules.get(module), name, ())) for module, name in _SKIPS),
+        "is_skip": any(
+            isinstance(error, getattr(sys.modules.get(module), name, ())) for module, name in _SKIPS
+        ),
         "cannot_emulate": isinstance(error, CannotEmulate),
         "message": lines[0].rstrip("\n")[:_LONGEST],
         "notes": "".join(lines[1:])[:_LONGEST],

@@ -42,11 +42,17 @@ def _chain(error: BaseException) -> Iterator[BaseException]:
 def _undefined(error: BaseException) -> tuple[str, str]:
     """The global name that the example's own code lacks, and its top package if that has the name."""
     frames = [frame for frame, _ in walk_tb(error.__traceback__)]
-    if type(error) is not NameError or not frames or not frames[-1].f_code.co_filename.startswith("<example"):
+    if (
+        type(error) is not NameError
+        or not frames
+        or not frames[-1].f_code.co_filename.startswith("<example")
+    ):
         return "", ""
     # Before Python 3.10 the exception has no `name`.
     text, code = str(error), frames[-1].f_code
-    name = next((name for name in code.co_names if text.startswith(f"name {name!r} is not defined")), "")
+    name = next(
+        (name for name in code.co_names if text.startswith(f"name {name!r} is not defined")), ""
+    )
     package = str(frames[-1].f_globals.get("__name__")).partition(".")[0]
     return name, package if name in getattr(sys.modules.get(package), "__dict__", ()) else ""
 

@@ -14,7 +14,9 @@ from .channel import Message
 
 # Where each framework says what it was built for.
 _VERSION_FILES = {"torch": "version.py", "paddle": "version/__init__.py"}
-_BUILT_FOR = re.compile(r"^(?:cuda|hip|xpu|cuda_version|hip_version|xpu_xre_version)\b[^=\n]*=\s*(.*)", re.MULTILINE)
+_BUILT_FOR = re.compile(
+    r"^(?:cuda|hip|xpu|cuda_version|hip_version|xpu_xre_version)\b[^=\n]*=\s*(.*)", re.MULTILINE
+)
 # These can use a GPU that torch and Paddle cannot.
 _OTHER_USERS = ("cupy", "jax")
 
@@ -33,11 +35,16 @@ def _folder_of(name: str) -> str | None:
 def _is_cpu_build(name: str) -> bool:
     """Whether the framework's version file rules out a GPU. Reading that takes seconds less than an import."""
     try:
-        with open(os.path.join(_folder_of(name) or "", _VERSION_FILES[name]), encoding="utf-8") as file:
+        with open(
+            os.path.join(_folder_of(name) or "", _VERSION_FILES[name]), encoding="utf-8"
+        ) as file:
             values = _BUILT_FOR.findall(file.read())
     except OSError:
         return False
-    nothing = all(value.strip() in ("None", "'False'") or value.startswith(("Cuda", "hip_")) for value in values)
+    nothing = all(
+        value.strip() in ("None", "'False'") or value.startswith(("Cuda", "hip_"))
+        for value in values
+    )
     return len(values) >= 3 and nothing and sys.platform != "darwin"
 
 
@@ -61,11 +68,15 @@ def _count_in_torch() -> Message:
 
 def _count_in_paddle() -> Message:
     paddle = importlib.import_module("paddle")
-    found: Message = {"gpus": paddle.device.cuda.device_count() if paddle.device.is_compiled_with_cuda() else 0}
+    found: Message = {
+        "gpus": paddle.device.cuda.device_count() if paddle.device.is_compiled_with_cuda() else 0
+    }
     with suppress(AttributeError):
         found["rocm"] = bool(paddle.device.is_compiled_with_rocm())
     with suppress(AttributeError):
-        found["xpu"] = bool(paddle.device.is_compiled_with_xpu() and paddle.device.xpu.device_count())
+        found["xpu"] = bool(
+            paddle.device.is_compiled_with_xpu() and paddle.device.xpu.device_count()
+        )
     return found
 
 
@@ -78,7 +89,11 @@ def compute(request: Message) -> Message:
     with suppress(AttributeError):
         model = (framework.cuda if is_torch else framework.device.cuda).get_device_name(0)
     with suppress(AttributeError):
-        one = framework.ones(1, device="cuda") if is_torch else framework.to_tensor([1.0], place=framework.CUDAPlace(0))
+        one = (
+            framework.ones(1, device="cuda")
+            if is_torch
+            else framework.to_tensor([1.0], place=framework.CUDAPlace(0))
+        )
         one.sum().item()
     return {"model": model}
 
@@ -89,7 +104,9 @@ def listing(request: Message) -> Message:
         return {"failure": "not installed"}
     import subprocess
 
-    done = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, errors="replace", check=False)
+    done = subprocess.run(
+        ["nvidia-smi", "-L"], capture_output=True, text=True, errors="replace", check=False
+    )
     gpus = re.findall(r"^GPU \d+: ([^(\n]*)(?:.*\(UUID: ([^)\n]+))?", done.stdout, re.MULTILINE)
     if done.returncode and not gpus:
         said = f"{done.stdout}\n{done.stderr}".strip().partition("\n")[0]

@@ -78,7 +78,11 @@ class Loader:
         if spec is None or spec.origin is None or top == "__main__":
             return
         loaded = sys.modules.get(top)
-        usual = getattr(loaded, "__file__", None) if loaded else getattr(importlib.util.find_spec(top), "origin", None)
+        usual = (
+            getattr(loaded, "__file__", None)
+            if loaded
+            else getattr(importlib.util.find_spec(top), "origin", None)
+        )
         if usual and os.path.realpath(usual) == os.path.realpath(spec.origin):
             return
         for name in [name for name in sys.modules if name.partition(".")[0] == top]:
@@ -90,19 +94,28 @@ class Loader:
         top, stem = name.partition(".")[0], os.path.splitext(os.path.basename(file))[0]
         if file.endswith((".so", ".pyd", ".pyi", ".pyx", ".pxd", ".pxi")):
             return True
-        if "." in stem or not file.endswith(".py") or name == "__main__" or os.path.isfile(file[:-3] + "/__init__.py"):
+        if (
+            "." in stem
+            or not file.endswith(".py")
+            or name == "__main__"
+            or os.path.isfile(file[:-3] + "/__init__.py")
+        ):
             return False
         if top == name or os.path.isfile(os.path.join(self._root, top, "__init__.py")):
             return True
         spec = importlib.util.find_spec(top)
-        return spec is not None and os.path.join(self._root, top) in (spec.submodule_search_locations or ())
+        return spec is not None and os.path.join(self._root, top) in (
+            spec.submodule_search_locations or ()
+        )
 
 
 def _load_file(file: str) -> ModuleType:
     name = os.path.splitext(os.path.basename(file))[0].replace(".", "_")
     # Under its own name a __main__.py would run its program.
     name = f"_{name}" if name in sys.modules else name
-    spec = importlib.util.spec_from_file_location(name, file, loader=importlib.machinery.SourceFileLoader(name, file))
+    spec = importlib.util.spec_from_file_location(
+        name, file, loader=importlib.machinery.SourceFileLoader(name, file)
+    )
     assert spec
     return _execute(spec)
 

@@ -59,11 +59,16 @@ def _look_for(name: str, roots: list[str]) -> bool | str:
     with _searching(roots):
         for length in range(1, len(parts) + 1):
             # Asking for the last part alone keeps a namespace package from looking for its parent in sys.modules.
-            found = (finder.find_spec(parts[length - 1], folders) for finder in _finders(top=length == 1))
+            found = (
+                finder.find_spec(parts[length - 1], folders) for finder in _finders(top=length == 1)
+            )
             spec = next(filter(None, found), None)
             if spec is None:
                 break
-            is_compiled = isinstance(spec.loader, importlib.machinery.ExtensionFileLoader) or spec.origin == "built-in"
+            is_compiled = (
+                isinstance(spec.loader, importlib.machinery.ExtensionFileLoader)
+                or spec.origin == "built-in"
+            )
             if is_compiled and length < len(parts) and all(part.isidentifier() for part in parts):
                 return ".".join(parts[:length])
             locations = spec.submodule_search_locations or []
@@ -80,7 +85,11 @@ def _submodule(request: Message) -> Message:
         # Not every binding library enters its submodules in sys.modules.
         for part in name[len(extension) + 1 :].split("."):
             value = getattr(value, part, None)
-        return {"exists": isinstance(value, ModuleType) or name in sys.modules or bool(importlib.util.find_spec(name))}
+        return {
+            "exists": isinstance(value, ModuleType)
+            or name in sys.modules
+            or bool(importlib.util.find_spec(name))
+        }
 
 
 @contextmanager

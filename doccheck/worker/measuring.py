@@ -23,13 +23,21 @@ def begin(request: Message) -> None:
     """Records every file of the sources as not run, so that those which nothing imports are in the data too."""
     with _in_project(request):
         folders = [*filter(os.path.isdir, request["sources"])]
-        coverage = _coverage(request, source=folders) if folders else _coverage(request, include=request["sources"])
+        coverage = (
+            _coverage(request, source=folders)
+            if folders
+            else _coverage(request, include=request["sources"])
+        )
         coverage.start()
         coverage.stop()
         data, is_relative = coverage.get_data(), coverage.get_option("run:relative_files")
         (data.add_arcs if coverage.get_option("run:branch") else data.add_lines)({})
         data.touch_files(
-            [os.path.relpath(one) if is_relative else one for one in request["sources"] if one not in folders]
+            [
+                os.path.relpath(one) if is_relative else one
+                for one in request["sources"]
+                if one not in folders
+            ]
         )
         coverage.save()
 
@@ -37,7 +45,10 @@ def begin(request: Message) -> None:
 def start(request: Message) -> None:
     global _running
     # `source` would make every process look for unused files, and import the parents of a dotted name.
-    patterns = [re.sub(r"[][*]", "?", path) + ("/*" if os.path.isdir(path) else "") for path in request["sources"]]
+    patterns = [
+        re.sub(r"[][*]", "?", path) + ("/*" if os.path.isdir(path) else "")
+        for path in request["sources"]
+    ]
     with _in_project(request):
         _running = _coverage(request, include=patterns)
         _running.start()
@@ -59,7 +70,9 @@ def combine(request: Message) -> Message:
         coverage.save()
         try:
             percent = coverage.report(file=io.StringIO(), ignore_errors=True)
-        except importlib.import_module("coverage").CoverageException:  # The project's settings omit every file.
+        except importlib.import_module(
+            "coverage"
+        ).CoverageException:  # The project's settings omit every file.
             percent = None
         return {"file": coverage.get_data().data_filename(), "percent": percent}
 

@@ -38,7 +38,11 @@ def is_shared() -> bool:
 def libraries() -> set[str]:
     """The files of the compiled code that is loaded. Empty outside Linux."""
     mappings = _mappings() if sys.platform == "linux" else ()
-    return {" ".join(name) for _, mode, _, _, _, *name in mappings if "x" in mode and name and name[0][0] == "/"}
+    return {
+        " ".join(name)
+        for _, mode, _, _, _, *name in mappings
+        if "x" in mode and name and name[0][0] == "/"
+    }
 
 
 def _mappings() -> list[list[str]]:

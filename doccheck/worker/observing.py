@@ -18,9 +18,13 @@ from .origins import INSTALLED, PROJECT, Origins
 _CHILD, _NETWORK = "started a child process", "used the network"
 # The audit events after which an example may depend on something that cannot be seen from here.
 _DOUBTS = {
-    **dict.fromkeys(("os.exec", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.system"), _CHILD),
+    **dict.fromkeys(
+        ("os.exec", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.system"), _CHILD
+    ),
     **dict.fromkeys(("os.startfile", "subprocess.Popen", "_winapi.CreateProcess"), _CHILD),
-    **dict.fromkeys(("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"), _NETWORK),
+    **dict.fromkeys(
+        ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"), _NETWORK
+    ),
     **dict.fromkeys(("os.link", "os.symlink"), "linked to a file"),
 }
 _READING_DOCSTRINGS = frozenset({"__doc__", "getdoc", "help", "pydoc"})
@@ -34,11 +38,15 @@ class Observer:
     def __init__(self, request: Message) -> None:
         self._origins = Origins(request["checked"], [*request["scratch"], *_NOT_FILES])
         self._inputs: set[tuple[str, str, object]] = set()
-        self._codes: list[CodeType] = []  # What was imported, or read by a compiler in place of being run.
+        self._codes: list[
+            CodeType
+        ] = []  # What was imported, or read by a compiler in place of being run.
         self._doubt = ""
         self._has_loaded_library = self._has_excused_child = False
         self._libraries, self._children_work = memory.libraries(), children.work_done()
-        for module in list(sys.modules.values()):  # `.pth` files and `sitecustomize` have run already.
+        for module in list(
+            sys.modules.values()
+        ):  # `.pth` files and `sitecustomize` have run already.
             self._note_path("file", getattr(module, "__file__", None), None)
         self._watch_events()
         self._watch_environment()
@@ -67,14 +75,18 @@ class Observer:
                 self._note_path("file", path, None)
         work, self._children_work = self._children_work, children.work_done()
         # Compiled code and multiprocessing can start a process without an audit event.
-        if (work != self._children_work or children.surely_has_any()) and not self._has_excused_child:
+        if (
+            work != self._children_work or children.surely_has_any()
+        ) and not self._has_excused_child:
             self._doubt = self._doubt or _CHILD
         whole_files = started is None or (of_example and any(map(self._reads_docstrings, started)))
         inputs, self._inputs = self._inputs, set()
         self._has_loaded_library = self._has_excused_child = False
         return {"inputs": list(inputs), "doubt": self._doubt, "whole_files": whole_files}
 
-    def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> None:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: object = None
+    ) -> None:
         """Notes where an import looks, because a new file there would be found in place of the present one."""
         for folder in sys.path if path is None else path:
             if isinstance(folder, str) and self._origins[_absolute(folder)] == PROJECT:
@@ -84,24 +96,36 @@ class Observer:
         file, origin = code.co_filename, self._origins[code.co_filename]
         if code.co_name != "<module>":
             # Lambdas and class bodies belong to the function or module around them, which has run too.
-            if origin == PROJECT and code.co_flags & inspect.CO_OPTIMIZED and not code.co_name.startswith("<"):
+            if (
+                origin == PROJECT
+                and code.co_flags & inspect.CO_OPTIMIZED
+                and not code.co_name.startswith("<")
+            ):
                 self._inputs.add(("code", file, code.co_firstlineno))
         elif origin == INSTALLED:
             self._inputs.add(("file", file, ""))
         elif origin == PROJECT:
             self._inputs.add(("code", file, 0))
-            self._doubt = self._doubt or ("may have run stale bytecode" if _has_stale_bytecode(file) else "")
+            self._doubt = self._doubt or (
+                "may have run stale bytecode" if _has_stale_bytecode(file) else ""
+            )
 
     def _reads_docstrings(self, code: CodeType) -> bool:
         """Whether it is the example's own code or a function of the project, and names a way to a docstring."""
-        is_function = self._origins[code.co_filename] == PROJECT and bool(code.co_flags & inspect.CO_OPTIMIZED)
+        is_function = self._origins[code.co_filename] == PROJECT and bool(
+            code.co_flags & inspect.CO_OPTIMIZED
+        )
         is_ours = is_function or code.co_filename.startswith("<example")
         return is_ours and not _READING_DOCSTRINGS.isdisjoint(code.co_names)
 
     def _note_path(self, kind: str, path: Any, frame: FrameType | None) -> None:
-        with suppress(TypeError, ValueError, OSError):  # It is a descriptor, or the call is about to fail.
+        with suppress(
+            TypeError, ValueError, OSError
+        ):  # It is a descriptor, or the call is about to fail.
             path = _absolute(os.fsdecode(path))
-            if self._origins[path] in (PROJECT, INSTALLED) and not self._origins.is_for_worker(frame):
+            if self._origins[path] in (PROJECT, INSTALLED) and not self._origins.is_for_worker(
+                frame
+            ):
                 self._inputs.add((kind, path, ""))
 
     def _watch_events(self) -> None:
@@ -127,14 +151,23 @@ class Observer:
         is_import = frame and frame.f_back and frame.f_back.f_code.co_name == "get_code"
         if not (is_import or flags & os.O_WRONLY):
             self._note_path("file", path, frame)
-        elif is_import and isinstance(path, str) and path.endswith(".py") and self._origins[path] == PROJECT:
-            self._inputs.add(("code", path, 0))  # It may not compile, and then none of its code is seen to run.
+        elif (
+            is_import
+            and isinstance(path, str)
+            and path.endswith(".py")
+            and self._origins[path] == PROJECT
+        ):
+            self._inputs.add(
+                ("code", path, 0)
+            )  # It may not compile, and then none of its code is seen to run.
 
     def _listed(self, frame: FrameType | None, path: object) -> None:
         module = str(frame.f_globals.get("__name__")) if frame else ""
         if module.startswith(("importlib.metadata", "importlib_metadata")):
             self._note_path("distributions", path, frame)
-        elif not module.endswith(("_bootstrap_external", "_frozen_importlib_external")):  # `find_spec` has seen it.
+        elif not module.endswith(
+            ("_bootstrap_external", "_frozen_importlib_external")
+        ):  # `find_spec` has seen it.
             self._note_path("folder", "." if path is None else path, frame)
 
     def _connected(self, frame: FrameType | None, database: object) -> None:
@@ -146,7 +179,9 @@ class Observer:
         if isinstance(code, CodeType):
             self._codes.append(code)
 
-    def _imported(self, frame: FrameType | None, name: str, extension: str | None, *search: object) -> None:
+    def _imported(
+        self, frame: FrameType | None, name: str, extension: str | None, *search: object
+    ) -> None:
         if extension:
             self._loaded(frame, extension)
 
@@ -156,7 +191,11 @@ class Observer:
 
     def _inspected(self, frame: FrameType | None, function: Any, attribute: str) -> None:
         """Numba and torch.compile read a function's code and never call it. `inspect` reads only the signature."""
-        if attribute == "__code__" and frame and frame.f_globals.get("__name__") not in ("inspect", __name__):
+        if (
+            attribute == "__code__"
+            and frame
+            and frame.f_globals.get("__name__") not in ("inspect", __name__)
+        ):
             self._codes.append(function.__code__)
 
     def _doubted(self, doubt: str, frame: FrameType | None, *arguments: object) -> None:
@@ -173,7 +212,11 @@ class Observer:
         def get_variable(mapping: object, name: Any) -> object:
             counts = isinstance(name, (str, bytes)) and os.fsdecode(name) not in scratch.variables
             caller = sys._getframe().f_back
-            if counts and not self._origins.is_for_worker(caller) and not self._origins.is_listing(caller):
+            if (
+                counts
+                and not self._origins.is_for_worker(caller)
+                and not self._origins.is_listing(caller)
+            ):
                 self._inputs.add(("variable", os.fsdecode(name), ""))
             return look_up(mapping, name)
 
@@ -188,14 +231,20 @@ class Observer:
         """No audit event tells of a question whether a file exists."""
 
         def ask(function: Callable[..., object], *arguments: object, **options: object) -> object:
-            self._note_path("entry", arguments[0] if arguments else options.get("path"), sys._getframe().f_back)
+            self._note_path(
+                "entry", arguments[0] if arguments else options.get("path"), sys._getframe().f_back
+            )
             return function(*arguments, **options)
 
         # On Windows the functions of `os.path` do not go through `os.stat`.
-        direct = [(os.path, name) for name in ("exists", "isdir", "isfile") if sys.platform == "win32"]
+        direct = [
+            (os.path, name) for name in ("exists", "isdir", "isfile") if sys.platform == "win32"
+        ]
         for holder, name in [(os, "stat"), (os, "lstat"), (os, "access"), *direct]:
             function = getattr(holder, name)
-            setattr(holder, name, watched := update_wrapper(_Unbound(partial(ask, function)), function))
+            setattr(
+                holder, name, watched := update_wrapper(_Unbound(partial(ask, function)), function)
+            )
             for abilities in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
                 abilities.update([watched] if function in abilities else [])
 

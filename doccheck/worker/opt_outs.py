@@ -14,7 +14,9 @@ from .requirements import is_installed
 
 def opted_out(owner: Message, module: ModuleType | None) -> list[str] | None:
     """None if the example may run. Otherwise the packages that it lacks, of which there are none if it is skipped."""
-    if module is None:  # The example is not to see its module, which still has a say in whether it runs.
+    if (
+        module is None
+    ):  # The example is not to see its module, which still has a say in whether it runs.
         loader = Loader(owner["roots"][0] if owner["roots"] else "")
         loader.load(owner)
         module = loader.module
@@ -24,9 +26,15 @@ def opted_out(owner: Message, module: ModuleType | None) -> list[str] | None:
     required = variables.get("__doctest_requires__", {})
     if not hasattr(required, "items"):
         raise TypeError(f"__doctest_requires__ must be a dictionary, not {required!r}")
-    lists = (needs for key, needs in required.items() if _covers(_strings(key, "a key of __doctest_requires__"), name))
+    lists = (
+        needs
+        for key, needs in required.items()
+        if _covers(_strings(key, "a key of __doctest_requires__"), name)
+    )
     needs = (need for some in lists for need in _strings(some, "a value of __doctest_requires__"))
-    return ["".join(need.split()) for need in needs if not (_is_importable(need) or is_installed(need))] or None
+    return [
+        "".join(need.split()) for need in needs if not (_is_importable(need) or is_installed(need))
+    ] or None
 
 
 def _is_importable(name: str) -> bool:
@@ -44,4 +52,6 @@ def _strings(value: Any, what: str) -> list[str]:
 
 
 def _covers(patterns: list[str], name: str) -> bool:
-    return any(fnmatchcase(name, pattern) if name else pattern in (".", "*") for pattern in patterns)
+    return any(
+        fnmatchcase(name, pattern) if name else pattern in (".", "*") for pattern in patterns
+    )

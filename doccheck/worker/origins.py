@@ -6,7 +6,14 @@ import os
 from collections.abc import Sequence
 from types import FrameType
 
-PROJECT, INSTALLED, STANDARD, OWN, NO_FILE, PASSING = "project", "installed", "standard", "own", "no file", "passing"
+PROJECT, INSTALLED, STANDARD, OWN, NO_FILE, PASSING = (
+    "project",
+    "installed",
+    "standard",
+    "own",
+    "no file",
+    "passing",
+)
 STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
 _OWN_FOLDER = os.path.join(os.path.dirname(__file__), "")
 # The wrappers in scratch.py stand in for functions of the standard library, and act for whoever calls them.
@@ -27,7 +34,9 @@ class Origins(dict[str, str]):
     """
 
     def __init__(self, checked: Sequence[str], passing: Sequence[str]) -> None:
-        self._checked, self._passing = (tuple(os.path.join(one, "") for one in some) for some in (checked, passing))
+        self._checked, self._passing = (
+            tuple(os.path.join(one, "") for one in some) for some in (checked, passing)
+        )
 
     def __missing__(self, path: str) -> str:
         self[path] = origin = self._of(os.path.join(path, ""))
@@ -55,10 +64,18 @@ class Origins(dict[str, str]):
     def is_listing(self, frame: FrameType | None) -> bool:
         """Whether a mapping is asked for a key only because its `items`, `values` or `copy` goes through all keys."""
         frame = frame.f_back if frame and frame.f_code.co_filename == _STAND_INS else frame
-        return frame is not None and self[frame.f_code.co_filename] == STANDARD and frame.f_code.co_name in _LISTING
+        return (
+            frame is not None
+            and self[frame.f_code.co_filename] == STANDARD
+            and frame.f_code.co_name in _LISTING
+        )
 
     def is_library_import(self, frame: FrameType | None) -> bool:
         """Whether this happens because an installed package or the standard library is being imported."""
-        while frame and (frame.f_code.co_name != "<module>" or frame.f_code.co_filename == "<string>"):
+        while frame and (
+            frame.f_code.co_name != "<module>" or frame.f_code.co_filename == "<string>"
+        ):
             frame = frame.f_back
-        return frame is not None and (is_installed(file := frame.f_code.co_filename) or self[file] == STANDARD)
+        return frame is not None and (
+            is_installed(file := frame.f_code.co_filename) or self[file] == STANDARD
+        )

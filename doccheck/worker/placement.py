@@ -13,7 +13,9 @@ from typing import Any
 from . import unemulated
 from .gloo import OWN_GPU
 
-_RANDOM = re.compile(r"rand|normal|uniform_|bernoulli|multinomial|poisson|\w*dropout|exponential_|cauchy_|geometric_")
+_RANDOM = re.compile(
+    r"rand|normal|uniform_|bernoulli|multinomial|poisson|\w*dropout|exponential_|cauchy_|geometric_"
+)
 
 
 def is_framework(frame: FrameType) -> bool:
@@ -26,7 +28,11 @@ def is_framework(frame: FrameType) -> bool:
 
 def means_gpu(device: object) -> bool:
     name = (
-        f"cuda:{device}" if type(device) is int else str(device) if type(device).__name__ in ("str", "device") else ""
+        f"cuda:{device}"
+        if type(device) is int
+        else str(device)
+        if type(device).__name__ in ("str", "device")
+        else ""
     )
     if re.fullmatch(r"cuda:\d+", name) and name != f"cuda:{OWN_GPU}":
         unemulated.refuse("a second GPU")
@@ -42,10 +48,14 @@ class Placement:
         self._answers = {"is_cuda": True, "is_cpu": False, "get_device": OWN_GPU, "device": device}
 
     def enter(self) -> None:
-        def dispatch(mode: object, function: Any, types: object, args: Any = (), kwargs: Any = None) -> Any:
+        def dispatch(
+            mode: object, function: Any, types: object, args: Any = (), kwargs: Any = None
+        ) -> Any:
             return self._call(function, args, dict(kwargs or {}), sys._getframe(1))
 
-        type("OnCpu", (self._torch.overrides.TorchFunctionMode,), {"__torch_function__": dispatch})().__enter__()
+        type(
+            "OnCpu", (self._torch.overrides.TorchFunctionMode,), {"__torch_function__": dispatch}
+        )().__enter__()
 
     def _call(self, function: Any, args: Any, kwargs: dict[str, Any], caller: FrameType) -> Any:
         name = getattr(function, "__name__", "")
@@ -57,7 +67,9 @@ class Placement:
         if from_gpu and name in self._answers and not is_framework(caller):
             return self._answers[name]
         if from_gpu and name == "numpy" and not kwargs.get("force") and not is_framework(caller):
-            raise TypeError("a tensor on cuda:0 cannot be converted to numpy: call .cpu() on it first")
+            raise TypeError(
+                "a tensor on cuda:0 cannot be converted to numpy: call .cpu() on it first"
+            )
         if name == "is_pinned":
             unemulated.refuse("pinned memory")
         if name == "pin_memory":
@@ -69,7 +81,9 @@ class Placement:
             unemulated.doubt("CUDA's random numbers")
         result = function(*args, **kwargs)
         if to_gpu:
-            self._on_gpu.update(storage for storage in self._storages([result]) if storage not in inputs)
+            self._on_gpu.update(
+                storage for storage in self._storages([result]) if storage not in inputs
+            )
         return result
 
     def _retarget(self, function: Any, kwargs: dict[str, Any], from_gpu: bool) -> bool:
@@ -91,11 +105,17 @@ class Placement:
         elif args and isinstance(args[0], self._torch.Tensor):
             to_gpu, moved = self._is_on_gpu(args[0]), tensor.to(*args, **kwargs)
         else:
-            device = kwargs.get("device") if not args or isinstance(args[0], self._torch.dtype) else args[0]
+            device = (
+                kwargs.get("device")
+                if not args or isinstance(args[0], self._torch.dtype)
+                else args[0]
+            )
             to_gpu = was_on_gpu if device is None else means_gpu(device)
             if to_gpu and device is not None:
                 args, kwargs = (
-                    (args, {**kwargs, "device": "cpu"}) if "device" in kwargs else (("cpu", *args[1:]), kwargs)
+                    (args, {**kwargs, "device": "cpu"})
+                    if "device" in kwargs
+                    else (("cpu", *args[1:]), kwargs)
                 )
             moved = tensor.to(*args, **kwargs)
         if moved is tensor and to_gpu != was_on_gpu:
@@ -114,5 +134,9 @@ class Placement:
                 with contextlib.suppress(RuntimeError), self._torch._C.DisableTorchFunction():
                     storage = value.untyped_storage()  # Sparse and batched tensors have none.
                 yield from () if storage is None else (storage,)
-            elif isinstance(value, (list, tuple)) and value and not isinstance(value[0], (int, float)):
+            elif (
+                isinstance(value, (list, tuple))
+                and value
+                and not isinstance(value[0], (int, float))
+            ):
                 yield from self._storages(value)

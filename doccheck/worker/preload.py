@@ -35,7 +35,9 @@ _specs: dict[str, ModuleSpec] = {}
 _attached: set[str] = set()  # The hidden modules that were an attribute of their parent.
 _needs: defaultdict[str, set[str]] = defaultdict(set)  # What each module asked for while it loaded.
 _visible: dict[str, ModuleType] = {}  # What `sys.modules` holds, as far as the hidden modules know.
-_variables: defaultdict[str | None, dict[str, str]] = defaultdict(dict)  # The environment variables that each one set.
+_variables: defaultdict[str | None, dict[str, str]] = defaultdict(
+    dict
+)  # The environment variables that each one set.
 _restored: dict[str, str] = {}  # Those of the modules that have been brought back.
 _loaded_under: object = None  # The conditions of the last preload, or None while one is under way.
 _start_over: Callable[[], None]
@@ -66,7 +68,9 @@ def _hide(loaded: dict[str, ModuleType]) -> None:
         if isinstance(spec, ModuleSpec) and spec.name == name:
             _specs[name] = spec
         elif parent in loaded:
-            _needs[parent].add(name)  # An import cannot find an alias or a made-up module, so it follows its package.
+            _needs[parent].add(
+                name
+            )  # An import cannot find an alias or a made-up module, so it follows its package.
         else:
             continue
         holder = getattr(loaded.get(parent) or sys.modules.get(parent), "__dict__", {})
@@ -83,10 +87,18 @@ def _conditions() -> object:
     # The C library's list also has what `os.putenv` and extensions have set.
     environment: Any = ctypes.POINTER(ctypes.c_char_p).in_dll(libc, "environ")
     entries = set(takewhile(bool, environment))
-    entries -= {os.fsencode(f"{name}={value}") for name, value in (*scratch.variables.items(), *_restored.items())}
+    entries -= {
+        os.fsencode(f"{name}={value}")
+        for name, value in (*scratch.variables.items(), *_restored.items())
+    }
     search = (sys.path[:], sys.meta_path[:], sys.path_hooks[:], builtins.__import__)
     errors = [entry for entry in warnings.filters if entry[0] == "error"]
-    showing = (warnings.showwarning, vars(warnings).get("_showwarnmsg_impl"), sys.stdout, sys.stderr)
+    showing = (
+        warnings.showwarning,
+        vars(warnings).get("_showwarnmsg_impl"),
+        sys.stdout,
+        sys.stderr,
+    )
     return entries, id(os.environ), search, errors, showing
 
 
@@ -134,7 +146,9 @@ def _recording_imports() -> Iterator[None]:
         if recording and (importer := _loading(sys._getframe())):
             with suppress(ImportError, ValueError):
                 name = importlib.util.resolve_name("." * level + name, package)
-                if members and "*" in members:  # A star also loads the lazy submodules that `__all__` lists.
+                if (
+                    members and "*" in members
+                ):  # A star also loads the lazy submodules that `__all__` lists.
                     members = getattr(sys.modules.get(name), "__dict__", {}).get("__all__", ())
                 _needs[importer].update([name, *(f"{name}.{member}" for member in members or ())])
 
@@ -185,7 +199,9 @@ class _Revealer:
     """Finder and loader of hidden modules."""
 
     @classmethod
-    def find_spec(cls, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
+    def find_spec(
+        cls, name: str, path: Sequence[str] | None = None, target: object = None
+    ) -> ModuleSpec | None:
         if name not in _hidden or name not in _specs:
             return None
         # Whoever only looks a module up, as runpy does, gets the real finders' answer.

@@ -32,14 +32,22 @@ def _started(twister: Any) -> Any:
 
 _LIBRARIES = {
     "random": _Library(_started, lambda module: module.getstate()[1][:-1], "seed"),
-    "numpy.random": _Library(_started, lambda module: module.get_state(False)["state"]["key"].tobytes(), "seed"),
-    "torch": _Library(lambda torch: torch.default_generator, lambda found: found.initial_seed(), "manual_seed"),
+    "numpy.random": _Library(
+        _started, lambda module: module.get_state(False)["state"]["key"].tobytes(), "seed"
+    ),
+    "torch": _Library(
+        lambda torch: torch.default_generator, lambda found: found.initial_seed(), "manual_seed"
+    ),
     "paddle": _Library(
-        lambda paddle: paddle.base.core.default_cpu_generator(), lambda found: found.initial_seed(), "manual_seed"
+        lambda paddle: paddle.base.core.default_cpu_generator(),
+        lambda found: found.initial_seed(),
+        "manual_seed",
     ),
 }
 _first_seen: dict[str, tuple[Any, object]] = {}  # Each generator, with its first fingerprint.
-_unseeded: dict[str, Callable[[int], object]] = {}  # For each generator that no import has seeded, how to seed it.
+_unseeded: dict[
+    str, Callable[[int], object]
+] = {}  # For each generator that no import has seeded, how to seed it.
 _state = random.getstate()
 
 

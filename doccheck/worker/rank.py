@@ -30,7 +30,9 @@ def enter(request: Message) -> Message:
     import faulthandler
 
     # Unlike a handler in Python, this one also runs while the process waits in a collective.
-    faulthandler.register(signal.SIGURG, os.open(request["stack"], os.O_WRONLY | os.O_CREAT, 0o600), all_threads=False)
+    faulthandler.register(
+        signal.SIGURG, os.open(request["stack"], os.O_WRONLY | os.O_CREAT, 0o600), all_threads=False
+    )
     return {"signal": signal.SIGURG}
 
 
@@ -58,5 +60,7 @@ def _give_way(dist: Any) -> None:
         return real(*arguments, **options)
 
     for module in list(sys.modules.values()):
-        if inspect.getattr_static(module, "init_process_group", None) is real:  # This wakes no lazy module.
+        if (
+            inspect.getattr_static(module, "init_process_group", None) is real
+        ):  # This wakes no lazy module.
             vars(module)["init_process_group"] = init_process_group

@@ -15,7 +15,13 @@ _VERSION = re.compile(
     r"v?(?:(\d+)!)?(\d+(?:\.\d+)*)(?:[-_.]?(a|b|c|rc)(?:lpha|eta)?[-_.]?(\d*))?"
     r"(?:[-_.]?post[-_.]?(\d*))?(?:[-_.]?dev[-_.]?(\d*))?(?:\+.*)?"
 )
-_OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq}
+_OPERATORS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+}
 _PHASES = {"a": 1, "b": 2, "c": 3, "rc": 3, None: 4}
 # How the key of a plain release ends.
 _FINAL = (4, 0, -1, float("inf"))
@@ -27,10 +33,16 @@ def is_installed(requirement: str) -> bool:
 
     parts = _REQUIREMENT.fullmatch("".join(requirement.split()))
     try:
-        version = parts and (platform.python_version() if parts[1] == "python" else metadata.version(parts[1]))
+        version = parts and (
+            platform.python_version() if parts[1] == "python" else metadata.version(parts[1])
+        )
     except metadata.PackageNotFoundError:
         return False
-    return bool(parts and version and all(allows(clause, version) for clause in parts[2].split(",") if clause))
+    return bool(
+        parts
+        and version
+        and all(allows(clause, version) for clause in parts[2].split(",") if clause)
+    )
 
 
 def allows(clause: str, version: str) -> bool:
@@ -42,7 +54,9 @@ def allows(clause: str, version: str) -> bool:
     if sign == "~=":
         return have >= bound and _starts_with(version, written[:-1])
     if sign in ("==", "===", "!="):
-        return (_starts_with(version, written) if clause.endswith(".*") else have == bound) == (sign != "!=")
+        return (_starts_with(version, written) if clause.endswith(".*") else have == bound) == (
+            sign != "!="
+        )
     # `<2` also rules out the releases that lead up to 2, and `>2` the corrections of it.
     if sign == "<" and have[:2] == bound[:2] and bound[2:] == _FINAL:
         return False

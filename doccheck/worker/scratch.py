@@ -57,7 +57,12 @@ def watching() -> Iterator[None]:
     # Before Python 3.11, pathlib keeps its own reference to getcwd.
     holders = (os, tempfile, getattr(sys.modules.get("pathlib"), "_normal_accessor", None))
     names = ("getcwd", "getcwdb", "gettempdir", "gettempdirb")
-    functions = [(holder, name, getattr(holder, name)) for holder in holders for name in names if hasattr(holder, name)]
+    functions = [
+        (holder, name, getattr(holder, name))
+        for holder in holders
+        for name in names
+        if hasattr(holder, name)
+    ]
     for holder, name, function in functions:
         setattr(holder, name, _Watched(function))
     environment.__getitem__, _is_watching = get_variable, True
@@ -85,7 +90,9 @@ def _note_question() -> None:
     """Installed packages do not count: nearly all large ones ask, so each job would have to import them again."""
     global _was_asked_for
     frame: FrameType | None = sys._getframe() if _is_watching else None
-    while frame and (frame.f_code.co_name != "<module>" or frame.f_code.co_filename.startswith("<")):
+    while frame and (
+        frame.f_code.co_name != "<module>" or frame.f_code.co_filename.startswith("<")
+    ):
         frame = frame.f_back
     if frame and not (file := frame.f_code.co_filename).startswith(STANDARD_LIBRARY):
         _was_asked_for = _was_asked_for or not is_installed(file)

@@ -88,7 +88,11 @@ class _Server:
             except BaseException as error:
                 reply = {"error": describe(error)}
             if request["do"] in _FINAL_REQUESTS:
-                reply = {**(reply or {}), "imported": self._imported(), "childless": not children.may_have_any()}
+                reply = {
+                    **(reply or {}),
+                    "imported": self._imported(),
+                    "childless": not children.may_have_any(),
+                }
                 if self._observer:
                     reply["observed"] = self._observer.report(of_example=request["do"] == "example")
             if request["do"] != "enter" and reply is not _NO_REPLY:
@@ -142,7 +146,11 @@ class _Server:
             "a CUDA context": getattr(sys.modules.get("torch.cuda"), "_initialized", False),
         }
         obstacles = [what for what, is_present in found.items() if is_present]
-        return {"obstacles": obstacles, "needs_folder": scratch.is_needed(), "modules": list(sys.modules)}
+        return {
+            "obstacles": obstacles,
+            "needs_folder": scratch.is_needed(),
+            "modules": list(sys.modules),
+        }
 
     def _fork(self, request: Message) -> Message:
         [descriptor] = self._channel.descriptors
@@ -166,5 +174,11 @@ class _Server:
         assert self._capture
         debugger = Debugger(self._channel) if request["debug"] else None
         with tidied(self._loader.module) if request["shared"] else nullcontext():
-            ending = run_example(request, self._loader.module, self._channel, self._capture, debugger)
-        return {**ending, "reusable": True} if request["shared"] and not children.surely_has_any() else ending
+            ending = run_example(
+                request, self._loader.module, self._channel, self._capture, debugger
+            )
+        return (
+            {**ending, "reusable": True}
+            if request["shared"] and not children.surely_has_any()
+            else ending
+        )

@@ -71,7 +71,11 @@ def run_example(
         channel.send(result)
         if debugger:
             debugger.after_step(namespace, code)
-        if result.get("unemulated") or result.get("bad_condition") or ("error" in result and not step["may_raise"]):
+        if (
+            result.get("unemulated")
+            or result.get("bad_condition")
+            or ("error" in result and not step["may_raise"])
+        ):
             # Cleanup code still runs, but what it makes of the example's ruins is not reported.
             for later, later_code in remaining:
                 if later.get("is_cleanup"):
@@ -85,7 +89,13 @@ class _InvalidStepError(Exception):
 
 
 class _Session:
-    def __init__(self, request: Message, namespace: dict[str, Any], definitions: Definitions, capture: Capture) -> None:
+    def __init__(
+        self,
+        request: Message,
+        namespace: dict[str, Any],
+        definitions: Definitions,
+        capture: Capture,
+    ) -> None:
         self._namespace, self._definitions, self._capture = namespace, definitions, capture
         self._path, self._steps = request["path"], request["steps"]
         self._flags = int(ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
@@ -106,7 +116,9 @@ class _Session:
         threading.excepthook = self._thread_failed
 
     def set_up(self, code: str) -> None:
-        self._context.run(exec, compile(code, "<setup>", "exec", dont_inherit=True), self._namespace)
+        self._context.run(
+            exec, compile(code, "<setup>", "exec", dont_inherit=True), self._namespace
+        )
         if any(step.get("skip_if") or step.get("want_unless") for step in self._steps):
             self._given = dict(self._namespace)
 
@@ -115,7 +127,12 @@ class _Session:
         file = f"<example {step['index']}>"
         self._file_lines[file] = step["lines"]
         # An entry without a time stamp is never thrown out, so inspect.getsource and JIT compilers find the code.
-        linecache.cache[file] = (0, None, [f"{line}\n" for line in step["source"].split("\n")], file)
+        linecache.cache[file] = (
+            0,
+            None,
+            [f"{line}\n" for line in step["source"].split("\n")],
+            file,
+        )
         try:
             code = self._compiled(step["source"] + "\n", file, step.get("is_script", False))
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
@@ -130,20 +147,28 @@ class _Session:
 
     def _compiled(self, source: str, file: str, is_script: bool) -> types.CodeType:
         try:
-            code: types.CodeType = compile(source, file, "exec" if is_script else "single", self._flags, True)
+            code: types.CodeType = compile(
+                source, file, "exec" if is_script else "single", self._flags, True
+            )
         except SyntaxError:
             # This mode takes only one statement as text, but several as a tree. The tree is slower, so it comes second.
             tree: Any = compile(source, file, "exec", self._flags | ast.PyCF_ONLY_AST, True)
             code = compile(ast.Interactive(tree.body), file, "single", self._flags, True)
         return code
 
-    def run(self, step: Message, code: types.CodeType | Exception, debugger: Debugger | None = None) -> Message:
+    def run(
+        self, step: Message, code: types.CodeType | Exception, debugger: Debugger | None = None
+    ) -> Message:
         self._step, self._echoes = step, 0
         result: Message = {"step": step["index"]}
         try:
             result.update(self._by_conditions(step))
         except Exception as error:
-            return {**result, "error": self._described(error, "in :skipif: "), "bad_condition": True}
+            return {
+                **result,
+                "error": self._described(error, "in :skipif: "),
+                "bad_condition": True,
+            }
         if result.get("ruled_out"):
             return result
         try:
@@ -170,7 +195,11 @@ class _Session:
         """Whether the step is ruled out, or else which of its expected outputs holds."""
         if "skip_if" in step and self._holds(step["skip_if"]):
             return {"ruled_out": True}
-        left = (number for number, condition in enumerate(step.get("want_unless", ())) if not self._holds(condition))
+        left = (
+            number
+            for number, condition in enumerate(step.get("want_unless", ()))
+            if not self._holds(condition)
+        )
         return next(({"want": number} for number in left), {})
 
     def _holds(self, condition: str) -> bool:
@@ -182,10 +211,16 @@ class _Session:
 
     def wait_for_threads(self) -> Message:
         # This reads no clock, because the example may have patched it.
-        started = [thread for thread in set(threading.enumerate()) - self._threads if not thread.daemon]
+        started = [
+            thread for thread in set(threading.enumerate()) - self._threads if not thread.daemon
+        ]
         for thread in started:
             thread.join(_THREAD_GRACE_SECONDS / len(started))
-        return {"late": self._described(self._thread_errors[0], "in a thread: ")} if self._thread_errors else {}
+        return (
+            {"late": self._described(self._thread_errors[0], "in a thread: ")}
+            if self._thread_errors
+            else {}
+        )
 
     def _await(self, coroutine: Any) -> None:
         import asyncio
@@ -232,10 +267,18 @@ class _Session:
     def _described(self, error: BaseException, where: str = "") -> Message:
         def in_file(match: re.Match[str]) -> str:
             lines = self._file_lines.get(match[1])
-            return f'File "{self._path}", line {lines[min(int(match[2]), len(lines)) - 1]}' if lines else match[0]
+            return (
+                f'File "{self._path}", line {lines[min(int(match[2]), len(lines)) - 1]}'
+                if lines
+                else match[0]
+            )
 
         described = describe(error)
-        return {**described, "traceback": _FRAME.sub(in_file, described["traceback"]), "where": where}
+        return {
+            **described,
+            "traceback": _FRAME.sub(in_file, described["traceback"]),
+            "where": where,
+        }
 
 
 @types.coroutine
@@ -261,4 +304,6 @@ def _limit_memory(mebibytes: int) -> None:
         used = int(sizes.read().split()[5]) * os.sysconf("SC_PAGE_SIZE")
     hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
     limit = used + (mebibytes << 20)
-    resource.setrlimit(resource.RLIMIT_DATA, (limit if hard == resource.RLIM_INFINITY else min(limit, hard), hard))
+    resource.setrlimit(
+        resource.RLIMIT_DATA, (limit if hard == resource.RLIM_INFINITY else min(limit, hard), hard)
+    )

@@ -88,7 +88,11 @@ class Event(_OnGpu):
     cuda_event = event_id = ipc_handle = _refusing("the handles of CUDA streams and events")
 
     def __init__(
-        self, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False, external: bool = False
+        self,
+        enable_timing: bool = False,
+        blocking: bool = False,
+        interprocess: bool = False,
+        external: bool = False,
     ) -> None:
         self._is_timed = enable_timing
         self._recorded: float | None = None
@@ -104,7 +108,9 @@ class Event(_OnGpu):
     def elapsed_time(self, end_event: Event) -> float:
         end = _checked(end_event, Event)
         if not (self._is_timed and end._is_timed):
-            raise ValueError("elapsed_time needs two events that were both created with enable_timing=True")
+            raise ValueError(
+                "elapsed_time needs two events that were both created with enable_timing=True"
+            )
         if self._recorded is None or end._recorded is None:
             raise ValueError("elapsed_time needs two events that have both been recorded")
         unemulated.doubt("the time that a GPU takes")
@@ -135,7 +141,9 @@ def using(stream: Stream | None) -> contextlib.AbstractContextManager[object]:
     return contextlib.nullcontext() if stream is None else _checked(stream, Stream)
 
 
-def on_gpu_only(real: Callable[..., object], stand_in: Callable[..., object]) -> Callable[..., object]:
+def on_gpu_only(
+    real: Callable[..., object], stand_in: Callable[..., object]
+) -> Callable[..., object]:
     """For `torch.Stream` and `torch.Event`, which take any device, and the GPU if they are given none."""
 
     def make(device: object = None, *arguments: object, **options: object) -> object:

@@ -21,7 +21,10 @@ def hooks_restored(module: ModuleType) -> Iterator[None]:
         *((vars(sys), "displayhook"), (vars(threading), "excepthook"), (vars(inspect), "getfile")),
         *((vars(builtins), "_"), (vars(module), "__getattr__")),
     ]
-    before, kind = [{name: holder[name]} if name in holder else {} for holder, name in places], type(module)
+    before, kind = (
+        [{name: holder[name]} if name in holder else {} for holder, name in places],
+        type(module),
+    )
     try:
         yield
     finally:
@@ -34,7 +37,11 @@ def hooks_restored(module: ModuleType) -> Iterator[None]:
 @contextmanager
 def tidied(module: ModuleType | None) -> Iterator[None]:
     """Gives an example a `__main__` of its own, and afterwards puts the streams and the working folder back."""
-    main, streams, folder = sys.modules["__main__"], (sys.stdin, sys.stdout, sys.stderr), os.getcwd()
+    main, streams, folder = (
+        sys.modules["__main__"],
+        (sys.stdin, sys.stdout, sys.stderr),
+        os.getcwd(),
+    )
     files = set(os.listdir(folder))
     sys.modules["__main__"] = own = ModuleType("__main__")
     vars(own).update(vars(main))

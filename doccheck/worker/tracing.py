@@ -15,18 +15,24 @@ class Monitor:
     def __init__(self) -> None:
         self._started: list[CodeType] = []
         self._monitoring = monitoring = vars(sys)["monitoring"]
-        self._tool = next((number for number in (4, 3) if monitoring.get_tool(number) is None), None)
+        self._tool = next(
+            (number for number in (4, 3) if monitoring.get_tool(number) is None), None
+        )
         note, once = self._started.append, monitoring.DISABLE
         if self._tool is not None:
             monitoring.use_tool_id(self._tool, "doccheck")
-            monitoring.register_callback(self._tool, monitoring.events.PY_START, lambda code, _: note(code) or once)
+            monitoring.register_callback(
+                self._tool, monitoring.events.PY_START, lambda code, _: note(code) or once
+            )
             monitoring.set_events(self._tool, monitoring.events.PY_START)
 
     def take(self) -> list[CodeType] | None:
         """The code that has run since the last call. None if some may have run unseen."""
         started = self._started[:]
         del self._started[: len(started)]
-        return started if self._tool is not None and self._monitoring.get_events(self._tool) else None
+        return (
+            started if self._tool is not None and self._monitoring.get_events(self._tool) else None
+        )
 
 
 class Profiler:
@@ -36,15 +42,24 @@ class Profiler:
         self._in_threads: dict[int, CodeType] = {}
         self._has_missed = False
         self._threads: set[str] = set()
-        self._kind = type("Profiler", (__import__("_lsprof").Profiler,), {"__call__": self._put_back})
+        self._kind = type(
+            "Profiler", (__import__("_lsprof").Profiler,), {"__call__": self._put_back}
+        )
         self._start()
         threading.setprofile(self._enter_thread)
 
     def take(self) -> list[CodeType] | None:
         """The code that has run since the last call. None if some may have run unseen."""
-        is_whole = sys.getprofile() is self._profiler and not self._has_missed and not self._has_foreign_thread()
+        is_whole = (
+            sys.getprofile() is self._profiler
+            and not self._has_missed
+            and not self._has_foreign_thread()
+        )
         self._profiler.disable()
-        started = [*(entry.code for entry in self._profiler.getstats()), *self._in_threads.copy().values()]
+        started = [
+            *(entry.code for entry in self._profiler.getstats()),
+            *self._in_threads.copy().values(),
+        ]
         self._start()
         return started if is_whole else None
 
@@ -59,7 +74,9 @@ class Profiler:
 
     def _has_foreign_thread(self) -> bool:
         """Whether compiled code has started a thread, in which no profiler would see calls back into Python."""
-        return sys.platform == "linux" and len(set(os.listdir("/proc/self/task")) - self._threads) > 1
+        return (
+            sys.platform == "linux" and len(set(os.listdir("/proc/self/task")) - self._threads) > 1
+        )
 
     def _note(self, frame: FrameType, event: str, argument: object) -> None:
         self._in_threads[id(frame.f_code)] = frame.f_code

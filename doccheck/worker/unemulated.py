@@ -49,6 +49,14 @@ def doubt(what: str, *, is_lasting: bool = True) -> None:
 
 
 def note_failure(error: BaseException, statement: str) -> None:
-    if _notes and not isinstance(error, (NameError, SyntaxError)) and _NEEDS_CUDA.search(str(error)):
-        named = "CUDA's random numbers" if "Generator(" in statement else "a CUDA-only kernel or library"
+    if (
+        _notes
+        and not isinstance(error, (NameError, SyntaxError))
+        and _NEEDS_CUDA.search(str(error))
+    ):
+        named = (
+            "CUDA's random numbers"
+            if "Generator(" in statement
+            else "a CUDA-only kernel or library"
+        )
         _notes["unemulated"] = _notes["unemulated"] or named

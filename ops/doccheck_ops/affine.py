@@ -6,7 +6,11 @@ from torch import Tensor, nn
 
 def filled(parameter: Tensor | None, default: float, channels: int, like: Tensor) -> Tensor:
     """Return the parameter in the dtype of ``like``, or a constant in its place."""
-    return like.new_full((channels,), default) if parameter is None else parameter.to(like.dtype).contiguous()
+    return (
+        like.new_full((channels,), default)
+        if parameter is None
+        else parameter.to(like.dtype).contiguous()
+    )
 
 
 class AffineModule(nn.Module):
@@ -16,7 +20,12 @@ class AffineModule(nn.Module):
     bias: nn.Parameter | None
 
     def __init__(
-        self, channels: int, weight: bool, bias: bool, device: torch.device | str | None, dtype: torch.dtype | None
+        self,
+        channels: int,
+        weight: bool,
+        bias: bool,
+        device: torch.device | str | None,
+        dtype: torch.dtype | None,
     ) -> None:
         super().__init__()
         for name, present in (("weight", weight), ("bias", bias)):

@@ -8,7 +8,9 @@ FLOAT_DTYPES = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
 
 def expect_float(name: str, tensor: Tensor) -> None:
     if tensor.dtype not in FLOAT_DTYPES:
-        raise TypeError(f"{name}: expected float16, bfloat16, float32 or float64, got {tensor.dtype}")
+        raise TypeError(
+            f"{name}: expected float16, bfloat16, float32 or float64, got {tensor.dtype}"
+        )
 
 
 def expect_shape(name: str, tensor: Tensor, shape: tuple[int, ...]) -> None:
@@ -24,7 +26,9 @@ def expect_floats(shape: tuple[int, ...], device: torch.device, **tensors: Tenso
         ):
             expect_float(name, tensor)
             expect_shape(name, tensor, shape)
-            raise ValueError(f"{name}: expected a tensor on device {device}, got one on {tensor.device}")
+            raise ValueError(
+                f"{name}: expected a tensor on device {device}, got one on {tensor.device}"
+            )
 
 
 def expect_eps(eps: float) -> None:

@@ -18,7 +18,9 @@ Runner = Callable[[tuple[Any, ...], str], Any]
 
 def recorder(declaration: Declaration, run_backward: Runner | None) -> Callable[..., Any]:
     """Return ``record(run, backend, *args)``, which runs the op and adds it to the autograd graph."""
-    forward, backward = _wired(declaration, run_backward) if run_backward else _without_backward(declaration)
+    forward, backward = (
+        _wired(declaration, run_backward) if run_backward else _without_backward(declaration)
+    )
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     function: Any = type(declaration.name, (torch.autograd.Function,), methods)
     record: Callable[..., Any] = function.apply
@@ -37,7 +39,9 @@ def _without_backward(declaration: Declaration) -> tuple[Callable[..., Any], Cal
     return forward, refuse
 
 
-def _wired(declaration: Declaration, run_backward: Runner) -> tuple[Callable[..., Any], Callable[..., Any]]:
+def _wired(
+    declaration: Declaration, run_backward: Runner
+) -> tuple[Callable[..., Any], Callable[..., Any]]:
     grad_op = DECLARATIONS[str(declaration.backward)]
     known = [*declaration.arguments, *declaration.outputs]
     tensors = [name for name in grad_op.tensors if name in known]
@@ -48,11 +52,25 @@ def _wired(declaration: Declaration, run_backward: Runner) -> tuple[Callable[...
     pick_intermediates = _picker(list(declaration.intermediate), list(declaration.outputs))
     pick_arguments = _picker(grad_op.arguments, [*grads, *tensors, *constants])
     # An output that nothing used has no gradient. If the backward cannot do without it, it gets zeros.
-    required = [i for i, name in enumerate(grads) if name in set(grad_op.tensors) - set(grad_op.optional_tensors)]
-    sources = [f"grad_{declaration.same_gradient.get(name, name)}" for name in declaration.arguments]
+    required = [
+        i
+        for i, name in enumerate(grads)
+        if name in set(grad_op.tensors) - set(grad_op.optional_tensors)
+    ]
+    sources = [
+        f"grad_{declaration.same_gradient.get(name, name)}" for name in declaration.arguments
+    ]
     # Pairs of an argument's position in `forward` and its gradient's position among the backward's outputs.
-    routes = [(i + 2, grad_op.outputs.index(name)) for i, name in enumerate(sources) if name in grad_op.outputs]
-    flag = declaration.arguments.index(declaration.set_for_backward) if declaration.set_for_backward else None
+    routes = [
+        (i + 2, grad_op.outputs.index(name))
+        for i, name in enumerate(sources)
+        if name in grad_op.outputs
+    ]
+    flag = (
+        declaration.arguments.index(declaration.set_for_backward)
+        if declaration.set_for_backward
+        else None
+    )
 
     def forward(ctx: Any, run: Runner, backend: str, *args: Any) -> Any:
         if flag is not None:
@@ -62,7 +80,11 @@ def _wired(declaration: Declaration, run_backward: Runner) -> tuple[Callable[...
         ctx.save_for_backward(*pick_tensors(values))
         ctx.mark_non_differentiable(*pick_intermediates(outputs))
         ctx.set_materialize_grads(False)
-        ctx.details = backend, pick_constants(values), [(i, outputs[i].shape, outputs[i].dtype) for i in required]
+        ctx.details = (
+            backend,
+            pick_constants(values),
+            [(i, outputs[i].shape, outputs[i].dtype) for i in required],
+        )
         return outputs
 
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:

@@ -104,7 +104,9 @@ def eagerly(name: str, *args: Any) -> Any:
 def _starts_on_cpu(data: object) -> bool:
     """Only real CPU tensors are worth a build."""
     first = data[0] if isinstance(data, list) and data else data
-    return isinstance(first, Tensor) and type(first) in (Tensor, torch.nn.Parameter) and first.is_cpu
+    return (
+        isinstance(first, Tensor) and type(first) in (Tensor, torch.nn.Parameter) and first.is_cpu
+    )
 
 
 def backend_for_device(on_cpu: bool, on_cuda: bool) -> str:
@@ -121,10 +123,14 @@ def backend_for_call(backend: str, args: Sequence[Any]) -> str:
     if backend == "auto":
         backend = backend_for_device(first.is_cpu, first.is_cuda)
     elif backend not in ("native", "triton", "torch"):
-        raise ValueError(f"backend: expected 'auto', 'native', 'triton' or 'torch', got {backend!r}")
+        raise ValueError(
+            f"backend: expected 'auto', 'native', 'triton' or 'torch', got {backend!r}"
+        )
     elif backend == "native" and not first.is_cpu:
         raise RuntimeError(f"the native back end needs CPU tensors, got tensors on {first.device}")
-    if backend == "triton" and torch.float64 in {getattr(value, "dtype", None) for value in (*data, *args[1:])}:
+    if backend == "triton" and torch.float64 in {
+        getattr(value, "dtype", None) for value in (*data, *args[1:])
+    }:
         return "torch"
     return backend if first.numel() or any(map(Tensor.numel, data)) else "torch"
 

@@ -51,7 +51,9 @@ class Declaration:
 
 
 def _load() -> dict[str, Declaration]:
-    entries = yaml.safe_load(resources.files(NAMESPACE).joinpath("ops.yaml").read_text(encoding="utf-8"))
+    entries = yaml.safe_load(
+        resources.files(NAMESPACE).joinpath("ops.yaml").read_text(encoding="utf-8")
+    )
     return {name: Declaration(name, **fields) for name, fields in entries.items()}
 
 

@@ -13,25 +13,41 @@ from torch.compiler import is_compiling
 
 
 def key_set(*names: str) -> torch._C.DispatchKeySet:
-    return functools.reduce(operator.or_, (torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, n)) for n in names))
+    return functools.reduce(
+        operator.or_, (torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, n)) for n in names)
+    )
 
 
 # Any other key marks a tensor whose memory does not simply hold its values (sparse, meta, lazily negated, batched,
 # a subclass), or a thread that is being traced or has entered a mode or a transform.
 _USUAL_KEYS: int = key_set(
-    "CPU", "CUDA", "BackendSelect", "ADInplaceOrView", "AutogradCPU", "AutogradCUDA", "AutocastCPU", "AutocastCUDA"
+    "CPU",
+    "CUDA",
+    "BackendSelect",
+    "ADInplaceOrView",
+    "AutogradCPU",
+    "AutogradCUDA",
+    "AutocastCPU",
+    "AutocastCUDA",
 ).raw_repr()
 
 
 def can_bypass_dispatcher(tensors: Sequence[Tensor | None]) -> bool:
     """Whether these are ordinary tensors, and no compiler, tracer, profiler or mode wants to see the call."""
-    if is_compiling() or _has_torch_function(tensors) or _profiler_enabled() or forward_ad._current_level >= 0:
+    if (
+        is_compiling()
+        or _has_torch_function(tensors)
+        or _profiler_enabled()
+        or forward_ad._current_level >= 0
+    ):
         return False
     keys: int = _dispatch_tls_local_include_set().raw_repr() | _USUAL_KEYS
     try:
         for tensor in tensors:
             if tensor is not None:
                 keys |= _dispatch_keys(tensor).raw_repr()
-    except TypeError:  # This is no tensor, which the dispatcher will report by the name of the argument.
+    except (
+        TypeError
+    ):  # This is no tensor, which the dispatcher will report by the name of the argument.
         return False
     return keys == _USUAL_KEYS

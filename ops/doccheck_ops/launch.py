@@ -19,7 +19,11 @@ def streams(*pointers: str) -> Callable[[Callable[..., None]], Any]:
 
     def compiled(function: Callable[..., None]) -> Any:
         parameters = inspect.signature(function).parameters.values()
-        others = [p.name for p in parameters if p.name not in pointers and p.annotation is inspect.Parameter.empty]
+        others = [
+            p.name
+            for p in parameters
+            if p.name not in pointers and p.annotation is inspect.Parameter.empty
+        ]
         return triton.jit(function, do_not_specialize=others)
 
     return compiled

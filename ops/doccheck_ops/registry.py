@@ -21,7 +21,9 @@ _library = torch.library.Library(NAMESPACE, "DEF")
 # The module of an op's package that holds each back end.
 _MODULES = {"native": "native", "triton": "kernels", "torch": "torch_calls"}
 # Inside an op, autograd must not record, and autocast must not undo the precision that the op picks.
-_SWITCHED_OFF = key_set("AutogradFunctionality", "AutogradOther", "AutogradNestedTensor", "AutocastCPU", "AutocastCUDA")
+_SWITCHED_OFF = key_set(
+    "AutogradFunctionality", "AutogradOther", "AutogradNestedTensor", "AutocastCPU", "AutocastCUDA"
+)
 
 
 class Op:
@@ -33,10 +35,14 @@ class Op:
         self._allocate = _find(self._package, "contract", f"allocate_{self._name}")
         self._in_place = declaration.in_place
         self._tensor_positions = [declaration.arguments.index(name) for name in declaration.tensors]
-        self._record = recorder(declaration, load(declaration.backward).run if declaration.backward else None)
+        self._record = recorder(
+            declaration, load(declaration.backward).run if declaration.backward else None
+        )
         shown = len(declaration.outputs) - len(declaration.intermediate)
         self._visible = (0 if shown == 1 else slice(shown)) if declaration.intermediate else None
-        self._reference = None if declaration.is_backward else _find(self._package, "reference", self._name)
+        self._reference = (
+            None if declaration.is_backward else _find(self._package, "reference", self._name)
+        )
         self._register(declaration)
         self._raw = getattr(getattr(torch.ops, NAMESPACE), self._name).default
 
@@ -79,18 +85,31 @@ class Op:
         def with_autograd(*args: Any, backend: str = "auto") -> Any:
             tensors = [value for value in args if isinstance(value, Tensor)]
             # Going on would drop the tangents, and the caller would take the derivative for zero.
-            if forward_ad._current_level >= 0 and any(forward_ad.unpack_dual(t).tangent is not None for t in tensors):
-                raise NotImplementedError(f"{self._name} has no forward derivative: call the public function")
+            if forward_ad._current_level >= 0 and any(
+                forward_ad.unpack_dual(t).tangent is not None for t in tensors
+            ):
+                raise NotImplementedError(
+                    f"{self._name} has no forward derivative: call the public function"
+                )
             if _needs_gradient(tensors):
                 return self._record(self._redispatch, backend, *args)
             return self._redispatch(args, backend)
 
         name = f"{NAMESPACE}::{self._name}"
-        tags = [getattr(torch.Tag, tag) for tag in ("pt2_compliant_tag", "needs_exact_strides", *declaration.tags)]
-        torch.library.define(name, declaration.schema.removeprefix(self._name), lib=_library, tags=tags)
+        tags = [
+            getattr(torch.Tag, tag)
+            for tag in ("pt2_compliant_tag", "needs_exact_strides", *declaration.tags)
+        ]
+        torch.library.define(
+            name, declaration.schema.removeprefix(self._name), lib=_library, tags=tags
+        )
         torch.library.register_fake(name, fake, lib=_library)
         _library.impl(self._name, on_device, "CompositeExplicitAutograd")
-        _library.impl(self._name, torch.library.fallthrough_kernel if self._in_place else with_autograd, "Autograd")
+        _library.impl(
+            self._name,
+            torch.library.fallthrough_kernel if self._in_place else with_autograd,
+            "Autograd",
+        )
 
 
 @functools.cache

@@ -19,9 +19,7 @@ def plot():
 def check():
     raise ValueError("not fitted")
 """
-TWO_SECTIONS = (
-    'def two():\n    """Do.\n\n    Example:\n        >>> n = 1\n\n    Example:\n        >>> n\n        1\n    """\n'
-)
+TWO_SECTIONS = 'def two():\n    """Do.\n\n    Example:\n        >>> n = 1\n\n    Example:\n        >>> n\n        1\n    """\n'
 
 
 def settings_in(output):
@@ -29,9 +27,13 @@ def settings_in(output):
 
 
 def test_a_cause_is_shown_once_and_every_report_keeps_all(project):
-    project.write("m.py", module_with(*(f">>> math.floor({n})" for n in range(6)), FAILING, FAILING))
+    project.write(
+        "m.py", module_with(*(f">>> math.floor({n})" for n in range(6)), FAILING, FAILING)
+    )
     result = project.call("check", "--html", "page.html")
-    assert result.out.count("NameError: name 'math'") == 2  # In the headline and in the traceback of one failure.
+    assert (
+        result.out.count("NameError: name 'math'") == 2
+    )  # In the headline and in the traceback of one failure.
     assert result.out.count("undefined-name") == 1
     assert result.out.count("output differs") == 2
     assert "6 failures and 6 diagnostics: undefined name `math`" in result.out
@@ -45,14 +47,26 @@ def test_a_cause_is_shown_once_and_every_report_keeps_all(project):
     project.write("all.json", json.dumps(result.report))
     project.call("merge", "all.json", "--html", "merged.html")
     assert (project.folder / "merged.html").read_text() == page
-    marks = ["6 examples: undefined name `math`", "5 more with this cause", "m.f6:0", "&quot;import math&quot;"]
+    marks = [
+        "6 examples: undefined name `math`",
+        "5 more with this cause",
+        "m.f6:0",
+        "&quot;import math&quot;",
+    ]
     assert sorted(marks, key=page.index) == marks
     assert "<details><summary><h2>Modules by device" in page
 
 
 def test_the_advice_can_be_pasted(project):
     project.write("lib/__init__.py", "VALUE = 1\n")
-    examples = [">>> os.sep", ">>> lib.VALUE", ">>> VALUE", ">>> import absent_one", ">>> fetch()", ">>> plot()"]
+    examples = [
+        ">>> os.sep",
+        ">>> lib.VALUE",
+        ">>> VALUE",
+        ">>> import absent_one",
+        ">>> fetch()",
+        ">>> plot()",
+    ]
     spelt_otherwise = [">>> 1\n2  # may vary", ">>> 1 / 3\n0.33"]
     project.write("lib/page.py", module_with(*spelt_otherwise))
     project.write("lib/m.py", OFFLINE + TWO_SECTIONS + module_with(*examples))
@@ -62,7 +76,9 @@ def test_the_advice_can_be_pasted(project):
     project.write("pyproject.toml", settings_in(first.out))
     second = project.call("check")
     assert second.code == 0
-    needs = [one["reason"].split("needs ")[1] for one in second.examples if one["status"] == "skipped"]
+    needs = [
+        one["reason"].split("needs ")[1] for one in second.examples if one["status"] == "skipped"
+    ]
     assert needs == ["absent_one", "the network", "absent_plotter", *["absent_two"] * 21]
 
 
@@ -73,7 +89,9 @@ def test_a_broken_setup_is_no_reason_to_skip(project):
 
 
 def test_the_seed_that_output_was_recorded_with_is_found(project):
-    draws = [f">>> import random\n>>> round(random.random() + {n}, 6)\n{n}.639427" for n in range(3)]
+    draws = [
+        f">>> import random\n>>> round(random.random() + {n}, 6)\n{n}.639427" for n in range(3)
+    ]
     first = project.run(module_with(*draws))
     assert first.statuses == ["failed"] * 3
     assert all("random.seed(42)" in example["hint"] for example in first.examples)
@@ -87,14 +105,19 @@ def test_each_failure_has_the_cause_that_was_seen(project):
         ">>> plot()": ("missing-module", "REQUIRES(module:absent_plotter)"),
         ">>> print('a\\n\\nb')\na\n\nb": ("blank-line", "<BLANKLINE>"),
         ">>> print('a\\n\\nb')\nc\n\nb": (None, ""),
-        ">>> import random\n>>> got = []\n>>> got.append(random.random())\n>>> got\n[2.5]": ("unseeded", "`random`"),
+        ">>> import random\n>>> got = []\n>>> got.append(random.random())\n>>> got\n[2.5]": (
+            "unseeded",
+            "`random`",
+        ),
         ">>> import uuid\n>>> uuid.uuid4().int\n1": ("unseeded", "IGNORE_WANT"),
         ">>> import random\n>>> n = random.random()\n>>> 1\n2": (None, ""),
         ">>> import random\n>>> random.seed(1)\n>>> random.random()\n2.5": (None, ""),
         ">>> check()\nTraceback (most recent call last):\nKeyError: 1": (None, ""),
         ">>> raise ValueError(\"name 'np' is not defined\")": ("exception", ""),
     }
-    for example, (kind, hint) in zip(project.run(OFFLINE + module_with(*cases)).examples, cases.values(), strict=True):
+    for example, (kind, hint) in zip(
+        project.run(OFFLINE + module_with(*cases)).examples, cases.values(), strict=True
+    ):
         [failure] = example["failures"]
         assert (failure["cause"] or {}).get("kind") == kind
         assert hint in failure["hint"] if hint else not failure["hint"]
@@ -102,7 +125,9 @@ def test_each_failure_has_the_cause_that_was_seen(project):
 
 def test_exceptions_share_a_cause_only_if_they_come_from_one_place(project):
     project.write("broken.py", "raise OSError('no disk')\n" + module_with(FAILING, FAILING))
-    project.write("m.py", OFFLINE + module_with(">>> check()", ">>> [check()]", ">>> 1 / 0", ">>> 2 / 0"))
+    project.write(
+        "m.py", OFFLINE + module_with(">>> check()", ">>> [check()]", ">>> 1 / 0", ">>> 2 / 0")
+    )
     out = project.call("run").out
     assert "2 failures: ValueError: not fitted" in out
     assert "2 failures: OSError: no disk" in out
@@ -120,7 +145,10 @@ def test_findings_with_equal_messages_are_folded_only_when_there_are_many(projec
 
 def test_imported_text_is_shown_with_its_statement_and_public_name(project):
     project.write("lib/__init__.py", "from lib._impl import Child, area\n")
-    project.write("other.py", "class Base:\n" + "".join(f"    {line}\n" for line in documented(FAILING).split("\n")))
+    project.write(
+        "other.py",
+        "class Base:\n" + "".join(f"    {line}\n" for line in documented(FAILING).split("\n")),
+    )
     project.write(
         "lib/_impl.py",
         "import functools, other\n"
@@ -136,4 +164,7 @@ def test_imported_text_is_shown_with_its_statement_and_public_name(project):
     result = project.call("run", "lib", "--import-docs")
     [example] = result.examples
     assert (example["public_name"], example["code"]) == ("lib.area", ">>> side * side")
-    assert "failed lib.area (lib._impl.area:0): output differs\n  | >>> side = 2\n> | >>> side * side\n" in result.out
+    assert (
+        "failed lib.area (lib._impl.area:0): output differs\n  | >>> side = 2\n> | >>> side * side\n"
+        in result.out
+    )

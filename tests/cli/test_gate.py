@@ -22,7 +22,10 @@ def job(project, name, *flags, source=SOURCE):
 def gate(project, *words):
     result = project.call("merge", "--fail-unrun", *words)
     assert result.code == bool(result.report["diagnostics"])
-    return [(one["line"], one["message"].rpartition("requires ")[2]) for one in result.report["diagnostics"]]
+    return [
+        (one["line"], one["message"].rpartition("requires ")[2])
+        for one in result.report["diagnostics"]
+    ]
 
 
 def test_a_statement_is_excused_by_any_requirement_that_no_job_met(project):
@@ -32,7 +35,10 @@ def test_a_statement_is_excused_by_any_requirement_that_no_job_met(project):
     assert gate(project, "cpu", "--allow-unmet", "env:GPU,env:BIG") == []
     # This job has an IPU, so it is the other requirement that keeps the second example from running.
     job(project, "ipu", "--capability", "IPU")
-    assert gate(project, "cpu", "ipu", "--allow-unmet", "env:GPU") == [(14, "env:BIG"), (22, "env:BIG")]
+    assert gate(project, "cpu", "ipu", "--allow-unmet", "env:GPU") == [
+        (14, "env:BIG"),
+        (22, "env:BIG"),
+    ]
 
 
 def test_what_is_excused_is_counted_and_a_slip_is_pointed_out(project):
@@ -49,7 +55,10 @@ def test_in_an_older_report_all_that_is_unmet_has_to_be_excused(project):
     for example in report["examples"]:
         del example["unrun_unmet"]
     project.write("cpu", json.dumps(report))
-    assert [line for line, _ in gate(project, "cpu", "--allow-unmet", "env:IPU,env:GPU")] == [14, 21]
+    assert [line for line, _ in gate(project, "cpu", "--allow-unmet", "env:IPU,env:GPU")] == [
+        14,
+        21,
+    ]
 
 
 def test_the_baseline_accepts_what_is_unrun_today(project):
@@ -70,8 +79,19 @@ def test_the_gate_writes_the_failures_of_all_jobs_as_a_run_would(project):
     source = module_with(f"{FAILING}\n{FAILING}", NEEDS.format("env:BIG") + ">>> 1 / 0")
     job(project, "cpu", source=source)
     job(project, "big", "--capability", "BIG", source=source)
-    assert project.call("merge", "cpu", "big", "--baseline", "gate.json", "--write-baseline").code == 0
-    job(project, "both", "--capability", "BIG", "--baseline", "run.json", "--write-baseline", source=source)
+    assert (
+        project.call("merge", "cpu", "big", "--baseline", "gate.json", "--write-baseline").code == 0
+    )
+    job(
+        project,
+        "both",
+        "--capability",
+        "BIG",
+        "--baseline",
+        "run.json",
+        "--write-baseline",
+        source=source,
+    )
     assert (project.folder / "gate.json").read_text() == (project.folder / "run.json").read_text()
     assert project.call("merge", "cpu", "big", "--baseline", "run.json").code == 0
     assert project.call("merge", "cpu", "big").code == 1
@@ -79,8 +99,12 @@ def test_the_gate_writes_the_failures_of_all_jobs_as_a_run_would(project):
 
 def test_each_example_stands_in_one_row_of_the_account(project):
     skipped = ">>> 1 / 0  # doctest: +SKIP(why)"
-    source = module_with(PASSING, ">>> x = 1", f"{PASSING}\n{skipped}", f">>> x = 1\n{skipped}", FAILING, skipped)
-    result = project.run(source + SOURCE.replace("def f", "def g"), "--device", "cpu", "--html", "page.html")
+    source = module_with(
+        PASSING, ">>> x = 1", f"{PASSING}\n{skipped}", f">>> x = 1\n{skipped}", FAILING, skipped
+    )
+    result = project.run(
+        source + SOURCE.replace("def f", "def g"), "--device", "cpu", "--html", "page.html"
+    )
     rows = [
         "     1  output verified",
         "     1  ran without a check",
@@ -93,13 +117,17 @@ def test_each_example_stands_in_one_row_of_the_account(project):
         "           1  requires env:gpu",
         "     1  SKIP: why",
     ]
-    assert "\n".join(["Of 10 examples:", *rows[:5], "Never run, by cause:", *rows[5:]]) in result.out
+    assert (
+        "\n".join(["Of 10 examples:", *rows[:5], "Never run, by cause:", *rows[5:]]) in result.out
+    )
     shown = re.findall(r"<b>(\d+)</b> ([^<]*)", (project.folder / "page.html").read_text())
     assert shown == [tuple(row.split(maxsplit=1)) for row in rows]
 
 
 def test_an_example_whose_parts_ran_in_different_jobs_ran_in_whole(project):
-    source = module_with(">>> 1  # doctest: +REQUIRES(env:A)\n>>> 2  # doctest: +REQUIRES(env:B)\n2")
+    source = module_with(
+        ">>> 1  # doctest: +REQUIRES(env:A)\n>>> 2  # doctest: +REQUIRES(env:B)\n2"
+    )
     for name in "AB":
         job(project, name, "--capability", name, source=source)
     assert "1  ran only in part (1 without a check)" in project.call("merge", "A").out
@@ -108,7 +136,14 @@ def test_an_example_whose_parts_ran_in_different_jobs_ran_in_whole(project):
 
 
 def test_reused_passes_and_ranks_are_shown(project):
-    example = {"id": "m.f:0", "path": "m.py", "line": 3, "status": "passed", "cached": True, "ranks": 2}
+    example = {
+        "id": "m.f:0",
+        "path": "m.py",
+        "line": 3,
+        "status": "passed",
+        "cached": True,
+        "ranks": 2,
+    }
     project.write("job", json.dumps({"version": 1, "examples": [example]}))
     assert "1 passed (1 cached)" in project.call("merge", "job", "--html", "page.html").out
     assert "(1 cached, 1 on 2 ranks)" in (project.folder / "page.html").read_text()

@@ -26,13 +26,19 @@ def unrun(result):
 
 
 def test_the_gate_opens_once_every_statement_has_run_somewhere(project):
-    plain, a, b = job(project, "plain"), job(project, "a", "--capability", "A"), job(project, "b", "--capability", "B")
+    plain, a, b = (
+        job(project, "plain"),
+        job(project, "a", "--capability", "A"),
+        job(project, "b", "--capability", "B"),
+    )
     assert project.call("merge", plain).code == 0
     alone = project.call("merge", plain, "--fail-unrun")
     assert (alone.code, unrun(alone)) == (1, [("sample.f1:0", 13), ("sample.f2:0", 22)])
     assert "sample.f1:0 ran in no job: requires env:A" in alone.out
     assert "1 skipped by an explicit SKIP" in alone.out
-    assert unrun(project.call("merge", plain, a, "--fail-unrun", report="two")) == [("sample.f2:0", 23)]
+    assert unrun(project.call("merge", plain, a, "--fail-unrun", report="two")) == [
+        ("sample.f2:0", 23)
+    ]
     both = project.call("merge", a, plain, b, "--fail-unrun")
     assert (both.code, both.statuses) == (0, ["passed", "passed", "passed", "skipped"])
     assert project.call("merge", "two", b, "--fail-unrun").code == 0
@@ -49,7 +55,9 @@ def test_the_worst_result_wins(project):
 def test_an_emulated_run_does_not_open_the_gate(project):
     def report(status):
         example = {"id": "m.f:0", "path": "m.py", "line": 3, "status": status}
-        return project.write(status, json.dumps({"version": 1, "examples": [example], "diagnostics": []}))
+        return project.write(
+            status, json.dumps({"version": 1, "examples": [example], "diagnostics": []})
+        )
 
     emulated = project.call("merge", report("emulated"), "--fail-unrun")
     assert (emulated.code, emulated.statuses) == (1, ["emulated"])
@@ -63,7 +71,9 @@ def test_shards_must_all_be_there_and_of_one_source(project):
     missing = project.call("merge", "s1", "s3", "s3")
     assert missing.code == 2
     assert "shard 2/3 of the cpu job is missing" in missing.err
-    changed = project.call("merge", "s1", "s2", job(project, "other", "--shard", "3/3", source=SOURCE + "x = 1\n"))
+    changed = project.call(
+        "merge", "s1", "s2", job(project, "other", "--shard", "3/3", source=SOURCE + "x = 1\n")
+    )
     assert changed.code == 2
     assert "different sources: sample.py differs" in changed.err
 
@@ -83,7 +93,10 @@ def test_reports_of_different_commits_do_not_merge(project):
         (lambda text: "", "cut short"),
         (lambda text: "[]", "not a doccheck report"),
         (lambda text: text.replace('"version": 1', '"version": 2'), "format version 2"),
-        (lambda text: text.replace('"passed"', '"fine"'), "examples[0]: status: unexpected value 'fine'"),
+        (
+            lambda text: text.replace('"passed"', '"fine"'),
+            "examples[0]: status: unexpected value 'fine'",
+        ),
         (lambda text: text.replace('"id"', '"name"'), "'id' is missing"),
     ],
 )

@@ -14,7 +14,10 @@ from support import COMMAND, FAILING, NEEDS_GPU, PASSING, documented, module_wit
 
 HOSTILE = "[/bold]<script>alert(1)</script>]]>\x1b[2J\x00 50%\n::error::made up\n##[error]made up"
 NOISY = module_with(
-    f">>> print({HOSTILE!r})\nquiet", f">>> raise ValueError({HOSTILE!r})", PASSING, NEEDS_GPU + PASSING
+    f">>> print({HOSTILE!r})\nquiet",
+    f">>> raise ValueError({HOSTILE!r})",
+    PASSING,
+    NEEDS_GPU + PASSING,
 )
 
 
@@ -29,8 +32,14 @@ def test_a_failure_shows_place_frame_diff_and_a_command_that_reruns_it(project):
 
 
 def test_a_traceback_has_the_files_lines_and_none_of_ours(project):
-    [example] = project.run("def boom():\n    raise KeyError(1)\n" + documented(">>> a = 1\n>>> boom()")).examples
-    frames = [line.rpartition("sample.py")[2] for line in example["traceback"].split("\n") if "File" in line]
+    [example] = project.run(
+        "def boom():\n    raise KeyError(1)\n" + documented(">>> a = 1\n>>> boom()")
+    ).examples
+    frames = [
+        line.rpartition("sample.py")[2]
+        for line in example["traceback"].split("\n")
+        if "File" in line
+    ]
     assert frames == ['", line 8, in <module>', '", line 2, in boom']
 
 
@@ -95,14 +104,18 @@ def test_github_annotations_cannot_be_forged(project):
     out = project.call("run", "--output-format", "github", "--device", "cpu").out
     commands = [line for line in out.splitlines() if line.lstrip().startswith("::")]
     assert len(commands) == 2
-    assert commands[0].startswith("::error file=a%2Cb.py,line=5,title=a%2Cb.f0%3A0 failed::output differs%0A")
+    assert commands[0].startswith(
+        "::error file=a%2Cb.py,line=5,title=a%2Cb.f0%3A0 failed::output differs%0A"
+    )
     assert "50%25%0A" in commands[0]
     assert not any("##[" in line for line in out.splitlines() if line not in commands)
 
 
 def test_a_junit_parser_reads_the_xml(project):
     project.write("sample.py", NOISY + documented(">>> # doctest: +SKIP\n>>> nowhere", "g"))
-    [suite] = JUnitXml.fromstring(project.call("check", "--output-format", "junit", "--device", "cpu").out.encode())
+    [suite] = JUnitXml.fromstring(
+        project.call("check", "--output-format", "junit", "--device", "cpu").out.encode()
+    )
     assert (suite.tests, suite.failures, suite.errors, suite.skipped) == (6, 3, 0, 2)
     assert "<script>alert(1)</script>]]>\\x1b[2J" in next(iter(suite)).result[0].text
 
@@ -123,7 +136,9 @@ class Page(HTMLParser):
 def test_html_and_markdown_show_output_as_text(project):
     project.write("summary.md", "An earlier step's text.\n")
     project.run(NOISY, "--html", "out/report.html", "--summary", "summary.md", "--device", "cpu")
-    page, summary = (Page((project.folder / name).read_text()) for name in ("out/report.html", "summary.md"))
+    page, summary = (
+        Page((project.folder / name).read_text()) for name in ("out/report.html", "summary.md")
+    )
     for document in (page, summary):
         assert not document.tags & {"script", "link", "img"}
         assert "<script>alert(1)</script>" in document.text
@@ -133,7 +148,9 @@ def test_html_and_markdown_show_output_as_text(project):
 
 
 def test_failures_of_the_set_up_get_a_hint(project):
-    missing, alias, other = project.run(module_with(">>> import not_here", ">>> np.ones(1)", ">>> a")).examples
+    missing, alias, other = project.run(
+        module_with(">>> import not_here", ">>> np.ones(1)", ">>> a")
+    ).examples
     assert "REQUIRES(module:not_here)" in missing["hint"]
     assert "`setup`" in alias["hint"]
     assert not other["hint"]
@@ -146,7 +163,9 @@ def test_github_gets_failures_first_and_paths_from_the_repositorys_root(project,
     out = project.call("check", "--output-format", "github").out
     commands = [line for line in out.splitlines() if line.startswith("::")]
     assert len(commands) == 11
-    assert commands[0].startswith("::error file=lib/sample.py,line=75,title=lib.sample.f10%3A0 failed")
+    assert commands[0].startswith(
+        "::error file=lib/sample.py,line=75,title=lib.sample.f10%3A0 failed"
+    )
 
 
 def test_forced_colour_does_not_let_output_give_orders(project, monkeypatch):
@@ -157,7 +176,10 @@ def test_forced_colour_does_not_let_output_give_orders(project, monkeypatch):
 
 
 def test_junit_says_everything_in_the_text_of_an_element(project):
-    project.write("sample.py", module_with(">>> import os; os._exit(3)", ">>> # doctest: +SKIP('slow')\n>>> nowhere"))
+    project.write(
+        "sample.py",
+        module_with(">>> import os; os._exit(3)", ">>> # doctest: +SKIP('slow')\n>>> nowhere"),
+    )
     [suite] = JUnitXml.fromstring(project.call("check", "--output-format", "junit").out.encode())
     crash, skip, finding = (case.result[0].text for case in suite)
     assert crash.startswith("sample.py:5: the process exited with code 3")

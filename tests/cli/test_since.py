@@ -70,7 +70,9 @@ def test_each_way_to_reach_a_file(project):
     assert since(project, "--setup", "import pkg") == {*ways, "apart.md"}
 
 
-@pytest.mark.parametrize("name", ["pyproject.toml", "conf/docs.toml", "lib/kernel.cu", "lib/template.md", "data.txt"])
+@pytest.mark.parametrize(
+    "name", ["pyproject.toml", "conf/docs.toml", "lib/kernel.cu", "lib/template.md", "data.txt"]
+)
 def test_everything_runs_where_there_is_no_telling(project, name):
     project.write("lib/__init__.py", documented(PASSING))
     project.commit()

@@ -59,7 +59,9 @@ def test_bad_settings_name_their_line(project, settings, message):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_flags_win_over_the_nearest_file_which_wins_over_its_preset(project, encoding):
     project.configure("timeout = 1")
-    text = '[tool.doccheck]\r\n\tpreset = "paddle"\r\ntimeout = 2\r\njobs = 2\r\nsetup = ["a = 1"]\r\n'
+    text = (
+        '[tool.doccheck]\r\n\tpreset = "paddle"\r\ntimeout = 2\r\njobs = 2\r\nsetup = ["a = 1"]\r\n'
+    )
     project.write("sub/pyproject.toml", text.encode(encoding))
     project.write("sub/deeper/pyproject.toml", "[tool.other]")
     settings = doccheck.load_settings([project.write("sub/deeper/m.py", "")], jobs=3)
@@ -71,7 +73,10 @@ def test_flags_win_over_the_nearest_file_which_wins_over_its_preset(project, enc
 
 def test_finding_nothing_is_not_a_pass(project):
     project.write("empty.py", "x = 1\n")
-    codes = {command: project.call(command).code for command in ("check", "run", "list", "lint", "format")}
+    codes = {
+        command: project.call(command).code
+        for command in ("check", "run", "list", "lint", "format")
+    }
     assert codes == {"check": 5, "run": 5, "list": 5, "lint": 0, "format": 0}
     assert project.call("run", "--allow-empty").code == 0
     assert project.run(documented(PASSING), "-k", "other").code == 5
@@ -79,7 +84,9 @@ def test_finding_nothing_is_not_a_pass(project):
 
 def test_check_is_the_default_and_does_all_three(project):
     unformatted = ">>> if True:\n>>>     pass"
-    project.write("sample.py", module_with(FAILING, ">>> # doctest: +SKIP\n>>> nowhere", unformatted))
+    project.write(
+        "sample.py", module_with(FAILING, ">>> # doctest: +SKIP\n>>> nowhere", unformatted)
+    )
     result = project.call("sample.py")
     assert (result.code, result.statuses) == (1, ["failed", "skipped", "passed"])
     assert [(found["rule"], found["line"]) for found in result.report["diagnostics"]] == [
@@ -91,10 +98,14 @@ def test_check_is_the_default_and_does_all_three(project):
 
 
 def test_check_does_not_report_through_format_what_lint_was_told_to_ignore(project):
-    project.write("a.py", documented(">>> if True:\n>>>     pass  # doccheck: ignore[wrong-prompt]"))
+    project.write(
+        "a.py", documented(">>> if True:\n>>>     pass  # doccheck: ignore[wrong-prompt]")
+    )
     project.write("b.py", documented(">>> if True:\n>>>     pass"))
     project.write("c.py", documented(">>> 1  #doctest:+ellipsis"))
-    assert [project.call("check", name, "--ignore", "wrong-prompt").code for name in ("b.py", "c.py")] == [0, 1]
+    assert [
+        project.call("check", name, "--ignore", "wrong-prompt").code for name in ("b.py", "c.py")
+    ] == [0, 1]
     assert project.call("check", "a.py").code == 0
 
 
@@ -116,8 +127,13 @@ def test_a_baseline_lets_only_new_findings_fail(project):
 def test_the_python_interface(project):
     project.write("sample.py", module_with(PASSING, FAILING))
     assert [example.line for example in doccheck.find_examples(["sample.py"])] == [5, 12]
-    verdicts = {outcome.example.id: outcome.status for outcome in doccheck.run_examples("sample.py")}
-    assert verdicts == {"sample.f0:0": doccheck.Status.PASSED, "sample.f1:0": doccheck.Status.FAILED}
+    verdicts = {
+        outcome.example.id: outcome.status for outcome in doccheck.run_examples("sample.py")
+    }
+    assert verdicts == {
+        "sample.f0:0": doccheck.Status.PASSED,
+        "sample.f1:0": doccheck.Status.FAILED,
+    }
     with pytest.raises(doccheck.UsageError):
         doccheck.find_examples(["missing.py"])
     assert all(getattr(doccheck, name) for name in doccheck.__all__)
@@ -125,11 +141,18 @@ def test_the_python_interface(project):
 
 def test_the_manual_lists_every_setting():
     manual = (REPOSITORY / "docs/reference.md").read_text()
-    names = {field.name.replace("_", "-") for field in dataclasses.fields(doccheck.Settings)} - {"root"}
+    names = {field.name.replace("_", "-") for field in dataclasses.fields(doccheck.Settings)} - {
+        "root"
+    }
     assert {name for name in names if f"`{name}`" not in manual} == set()
 
 
 @pytest.mark.parametrize("command", ["lint", "format", "check", "run", "list"])
 def test_every_command_takes_the_same_names(project, command):
     project.write("a.py", documented(PASSING))
-    assert [project.call(command, f"a.py::{name}").code for name in ("f", "f:0", "f:99", "g")] == [0, 0, 2, 2]
+    assert [project.call(command, f"a.py::{name}").code for name in ("f", "f:0", "f:99", "g")] == [
+        0,
+        0,
+        2,
+        2,
+    ]

@@ -45,7 +45,14 @@ def test_symlink_loops_end_and_nothing_is_counted_twice(project):
         ({"src/space/top/__init__.py": "", "src/space/top/m.py": ""}, "space.top.m"),
         ({"python/top/__init__.py": "", "python/top/loose/m.py": ""}, "top.loose.m"),
         ({"space/top/__init__.py": "import space.top.m", "space/top/m.py": ""}, "space.top.m"),
-        ({"space/near.py": "", "space/top/__init__.py": "", "space/top/m.py": "from .. import near\n"}, "space.top.m"),
+        (
+            {
+                "space/near.py": "",
+                "space/top/__init__.py": "",
+                "space/top/m.py": "from .. import near\n",
+            },
+            "space.top.m",
+        ),
         ({"space/top/near.py": "", "space/top/m.py": "from . import near\n"}, "space.top.m"),
         ({"scripts/near.py": "", "scripts/m.py": "import near\n"}, "scripts.m"),
         ({"my-scripts/m.py": ""}, "m"),
@@ -75,7 +82,9 @@ def test_the_checkout_wins_over_an_installed_copy(project, tmp_path, monkeypatch
     (tmp_path / "installed/top").mkdir(parents=True)
     (tmp_path / "installed/top/__init__.py").write_text("WHERE = 'installed'")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "installed"))
-    project.write("src/top/__init__.py", "WHERE = 'here'\n" + documented(">>> import top; top.WHERE\n'here'"))
+    project.write(
+        "src/top/__init__.py", "WHERE = 'here'\n" + documented(">>> import top; top.WHERE\n'here'")
+    )
     project.write("README.md", ">>> import top; top.WHERE\n'here'\n")
     assert project.call("run").statuses == ["passed", "passed"]
 
@@ -85,7 +94,12 @@ def test_a_path_can_be_a_module_or_an_example(project):
     project.write("top/m.py", module_with(PASSING, FAILING))
     assert len(ids(project, "top")) == 3
     assert ids(project, "top.m") == ["top.m.f0:0", "top.m.f1:0"]
-    assert ids(project, "top.m.f1:0") == ids(project, "top.m.f1") == ids(project, "top/m.py::f1:0") == ["top.m.f1:0"]
+    assert (
+        ids(project, "top.m.f1:0")
+        == ids(project, "top.m.f1")
+        == ids(project, "top/m.py::f1:0")
+        == ["top.m.f1:0"]
+    )
     assert ids(project, "top.f:0") == ["top.f:0"]
     missing = project.call("run", "top.m.f2:0")
     assert missing.code == 2
@@ -94,7 +108,9 @@ def test_a_path_can_be_a_module_or_an_example(project):
 
 def test_files_with_one_module_name_get_different_ids(project):
     for folder in ("a-1", "b-1"):
-        project.write(f"{folder}/m.py", f"WHERE = {folder!r}\n" + documented(f">>> WHERE\n{folder!r}"))
+        project.write(
+            f"{folder}/m.py", f"WHERE = {folder!r}\n" + documented(f">>> WHERE\n{folder!r}")
+        )
     assert project.call("run").verdicts == {"m.f:0": "passed", "b-1/m.py::m.f:0": "passed"}
     assert project.call("run", "b-1/m.py::m.f:0").statuses == ["passed"]
 
@@ -112,7 +128,10 @@ def test_import_docs_keeps_a_template_that_nothing_filled_in(project):
     unused = 'def make(f, n):\n    f.__doc__ = f"""\n    >>> import os\n    >>> abs({n})\n    """\n'
     built = 'def g(): pass\ng.__doc__ = "".join(reversed(["> import os", ">>"]))\n'
     project.write("m.py", unused + built)
-    assert project.call("run", "--import-docs").verdicts == {"m.g:0": "passed", "m.make.f:0": "skipped"}
+    assert project.call("run", "--import-docs").verdicts == {
+        "m.g:0": "passed",
+        "m.make.f:0": "skipped",
+    }
 
 
 def test_import_docs_runs_a_plain_string_that_an_object_carries(project):
@@ -128,7 +147,11 @@ def test_import_docs_leaves_an_imported_object_to_its_own_module(project):
     project.write("top/__init__.py", 'def f(): pass\nf.__doc__ = ">" * 3 + " 1"\n')
     for name in "ab":
         project.write(f"top/{name}.py", "from top import f\n" + documented(PASSING, "g"))
-    assert set(project.call("run", "--import-docs").verdicts) == {"top.f:0", "top.a.g:0", "top.b.g:0"}
+    assert set(project.call("run", "--import-docs").verdicts) == {
+        "top.f:0",
+        "top.a.g:0",
+        "top.b.g:0",
+    }
     assert set(project.call("run", "top/a.py", "--import-docs").verdicts) == {"top.a.g:0"}
 
 
@@ -172,7 +195,10 @@ def test_tracked_files_and_other_repositories_are_searched(project):
     project.git("init", "-q", "inner")
     project.git("add", "-f", "build/kept.py")
     project.write(".git/info/exclude", "private.py\n")
-    assert [example["path"] for example in project.call("list").examples] == ["build/kept.py", "inner/a.py"]
+    assert [example["path"] for example in project.call("list").examples] == [
+        "build/kept.py",
+        "inner/a.py",
+    ]
 
 
 def test_exclude_can_take_a_file_back(project):
@@ -200,7 +226,9 @@ def test_an_id_does_not_depend_on_the_paths_given(project, in_repository):
 
 @pytest.mark.skipif(sys.version_info < (3, 14), reason="t-strings are new in Python 3.14")
 def test_prompts_in_a_t_string_are_accounted_for(project):
-    project.write("m.py", 'f.__doc__ = render(t"""\n>>> {name}(1)\n""")\nTEXT = t"""\n>>> 1\n{name}\n"""\n')
+    project.write(
+        "m.py", 'f.__doc__ = render(t"""\n>>> {name}(1)\n""")\nTEXT = t"""\n>>> 1\n{name}\n"""\n'
+    )
     assert [(example["line"], example["status"]) for example in project.call("list").examples] == [
         (2, "skipped"),
         (5, "skipped"),

@@ -87,11 +87,17 @@ def test_what_cannot_run_is_reported_with_its_reason(source, reasons):
         (">>> a = [\n...   1]\n>>> a\n[1]", [("a = [\n  1]", ""), ("a", "[1]")]),
         (">>> @d\n>>> def f():\n>>>     pass\n>>> f", [("@d\ndef f():\n    pass", ""), ("f", "")]),
         (">>> if a: b\n>>> else: c", [("if a: b\nelse: c", "")]),
-        (">>> s = '''\n    >>> x\n    ... y'''\n>>> s", [("s = '''\n>>> x\n... y'''", ""), ("s", "")]),
+        (
+            ">>> s = '''\n    >>> x\n    ... y'''\n>>> s",
+            [("s = '''\n>>> x\n... y'''", ""), ("s", "")],
+        ),
         (">>> s = '''\nx\n\ny'''\n>>> s", [("s = '''\nx\n\ny'''", ""), ("s", "")]),
         (">>> f(1,\n      2)\n3", [("f(1,\n  2)", "3")]),
         (">>> f('(')\n...\nend", [("f('(')", "...\nend")]),
-        (">>> class A:\n...\n...     x = 1\n...\n>>> A", [("class A:\n\n    x = 1\n", ""), ("A", "")]),
+        (
+            ">>> class A:\n...\n...     x = 1\n...\n>>> A",
+            [("class A:\n\n    x = 1\n", ""), ("A", "")],
+        ),
         (">>> a\n1\n\n... and so on, in prose.", [("a", "1")]),
         (">>> a\n  1\n>>> # note\n>>> b", [("a", "  1"), ("# note", ""), ("b", "")]),
         ("```\n>>> a\n1\n```\nProse.", [("a", "1")]),
@@ -112,12 +118,16 @@ def test_headers_start_examples_and_opt_outs_are_set_aside():
         '"""\n>>> a\n\nExample::\n  >>> b\n\nBenchmark:\n  >>> c\n'
         '\nNote:\n  >>> d\n\nExamples:\n  >>> # SCRIPT\n  >>> e\n"""'
     )
-    found = [([step.source for step in example.steps], bool(example.skip)) for example in examples(text)]
+    found = [
+        ([step.source for step in example.steps], bool(example.skip)) for example in examples(text)
+    ]
     assert found == [(["a"], False), (["b", "d"], False), (["c"], True), (["# SCRIPT", "e"], True)]
 
 
 def test_code_blocks_start_examples_only_when_asked():
-    text = documented(".. code-block:: python\n\n    >>> a\n\n.. code-block:: pycon\n    :name: b\n\n    >>> b")
+    text = documented(
+        ".. code-block:: python\n\n    >>> a\n\n.. code-block:: pycon\n    :name: b\n\n    >>> b"
+    )
     assert [len(examples(text, split=split)) for split in ("section", "code-block")] == [1, 2]
 
 
@@ -141,7 +151,11 @@ def test_a_page_is_one_example_whose_directives_end_with_their_block():
 )
 def test_directives_hold_for_what_follows(comment, skip, requires):
     [example] = examples(documented(f">>> {comment}\n>>> '# doctest: -SKIP'"))
-    assert (example.steps[1].skip, example.steps[1].requires, example.problems) == (skip, requires, ())
+    assert (example.steps[1].skip, example.steps[1].requires, example.problems) == (
+        skip,
+        requires,
+        (),
+    )
 
 
 @pytest.mark.parametrize(
@@ -160,7 +174,11 @@ def test_a_bad_directive_is_explained(comment, message):
 
 
 def prompt_lines(text):
-    return {number for number, line in enumerate(text.split("\n"), 1) if line.lstrip().startswith(">>> ")}
+    return {
+        number
+        for number, line in enumerate(text.split("\n"), 1)
+        if line.lstrip().startswith(">>> ")
+    }
 
 
 def owned_lines(found):
@@ -170,26 +188,67 @@ def owned_lines(found):
 
 
 LINES = [
-    *(">>> a", ">>> if a:", ">>>     b", ">>> (", ">>> )", ">>> '''", ">>> \\", ">>> # note", ">>> @d", ">>> else:"),
-    *("... c", "...     d", "...", "", "text", "Example:", "Ignore:", "Examples", "-----", "```", "```python", "~~~c"),
+    *(
+        ">>> a",
+        ">>> if a:",
+        ">>>     b",
+        ">>> (",
+        ">>> )",
+        ">>> '''",
+        ">>> \\",
+        ">>> # note",
+        ">>> @d",
+        ">>> else:",
+    ),
+    *(
+        "... c",
+        "...     d",
+        "...",
+        "",
+        "text",
+        "Example:",
+        "Ignore:",
+        "Examples",
+        "-----",
+        "```",
+        "```python",
+        "~~~c",
+    ),
     *(".. code-block:: python", ".. code:: text", ":name: x", "... # note"),
 ]
-lines = st.lists(st.tuples(st.sampled_from(["", "  ", "    ", "\t"]), st.sampled_from(LINES)).map("".join), max_size=14)
+lines = st.lists(
+    st.tuples(st.sampled_from(["", "  ", "    ", "\t"]), st.sampled_from(LINES)).map("".join),
+    max_size=14,
+)
 
 
 @settings(max_examples=700, derandomize=True, deadline=None, database=None)
-@given(lines, st.sampled_from(["m.py", "m.md", "m.rst"]), st.sampled_from(["section", "code-block"]), st.booleans())
+@given(
+    lines,
+    st.sampled_from(["m.py", "m.md", "m.rst"]),
+    st.sampled_from(["section", "code-block"]),
+    st.booleans(),
+)
 def test_every_prompt_of_any_text_belongs_to_exactly_one_example(lines, name, split, run_fences):
     text = "\n".join(['r"""', *lines, '"""'] if name == "m.py" else lines)
-    assert owned_lines(examples(text, name, split=split, run_fences=run_fences)) == sorted(prompt_lines(text))
+    assert owned_lines(examples(text, name, split=split, run_fences=run_fences)) == sorted(
+        prompt_lines(text)
+    )
 
 
 @settings(max_examples=400, derandomize=True, deadline=None, database=None)
-@given(st.lists(st.sampled_from([*"+-(),'\"# :", "SKIP", "REQUIRES", "TIMEOUT", "env:A", "1", "nan"]), max_size=9))
+@given(
+    st.lists(
+        st.sampled_from([*"+-(),'\"# :", "SKIP", "REQUIRES", "TIMEOUT", "env:A", "1", "nan"]),
+        max_size=9,
+    )
+)
 def test_any_directive_is_understood_or_reported(pieces):
     text = "".join(pieces)
     [example] = examples(f"'''\n>>> 1  # doctest: {text.replace(chr(39) * 3, '')} \n'''")
-    assert example.problems or example.steps[0].directives or not text.partition("#")[0].strip(" ,'")
+    assert (
+        example.problems or example.steps[0].directives or not text.partition("#")[0].strip(" ,'")
+    )
 
 
 def test_every_prompt_line_of_a_real_tree_belongs_to_an_example():
@@ -201,7 +260,9 @@ def test_every_prompt_line_of_a_real_tree_belongs_to_an_example():
         for path in tree.rglob("*.py"):
             there = [example for example in found if example.path.resolve() == path.resolve()]
             lost = {
-                n for n in prompt_lines(path.read_text("utf-8")) if not any(e.line <= n <= e.end_line for e in there)
+                n
+                for n in prompt_lines(path.read_text("utf-8"))
+                if not any(e.line <= n <= e.end_line for e in there)
             }
             assert not lost, path
 
@@ -219,7 +280,9 @@ STATEMENTS = [
 @given(
     st.lists(
         st.tuples(
-            st.sampled_from(STATEMENTS), st.sampled_from([">>> ", "... "]), st.sampled_from(["", "out", "\ntext\n"])
+            st.sampled_from(STATEMENTS),
+            st.sampled_from([">>> ", "... "]),
+            st.sampled_from(["", "out", "\ntext\n"]),
         ),
         min_size=1,
         max_size=5,
@@ -227,7 +290,8 @@ STATEMENTS = [
 )
 def test_code_and_output_are_read_as_xdoctest_reads_them(parts):
     blocks = (
-        ">>> " + code.replace("\n", f"\n{prompt}") + (f"\n{after}" if after else "") for code, prompt, after in parts
+        ">>> " + code.replace("\n", f"\n{prompt}") + (f"\n{after}" if after else "")
+        for code, prompt, after in parts
     )
     text = textwrap.dedent("\n".join(blocks))
     with warnings.catch_warnings():

@@ -12,8 +12,37 @@ from doccheck.formats.python.literals import StringBuilder
 from doccheck.model import SourceFile, Span
 
 PIECES = [
-    *("a", "é", "😀", " ", "\t", "\f", "{", "%", "#", "'", '"', "\n", "\r\n", "\r", "\x85", "\u2028"),
-    *("\\\\", "\\n", "\\'", '\\"', "\\\n", "\\\r\n", "\\x41", "\\101", "\\7", "\\u00e9", "\\U0001F600"),
+    *(
+        "a",
+        "é",
+        "😀",
+        " ",
+        "\t",
+        "\f",
+        "{",
+        "%",
+        "#",
+        "'",
+        '"',
+        "\n",
+        "\r\n",
+        "\r",
+        "\x85",
+        "\u2028",
+    ),
+    *(
+        "\\\\",
+        "\\n",
+        "\\'",
+        '\\"',
+        "\\\n",
+        "\\\r\n",
+        "\\x41",
+        "\\101",
+        "\\7",
+        "\\u00e9",
+        "\\U0001F600",
+    ),
     *("\\N{BULLET}", "\\N{LF}", "\\d", "\\8", "\\ ", "\\é"),
 ]
 literals = st.builds(
@@ -37,7 +66,9 @@ def value_of(text):
             node = ast.parse(f"({text})", mode="eval").body
         except SyntaxError:
             return None
-    is_whole = isinstance(node, ast.Constant) and node.end_lineno == len(SourceFile(Path(), text).line_starts)
+    is_whole = isinstance(node, ast.Constant) and node.end_lineno == len(
+        SourceFile(Path(), text).line_starts
+    )
     return node.value if is_whole else None
 
 
@@ -48,7 +79,9 @@ def value_of(text):
     database=None,
     suppress_health_check=[HealthCheck.filter_too_much],
 )
-@given(st.lists(literals, min_size=1, max_size=2), st.sampled_from([" ", "\n  ", " # it's\n", " \\\n"]))
+@given(
+    st.lists(literals, min_size=1, max_size=2), st.sampled_from([" ", "\n  ", " # it's\n", " \\\n"])
+)
 def test_value_and_positions_agree_with_python(tokens, gap):
     text = gap.join(tokens)
     assume(all(value_of(token) is not None for token in tokens) and value_of(text) is not None)

@@ -30,9 +30,21 @@ def test_a_requirement_finds_one(project):
     assert project.run(source).statuses == ["passed", "skipped", "skipped", "skipped"]
 
 
-@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("gcc"), reason="builds an extension with gcc")
+@pytest.mark.skipif(
+    sys.platform != "linux" or not shutil.which("gcc"), reason="builds an extension with gcc"
+)
 def test_import_docs_enters_one_but_no_module_that_is_only_imported(project):
-    build = ["gcc", "-shared", "-fPIC", "-xc", "-I", sysconfig.get_path("include"), "-o", "outer.so", "-"]
+    build = [
+        "gcc",
+        "-shared",
+        "-fPIC",
+        "-xc",
+        "-I",
+        sysconfig.get_path("include"),
+        "-o",
+        "outer.so",
+        "-",
+    ]
     if subprocess.run(build, input=EXTENSION, text=True, check=False).returncode:
         pytest.skip("needs Python's headers")
     assert project.call("run", "--import-docs").verdicts == {"outer.inner.one:0": "failed"}

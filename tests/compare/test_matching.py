@@ -36,7 +36,10 @@ def matches(got, want, *flags, **options):
         ("[1.0000001, 5, 6, 0.123456]", "[1.0, ..., 0.12...]"),
         ("'long text' 1.0000001", "'lo...' 1.0"),
         ("1.0000001\n\n2", "1.0\n<BLANKLINE>\n2"),
-        ("<function f.<locals>.<lambda> at 0x7f3a5c1b2e40>", "<function f.<locals>.<lambda> at 0x1234>"),
+        (
+            "<function f.<locals>.<lambda> at 0x7f3a5c1b2e40>",
+            "<function f.<locals>.<lambda> at 0x1234>",
+        ),
         ("'<A at 0x000001D2A5C1B2E0>' at 0x40", "'<A at 0x7f3a5c1b2e40>' at 0x40"),
         ("Generator(PCG64) at 0x7F3A5C1B2E40", "Generator(PCG64) at 0x1F00AA00"),
         ("[b'a', 1.0000001]", "[u'a', 1.0]"),
@@ -121,7 +124,19 @@ def test_strict_accepts_only_true_rounding():
 
 
 # Quotes come in pairs, because xdoctest drops a lone one, and a b or u before a closing one.
-PIECES = [*"a \n.,(-je", "'x'", "b'x'", 'u"x y"', "...", "1", "2.5", "nan", "\n<BLANKLINE>\n", "0x", "\x1b[1m"]
+PIECES = [
+    *"a \n.,(-je",
+    "'x'",
+    "b'x'",
+    'u"x y"',
+    "...",
+    "1",
+    "2.5",
+    "nan",
+    "\n<BLANKLINE>\n",
+    "0x",
+    "\x1b[1m",
+]
 texts = st.lists(st.sampled_from(PIECES), max_size=7).map("".join)
 
 

@@ -28,11 +28,26 @@ def old_paddle(tmp_path_factory):
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "doccheck-corpora")
     if not (cache / "paddle-2.5.2").exists():
         wheels = tmp_path_factory.mktemp("wheels")
-        target = ["--only-binary=:all:", "--python-version=3.11", "--platform=manylinux1_x86_64", f"--dest={wheels}"]
-        download = [sys.executable, "-m", "pip", "download", "--no-deps", *target, "paddlepaddle-gpu==2.5.2"]
+        target = [
+            "--only-binary=:all:",
+            "--python-version=3.11",
+            "--platform=manylinux1_x86_64",
+            f"--dest={wheels}",
+        ]
+        download = [
+            sys.executable,
+            "-m",
+            "pip",
+            "download",
+            "--no-deps",
+            *target,
+            "paddlepaddle-gpu==2.5.2",
+        ]
         subprocess.run(download, check=True)
         with zipfile.ZipFile(next(wheels.glob("*.whl"))) as wheel:
-            wheel.extractall(cache / "unfinished", [name for name in wheel.namelist() if name.endswith(".py")])
+            wheel.extractall(
+                cache / "unfinished", [name for name in wheel.namelist() if name.endswith(".py")]
+            )
         (cache / "unfinished").rename(cache / "paddle-2.5.2")
     return cache / "paddle-2.5.2" / "paddle"
 
@@ -70,7 +85,11 @@ def xdoctest_code(text):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            parts = [part for part in DoctestParser().parse(text.expandtabs()) if not isinstance(part, str)]
+            parts = [
+                part
+                for part in DoctestParser().parse(text.expandtabs())
+                if not isinstance(part, str)
+            ]
             return [ast.dump(node) for part in parts for node in ast.parse(part.source).body]
         except (DoctestParseError, SyntaxError):
             return None
@@ -106,13 +125,21 @@ def promptless_blocks(text):
         if directive:
             below = list(dropwhile(lambda line: line.lstrip()[:1] in ("", ":"), lines[number:]))
             margin = directive[1] + " " * ("".join(below[:1]).startswith(directive[1] + " "))
-            body = list(takewhile(lambda line, margin=margin: not line.strip() or line.startswith(margin), below))
+            body = list(
+                takewhile(
+                    lambda line, margin=margin: not line.strip() or line.startswith(margin), below
+                )
+            )
             if not any(line.lstrip().startswith(">>>") for line in body):
                 yield range(number, len(lines) - len(below) + len(body) + 1), "\n".join(body)
 
 
 def blocks_in(folder):
-    return [(file, lines) for file in folder.rglob("*.py") for lines, _ in promptless_blocks(file.read_text("utf-8"))]
+    return [
+        (file, lines)
+        for file in folder.rglob("*.py")
+        for lines, _ in promptless_blocks(file.read_text("utf-8"))
+    ]
 
 
 def test_old_paddle_is_converted(project, old_paddle):
@@ -126,7 +153,11 @@ def test_old_paddle_is_converted(project, old_paddle):
     reported = [(project.folder / one["path"], one["line"]) for one in result.report["diagnostics"]]
     print(f"{len(left)} of {len(before)} blocks left")
     assert len(before) > 2000 and len(left) <= 40
-    assert [block for block in left if not any(file == block[0] and line in block[1] for file, line in reported)] == []
+    assert [
+        block
+        for block in left
+        if not any(file == block[0] and line in block[1] for file, line in reported)
+    ] == []
 
 
 @pytest.mark.parametrize(("name", "flags"), [("torch", ["--preset", "pytorch"]), ("networkx", [])])
@@ -154,7 +185,9 @@ def unsafely_migrated(project, origin, *flags):
     result = project.call("migrate", "--unsafe-fixes", *flags, copy)
     print(next(line for line in result.out.splitlines() if "left as they are" in line))
     texts = {file: file.read_bytes() for file in copy.rglob("*.py")}
-    assert [file for file in texts if split(file)[0] != split(origin / file.relative_to(copy))[0]] == []
+    assert [
+        file for file in texts if split(file)[0] != split(origin / file.relative_to(copy))[0]
+    ] == []
     project.call("migrate", "--unsafe-fixes", *flags, copy)
     assert [file for file, text in texts.items() if file.read_bytes() != text] == []
     examples = project.call("run", *flags, copy).examples
@@ -202,7 +235,9 @@ def test_a_codemod_changes_only_what_it_is_asked_to(project, name):
     def differing_after(codemod):
         print(codemod, project.call("codemod", f"round_trip.{codemod}", copy).out.splitlines()[-1])
         return [
-            file for file in copy.rglob("*.py") if file.read_bytes() != (origin / file.relative_to(copy)).read_bytes()
+            file
+            for file in copy.rglob("*.py")
+            if file.read_bytes() != (origin / file.relative_to(copy)).read_bytes()
         ]
 
     assert differing_after("Nothing") == []

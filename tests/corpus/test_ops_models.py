@@ -22,7 +22,9 @@ with mock.patch.object(sys, "path", [str(REPOSITORY / "benchmarks"), *sys.path])
     real = importlib.import_module("ops_real_models")
 
 SWIN = "preln_layernorm_shift_partition"
-swins = pytest.mark.parametrize("build", [real.timm_swin, real.torchvision_swin, real.transformers_swin])
+swins = pytest.mark.parametrize(
+    "build", [real.timm_swin, real.torchvision_swin, real.transformers_swin]
+)
 
 
 def accelerated(built, **expected):
@@ -59,13 +61,16 @@ def test_padded_windows_take_the_original_path(build):
 
 
 @pytest.mark.parametrize(
-    "build", [partial(real.timm_swin, strict_img_size=False), real.torchvision_swin, real.transformers_swin]
+    "build",
+    [partial(real.timm_swin, strict_img_size=False), real.torchvision_swin, real.transformers_swin],
 )
 def test_an_oblong_image(build):
     ours, original, _ = accelerated(build(1), swin=12)
     images = torch.randn(1, 3, 224, 448)
     assert op_calls(lambda: ours(images))[SWIN] >= 10
-    assert_same_model(ours, original, lambda model: getattr(output := model(images), "logits", output), 1e-4)
+    assert_same_model(
+        ours, original, lambda model: getattr(output := model(images), "logits", output), 1e-4
+    )
 
 
 @swins
@@ -86,7 +91,9 @@ def test_every_hook_in_a_swin_sees_what_it_saw_before(build):
     for model, log in seen.items():
         for name, module in model.eval().named_modules():
             module.register_forward_hook(
-                lambda _, __, out, name=name, log=log: log.append((name, out.shape if torch.is_tensor(out) else None))
+                lambda _, __, out, name=name, log=log: log.append(
+                    (name, out.shape if torch.is_tensor(out) else None)
+                )
             )
         call(model)
     assert seen[ours] == seen[original]
@@ -96,7 +103,9 @@ def test_every_hook_in_a_swin_sees_what_it_saw_before(build):
 def test_a_hook_on_a_block_does_not_cost_it_the_op(build):
     ours, original, call = accelerated(build(1), swin=12)
     for model in (ours, original):
-        block = next(m for m in model.modules() if type(m).__name__ in ("SwinTransformerBlock", "SwinLayer"))
+        block = next(
+            m for m in model.modules() if type(m).__name__ in ("SwinTransformerBlock", "SwinLayer")
+        )
         block.register_forward_pre_hook(lambda _, inputs: (2 * inputs[0], *inputs[1:]))
     assert op_calls(partial(call, ours)) == {SWIN: 12}
     assert_same_model(ours, original, call, 1e-4)
@@ -113,14 +122,19 @@ def test_a_swin_compiles_whole(build):
     torch.compiler.reset()
     ours, original, call = accelerated(build(1), swin=12)
     graphs = []
-    compiled = torch.compile(ours.eval(), fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph)
+    compiled = torch.compile(
+        ours.eval(), fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph
+    )
     assert_same_model(compiled, original.eval(), call, 1e-4)
     assert graphs[0].code.count(f"doccheck_ops.{SWIN}.default(") == 12
 
 
 @pytest.mark.parametrize(
     ("build", "turn_on"),
-    [(real.timm_swin, "set_grad_checkpointing"), (real.transformers_swin, "gradient_checkpointing_enable")],
+    [
+        (real.timm_swin, "set_grad_checkpointing"),
+        (real.transformers_swin, "gradient_checkpointing_enable"),
+    ],
 )
 def test_a_swin_with_checkpointing(build, turn_on):
     ours, original, call = accelerated(build(1), swin=12)
@@ -147,7 +161,9 @@ def test_the_graph_pass_says_that_it_found_nothing(build):
 
 def test_the_graph_pass_points_from_transformers_to_accelerate():
     with pytest.raises(torch.fx.proxy.TraceError, match="accelerate"):
-        doccheck_ops.fuse_layernorm_shift_partition(real.transformers_swin(1)[0], torch.randn(1, 3, 224, 224))
+        doccheck_ops.fuse_layernorm_shift_partition(
+            real.transformers_swin(1)[0], torch.randn(1, 3, 224, 224)
+        )
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last_3d], ids=str)
@@ -162,7 +178,9 @@ def test_every_norm_of_a_unet_runs_the_op_and_agrees(layout):
 
 @pytest.mark.parametrize("reduction", ["sum", "mean"])
 def test_the_loss_of_wav2vec2_runs_the_op_and_agrees(reduction):
-    ours, original, call = accelerated(real.wav2vec2(3, num_hidden_layers=2, ctc_loss_reduction=reduction), ctc=1)
+    ours, original, call = accelerated(
+        real.wav2vec2(3, num_hidden_layers=2, ctc_loss_reduction=reduction), ctc=1
+    )
     assert op_calls(partial(call, copy.deepcopy(ours))) == {"ctc_loss": 1}
     assert_same_model(ours.train(), original.train(), call, 1e-3)
 
@@ -182,5 +200,7 @@ def test_the_norms_export_to_onnx(dynamo, shape, tmp_path):
     path, x = str(tmp_path / "model.onnx"), torch.randn(shape)
     torch.onnx.export(model, (torch.randn(shape),), path, input_names=["x"], dynamo=dynamo)
     assert "InstanceNormalization" in {node.op_type for node in onnx.load(path).graph.node}
-    [y] = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]).run(None, {"x": x.numpy()})
+    [y] = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]).run(
+        None, {"x": x.numpy()}
+    )
     torch.testing.assert_close(torch.from_numpy(y), model(x), rtol=1e-4, atol=1e-4)

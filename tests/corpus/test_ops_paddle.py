@@ -45,7 +45,9 @@ def test_clip(clip_norm):
         parameter.grad = torch.tensor(grad)
     ours[1].need_clip = theirs[1].need_clip = False
     doccheck_ops.ClipGradByGlobalNorm(clip_norm)(ours)
-    clipped = paddle.nn.ClipGradByGlobalNorm(clip_norm)(list(zip(theirs, map(paddle.to_tensor, grads), strict=True)))
+    clipped = paddle.nn.ClipGradByGlobalNorm(clip_norm)(
+        list(zip(theirs, map(paddle.to_tensor, grads), strict=True))
+    )
     for parameter, (_, grad) in zip(ours, clipped, strict=True):
         assert_close(parameter.grad.numpy(), grad.numpy(), rtol=1e-6, atol=0)
 
@@ -69,7 +71,9 @@ def test_instance_norm_statistics_and_double_backward():
     assert_close(rstd.numpy(), expected[1])
 
     def ours(x, weight, bias):
-        return torch.autograd.grad(doccheck_ops.instance_norm(x, weight, bias).sin().sum(), x, create_graph=True)[0]
+        return torch.autograd.grad(
+            doccheck_ops.instance_norm(x, weight, bias).sin().sum(), x, create_graph=True
+        )[0]
 
     def theirs(x, weight, bias):
         y = paddle.nn.functional.instance_norm(x, weight=weight, bias=bias)
@@ -79,7 +83,8 @@ def test_instance_norm_statistics_and_double_backward():
 
 
 @pytest.mark.parametrize(
-    ("reduction", "grad_norm", "blank"), [("none", None, 0), ("sum", None, 5), ("mean", None, 0), ("none", "times", 0)]
+    ("reduction", "grad_norm", "blank"),
+    [("none", None, 0), ("sum", None, 5), ("mean", None, 0), ("none", "times", 0)],
 )
 def test_ctc(reduction, grad_norm, blank):
     targets = np.array([[1, 1, 2, 4], [3, 2, 0, 0], [4, 0, 0, 0]], dtype=np.int32)
@@ -87,10 +92,14 @@ def test_ctc(reduction, grad_norm, blank):
     options = {"blank": blank, "reduction": reduction}
 
     def ours(logits):
-        return doccheck_ops.ctc_loss(logits, *map(torch.tensor, labels), grad_norm=grad_norm, **options)
+        return doccheck_ops.ctc_loss(
+            logits, *map(torch.tensor, labels), grad_norm=grad_norm, **options
+        )
 
     def theirs(logits):
         tensors = map(paddle.to_tensor, labels)
-        return paddle.nn.functional.ctc_loss(logits, *tensors, norm_by_times=grad_norm == "times", **options)
+        return paddle.nn.functional.ctc_loss(
+            logits, *tensors, norm_by_times=grad_norm == "times", **options
+        )
 
     assert_same_function(ours, theirs, random_arrays((9, 3, 6)))

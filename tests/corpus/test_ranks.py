@@ -17,11 +17,17 @@ def needs(package):
 
 @needs("torch")
 def test_torch_talks_through_gloo_and_the_preset_joins_the_group(project):
-    two, total = ">>> # doctest: +RANKS(2)\n", ">>> t = torch.tensor([rank + 1])\n>>> dist.all_reduce(t)\n>>> t\n"
+    two, total = (
+        ">>> # doctest: +RANKS(2)\n",
+        ">>> t = torch.tensor([rank + 1])\n>>> dist.all_reduce(t)\n>>> t\n",
+    )
     top = "from torch.distributed import init_process_group\ndef join():\n    init_process_group('gloo')\n"
     source = top + module_with(
         two + ">>> # As if init_process_group had been called.\n" + total + "tensor([3])",
-        two + ">>> dist.is_initialized()\nFalse\n>>> dist.init_process_group('gloo')\n" + total + "tensor([3])",
+        two
+        + ">>> dist.is_initialized()\nFalse\n>>> dist.init_process_group('gloo')\n"
+        + total
+        + "tensor([3])",
         two + ">>> join()\n" + total + "tensor([3])",
         two + ">>> dist.all_reduce(torch.ones(1) if rank else 'text')",
     )
@@ -41,7 +47,9 @@ def test_under_emulation_each_rank_has_its_gpu_and_nccl_is_gloo(project):
 >>> t.item(), t.device.index, torch.cuda.device_count()
 (2.0, 0, 2) # Rank 0
 (2.0, 1, 2) # Rank 1"""
-    result = project.run(documented(example), "--preset", "pytorch", "--device", "cpu", "--emulate-gpu")
+    result = project.run(
+        documented(example), "--preset", "pytorch", "--device", "cpu", "--emulate-gpu"
+    )
     assert result.statuses == ["emulated"], result.out
 
 
@@ -50,7 +58,9 @@ def test_paddles_collectives_run_or_say_what_gloo_lacks(project):
     names = ("all_reduce", "broadcast", "all_to_all")
     modules = (f"paddle.distributed.communication.{name}" for name in names)
     result = project.call("run", *modules, "--preset", "paddle", "--ranks", 2, "--device", "cpu")
-    verdicts = {one["id"].rpartition(".")[2]: one["reason"] or one["status"] for one in result.examples}
+    verdicts = {
+        one["id"].rpartition(".")[2]: one["reason"] or one["status"] for one in result.examples
+    }
     assert verdicts["all_reduce:0"] == verdicts["broadcast:0"] == "passed"
     assert verdicts["alltoall:0"] == "gloo does not support all_to_all"
 
@@ -58,7 +68,10 @@ def test_paddles_collectives_run_or_say_what_gloo_lacks(project):
 def test_coverage_joins_the_ranks(project):
     pytest.importorskip("coverage")
     branches = "def side(rank):\n    if rank:\n        return 1\n    return 2\n"
-    assert "100.0% covered" in project.run(branches + documented(TWO + ">>> side(rank)"), "--cov", "sample.py").out
+    assert (
+        "100.0% covered"
+        in project.run(branches + documented(TWO + ">>> side(rank)"), "--cov", "sample.py").out
+    )
 
 
 def test_pytest_gives_ranks_processes_even_with_fixtures(project):

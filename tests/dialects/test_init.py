@@ -23,10 +23,16 @@ SET_UPS = {
     "nothing": ({"pytest.ini": "[pytest]\naddopts = -q"}, {}),
     "pytest.ini": ({"pytest.ini": "[pytest]\ndoctest_optionflags = NUMBER"}, NUMBER),
     "tox.ini": ({"tox.ini": "[pytest]\ndoctest_optionflags =\n  NUMBER"}, NUMBER),
-    "setup.cfg": ({"setup.cfg": "[tool:pytest]\ndoctest_optionflags = NUMBER", "tox.ini": "[tox]"}, NUMBER),
+    "setup.cfg": (
+        {"setup.cfg": "[tool:pytest]\ndoctest_optionflags = NUMBER", "tox.ini": "[tox]"},
+        NUMBER,
+    ),
     "pytest.toml": ({"pytest.toml": "[pytest]\ndoctest_optionflags = ['NUMBER']"}, NUMBER),
     "native table": ({"pyproject.toml": "[tool.pytest]\ndoctest_optionflags = ['NUMBER']"}, NUMBER),
-    "the first file counts": ({"pytest.ini": "", "tox.ini": "[pytest]\naddopts = --doctest-modules"}, {}),
+    "the first file counts": (
+        {"pytest.ini": "", "tox.ini": "[pytest]\naddopts = --doctest-modules"},
+        {},
+    ),
     "a command": ({"Makefile": "test:\n\tpython -m doctest -o NUMBER \\\n\t  README.md\n"}, NUMBER),
     "pytest's own pages": (
         {"pytest.ini": "[pytest]\ndoctest_optionflags = NUMBER", "tests/test_cart.txt": ""},
@@ -84,7 +90,12 @@ SET_UPS = {
         },
         {
             "preset": "scipy",
-            "setup": ["import numpy as np", "_context_5_7 = np.printoptions(2)", "_context_5_7.__enter__()", "del np"],
+            "setup": [
+                "import numpy as np",
+                "_context_5_7 = np.printoptions(2)",
+                "_context_5_7.__enter__()",
+                "del np",
+            ],
         },
     ),
     "a fixture that seeds": (
@@ -106,7 +117,11 @@ SET_UPS = {
         {
             "preset": ["doctest", "sphinx"],
             "setup": ["import os"],
-            "flags": ["NORMALIZE_WHITESPACE", "-DONT_ACCEPT_TRUE_FOR_1", "-IGNORE_EXCEPTION_DETAIL"],
+            "flags": [
+                "NORMALIZE_WHITESPACE",
+                "-DONT_ACCEPT_TRUE_FOR_1",
+                "-IGNORE_EXCEPTION_DETAIL",
+            ],
             "import-roots": ["lib"],
             "page-prompts": "directives",
             "exclude": ["/docs/_build"],
@@ -136,7 +151,9 @@ def test_the_namespace_becomes_setup_code_that_works(project):
         "yield",
         "raise SystemExit",
     ]
-    head = "raise SystemExit\nimport fractions, os.path\nTWO = 2\ndef twice(x):\n    return TWO * x\n"
+    head = (
+        "raise SystemExit\nimport fractions, os.path\nTWO = 2\ndef twice(x):\n    return TWO * x\n"
+    )
     files = {
         "shop/conftest.py": head + FIXTURE + "".join(f"    {line}\n" for line in body),
         "shop/__init__.py": documented(
@@ -160,7 +177,13 @@ def test_what_is_not_carried_over_is_named(project):
     }
     settings, said = init(project, files)
     assert "exclude" not in settings and "setup" not in settings
-    for words in ("flag SLOW", "filterwarnings", "conftest.py:3: collect_ignore", "broken/conftest.py:1", "conf.py:2"):
+    for words in (
+        "flag SLOW",
+        "filterwarnings",
+        "conftest.py:3: collect_ignore",
+        "broken/conftest.py:1",
+        "conf.py:2",
+    ):
         assert words in said
 
 
@@ -184,7 +207,11 @@ def test_the_files_own_bytes_stay_and_a_second_call_changes_nothing(project, old
         ("pyproject.toml", "tool = { a = 1 }", "left as it is"),
         ("tox.ini", "[pytest]\nnonsense", "tox.ini:2: not a valid INI file"),
         ("pytest.ini", "[pytest]\naddopts = 'open", "addopts in pytest.ini: cannot be divided"),
-        ("pytest.ini", "[pytest]\ndoctest_plus = on\ndoctest_plus_atol = tiny", "expected a number"),
+        (
+            "pytest.ini",
+            "[pytest]\ndoctest_plus = on\ndoctest_plus_atol = tiny",
+            "expected a number",
+        ),
     ],
 )
 def test_a_broken_set_up_is_an_error_and_nothing_is_written(project, name, text, message):

@@ -19,7 +19,10 @@ def test_sphinx_pages_get_sphinxs_verdicts_and_no_rewrite(project):
     assert {path: " ".join(statuses) for path, statuses in found.items()} == wanted
     project.configure('convert = "all"')
     assert project.call("format", "--check").code == 0
-    findings = {(one["path"][5:-3].rstrip("."), one["rule"]) for one in project.call("lint").report["diagnostics"]}
+    findings = {
+        (one["path"][5:-3].rstrip("."), one["rule"])
+        for one in project.call("lint").report["diagnostics"]
+    }
     assert findings == {
         ("apart", "undefined-name"),
         ("bad_cleanup", "undefined-name"),
@@ -31,19 +34,33 @@ def test_a_script_is_blamed_at_its_line_and_cleaned_up_after(project):
     mark = project.folder / "cleaned"
     cleanup = block("testcleanup", f"open({str(mark)!r}, 'w').close()")
     project.write("a.rst", as_rest([block("testcode", "x = 1\nx / 0\nx = 2"), cleanup]))
-    project.write("b.rst", as_rest([block("testcode", "x = 1\nprint(x)"), block("testoutput", "2")]))
+    project.write(
+        "b.rst", as_rest([block("testcode", "x = 1\nprint(x)"), block("testoutput", "2")])
+    )
     project.write("c.rst", as_rest([block("doctest", ">>> 1", ":skipif: unknown")]))
     examples = project.call("run").examples
-    assert [(one["status"], one["failure_line"]) for one in examples] == [("failed", 4), ("failed", 4), ("error", 4)]
+    assert [(one["status"], one["failure_line"]) for one in examples] == [
+        ("failed", 4),
+        ("failed", 4),
+        ("error", 4),
+    ]
     assert examples[2]["reason"].startswith("in :skipif: NameError") and mark.exists()
 
 
 def test_a_shared_block_is_reported_once_and_its_code_is_not_rewritten(project):
-    page = as_rest([block("testsetup *", "import old"), block("testcode a", "old.f()"), block("testcode b", "old.g()")])
+    page = as_rest(
+        [
+            block("testsetup *", "import old"),
+            block("testcode a", "old.f()"),
+            block("testcode b", "old.g()"),
+        ]
+    )
     path = project.write("page.rst", page)
     project.configure('banned-api = { old = { replacement = "new" } }')
     found = project.call("lint", "--fix", "--unsafe-fixes").report["diagnostics"]
-    assert [one["rule"] for one in found if one["line"] == 3] == ["banned-api"] and path.read_text() == page
+    assert [one["rule"] for one in found if one["line"] == 3] == [
+        "banned-api"
+    ] and path.read_text() == page
 
 
 def test_docstrings_take_the_same_directives(project):
@@ -82,7 +99,9 @@ GUARDED = [
 @pytest.mark.parametrize(("suffix", "text", "guard"), GUARDED)
 def test_a_mark_covers_its_block_and_no_more(suffix, text, guard):
     [example] = examples(suffix, text)
-    found = {(step.source, "skip" if step.skip is not None else step.requires) for step in example.steps}
+    found = {
+        (step.source, "skip" if step.skip is not None else step.requires) for step in example.steps
+    }
     assert found == {("a", guard), ("b", ())}
 
 
@@ -93,7 +112,11 @@ def test_a_mark_covers_its_block_and_no_more(suffix, text, guard):
         ("md", "```{.python .notest}\na\n```", "marked notest"),
         ("py", documented("```python notest\n>>> a\n```"), "marked notest"),
         ("rst", ".. testoutput::\n\n  a", "follows no testcode"),
-        ("rst", ".. testcode::\n  :later: 1\n\n  a\n\n.. testoutput::\n\n  1", "the option :later: is not understood"),
+        (
+            "rst",
+            ".. testcode::\n  :later: 1\n\n  a\n\n.. testoutput::\n\n  1",
+            "the option :later: is not understood",
+        ),
         ("rst", ".. doctest::\n  :options: +SKIPP\n\n  >>> a", "did you mean 'SKIP'"),
         ("rst", ".. ipython:: python\n\n  a", "the ipython directive is not understood"),
     ],
@@ -103,8 +126,12 @@ def test_what_is_not_to_run_or_not_understood_is_reported(suffix, text, reason):
     assert reason in example.skip and example.steps[0].source == "a"
 
 
-@pytest.mark.parametrize(("choice", "sources"), [("all", "abc"), ("doctest-blocks", "ac"), ("directives", "c")])
+@pytest.mark.parametrize(
+    ("choice", "sources"), [("all", "abc"), ("doctest-blocks", "ac"), ("directives", "c")]
+)
 def test_page_prompts(choice, sources):
-    found = examples("rst", ">>> a\n\nShown::\n\n  >>> b\n\n.. doctest::\n\n  >>> c", page_prompts=choice)
+    found = examples(
+        "rst", ">>> a\n\nShown::\n\n  >>> b\n\n.. doctest::\n\n  >>> c", page_prompts=choice
+    )
     assert "".join(step.source for one in found if not one.skip for step in one.steps) == sources
     assert sum(len(one.steps) for one in found) == 3

@@ -7,27 +7,45 @@ from doccheck.worker.requirements import allows
 from support import PASSING, documented
 
 RAISES = ">>> 1 / 0"
-CLASS = (
-    'class Cart:\n    """\n    >>> 1 / 0\n    """\n    def add(self):\n        """\n        >>> 1 / 0\n        """\n'
-)
+CLASS = 'class Cart:\n    """\n    >>> 1 / 0\n    """\n    def add(self):\n        """\n        >>> 1 / 0\n        """\n'
 
 
 def verdicts(result):
-    return {name.partition(".")[2].removesuffix(":0"): status for name, status in result.verdicts.items()}
+    return {
+        name.partition(".")[2].removesuffix(":0"): status
+        for name, status in result.verdicts.items()
+    }
 
 
 @pytest.mark.parametrize(
     ("patterns", "skipped"),
-    [("['Cart']", {"Cart"}), ("('Cart.*', '.')", {"Cart.add", ""}), ("['*']", {"", "Cart", "Cart.add"}), ("[]", set())],
+    [
+        ("['Cart']", {"Cart"}),
+        ("('Cart.*', '.')", {"Cart.add", ""}),
+        ("['*']", {"", "Cart", "Cart.add"}),
+        ("[]", set()),
+    ],
 )
 def test_a_list_of_skips_is_read_without_an_import(project, patterns, skipped):
-    project.write("sample.py", f'"""\n{RAISES}\n"""\nraise SystemExit\n__doctest_skip__ = {patterns}\n{CLASS}')
-    listed = [one for one in project.call("list").examples if one["reason"] == "listed in __doctest_skip__"]
+    project.write(
+        "sample.py", f'"""\n{RAISES}\n"""\nraise SystemExit\n__doctest_skip__ = {patterns}\n{CLASS}'
+    )
+    listed = [
+        one
+        for one in project.call("list").examples
+        if one["reason"] == "listed in __doctest_skip__"
+    ]
     assert {one["id"].removeprefix("sample").strip(".:0") for one in listed} == skipped
 
 
 def test_requirements_take_versions_and_names_of_distributions(project):
-    needs = {"f0": "pytest>=8, <999", "f1": "pytest<1", "f2": "absent_one", "f3": "markdown-it-py", "f4": "python>=3"}
+    needs = {
+        "f0": "pytest>=8, <999",
+        "f1": "pytest<1",
+        "f2": "absent_one",
+        "f3": "markdown-it-py",
+        "f4": "python>=3",
+    }
     table = {(name,): [need] for name, need in needs.items()}
     examples = "".join(documented(PASSING, name) for name in needs)
     for head in (f"__doctest_requires__ = {table}\n", f"__doctest_requires__ = dict({table})\n"):
@@ -43,7 +61,9 @@ def test_requirements_take_versions_and_names_of_distributions(project):
 def test_a_module_is_asked_about_the_skips_that_it_builds(project, namespace):
     head = "import sys\n__doctest_skip__ = []\n"
     head += "if sys.path:\n    __doctest_skip__ += ['f']\nelse:\n    __doctest_skip__ = ['g']\n"
-    result = project.run(head + documented(RAISES) + documented(RAISES, "g"), "--namespace", namespace)
+    result = project.run(
+        head + documented(RAISES) + documented(RAISES, "g"), "--namespace", namespace
+    )
     assert verdicts(result) == {"f": "skipped", "g": "failed"}
 
 
@@ -59,12 +79,28 @@ def test_a_list_that_is_none_is_an_error_and_nothing_runs(project):
 
 
 def test_versions_are_ordered_as_packaging_does():
-    versions = ["1", "1.9.3", "1.10", "2.0.dev1", "2.0a1", "2.0rc2", "2", "2.0.0+cpu", "2.0.post1", "2.0.1", "1!0.5"]
+    versions = [
+        "1",
+        "1.9.3",
+        "1.10",
+        "2.0.dev1",
+        "2.0a1",
+        "2.0rc2",
+        "2",
+        "2.0.0+cpu",
+        "2.0.post1",
+        "2.0.1",
+        "1!0.5",
+    ]
     bounds = ["1.9", "2.0", "2.0rc1", "2.0.0.dev0", "2.0.1"]
-    clauses = [sign + bound for sign in ("<", "<=", "==", "!=", ">=", ">", "~=") for bound in bounds]
+    clauses = [
+        sign + bound for sign in ("<", "<=", "==", "!=", ">=", ">", "~=") for bound in bounds
+    ]
     for clause in (*clauses, "==2.*", "!=1.9.*"):
         for version in versions:
-            assert allows(clause, version) == SpecifierSet(clause).contains(version, prereleases=True), (
+            assert allows(clause, version) == SpecifierSet(clause).contains(
+                version, prereleases=True
+            ), (
                 clause,
                 version,
             )
@@ -76,12 +112,18 @@ def test_the_skip_setting_takes_ids_public_names_wildcards_and_paths(project):
     project.write("docs/page.rst", RAISES)
     keys = ["shop.f:0", "shop.Cart", "shop.hidden", "*.plot_*", "docs/"]
     project.configure("[tool.doccheck.skip]\n" + "".join(f'"{key}" = "why"\n' for key in keys))
-    kept = [one["id"] for one in project.call("list").examples if one["reason"] != "skipped in the settings: why"]
+    kept = [
+        one["id"]
+        for one in project.call("list").examples
+        if one["reason"] != "skipped in the settings: why"
+    ]
     assert kept == ["shop.fg:0"]
 
 
 def test_other_runners_flags_and_a_projects_own(project):
-    project.configure('directive-aliases = { slow = "SKIP", QUIET = "+IGNORE_RESULT", NET = "REMOTE_DATA", NOTE = "" }')
+    project.configure(
+        'directive-aliases = { slow = "SKIP", QUIET = "+IGNORE_RESULT", NET = "REMOTE_DATA", NOTE = "" }'
+    )
     examples = [
         ">>> 1 / 0  # doctest: +SLOW",
         ">>> 1  # doctest: +QUIET, +NOTE\n2",
@@ -93,16 +135,32 @@ def test_other_runners_flags_and_a_projects_own(project):
     ]
     source = "".join(documented(example, f"f{number}") for number, example in enumerate(examples))
     result = project.run(source)
-    assert result.statuses == ["skipped", "passed", "failed", "skipped", "passed", "passed", "passed"]
-    assert [result.examples[at]["reason"] for at in (0, 3)] == ["SKIP: SLOW", "requires env:REMOTE_DATA"]
-    assert project.call("run", "sample.py::f3", "--capability", "REMOTE_DATA").statuses == ["failed"]
+    assert result.statuses == [
+        "skipped",
+        "passed",
+        "failed",
+        "skipped",
+        "passed",
+        "passed",
+        "passed",
+    ]
+    assert [result.examples[at]["reason"] for at in (0, 3)] == [
+        "SKIP: SLOW",
+        "requires env:REMOTE_DATA",
+    ]
+    assert project.call("run", "sample.py::f3", "--capability", "REMOTE_DATA").statuses == [
+        "failed"
+    ]
     assert (project.call("format").code, (project.folder / "sample.py").read_text()) == (0, source)
 
 
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ('directive-aliases = { SLOW = "SKIPP" }', "SLOW: unknown directive 'SKIPP'; did you mean 'SKIP'?"),
+        (
+            'directive-aliases = { SLOW = "SKIPP" }',
+            "SLOW: unknown directive 'SKIPP'; did you mean 'SKIP'?",
+        ),
         ('directive-aliases = { "a b" = "SKIP" }', "expected the name of a flag"),
         ('markers = { "" = "SKIP" }', "expected some text"),
         ('skip = { "a.b" = "" }', "expected a reason for skipping a.b"),
@@ -130,4 +188,8 @@ def test_convert_never_leaves_code_without_prompts(project):
     path = project.write("sample.py", source)
     assert project.call("format", "--check").code == 1
     project.configure('convert = "never"')
-    assert (project.call("format").code, project.call("lint").code, path.read_text()) == (0, 0, source)
+    assert (project.call("format").code, project.call("lint").code, path.read_text()) == (
+        0,
+        0,
+        source,
+    )

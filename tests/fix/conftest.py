@@ -6,7 +6,11 @@ from doccheck.commands.events import Rewritten
 
 
 def format_files(paths, settings):
-    return [event.rewrite for event in Checker(settings).format(Request(paths)) if isinstance(event, Rewritten)]
+    return [
+        event.rewrite
+        for event in Checker(settings).format(Request(paths))
+        if isinstance(event, Rewritten)
+    ]
 
 
 @pytest.fixture

@@ -33,7 +33,9 @@ def test_only_a_skip_whose_statements_all_pass_twice_is_stale(project):
 
 def test_output_after_a_random_draw_has_to_hold_in_further_runs(project):
     log = str(project.folder / "runs")
-    count = f">>> with open({log!r}, 'a') as file:\n...     runs = file.write('x') and file.tell()\n"
+    count = (
+        f">>> with open({log!r}, 'a') as file:\n...     runs = file.write('x') and file.tell()\n"
+    )
     source = documented(SKIP + count + ">>> import random\n>>> random.random() < 3 - runs\nTrue")
     assert project.run(source, "--audit-skips").code == 0
 
@@ -42,7 +44,10 @@ def test_update_removes_the_stale_ones_and_nothing_else(project):
     fails, kept = ">>> 1 / 0  # doctest: +SKIP\n", "  # doccheck: ignore[stale-skip]"
     pairs = [
         (SKIP + PASSING + "\n" + END + PASSING, PASSING + "\n" + PASSING),
-        (">>> x = 1  # doctest: +SKIP\n>>> x  # xdoctest: +SKIP  # why\n1", ">>> x = 1\n>>> x  # why\n1"),
+        (
+            ">>> x = 1  # doctest: +SKIP\n>>> x  # xdoctest: +SKIP  # why\n1",
+            ">>> x = 1\n>>> x  # why\n1",
+        ),
         (">>> 1  # note  # doctest: +SKIP, +NUMBER\n1", ">>> 1  # note  # doctest: +NUMBER\n1"),
         (SKIP + fails + PASSING, fails + PASSING),
         (
@@ -63,13 +68,18 @@ def test_update_removes_the_stale_ones_and_nothing_else(project):
 
 
 def test_a_skip_on_the_first_line_of_a_docstring_or_a_page(project):
-    module = project.write("sample.py", 'def f():\n    """>>> # doctest: +SKIP\n    >>> 1\n    1\n    """\n')
+    module = project.write(
+        "sample.py", 'def f():\n    """>>> # doctest: +SKIP\n    >>> 1\n    1\n    """\n'
+    )
     page = project.write("page.rst", SKIP + PASSING + "\n")
     quoted = project.write("page.md", "> ```pycon\n> " + SKIP + "> >>> 1\n> 1\n> ```\n")
     result = project.call("run", ".", "--audit-skips", "--update")
     assert (result.code, result.statuses) == (0, ["passed"] * 3)
     assert module.read_text() == 'def f():\n    """\n    >>> 1\n    1\n    """\n'
-    assert (page.read_text(), quoted.read_text()) == (PASSING + "\n", "> ```pycon\n> >>> 1\n> 1\n> ```\n")
+    assert (page.read_text(), quoted.read_text()) == (
+        PASSING + "\n",
+        "> ```pycon\n> >>> 1\n> 1\n> ```\n",
+    )
 
 
 def test_a_comment_that_cannot_go_is_left_and_listed(project):
@@ -85,8 +95,13 @@ def test_diff_and_baseline(project):
     shown = project.run(source, "--audit-skips", "--update", "--diff")
     assert (shown.code, (project.folder / "sample.py").read_text()) == (1, source)
     assert f"-        {SKIP}" in shown.out
-    assert project.run(source, "--audit-skips", "--baseline", "known.json", "--write-baseline").code == 0
-    assert project.call("lint", "sample.py", "--baseline", "known.json", "--write-baseline").code == 0
+    assert (
+        project.run(source, "--audit-skips", "--baseline", "known.json", "--write-baseline").code
+        == 0
+    )
+    assert (
+        project.call("lint", "sample.py", "--baseline", "known.json", "--write-baseline").code == 0
+    )
     assert project.run(source, "--audit-skips", "--baseline", "known.json").code == 0
 
 
@@ -96,5 +111,10 @@ def test_diff_and_baseline(project):
 def test_code_that_the_settings_keep_out_is_not_run(project, setting):
     project.configure(setting)
     mark = project.folder / "ran"
-    assert project.run(documented(SKIP + f">>> open({str(mark)!r}, 'w').close()"), "--audit-skips").code == 0
+    assert (
+        project.run(
+            documented(SKIP + f">>> open({str(mark)!r}, 'w').close()"), "--audit-skips"
+        ).code
+        == 0
+    )
     assert not mark.exists()

@@ -99,7 +99,10 @@ def codemod(project, monkeypatch):
 
 
 CHANGED = {
-    "one of two equal statements": (">>> drop(1)\n>>> f()\n1\n>>> f()\n2", ">>> f()\n1\n>>> f()\n2"),
+    "one of two equal statements": (
+        ">>> drop(1)\n>>> f()\n1\n>>> f()\n2",
+        ">>> f()\n1\n>>> f()\n2",
+    ),
     "a paragraph": (">>> f()\n\n>>> drop()\n\n>>> g()", ">>> f()\n\n>>> g()"),
     "its directive stays": (
         ">>> f()\n>>> # doctest: +SKIP\n>>> drop()\n>>> g()",
@@ -109,8 +112,14 @@ CHANGED = {
         ">>> f()\n\nProse.\n\n>>> rebuild()  # doctest: +ELLIPSIS\n1...",
         ">>> f()\n\nProse.\n\n>>> rebuilt(\n...     1,\n... )  # doctest: +ELLIPSIS\n1...",
     ),
-    "expanded": (">>> print(expand(1))\n1\n>>> g()", ">>> a = expand(1)\n>>> print(a)\n1\n>>> del a\n>>> g()"),
-    "surrounded": (">>> f()\n1\n>>> surround()\n2", ">>> f()\n1\n>>> before()\n>>> surround()\n2\n>>> after()"),
+    "expanded": (
+        ">>> print(expand(1))\n1\n>>> g()",
+        ">>> a = expand(1)\n>>> print(a)\n1\n>>> del a\n>>> g()",
+    ),
+    "surrounded": (
+        ">>> f()\n1\n>>> surround()\n2",
+        ">>> f()\n1\n>>> before()\n>>> surround()\n2\n>>> after()",
+    ),
     "output below a comment": (
         ">>> surround()\n>>> # It gives:\n2\n>>> # Or:\n3",
         ">>> before()\n>>> surround()\n>>> # It gives:\n2\n>>> # Or:\n3\n>>> after()",
@@ -126,7 +135,10 @@ CHANGED = {
         ">>> for n in m:\n...     surround()\n...\n...     drop()\n...\n1",
         ">>> for n in m:\n...     before()\n...     surround()\n...     after()\n...\n1",
     ),
-    "moved": (">>> f()\n1\n>>> g()\n2\n>>> first()\n3\n  4", ">>> first()\n3\n  4\n>>> f()\n1\n>>> g()\n2"),
+    "moved": (
+        ">>> f()\n1\n>>> g()\n2\n>>> first()\n3\n  4",
+        ">>> first()\n3\n  4\n>>> f()\n1\n>>> g()\n2",
+    ),
     "parsed anew": (
         ">>> # doctest: +SKIP\n>>> f()\n1\n\nProse.\n\n>>> text()\n2\n>>> f()\n3",
         ">>> # doctest: +SKIP\n>>> f()\n1\n\nProse.\n\n>>> afresh()\n2\n>>> f()\n3",
@@ -165,7 +177,9 @@ PAGES = {
 }
 
 
-@pytest.mark.parametrize(("name", "prefix"), [("a.md", "\n>   "), ("b.rst", "\r\n      "), ("c.py", "\n    ")])
+@pytest.mark.parametrize(
+    ("name", "prefix"), [("a.md", "\n>   "), ("b.rst", "\r\n      "), ("c.py", "\n    ")]
+)
 def test_new_lines_stay_in_their_container(codemod, name, prefix):
     text, _ = codemod("mods.Lines", PAGES[name].format(f"drop(){prefix}>>> surround()"), name)
     wanted = PAGES[name].format(f"before(){prefix}>>> surround()")
@@ -184,16 +198,31 @@ def test_escapes_and_invalid_statements_stay(codemod):
     source = 'def f():\n    """\n    >>> old("\\\\n\\x41")\n    >>> old(= 1)\n    >>> old  # old\n    """\n'
     text, result = codemod("mods.Rename --new=é", source)
     assert text == source.replace('old("', 'é("').replace("old  #", "é  #")
-    assert result.code == 0 and "sample.py:4: left as it is: Rename does not see this statement" in result.out
+    assert (
+        result.code == 0
+        and "sample.py:4: left as it is: Rename does not see this statement" in result.out
+    )
 
 
 @pytest.mark.parametrize(
     ("names", "old", "new"),
     [
-        ("lib.old lib.new", ">>> from lib import old\n>>> old(1)\n1", ">>> from lib import new\n>>> new(1)\n1"),
-        ("lib.old lib.new", ">>> import lib\n>>> lib.old(1)\n1", ">>> import lib\n>>> lib.new(1)\n1"),
+        (
+            "lib.old lib.new",
+            ">>> from lib import old\n>>> old(1)\n1",
+            ">>> from lib import new\n>>> new(1)\n1",
+        ),
+        (
+            "lib.old lib.new",
+            ">>> import lib\n>>> lib.old(1)\n1",
+            ">>> import lib\n>>> lib.new(1)\n1",
+        ),
         ("sample.old sample.new", ">>> old(1)\n1", ">>> new(1)\n1"),
-        ("lib.old lib.new", ">>> import lib as l\n>>> l.old(1)\n1", ">>> import lib\n>>> lib.new(1)\n1"),
+        (
+            "lib.old lib.new",
+            ">>> import lib as l\n>>> l.old(1)\n1",
+            ">>> import lib\n>>> lib.new(1)\n1",
+        ),
         ("old new", ">>> old(1)\n1", ">>> new(1)\n1"),
         ("os.old os.new", ">>> os.old(1)\n1", ">>> os.new(1)\n1"),
         (
@@ -214,7 +243,11 @@ def test_a_command_gets_its_flags_and_its_context(codemod):
     source = documented(">>> # doctest: +SKIP\n>>> warn()") + documented(">>> skip()", "g")
     text, result = codemod("mods.Imports --timeout time", source)
     assert text == source.replace(">>> warn", ">>> import time\n        >>> warn")
-    assert result.code == 0 and "says: look here" in result.out and "skips this example: asked to" in result.out
+    assert (
+        result.code == 0
+        and "says: look here" in result.out
+        and "skips this example: asked to" in result.out
+    )
     assert "'sample.g')" in codemod("mods.Qualify", documented(">>> g()"))[0]
 
 
@@ -223,7 +256,9 @@ def test_diff_writes_nothing_and_a_name_narrows(project, codemod):
     text, result = codemod("--diff mods.Rename", source)
     assert (text, result.code, result.out.count("\n+        >>> new\n")) == (source, 1, 2)
     project.call("codemod", "mods.Rename", "sample.py::g")
-    assert (project.folder / "sample.py").read_text() == documented(">>> old") + documented(">>> new", "g")
+    assert (project.folder / "sample.py").read_text() == documented(">>> old") + documented(
+        ">>> new", "g"
+    )
 
 
 @pytest.mark.parametrize(

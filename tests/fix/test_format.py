@@ -16,10 +16,16 @@ def block(code):
 
 
 CONVERTED = {
-    "brackets": ("n = max(\n    3,\n\n    4,\n)\nn", ">>> n = max(\n...     3,\n...\n...     4,\n... )\n>>> n"),
+    "brackets": (
+        "n = max(\n    3,\n\n    4,\n)\nn",
+        ">>> n = max(\n...     3,\n...\n...     4,\n... )\n>>> n",
+    ),
     "blank line between statements": ("import os\n\nos.sep", ">>> import os\n\n>>> os.sep"),
     "decorators": ("@a\n@b(\n1)\nclass C: pass", ">>> @a\n... @b(\n... 1)\n... class C: pass"),
-    "clauses": ("if a:\n  b()\n\nelif c:\n  pass\nd()", ">>> if a:\n...   b()\n...\n... elif c:\n...   pass\n>>> d()"),
+    "clauses": (
+        "if a:\n  b()\n\nelif c:\n  pass\nd()",
+        ">>> if a:\n...   b()\n...\n... elif c:\n...   pass\n>>> d()",
+    ),
     "one-line clauses": ("try: a()\nfinally: b()", ">>> try: a()\n... finally: b()"),
     "semicolons": ("a = 1; b = 2", ">>> a = 1; b = 2"),
     "backslash": ("a = 1 + \\\n    2", ">>> a = 1 + \\\n...     2"),
@@ -28,13 +34,19 @@ CONVERTED = {
         "# one\nfor a in b:\n    # two\n    c()\n    # three\n# four",
         ">>> # one\n>>> for a in b:\n...     # two\n...     c()\n...     # three\n>>> # four",
     ),
-    "comment at the margin": ("def f():\n# one\n    pass", ">>> def f():\n...     # one\n...     pass"),
+    "comment at the margin": (
+        "def f():\n# one\n    pass",
+        ">>> def f():\n...     # one\n...     pass",
+    ),
     "comment before a clause": (
         "if a:\n  b()\n# no\nelse:\n  c()",
         ">>> if a:\n...   b()\n...   # no\n... else:\n...   c()",
     ),
     "blank line below a header": ("class A:\n\n    n = 1", ">>> class A:\n...     n = 1"),
-    "match": ("match a:\n    case 1:\n        pass", ">>> match a:\n...     case 1:\n...         pass"),
+    "match": (
+        "match a:\n    case 1:\n        pass",
+        ">>> match a:\n...     case 1:\n...         pass",
+    ),
     "await": ("await a()", ">>> await a()"),
     "spacing of the code": ("f( a ,b )  #c", ">>> f( a ,b )  #c"),
     "one requirement": ("#required:GPU\na()", ">>> # doctest: +REQUIRES(env:GPU)\n>>> a()"),
@@ -42,8 +54,14 @@ CONVERTED = {
         "# required: xpu, distributed\na()",
         ">>> # doctest: +REQUIRES(env:XPU, env:DISTRIBUTED)\n>>> a()",
     ),
-    "requirement below the code": ("a()\n# required: gpu", ">>> # doctest: +REQUIRES(env:GPU)\n>>> a()"),
-    "skiptest": ("# required: skiptest\na()", ">>> # doctest: +SKIP('marked as skiptest')\n>>> a()"),
+    "requirement below the code": (
+        "a()\n# required: gpu",
+        ">>> # doctest: +REQUIRES(env:GPU)\n>>> a()",
+    ),
+    "skiptest": (
+        "# required: skiptest\na()",
+        ">>> # doctest: +SKIP('marked as skiptest')\n>>> a()",
+    ),
     "remark like a requirement": (
         "# required: a name\n# required: age\na()",
         ">>> # required: a name\n>>> # required: age\n>>> a()",
@@ -63,16 +81,25 @@ REWRITTEN = {
     ),
     "decorator": (">>> @a\n>>> def f(): pass", ">>> @a\n... def f(): pass"),
     "second statement": (">>> a = 1\n... print(a)\n1", ">>> a = 1\n>>> print(a)\n1"),
-    "statement below a loop": (">>> for a in b:\n...     c()\n... d()", ">>> for a in b:\n...     c()\n>>> d()"),
+    "statement below a loop": (
+        ">>> for a in b:\n...     c()\n... d()",
+        ">>> for a in b:\n...     c()\n>>> d()",
+    ),
     "no prompt in brackets": (">>> f(1,\n      2)", ">>> f(1,\n...   2)"),
     "no space": (">>>a = 1", ">>> a = 1"),
     "prompts out of line": (">>> f(1,\n  ...   2)", ">>> f(1,\n...   2)"),
-    "blank line": (">>> def f():\n...     a()\n\n...     b()", ">>> def f():\n...     a()\n...\n...     b()"),
+    "blank line": (
+        ">>> def f():\n...     a()\n\n...     b()",
+        ">>> def f():\n...     a()\n...\n...     b()",
+    ),
     "spelling": (
         ">>> a()  #DOCTEST:+skip( 'a ,b' ) -ellipsis # noqa",
         ">>> a()  # doctest: +SKIP('a ,b'), -ELLIPSIS # noqa",
     ),
-    "requirements": (">>> # xdoctest: requires(env: gpu,env:Own)", ">>> # xdoctest: +REQUIRES(env:GPU, env:Own)"),
+    "requirements": (
+        ">>> # xdoctest: requires(env: gpu,env:Own)",
+        ">>> # xdoctest: +REQUIRES(env:GPU, env:Own)",
+    ),
     "section without markup": ("a = f()\nprint(a)", ">>> a = f()\n>>> print(a)"),
     "code between prose": (
         "Make one first::\n\n    a = f()\n\nThen use it.\n\na.g()",
@@ -82,7 +109,10 @@ REWRITTEN = {
     "level code": (DIRECTIVE + "a = 1\n\nThat is all.", block(">>> a = 1") + "\n\nThat is all."),
     "level prompts": (DIRECTIVE + PASSING, block(PASSING)),
     "no blank line": (".. code-block:: python\n    a = 1", block(">>> a = 1")),
-    "options": (".. code-block:: python\n   :name: n\na = 1", ".. code-block:: python\n   :name: n\n\n   >>> a = 1"),
+    "options": (
+        ".. code-block:: python\n   :name: n\na = 1",
+        ".. code-block:: python\n   :name: n\n\n   >>> a = 1",
+    ),
     "broken directive": ("..code-block:python:\n\n    a = 1", block(">>> a = 1")),
 }
 
@@ -118,7 +148,10 @@ def test_left_alone(formatted, example):
 
 def test_a_section_is_indented_up_to_its_prose(formatted):
     source = 'def f():\n    """Do.\n\n    Examples:\n\n{}\n\n    See the guide too.\n    """\n'
-    before, after = textwrap.indent(block("a = 1"), " " * 4), textwrap.indent(block(">>> a = 1"), " " * 8)
+    before, after = (
+        textwrap.indent(block("a = 1"), " " * 4),
+        textwrap.indent(block(">>> a = 1"), " " * 8),
+    )
     assert formatted(source.format(before)) == source.format(after)
 
 
@@ -156,7 +189,9 @@ def test_a_string_that_becomes_a_docstring_is_formatted(formatted, source):
     ],
 )
 def test_a_string_that_may_be_data_is_never_rewritten(project, source):
-    source = source.format(LOOP.replace("PROMPT", ">>>").replace("c()", "print(1)\n    2").replace(" b:", " 'b':"))
+    source = source.format(
+        LOOP.replace("PROMPT", ">>>").replace("c()", "print(1)\n    2").replace(" b:", " 'b':")
+    )
     path = project.write("sample.py", source)
     for words in (["format"], ["lint", "--fix", "--unsafe-fixes"], ["run", "--update"]):
         project.call(*words)
@@ -165,8 +200,17 @@ def test_a_string_that_may_be_data_is_never_rewritten(project, source):
 
 def test_ruff_and_format_leave_each_other_alone(project):
     pytest.importorskip("ruff")
-    ruff = [sys.executable, "-m", "ruff", "format", "--isolated", "--config=format.docstring-code-format=true"]
-    examples = [block(code) for code, _ in CONVERTED.values()] + [example for example, _ in REWRITTEN.values()]
+    ruff = [
+        sys.executable,
+        "-m",
+        "ruff",
+        "format",
+        "--isolated",
+        "--config=format.docstring-code-format=true",
+    ]
+    examples = [block(code) for code, _ in CONVERTED.values()] + [
+        example for example, _ in REWRITTEN.values()
+    ]
     path = project.write("sample.py", "".join(map(documented, examples)))
     texts = []
     for _ in range(3):
@@ -203,16 +247,17 @@ def test_what_is_no_example_stays(formatted, source):
 
 
 def test_escapes_keep_their_spelling(formatted):
-    source = (
-        'def f():\n    """Do.\n\n    Example:\n        {0}a("\\x41\\\\n", \\\n  1)\n        {0}b(\\"""")\n    """\n'
-    )
+    source = 'def f():\n    """Do.\n\n    Example:\n        {0}a("\\x41\\\\n", \\\n  1)\n        {0}b(\\"""")\n    """\n'
     source = source.replace('\\"""")', "'\\N{BULLET}')")
     assert formatted(source.replace("{0}", ""), setup=NAMES) == source.replace("{0}", ">>> ")
 
 
 @pytest.mark.parametrize(
     ("name", "page"),
-    [("page.md", "# Title\n\n```python\n{}\n```\n\nText.\n"), ("page.rst", "Title\n=====\n\n" + DIRECTIVE + "{}\n")],
+    [
+        ("page.md", "# Title\n\n```python\n{}\n```\n\nText.\n"),
+        ("page.rst", "Title\n=====\n\n" + DIRECTIVE + "{}\n"),
+    ],
 )
 def test_pages(formatted, name, page):
     def holding(code):
@@ -224,11 +269,15 @@ def test_pages(formatted, name, page):
 
 
 def test_what_is_left_is_reported_at_its_line_on_disk(project):
-    path = project.write("sample.py", documented(".. code-block:: python\n    a = 1") + documented(block("print 1")))
+    path = project.write(
+        "sample.py", documented(".. code-block:: python\n    a = 1") + documented(block("print 1"))
+    )
     for words, code in ((["--check"], 1), ([], 0), (["--check"], 0)):
         result = project.call("format", *words)
         line = path.read_text().split("\n").index(" " * 12 + "print 1") + 1
-        left = [(one["rule"], one["line"]) for one in result.report["diagnostics"] if not one["fixable"]]
+        left = [
+            (one["rule"], one["line"]) for one in result.report["diagnostics"] if not one["fixable"]
+        ]
         assert (result.code, left) == (code, [("invalid-syntax", line)])
         assert f"sample.py:{line}: left as it is: the block is not valid Python" in result.out
 
@@ -241,7 +290,12 @@ def test_a_template_with_a_placeholder_in_its_code_is_reported(project):
 
 
 def test_the_diff_is_a_patch(project):
-    source = ("# coding: latin-1\n" + documented("a = f('é')")).replace("\n", "\r\n").rstrip().encode("latin-1")
+    source = (
+        ("# coding: latin-1\n" + documented("a = f('é')"))
+        .replace("\n", "\r\n")
+        .rstrip()
+        .encode("latin-1")
+    )
     path = project.write("a b.py", source)
     process = project.start("format", "--diff", text=False)
     patch, _ = process.communicate()
@@ -271,7 +325,10 @@ def test_a_broken_file_is_named_and_the_others_are_formatted(project):
 def test_a_clean_file_needs_neither_libcst_nor_its_own_import(project):
     project.write("sample.py", "raise SystemExit(9)\n" + documented(">>> for a in b:\n...     c()"))
     code = "import sys; from doccheck.cli import main; sys.exit(main(['format']) or 'libcst' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=False).returncode == 0
+    assert (
+        subprocess.run([sys.executable, "-c", code], capture_output=True, check=False).returncode
+        == 0
+    )
 
 
 UNTIDY = 'def f():\n    """Do.\n\n    Example:\n    >>> if 1:  #doctest:+ellipsis\n    >>>     pass\n    """\n'
@@ -298,12 +355,16 @@ def test_each_formatting_rule_can_be_selected_and_ignored(project, rule):
 
 def test_lint_minds_a_matter_of_style_only_if_it_is_selected(project):
     project.write("sample.py", UNTIDY)
-    assert [found["rule"] for found in project.call("lint").report["diagnostics"]] == ["wrong-prompt"]
+    assert [found["rule"] for found in project.call("lint").report["diagnostics"]] == [
+        "wrong-prompt"
+    ]
     assert project.call("lint", "--select", "indentation").code == 1
 
 
 def test_only_libcst_tells_a_statement_that_shows_a_value_from_one_that_does_not(formatted):
     # Split off, the first statement of `shown` would no longer have its value compared.
     silent, shown = ">>> a, (b, c) = f()\nPROMPT b\n1", ">>> print(a) or 2\n... b\n2\n1"
-    assert formatted(documented(silent.replace("PROMPT", "..."))) == documented(silent.replace("PROMPT", ">>>"))
+    assert formatted(documented(silent.replace("PROMPT", "..."))) == documented(
+        silent.replace("PROMPT", ">>>")
+    )
     assert formatted(documented(shown)) == documented(shown)

@@ -23,7 +23,10 @@ MIGRATED = {
         "print([[1], [2]])  # [[1],\n                   #  [2]]",
         ">>> print([[1], [2]])\n[[1], [2]]",
     ),
-    "labelled": ("a = list(range(2))\nprint(a)\n# a = [0, 1]", ">>> a = list(range(2))\n>>> print(a)\n[0, 1]"),
+    "labelled": (
+        "a = list(range(2))\nprint(a)\n# a = [0, 1]",
+        ">>> a = list(range(2))\n>>> print(a)\n[0, 1]",
+    ),
     "label on its own line": ("print(7)\n# Output:\n# 7", ">>> print(7)\n7"),
     "arrow": ("len('ab')  # => 2", ">>> len('ab')\n2"),
     "printed label": ("print('n =', 2)\n# n = 2", ">>> print('n =', 2)\nn = 2"),
@@ -31,9 +34,15 @@ MIGRATED = {
         "print('all done')\n# all done\n# Go on.\nprint()",
         ">>> print('all done')\nall done\n>>> # Go on.\n>>> print()",
     ),
-    "after a gap": ("print(7)\n\n# 7\n\n# Next.\nint()", ">>> print(7)\n7\n\n>>> # Next.\n>>> int()"),
+    "after a gap": (
+        "print(7)\n\n# 7\n\n# Next.\nint()",
+        ">>> print(7)\n7\n\n>>> # Next.\n>>> int()",
+    ),
     "remark beside": ("print(7)  # the sum\n# 7", ">>> print(7)  # the sum\n7"),
-    "loop": ("for n in (1, 2):\n    print(n)\n# 1\n# 2", ">>> for n in (1, 2):\n...     print(n)\n1\n2"),
+    "loop": (
+        "for n in (1, 2):\n    print(n)\n# 1\n# 2",
+        ">>> for n in (1, 2):\n...     print(n)\n1\n2",
+    ),
     "within a block": (
         "if int:\n    print(1)  # 1\n    print(2)\n    # 2",
         ">>> if int:\n...     print(1)\n...     print(2)\n1\n2",
@@ -60,13 +69,19 @@ def test_migrate_lists_the_comments_that_it_leaves(project):
         "GPU": (NEEDS_GPU + ">>> print(1)  # 1", "did not run (requires env:GPU)"),
         "raises": (">>> print(1 / 0)  # 1", "raises ZeroDivisionError"),
         "shows nothing": (">>> out = list((1, 2))\n>>> # out = [1, 2]", "shows nothing"),
-        "random": (RANDOM + ">>> print(1 + random.random() / 1e6)  # 1.0", "differs from run to run"),
+        "random": (
+            RANDOM + ">>> print(1 + random.random() / 1e6)  # 1.0",
+            "differs from run to run",
+        ),
     }
     assert_left(project, cases, "migrate", "--device", "cpu")
 
 
 UPDATED = {
-    "longer": (">>> print('a\\n\\n  b')\nx\n>>> 1\n2", ">>> print('a\\n\\n  b')\na\n<BLANKLINE>\n  b\n>>> 1\n1"),
+    "longer": (
+        ">>> print('a\\n\\n  b')\nx\n>>> 1\n2",
+        ">>> print('a\\n\\n  b')\na\n<BLANKLINE>\n  b\n>>> 1\n1",
+    ),
     "shorter": (">>> 5\n1\n2\n\nSome prose.", ">>> 5\n5\n\nSome prose."),
     "gone": (">>> a = 5\n5", ">>> a = 5"),
     "several statements": (">>> print(1)\n>>> print(2)\n1\n3", ">>> print(1)\n>>> print(2)\n1\n2"),
@@ -92,7 +107,10 @@ def test_update_lists_what_it_refuses(project, monkeypatch):
         "random": (RANDOM + ">>> random.random()\n2", "differs from run to run"),
         "hash seed": (">>> hash('a')\n2", "differs from run to run"),
         "exception": (">>> int('a')\n2", "raises ValueError"),
-        "other exception": (">>> int('a')\nTraceback (most recent call last):\nKeyError: 1", "raises ValueError"),
+        "other exception": (
+            ">>> int('a')\nTraceback (most recent call last):\nKeyError: 1",
+            "raises ValueError",
+        ),
         "prose": (">>> a = 1\nNow we can go on.", "may hold prose"),
         "prose below a value": (">>> 1\n2\nNow we can go on.", "may hold prose"),
         "reads as a prompt": (">>> print('>' * 3, 'a')\n2", "change the code"),
@@ -104,7 +122,9 @@ def test_update_lists_what_it_refuses(project, monkeypatch):
 
 def test_a_refusal_keeps_the_other_changes_and_the_lines_true(project):
     example = RANDOM + ">>> print(*'ab', sep='\\n')\n{}\n>>> random.random()\n2"
-    path = project.write("sample.py", documented(example.format("x")) + documented(">>> 1 / 0", "g"))
+    path = project.write(
+        "sample.py", documented(example.format("x")) + documented(">>> 1 / 0", "g")
+    )
     result = project.call("run", "--update")
     assert path.read_text() == documented(example.format("a\nb")) + documented(">>> 1 / 0", "g")
     assert [one["line"] for one in result.report["diagnostics"]] == [10]
@@ -149,7 +169,8 @@ def test_a_fence_that_runs_without_prompts_keeps_its_comment(project):
 
 
 @pytest.mark.parametrize(
-    ("words", "example", "added"), [(["run", "--update"], FAILING, "8"), (["migrate"], "print(2 * 4)  # 8", "8")]
+    ("words", "example", "added"),
+    [(["run", "--update"], FAILING, "8"), (["migrate"], "print(2 * 4)  # 8", "8")],
 )
 def test_diff_writes_nothing(project, words, example, added):
     path = project.write("sample.py", documented(example))
@@ -161,7 +182,11 @@ def test_diff_writes_nothing(project, words, example, added):
 @pytest.mark.parametrize(
     ("comment", "output", "agree"),
     [
-        ("[[1 2]\n[3 4]]", "tensor([[1., 2.],\n [3., 4.]], device='cuda:0', grad_fn=<AddBackward0>)", True),
+        (
+            "[[1 2]\n[3 4]]",
+            "tensor([[1., 2.],\n [3., 4.]], device='cuda:0', grad_fn=<AddBackward0>)",
+            True,
+        ),
         ("[2L, 3L]", "torch.Size([2, 3])", True),
         ("[10.]", "Tensor(shape=[], dtype=float32, 10.)", True),
         ("0.6+0.8j, 1j", "[(0.60000002+0.80000001j), (0.+1.j)]", True),

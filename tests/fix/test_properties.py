@@ -32,7 +32,14 @@ SIMPLE = [
     "f = lambda: ...",
     "...",
 ]
-HEADS = ["for a in b:", "while a:  # c", "def f(a,\n      b):", "@d\nclass A:", "@d\n# c\n\ndef f():", "with a as b:"]
+HEADS = [
+    "for a in b:",
+    "while a:  # c",
+    "def f(a,\n      b):",
+    "@d\nclass A:",
+    "@d\n# c\n\ndef f():",
+    "with a as b:",
+]
 CLAUSES = [
     ("if a:", "else:"),
     ("if a:", "elif b:"),
@@ -41,7 +48,9 @@ CLAUSES = [
     ("for a in b:", "else:"),
 ]
 # "|" keeps a line at the margin however deep its statement is.
-FILLER = st.sampled_from(["", "", "", "\n", "\n\n", "# note\n", "|# note\n", "\n  # note\n", "#doctest:+ellipsis\n"])
+FILLER = st.sampled_from(
+    ["", "", "", "\n", "\n\n", "# note\n", "|# note\n", "\n  # note\n", "#doctest:+ellipsis\n"]
+)
 
 
 def suites(statements):
@@ -50,9 +59,13 @@ def suites(statements):
 
 
 def compounds(statements):
-    body = suites(statements).map(lambda code: textwrap.indent(code, "    ", lambda line: line.strip()[:1] not in "|"))
+    body = suites(statements).map(
+        lambda code: textwrap.indent(code, "    ", lambda line: line.strip()[:1] not in "|")
+    )
     single = st.builds("{}\n{}".format, st.sampled_from(HEADS), body)
-    return single | st.builds("{0[0]}\n{1}\n{2}{0[1]}\n{3}".format, st.sampled_from(CLAUSES), body, FILLER, body)
+    return single | st.builds(
+        "{0[0]}\n{1}\n{2}{0[1]}\n{3}".format, st.sampled_from(CLAUSES), body, FILLER, body
+    )
 
 
 PROGRAMS = suites(st.recursive(st.sampled_from(SIMPLE), compounds, max_leaves=6)).map(
@@ -61,7 +74,9 @@ PROGRAMS = suites(st.recursive(st.sampled_from(SIMPLE), compounds, max_leaves=6)
 
 
 def collected(text):
-    return parse_source(SourceFile(Path("sample.py"), text), Module("sample", ()), SETTINGS, Search.MARKUP)
+    return parse_source(
+        SourceFile(Path("sample.py"), text), Module("sample", ()), SETTINGS, Search.MARKUP
+    )
 
 
 def function(example, line_end):
@@ -78,21 +93,30 @@ def check(program, source):
     steps = [step for example in draft.parsed.examples for step in example.steps]
     assert not any(step.problem or step.want for step in steps)
     wanted = [ast.dump(statement) for statement in ast.parse(program).body]
-    assert [ast.dump(statement) for step in steps for statement in ast.parse(step.source).body] == wanted
+    assert [
+        ast.dump(statement) for step in steps for statement in ast.parse(step.source).body
+    ] == wanted
     starts = {statement.lineno for statement in ast.parse(program).body}
     assert sum(step.has_code for step in steps) == len(starts)
-    assert all([line.prompt for line in step.code] == [">>>", *["..."] * (len(step.code) - 1)] for step in steps)
+    assert all(
+        [line.prompt for line in step.code] == [">>>", *["..."] * (len(step.code) - 1)]
+        for step in steps
+    )
     parts = DoctestParser().parse(ast.get_docstring(ast.parse(text).body[0]))
     parts = [part for part in parts if not isinstance(part, str)]
     assert not any(part.want for part in parts)
-    assert [ast.dump(statement) for part in parts for statement in ast.parse(part.source).body] == wanted
+    assert [
+        ast.dump(statement) for part in parts for statement in ast.parse(part.source).body
+    ] == wanted
 
 
 @seed(1)
 @options(max_examples=120, deadline=None, database=None)
 @given(PROGRAMS, st.sampled_from(["", "    "]), st.sampled_from(["\n", "\r\n", "\r"]))
 def test_converted_code_is_the_same_to_python_and_xdoctest(program, indent, line_end):
-    check(program, function(".. code-block:: python\n\n" + textwrap.indent(program, indent), line_end))
+    check(
+        program, function(".. code-block:: python\n\n" + textwrap.indent(program, indent), line_end)
+    )
 
 
 @seed(2)
@@ -114,7 +138,9 @@ def test_corrected_prompts_are_the_same_to_python_and_xdoctest(program, everywhe
 def test_an_edit_gives_the_value_or_is_refused(prefix, quote, value, tail):
     source = f"__doc__ = {prefix}{quote}>>> old{tail}{quote}\n"
     try:
-        [((start, end), text)] = replace_text(collected(source).docstrings[0].docstring, 4, 7, value)
+        [((start, end), text)] = replace_text(
+            collected(source).docstrings[0].docstring, 4, 7, value
+        )
     except CannotEditError:
         assert "r" in prefix
         return

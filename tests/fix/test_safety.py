@@ -17,13 +17,19 @@ from doccheck.model import Edit, Fix, Span
 from lint_support import format_draft
 from support import COMMAND, PASSING, documented
 
-OLD, NEW = (documented(".. code-block:: python\n" + code) for code in ("    a = 'é'", "\n    >>> a = 'é'"))
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions, links and limits")
+OLD, NEW = (
+    documented(".. code-block:: python\n" + code) for code in ("    a = 'é'", "\n    >>> a = 'é'")
+)
+posix_only = pytest.mark.skipif(
+    os.name != "posix", reason="needs POSIX permissions, links and limits"
+)
 
 SAVED_AS = {
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "CR": lambda text: text.replace("\n", "\r").encode(),
-    "mixed line ends": lambda text: b"import os\n" + text.replace("\n", "\r\n").encode() + b"x = 1\n",
+    "mixed line ends": lambda text: (
+        b"import os\n" + text.replace("\n", "\r\n").encode() + b"x = 1\n"
+    ),
     "byte-order mark": lambda text: codecs.BOM_UTF8 + text.encode(),
     "latin-1": lambda text: f"# coding: latin-1\n{text}".encode("latin-1"),
     "form feed": lambda text: f"\f{text}\f\n".encode(),
@@ -43,7 +49,11 @@ def test_permissions_and_symlinks_survive(project):
     link = project.folder / "link.py"
     link.symlink_to(real)
     assert project.call("format", "link.py").code == 0
-    assert (link.is_symlink(), real.stat().st_mode & 0o777, real.read_bytes()) == (True, 0o751, NEW.encode())
+    assert (link.is_symlink(), real.stat().st_mode & 0o777, real.read_bytes()) == (
+        True,
+        0o751,
+        NEW.encode(),
+    )
 
 
 def test_a_read_only_file_is_left(project):
@@ -81,7 +91,11 @@ def test_a_full_disk_leaves_the_old_file_and_nothing_else(project):
     large, small = project.write("a.py", OLD + padding), project.write("b.py", OLD)
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
     done = subprocess.run(
-        [*COMMAND, "format"], capture_output=True, text=True, preexec_fn=allow_only_small_files, env=environment
+        [*COMMAND, "format"],
+        capture_output=True,
+        text=True,
+        preexec_fn=allow_only_small_files,
+        env=environment,
     )
     assert (done.returncode, done.stderr) == (1, "")
     assert "a.py:5: file not rewritten: File too large" in done.stdout
@@ -91,7 +105,9 @@ def test_a_full_disk_leaves_the_old_file_and_nothing_else(project):
 
 @posix_only
 @pytest.mark.parametrize("call", ["fsync", "replace"])
-@pytest.mark.parametrize("number", [signal.SIGINT, getattr(signal, "SIGKILL", None)], ids=["SIGINT", "SIGKILL"])
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, getattr(signal, "SIGKILL", None)], ids=["SIGINT", "SIGKILL"]
+)
 def test_killed_while_writing_the_second_file(project, call, number):
     files = [project.write(name, OLD) for name in ("a.py", "b.py", "c.py")]
     script = f"""
@@ -119,7 +135,9 @@ def fix(source, old, new, *, safe=True):
     return Fix((Edit(Span(start, start + len(old)), new),), safe)
 
 
-SOURCE = documented(PASSING) + documented(">>> 7", "g") + 'LIMIT = 10\nMESSAGE = "an Example\\n>>> 9"\n'
+SOURCE = (
+    documented(PASSING) + documented(">>> 7", "g") + 'LIMIT = 10\nMESSAGE = "an Example\\n>>> 9"\n'
+)
 
 
 @pytest.mark.parametrize(
@@ -144,9 +162,9 @@ def test_a_harmful_fix_is_refused_and_the_others_are_applied(project, old, new, 
 def test_an_unsafe_fix_may_change_an_example_and_the_first_of_two_that_overlap_wins(project):
     parsed = collect_file(project.write("sample.py", SOURCE), Settings(), Search.MARKUP)
     fixes = [fix(SOURCE, "* 3", "+ 4", safe=False), fix(SOURCE, "2 *", "9 -", safe=False)]
-    assert apply_fixes(parsed, fixes, Settings(), Guarantee.SAME_CODE).parsed.source.text == SOURCE.replace(
-        "2 * 3", "2 + 4"
-    )
+    assert apply_fixes(
+        parsed, fixes, Settings(), Guarantee.SAME_CODE
+    ).parsed.source.text == SOURCE.replace("2 * 3", "2 + 4")
 
 
 LONG = {
@@ -169,13 +187,19 @@ def test_work_grows_linearly_with_a_statement(project, statement, prompt):
             nonlocal total
             total += 1
 
-        format_draft(collect_file(project.write("warm.py", OLD), Settings(), Search.MARKUP), Settings())
+        format_draft(
+            collect_file(project.write("warm.py", OLD), Settings(), Search.MARKUP), Settings()
+        )
         sys.setprofile(count_call)
         try:
             draft = format_draft(parsed, Settings())
         finally:
             sys.setprofile(None)
-        assert [len(example.steps) for example in draft.parsed.examples] == [1] and draft.made and not draft.left
+        assert (
+            [len(example.steps) for example in draft.parsed.examples] == [1]
+            and draft.made
+            and not draft.left
+        )
         return total
 
     assert calls(240) < 4.4 * calls(60)
@@ -196,13 +220,21 @@ def test_a_module_name_does_not_lead_into_an_installed_package(project, monkeypa
     for words in (["format"], ["migrate"], ["run", "--update"]):
         result = project.call(*words, "library")
         assert (result.code, "library is installed at" in result.err) == (2, True)
-    assert (project.call("format", "--check", "library").code, path.read_bytes()) == (1, OLD.encode())
+    assert (project.call("format", "--check", "library").code, path.read_bytes()) == (
+        1,
+        OLD.encode(),
+    )
     assert (project.call("format", path).code, path.read_bytes()) == (0, NEW.encode())
 
 
 def test_many_files_are_shared_between_processes(project):
-    paths = [project.write(f"m{number:02}.py", OLD + documented("import os\nprint 1")) for number in range(24)]
+    paths = [
+        project.write(f"m{number:02}.py", OLD + documented("import os\nprint 1"))
+        for number in range(24)
+    ]
     project.configure("jobs = 3")
     lines = project.start("format").communicate()[0].splitlines()
-    assert [line.partition(":")[0] for line in lines if ":14: left" in line] == [path.name for path in paths]
+    assert [line.partition(":")[0] for line in lines if ":14: left" in line] == [
+        path.name for path in paths
+    ]
     assert all(path.read_bytes().startswith(NEW.encode()) for path in paths)

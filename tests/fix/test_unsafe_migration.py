@@ -25,22 +25,33 @@ CHANGED = {
         ">>> a = abs(-1j)\n>>> b = complex(a)\n>>> print(a)\n1.0\n>>> print(b.imag)\n0.0",
     ),
     "shapes": (
-        NUMPY + ">>> a, b = np.eye(2), np.eye(3)\n>>> # a shape: [2, 2], b.shape (3, 3)\n>>> c = b[:2]  # [2, 3]",
-        NUMPY + ">>> a, b = np.eye(2), np.eye(3)\n>>> print(a.shape)\n(2, 2)\n>>> print(b.shape)\n(3, 3)\n"
+        NUMPY
+        + ">>> a, b = np.eye(2), np.eye(3)\n>>> # a shape: [2, 2], b.shape (3, 3)\n>>> c = b[:2]  # [2, 3]",
+        NUMPY
+        + ">>> a, b = np.eye(2), np.eye(3)\n>>> print(a.shape)\n(2, 2)\n>>> print(b.shape)\n(3, 3)\n"
         ">>> c = b[:2]\n>>> print(c.shape)\n(2, 3)",
     ),
     "a value and its shape": (
         NUMPY + ">>> a = np.eye(1)[0]\n>>> # [1.] with shape: [1]",
         NUMPY + ">>> a = np.eye(1)[0]\n>>> print(a)\n[1.]\n>>> print(a.shape)\n(1,)",
     ),
-    "two targets": ("a, b = divmod(7, 2)  # (3, 1)", ">>> a, b = divmod(7, 2)\n>>> print(a)\n3\n>>> print(b)\n1"),
-    "changed in place": ("a = list('b')\na.clear()\n# a = []", ">>> a = list('b')\n>>> a.clear()\n>>> print(a)\n[]"),
+    "two targets": (
+        "a, b = divmod(7, 2)  # (3, 1)",
+        ">>> a, b = divmod(7, 2)\n>>> print(a)\n3\n>>> print(b)\n1",
+    ),
+    "changed in place": (
+        "a = list('b')\na.clear()\n# a = []",
+        ">>> a = list('b')\n>>> a.clear()\n>>> print(a)\n[]",
+    ),
     "printed already": ("a = abs(-2)  # 2\nprint(a)", ">>> a = abs(-2)\n>>> print(a)\n2"),
     "in a block": (
         "with memoryview(b'a') as m:\n    a = len(m)  # 1",
         ">>> with memoryview(b'a') as m:\n...     a = len(m)\n>>> print(a)\n1",
     ),
-    "random comment": (RANDOM + ">>> print(random.random())  # 0.12", f"{SEEDED}>>> print(random.random())\n{DRAW}"),
+    "random comment": (
+        RANDOM + ">>> print(random.random())  # 0.12",
+        f"{SEEDED}>>> print(random.random())\n{DRAW}",
+    ),
     "random output": (RANDOM + ">>> random.random()\n0.12", f"{SEEDED}>>> random.random()\n{DRAW}"),
     "a coin": (
         RANDOM + ">>> a = random.random() < 0.5  # True",
@@ -67,7 +78,10 @@ CHANGED = {
         NUMPY + ">>> x = np.random.rand(9, 9)\n>>> y = x @ x  # shape: (9, 9)",
         NUMPY + ">>> x = np.random.rand(9, 9)\n>>> y = x @ x\n>>> print(y.shape)\n(9, 9)",
     ),
-    "last result": (">>> a = 2\n>>> b = a * 3  # scaled", ">>> a = 2\n>>> b = a * 3  # scaled\n>>> print(b)\n6"),
+    "last result": (
+        ">>> a = 2\n>>> b = a * 3  # scaled",
+        ">>> a = 2\n>>> b = a * 3  # scaled\n>>> print(b)\n6",
+    ),
     "last expression": (">>> abs(-1)\n>>> abs(-2)", ">>> abs(-1)\n>>> abs(-2)\n2"),
     "renamed": (">>> import math\n>>> math.root(4)\n2.0", ">>> import math\n>>> math.sqrt(4)\n2.0"),
 }
@@ -104,14 +118,30 @@ def test_what_cannot_be_kept_is_undone_and_listed(project):
     cases = {
         "contradicted": (">>> a = 2 + 2\n>>> # 5", "`a` is 4"),
         "another shape": (RANDOM + ">>> a = [random.random()]  # [0.1, 0.2]", "`a` is [0."),
-        "seeded by its author": (SEEDED + ">>> print(random.random())  # 0.12", "the run shows 0.84"),
+        "seeded by its author": (
+            SEEDED + ">>> print(random.random())  # 0.12",
+            "the run shows 0.84",
+        ),
         "no seed helps": (">>> import time\n>>> a = time.time()  # 1.5", "no seed stops that"),
-        "wrong rename": (">>> import math\n>>> math.exp(0)\n1.0", "undone, because the example then does not pass"),
+        "wrong rename": (
+            ">>> import math\n>>> math.exp(0)\n1.0",
+            "undone, because the example then does not pass",
+        ),
         "fails further on": (">>> a = abs(1)  # 1\n>>> a\n2", "does not pass: output differs"),
         "raises further on": (">>> a = abs(1)  # 1\n>>> a / 0", "does not pass: ZeroDivisionError"),
-        "no GPU": (NEEDS_GPU + ">>> import torch\n>>> torch.ones(1)", "did not run (requires env:GPU)"),
-        "skipped": (">>> abs(1)\n1\n>>> math.root(4)  # doctest: +SKIP", "did not run (SKIP)", "did not run (SKIP)"),
-        "passes only once": (f">>> assert math.pi and {once} < 1; _ = {once[:-7]}.write('a')", "AssertionError"),
+        "no GPU": (
+            NEEDS_GPU + ">>> import torch\n>>> torch.ones(1)",
+            "did not run (requires env:GPU)",
+        ),
+        "skipped": (
+            ">>> abs(1)\n1\n>>> math.root(4)  # doctest: +SKIP",
+            "did not run (SKIP)",
+            "did not run (SKIP)",
+        ),
+        "passes only once": (
+            f">>> assert math.pi and {once} < 1; _ = {once[:-7]}.write('a')",
+            "AssertionError",
+        ),
     }
     assert_left(project, cases, *UNSAFE, "--device", "cpu")
 
@@ -120,14 +150,22 @@ def test_output_that_varies_late_leaves_the_other_changes(project):
     runs = project.write("runs", "")
     start = f">>> with open({str(runs)!r}, 'a') as file: _ = file.write('a'); run = file.tell()\n"
     late = ">>> b = int(run > 3)  # 0"
-    cases = {"late": (f"{start}>>> a = abs(-1)  # 1\n{late}", f"{start}>>> a = abs(-1)\n>>> print(a)\n1\n{late}")}
+    cases = {
+        "late": (
+            f"{start}>>> a = abs(-1)  # 1\n{late}",
+            f"{start}>>> a = abs(-1)\n>>> print(a)\n1\n{late}",
+        )
+    }
     examples, result = rewritten(project, cases, *UNSAFE)
     assert examples == {"late": cases["late"][1]}
     assert "(1 varying)" in result.out
 
 
 def test_plain_migrate_lists_what_it_would_take_code_to_check(project):
-    cases = {name: (f">>> a = sorted([2, 1])  # {name}", "try `--unsafe-fixes`") for name in ("[1, 2]", "shape: [2]")}
+    cases = {
+        name: (f">>> a = sorted([2, 1])  # {name}", "try `--unsafe-fixes`")
+        for name in ("[1, 2]", "shape: [2]")
+    }
     assert_left(project, cases, "migrate")
 
 
@@ -166,9 +204,15 @@ def test_strict_update_minds_seeds_comments_and_chance(project):
         "generator": (seed + ">>> print(1)\n2", seed + ">>> print(1)\n1"),
         "agreeing comment": (">>> print([1.0])\n>>> # [1]", ">>> print([1.0])\n[1.0]"),
         "contradicted comment": (">>> print(2)  # 3",) * 2,
-        "labelled comment": (">>> a = abs(2)\n>>> print(a)\n>>> # a's value is as follows:\n>>> # 2",) * 2,
+        "labelled comment": (
+            ">>> a = abs(2)\n>>> print(a)\n>>> # a's value is as follows:\n>>> # 2",
+        )
+        * 2,
         "varies above": (RANDOM + ">>> print(1 + random.random() / 1e9)\n>>> print(1)\n2",) * 2,
-        **{f"coin {number}": (RANDOM + ">>> print(random.randrange(4))",) * 2 for number in range(8)},
+        **{
+            f"coin {number}": (RANDOM + ">>> print(random.randrange(4))",) * 2
+            for number in range(8)
+        },
     }
     examples, result = rewritten(project, cases, "run", "--update", "--strict")
     assert examples == {name: wanted for name, (_, wanted) in cases.items()}

@@ -20,7 +20,10 @@ PAGES = int(os.environ.get("DOCCHECK_FUZZ_ROUNDS", "60"))
 def behind(first, rest=None):
     """A container that puts `first` before its first line and `rest` before the others."""
     rest = " " * len(first) if rest is None else rest
-    return lambda lines: [first + lines[0], *((rest + line) if line else rest.rstrip() for line in lines[1:])]
+    return lambda lines: [
+        first + lines[0],
+        *((rest + line) if line else rest.rstrip() for line in lines[1:]),
+    ]
 
 
 def labelled(label):
@@ -38,7 +41,9 @@ def between(opening, closing):
 
 def fenced(mark, info):
     def wrap(lines):
-        longest = max((len(run) for line in lines for run in re.findall(f"{mark}+", line)), default=0)
+        longest = max(
+            (len(run) for line in lines for run in re.findall(f"{mark}+", line)), default=0
+        )
         fence = mark * max(longest + 1, 3)
         return [fence + info, *lines, fence]
 
@@ -106,7 +111,9 @@ def markdown_parts(text):
 def rest_parts(text):
     options = {"report_level": 5, "syntax_highlight": "none"}
     document = docutils.core.publish_doctree(text, settings_overrides=options)
-    blocks = document.findall(lambda node: isinstance(node, nodes.literal_block | nodes.doctest_block))
+    blocks = document.findall(
+        lambda node: isinstance(node, nodes.literal_block | nodes.doctest_block)
+    )
     examples = [node for node in blocks if node.astext().startswith(">>>")]
     code = [node.astext() for node in examples]
     for node in examples:
@@ -129,30 +136,47 @@ def page(chooser, markup, numbers):
         )
 
     def joined(parts):
-        return [line for at, one in enumerate(parts) for line in (*["", "Between.", ""] * bool(at), *one)]
+        return [
+            line
+            for at, one in enumerate(parts)
+            for line in (*["", "Between.", ""] * bool(at), *one)
+        ]
 
     return "\n".join(["Start.", "", *joined([part(chooser.randint(0, 4)) for _ in range(2)]), ""])
 
 
-@pytest.mark.parametrize(("suffix", "markup", "parts"), [("md", MARKDOWN, markdown_parts), ("rst", REST, rest_parts)])
+@pytest.mark.parametrize(
+    ("suffix", "markup", "parts"), [("md", MARKDOWN, markdown_parts), ("rst", REST, rest_parts)]
+)
 def test_the_code_is_found_and_rewritten_within_its_containers(project, suffix, markup, parts):
 
     chooser, numbers = random.Random(suffix), itertools.count()
     pages = [page(chooser, markup, numbers) for _ in range(PAGES)]
     paths = [
-        project.write(f"{at}.{suffix}", text.replace("\n", "\n" if at % 5 else "\r\n")) for at, text in enumerate(pages)
+        project.write(f"{at}.{suffix}", text.replace("\n", "\n" if at % 5 else "\r\n"))
+        for at, text in enumerate(pages)
     ]
     found = 0
     for path, text in zip(paths, pages, strict=True):
-        steps = [step for example in find_examples([path]) for step in example.steps if not example.skip]
-        assert [">>> " + step.source.replace("\n", "\n>>> ") + f"\n{step.want}" for step in steps] == parts(text)[0], (
-            text
-        )
+        steps = [
+            step for example in find_examples([path]) for step in example.steps if not example.skip
+        ]
+        assert [
+            ">>> " + step.source.replace("\n", "\n>>> ") + f"\n{step.want}" for step in steps
+        ] == parts(text)[0], text
         found += len(steps)
     assert found == next(numbers) > 2 * PAGES
-    assert project.call("format").code == project.call("run", "--update").code == project.call("check").code == 0
+    assert (
+        project.call("format").code
+        == project.call("run", "--update").code
+        == project.call("check").code
+        == 0
+    )
     for path, text in zip(paths, pages, strict=True):
         (old_code, old_rest), (code, rest) = parts(text), parts(path.read_text())
         assert rest == old_rest, text
-        shown = (re.sub(r"\[(\d+)\](.*)old$", r"[\1]\2\1\n<BLANKLINE>\n b", one, flags=re.DOTALL) for one in old_code)
+        shown = (
+            re.sub(r"\[(\d+)\](.*)old$", r"[\1]\2\1\n<BLANKLINE>\n b", one, flags=re.DOTALL)
+            for one in old_code
+        )
         assert code == [one.replace("\n>>> ", "\n... ") for one in shown], text

@@ -23,11 +23,17 @@ def docstrings(source):
     ("code", "name"),
     [
         ("PyDoc_STRVAR(area__doc__, // NOLINT\n @);", "area"),
-        ('m.def("area", [](int a) { if (a < 1) { return \'"\'; } return 1\'000; }, py::arg("a") = 1, @);', "area"),
+        (
+            'm.def("area", [](int a) { if (a < 1) { return \'"\'; } return 1\'000; }, py::arg("a") = 1, @);',
+            "area",
+        ),
         ('m.def("area", &area, clean(@).data());', "area"),
         ('py::class_<Box, std::shared_ptr<Box>>(m, "Box", @);', "Box"),
         ('nb::class_<Box>(m, "Box").def(nb::init<int>(), @);', "Box.__init__"),
-        ('py::class_<Box>(m, "Box").def("a", &a)\n#ifdef X\n.def_property("b", &b, @)\n#endif\n;', "Box.b"),
+        (
+            'py::class_<Box>(m, "Box").def("a", &a)\n#ifdef X\n.def_property("b", &b, @)\n#endif\n;',
+            "Box.b",
+        ),
         ('py::class_<Box> box(m, "Box"); box.def("a", &a); box.def_static("b", &b, @);', "Box.b"),
         ('auto box = py::class_<Box>(m, "Box"); box.doc() = @;', "Box"),
         ("m.doc() = @;", ""),
@@ -46,7 +52,11 @@ def test_a_binding_shows_what_a_string_documents(code, name):
 
 def test_other_strings_are_not_run_or_not_rewritten():
     data = 'R"(\n>>> 1\n2\n)"'
-    for code in ("EXPECT_TRUE(parse(@));", "auto input = @;", 'm.def("f", &f, py::arg("code") = @);'):
+    for code in (
+        "EXPECT_TRUE(parse(@));",
+        "auto input = @;",
+        'm.def("f", &f, py::arg("code") = @);',
+    ):
         assert [one.is_documentation for one in docstrings(code.replace("@", data))] == [False]
     [named] = docstrings(f"const char *area_doc = {data};")
     assert (named.name, named.is_documentation, named.is_certain) == ("area", True, False)
@@ -67,7 +77,9 @@ def test_what_is_no_string_with_prompts_holds_nothing(code):
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs a compiler as the oracle")
 def test_a_string_reads_as_the_compiler_reads_it(tmp_path):
-    literals = 'R"x(a )" \\n\r\n)x" /* gap */ "\\t>>> \\"\\303\\251\\u00e9\\x41\\\\\\?\\\n b\\n" u8R"(é)"'
+    literals = (
+        'R"x(a )" \\n\r\n)x" /* gap */ "\\t>>> \\"\\303\\251\\u00e9\\x41\\\\\\?\\\n b\\n" u8R"(é)"'
+    )
     program = f'extern "C" int printf(const char *, ...);\nint main() {{ auto doc = {literals}; printf("%s", doc); }}'
     subprocess.run(["g++", "-xc++", "-o", tmp_path / "a", "-"], input=program.encode(), check=True)
     printed = subprocess.run([tmp_path / "a"], capture_output=True, check=True).stdout
@@ -95,15 +107,20 @@ def test_a_failure_has_its_true_line_and_can_be_rerun_and_updated(project):
 def test_format_changes_only_the_docstring(project, end):
     source = f'// >>> é\n{MESSY}auto data = R"(\n>>> if True:\n>>>     1\n)";\n'.replace("\n", end)
     file = project.write("bind.h", source)
-    assert [(one["rule"], one["line"]) for one in project.call("lint", file).report["diagnostics"]] == [
-        ("wrong-prompt", 5)
-    ]
+    assert [
+        (one["rule"], one["line"]) for one in project.call("lint", file).report["diagnostics"]
+    ] == [("wrong-prompt", 5)]
     project.call("format", file)
     assert file.read_bytes() == source.replace(">>>     print", "...     print").encode()
 
 
 def test_a_comment_switches_a_rule_off(project):
-    assert project.call("lint", project.write("bind.cc", f"// doccheck: ignore[wrong-prompt]\n{MESSY}")).code == 0
+    assert (
+        project.call(
+            "lint", project.write("bind.cc", f"// doccheck: ignore[wrong-prompt]\n{MESSY}")
+        ).code
+        == 0
+    )
 
 
 def test_output_that_would_end_the_string_is_not_written(project):
@@ -117,5 +134,6 @@ def test_output_that_would_end_the_string_is_not_written(project):
 def test_a_string_that_never_ends_is_reported(project):
     result = project.call("lint", project.write("bind.cc", '\nm.doc() = R"DOC(\n>>> 1\n)DOX";\n'))
     assert (
-        'bind.cc:2:11: invalid-syntax the file is not valid C++: this raw string is never closed by )DOC"' in result.out
+        'bind.cc:2:11: invalid-syntax the file is not valid C++: this raw string is never closed by )DOC"'
+        in result.out
     )

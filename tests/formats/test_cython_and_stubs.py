@@ -61,7 +61,10 @@ def rules(result):
 def test_each_docstring_has_its_name_and_its_line(project, end):
     examples = project.call("list", project.write("fast.pyx", SOURCE.replace("\n", end))).examples
     names = ["", ".table_doc", ".Box", ".Box.side", ".Box.pair", ".hidden", ".short"]
-    lines = [next(n for n, line in enumerate(SOURCE.split("\n"), 1) if f">>> {at}" in line) for at in range(1, 8)]
+    lines = [
+        next(n for n, line in enumerate(SOURCE.split("\n"), 1) if f">>> {at}" in line)
+        for at in range(1, 8)
+    ]
     assert [(one["id"], one["line"]) for one in examples] == [
         (f"fast{name}:0", line) for name, line in zip(names, lines, strict=True)
     ]
@@ -70,14 +73,19 @@ def test_each_docstring_has_its_name_and_its_line(project, end):
 def test_what_only_cython_accepts_loses_no_string(project):
     source = '# cython: c_string_encoding=ascii\n__doc__ = ur"""é\n>>> 1\n"""\nsay(<int>é, """\n>>> 2\n2\n""")\n'
     examples = project.call("list", project.write("fast.pyx", source)).examples
-    assert [(one["line"], one["skip_cause"]) for one in examples] == [(3, "not-reached"), (6, "not-documentation")]
+    assert [(one["line"], one["skip_cause"]) for one in examples] == [
+        (3, "not-reached"),
+        (6, "not-documentation"),
+    ]
 
 
 def test_lint_knows_which_names_python_can_see(project):
     source = SOURCE.replace(">>> 5", ">>> os, Box, short, hidden, sin")
     found = rules(project.call("lint", project.write("fast.pyx", source)))
     assert found == [("undefined-name", f"undefined name `{name}`") for name in ("hidden", "sin")]
-    assert project.call("lint", project.write("fast.pyx", f'include "more.pxi"\n{source}')).code == 0
+    assert (
+        project.call("lint", project.write("fast.pyx", f'include "more.pxi"\n{source}')).code == 0
+    )
 
 
 def test_examples_see_the_module_that_their_file_is_part_of(project):
@@ -110,8 +118,13 @@ def test_format_and_update_change_only_the_example(project, name):
 
 
 def test_a_broken_file_is_reported_at_its_line(project):
-    result = project.call("lint", project.write("fast.pyx", documented(PASSING) + "cdef int f(int x:\n    pass\n"))
-    assert "fast.pyx:8:11: invalid-syntax the file is not valid Cython: '(' is never closed" in result.out
+    result = project.call(
+        "lint", project.write("fast.pyx", documented(PASSING) + "cdef int f(int x:\n    pass\n")
+    )
+    assert (
+        "fast.pyx:8:11: invalid-syntax the file is not valid Cython: '(' is never closed"
+        in result.out
+    )
 
 
 def test_a_stub_sees_the_module_that_it_describes(project):

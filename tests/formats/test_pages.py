@@ -15,11 +15,19 @@ FOUND = {
     "MyST doctest": ("md", "```{doctest}\n:hide:\n>>> a\n1\n```", CHECKED),
     "code in a colon fence": ("md", ":::{code-block} python\na\n:::", PLAIN),
     "prompts right in a note": ("md", ":::note\n>>> a\n1\n:::\nText.", CHECKED),
-    "eval-rst in a quote": ("md", "> ```{eval-rst}\n> - .. code:: python\n>\n>      a\n> ```", PLAIN),
+    "eval-rst in a quote": (
+        "md",
+        "> ```{eval-rst}\n> - .. code:: python\n>\n>      a\n> ```",
+        PLAIN,
+    ),
     "Quarto cell": ("md", "```{python}\na\n```\n```{r}\nb\n```", PLAIN),
     "attributes before the language": ("md", '``` {#one title="b.c" .python}\na\n```', PLAIN),
     "highlighted lines": ("md", "```py{1,2}\na\n```", PLAIN),
-    "tabs": ("md", '=== "One"\n\n    ```python\n    a\n    ```\n\n===+ "Two"\n    >>> a\n    1', PLAIN + CHECKED),
+    "tabs": (
+        "md",
+        '=== "One"\n\n    ```python\n    a\n    ```\n\n===+ "Two"\n    >>> a\n    1',
+        PLAIN + CHECKED,
+    ),
     "fence indented too far": (
         "md",
         "Term\n:   Text.\n\n        ```pycon\n        >>> a\n        1\n        ```",
@@ -28,7 +36,11 @@ FOUND = {
     "tab as indentation": ("md", "-\tItem\n\n\t```pycon\n\t>>> a\n\t1\n\t```", CHECKED),
     "mkdocstrings entries": ("md", "::: lib.f\n\n::: lib.g\n\n```python\na\n```", PLAIN),
     "quote without a space": ("md", ">```pycon\n> >>> a\n>1\n>```", CHECKED),
-    "output that looks like markup": ("md", "Text.\n>>> a\n- b\n> c\n# d\n---", [("a", "- b\n> c\n# d\n---")]),
+    "output that looks like markup": (
+        "md",
+        "Text.\n>>> a\n- b\n> c\n# d\n---",
+        [("a", "- b\n> c\n# d\n---")],
+    ),
     "prompt below a quote": ("md", "> Text.\n>>> a\n1", CHECKED),
     "prompt deep in a paragraph": ("md", "> Text.\n>      >>> a\n>      1", CHECKED),
     "list item ends the output": ("md", "- >>> a\n  1\n- Next.", CHECKED),
@@ -39,8 +51,16 @@ FOUND = {
     "fence right below a tag": ("md", "<details>\n```python\na\n\na\n```\n</details>", PLAIN * 2),
     "closing tags": ("md", "<details><pre>\n>>> a\n1\n</pre></details>\nText.", CHECKED),
     "closing tag on the line": ("md", "<pre>\n>>> a\n1</pre>", CHECKED),
-    "tags as output": ("md", "<div>\n>>> a\n<div>\n</div>\n</p>\n</div>", [("a", "<div>\n</div>\n</p>")]),
-    "components": ("mdx", "<Tabs>\n    <Tab>\n        ```py\n        a\n        ```\n    </Tab>\n</Tabs>", PLAIN),
+    "tags as output": (
+        "md",
+        "<div>\n>>> a\n<div>\n</div>\n</p>\n</div>",
+        [("a", "<div>\n</div>\n</p>")],
+    ),
+    "components": (
+        "mdx",
+        "<Tabs>\n    <Tab>\n        ```py\n        a\n        ```\n    </Tab>\n</Tabs>",
+        PLAIN,
+    ),
     "prompts in a component": ("mdx", "<Tip>\n>>> a\n1\n</Tip>", CHECKED),
     "statement with a gap": ("rst", ">>> if a:\n...   b\n\n...   c", [("if a:\n  b\n\n  c", "")]),
     "option without a blank line": ("rst", ".. code:: python\n  :name: n\n    a", PLAIN),
@@ -58,7 +78,9 @@ def examples(suffix, text):
 
 @pytest.mark.parametrize(("suffix", "text", "expected"), FOUND.values(), ids=FOUND)
 def test_what_is_found(suffix, text, expected):
-    steps = [step for example in examples(suffix, text) for step in example.steps if not example.skip]
+    steps = [
+        step for example in examples(suffix, text) for step in example.steps if not example.skip
+    ]
     assert [(step.source, step.want) for step in steps] == expected
     assert all(step.code[0].code in text.split("\n")[step.line - 1] for step in steps)
 
@@ -98,7 +120,9 @@ def test_removing_output_takes_its_prefix_along(project):
     assert path.read_text() == "> ```pycon\n> >>> a = 1\n> ```\n"
 
 
-@pytest.mark.parametrize("page", ["<!--\n>>> print('a', '--' + '>')\nold\n-->\n", ">>> print('`' * 3)\nold\n\nText.\n"])
+@pytest.mark.parametrize(
+    "page", ["<!--\n>>> print('a', '--' + '>')\nold\n-->\n", ">>> print('`' * 3)\nold\n\nText.\n"]
+)
 def test_output_that_would_change_the_markup_is_refused(project, page):
     path = project.write("page.md", page)
     assert (project.call("run", "--update").code, path.read_text()) == (1, page)

@@ -53,9 +53,22 @@ if sys.platform != "win32":
 
 
 def run_pytest(*words):
-    command = [sys.executable, "-m", "pytest", "-p", "doccheck.pytest_plugin", "--doccheck", "--doccheck-fixtures"]
-    variables = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}  # The other plugins only cost time.
-    return subprocess.run([*command, *words], capture_output=True, text=True, check=False, env=variables)
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-p",
+        "doccheck.pytest_plugin",
+        "--doccheck",
+        "--doccheck-fixtures",
+    ]
+    variables = {
+        **os.environ,
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+    }  # The other plugins only cost time.
+    return subprocess.run(
+        [*command, *words], capture_output=True, text=True, check=False, env=variables
+    )
 
 
 def test_examples_get_fixtures_and_each_is_accounted_for(project):

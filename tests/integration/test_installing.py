@@ -11,11 +11,21 @@ import pytest
 from support import FAILING, PASSING, REPOSITORY, Project, documented, linux_only
 
 pytestmark = linux_only
-SHIPPED = ("doccheck", "ops", "pyproject.toml", "README.md", ".pre-commit-hooks.yaml", ".gitignore", "action.yml")
+SHIPPED = (
+    "doccheck",
+    "ops",
+    "pyproject.toml",
+    "README.md",
+    ".pre-commit-hooks.yaml",
+    ".gitignore",
+    "action.yml",
+)
 
 
 def call(*words, **options):
-    return subprocess.run([*map(str, words)], capture_output=True, text=True, check=False, **options)
+    return subprocess.run(
+        [*map(str, words)], capture_output=True, text=True, check=False, **options
+    )
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +33,9 @@ def repository(tmp_path_factory):
     """The working tree as a commit, whether or not it has been committed here."""
     copy = Project(tmp_path_factory.mktemp("repository"))
     for name in SHIPPED:
-        (shutil.copytree if (REPOSITORY / name).is_dir() else shutil.copy)(REPOSITORY / name, copy.folder / name)
+        (shutil.copytree if (REPOSITORY / name).is_dir() else shutil.copy)(
+            REPOSITORY / name, copy.folder / name
+        )
     copy.commit()
     return copy
 
@@ -32,10 +44,17 @@ def repository(tmp_path_factory):
 def test_it_runs_when_installed(project, repository, tmp_path, origin):
     source = f"git+{repository.folder.as_uri()}"
     if origin == "wheel":
-        assert call(sys.executable, "-m", "build", "-o", tmp_path / "dist", repository.folder).returncode == 0
+        assert (
+            call(
+                sys.executable, "-m", "build", "-o", tmp_path / "dist", repository.folder
+            ).returncode
+            == 0
+        )
         [source] = (tmp_path / "dist").glob("*.whl")
     venv.create(tmp_path / "env", symlinks=True)
-    installed = call(sys.executable, "-m", "pip", "--python", tmp_path / "env", "install", "--no-compile", source)
+    installed = call(
+        sys.executable, "-m", "pip", "--python", tmp_path / "env", "install", "--no-compile", source
+    )
     assert installed.returncode == 0, installed.stderr
     project.write("sample.py", documented(PASSING) + documented(FAILING, "g"))
     assert "1 passed, 1 failed" in call(tmp_path / "env/bin/doccheck", "sample.py").stdout
@@ -46,9 +65,12 @@ def test_it_runs_when_installed(project, repository, tmp_path, origin):
 def test_the_hooks(project, repository, tmp_path, monkeypatch):
     monkeypatch.setenv("PRE_COMMIT_HOME", str(tmp_path / "hooks"))
     commit = repository.git("rev-parse", "HEAD").stdout.strip()
-    hooks = "[{id: doccheck-format}, {id: doccheck-lint}, {id: doccheck-run}, {id: doccheck-changed}]"
+    hooks = (
+        "[{id: doccheck-format}, {id: doccheck-lint}, {id: doccheck-run}, {id: doccheck-changed}]"
+    )
     project.write(
-        ".pre-commit-config.yaml", f"repos:\n- {{repo: {repository.folder}, rev: '{commit}', hooks: {hooks}}}\n"
+        ".pre-commit-config.yaml",
+        f"repos:\n- {{repo: {repository.folder}, rev: '{commit}', hooks: {hooks}}}\n",
     )
     project.configure('exclude = ["old.py"]')
     project.write(".gitignore", ".venv\n")
@@ -69,7 +91,9 @@ def test_the_hooks(project, repository, tmp_path, monkeypatch):
     for number in range(30):
         project.write(f"plain{number}.py", "x = 1\n")
     assert refusal() is None
-    legacy = project.write("legacy.py", documented(".. code-block:: python\n\n    import only_here"))
+    legacy = project.write(
+        "legacy.py", documented(".. code-block:: python\n\n    import only_here")
+    )
     assert "files were modified by this hook" in refusal()
     assert ">>> import only_here" in legacy.read_text()
     assert refusal() is None
@@ -82,25 +106,43 @@ def test_the_hooks(project, repository, tmp_path, monkeypatch):
 
 
 def test_the_actions_script(project, tmp_path):
-    steps = pytest.importorskip("yaml").safe_load((REPOSITORY / "action.yml").read_text())["runs"]["steps"]
+    steps = pytest.importorskip("yaml").safe_load((REPOSITORY / "action.yml").read_text())["runs"][
+        "steps"
+    ]
     (tmp_path / "doccheck").symlink_to(sys.prefix)
     project.write("sample.py", documented(">>> n\n1") + documented(FAILING, "g"))
     inputs = {"COMMAND": "check", "PATHS": "*.py", "ARGS": "--setup 'n = 1'", "REPORT": "r.json"}
-    runner = {"RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": "summary.md", "PROJECT_PYTHON": sys.executable}
-    done = call("bash", "-eo", "pipefail", "-c", steps[1]["run"], env={**os.environ, **inputs, **runner})
+    runner = {
+        "RUNNER_TEMP": str(tmp_path),
+        "GITHUB_STEP_SUMMARY": "summary.md",
+        "PROJECT_PYTHON": sys.executable,
+    }
+    done = call(
+        "bash", "-eo", "pipefail", "-c", steps[1]["run"], env={**os.environ, **inputs, **runner}
+    )
     assert done.returncode == 1
     assert "::error file=sample.py,line=12" in done.stdout
     assert "| passed | 1 |" in (project.folder / "summary.md").read_text()
     assert project.call("merge", "r.json").statuses == ["passed", "failed"]
     unclosed = {**os.environ, **inputs, **runner, "ARGS": "--setup 'n = 1 --device gpu"}
     done = call("bash", "-eo", "pipefail", "-c", steps[1]["run"], env=unclosed)
-    assert (done.returncode, "never closed" in done.stdout, "passed" in done.stdout) == (2, True, False)
+    assert (done.returncode, "never closed" in done.stdout, "passed" in done.stdout) == (
+        2,
+        True,
+        False,
+    )
 
 
 def test_the_action_does_not_install_into_a_python_that_is_too_old(project, tmp_path):
-    steps = pytest.importorskip("yaml").safe_load((REPOSITORY / "action.yml").read_text())["runs"]["steps"]
+    steps = pytest.importorskip("yaml").safe_load((REPOSITORY / "action.yml").read_text())["runs"][
+        "steps"
+    ]
     # The stand-ins answer the question about their version, and note what else they are asked.
-    for name, too_old in (("bin/old", 1), ("tools/Python/3.12.1/x64/bin/python", 0), ("temp/doccheck/bin/python", 0)):
+    for name, too_old in (
+        ("bin/old", 1),
+        ("tools/Python/3.12.1/x64/bin/python", 0),
+        ("temp/doccheck/bin/python", 0),
+    ):
         script = f'#!/bin/sh\n[ "$1" = -c ] && exit {too_old}\necho "{name} $2" >> log\n'
         project.write(name, script).chmod(0o755)
     runner = {"PROJECT_PYTHON": "bin/old", "RUNNER_TEMP": "temp", "PATH": "bin"}

@@ -13,14 +13,25 @@ from support import FAILING, NEEDS_GPU, PASSING, module_with
 def tree(project):
     project.configure('exclude = ["lib/old.py"]\ndevice = "cpu"')
     project.write("lib/__init__.py", "")
-    project.write("lib/a.py", module_with(PASSING, FAILING, NEEDS_GPU + PASSING, ">>> import os; os._exit(1)"))
+    project.write(
+        "lib/a.py", module_with(PASSING, FAILING, NEEDS_GPU + PASSING, ">>> import os; os._exit(1)")
+    )
     project.write("lib/old.py", module_with(FAILING))
     project.write("page.md", "```pycon\n>>> import lib.a\n```\n")
     return project
 
 
 def run_pytest(*words):
-    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "-p", "no:hypothesispytest", *words]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-p",
+        "no:cacheprovider",
+        "-p",
+        "no:hypothesispytest",
+        *words,
+    ]
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
@@ -45,7 +56,11 @@ def run_pytest(*words):
 )
 def test_verdicts_are_those_of_the_command_line(tree, spread):
     done = run_pytest(
-        "--doccheck", "--doccheck-json", "pytest.json", "-rs", *(word.format(tree.folder) for word in spread)
+        "--doccheck",
+        "--doccheck-json",
+        "pytest.json",
+        "-rs",
+        *(word.format(tree.folder) for word in spread),
     )
     assert "2 failed, 2 passed, 1 skipped" in done.stdout
     assert "lib/a.py:19: requires env:GPU" in done.stdout.replace("\\", "/")
@@ -56,7 +71,10 @@ def test_verdicts_are_those_of_the_command_line(tree, spread):
 
 @pytest.mark.slow
 def test_items_can_be_chosen_by_marker_and_by_id(tree):
-    assert "1 skipped, 4 deselected" in run_pytest("--doccheck", "-m", "gpu", "--strict-markers").stdout
+    assert (
+        "1 skipped, 4 deselected"
+        in run_pytest("--doccheck", "-m", "gpu", "--strict-markers").stdout
+    )
     assert " 1 passed in " in run_pytest("--doccheck", "lib/a.py::lib.a.f0:0").stdout
 
 
@@ -74,7 +92,9 @@ def test_it_lives_beside_the_other_plugins(project, other):
 
 
 def test_without_the_flag_it_does_and_imports_nothing(tree):
-    loaded = "sorted(name for name in sys.modules if name.startswith(('doccheck', 'libcst', 'rich')))"
+    loaded = (
+        "sorted(name for name in sys.modules if name.startswith(('doccheck', 'libcst', 'rich')))"
+    )
     tree.write(
         "test_it.py",
         f"import sys\ndef test():\n    assert {loaded} == ['doccheck', 'doccheck.pytest_plugin', 'doccheck.version']\n",
@@ -89,7 +109,9 @@ def test_the_baseline_the_shard_and_the_history_are_those_of_the_command_line(tr
     assert (done.returncode, "2 passed, 1 skipped, 2 xfailed" in done.stdout) == (0, True)
     assert tree.call("run", "--last-failed").statuses == ["failed", "crashed"]
     for number in (1, 2):
-        run_pytest("--doccheck", "--doccheck-shard", f"{number}/2", "--doccheck-json", f"{number}.json")
+        run_pytest(
+            "--doccheck", "--doccheck-shard", f"{number}/2", "--doccheck-json", f"{number}.json"
+        )
     assert tree.call("merge", "1.json", "2.json").verdicts == tree.call("run").verdicts
     assert "shard 2/2 of the cpu job is missing" in tree.call("merge", "1.json").err
 

@@ -15,17 +15,25 @@ def accepted(project):
 
 
 def new(project, *words):
-    return [(one["path"], one["message"]) for one in project.call("lint", *words).report["diagnostics"]]
+    return [
+        (one["path"], one["message"]) for one in project.call("lint", *words).report["diagnostics"]
+    ]
 
 
 def entries(project):
-    return [(one["path"], one["rule"]) for one in json.loads((project.folder / "known.json").read_text())["findings"]]
+    return [
+        (one["path"], one["rule"])
+        for one in json.loads((project.folder / "known.json").read_text())["findings"]
+    ]
 
 
 def test_a_known_finding_may_move(accepted):
     accepted.write("a.py", "\n" * 9 + documented(">>> 1\n1\n>>> old"))
     result = accepted.call("lint")
-    assert (result.code, result.out) == (0, "No new problem found. 2 known problems are in the baseline.\n")
+    assert (result.code, result.out) == (
+        0,
+        "No new problem found. 2 known problems are in the baseline.\n",
+    )
 
 
 @pytest.mark.parametrize(
@@ -64,7 +72,11 @@ def test_lint_and_run_keep_each_others_entries(accepted):
     accepted.call("lint", "--write-baseline")
     accepted.write("c.py", module_with(">>> 1 / 0  # doctest: +SKIP"))
     accepted.call("run", "c.py", "--write-baseline")
-    assert entries(accepted) == [("a.py", "undefined-name"), ("b.py", "undefined-name"), ("c.py", "run")]
+    assert entries(accepted) == [
+        ("a.py", "undefined-name"),
+        ("b.py", "undefined-name"),
+        ("c.py", "run"),
+    ]
     accepted.write("c.py", module_with(">>> 1 / 1"))
     accepted.call("run", "c.py", "--write-baseline")
     assert len(entries(accepted)) == 2

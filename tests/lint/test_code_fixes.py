@@ -22,7 +22,9 @@ BANS = {
 
 def check(old, new, rule, **options):
     settings = load_settings(config=None, select=[rule], **options)
-    draft = fix_all(collected(prompted(old), settings), linter_for(settings).findings, settings, unsafe=True)
+    draft = fix_all(
+        collected(prompted(old), settings), linter_for(settings).findings, settings, unsafe=True
+    )
     assert draft.parsed.source.text == prompted(new or old)
 
 
@@ -31,7 +33,10 @@ def table(*rows):
 
 
 @table(
-    ("import re\n# Add.\nnp.add(os.sep)", "import re\nimport numpy as np\nimport os\n# Add.\nnp.add(os.sep)"),
+    (
+        "import re\n# Add.\nnp.add(os.sep)",
+        "import re\nimport numpy as np\nimport os\n# Add.\nnp.add(os.sep)",
+    ),
     (GPU + "pd.array()", GPU + "import pandas as pd\npd.array()"),
     ("import paddle\nF.relu()", "import paddle\nimport paddle.nn.functional as F\nF.relu()"),
     ("import re  # doctest: +SKIP\nos.sep", "import re  # doctest: +SKIP\nimport os\nos.sep"),
@@ -69,7 +74,11 @@ def test_a_banned_api_is_renamed(old, new):
 
 @pytest.mark.parametrize(
     ("entry", "message"),
-    [({"replacment": "a"}, "did you mean 'replacement'"), ({"replacement": "use a"}, "dotted name"), (1, "a string")],
+    [
+        ({"replacment": "a"}, "did you mean 'replacement'"),
+        ({"replacement": "use a"}, "dotted name"),
+        (1, "a string"),
+    ],
 )
 def test_a_faulty_replacement_is_named(entry, message):
     with pytest.raises(UsageError, match=message):
@@ -77,13 +86,22 @@ def test_a_faulty_replacement_is_named(entry, message):
 
 
 @table(
-    ("import torch\ntorch.rand(1)\n=0.1", "import torch\n_ = torch.manual_seed(0)\ntorch.rand(1)\n=0.1"),
-    ("import paddle\npaddle.rand(1)\n=0.1\n_", "import paddle\ngenerator = paddle.seed(0)\npaddle.rand(1)\n=0.1\n_"),
+    (
+        "import torch\ntorch.rand(1)\n=0.1",
+        "import torch\n_ = torch.manual_seed(0)\ntorch.rand(1)\n=0.1",
+    ),
+    (
+        "import paddle\npaddle.rand(1)\n=0.1\n_",
+        "import paddle\ngenerator = paddle.seed(0)\npaddle.rand(1)\n=0.1\n_",
+    ),
     (
         "f()\nimport numpy\nnumpy.random.rand()\n=0.1",
         "f()\nimport numpy\nnumpy.random.seed(0)\nnumpy.random.rand()\n=0.1",
     ),
-    ("import random\nrandom.Random().random()\n=0.1", "import random\nrandom.Random(0).random()\n=0.1"),
+    (
+        "import random\nrandom.Random().random()\n=0.1",
+        "import random\nrandom.Random(0).random()\n=0.1",
+    ),
     ("import uuid\nuuid.uuid4().hex\n='1a'", None),
 )
 def test_a_seed_is_added(old, new):
@@ -100,7 +118,10 @@ def test_a_print_is_added_above_the_comment(old, new):
 
 
 @table(
-    (f"import paddle\nf()\n{GPU}g()", f"import paddle\nf()\n{GPU}paddle.device.set_device('gpu')\ng()"),
+    (
+        f"import paddle\nf()\n{GPU}g()",
+        f"import paddle\nf()\n{GPU}paddle.device.set_device('gpu')\ng()",
+    ),
     (
         f"{GPU}from torch import nn\nnn.f()",
         f"{GPU}from torch import nn\nimport torch\ntorch.set_default_device('cuda')\nnn.f()",
@@ -114,6 +135,13 @@ def test_the_device_is_selected(old, new):
 
 def test_reporting_a_fix_does_not_import_libcst(project):
     project.write("a.py", prompted("np.pi\nout = abs(1)\n# [1]"))
-    code = "import sys; from doccheck.cli import main; main(['lint']); print('libcst' in sys.modules)"
-    out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert out.splitlines()[-2:] == ["2 can be fixed with `doccheck lint --fix --unsafe-fixes`.", "False"]
+    code = (
+        "import sys; from doccheck.cli import main; main(['lint']); print('libcst' in sys.modules)"
+    )
+    out = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout
+    assert out.splitlines()[-2:] == [
+        "2 can be fixed with `doccheck lint --fix --unsafe-fixes`.",
+        "False",
+    ]

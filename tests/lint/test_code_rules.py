@@ -94,7 +94,9 @@ def test_setup_and_namespace_decide_what_is_given():
 
 
 def test_examples_under_separate_headers_share_no_names():
-    source = documented(">>> a = 1").replace('    """\n', '\n    Example:\n        >>> a\n    """\n')
+    source = documented(">>> a = 1").replace(
+        '    """\n', '\n    Example:\n        >>> a\n    """\n'
+    )
     assert marked(source, "undefined-name") == ["a"]
 
 
@@ -140,7 +142,9 @@ def test_undeclared_device(code, expected):
     ("import cupy as cp\ncp.ones(1)", 0),
 )
 def test_unused_device(code, expected):
-    assert len(marked(prompted(f"# doctest: +REQUIRES(env:GPU)\n{code}"), "unused-device")) == expected
+    assert (
+        len(marked(prompted(f"# doctest: +REQUIRES(env:GPU)\n{code}"), "unused-device")) == expected
+    )
 
 
 @table(
@@ -207,7 +211,9 @@ def test_banned_api(code, expected):
 
 
 def test_a_ban_follows_the_module_and_gives_its_advice():
-    (found,) = lint("from os import system as sh\n" + prompted("sh('ls')"), banned_api={"os.system": "use run"})
+    (found,) = lint(
+        "from os import system as sh\n" + prompted("sh('ls')"), banned_api={"os.system": "use run"}
+    )
     assert (found.message, found.help) == ("`os.system` is banned", "use run")
 
 
@@ -218,7 +224,10 @@ def test_a_ban_follows_the_module_and_gives_its_advice():
         ("__all__ = ['b']\ndef a(): pass\ndef b(): pass\n", ["b"]),
         ("@overload\ndef a(): pass\n", []),
         ('class C:\n    """>>> 1"""\n    def m(self): pass\n', []),
-        ('class C:\n    def a(self): ">>> 1"\n    def b(self): pass\n    @property\n    def c(self): pass\n', ["b"]),
+        (
+            'class C:\n    def a(self): ">>> 1"\n    def b(self): pass\n    @property\n    def c(self): pass\n',
+            ["b"],
+        ),
     ],
 )
 def test_missing_example(source, expected):

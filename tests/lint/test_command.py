@@ -43,20 +43,35 @@ def test_no_example_is_no_fault(project):
 
 def test_statistics(project):
     project.write("a.py", module_with(UNDEFINED, MISPROMPTED, UNDEFINED))
-    assert project.call("lint", "--statistics").out.splitlines()[:2] == ["2      undefined-name", "1  [*] wrong-prompt"]
+    assert project.call("lint", "--statistics").out.splitlines()[:2] == [
+        "2      undefined-name",
+        "1  [*] wrong-prompt",
+    ]
 
 
 @pytest.mark.parametrize(
     ("settings", "flags", "expected"),
     [
         ("", [], ["undefined-name", "wrong-prompt"]),
-        ("", ["--select", "wrong-prompt,skip-without-reason"], ["wrong-prompt", "skip-without-reason"]),
-        ("", ["--select", "ALL", "--ignore", "wrong-prompt"], ["undefined-name", "skip-without-reason"]),
+        (
+            "",
+            ["--select", "wrong-prompt,skip-without-reason"],
+            ["wrong-prompt", "skip-without-reason"],
+        ),
+        (
+            "",
+            ["--select", "ALL", "--ignore", "wrong-prompt"],
+            ["undefined-name", "skip-without-reason"],
+        ),
         ('ignore = ["undefined-name"]', ["--ignore", "wrong-prompt"], []),
         ('ignore = ["undefined-name"]', ["--select", "undefined-name"], ["undefined-name"]),
         ('preset = "paddle"', ["--select", "wrong-prompt"], ["wrong-prompt"]),
         ('select = ["wrong-prompt"]\npreset = "paddle"', [], ["wrong-prompt"]),
-        ('per-file-ignores = { "src/old/" = ["undefined-name"], "b.py" = ["ALL"] }', [], ["wrong-prompt"]),
+        (
+            'per-file-ignores = { "src/old/" = ["undefined-name"], "b.py" = ["ALL"] }',
+            [],
+            ["wrong-prompt"],
+        ),
     ],
 )
 def test_choosing_rules(project, settings, flags, expected):
@@ -69,7 +84,10 @@ def test_an_unknown_rule_is_bad_usage(project):
     project.configure('per-file-ignores = { "a.py" = ["undefined-names"] }')
     result = project.call("lint")
     assert result.code == 2
-    assert "per-file-ignores: a.py: unknown rule 'undefined-names'; did you mean 'undefined-name'?" in result.err
+    assert (
+        "per-file-ignores: a.py: unknown rule 'undefined-names'; did you mean 'undefined-name'?"
+        in result.err
+    )
 
 
 def test_a_name_narrows_to_one_docstring(project):
@@ -84,10 +102,17 @@ def test_a_name_narrows_to_one_docstring(project):
         (documented(">>> a  # doccheck: ignore[undefined-name]\n>>> b"), ["b"]),
         (documented(">>> a  # doccheck: ignore[wrong-prompt]"), ["a"]),
         (documented(">>> [a,\n...  b]  # noqa\n>>> c  # noqa: F821\n>>> d  # noqa: E501"), ["d"]),
-        (documented(">>> a\n>>> # doccheck: ignore\n>>> b\n>>> c") + documented(">>> d"), ["a", "d"]),
+        (
+            documented(">>> a\n>>> # doccheck: ignore\n>>> b\n>>> c") + documented(">>> d"),
+            ["a", "d"],
+        ),
         (documented(">>> a, '# doccheck: ignore'"), ["a"]),
         (documented(">>> a").rstrip() + "  # doccheck: ignore\n" + documented(">>> b"), ["b"]),
-        (documented(">>> a").replace("():", "():  # doccheck: ignore[undefined-name]") + documented(">>> b"), ["b"]),
+        (
+            documented(">>> a").replace("():", "():  # doccheck: ignore[undefined-name]")
+            + documented(">>> b"),
+            ["b"],
+        ),
         (documented(">>> a").rstrip() + "  # noqa\n", ["a"]),
         ("TEXT = 'x # doccheck: ignore-file'\n" + documented(">>> a"), ["a"]),
         ("# doccheck: ignore-file[undefined-name]\n\n" + module_with(">>> a", ">>> b"), []),
@@ -100,7 +125,10 @@ def test_suppression(source, expected):
 @pytest.mark.parametrize(
     ("name", "page"),
     [
-        ("a.md", "<!-- doccheck: ignore -->\n```pycon\n>>> a\n\n>>> b\n```\n\n```pycon\n>>> c\n```\n"),
+        (
+            "a.md",
+            "<!-- doccheck: ignore -->\n```pycon\n>>> a\n\n>>> b\n```\n\n```pycon\n>>> c\n```\n",
+        ),
         ("a.rst", ".. doccheck: ignore[undefined-name]\n\n>>> a\n>>> b\n\n>>> c\n"),
         ("a.md", "Write `<!-- doccheck: ignore-file -->`.\n\n```pycon\n>>> c\n```\n"),
         ("a.md", "```text\n# doccheck: ignore-file\n```\n\n```pycon\n>>> c\n```\n"),
@@ -124,7 +152,9 @@ def test_fix_keeps_line_ends_and_leaves_what_is_unsafe_or_ignored(project):
     assert (result.code, rules(result)) == (1, ["detached-output"])
     assert "Found 2 problems (1 fixed, 1 remaining)." in result.out
     assert project.call("lint", "--fix", "--unsafe-fixes").code == 0
-    assert file.read_bytes().decode() == module_with(fixed, ">>> 1 + 1\n2", ignored).replace("\n", "\r\n")
+    assert file.read_bytes().decode() == module_with(fixed, ">>> 1 + 1\n2", ignored).replace(
+        "\n", "\r\n"
+    )
 
 
 @pytest.mark.parametrize(
@@ -162,10 +192,14 @@ def test_an_unreadable_file_is_a_finding(project, content):
 
 def test_lint_imports_neither_the_code_nor_slow_libraries(project):
     project.write(
-        "a.py", "raise SystemExit('imported')\n" + module_with(PASSING, DETACHED, ">>> if True:\n...     pass")
+        "a.py",
+        "raise SystemExit('imported')\n"
+        + module_with(PASSING, DETACHED, ">>> if True:\n...     pass"),
     )
     script = "import sys, doccheck.cli; doccheck.cli.main(['lint', 'a.py']); print(*sys.modules)"
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
     assert "detached-output" in done.stdout
     assert not {"libcst", "xdoctest", "rich", "pyflakes.checker", "doccheck.run", "a"} & set(
         done.stdout.splitlines()[-1].split()

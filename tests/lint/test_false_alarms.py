@@ -12,7 +12,9 @@ AUTOUSE = "import numpy, pytest\n@pytest.fixture(autouse=True)\n"
 
 
 def blocks(*codes):
-    return "\n\n".join(".. code-block:: python\n\n" + textwrap.indent(code, "    ") for code in codes)
+    return "\n\n".join(
+        ".. code-block:: python\n\n" + textwrap.indent(code, "    ") for code in codes
+    )
 
 
 @pytest.mark.parametrize(
@@ -25,11 +27,19 @@ def blocks(*codes):
         (documented(blocks("# required: gpu\nfit(model)")), []),
         (documented(blocks("f()")), ["f()"]),
         ("globals().update(a=1)\n" + documented(blocks("f()", "g()")), ["f()"]),
-        (documented(blocks("from math import *\nsqrt(pi)", "from absent import *\nh()")), ["from math import *"]),
+        (
+            documented(blocks("from math import *\nsqrt(pi)", "from absent import *\nh()")),
+            ["from math import *"],
+        ),
         (documented(blocks("n = 1", "print(n)")), ["n = 1", "print(n)"]),
         (documented(blocks("n = load()", "print(n)")), []),
         (documented(blocks(">>> n = 1", "print(n)")), ["print(n)"]),
-        (documented(blocks(">>> n = 1") + "\n\nExample:\n" + textwrap.indent(blocks("print(n)"), "    ")), []),
+        (
+            documented(
+                blocks(">>> n = 1") + "\n\nExample:\n" + textwrap.indent(blocks("print(n)"), "    ")
+            ),
+            [],
+        ),
     ],
 )
 def test_a_fragment_is_no_legacy_example(source, converted):
@@ -71,7 +81,13 @@ def test_a_placeholder_is_no_syntax_error(project, code):
 
 @pytest.mark.parametrize(
     "code",
-    [">>> print('%(name)s' % names", ">>> print {a}", ">>> %time f()", ">>> $ ls", ">>> %(name)s(1)\n>>> 1 +"],
+    [
+        ">>> print('%(name)s' % names",
+        ">>> print {a}",
+        ">>> %time f()",
+        ">>> $ ls",
+        ">>> %(name)s(1)\n>>> 1 +",
+    ],
 )
 def test_a_syntax_error_beside_a_placeholder_is_one(code):
     assert len(marked(documented(code), "invalid-syntax")) == 1
@@ -79,7 +95,9 @@ def test_a_syntax_error_beside_a_placeholder_is_one(code):
 
 def test_a_template_that_a_decorator_fills_in_runs_with_import_docs(project):
     fill = "def fill(g):\n    g.__doc__ %= {'name': 'abs'}\n    return g\n@fill\n"
-    assert project.run(fill + documented(">>> %(name)s(-1)\n1"), "--import-docs").statuses == ["passed"]
+    assert project.run(fill + documented(">>> %(name)s(-1)\n1"), "--import-docs").statuses == [
+        "passed"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -89,7 +107,10 @@ def test_a_template_that_a_decorator_fills_in_runs_with_import_docs(project):
         (RANDOM + "\n# random", ""),
         (RANDOM.replace("rand()", "rand()  # results may differ"), ""),
         (RANDOM, "from numpy.random import seed; seed(1)"),
-        (">>> from numpy import ones as r, random\n>>> random.rand()\n0.548", "import numpy.random as r; r.seed(1)"),
+        (
+            ">>> from numpy import ones as r, random\n>>> random.rand()\n0.548",
+            "import numpy.random as r; r.seed(1)",
+        ),
     ],
 )
 def test_marked_or_seeded_output_is_not_reported(code, setup):
@@ -101,7 +122,11 @@ def test_marked_or_seeded_output_is_not_reported(code, setup):
     [
         ("import numpy as np\nnp.random.seed(0)\n", 0),
         (AUTOUSE + "def seeded():\n    numpy.random.seed(0)\n", 0),
-        (AUTOUSE + "def first(other): pass\n@pytest.fixture\ndef other():\n    seed_everything(1)\n", 0),
+        (
+            AUTOUSE
+            + "def first(other): pass\n@pytest.fixture\ndef other():\n    seed_everything(1)\n",
+            0,
+        ),
         ("def pytest_runtest_setup(item):\n    from numpy import random\n    random.seed(0)\n", 0),
         (AUTOUSE.replace("True", "False") + "def seeded():\n    numpy.random.seed(0)\n", 1),
         ("import random\nrandom.seed(0)\n", 1),
@@ -119,10 +144,20 @@ def test_a_conftest_above_the_file_can_seed(project, conftest, reported):
 
 @pytest.mark.parametrize(
     ("body", "reported"),
-    [("monkeypatch.setattr(numpy.random, 'default_rng', print)", 0), ("fix()", 0), ("numpy.random.seed(0)", 1)],
+    [
+        ("monkeypatch.setattr(numpy.random, 'default_rng', print)", 0),
+        ("fix()", 0),
+        ("numpy.random.seed(0)", 1),
+    ],
 )
 def test_a_conftest_can_replace_the_maker_of_generators(project, body, reported):
-    project.write("lib/__init__.py", "import numpy as np\ndef fix():\n    np.random.default_rng = print\n")
-    project.write("lib/conftest.py", f"from lib import fix\n{AUTOUSE}def seeded(monkeypatch):\n    {body}\n")
-    path = project.write("lib/sample.py", documented(RANDOM.replace("rand()", "default_rng().random()")))
+    project.write(
+        "lib/__init__.py", "import numpy as np\ndef fix():\n    np.random.default_rng = print\n"
+    )
+    project.write(
+        "lib/conftest.py", f"from lib import fix\n{AUTOUSE}def seeded(monkeypatch):\n    {body}\n"
+    )
+    path = project.write(
+        "lib/sample.py", documented(RANDOM.replace("rand()", "default_rng().random()"))
+    )
     assert len(lint_files([path])) == reported

@@ -13,7 +13,9 @@ each_rule = pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
 def linted(project, rule, sample, *flags):
     project.configure(rule.sample_settings)
     project.write("sample.py", sample + "\n" if sample.startswith("def ") else docstring(sample))
-    return project.call("lint", "sample.py", "--extend-select", rule.name, *flags).report["diagnostics"]
+    return project.call("lint", "sample.py", "--extend-select", rule.name, *flags).report[
+        "diagnostics"
+    ]
 
 
 @each_rule
@@ -31,13 +33,17 @@ def test_the_good_sample_is_clean(project, rule):
     assert linted(project, rule, rule.good) == []
 
 
-@pytest.mark.parametrize("name", [name for name, rule in RULES.items() if rule.fix and name != "unknown-directive"])
+@pytest.mark.parametrize(
+    "name", [name for name, rule in RULES.items() if rule.fix and name != "unknown-directive"]
+)
 def test_the_fix_is_as_safe_as_the_rule_says(project, name):
     rule = RULES[name]
     after_safe = [one["rule"] for one in linted(project, rule, rule.bad, "--fix")]
     assert (name in after_safe) == (rule.fix == "unsafe")
     left = linted(project, rule, rule.bad, "--fix", "--unsafe-fixes")
-    if name == "output-in-comment":  # Its fix prints the value, and it takes a run to replace the comment.
+    if (
+        name == "output-in-comment"
+    ):  # Its fix prints the value, and it takes a run to replace the comment.
         assert project.call("migrate", "sample.py").code == 0
         left = project.call("lint", "sample.py").report["diagnostics"]
     assert left == []
@@ -45,7 +51,9 @@ def test_the_fix_is_as_safe_as_the_rule_says(project, name):
 
 def test_the_rules_page_is_current(project):
     page = project.call("rule", "--all", report=None).out
-    assert (REPOSITORY / "docs/rules.md").read_text() == page, "run `doccheck rule --all > docs/rules.md`"
+    assert (REPOSITORY / "docs/rules.md").read_text() == page, (
+        "run `doccheck rule --all > docs/rules.md`"
+    )
 
 
 def test_rule_lists_and_explains(project):
@@ -63,4 +71,7 @@ def test_rule_lists_and_explains(project):
 
 def test_rule_suggests_a_name(project):
     result = project.call("rule", "wrong-promt", report=None)
-    assert (result.code, result.err) == (2, "error: unknown rule 'wrong-promt'; did you mean 'wrong-prompt'?\n")
+    assert (result.code, result.err) == (
+        2,
+        "error: unknown rule 'wrong-promt'; did you mean 'wrong-prompt'?\n",
+    )

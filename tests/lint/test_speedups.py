@@ -73,7 +73,12 @@ def test_no_cache_leaves_no_trace(project):
 
 @pytest.mark.parametrize(
     "damage",
-    [lambda data: b"", lambda data: data[:-9], lambda data: b"\xff\0\n[", lambda data: data.replace(b"mi", b"hi")],
+    [
+        lambda data: b"",
+        lambda data: data[:-9],
+        lambda data: b"\xff\0\n[",
+        lambda data: data.replace(b"mi", b"hi"),
+    ],
 )
 def test_a_damaged_cache_is_harmless(project, damage):
     project.write("a.py", SOURCE)
@@ -101,7 +106,9 @@ def test_any_number_of_processes_gives_the_same_report(project):
     for number in range(6):
         project.write(f"m{number}.py", SOURCE + "# Filling.\n" * 25_000)
     one, three = (
-        subprocess.run([*COMMAND, "lint", "--no-cache", "-j", jobs], capture_output=True, text=True).stdout
+        subprocess.run(
+            [*COMMAND, "lint", "--no-cache", "-j", jobs], capture_output=True, text=True
+        ).stdout
         for jobs in "13"
     )
     assert one == three
@@ -121,7 +128,11 @@ def test_the_share_of_a_process_that_dies_is_done_again():
 
 def test_check_and_lint_share_the_cache(project, linted):
     project.write("a.py", SOURCE)
-    assert project.call("lint").code == project.call("check", "--timeout", 9, "--device", "cpu").code == 1
+    assert (
+        project.call("lint").code
+        == project.call("check", "--timeout", 9, "--device", "cpu").code
+        == 1
+    )
     assert linted == ["a.py"]
 
 
@@ -134,7 +145,9 @@ def test_the_import_roots_are_part_of_the_key(project):
 
 
 def test_a_syntax_error_outside_a_function_of_a_large_file_is_found(project):
-    project.write("a.py", "def pad():\n    return 1\n" * 900 + "broken = 1 +\n" + documented(">>> 1"))
+    project.write(
+        "a.py", "def pad():\n    return 1\n" * 900 + "broken = 1 +\n" + documented(">>> 1")
+    )
     assert [(one.rule, one.line) for one in lint_files(["a.py"])] == [("invalid-syntax", 1801)]
 
 
@@ -185,7 +198,10 @@ PADDING = "def pad():\n    x = 1\n    return x\n" * 300
 def test_an_outline_gives_the_same_examples(text):
     def strings(search):
         parsed = collect_file(Path("a.py"), load_settings(), search, text.encode())
-        return [(p.docstring.name, p.docstring.runs, p.docstring.is_documentation) for p in parsed.docstrings]
+        return [
+            (p.docstring.name, p.docstring.runs, p.docstring.is_documentation)
+            for p in parsed.docstrings
+        ]
 
     assert len(outline_of(text, [])) < len(text)
     assert len(strings(Search.MARKUP)) >= 3

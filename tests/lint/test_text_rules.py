@@ -213,9 +213,13 @@ def test_what_is_no_example_or_not_known_is_left_alone(source):
 
 
 def test_pages_share_names_and_keep_exact_lines():
-    page = "# Title\n\n```pycon\n>>> a = 1\n```\n\n```text\n>>> (\n```\n\n```pycon\n>>> a + b\n```\n"
+    page = (
+        "# Title\n\n```pycon\n>>> a = 1\n```\n\n```text\n>>> (\n```\n\n```pycon\n>>> a + b\n```\n"
+    )
     page = page.replace("\n", "\r\n")
-    assert [(one.rule, one.line, one.column) for one in lint(page, name="page.md")] == [("undefined-name", 12, 9)]
+    assert [(one.rule, one.line, one.column) for one in lint(page, name="page.md")] == [
+        ("undefined-name", 12, 9)
+    ]
 
 
 def test_plain_fences_are_linted_only_when_they_run():
@@ -226,4 +230,6 @@ def test_plain_fences_are_linted_only_when_they_run():
 
 def test_restructured_text_is_checked_for_its_directives():
     page = "Title\n=====\n\n.. code-block:: python\n   >>> 1\n   1\n"
-    assert [(one.rule, one.line) for one in lint(page, name="page.rst")] == [("malformed-code-block", 4)]
+    assert [(one.rule, one.line) for one in lint(page, name="page.rst")] == [
+        ("malformed-code-block", 4)
+    ]

@@ -48,14 +48,20 @@ class Launch:
 
     def specialise(self, backend):
         if (self.name, type(backend)) not in BINDERS:
-            binder = create_function_from_signature(self.kernel.signature, self.kernel.params, backend)
+            binder = create_function_from_signature(
+                self.kernel.signature, self.kernel.params, backend
+            )
             BINDERS[self.name, type(backend)] = binder
         return BINDERS[self.name, type(backend)](*self.args, **self.options)
 
     def build(self, target):
         backend = make_backend(TARGETS[target])
-        parsed, *source = self.kernel._pack_args(backend, dict(self.options), *self.specialise(backend))
-        binary = triton.compile(ASTSource(self.kernel, *source), target=TARGETS[target], options=parsed.__dict__)
+        parsed, *source = self.kernel._pack_args(
+            backend, dict(self.options), *self.specialise(backend)
+        )
+        binary = triton.compile(
+            ASTSource(self.kernel, *source), target=TARGETS[target], options=parsed.__dict__
+        )
         return {"kernel": self.name, "target": target, "options": self.options, **resources(binary)}
 
 
@@ -68,7 +74,9 @@ def resources(binary):
         return {"spilled": int(re.search(r"ScratchSize: (\d+)", binary.asm["amdgcn"])[1])}
     with tempfile.NamedTemporaryFile(suffix=".cubin", buffering=0) as file:
         file.write(binary.asm["cubin"])
-        usage = subprocess.check_output([triton.knobs.nvidia.cuobjdump.path, "-res-usage", file.name], text=True)
+        usage = subprocess.check_output(
+            [triton.knobs.nvidia.cuobjdump.path, "-res-usage", file.name], text=True
+        )
     loads = re.findall(r"ld\.global(?:\.v(\d))?\.b(\d+)", binary.asm["ptx"])
     widths = [int(lanes or 1) * int(bits) // 8 for lanes, bits in loads]
     return {
@@ -89,14 +97,20 @@ def variants(cases, *args):
 
     with ExitStack() as stack:
         for home in ("clip.kernels", "ctc.kernels", "norm.tiling", "swin.kernels"):
-            stack.enter_context(mock.patch.object(importlib.import_module(f"doccheck_ops.{home}"), "launch", record))
+            stack.enter_context(
+                mock.patch.object(importlib.import_module(f"doccheck_ops.{home}"), "launch", record)
+            )
         stack.enter_context(doccheck_ops.use_backend("triton"))
         cases(*args)
     return found
 
 
 def run_norm(dtype, shape, channels_last, affine=True):
-    x = torch.empty(shape[0], *shape[:0:-1], dtype=dtype).mT if channels_last else torch.empty(shape, dtype=dtype)
+    x = (
+        torch.empty(shape[0], *shape[:0:-1], dtype=dtype).mT
+        if channels_last
+        else torch.empty(shape, dtype=dtype)
+    )
     parameters = [torch.empty(shape[1], dtype=dtype, requires_grad=True) for _ in range(2 * affine)]
     result = doccheck_ops.instance_norm(x.requires_grad_(), *parameters)
     for _ in range(2):
@@ -105,9 +119,13 @@ def run_norm(dtype, shape, channels_last, affine=True):
 
 def run_swin(dtype, batch, side, channels, optional=True):
     x = torch.empty(batch, side * side, channels, dtype=dtype, requires_grad=True)
-    others = [x, *(torch.empty(channels, dtype=dtype) for _ in range(2))] if optional else [None] * 3
+    others = (
+        [x, *(torch.empty(channels, dtype=dtype) for _ in range(2))] if optional else [None] * 3
+    )
     geometry = {"resolution": (side, side), "window_size": side, "shift_size": side // 2}
-    outputs = doccheck_ops.preln_layernorm_shift_partition(x, *others, **geometry)[0 if optional else 1 :]
+    outputs = doccheck_ops.preln_layernorm_shift_partition(x, *others, **geometry)[
+        0 if optional else 1 :
+    ]
     torch.autograd.grad(outputs, x, outputs)
 
 
@@ -116,7 +134,9 @@ def run_ctc(dtype, frames, batch, vocabulary, size, batch_first):
     if batch_first:
         logits = logits.view(batch, frames, vocabulary).transpose(0, 1)
     targets = torch.ones(batch, size, dtype=torch.int64)
-    doccheck_ops.ctc_loss(logits.requires_grad_(), targets, [frames] * batch, [size] * batch).backward()
+    doccheck_ops.ctc_loss(
+        logits.requires_grad_(), targets, [frames] * batch, [size] * batch
+    ).backward()
 
 
 def listed_shapes(dtype):
@@ -147,7 +167,9 @@ def random_shapes(dtype):
         return round(most ** rng.random())
 
     for _ in range(100):
-        doccheck_ops.clip_by_global_norm_([torch.empty(size(10**5), dtype=dtype) for _ in range(size(20))], 1.0)
+        doccheck_ops.clip_by_global_norm_(
+            [torch.empty(size(10**5), dtype=dtype) for _ in range(size(20))], 1.0
+        )
         run_norm(dtype, (size(8), size(100), size(30000)), rng.random() < 0.5)
         run_swin(dtype, size(8), size(8), size(8192))
         run_ctc(dtype, size(64), size(16), 1 + size(6000), size(1200), rng.random() < 0.5)
@@ -161,7 +183,9 @@ def every_variant(dtype):
 
 
 def first_variants(dtype):
-    return {launch.name: launch for launch in reversed(variants(listed_shapes, dtype).values())}.values()
+    return {
+        launch.name: launch for launch in reversed(variants(listed_shapes, dtype).values())
+    }.values()
 
 
 def main(mode, target, dtype):

@@ -26,7 +26,9 @@ else:
 
 def pytest_itemcollected(item):
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
-    uses_triton = "triton_device" in item.fixturenames or "triton" in map(parameters.get, ("device", "kernels"))
+    uses_triton = "triton_device" in item.fixturenames or "triton" in map(
+        parameters.get, ("device", "kernels")
+    )
     if uses_triton and item.get_closest_marker("slow_with_triton"):
         item.add_marker("slow")
     # With this keyword, .ci/gpu leaves out the tests that would not touch its GPU.

@@ -7,7 +7,9 @@ import torch
 import doccheck_ops
 from doccheck_ops.declarations import DECLARATIONS
 
-FORWARD_OF = {declaration.backward: name for name, declaration in DECLARATIONS.items() if declaration.backward}
+FORWARD_OF = {
+    declaration.backward: name for name, declaration in DECLARATIONS.items() if declaration.backward
+}
 FORWARDS = [name for name in DECLARATIONS if name not in FORWARD_OF]
 DIFFERENTIABLE = [name for name in FORWARDS if DECLARATIONS[name].backward]
 # Arguments of the raw ops that the public functions set themselves.
@@ -20,7 +22,13 @@ def raw(name):
 
 def named_outputs(name, arguments, **options):
     outputs = raw(name)(*arguments.values(), **options)
-    return dict(zip(DECLARATIONS[name].outputs, outputs if isinstance(outputs, tuple) else [outputs], strict=True))
+    return dict(
+        zip(
+            DECLARATIONS[name].outputs,
+            outputs if isinstance(outputs, tuple) else [outputs],
+            strict=True,
+        )
+    )
 
 
 def sample(name, device="cpu", dtype=torch.float32, absent=(), backend="torch"):
@@ -34,7 +42,9 @@ def sample(name, device="cpu", dtype=torch.float32, absent=(), backend="torch"):
         outputs = named_outputs(FORWARD_OF[name], values, backend=backend)
         values |= outputs
         values |= {
-            f"grad_{key}": torch.randn_like(value) for key, value in outputs.items() if value.is_floating_point()
+            f"grad_{key}": torch.randn_like(value)
+            for key, value in outputs.items()
+            if value.is_floating_point()
         }
     else:
         values = {
@@ -44,7 +54,12 @@ def sample(name, device="cpu", dtype=torch.float32, absent=(), backend="torch"):
                 "auto_skip_clip": None,
                 "torch_rule": False,
             },
-            "instance_norm": {"x": floats(2, 3, 2, 3), "weight": floats(3), "bias": floats(3), "eps": 1e-5},
+            "instance_norm": {
+                "x": floats(2, 3, 2, 3),
+                "weight": floats(3),
+                "bias": floats(3),
+                "eps": 1e-5,
+            },
             "preln_layernorm_shift_partition": {
                 "x": floats(2, 8, 5),
                 "residual": floats(2, 8, 5),
@@ -79,11 +94,17 @@ def with_absences(names):
 
 
 def float_names(arguments):
-    return [key for key, value in arguments.items() if isinstance(value, torch.Tensor) and value.is_floating_point()]
+    return [
+        key
+        for key, value in arguments.items()
+        if isinstance(value, torch.Tensor) and value.is_floating_point()
+    ]
 
 
 def call_public(name, arguments):
-    return getattr(doccheck_ops, name)(**{key: value for key, value in arguments.items() if key not in INTERNAL})
+    return getattr(doccheck_ops, name)(
+        **{key: value for key, value in arguments.items() if key not in INTERNAL}
+    )
 
 
 def run_public(name, arguments, call=call_public):
@@ -94,4 +115,7 @@ def run_public(name, arguments, call=call_public):
     leaves = {key: arguments[key].clone().requires_grad_() for key in float_names(arguments)}
     outputs = call(name, arguments | leaves)
     outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-    return [*outputs, *torch.autograd.grad(sum(output.sin().sum() for output in outputs), list(leaves.values()))]
+    return [
+        *outputs,
+        *torch.autograd.grad(sum(output.sin().sum() for output in outputs), list(leaves.values())),
+    ]

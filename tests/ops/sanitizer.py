@@ -16,20 +16,29 @@ class Launch:
         self.regions = [extent(arg) for arg in args if isinstance(arg, torch.Tensor)]
         if name in ("squares_kernel", "scale_kernel"):  # these reach their tensors through a table
             rows = args[0].view(-1, 4).tolist()
-            self.regions += [(start, start + count * (2 if code else 4)) for _, start, count, code in rows]
+            self.regions += [
+                (start, start + count * (2 if code else 4)) for _, start, count, code in rows
+            ]
         self.starts, self.stops = np.array(self.regions, dtype=np.uint64).T
         self.accesses = {"load": [], "store": [], "atomic": []}
 
     def record(self, kind, pointers, mask):
-        addresses = np.unique(pointers.data[np.broadcast_to(mask.data, pointers.data.shape).astype(bool)])
+        addresses = np.unique(
+            pointers.data[np.broadcast_to(mask.data, pointers.data.shape).astype(bool)]
+        )
         inside = ((addresses[:, None] >= self.starts) & (addresses[:, None] < self.stops)).any(1)
         assert inside.all(), f"{self.name}: {kind} out of bounds"
-        self.accesses[kind].append((addresses, np.full(len(addresses), interpreter.interpreter_builder.grid_idx[0])))
+        self.accesses[kind].append(
+            (addresses, np.full(len(addresses), interpreter.interpreter_builder.grid_idx[0]))
+        )
 
     def check_races(self):
         """What one program stores, no other may touch. Atomics may meet only other atomics."""
         touched = [access for accesses in self.accesses.values() for access in accesses]
-        for writes, others in ((self.accesses["store"], touched), (self.accesses["atomic"], self.accesses["load"])):
+        for writes, others in (
+            (self.accesses["store"], touched),
+            (self.accesses["atomic"], self.accesses["load"]),
+        ):
             if writes and others:
                 written, writers = map(np.concatenate, zip(*writes, strict=True))
                 addresses, programs = map(np.concatenate, zip(*others, strict=True))
@@ -41,8 +50,12 @@ class Launch:
 
 
 def extent(tensor):
-    span = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    return tensor.data_ptr(), tensor.data_ptr() + (span * tensor.element_size() if tensor.numel() else 0)
+    span = 1 + sum(
+        (size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True)
+    )
+    return tensor.data_ptr(), tensor.data_ptr() + (
+        span * tensor.element_size() if tensor.numel() else 0
+    )
 
 
 def _language_patched_once():

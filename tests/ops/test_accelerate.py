@@ -18,11 +18,18 @@ LABELS = torch.tensor([[1, 1, 2], [3, 2, 0]]), torch.tensor([7, 5]), torch.tenso
 class Recogniser(nn.Module):
     def __init__(self):
         super().__init__()
-        self.conv, self.norm, self.loss = nn.Conv1d(2, 4, 1), nn.InstanceNorm1d(4, affine=True), nn.CTCLoss()
+        self.conv, self.norm, self.loss = (
+            nn.Conv1d(2, 4, 1),
+            nn.InstanceNorm1d(4, affine=True),
+            nn.CTCLoss(),
+        )
 
     def forward(self, x, targets, input_lengths, target_lengths):
         return self.loss(
-            self.norm(self.conv(x)).permute(2, 0, 1).log_softmax(2), targets, input_lengths, target_lengths
+            self.norm(self.conv(x)).permute(2, 0, 1).log_softmax(2),
+            targets,
+            input_lengths,
+            target_lengths,
         )
 
 
@@ -41,9 +48,17 @@ def recognise(model):
 def test_counts_and_identity():
     model = nn.ModuleList([Recogniser(), *(norm(3) for norm in NORMS)])
     model.append(model[1])
-    modules, parameters, text = list(model.modules()), list(map(id, model.parameters())), repr(model)
+    modules, parameters, text = (
+        list(model.modules()),
+        list(map(id, model.parameters())),
+        repr(model),
+    )
     assert accelerate(model) == {"instance_norm": 4, "ctc": 1, "swin": 0}
-    assert (list(model.modules()), list(map(id, model.parameters())), repr(model)) == (modules, parameters, text)
+    assert (list(model.modules()), list(map(id, model.parameters())), repr(model)) == (
+        modules,
+        parameters,
+        text,
+    )
     assert all(map(isinstance, model[1:], NORMS))
 
 
@@ -80,7 +95,9 @@ def test_only_a_module_is_taken():
 
 
 @pytest.mark.usefixtures("native")
-@pytest.mark.parametrize("duplicate", [lambda model: model, copy.deepcopy, pickled], ids=["same", "copy", "pickle"])
+@pytest.mark.parametrize(
+    "duplicate", [lambda model: model, copy.deepcopy, pickled], ids=["same", "copy", "pickle"]
+)
 @pytest.mark.parametrize("training", [True, False])
 def test_the_ops_run_and_agree(duplicate, training):
     ours, original = pair(Recogniser())
@@ -133,7 +150,11 @@ def test_norms_refuse_what_torch_refuses(shape):
 
 def test_running_statistics_that_are_turned_on_later():
     norm, _ = pair(nn.InstanceNorm1d(1))
-    norm.track_running_stats, norm.running_mean, norm.running_var = True, torch.zeros(1), torch.ones(1)
+    norm.track_running_stats, norm.running_mean, norm.running_var = (
+        True,
+        torch.zeros(1),
+        torch.ones(1),
+    )
     norm(torch.tensor([[[1.0, 3.0]]]))
     assert norm.running_mean.item() == pytest.approx(0.2)
 
@@ -149,7 +170,9 @@ def test_running_statistics_that_are_turned_on_later():
 )
 def test_the_loss_takes_what_torch_takes(labels):
     results = []
-    scores = torch.randn(7, 2, 4).log_softmax(2) - torch.rand(4)  # as after a penalty, they do not add up to one
+    scores = torch.randn(7, 2, 4).log_softmax(2) - torch.rand(
+        4
+    )  # as after a penalty, they do not add up to one
     for loss in pair(nn.CTCLoss(reduction="sum")):
         value = loss(scores.requires_grad_(), *labels)
         results.append([value, *torch.autograd.grad(value, scores)])
@@ -182,7 +205,9 @@ def test_an_fx_trace_keeps_the_modules_whole():
     assert op_calls(partial(recognise, traced)) == {"instance_norm": 1, "ctc_loss": 1}
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::torch.jit.TracerWarning")
+@pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::torch.jit.TracerWarning"
+)
 @pytest.mark.parametrize(
     "export",
     [
@@ -227,10 +252,14 @@ def swap_for(stand_in):
     return BlockSwap(Block, stand_in, ("norm",), lambda: (Block(), (torch.randn(3, 2).double(),)))
 
 
-@pytest.mark.parametrize(("stand_in", "reason"), [(Outdated, "not close"), (OtherArguments, "their forward takes x")])
+@pytest.mark.parametrize(
+    ("stand_in", "reason"), [(Outdated, "not close"), (OtherArguments, "their forward takes x")]
+)
 def test_a_block_that_a_release_has_changed_is_left_alone(stand_in, reason):
     block = Block()
-    with pytest.warns(UserWarning, match=f"leaves the Swin blocks of this release of .* alone.*{reason}"):
+    with pytest.warns(
+        UserWarning, match=f"leaves the Swin blocks of this release of .* alone.*{reason}"
+    ):
         assert not swap_for(stand_in).replace(block)
     assert type(block) is Block
 

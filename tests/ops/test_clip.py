@@ -44,15 +44,21 @@ def test_strided_tensors_and_nothing_between_their_elements(device):
     base = torch.randn(6, 9001, device=device)
     before = base.clone()
     channels_last = torch.randn(2, 3, 60, 50, device=device).to(memory_format=torch.channels_last)
-    assert_clips([base[:4, ::2], base[5, 2:], torch.randn(4, 5, device=device).T, channels_last], 1.0)
+    assert_clips(
+        [base[:4, ::2], base[5, 2:], torch.randn(4, 5, device=device).T, channels_last], 1.0
+    )
     assert torch.equal(base[:4, 1::2], before[:4, 1::2])
-    assert torch.equal(base.flatten()[4 * 9001 : 5 * 9001 + 2], before.flatten()[4 * 9001 : 5 * 9001 + 2])
+    assert torch.equal(
+        base.flatten()[4 * 9001 : 5 * 9001 + 2], before.flatten()[4 * 9001 : 5 * 9001 + 2]
+    )
 
 
 @pytest.mark.filterwarnings("ignore:Sparse")
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
 def test_sparse_gradients(device, dtype):
-    repeated = torch.sparse_coo_tensor([[0, 2, 0]], torch.randn(3, 4), (5, 4), check_invariants=True)
+    repeated = torch.sparse_coo_tensor(
+        [[0, 2, 0]], torch.randn(3, 4), (5, 4), check_invariants=True
+    )
     tensors = [
         repeated,
         torch.eye(3).to_sparse(),
@@ -89,7 +95,9 @@ def test_thirty_million_elements_add_up():
 
 
 @pytest.mark.parametrize("auto_skip_clip", [None, True, False])
-@pytest.mark.parametrize(("bad", "expected"), [(math.inf, math.inf), (math.nan, math.nan), (3e38, math.inf)])
+@pytest.mark.parametrize(
+    ("bad", "expected"), [(math.inf, math.inf), (math.nan, math.nan), (3e38, math.inf)]
+)
 def test_a_non_finite_norm_touches_nothing(device, bad, expected, auto_skip_clip):
     tensors = [torch.tensor([bad, bad, 2.0], device=device), torch.tensor([5.0], device=device)]
     before = [tensor.clone() for tensor in tensors]
@@ -126,7 +134,9 @@ def test_parameters_in_the_place_of_gradients_give_a_warning():
     layer = torch.nn.Linear(2, 2)
     with pytest.warns(UserWarning, match="scales the weights themselves.*clip_grad_norm_"):
         assert clip_by_global_norm_(layer.parameters(), 0.1) > 0.1
-    assert clip_by_global_norm_([parameter.detach() for parameter in layer.parameters()], 1.0) == pytest.approx(0.1)
+    assert clip_by_global_norm_(
+        [parameter.detach() for parameter in layer.parameters()], 1.0
+    ) == pytest.approx(0.1)
 
 
 @pytest.mark.filterwarnings("error")
@@ -159,7 +169,10 @@ def test_the_class_passes_over_exempt_parameters(device):
 def test_three_launches_and_no_read_by_the_host(triton_device, count, monkeypatch):
     from ops.sanitizer import launches_seen
 
-    tensors = [torch.ones(index + 1, device=triton_device, dtype=DTYPES[index % 3]) for index in range(count)]
+    tensors = [
+        torch.ones(index + 1, device=triton_device, dtype=DTYPES[index % 3])
+        for index in range(count)
+    ]
     for method in ("item", "__bool__", "__float__"):
         monkeypatch.setattr(torch.Tensor, method, lambda _: pytest.fail("the host read a tensor"))
     with launches_seen() as names:
@@ -184,7 +197,12 @@ def test_no_synchronisation():
         ([torch.ones(1)], 0.0, ValueError, "clip_norm: expected a number > 0"),
         ([], math.nan, ValueError, "clip_norm: expected a number > 0"),
         ([torch.ones(1), torch.ones(1).long()], 1.0, TypeError, r"tensors\[1\]: expected float16"),
-        ([torch.ones(1), torch.ones(1, device="meta")], 1.0, ValueError, r"tensors\[1\]: expected .* device cpu"),
+        (
+            [torch.ones(1), torch.ones(1, device="meta")],
+            1.0,
+            ValueError,
+            r"tensors\[1\]: expected .* device cpu",
+        ),
     ],
 )
 def test_argument_errors(tensors, clip_norm, error, message):

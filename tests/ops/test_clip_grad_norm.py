@@ -33,12 +33,15 @@ def assert_as_torch(grads, *args, tolerance=1e-6, clip=clip_grad_norm_, arrange=
 
 def test_the_signature():
     ours, expected = (
-        [(p.name, p.default) for p in inspect.signature(f).parameters.values()] for f in (clip_grad_norm_, theirs)
+        [(p.name, p.default) for p in inspect.signature(f).parameters.values()]
+        for f in (clip_grad_norm_, theirs)
     )
     assert ours == expected
 
 
-@pytest.mark.parametrize("dtypes", [*([dtype] * 2 for dtype in DTYPES), DTYPES[1:3], DTYPES], ids=str)
+@pytest.mark.parametrize(
+    "dtypes", [*([dtype] * 2 for dtype in DTYPES), DTYPES[1:3], DTYPES], ids=str
+)
 @pytest.mark.parametrize("max_norm", [0.5, 1e3])
 @pytest.mark.parametrize("error_if_nonfinite", [False, True])
 def test_norm_and_gradients(device, dtypes, max_norm, error_if_nonfinite):
@@ -107,14 +110,19 @@ def test_it_compiles_whole():
 
 @pytest.mark.gpu
 def test_several_devices():
-    assert_as_torch([torch.randn(9, device="cuda"), torch.randn(4), torch.randn(3, device="cuda")], 0.5)
+    assert_as_torch(
+        [torch.randn(9, device="cuda"), torch.randn(4), torch.randn(3, device="cuda")], 0.5
+    )
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(not torch.distributed.is_available(), reason="needs torch.distributed")
 def test_sharded_gradients_on_two_ranks(tmp_path):
     command = [sys.executable, Path(__file__).with_name("sharded_clip.py"), tmp_path / "rendezvous"]
-    ranks = [subprocess.Popen([*command, str(rank)], stdout=subprocess.PIPE, text=True) for rank in range(2)]
+    ranks = [
+        subprocess.Popen([*command, str(rank)], stdout=subprocess.PIPE, text=True)
+        for rank in range(2)
+    ]
     try:
         assert [rank.communicate(timeout=300)[0].split()[-1:] for rank in ranks] == [["agreed"]] * 2
     finally:

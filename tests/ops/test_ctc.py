@@ -41,11 +41,17 @@ def test_dtypes(device, dtype):
 
 @pytest.mark.slow_with_triton
 @pytest.mark.parametrize(
-    ("frames", "batch", "vocabulary", "size"), [(1, 1, 2, 1), (9, 2, 2, 4), (4, 2, 2100, 3), (85, 1, 40, 70)], ids=str
+    ("frames", "batch", "vocabulary", "size"),
+    [(1, 1, 2, 1), (9, 2, 2, 4), (4, 2, 2100, 3), (85, 1, 40, 70)],
+    ids=str,
 )
 def test_awkward_shapes(device, frames, batch, vocabulary, size):
     targets = torch.randint(1, vocabulary, (batch, size))
-    labels = targets, [frames - sample for sample in range(batch)], [size - sample for sample in range(batch)]
+    labels = (
+        targets,
+        [frames - sample for sample in range(batch)],
+        [size - sample for sample in range(batch)],
+    )
     assert compare(torch.randn(frames, batch, vocabulary), device, labels)[0].isfinite().all()
 
 
@@ -54,26 +60,43 @@ def test_awkward_shapes(device, frames, batch, vocabulary, size):
 def test_a_target_longer_than_a_block(triton_device, monkeypatch, size):
     monkeypatch.setattr("doccheck_ops.ctc.kernels.block_size", lambda *_: 4)
     targets = torch.tensor([[1, 2, 3, 2, 2, 1, 3, 1, 2, 2, 3, 1, 1]])
-    assert compare(torch.randn(size + 4, 1, 4), triton_device, (targets, [size + 4], [size]))[0].isfinite().all()
+    assert (
+        compare(torch.randn(size + 4, 1, 4), triton_device, (targets, [size + 4], [size]))[0]
+        .isfinite()
+        .all()
+    )
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_a_long_utterance_keeps_its_gradient_accurate(device):
-    compare(torch.randn(2000, 2, 30), device, (torch.randint(1, 30, (2, 1100)), [2000, 1500], [1100, 700]), 1e-4)
+    compare(
+        torch.randn(2000, 2, 30),
+        device,
+        (torch.randint(1, 30, (2, 1100)), [2000, 1500], [1100, 700]),
+        1e-4,
+    )
 
 
 @pytest.mark.slow_with_triton
 @pytest.mark.parametrize("reduction", ["sum", "mean"])
 def test_torchs_reductions_with_the_blank_last(device, reduction):
-    compare(torch.randn(7, 3, 5), device, (TARGETS - (TARGETS > 0).int(), *LABELS[1:]), reduction=reduction, blank=4)
+    compare(
+        torch.randn(7, 3, 5),
+        device,
+        (TARGETS - (TARGETS > 0).int(), *LABELS[1:]),
+        reduction=reduction,
+        blank=4,
+    )
 
 
 @pytest.mark.parametrize(("reduction", "divisor"), [("batch", 3), ("frames", 14)])
 def test_averaging_reductions_scale_loss_and_gradient(reduction, divisor):
     logits = torch.randn(7, 3, 5)
     expected = [result / divisor for result in loss_and_gradient(logits, "cpu", reduction="sum")]
-    torch.testing.assert_close(list(loss_and_gradient(logits, "cpu", reduction=reduction)), expected)
+    torch.testing.assert_close(
+        list(loss_and_gradient(logits, "cpu", reduction=reduction)), expected
+    )
 
 
 @pytest.mark.parametrize("reduction", ["none", "sum"])
@@ -101,7 +124,9 @@ def test_impossible_alignments_and_no_frames(device, options):
     labels = torch.tensor([[1, 1, 2, 1]] * 4), [4, 0, 0, 1], [4, 1, 0, 1]
     losses, grad = loss_and_gradient(logits, device, labels, **options)
     impossible = 0.0 if options.get("zero_infinity") else math.inf
-    assert losses.tolist() == pytest.approx([impossible, impossible, 0.0, -logits[0, 3].log_softmax(0)[1].item()])
+    assert losses.tolist() == pytest.approx(
+        [impossible, impossible, 0.0, -logits[0, 3].log_softmax(0)[1].item()]
+    )
     assert not grad[:, :3].any()
     torch.testing.assert_close(grad[0, 3], logits[0, 3].softmax(0) - torch.eye(5)[1])
 
@@ -115,7 +140,9 @@ def test_empty_axes(device, frames, batch, size):
     torch.testing.assert_close(grad, (logits.softmax(2) - torch.eye(4)[0]) / max(batch, 1))
 
 
-@pytest.mark.parametrize("change", [lambda x: 400 * x, lambda x: x + 1e4], ids=["times-400", "plus-10000"])
+@pytest.mark.parametrize(
+    "change", [lambda x: 400 * x, lambda x: x + 1e4], ids=["times-400", "plus-10000"]
+)
 def test_extreme_logits(device, change):
     compare(change(torch.randn(7, 3, 5)), device)
 
@@ -161,7 +188,12 @@ CONCATENATED = torch.tensor([1, 1, 2, 1, 3, 2])
 @pytest.mark.slow_with_triton
 @pytest.mark.parametrize("reduction", ["none", "mean"])
 def test_concatenated_targets(device, reduction):
-    compare(torch.randn(7, 3, 5), device, (CONCATENATED, INPUT_LENGTHS, TARGET_LENGTHS), reduction=reduction)
+    compare(
+        torch.randn(7, 3, 5),
+        device,
+        (CONCATENATED, INPUT_LENGTHS, TARGET_LENGTHS),
+        reduction=reduction,
+    )
 
 
 @pytest.mark.parametrize("frames", [7, 2])
@@ -182,7 +214,9 @@ def test_concatenated_targets_compile_whole(frames):
 @pytest.mark.parametrize("reduction", ["none", "mean"])
 @pytest.mark.parametrize("form", [torch.tensor, lambda length: (length,)], ids=["scalar", "tuple"])
 def test_unbatched_input(device, reduction, form):
-    loss, _ = compare(torch.randn(7, 5), device, (TARGETS[0], form(6), form(4)), reduction=reduction)
+    loss, _ = compare(
+        torch.randn(7, 5), device, (TARGETS[0], form(6), form(4)), reduction=reduction
+    )
     assert loss.shape == ()
 
 
@@ -239,13 +273,17 @@ def test_no_log_probabilities_are_kept(device):
     logits, saved = torch.randn(7, 3, 50, device=device, requires_grad=True), []
     with torch.autograd.graph.saved_tensors_hooks(saved.append, lambda _: None):
         CTCLoss()(logits, *LABELS)
-    assert {tensor.data_ptr() for tensor in saved if tensor.numel() >= logits.numel()} == {logits.data_ptr()}
+    assert {tensor.data_ptr() for tensor in saved if tensor.numel() >= logits.numel()} == {
+        logits.data_ptr()
+    }
 
 
 def test_unchecked_values_lead_no_kernel_out_of_bounds(triton_device, monkeypatch):
     """Values cannot be checked while a CUDA graph is captured. The kernels clamp them."""
     logits = torch.randn(4, 2, 5)
-    expected = loss_and_gradient(logits, triton_device, (torch.tensor([[4, 1], [1, 1]]), [4, 0], [2, 0]))
+    expected = loss_and_gradient(
+        logits, triton_device, (torch.tensor([[4, 1], [1, 1]]), [4, 0], [2, 0])
+    )
     monkeypatch.setattr("doccheck_ops.ctc.contract.values_are_readable", lambda _: False)
     labels = torch.tensor([[10**10, 1], [-7, -7]]), [10**6, -3], [10**6, -3]
     torch.testing.assert_close(loss_and_gradient(logits, triton_device, labels), expected)
@@ -255,8 +293,16 @@ def test_unchecked_values_lead_no_kernel_out_of_bounds(triton_device, monkeypatc
     ("change", "error", "message"),
     [
         ({"logits": torch.ones(7)}, ValueError, r"logits: expected shape \(T, B, V\) or \(T, V\)"),
-        ({"targets": TARGETS[:2]}, ValueError, r"targets: expected padded labels of shape \(3, S\)"),
-        ({"targets": TARGETS.flatten()}, ValueError, "target_lengths: expected .* add up to the 12 labels"),
+        (
+            {"targets": TARGETS[:2]},
+            ValueError,
+            r"targets: expected padded labels of shape \(3, S\)",
+        ),
+        (
+            {"targets": TARGETS.flatten()},
+            ValueError,
+            "target_lengths: expected .* add up to the 12 labels",
+        ),
         ({"targets": TARGETS.tolist()}, TypeError, "targets: expected a tensor, got list"),
         ({"input_lengths": [7.0, 4.0, 3.0]}, TypeError, "input_lengths: expected integers"),
         ({"input_lengths": None}, TypeError, "input_lengths: expected integers"),
@@ -265,9 +311,17 @@ def test_unchecked_values_lead_no_kernel_out_of_bounds(triton_device, monkeypatc
         ({"targets": -TARGETS}, ValueError, r"targets\[0, 0\]: expected .* got -1"),
         ({"blank": 2}, ValueError, r"targets\[0, 2\]: expected .* other than the blank"),
         ({"blank": 5}, ValueError, "blank: expected 0 <= blank < V = 5"),
-        ({"input_lengths": [7, 8, 3]}, ValueError, r"input_lengths\[1\]: expected 0 <= length <= T = 7, got 8"),
+        (
+            {"input_lengths": [7, 8, 3]},
+            ValueError,
+            r"input_lengths\[1\]: expected 0 <= length <= T = 7, got 8",
+        ),
         ({"input_lengths": [7, 4]}, ValueError, r"input_lengths: expected shape \(3,\)"),
-        ({"target_lengths": [4, 2, -1]}, ValueError, r"target_lengths\[2\]: expected 0 <= length <= S = 4"),
+        (
+            {"target_lengths": [4, 2, -1]},
+            ValueError,
+            r"target_lengths\[2\]: expected 0 <= length <= S = 4",
+        ),
         ({"reduction": "average"}, ValueError, "reduction: expected one of"),
         ({"grad_norm": "frames"}, ValueError, "grad_norm: expected None or one of"),
     ],
@@ -275,4 +329,8 @@ def test_unchecked_values_lead_no_kernel_out_of_bounds(triton_device, monkeypatc
 def test_argument_errors(device, change, error, message):
     arguments = {"logits": torch.ones(7, 3, 5, device=device), "targets": TARGETS}
     with pytest.raises(error, match=message):
-        ctc_loss(**arguments | {"input_lengths": INPUT_LENGTHS, "target_lengths": TARGET_LENGTHS} | change)
+        ctc_loss(
+            **arguments
+            | {"input_lengths": INPUT_LENGTHS, "target_lengths": TARGET_LENGTHS}
+            | change
+        )

@@ -38,7 +38,9 @@ def of_floats(name, arguments):
     """Return the public function over its float tensors alone, and those tensors."""
     keys = float_names(arguments)
     inputs = tuple(arguments[key].requires_grad_() for key in keys)
-    return lambda *values: call_public(name, arguments | dict(zip(keys, values, strict=True))), inputs
+    return lambda *values: call_public(
+        name, arguments | dict(zip(keys, values, strict=True))
+    ), inputs
 
 
 def opcheck(name, absent, device, backend, dtype, **options):
@@ -47,7 +49,9 @@ def opcheck(name, absent, device, backend, dtype, **options):
         saved = DECLARATIONS[FORWARD_OF[name]].intermediate if name in FORWARD_OF else ()
         for key in float_names(arguments):
             arguments[key].requires_grad_(key not in saved)
-    results = torch.library.opcheck(raw(name), tuple(arguments.values()), {"backend": backend}, **options)
+    results = torch.library.opcheck(
+        raw(name), tuple(arguments.values()), {"backend": backend}, **options
+    )
     assert set(results.values()) == {"SUCCESS"}
 
 
@@ -66,7 +70,9 @@ def test_opcheck_with_every_combination_of_optional_inputs(name, absent, backend
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", DECLARATIONS)
-@pytest.mark.parametrize(("backend", "dtype"), [("native", torch.bfloat16), ("torch", torch.float16)], ids=str)
+@pytest.mark.parametrize(
+    ("backend", "dtype"), [("native", torch.bfloat16), ("torch", torch.float16)], ids=str
+)
 def test_opcheck_in_half_precision(name, backend, dtype):
     opcheck(name, (), "cpu", backend, dtype)
 
@@ -84,8 +90,12 @@ def test_kernels_agree_with_the_torch_path(name, absent, kernels, request):
     results = []
     for backend in (kernels, "torch"):
         torch.manual_seed(0)
-        outputs = named_outputs(name, sample(name, device, absent=absent, backend=backend), backend=backend)
-        outputs.pop("posterior", None)  # only the Triton kernels merge the slots of a repeated label
+        outputs = named_outputs(
+            name, sample(name, device, absent=absent, backend=backend), backend=backend
+        )
+        outputs.pop(
+            "posterior", None
+        )  # only the Triton kernels merge the slots of a repeated label
         results.append(outputs)
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-5)
 
@@ -95,7 +105,8 @@ def test_kernels_agree_with_the_torch_path(name, absent, kernels, request):
 def test_gradcheck(name, absent, backend):
     with use_backend(backend):
         assert torch.autograd.gradcheck(
-            *of_floats(name, sample(name, dtype=torch.float64, absent=absent)), check_batched_grad=True
+            *of_floats(name, sample(name, dtype=torch.float64, absent=absent)),
+            check_batched_grad=True,
         )
 
 
@@ -144,7 +155,9 @@ def test_the_last_output_may_be_changed_in_place(name, device):
     arguments = sample(name, device)
 
     def doubled(change):
-        return run_public(name, arguments, lambda *call: change(as_tuple(call_public(*call))[-1], 2))
+        return run_public(
+            name, arguments, lambda *call: change(as_tuple(call_public(*call))[-1], 2)
+        )
 
     torch.testing.assert_close(doubled(torch.Tensor.mul_), doubled(torch.mul))
 
@@ -152,7 +165,9 @@ def test_the_last_output_may_be_changed_in_place(name, device):
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
 def test_forward_mode_agrees_with_finite_differences(name):
     function, inputs = of_floats(name, sample(name, dtype=torch.float64))
-    assert torch.autograd.gradcheck(function, inputs, check_forward_ad=True, check_backward_ad=False, fast_mode=True)
+    assert torch.autograd.gradcheck(
+        function, inputs, check_forward_ad=True, check_backward_ad=False, fast_mode=True
+    )
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
@@ -160,7 +175,9 @@ def test_function_transforms_agree_with_autograd(name):
     function, inputs = of_floats(name, sample(name, dtype=torch.float64))
     expected = torch.autograd.functional.jacobian(function, inputs)
     for transform in (torch.func.jacfwd, torch.func.jacrev):
-        torch.testing.assert_close(transform(function, tuple(range(len(inputs))))(*inputs), expected)
+        torch.testing.assert_close(
+            transform(function, tuple(range(len(inputs))))(*inputs), expected
+        )
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
@@ -171,7 +188,8 @@ def test_a_raw_op_refuses_a_tangent(name):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in DIFFERENTIABLE if not DECLARATIONS[DECLARATIONS[name].backward].backward]
+    "name",
+    [name for name in DIFFERENTIABLE if not DECLARATIONS[DECLARATIONS[name].backward].backward],
 )
 def test_an_undeclared_double_backward_is_refused_and_the_reference_has_it(name):
     function, inputs = of_floats(name, sample(name, dtype=torch.float64))
@@ -192,22 +210,32 @@ def test_a_raw_op_checks_each_tensor_against_the_first(name):
 
 @pytest.mark.parametrize("name", FORWARDS)
 def test_the_meta_device_gives_shapes(name):
-    shapes = [[result.shape for result in run_public(name, sample(name, device))] for device in ("meta", "cpu")]
+    shapes = [
+        [result.shape for result in run_public(name, sample(name, device))]
+        for device in ("meta", "cpu")
+    ]
     assert shapes[0] == shapes[1]
 
 
 @pytest.mark.parametrize("name", DECLARATIONS)
 def test_the_torch_path_never_reads_a_device(name):
     """A meta tensor has no values, so this fails on whatever would make the host wait for a GPU."""
-    implementation = getattr(importlib.import_module(f"doccheck_ops.{DECLARATIONS[name].package}.torch_calls"), name)
-    assert all(output.is_meta for output in as_tuple(implementation(*sample(name, "meta").values())))
+    implementation = getattr(
+        importlib.import_module(f"doccheck_ops.{DECLARATIONS[name].package}.torch_calls"), name
+    )
+    assert all(
+        output.is_meta for output in as_tuple(implementation(*sample(name, "meta").values()))
+    )
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", FORWARDS)
 @pytest.mark.parametrize("backend", ["triton", "torch"])
 def test_a_cuda_graph_replays_forward_and_backward(name, backend):
-    arguments = {key: value.cuda() if torch.is_tensor(value) else value for key, value in sample(name, "cuda").items()}
+    arguments = {
+        key: value.cuda() if torch.is_tensor(value) else value
+        for key, value in sample(name, "cuda").items()
+    }
     if DECLARATIONS[name].in_place:  # The same addresses each time, as gradients have.
         step = partial(call_public, name, arguments | {"clip_norm": 1e3})
     else:
@@ -269,7 +297,9 @@ def test_a_checkpoint_recomputes_with_the_default_back_end(reference_by_default)
 def test_a_compiled_function_follows_the_default_back_end(reference_by_default):
     torch.compiler.reset()
     graphs = []
-    compiled = torch.compile(doccheck_ops.instance_norm, backend=lambda graph, _: graphs.append(graph.code) or graph)
+    compiled = torch.compile(
+        doccheck_ops.instance_norm, backend=lambda graph, _: graphs.append(graph.code) or graph
+    )
     compiled(torch.randn(1, 2, 3))
     set_default_backend("native")
     compiled(torch.randn(1, 2, 3))
@@ -298,7 +328,9 @@ def test_a_program_exported_without_gradients_still_trains(name, device):
     function, inputs = of_floats(name, sample(name, device))
     with torch.no_grad():
         program = torch.export.export(Model(), tuple(tensor.detach() for tensor in inputs)).module()
-    torch.testing.assert_close(*(torch.autograd.grad(model(*inputs), inputs) for model in (program, Model())))
+    torch.testing.assert_close(
+        *(torch.autograd.grad(model(*inputs), inputs) for model in (program, Model()))
+    )
 
 
 @pytest.mark.slow_with_triton
@@ -306,7 +338,9 @@ def test_a_program_exported_without_gradients_still_trains(name, device):
 def test_tensors_whose_memory_does_not_hold_their_values(name, device):
     """A negated view holds the opposite values, and the gradient that comes out of ``sgn`` has no memory at all."""
     function, inputs = of_floats(name, sample(name, device))
-    torch.testing.assert_close(function(*(torch._neg_view(-tensor) for tensor in inputs)), function(*inputs))
+    torch.testing.assert_close(
+        function(*(torch._neg_view(-tensor) for tensor in inputs)), function(*inputs)
+    )
     grads = torch.autograd.grad(as_tuple(function(*inputs))[-1].sgn().sum(), inputs)
     assert not any(grad.any() for grad in grads)
 

@@ -5,7 +5,11 @@ import torch
 from torch import fx, nn
 from torch.nn import functional as F
 
-from doccheck_ops import fuse_layernorm_shift_partition, instance_norm, preln_layernorm_shift_partition
+from doccheck_ops import (
+    fuse_layernorm_shift_partition,
+    instance_norm,
+    preln_layernorm_shift_partition,
+)
 from ops.watch import op_calls, pickled
 
 
@@ -66,13 +70,25 @@ MATCHES = {
     "negative axes": {"roll": lambda image: image.roll([-1, -1], [-2, -3]).contiguous()},
     "torch.add": {"add": lambda x, residual: torch.add(x, other=residual)},
     "a tensor added to itself": {"add": lambda x, residual: (product := x * residual).add(product)},
-    "functional norm": {"normalise": lambda m, x: F.layer_norm(x, x.shape[-1:], m.norm.weight, m.norm.bias, 0.2)},
+    "functional norm": {
+        "normalise": lambda m, x: F.layer_norm(x, x.shape[-1:], m.norm.weight, m.norm.bias, 0.2)
+    },
     "no bias": {"norm": nn.LayerNorm(4, bias=False)},
     "no parameters": {"norm": nn.LayerNorm(4, elementwise_affine=False)},
-    "sizes read from the norm": {"view": lambda normed: normed.reshape(normed.size(0), 8, 4, normed.shape[-1])},
+    "sizes read from the norm": {
+        "view": lambda normed: normed.reshape(normed.size(0), 8, 4, normed.shape[-1])
+    },
     "unflatten": {"view": lambda normed: normed.unflatten(1, (8, 4))},
-    "transpose": {"partition": lambda image: torch.transpose(image.view(-1, 2, 4, 1, 4, 4), 3, 2).flatten(0, 2)},
-    "straight to six axes": {"view": same, "roll": same, "partition": split_and_swap(-1, 4, 2, 2, 2, 4)},
+    "transpose": {
+        "partition": lambda image: torch.transpose(image.view(-1, 2, 4, 1, 4, 4), 3, 2).flatten(
+            0, 2
+        )
+    },
+    "straight to six axes": {
+        "view": same,
+        "roll": same,
+        "partition": split_and_swap(-1, 4, 2, 2, 2, 4),
+    },
 }
 
 NEAR_MISSES = {
@@ -81,11 +97,15 @@ NEAR_MISSES = {
     "scalar add": {"add": lambda x, residual: x * residual + 1},
     "broadcast add": {"add": lambda x, residual: x + residual[0]},
     "in-place add": {"add": lambda x, residual: x.clone().add_(residual)},
-    "write to the sum": {"normalise": lambda module, summed: (summed.mul_(2), module.norm(summed))[1]},
+    "write to the sum": {
+        "normalise": lambda module, summed: (summed.mul_(2), module.norm(summed))[1]
+    },
     "another norm": {"norm": nn.RMSNorm(4)},
     "norm over two axes": {"norm": nn.LayerNorm((32, 4))},
     "activation": {"view": lambda normed: normed.relu().view(-1, 8, 4, 4)},
-    "second reader of the norm": {"view": lambda normed: (normed.sum(), normed.view(-1, 8, 4, 4))[1]},
+    "second reader of the norm": {
+        "view": lambda normed: (normed.sum(), normed.view(-1, 8, 4, 4))[1]
+    },
     "second reader of the roll": {"partition": lambda image: partition(image) + image.mean()},
     "unequal shifts": {"roll": lambda image: image.roll((-1, 0), (1, 2))},
     "roll back": {"roll": lambda image: image.roll((1, 1), (1, 2))},
@@ -95,7 +115,9 @@ NEAR_MISSES = {
     "flat roll": {"roll": lambda image: image.roll(-1)},
     "two rolls": {"roll": lambda image: image.roll((-1, -1), (1, 2)).roll((-1, -1), (1, 2))},
     "roll of another image": {"partition": split_and_swap(-1, 2, 2, 4, 2, 4)},
-    "another permutation": {"partition": split_and_swap(-1, 4, 2, 2, 2, 4, order=(0, 2, 4, 1, 3, 5))},
+    "another permutation": {
+        "partition": split_and_swap(-1, 4, 2, 2, 2, 4, order=(0, 2, 4, 1, 3, 5))
+    },
     "oblong windows": {"partition": split_and_swap(-1, 2, 4, 2, 2, 4)},
     "windows across samples": {"roll": same, "partition": split_and_swap(1, -1, 2, 2, 2, 4)},
     "channels split": {"roll": same, "partition": split_and_swap(-1, 4, 2, 4, 2, 2)},
@@ -107,15 +129,22 @@ def test_spellings_of_the_pattern_are_fused(name):
     model = Start(**MATCHES[name])
     fused = fuse_layernorm_shift_partition(model, *torch.randn(2, 2, 32, 4))
     assert fusions(fused) == 1
-    assert not [node for node in fused.graph.nodes if node.op == "call_module" or "roll" in node.name]
+    assert not [
+        node for node in fused.graph.nodes if node.op == "call_module" or "roll" in node.name
+    ]
     assert_same_function(fused, model, torch.randn(3, 4, 32).mT, torch.randn(3, 32, 4))
 
 
 @pytest.mark.parametrize("name", NEAR_MISSES)
 def test_near_misses_are_left_alone(name):
     model = Start(**NEAR_MISSES[name])
-    with pytest.warns(UserWarning, match="found no add, LayerNorm and window partition in Start.*accelerate"):
-        assert fuse_layernorm_shift_partition(model, *torch.randn(2, 2, 32, 4)).code == fx.symbolic_trace(model).code
+    with pytest.warns(
+        UserWarning, match="found no add, LayerNorm and window partition in Start.*accelerate"
+    ):
+        assert (
+            fuse_layernorm_shift_partition(model, *torch.randn(2, 2, 32, 4)).code
+            == fx.symbolic_trace(model).code
+        )
 
 
 def test_a_norm_with_a_hook_is_left_alone():
@@ -176,7 +205,9 @@ def test_a_model_that_holds_the_other_ops():
 def test_the_result_compiles_whole():
     model = Start()
     fused = fuse_layernorm_shift_partition(model, *torch.randn(2, 2, 32, 4))
-    assert_same_function(torch.compile(fused, fullgraph=True, backend="aot_eager"), model, *torch.randn(2, 2, 32, 4))
+    assert_same_function(
+        torch.compile(fused, fullgraph=True, backend="aot_eager"), model, *torch.randn(2, 2, 32, 4)
+    )
 
 
 class Noise(nn.Module):
@@ -217,7 +248,9 @@ def test_the_result_follows_train_and_eval(starts_training, duplicate):
     assert_same_draw(fused, model)
     for training in (False, True, False):
         fused.train(training)
-        assert op_calls(lambda: fused(*torch.ones(2, 1, 32, 4))) == {"preln_layernorm_shift_partition": 1}
+        assert op_calls(lambda: fused(*torch.ones(2, 1, 32, 4))) == {
+            "preln_layernorm_shift_partition": 1
+        }
         assert_same_draw(fused, model.train(training))
     assert_same_draw(fused.double().train(), model.double().train(), torch.float64)
 
@@ -234,7 +267,10 @@ def test_the_result_has_the_state_dict_of_the_model_and_leaves_it_as_it_was():
     model = Modal()
     before = [set(vars(module)) for module in model.modules()], list(dict(model.named_buffers()))
     fused = fuse_layernorm_shift_partition(model, *torch.randn(2, 2, 32, 4)).eval()
-    assert ([set(vars(module)) for module in model.modules()], list(dict(model.named_buffers()))) == before
+    assert (
+        [set(vars(module)) for module in model.modules()],
+        list(dict(model.named_buffers())),
+    ) == before
     assert all(module.training for module in model.modules())
     fused.load_state_dict({key: value + 1 for key, value in model.state_dict().items()})
     model.load_state_dict(fused.state_dict())

@@ -38,13 +38,17 @@ both_layouts = pytest.mark.parametrize("layout", [torch.Tensor.contiguous, chann
 
 @both_layouts
 @pytest.mark.parametrize(
-    "shape", [(3, 5), (2, 3, 1, 1), (1, 1, 7), (2, 37, 3, 5), (2, 3, 2, 3, 5), (1, 2, 2049)], ids=str
+    "shape",
+    [(3, 5), (2, 3, 1, 1), (1, 1, 7), (2, 37, 3, 5), (2, 3, 2, 3, 5), (1, 2, 2049)],
+    ids=str,
 )
 def test_awkward_shapes(device, layout, shape):
     x = layout(torch.randn(shape))
     y, grad_x, *_ = assert_parity(instance_norm, oracle, with_parameters(x), device)
     for result in [y] if current_backend() == "reference" else [y, grad_x]:
-        assert result.is_contiguous() if x.is_contiguous() else result.movedim(1, -1).is_contiguous()
+        assert (
+            result.is_contiguous() if x.is_contiguous() else result.movedim(1, -1).is_contiguous()
+        )
 
 
 @both_layouts
@@ -57,7 +61,9 @@ def test_dtypes(device, layout, dtype, parameter_dtype):
 
 @pytest.mark.slow_with_triton
 @both_layouts
-@pytest.mark.parametrize(("mean", "dtype"), [(0.5, torch.float32), (100, torch.float32), (5, torch.float16)], ids=str)
+@pytest.mark.parametrize(
+    ("mean", "dtype"), [(0.5, torch.float32), (100, torch.float32), (5, torch.float16)], ids=str
+)
 def test_planes_that_are_split(device, layout, mean, dtype):
     x = torch.randn(1, 2, 129, 131) + mean + torch.linspace(-1, 1, 129)[:, None]
     assert_parity(instance_norm, oracle, with_parameters(layout(x.to(dtype))), device)
@@ -67,14 +73,25 @@ def test_planes_that_are_split(device, layout, mean, dtype):
 @both_layouts
 @pytest.mark.parametrize("mean", [3, 100])
 def test_planes_of_a_million_on_the_cpu(layout, mean):
-    assert_parity(instance_norm, oracle, with_parameters(layout(torch.randn(2, 2, 1000, 1001) + mean)), "cpu", 3e-5)
+    assert_parity(
+        instance_norm,
+        oracle,
+        with_parameters(layout(torch.randn(2, 2, 1000, 1001) + mean)),
+        "cpu",
+        3e-5,
+    )
 
 
 @both_layouts
 def test_a_large_mean_costs_no_precision(device, layout):
     inputs = with_parameters(layout(torch.randn(2, 3, 9, 11) + 1e5))
     assert_parity(instance_norm, oracle, inputs, device)
-    assert_parity(with_gradients(instance_norm), with_gradients(oracle), [torch.randn(2, 3, 9, 11), *inputs], device)
+    assert_parity(
+        with_gradients(instance_norm),
+        with_gradients(oracle),
+        [torch.randn(2, 3, 9, 11), *inputs],
+        device,
+    )
 
 
 @pytest.mark.slow_with_triton
@@ -114,7 +131,9 @@ def test_empty_inputs(device, shape):
     first = gradients(y, inputs, y, create_graph=True)
     second = gradients(sum(grad.sum() for grad in first), inputs, None)
     assert y.shape == shape
-    torch.testing.assert_close([*first, *second], [torch.zeros_like(tensor) for tensor in inputs * 2])
+    torch.testing.assert_close(
+        [*first, *second], [torch.zeros_like(tensor) for tensor in inputs * 2]
+    )
 
 
 @pytest.mark.slow_with_triton
@@ -125,7 +144,10 @@ def test_empty_inputs(device, shape):
     ids=str,
 )
 def test_double_backward(device, layout, shape, dtype):
-    inputs = [torch.randn(shape).to(dtype), *with_parameters(layout((2 * torch.randn(shape) + 1).to(dtype)))]
+    inputs = [
+        torch.randn(shape).to(dtype),
+        *with_parameters(layout((2 * torch.randn(shape) + 1).to(dtype))),
+    ]
     assert_parity(with_gradients(instance_norm), with_gradients(oracle), inputs, device)
 
 
@@ -139,7 +161,8 @@ OPTIONAL_STATES = [
 def in_states(tensors, states):
     pairs = zip(tensors, states, strict=True)
     return [
-        None if state == "absent" else tensor.detach().requires_grad_(state == "learned") for tensor, state in pairs
+        None if state == "absent" else tensor.detach().requires_grad_(state == "learned")
+        for tensor, state in pairs
     ]
 
 
@@ -162,7 +185,9 @@ def test_a_gradient_penalty_with_every_combination_of_optional_inputs(triton_dev
 
     tensors = with_parameters(torch.randn(2, 3, 7))
     actual = penalised(instance_norm, [moved(tensor, triton_device) for tensor in tensors])
-    for got, wanted in zip(actual, penalised(oracle, [tensor.double() for tensor in tensors]), strict=True):
+    for got, wanted in zip(
+        actual, penalised(oracle, [tensor.double() for tensor in tensors]), strict=True
+    ):
         assert_near(got, wanted, 1e-4)
 
 
@@ -175,7 +200,10 @@ def test_the_raw_op_returns_flat_statistics():
 
 @pytest.mark.parametrize("affine", [True, False])
 def test_the_module_stands_in_for_torchs(affine):
-    theirs, ours = torch.nn.InstanceNorm2d(3, eps=0.1, affine=affine), InstanceNorm(3, eps=0.1, affine=affine)
+    theirs, ours = (
+        torch.nn.InstanceNorm2d(3, eps=0.1, affine=affine),
+        InstanceNorm(3, eps=0.1, affine=affine),
+    )
     for parameter in theirs.parameters():
         torch.nn.init.normal_(parameter)
     ours.load_state_dict(theirs.state_dict())
@@ -190,7 +218,11 @@ def test_the_module_stands_in_for_torchs(affine):
         ({"x": torch.ones([1] * 6)}, ValueError, "x: expected .* rank 2 to 5"),
         ({"x": torch.ones(2, 3, 4).long()}, TypeError, "x: expected float16"),
         ({"weight": torch.ones(4)}, ValueError, r"weight: expected shape \(3,\), got \(4,\)"),
-        ({"bias": torch.ones(3, device="meta")}, ValueError, "bias: expected a tensor on device cpu"),
+        (
+            {"bias": torch.ones(3, device="meta")},
+            ValueError,
+            "bias: expected a tensor on device cpu",
+        ),
         ({"eps": -1.0}, ValueError, "eps: expected a number >= 0"),
     ],
 )

@@ -15,7 +15,10 @@ tl = triton.language
 
 from ops.sanitizer import launches_seen, sanitized  # noqa: E402
 
-MODULES = [f"{package}.kernels" for package in {declaration.package for declaration in DECLARATIONS.values()}]
+MODULES = [
+    f"{package}.kernels"
+    for package in {declaration.package for declaration in DECLARATIONS.values()}
+]
 KERNELS = {
     f"{module.split('.')[0]}.{name}"
     for module in MODULES
@@ -23,7 +26,9 @@ KERNELS = {
     if name.endswith("_kernel") and isinstance(value, triton.KernelInterface)
 }
 
-interpreter_only = pytest.mark.skipif(torch.cuda.is_available(), reason="needs Triton's interpreter")
+interpreter_only = pytest.mark.skipif(
+    torch.cuda.is_available(), reason="needs Triton's interpreter"
+)
 
 
 def test_every_kernel_runs(triton_device):
@@ -49,7 +54,9 @@ def test_so_does_every_variant(target, dtype):
     assert_fast(binaries)
 
 
-@pytest.mark.parametrize("shape", [(1, 32, 128, 128, 128), (2, 32, 128, 128, 128), (1, 3, 2048, 2048)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(1, 32, 128, 128, 128), (2, 32, 128, 128, 128), (1, 3, 2048, 2048)], ids=str
+)
 @pytest.mark.parametrize("channels_last", [False, True])
 def test_a_few_large_planes_still_fill_a_gpu(shape, channels_last):
     from doccheck_ops.norm.tiling import tiling_of
@@ -85,7 +92,9 @@ def test_a_backward_keeps_the_back_end_of_its_forward(triton_device):
 
 
 @interpreter_only
-@pytest.mark.parametrize(("step", "message"), [(4, "store out of bounds"), (0, "two programs race")])
+@pytest.mark.parametrize(
+    ("step", "message"), [(4, "store out of bounds"), (0, "two programs race")]
+)
 def test_the_sanitizer_catches_a_faulty_kernel(step, message, monkeypatch):
     monkeypatch.setenv("TRITON_INTERPRET", "1")
 

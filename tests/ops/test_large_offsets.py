@@ -32,7 +32,9 @@ def last_programs(triton_device, monkeypatch):
 
 def huge(shape, device):
     """Random in the last entry of the first axis, and zero elsewhere."""
-    tensor = (torch.zeros if device == "cuda" else torch.empty)(shape, dtype=torch.float16, device=device)
+    tensor = (torch.zeros if device == "cuda" else torch.empty)(
+        shape, dtype=torch.float16, device=device
+    )
     assert tensor[:-1].numel() >= LIMIT
     tensor[-1].normal_()
     return tensor
@@ -45,7 +47,9 @@ def assert_same_end(function, inputs, grad, order=1):
         leaves = [tensor.detach().requires_grad_() for tensor in inputs]
         results = [function(*leaves)]
         for _ in range(order):
-            results += torch.autograd.grad(results[-1], leaves[0], grad.view_as(results[-1]), create_graph=True)
+            results += torch.autograd.grad(
+                results[-1], leaves[0], grad.view_as(results[-1]), create_graph=True
+            )
         return results
 
     actual = derivatives(inputs, grad)
@@ -55,7 +59,9 @@ def assert_same_end(function, inputs, grad, order=1):
         assert_near(got[-len(wanted) :], wanted, TOLERANCE[torch.float16])
 
 
-@pytest.mark.parametrize("layout", [lambda x: x, lambda x: x.mT], ids=["contiguous", "channels-last"])
+@pytest.mark.parametrize(
+    "layout", [lambda x: x, lambda x: x.mT], ids=["contiguous", "channels-last"]
+)
 def test_instance_norm(triton_device, last_programs, layout):
     last_programs(2)
     x, grad = (layout(huge((2**19 + 1, 64, 64), triton_device)) for _ in range(2))
@@ -68,7 +74,9 @@ def test_swin(triton_device, last_programs, monkeypatch):
         return doccheck_ops.preln_layernorm_shift_partition(x, residual, None, None, **geometry)[1]
 
     last_programs(1)
-    if triton_device == "cpu":  # a program for each tile, without adding up all their parameter gradients
+    if (
+        triton_device == "cpu"
+    ):  # a program for each tile, without adding up all their parameter gradients
         monkeypatch.setattr("doccheck_ops.swin.kernels._MOST_BACKWARD_PROGRAMS", LIMIT)
         monkeypatch.setattr(torch.Tensor, "sum", lambda shares, _: shares[-1].clone())
     x, residual, grad = (huge((2**20 + 1, 8, 256), triton_device) for _ in range(3))
@@ -85,7 +93,10 @@ def test_ctc(triton_device, last_programs):
     expected = F.ctc_loss(spread.cpu().double().log_softmax(2), *labels)
     assert_near(doccheck_ops.ctc_loss(spread, *labels), expected, TOLERANCE[torch.float32])
 
-    classes, posterior = torch.tensor([[0, 5]]).to(triton_device), torch.full((frames, 1, 2), 0.5).to(triton_device)
+    classes, posterior = (
+        torch.tensor([[0, 5]]).to(triton_device),
+        torch.full((frames, 1, 2), 0.5).to(triton_device),
+    )
     normalizers = torch.zeros_like(posterior)
     normalizers[-1, 0, 1] = logits[-1].float().logsumexp(1).item()
     inputs = posterior.new_ones(1), logits, classes, posterior, normalizers
@@ -96,8 +107,12 @@ def test_ctc(triton_device, last_programs):
 
 def test_clip(triton_device, last_programs, monkeypatch):
     last_programs(1)
-    monkeypatch.setattr(torch.Tensor, "new_empty", torch.Tensor.new_zeros)  # for the programs that do not run
+    monkeypatch.setattr(
+        torch.Tensor, "new_empty", torch.Tensor.new_zeros
+    )  # for the programs that do not run
     grad = huge((2**18 + 1, 2**13), triton_device)
     before = grad[-1].double()
-    assert_near(doccheck_ops.clip_by_global_norm_(grad, 1.0), before.norm(), TOLERANCE[torch.float32])
+    assert_near(
+        doccheck_ops.clip_by_global_norm_(grad, 1.0), before.norm(), TOLERANCE[torch.float32]
+    )
     assert_near(grad[-1], before / before.norm(), TOLERANCE[torch.float16])

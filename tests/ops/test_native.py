@@ -45,12 +45,16 @@ def assert_as_reference(function, inputs, tolerance=None):
 def test_the_cpu_uses_them_by_default_and_without_python(name, monkeypatch):
     monkeypatch.setenv("TRITON_INTERPRET", "0")
     arguments = sample(name)
-    monkeypatch.setattr("doccheck_ops.registry.Op._compute", lambda *_: pytest.fail("the call went through Python"))
+    monkeypatch.setattr(
+        "doccheck_ops.registry.Op._compute", lambda *_: pytest.fail("the call went through Python")
+    )
     assert all(result.isfinite().all() for result in run_public(name, arguments))
 
 
 @pytest.mark.usefixtures("_threads")
-@pytest.mark.parametrize("shape", [(1, 1, 100_003), (1, 5, 30_001), (5, 3, 9001), (1, 70, 1501), (40, 9, 301)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 100_003), (1, 5, 30_001), (5, 3, 9001), (1, 70, 1501), (40, 9, 301)], ids=str
+)
 @pytest.mark.parametrize("channels_last", [False, True])
 def test_instance_norm_on_several_threads(shape, channels_last):
     x = torch.randn(shape) + torch.linspace(0, 5, shape[2])
@@ -71,7 +75,9 @@ def test_an_output_that_is_streamed_past_the_cache(dtype, channels_last):
         return torch.cat([y.detach(), *torch.autograd.grad(y, x, grad)], 1)
 
     with use_backend("native"):
-        torch.testing.assert_close(run(x.detach(), grad), torch.cat(list(map(run, x.split(1), grad.split(1)))))
+        torch.testing.assert_close(
+            run(x.detach(), grad), torch.cat(list(map(run, x.split(1), grad.split(1))))
+        )
 
 
 @pytest.mark.usefixtures("_threads")
@@ -83,14 +89,22 @@ def test_swin_on_several_threads():
 @pytest.mark.usefixtures("_threads")
 def test_ctc_on_several_threads():
     labels = torch.randint(1, 5000, (7, 9)), torch.randint(20, 31, (7,)), torch.randint(0, 10, (7,))
-    assert_as_reference(lambda logits: doccheck_ops.ctc_loss(logits, *labels), [torch.randn(30, 7, 5000)])
+    assert_as_reference(
+        lambda logits: doccheck_ops.ctc_loss(logits, *labels), [torch.randn(30, 7, 5000)]
+    )
 
 
 def test_the_norm_of_gradients_does_not_depend_on_the_threads():
-    grads, results = [torch.randn(300_001), torch.randn(301, 999).bfloat16()[:, ::2], torch.randn(5).double()], []
+    grads, results = (
+        [torch.randn(300_001), torch.randn(301, 999).bfloat16()[:, ::2], torch.randn(5).double()],
+        [],
+    )
     for threads in (3, 2, 1):
         torch.set_num_threads(threads)
-        scaled = [torch.empty_strided(grad.shape, grad.stride(), dtype=grad.dtype).copy_(grad) for grad in grads]
+        scaled = [
+            torch.empty_strided(grad.shape, grad.stride(), dtype=grad.dtype).copy_(grad)
+            for grad in grads
+        ]
         results.append([doccheck_ops.clip_by_global_norm_(scaled, 1.0), *scaled])
         torch.testing.assert_close(results[-1], results[0], rtol=0, atol=0)
 
@@ -101,12 +115,18 @@ def test_every_length_of_tail(dtype):
         x, parameters = torch.randn(2, size, size + 3).to(dtype), torch.randn(2, size).to(dtype)
         assert_as_reference(doccheck_ops.instance_norm, [x, *parameters])
         assert_as_reference(doccheck_ops.instance_norm, [x.mT.contiguous().mT, *parameters])
-        assert_as_reference(partial(swin, resolution=(1, size), window_size=1), [x, None, None, None])
+        assert_as_reference(
+            partial(swin, resolution=(1, size), window_size=1), [x, None, None, None]
+        )
         labels = torch.arange(size)[None] % 2 + 1, [size + 2], [size]
         logits = torch.randn(size + 2, 1, size + 1).to(dtype)
-        assert_as_reference(lambda logits, labels=labels: doccheck_ops.ctc_loss(logits, *labels), [logits])
+        assert_as_reference(
+            lambda logits, labels=labels: doccheck_ops.ctc_loss(logits, *labels), [logits]
+        )
         guarded = torch.ones(size + 16, dtype=dtype)
-        assert doccheck_ops.clip_by_global_norm_(guarded[8:-8], size**0.5 / 2).item() == pytest.approx(size**0.5)
+        assert doccheck_ops.clip_by_global_norm_(
+            guarded[8:-8], size**0.5 / 2
+        ).item() == pytest.approx(size**0.5)
         assert guarded.tolist() == pytest.approx([1] * 8 + [0.5] * size + [1] * 8)
 
 
@@ -115,7 +135,9 @@ def test_every_half_precision_number_is_read_and_rounded_as_in_torch(dtype):
     x = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(dtype).view(1, 1, -1)
     for residual in (None, x.roll(1), x.roll(700), x.flip(2), x):
         summed, _ = swin(x, residual, None, None, resolution=(1, 1), window_size=1)
-        torch.testing.assert_close(summed, x if residual is None else x + residual, rtol=0, atol=0, equal_nan=True)
+        torch.testing.assert_close(
+            summed, x if residual is None else x + residual, rtol=0, atol=0, equal_nan=True
+        )
 
 
 def test_a_nan_with_all_bits_set_stays_a_nan_in_bfloat16():
@@ -172,7 +194,9 @@ def test_the_kernels_without_avx2():
     """This is the code that an Arm CPU gets. It takes a build of its own."""
     selection = ["-m", "", "-k", "native and not without_avx2", Path(__file__).parent]
     env = os.environ | {"ATEN_CPU_CAPABILITY": "default"}
-    result = subprocess.run([sys.executable, "-m", "pytest", "-q", *selection], capture_output=True, text=True, env=env)
+    result = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", *selection], capture_output=True, text=True, env=env
+    )
     assert result.returncode == 0, result.stdout[-5000:]
 
 
@@ -204,7 +228,9 @@ print(before_import, len(os.listdir("/proc/self/task")) <= threads, in_child())
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_they_start_no_threads_and_run_in_a_forked_child():
     env = os.environ | {"TRITON_INTERPRET": "0"}
-    result = subprocess.run([sys.executable, "-c", THREADS_AND_FORKS], capture_output=True, text=True, env=env)
+    result = subprocess.run(
+        [sys.executable, "-c", THREADS_AND_FORKS], capture_output=True, text=True, env=env
+    )
     assert result.stdout == "0 True 0\n", result.stderr
 
 
@@ -227,7 +253,9 @@ def unloaded(monkeypatch, tmp_path):
         ("CXX", "sh -c 'echo too old >&2; exit 1'", "failed:\ntoo old"),
     ],
 )
-def test_without_a_compiler_the_torch_path_runs_and_says_so_once(unloaded, monkeypatch, variable, value, cause):
+def test_without_a_compiler_the_torch_path_runs_and_says_so_once(
+    unloaded, monkeypatch, variable, value, cause
+):
     monkeypatch.setenv(variable, value)
     with pytest.warns(UserWarning, match=f"without its native CPU kernels.*{cause}") as caught:
         warnings.simplefilter("always")
@@ -240,7 +268,10 @@ def test_without_a_compiler_the_torch_path_runs_and_says_so_once(unloaded, monke
         doccheck_ops.accelerate(norm)
         assert op_calls(lambda: norm(torch.randn(2, 3))) == {}
     assert len([warning for warning in caught if "native" in str(warning.message)]) == 1
-    with use_backend("native"), pytest.raises(RuntimeError, match=f"native back end is not available.*{cause}"):
+    with (
+        use_backend("native"),
+        pytest.raises(RuntimeError, match=f"native back end is not available.*{cause}"),
+    ):
         doccheck_ops.clip_by_global_norm_(torch.ones(2), 1.0)
 
 
@@ -260,7 +291,9 @@ def test_one_build_serves_all_and_replaces_a_damaged_one(builds, unloaded, monke
     unloaded.mkdir()
     (unloaded / f"native-{build._fingerprint()}.so").write_text("damaged")
     with ThreadPoolExecutor(3) as threads:
-        assert all(hasattr(module, "ctc_loss") for module in threads.map(lambda _: build.load(), range(3)))
+        assert all(
+            hasattr(module, "ctc_loss") for module in threads.map(lambda _: build.load(), range(3))
+        )
     monkeypatch.setenv("PATH", "")
     build.load()
     assert [target.parent for target in builds] == [unloaded]

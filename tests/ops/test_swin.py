@@ -17,10 +17,18 @@ def oracle(x, residual, weight, bias, *, resolution, window_size, shift_size):
     return summed, windows.flatten(4).flatten(0, 2).mT
 
 
-def compare(inputs, device, resolution=(4, 6), window_size=2, shift_size=1, pick=slice(None), tolerance=None):
+def compare(
+    inputs, device, resolution=(4, 6), window_size=2, shift_size=1, pick=slice(None), tolerance=None
+):
     options = {"resolution": resolution, "window_size": window_size, "shift_size": shift_size}
     ours, theirs = partial(preln_layernorm_shift_partition, **options), partial(oracle, **options)
-    return assert_parity(lambda *args: ours(*args)[pick], lambda *args: theirs(*args)[pick], inputs, device, tolerance)
+    return assert_parity(
+        lambda *args: ours(*args)[pick],
+        lambda *args: theirs(*args)[pick],
+        inputs,
+        device,
+        tolerance,
+    )
 
 
 def random_inputs(batch=2, tokens=24, channels=10):
@@ -42,20 +50,29 @@ def random_inputs(batch=2, tokens=24, channels=10):
     ids=str,
 )
 def test_awkward_shapes(device, batch, resolution, window_size, shift_size, channels):
-    compare(random_inputs(batch, resolution[0] * resolution[1], channels), device, resolution, window_size, shift_size)
+    compare(
+        random_inputs(batch, resolution[0] * resolution[1], channels),
+        device,
+        resolution,
+        window_size,
+        shift_size,
+    )
 
 
 def test_no_channels(device):
-    summed, windows = PreLNLayerNormShiftPartition(0, resolution=(4, 6), window_size=2, device=device)(
-        *torch.ones(2, 3, 24, 0, device=device)
-    )
+    summed, windows = PreLNLayerNormShiftPartition(
+        0, resolution=(4, 6), window_size=2, device=device
+    )(*torch.ones(2, 3, 24, 0, device=device))
     assert (summed.shape, windows.shape) == ((3, 24, 0), (18, 4, 0))
 
 
 @pytest.mark.parametrize("dtype", DTYPES[1:], ids=str)
 @pytest.mark.parametrize("changed", [(0, 1, 2, 3), (0, 1), (1,), (2, 3)], ids=str)
 def test_dtypes_promote_as_in_an_add(device, dtype, changed):
-    inputs = [tensor.to(dtype) if index in changed else tensor for index, tensor in enumerate(random_inputs())]
+    inputs = [
+        tensor.to(dtype) if index in changed else tensor
+        for index, tensor in enumerate(random_inputs())
+    ]
     summed, windows, *_ = compare(inputs, device)
     assert summed.dtype == windows.dtype == (inputs[0] + inputs[1]).dtype
 
@@ -67,11 +84,21 @@ def test_only_one_output_is_used(device, pick):
 
 @pytest.mark.parametrize("absent", [(1,), (2,), (3,), (1, 2, 3)], ids=str)
 def test_absent_inputs(device, absent):
-    compare([None if index in absent else tensor for index, tensor in enumerate(random_inputs())], device)
+    compare(
+        [None if index in absent else tensor for index, tensor in enumerate(random_inputs())],
+        device,
+    )
 
 
 def test_strided_inputs(device):
-    compare([torch.randn(2, 10, 24).mT, torch.randn(24, 20)[:, ::2].expand(2, -1, -1), *torch.randn(10, 2).T], device)
+    compare(
+        [
+            torch.randn(2, 10, 24).mT,
+            torch.randn(24, 20)[:, ::2].expand(2, -1, -1),
+            *torch.randn(10, 2).T,
+        ],
+        device,
+    )
 
 
 def test_a_large_mean(device):
@@ -111,4 +138,6 @@ def test_the_module_loads_a_layer_norm():
 def test_argument_errors(change, message):
     arguments = dict(zip(["x", "residual", "weight", "bias"], random_inputs(), strict=True))
     with pytest.raises(ValueError, match=message):
-        preln_layernorm_shift_partition(**arguments | {"resolution": (4, 6), "window_size": 2} | change)
+        preln_layernorm_shift_partition(
+            **arguments | {"resolution": (4, 6), "window_size": 2} | change
+        )

@@ -12,12 +12,20 @@ class Reader(nn.Module):
     def __init__(self, ours):
         super().__init__()
         self.ours = ours
-        self.conv, self.branch, self.head = nn.Conv2d(1, 8, 3, padding=1, bias=False), nn.Linear(8, 8), nn.Linear(32, 5)
+        self.conv, self.branch, self.head = (
+            nn.Conv2d(1, 8, 3, padding=1, bias=False),
+            nn.Linear(8, 8),
+            nn.Linear(32, 5),
+        )
         self.norm = doccheck_ops.InstanceNorm(8) if ours else nn.InstanceNorm2d(8, affine=True)
-        fused = doccheck_ops.PreLNLayerNormShiftPartition(8, resolution=(4, 6), window_size=2, shift_size=1)
+        fused = doccheck_ops.PreLNLayerNormShiftPartition(
+            8, resolution=(4, 6), window_size=2, shift_size=1
+        )
         self.start = fused if ours else nn.LayerNorm(8)
         self.loss = (
-            doccheck_ops.CTCLoss() if ours else lambda logits, *labels: F.ctc_loss(logits.log_softmax(2), *labels)
+            doccheck_ops.CTCLoss()
+            if ours
+            else lambda logits, *labels: F.ctc_loss(logits.log_softmax(2), *labels)
         )
 
     def forward(self, images, *labels):
@@ -36,11 +44,18 @@ def loss_curve(ours, device, steps, wrap=lambda function: function):
     """Return the loss and the gradient norm of each step."""
     torch.manual_seed(0)
     model = Reader(ours).to(device)
-    images, targets = torch.randn(2, 1, 4, 6).to(device), torch.tensor([[1, 2, 2], [4, 3, 0]], device=device)
+    images, targets = (
+        torch.randn(2, 1, 4, 6).to(device),
+        torch.tensor([[1, 2, 2], [4, 3, 0]], device=device),
+    )
     labels = targets, torch.tensor([6, 5]), torch.tensor([3, 2])
     parameters = list(model.parameters())
     optimizer = torch.optim.SGD(parameters, lr=0.1)
-    clip = doccheck_ops.ClipGradByGlobalNorm(1.0) if ours else lambda listed: nn.utils.clip_grad_norm_(listed, 1.0)
+    clip = (
+        doccheck_ops.ClipGradByGlobalNorm(1.0)
+        if ours
+        else lambda listed: nn.utils.clip_grad_norm_(listed, 1.0)
+    )
     forward, clip, curve = wrap(model), wrap(clip), []
     for _ in range(steps):
         optimizer.zero_grad()
@@ -67,8 +82,11 @@ def test_the_loss_curve_is_that_of_plain_torch(device):
 
 
 @pytest.mark.parametrize(
-    ("device", "backend"), [("cpu", "aot_eager"), pytest.param("cuda", "inductor", marks=pytest.mark.gpu)]
+    ("device", "backend"),
+    [("cpu", "aot_eager"), pytest.param("cuda", "inductor", marks=pytest.mark.gpu)],
 )
 def test_so_is_the_compiled_one(device, backend):
-    curve = loss_curve(True, device, 5, lambda function: torch.compile(function, fullgraph=True, backend=backend))
+    curve = loss_curve(
+        True, device, 5, lambda function: torch.compile(function, fullgraph=True, backend=backend)
+    )
     torch.testing.assert_close(curve, loss_curve(False, device, 5), rtol=1e-4, atol=1e-5)

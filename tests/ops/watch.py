@@ -11,7 +11,9 @@ def op_calls(function):
     with torch.no_grad(), torch.autograd.profiler.profile() as profile:
         function()
     events = [event for event in profile.function_events if event.name.startswith("doccheck_ops::")]
-    outermost = [event for event in events if not event.cpu_parent or event.cpu_parent.name != event.name]
+    outermost = [
+        event for event in events if not event.cpu_parent or event.cpu_parent.name != event.name
+    ]
     return collections.Counter(event.name.removeprefix("doccheck_ops::") for event in outermost)
 
 
@@ -31,4 +33,6 @@ def assert_same_model(ours, original, call, tolerance=1e-5):
         # One vector, since a gradient that should be zero, such as that of a bias before a norm, is only rounding.
         results.append([output.detach(), torch.cat([grad.flatten() for grad in grads])])
     for actual, expected in zip(*results, strict=True):
-        torch.testing.assert_close(actual, expected, rtol=0, atol=tolerance * expected.abs().max().item())
+        torch.testing.assert_close(
+            actual, expected, rtol=0, atol=tolerance * expected.abs().max().item()
+        )

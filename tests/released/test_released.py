@@ -30,7 +30,9 @@ def test_a_report_merges_with_a_new_one(released):
     assert "1 skipped by an explicit SKIP" in gate.out
     released.call("run", "--device", "cpu", "--capability", "BIG", report="new.json")
     gate = released.call("merge", "check.json", "new.json", "--fail-unrun")
-    [unrun] = [found["message"] for found in gate.report["diagnostics"] if found["rule"] == "unrun-example"]
+    [unrun] = [
+        found["message"] for found in gate.report["diagnostics"] if found["rule"] == "unrun-example"
+    ]
     assert unrun == "shapes.on_a_gpu:0 ran in no job: requires env:GPU"
 
 

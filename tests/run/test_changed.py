@@ -70,7 +70,13 @@ ALL = set(USES)
 def library(project, monkeypatch):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     uses = "from lib import core\n" + "".join(documented(text, name) for name, text in USES.items())
-    for name, text in {"__init__.py": "", "core.py": CORE, "uses.py": uses, "unit.txt": "m", "data/a": ""}.items():
+    for name, text in {
+        "__init__.py": "",
+        "core.py": CORE,
+        "uses.py": uses,
+        "unit.txt": "m",
+        "data/a": "",
+    }.items():
         project.write(f"lib/{name}", text)
     project.configure("")
     return project
@@ -79,7 +85,9 @@ def library(project, monkeypatch):
 def ran(project, *flags):
     result = project.call("run", "--changed", *flags)
     assert result.code in (0, 1), result.err
-    return {one["id"].split(".")[-1].removesuffix(":0") for one in result.examples if not one["cached"]}
+    return {
+        one["id"].split(".")[-1].removesuffix(":0") for one in result.examples if not one["cached"]
+    }
 
 
 def edit(project, name, old, new):
@@ -105,7 +113,12 @@ def test_each_change_runs_what_it_can_reach(library, monkeypatch):
     ]:
         edit(library, "lib/core.py", old, new)
         assert ran(library) == {"docstring", *reached}, new
-    for name, reached in [("unit.txt", "data"), ("flag", "exists"), ("data/b", "listing"), ("extra.py", "optional")]:
+    for name, reached in [
+        ("unit.txt", "data"),
+        ("flag", "exists"),
+        ("data/b", "listing"),
+        ("extra.py", "optional"),
+    ]:
         library.write(f"lib/{name}", "")
         assert ran(library, "-k", f"not ({' or '.join(ALL - {reached, 'area'})})") == {reached}
     monkeypatch.setenv("UNRELATED", "1")
@@ -140,7 +153,10 @@ def test_the_text_the_settings_and_an_earlier_failure_count(project):
 def test_what_cannot_be_seen_always_runs(project):
     child = ">>> import subprocess, sys\n>>> subprocess.run([sys.executable, '-S', '-c', '']).returncode\n0"
     project.write("m.py", module_with(PASSING, child))
-    assert "--changed will run 1 example again that started a child process" in project.call("run", "--changed").out
+    assert (
+        "--changed will run 1 example again that started a child process"
+        in project.call("run", "--changed").out
+    )
     assert ran(project) == {"f1"}
 
 
@@ -163,7 +179,10 @@ def test_a_database_and_a_listed_environment(project, monkeypatch):
 
 def test_an_import_that_did_not_compile_counts(project):
     project.write("broken.py", "x = (")
-    project.write("m.py", documented(">>> import broken\nTraceback (most recent call last):\nSyntaxError: ..."))
+    project.write(
+        "m.py",
+        documented(">>> import broken\nTraceback (most recent call last):\nSyntaxError: ..."),
+    )
     assert project.call("run", "m.py", "--changed").statuses == ["passed"]
     project.write("broken.py", "x = 1")
     assert project.call("run", "m.py", "--changed").statuses == ["failed"]
@@ -171,7 +190,9 @@ def test_an_import_that_did_not_compile_counts(project):
 
 def test_a_file_that_changes_during_the_run_is_not_trusted(project):
     data = project.write("data.txt", "old")
-    example = f">>> import pathlib\n>>> file = pathlib.Path({str(data)!r})\n>>> file.read_text()\n'old'"
+    example = (
+        f">>> import pathlib\n>>> file = pathlib.Path({str(data)!r})\n>>> file.read_text()\n'old'"
+    )
     project.write("m.py", documented(f"{example}\n>>> file.write_text('new')\n3"))
     assert project.call("run", "--changed").statuses == ["passed"]
     assert project.call("run", "--changed").statuses == ["failed"]
@@ -193,7 +214,9 @@ def test_a_pass_on_stale_bytecode_is_not_recorded(project, monkeypatch):
 
 def test_the_record_holds_in_another_checkout_and_survives_damage(library, monkeypatch):
     ran(library)
-    copy = shutil.copytree(library.folder, library.folder.parent / "deeper" / "copy", copy_function=shutil.copy)
+    copy = shutil.copytree(
+        library.folder, library.folder.parent / "deeper" / "copy", copy_function=shutil.copy
+    )
     monkeypatch.chdir(copy)
     shutil.rmtree(library.folder)
     library.folder = copy
@@ -231,7 +254,10 @@ def test_a_probe_is_asked_again_when_its_inputs_change(project):
 @pytest.mark.parametrize("flag", ["--update", "--pdb", "--cov=m"])
 def test_flags_that_need_a_real_run(project, flag):
     result = project.run(documented(PASSING), "--changed", flag)
-    assert (result.code, f"--changed does not go with {flag.partition('=')[0]}" in result.err) == (2, True)
+    assert (result.code, f"--changed does not go with {flag.partition('=')[0]}" in result.err) == (
+        2,
+        True,
+    )
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a signal")

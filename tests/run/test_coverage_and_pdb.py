@@ -14,7 +14,9 @@ def missing_lines(project):
     measured = coverage.Coverage()
     measured.load()
     files = {path.name: str(path) for path in project.folder.rglob("*.py")}
-    names = {name.replace("\\", "/").rpartition("/")[2] for name in measured.get_data().measured_files()}
+    names = {
+        name.replace("\\", "/").rpartition("/")[2] for name in measured.get_data().measured_files()
+    }
     return {name: measured.analysis(files[name])[2] for name in names}
 
 
@@ -31,8 +33,13 @@ def test_coverage_counts_imports_and_the_lines_of_every_example(project, isolati
 
 
 def test_coverage_follows_the_projects_settings_and_says_what_a_crash_lost(project):
-    project.write(".coveragerc", "[run]\nbranch = true\nparallel = true\nrelative_files = true\nsource = elsewhere\n")
-    result = project.run(LIBRARY + module_with(">>> used(0)", ">>> import os; os._exit(1)"), "--cov", "sample")
+    project.write(
+        ".coveragerc",
+        "[run]\nbranch = true\nparallel = true\nrelative_files = true\nsource = elsewhere\n",
+    )
+    result = project.run(
+        LIBRARY + module_with(">>> used(0)", ">>> import os; os._exit(1)"), "--cov", "sample"
+    )
     data = coverage.CoverageData()
     data.read()
     assert data.measured_files() == {"sample.py"}
@@ -64,14 +71,23 @@ def test_the_debugger_opens_at_each_failure_with_the_state_of_that_moment(projec
         ">>> inner = 'held'\n>>> breakpoint()",
     ]
     result = project.run(LIBRARY + module_with(*examples, FAILING, PASSING), "--pdb")
-    marks = ["output differs", "p size\n'first'", "ZeroDivisionError", "\n111", "p size\n'second'", "p inner\n'held'"]
+    marks = [
+        "output differs",
+        "p size\n'first'",
+        "ZeroDivisionError",
+        "\n111",
+        "p size\n'second'",
+        "p inner\n'held'",
+    ]
     assert sorted(marks, key=result.out.index) == marks
     assert result.out.count("failed sample.f0:0: output differs") == 1
     assert (result.code, result.statuses) == (1, ["failed", "passed", "failed", "skipped"])
     assert not result.report["complete"]
 
 
-def test_time_in_the_debugger_is_not_the_examples_and_known_failures_open_none(project, monkeypatch):
+def test_time_in_the_debugger_is_not_the_examples_and_known_failures_open_none(
+    project, monkeypatch
+):
     project.run(module_with(FAILING), "--baseline", "known.json", "--write-baseline")
     monkeypatch.setattr("sys.stdin", io.StringIO("import time; time.sleep(0.7)\nc\n"))
     source = module_with(FAILING, f"{FAILING}\n>>> import time; time.sleep(0.1)")

@@ -29,7 +29,9 @@ def test_each_example_sees_only_the_devices_that_it_declares(project, gpus, isol
     gpus("5,7")
     both = ">>> # doctest: +REQUIRES(env:multi_gpu)\n" + SEES.format(("5,7", "1"))
     one = [NEEDS_GPU + SEES.format((name, "1")) for name in "5757"]
-    source = module_with(*one, both, SEES.format(("", None)), ">>> # doctest: +REQUIRES(env:ROCM)\n" + FAILING)
+    source = module_with(
+        *one, both, SEES.format(("", None)), ">>> # doctest: +REQUIRES(env:ROCM)\n" + FAILING
+    )
     result = project.run(source, "-j", 1, "--isolation", isolation)
     assert result.statuses == ["passed"] * 6 + ["skipped"]
     assert [example["device"] for example in result.examples[4:6]] == ["gpu", "cpu"]
@@ -38,7 +40,9 @@ def test_each_example_sees_only_the_devices_that_it_declares(project, gpus, isol
 def test_a_device_has_one_example_at_a_time(project, gpus):
     gpus("0,1")
     lock = f"os.path.join({str(project.folder)!r}, os.environ['CUDA_VISIBLE_DEVICES'])"
-    holds = f"{NEEDS_GPU}>>> import os, time\n>>> os.mkdir({lock}); time.sleep(0.1); os.rmdir({lock})"
+    holds = (
+        f"{NEEDS_GPU}>>> import os, time\n>>> os.mkdir({lock}); time.sleep(0.1); os.rmdir({lock})"
+    )
     assert project.run(module_with(*[holds] * 8), "-j", 6).statuses == ["passed"] * 8
 
 
@@ -71,10 +75,23 @@ def test_devices_shows_what_was_found_and_how(project, gpus):
 
 def test_other_requirements_come_from_variables_flags_and_probes(project, monkeypatch):
     monkeypatch.setenv("SET", "a")
-    project.configure('[tool.doccheck.probes]\nYES = "import os; os.sep"\nNO = "0"\nBROKEN = "1 / 0"')
-    names = ("env:SET==a", "env:IPU", "--slow", "env:YES", "env:SET==b", "env:UNSET", "env:NO", "env:BROKEN")
+    project.configure(
+        '[tool.doccheck.probes]\nYES = "import os; os.sep"\nNO = "0"\nBROKEN = "1 / 0"'
+    )
+    names = (
+        "env:SET==a",
+        "env:IPU",
+        "--slow",
+        "env:YES",
+        "env:SET==b",
+        "env:UNSET",
+        "env:NO",
+        "env:BROKEN",
+    )
     source = module_with(*(f">>> # doctest: +REQUIRES({name})\n{PASSING}" for name in names))
-    assert project.run(source, "--capability=IPU,--slow").statuses == ["passed"] * 4 + ["skipped"] * 4
+    assert (
+        project.run(source, "--capability=IPU,--slow").statuses == ["passed"] * 4 + ["skipped"] * 4
+    )
 
 
 def test_an_undeclared_gpu_gets_a_hint(project):
@@ -89,5 +106,7 @@ def test_on_a_real_gpu(project):
     if not pytest.importorskip("torch").cuda.is_available():
         pytest.skip("needs a GPU")
     declared = f"{NEEDS_GPU}>>> torch.cuda.device_count(), torch.ones(2, device='cuda').sum().item()\n(1, 2.0)"
-    source = "import torch\ntorch.cuda.is_available()\n" + module_with(*[declared] * 3, ">>> torch.ones(1).cuda()")
+    source = "import torch\ntorch.cuda.is_available()\n" + module_with(
+        *[declared] * 3, ">>> torch.ones(1).cuda()"
+    )
     assert project.run(source, "--device", "gpu").statuses == ["passed"] * 3 + ["failed"]

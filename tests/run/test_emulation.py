@@ -14,7 +14,8 @@ TIMED = (
 )
 CASES = {
     "placement": (
-        ONES + ">>> x + torch.ones(2).cuda() + torch.ones(2).to('cuda:0')\ntensor([3., 3.], device='cuda:0')",
+        ONES
+        + ">>> x + torch.ones(2).cuda() + torch.ones(2).to('cuda:0')\ntensor([3., 3.], device='cuda:0')",
         "emulated",
     ),
     "queries": (
@@ -26,20 +27,28 @@ CASES = {
         "emulated",
     ),
     "a copy is a copy": (">>> a = torch.zeros(1); _ = a.cuda().add_(1); a.item()\n0.0", "emulated"),
-    "default device": (">>> with torch.device('cuda'):\n...     torch.zeros(1).is_cuda\nTrue", "emulated"),
+    "default device": (
+        ">>> with torch.device('cuda'):\n...     torch.zeros(1).is_cuda\nTrue",
+        "emulated",
+    ),
     "training under autocast": (
-        ONES + ">>> net = torch.nn.Linear(2, 1).to('cuda')\n>>> with torch.autocast('cuda'):\n...     y = net(x)\n"
+        ONES
+        + ">>> net = torch.nn.Linear(2, 1).to('cuda')\n>>> with torch.autocast('cuda'):\n...     y = net(x)\n"
         ">>> y.backward(); torch.optim.SGD(net.parameters()).step(); torch.cuda.synchronize()\n"
         ">>> y.dtype, net.weight.grad.is_cuda\n(torch.float16, True)",
         "emulated",
     ),
-    "random input, fixed output": (">>> torch.rand(2, device='cuda').shape\ntorch.Size([2])", "emulated"),
+    "random input, fixed output": (
+        ">>> torch.rand(2, device='cuda').shape\ntorch.Size([2])",
+        "emulated",
+    ),
     "wrong output": (ONES + ">>> x.sum().item()\n3.0", "failed"),
     "wrong output of CPU random numbers": (">>> torch.rand(1).cuda().item()\n7.0", "failed"),
     "real error": (ONES + ">>> x @ torch.ones(3, device='cuda')", "failed"),
     "numpy without cpu": (ONES + ">>> x.numpy()", "failed"),
     "stream": (
-        ONES + ">>> side, main = torch.cuda.Stream(), torch.cuda.current_stream()\n>>> side.wait_stream(main)\n"
+        ONES
+        + ">>> side, main = torch.cuda.Stream(), torch.cuda.current_stream()\n>>> side.wait_stream(main)\n"
         ">>> with torch.cuda.stream(side):\n...     y = x * 2\n...     torch.cuda.current_stream() == side\nTrue\n"
         ">>> y.record_stream(main); main.wait_event(side.record_event()); torch.cuda.current_stream() == main\nTrue\n"
         ">>> y, side.device.type, isinstance(side, torch.Stream)\n(tensor([2., 2.], device='cuda:0'), 'cuda', True)",
@@ -54,11 +63,17 @@ CASES = {
     "timing that was not asked for": (TIMED.format(False), "failed"),
     "a time as output": (TIMED.format(True) + "\n-1.0", "the time that a GPU takes"),
     "a stream is no event": (">>> torch.cuda.Stream().wait_event(torch.cuda.Stream())", "failed"),
-    "busy stream": (">>> torch.cuda.Stream().query()\nFalse", "work that is still queued on a stream"),
+    "busy stream": (
+        ">>> torch.cuda.Stream().query()\nFalse",
+        "work that is still queued on a stream",
+    ),
     "wrong output after a query": (">>> torch.cuda.Stream().query()\nTrue\n>>> 1\n2", "failed"),
     "stream of a second GPU": (">>> torch.cuda.Stream(1)", "a second GPU"),
     "graph": (">>> torch.cuda.CUDAGraph()", "CUDA graphs"),
-    "caught graph": (">>> try: torch.cuda.CUDAGraph()\n... except BaseException: pass", "CUDA graphs"),
+    "caught graph": (
+        ">>> try: torch.cuda.CUDAGraph()\n... except BaseException: pass",
+        "CUDA graphs",
+    ),
     "memory": (">>> torch.cuda.memory_allocated()\n0", "CUDA memory statistics"),
     "random output": (
         ">>> _ = torch.manual_seed(0); torch.rand(1, device='cuda').item()\n0.3990",
@@ -72,8 +87,14 @@ CASES = {
 @pytest.fixture(scope="module")
 def outcomes(tmp_path_factory):
     path = tmp_path_factory.mktemp("emulation") / "sample.py"
-    others = (">>> torch.cuda.is_available()\nFalse", ">>> # doctest: +REQUIRES(env:MULTI_GPU)\n>>> 1")
-    path.write_text("import torch\n" + module_with(*(NEEDS_GPU + example for example, _ in CASES.values()), *others))
+    others = (
+        ">>> torch.cuda.is_available()\nFalse",
+        ">>> # doctest: +REQUIRES(env:MULTI_GPU)\n>>> 1",
+    )
+    path.write_text(
+        "import torch\n"
+        + module_with(*(NEEDS_GPU + example for example, _ in CASES.values()), *others)
+    )
     found = run_examples([path], load_settings([path], emulate_gpu=True, device="cpu"))
     return sorted(found, key=lambda outcome: outcome.example.line)
 

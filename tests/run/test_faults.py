@@ -9,7 +9,16 @@ from pathlib import Path
 import pytest
 
 from doccheck.model import limits
-from support import COMMAND, FAILING, PASSING, documented, is_alive, linux_only, module_with, wait_for
+from support import (
+    COMMAND,
+    FAILING,
+    PASSING,
+    documented,
+    is_alive,
+    linux_only,
+    module_with,
+    wait_for,
+)
 
 pytestmark = linux_only
 
@@ -30,7 +39,9 @@ def noted(file):
 
 
 @pytest.mark.parametrize("isolation", ["fork", "spawn"])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGKILL", None)])
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGKILL", None)]
+)
 def test_nothing_survives_the_controller(project, number, isolation):
     note = project.folder / "note"
     project.write("sample.py", module_with(FAILING, hanging(note), PASSING))
@@ -50,33 +61,50 @@ def test_nothing_survives_the_controller(project, number, isolation):
 def test_what_an_example_leaves_running_is_ended(project):
     note = project.folder / "note"
     thread = "\n>>> import threading; threading.Thread(target=time.sleep, args=[90]).start()"
-    assert project.run(documented(hanging(note).removesuffix("\n>>> time.sleep(90)") + thread)).statuses == ["passed"]
+    assert project.run(
+        documented(hanging(note).removesuffix("\n>>> time.sleep(90)") + thread)
+    ).statuses == ["passed"]
     wait_for(lambda: not any(map(is_alive, noted(note)[1:4])))
 
 
 def test_the_run_goes_on_when_a_warm_process_dies(project):
     kill = f">>> import os\n>>> assert os.getppid() != {os.getpid()}\n>>> os.kill(os.getppid(), 9)"
-    assert project.run(module_with(PASSING, kill, PASSING, kill, PASSING, PASSING), "-j", 1).statuses == ["passed"] * 6
+    assert (
+        project.run(module_with(PASSING, kill, PASSING, kill, PASSING, PASSING), "-j", 1).statuses
+        == ["passed"] * 6
+    )
 
 
 def test_a_hanging_import_costs_one_time_out(project, monkeypatch):
     monkeypatch.setattr(limits, "IMPORT_GRACE_SECONDS", 2.0)
     log = project.folder / "imports"
-    source = f"open({str(log)!r}, 'a').write('.')\nimport time; time.sleep(90)\n" + module_with(*[PASSING] * 4)
+    source = f"open({str(log)!r}, 'a').write('.')\nimport time; time.sleep(90)\n" + module_with(
+        *[PASSING] * 4
+    )
     assert project.run(source, "--timeout", 0.5).statuses == ["timeout"] * 4
     assert log.read_text() == "."
 
 
 @pytest.mark.parametrize("stream", ["stdout", "stderr"])
 def test_endless_output_is_cut_off(project, stream):
-    result = project.run(module_with(f">>> import sys\n>>> while True: print('x' * 9999, file=sys.{stream})", PASSING))
+    result = project.run(
+        module_with(
+            f">>> import sys\n>>> while True: print('x' * 9999, file=sys.{stream})", PASSING
+        )
+    )
     assert result.statuses == ["failed", "passed"]
-    assert (result.examples[0]["reason"], result.examples[0]["failure_line"]) == ("printed more than 32 MiB", 6)
+    assert (result.examples[0]["reason"], result.examples[0]["failure_line"]) == (
+        "printed more than 32 MiB",
+        6,
+    )
     assert len(result.out) + len(json.dumps(result.report)) < 50_000
 
 
 def test_a_memory_limit_turns_a_runaway_into_one_failure(project):
-    source = module_with(">>> a = []\n>>> for _ in range(2000): a.append(bytearray(10**6))", ">>> a = bytearray(10**7)")
+    source = module_with(
+        ">>> a = []\n>>> for _ in range(2000): a.append(bytearray(10**6))",
+        ">>> a = bytearray(10**7)",
+    )
     result = project.run(source, "--memory-limit", 100)
     assert result.statuses == ["failed", "passed"]
     assert result.examples[0]["reason"] == "MemoryError"
@@ -118,7 +146,11 @@ def test_unreadable_files_and_folders_are_reported(project, monkeypatch):
         monkeypatch.setattr(holder, name, refusing(getattr(holder, name)))
     reasons = {example["path"]: example["reason"] for example in project.call("run").examples}
     denied = "cannot be read: Permission denied"
-    assert reasons == {"closed": denied, "secret.py": denied, "pipe.py": "cannot be read: not a regular file"}
+    assert reasons == {
+        "closed": denied,
+        "secret.py": denied,
+        "pipe.py": "cannot be read: not a regular file",
+    }
 
 
 def test_a_closed_pipe_costs_neither_the_exit_code_nor_the_report(project):
@@ -133,6 +165,8 @@ def test_a_closed_pipe_costs_neither_the_exit_code_nor_the_report(project):
 def test_the_c_locale(project):
     project.write("é.py", module_with(">>> print('é😀')\né😀", ">>> print('é😀')\nü"))
     ascii_only = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    out, err = project.start("run", "--html", "r.html", "--summary", "r.md", env=ascii_only).communicate()
+    out, err = project.start(
+        "run", "--html", "r.html", "--summary", "r.md", env=ascii_only
+    ).communicate()
     assert "1 passed, 1 failed" in out
     assert not err

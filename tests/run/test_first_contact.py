@@ -25,7 +25,9 @@ cuda = types.SimpleNamespace(is_available=lambda: bool(visible()), device_count=
 version = types.SimpleNamespace(hip=os.getenv("TOY_HIP"))
 """
 LISTING = "GPU 0: Toy (UUID: GPU-aa11)\nGPU 1: Toy (UUID: GPU-ab22)"
-posix_only = pytest.mark.skipif(os.name != "posix", reason="the stand-in for nvidia-smi is a shell script")
+posix_only = pytest.mark.skipif(
+    os.name != "posix", reason="the stand-in for nvidia-smi is a shell script"
+)
 
 
 @pytest.fixture
@@ -42,7 +44,9 @@ def site(project, monkeypatch):
 def test_a_bad_gpu_is_left_out_with_its_reason(project, site, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,2,3")
     sees = f"{NEEDS_GPU}>>> import os; os.environ['CUDA_VISIBLE_DEVICES']\n'3'"
-    result = project.run(module_with(sees, sees, f">>> # doctest: +REQUIRES(env:MULTI_GPU)\n{PASSING}"))
+    result = project.run(
+        module_with(sees, sees, f">>> # doctest: +REQUIRES(env:MULTI_GPU)\n{PASSING}")
+    )
     assert result.statuses == ["passed", "passed", "skipped"]
     assert result.report["warnings"] == [
         "GPU 1 is left out: torch: RuntimeError: CUDA error: out of memory",
@@ -64,7 +68,14 @@ def test_only_rocm_reads_hips_list(project, site, monkeypatch):
 
 @pytest.mark.parametrize(
     ("listed", "shown"),
-    [("1, 0", "1 0"), ("0,-1,1", "0"), ("2,0", ""), ("1,none,0", "1"), ("0,0", ""), ("GPU-ab,GPU-a,GPU-aa", "GPU-ab")],
+    [
+        ("1, 0", "1 0"),
+        ("0,-1,1", "0"),
+        ("2,0", ""),
+        ("1,none,0", "1"),
+        ("0,0", ""),
+        ("GPU-ab,GPU-a,GPU-aa", "GPU-ab"),
+    ],
 )
 def test_the_list_ends_at_its_first_invalid_entry(listed, shown):
     assert valid_entries(listed, ["GPU-aa11", "GPU-ab22"]) == tuple(shown.split())
@@ -74,7 +85,9 @@ def test_the_list_ends_at_its_first_invalid_entry(listed, shown):
 def test_the_driver_is_asked_where_no_framework_speaks_for_the_gpus(project, site, monkeypatch):
     project.write("../site/torch/version.py", "cuda = None\nhip = None\nxpu = None\n")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,7,0")
-    project.write("../site/torch/__init__.py", "import types\ncuda = types.SimpleNamespace(is_available=bool)")
+    project.write(
+        "../site/torch/__init__.py", "import types\ncuda = types.SimpleNamespace(is_available=bool)"
+    )
     project.write("../site/jax/__init__.py", "")
     assert project.call("devices").report["gpus"] == ["1"]
     project.configure("frameworks = []")
@@ -93,7 +106,9 @@ def test_variables_that_would_undo_hiding_or_renumbering(monkeypatch):
 
 def test_an_exit_for_want_of_a_gpu_gets_the_hint(project):
     log = "os.write(2, b'E1 place.cc:1] Cannot use GPU because there is no GPU detected on your machine.')"
-    result = project.run(module_with(f">>> import os; {log}; os._exit(255)", ">>> import os; os._exit(255)"))
+    result = project.run(
+        module_with(f">>> import os; {log}; os._exit(255)", ">>> import os; os._exit(255)")
+    )
     assert [(one["status"], "env:GPU" in one["hint"]) for one in result.examples] == [
         ("crashed", True),
         ("crashed", False),
@@ -102,7 +117,9 @@ def test_an_exit_for_want_of_a_gpu_gets_the_hint(project):
 
 @linux_only
 @pytest.mark.parametrize("isolation", ["fork", "spawn"])
-def test_a_gpu_is_handed_on_only_when_its_last_user_has_ended(project, site, monkeypatch, isolation):
+def test_a_gpu_is_handed_on_only_when_its_last_user_has_ended(
+    project, site, monkeypatch, isolation
+):
     users, end, outliving = project.write("users", ""), Launcher.end, []
 
     def end_and_look(launcher, worker):
@@ -114,8 +131,18 @@ def test_a_gpu_is_handed_on_only_when_its_last_user_has_ended(project, site, mon
     holds = f"{NEEDS_GPU}>>> import os, time\n>>> memory = b'x' * 100_000_000\n"
     notes = f">>> print(os.getpid(), *children, file=open({str(users)!r}, 'a'), flush=True)\n"
     crashes = f"{holds}>>> children = [os.fork() or time.sleep(60)]\n{notes}>>> os._exit(1)"
-    result = project.run(module_with(f"{holds}>>> children = []\n{notes}", crashes), "-j", 1, "--isolation", isolation)
-    assert (result.statuses, len(users.read_text().split()), outliving) == (["passed", "crashed"], 3, [])
+    result = project.run(
+        module_with(f"{holds}>>> children = []\n{notes}", crashes),
+        "-j",
+        1,
+        "--isolation",
+        isolation,
+    )
+    assert (result.statuses, len(users.read_text().split()), outliving) == (
+        ["passed", "crashed"],
+        3,
+        [],
+    )
 
 
 @pytest.mark.parametrize(
@@ -133,6 +160,9 @@ def test_a_gpu_is_handed_on_only_when_its_last_user_has_ended(project, site, mon
 )
 def test_lint_knows_how_transformers_asks_for_a_gpu(project, call, needs_gpu):
     project.write(
-        "m.py", documented(f">>> import sounddevice\n>>> from transformers import Model, pipeline\n>>> {call}")
+        "m.py",
+        documented(
+            f">>> import sounddevice\n>>> from transformers import Model, pipeline\n>>> {call}"
+        ),
     )
     assert project.call("lint", "--select", "undeclared-device").code == needs_gpu

@@ -33,10 +33,18 @@ def test_state_does_not_leak(project, mode):
 @pytest.mark.parametrize("mode", MODES)
 def test_a_forgotten_import_is_not_made_up_for_by_a_neighbour(project, mode):
     project.write("top/__init__.py", "")
-    project.write("top/a.py", "X = 1\n" + module_with(*[">>> import xml.dom.minidom, email.mime.text, unittest"] * 12))
-    forgetful = (">>> import top; top.a", ">>> import xml; xml.dom", ">>> import sys; sys.modules['unittest']")
     project.write(
-        "top/b.py", module_with(*forgetful, ">>> import email.mime.text; email.utils.quote('a')\n'a'", PASSING)
+        "top/a.py",
+        "X = 1\n" + module_with(*[">>> import xml.dom.minidom, email.mime.text, unittest"] * 12),
+    )
+    forgetful = (
+        ">>> import top; top.a",
+        ">>> import xml; xml.dom",
+        ">>> import sys; sys.modules['unittest']",
+    )
+    project.write(
+        "top/b.py",
+        module_with(*forgetful, ">>> import email.mime.text; email.utils.quote('a')\n'a'", PASSING),
     )
     assert project.call("run", *mode).statuses == ["passed"] * 12 + ["failed"] * 3 + ["passed"] * 2
 
@@ -48,7 +56,9 @@ def test_preloaded_modules_load_once_and_appear_as_if_just_imported(project):
     project.write("lazy/__init__.py", f"open({str(log)!r}, 'a').write('.')")
     for number in range(50):
         project.write(f"lazy/m{number}.py", f"from . import m{number - 1}" if number else "")
-    whole = ">>> import lazy.m49\n>>> lazy.m0.__spec__.loader.__class__.__name__\n'SourceFileLoader'"
+    whole = (
+        ">>> import lazy.m49\n>>> lazy.m0.__spec__.loader.__class__.__name__\n'SourceFileLoader'"
+    )
     part = (
         ">>> import importlib, lazy\n>>> _ = importlib.import_module('lazy.m3')\n"
         ">>> hasattr(lazy, 'm0'), hasattr(lazy, 'm4')\n(True, False)"
@@ -65,12 +75,16 @@ def test_a_preloaded_star_import_brings_back_the_submodules_that_it_loaded(proje
     for number in range(50):
         project.write(f"lazy/m{number}.py", f"from . import m{number - 1}" if number else "")
     star = ">>> import lazy.star\n>>> lazy.m0.__name__\n'lazy.m0'"
-    assert set(project.run(module_with(*[">>> import lazy.m49, lazy.star"] * 10, star), "-j", 1).statuses) == {"passed"}
+    assert set(
+        project.run(module_with(*[">>> import lazy.m49, lazy.star"] * 10, star), "-j", 1).statuses
+    ) == {"passed"}
 
 
 @linux_only
 def test_a_module_is_imported_once_for_all_its_examples(project):
-    source = "import os\nIMPORTER = os.getpid()\n" + module_with(*[">>> note([IMPORTER, os.getpid()])"] * 4)
+    source = "import os\nIMPORTER = os.getpid()\n" + module_with(
+        *[">>> note([IMPORTER, os.getpid()])"] * 4
+    )
     importers, runners = zip(*recorded(project, source), strict=True)
     assert (len(set(importers)), len(set(runners))) == (1, 4)
 
@@ -99,22 +113,30 @@ def test_different_modules_are_imported_side_by_side(project):
 )
 def test_a_module_that_a_fork_would_break_is_imported_for_each_example(project, start, example):
     assert (
-        project.run(f"{start}\n" + module_with(example, example, example), "--timeout", 10).statuses == ["passed"] * 3
+        project.run(f"{start}\n" + module_with(example, example, example), "--timeout", 10).statuses
+        == ["passed"] * 3
     )
 
 
-@pytest.mark.parametrize("library", ["random", "numpy.random", pytest.param("torch", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "library", ["random", "numpy.random", pytest.param("torch", marks=pytest.mark.slow)]
+)
 def test_random_state_is_fresh_unless_the_module_chose_it(project, library):
     pytest.importorskip(library)
     draw, seed = ("rand(1).item()", "manual_seed") if library == "torch" else ("random()", "seed")
     examples = module_with(*[f">>> note(source.{draw})"] * 3)
     assert len(set(recorded(project, f"import {library} as source\n{examples}"))) == 3
-    assert len(set(recorded(project, f"import {library} as source; source.{seed}(7)\n{examples}")[3:])) == 1
+    assert (
+        len(set(recorded(project, f"import {library} as source; source.{seed}(7)\n{examples}")[3:]))
+        == 1
+    )
 
 
 def test_a_solo_example_runs_alone(project):
     timed = ">>> import time; start = time.time(); time.sleep(0.2); note([start, time.time(), {}])"
-    source = module_with(timed.format(0), ">>> # doctest: +SOLO\n" + timed.format(1), timed.format(0))
+    source = module_with(
+        timed.format(0), ">>> # doctest: +SOLO\n" + timed.format(1), timed.format(0)
+    )
     *others, solo = recorded(project, source, "-j", 3)
     assert solo[2] == 1
     assert all(end <= solo[0] for _, end, _ in others)

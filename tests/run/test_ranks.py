@@ -32,7 +32,11 @@ def reasons(result):
         ("3", "3", "3"),
         ("top\n0 # Rank 0\n1   #rank 1\nend", "top\n0\nend", "top\n1\nend"),
         ("only # Rank 1", "", "only"),
-        ("t([[1],\n   [2]]) # Rank 0\nt([[3],\n   [4]]) # Rank 1", "t([[1],\n   [2]])", "t([[3],\n   [4]])"),
+        (
+            "t([[1],\n   [2]]) # Rank 0\nt([[3],\n   [4]]) # Rank 1",
+            "t([[1],\n   [2]])",
+            "t([[3],\n   [4]])",
+        ),
         ("t([[1],\n   [2]]) # Rank 0\n   [4]]) # Rank 1", "t([[1],\n   [2]])", "t([[1],\n   [4]])"),
         ("'# Rank 0'\na# Rank 1", "'# Rank 0'\na# Rank 1", "'# Rank 0'\na# Rank 1"),
     ],
@@ -42,7 +46,9 @@ def test_each_rank_has_its_share_of_the_output(want, first, second):
 
 
 def test_output_is_judged_rank_by_rank(project):
-    raises = "Traceback (most recent call last): # Rank 0\nZeroDivisionError: ... # Rank 0\n1 # Rank 1"
+    raises = (
+        "Traceback (most recent call last): # Rank 0\nZeroDivisionError: ... # Rank 0\n1 # Rank 1"
+    )
     result = project.run(
         module_with(
             TWO + f">>> rank * 10\n0 # Rank 0\n10 # Rank 1\n>>> 1 // rank\n{raises}\n>>> 7\n7",
@@ -75,7 +81,9 @@ True
 ...     socket.create_connection(address).sendall(b"hi")
 b'hi' # Rank 0"""
     top = "import os\nAT_IMPORT = os.environ['LOCAL_RANK'], os.environ['WORLD_SIZE']\n"
-    result = project.run(top + module_with(*[TWO + example] * 2), "--isolation", isolation, "-j", 4, "--timeout", 20)
+    result = project.run(
+        top + module_with(*[TWO + example] * 2), "--isolation", isolation, "-j", 4, "--timeout", 20
+    )
     assert result.statuses == ["passed"] * 2, result.out
 
 
@@ -118,12 +126,17 @@ def test_the_rank_that_gives_up_is_named_and_ends_the_others(project):
 
 def test_a_module_that_one_rank_cannot_import(project):
     result = project.run("import os\nassert os.environ['RANK'] == '0'\n" + documented(TWO))
-    assert (result.statuses, reasons(result)) == (["error"], ["rank 1: cannot import sample: AssertionError"])
+    assert (result.statuses, reasons(result)) == (
+        ["error"],
+        ["rank 1: cannot import sample: AssertionError"],
+    )
 
 
 def test_a_module_that_reads_the_port_on_import(project):
     top = "import os\nPORT = os.environ['MASTER_PORT']\n"
-    assert project.run(top + documented(TWO + ">>> PORT == os.environ['MASTER_PORT']\nTrue")).statuses == ["passed"]
+    assert project.run(
+        top + documented(TWO + ">>> PORT == os.environ['MASTER_PORT']\nTrue")
+    ).statuses == ["passed"]
 
 
 def holding(project):
@@ -146,9 +159,15 @@ def assert_all_is_let_go(project, count):
 
 @linux_only
 def test_a_deadlock_shows_the_line_of_each_rank_and_leaves_nothing(project):
-    waits = ">>> if rank == 0:\n...     time.sleep(600)\n... elif rank == 1:\n...     time.sleep(700)"
-    result = project.run(documented(TWO.replace("(2)", "(3), +TIMEOUT(2)") + holding(project) + waits))
-    assert reasons(result) == ["still running after 2 s (rank 0 at line 13; rank 1 at line 15; rank 2 finished)"]
+    waits = (
+        ">>> if rank == 0:\n...     time.sleep(600)\n... elif rank == 1:\n...     time.sleep(700)"
+    )
+    result = project.run(
+        documented(TWO.replace("(2)", "(3), +TIMEOUT(2)") + holding(project) + waits)
+    )
+    assert reasons(result) == [
+        "still running after 2 s (rank 0 at line 13; rank 1 at line 15; rank 2 finished)"
+    ]
     assert "rank 1, line 15: ...     time.sleep(700)" in result.out
     assert_all_is_let_go(project, 3)
 
@@ -185,7 +204,9 @@ def test_a_bad_directive_is_an_error_that_lint_reports(project, example, line, m
 
 def test_update_labels_what_differs_between_ranks(project):
     old = TWO + ">>> print(rank, 5, sep='\\n\\n')\n7\n>>> 2 + 2\n0 # Rank 0\n1 # Rank 1"
-    labelled = "0 # Rank 0\n<BLANKLINE> # Rank 0\n5 # Rank 0\n1 # Rank 1\n<BLANKLINE> # Rank 1\n5 # Rank 1"
+    labelled = (
+        "0 # Rank 0\n<BLANKLINE> # Rank 0\n5 # Rank 0\n1 # Rank 1\n<BLANKLINE> # Rank 1\n5 # Rank 1"
+    )
     new = TWO + f">>> print(rank, 5, sep='\\n\\n')\n{labelled}\n>>> 2 + 2\n4"
     assert project.run(documented(old), "--update").statuses == ["passed"]
     assert (project.folder / "sample.py").read_text() == documented(new)
@@ -221,4 +242,7 @@ True"""
 def test_an_example_takes_a_job_for_each_rank(project):
     lock = repr(str(project.folder / "lock"))
     holds = f">>> import os, time\n>>> if os.getenv('RANK') != '1': os.mkdir({lock}); time.sleep(0.1); os.rmdir({lock})"
-    assert project.run(module_with(TWO + holds, TWO + holds, holds), "-j", 2).statuses == ["passed"] * 3
+    assert (
+        project.run(module_with(TWO + holds, TWO + holds, holds), "-j", 2).statuses
+        == ["passed"] * 3
+    )

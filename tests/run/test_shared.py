@@ -14,7 +14,9 @@ NOTE_PROCESS = ">>> import os; _ = open(LOG, 'a').write(f'{os.getpid()} ')\n"
 def run_logged(project, *examples):
     """The result, and the process of each run, numbered in order of appearance."""
     log = project.folder / "log"
-    source = f"LOG = {str(log)!r}\nSTATE = []\n" + module_with(*(NOTE_PROCESS + one for one in examples))
+    source = f"LOG = {str(log)!r}\nSTATE = []\n" + module_with(
+        *(NOTE_PROCESS + one for one in examples)
+    )
     result, processes = project.run(source, *SHARED), log.read_text().split()
     return result, [list(dict.fromkeys(processes)).index(one) for one in processes]
 
@@ -25,7 +27,9 @@ def test_a_failure_is_confirmed_alone_and_the_worker_goes_on(project):
 
 
 @pytest.mark.parametrize(
-    ("middle", "status"), [(">>> STATE\n[]", "passed"), (">>> os._exit(3)", "crashed")], ids=["leak", "crash"]
+    ("middle", "status"),
+    [(">>> STATE\n[]", "passed"), (">>> os._exit(3)", "crashed")],
+    ids=["leak", "crash"],
 )
 def test_a_spoilt_worker_is_replaced(project, middle, status):
     result, processes = run_logged(project, ">>> STATE.append(1)", middle, ">>> STATE\n[]")
@@ -53,7 +57,9 @@ def test_a_broken_module_costs_only_its_own_examples(project):
 
 
 def test_a_rewrite_records_what_an_example_shows_alone(project):
-    project.run("STATE = []\n" + module_with(">>> STATE.append(1)", ">>> STATE\n[1]"), *SHARED, "--update")
+    project.run(
+        "STATE = []\n" + module_with(">>> STATE.append(1)", ">>> STATE\n[1]"), *SHARED, "--update"
+    )
     assert "[1]" not in (project.folder / "sample.py").read_text()
 
 
@@ -67,9 +73,7 @@ def test_a_child_does_not_outlive_its_example(project):
 
 @linux_only
 def test_a_dropped_warm_process_is_announced_once(project):
-    thread = (
-        "import threading, time\nthreading.Thread(target=time.sleep, args=[60], daemon=True, name='pump').start()\n"
-    )
+    thread = "import threading, time\nthreading.Thread(target=time.sleep, args=[60], daemon=True, name='pump').start()\n"
     for name in ("a.py", "b.py"):
         project.write(name, thread + module_with(PASSING, PASSING))
     out = project.call("run", "-j", "1").out
@@ -83,7 +87,9 @@ def test_known_settings_keep_the_fork_unless_the_user_has_set_them(project, monk
     monkeypatch.setitem(os.environ, "PYTORCH_NVML_BASED_CUDA_CHECK", "0")
     monkeypatch.delenv("JE_ARROW_MALLOC_CONF", raising=False)
     shown = ">>> from os import environ as e\n>>> e['JE_ARROW_MALLOC_CONF'], e['PYTORCH_NVML_BASED_CUDA_CHECK']\n"
-    assert project.run(documented(f"{shown}('background_thread:false', '0')")).statuses == ["passed"]
+    assert project.run(documented(f"{shown}('background_thread:false', '0')")).statuses == [
+        "passed"
+    ]
 
 
 @linux_only

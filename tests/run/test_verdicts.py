@@ -135,7 +135,9 @@ SKIPS = {
     "skips itself with pytest": ">>> import pytest\n>>> pytest.importorskip('os_nowhere')",
 }
 GROUPS = {"passed": PASSES, "failed": FAILS, "error": ERRORS, "crashed": CRASHES, "skipped": SKIPS}
-CASES = [(status, name, example) for status, group in GROUPS.items() for name, example in group.items()]
+CASES = [
+    (status, name, example) for status, group in GROUPS.items() for name, example in group.items()
+]
 SOURCE = module_with(*(example for _, _, example in CASES))
 
 
@@ -149,7 +151,9 @@ def outcomes(request, tmp_path_factory):
         return {outcome.example.id: outcome for outcome in run_examples([path], settings)}
 
 
-@pytest.mark.parametrize("number", range(len(CASES)), ids=[f"{status}: {name}" for status, name, _ in CASES])
+@pytest.mark.parametrize(
+    "number", range(len(CASES)), ids=[f"{status}: {name}" for status, name, _ in CASES]
+)
 def test_verdict(outcomes, number):
     if "os.fork" in CASES[number][2] and not hasattr(os, "fork"):
         pytest.skip("the example forks")
@@ -205,7 +209,14 @@ def test_a_file_that_cannot_be_used_is_an_error_with_its_cause(project, data, pl
 
 
 def test_strict_drops_the_leniencies(project):
-    lenient = (">>> print(1)", ">>> 1", ">>> '1'\n1", ">>> b'a'\n'a'", ">>> print(1)\n>>> 2\n2", ">>> print(1) or 2\n1")
+    lenient = (
+        ">>> print(1)",
+        ">>> 1",
+        ">>> '1'\n1",
+        ">>> b'a'\n'a'",
+        ">>> print(1)\n>>> 2\n2",
+        ">>> print(1) or 2\n1",
+    )
     source = module_with(*lenient, ">>> print(1)\n>>> 2\n1\n2", ">>> 1  # doctest: +IGNORE_WANT")
     assert project.run(source).statuses == ["passed"] * 8
     assert project.run(source, "--strict").statuses == ["failed"] * 6 + ["passed"] * 2
@@ -214,7 +225,9 @@ def test_strict_drops_the_leniencies(project):
 def test_time_outs(project):
     sleeps = ">>> import time\n>>> time.sleep({})"
     result = project.run(
-        module_with(sleeps.format(50), ">>> # doctest: +TIMEOUT(30)\n" + sleeps.format(1)), "--timeout", 0.5
+        module_with(sleeps.format(50), ">>> # doctest: +TIMEOUT(30)\n" + sleeps.format(1)),
+        "--timeout",
+        0.5,
     )
     assert result.statuses == ["timeout", "passed"]
     assert result.examples[0]["failure_line"] == 6
@@ -223,7 +236,9 @@ def test_time_outs(project):
 def test_namespace_and_setup(project):
     source = "HIDDEN = 1\n" + module_with(">>> HIDDEN\n1", ">>> given\n2")
     assert project.run(source).statuses == ["passed", "failed"]
-    assert project.run("1 / 0\n" + source, "--namespace", "empty", "--setup", "given = 2").statuses == [
+    assert project.run(
+        "1 / 0\n" + source, "--namespace", "empty", "--setup", "given = 2"
+    ).statuses == [
         "failed",
         "passed",
     ]
@@ -233,13 +248,20 @@ def test_namespace_and_setup(project):
 
 
 def test_steps_are_counted(project):
-    [example] = project.run(documented(f"{PASSING}\n>>> a  # doctest: +SKIP\n>>> b = 1\n{PASSING}")).examples
+    [example] = project.run(
+        documented(f"{PASSING}\n>>> a  # doctest: +SKIP\n>>> b = 1\n{PASSING}")
+    ).examples
     assert (example["line"], example["checked_outputs"], example["skipped_steps"]) == (5, 2, 1)
 
 
 def test_pages_share_one_namespace_and_can_run_plain_fences(project):
-    project.write("page.md", "```python\na = 1\n```\n\n```pycon\n>>> b = 2\n```\nText.\n```pycon\n>>> a + b\n4\n```\n")
-    project.write("page.rst", "Title\n~~~~~\n\n>>> c = 1\n\n.. code-block:: pycon\n\n   >>> c\n   1\n")
+    project.write(
+        "page.md",
+        "```python\na = 1\n```\n\n```pycon\n>>> b = 2\n```\nText.\n```pycon\n>>> a + b\n4\n```\n",
+    )
+    project.write(
+        "page.rst", "Title\n~~~~~\n\n>>> c = 1\n\n.. code-block:: pycon\n\n   >>> c\n   1\n"
+    )
     first = project.call("run")
     assert [(example["status"], example["reason"][:9]) for example in first.examples] == [
         ("failed", "NameError"),

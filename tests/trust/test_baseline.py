@@ -21,9 +21,21 @@ def accept(project):
 
 
 CHANGES = {
-    "a mismatch becomes a crash": (">>> two()\n1", ">>> two()\n1", "def two(): import os; os._exit(1)\n"),
-    "a mismatch becomes an exception": (">>> two()\n1", ">>> two()\n1", "def two(): raise KeyError\n"),
-    "one exception becomes another": (">>> two() / 0", ">>> two() / 0", "def two(): raise KeyError\n"),
+    "a mismatch becomes a crash": (
+        ">>> two()\n1",
+        ">>> two()\n1",
+        "def two(): import os; os._exit(1)\n",
+    ),
+    "a mismatch becomes an exception": (
+        ">>> two()\n1",
+        ">>> two()\n1",
+        "def two(): raise KeyError\n",
+    ),
+    "one exception becomes another": (
+        ">>> two() / 0",
+        ">>> two() / 0",
+        "def two(): raise KeyError\n",
+    ),
     "it moves to an equal statement": (TWICE.format(1, 2), TWICE.format(2, 1), TWO),
     "an equal statement fails too": (TWICE.format(1, 2), TWICE.format(1, 1), TWO),
     "an exception below it": (">>> two()\n1", ">>> two()\n1\n>>> 1 / 0", TWO),
@@ -43,7 +55,11 @@ def test_only_the_new_failures_of_an_example_are_shown(project, accept):
     assert [line for line in result.out.splitlines() if line.startswith("sample.py:")] == [
         f"sample.py:{line}: failed sample.f:0: output differs" for line in (7, 9)
     ]
-    assert [failure["baselined"] for failure in result.examples[0]["failures"]] == [True, False, False]
+    assert [failure["baselined"] for failure in result.examples[0]["failures"]] == [
+        True,
+        False,
+        False,
+    ]
 
 
 def test_entries_that_no_longer_fail_are_reported(project, accept):
@@ -79,16 +95,31 @@ def test_merge_and_the_page_tell_known_failures_from_new_ones(project, accept):
     project.write("sample.py", module_with(FAILING, FAILING))
     project.call("run", report="job.json")
     result = project.call("merge", "job.json", "--html", "page.html")
-    assert (result.code, "2 failed (1 new, 1 known)" in result.out, "f0:0" in result.out) == (1, True, False)
-    new, _, known = (project.folder / "page.html").read_text().partition("<h2>New failures")[2].partition("<h2>Known")
+    assert (result.code, "2 failed (1 new, 1 known)" in result.out, "f0:0" in result.out) == (
+        1,
+        True,
+        False,
+    )
+    new, _, known = (
+        (project.folder / "page.html")
+        .read_text()
+        .partition("<h2>New failures")[2]
+        .partition("<h2>Known")
+    )
     assert ("f1:0" in new, "f0:0" in new, "f0:0" in known) == (True, False, True)
 
 
 def test_the_gate_does_not_accept_an_example_that_skipped_itself(project):
     needs = ">>> # doctest: +REQUIRES(env:BIG)\n"
-    project.write("m.py", documented(f"{needs}>>> import unittest; raise unittest.SkipTest('no device')\n{FAILING}"))
+    project.write(
+        "m.py",
+        documented(f"{needs}>>> import unittest; raise unittest.SkipTest('no device')\n{FAILING}"),
+    )
     project.call("run", report="a.json")
     project.call("run", "--capability", "BIG", report="b.json")
     for reports in (["a.json", "b.json"], ["b.json"]):
         result = project.call("merge", *reports, "--fail-unrun")
-        assert (result.code, "skipped itself: no device" in result.report["diagnostics"][0]["message"]) == (1, True)
+        assert (
+            result.code,
+            "skipped itself: no device" in result.report["diagnostics"][0]["message"],
+        ) == (1, True)

@@ -30,14 +30,18 @@ def is_documented_difference(failure):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_verdicts_are_those_of_doctest(name):
-    module = pytest.importorskip(f"test.test_{name}", reason="this interpreter comes without its test package")
+    module = pytest.importorskip(
+        f"test.test_{name}", reason="this interpreter comes without its test package"
+    )
     recorder, tests = Recorder(), doctest.DocTestFinder().find(module)
     for test in tests:
         recorder.run(test)
     expected_outputs = sum(bool(example.want) for test in tests for example in test.examples)
     assert expected_outputs > 10
     for options in ({}, RIGOUR):
-        outcomes = list(run_examples([module.__file__], load_settings([module.__file__], **options)))
+        outcomes = list(
+            run_examples([module.__file__], load_settings([module.__file__], **options))
+        )
         failed = [
             (outcome.example.step_at(failure.line).source, failure.reason)
             for outcome in outcomes

@@ -12,7 +12,9 @@ from support import FAILING, PASSING, documented, module_with
 
 
 def test_an_example_under_a_git_hook_cannot_reach_the_repository(project, monkeypatch):
-    project.write("m.py", documented(">>> import os\n>>> os.system('git init -q . && git add -A')\n0"))
+    project.write(
+        "m.py", documented(">>> import os\n>>> os.system('git init -q . && git add -A')\n0")
+    )
     project.commit()
     before = [(project.folder / ".git" / name).read_bytes() for name in ("index", "config")]
     monkeypatch.setenv("GIT_DIR", str(project.folder / ".git"))
@@ -24,7 +26,9 @@ def test_an_example_under_a_git_hook_cannot_reach_the_repository(project, monkey
 def test_every_variable_that_git_calls_local_is_dropped(project):
     names = project.git("rev-parse", "--local-env-vars").stdout.split()
     assert "GIT_DIR" in names
-    assert without_repository(dict.fromkeys([*names, "GIT_AUTHOR_NAME"], "")) == {"GIT_AUTHOR_NAME": ""}
+    assert without_repository(dict.fromkeys([*names, "GIT_AUTHOR_NAME"], "")) == {
+        "GIT_AUTHOR_NAME": ""
+    }
 
 
 PROSE = [
@@ -43,7 +47,11 @@ PROSE = [
     "f(x) doubles x (quickly)",
     "Deprecated",
 ]
-STALE = [(">>> 2 * 2", "5"), (">>> print('total: 4')", "total: 5"), (">>> print('[1,', '2]', sep=chr(10))", "[1]")]
+STALE = [
+    (">>> 2 * 2", "5"),
+    (">>> print('total: 4')", "total: 5"),
+    (">>> print('[1,', '2]', sep=chr(10))", "[1]"),
+]
 
 
 def test_update_keeps_documentation_right_below_output(project):
@@ -52,10 +60,14 @@ def test_update_keeps_documentation_right_below_output(project):
     path = project.write("sample.py", module_with(*examples))
     result = project.call("run", "--update")
     assert path.read_bytes().decode() == module_with(*examples)
-    assert sum("may hold prose" in found["message"] for found in result.report["diagnostics"]) == len(examples)
+    assert sum(
+        "may hold prose" in found["message"] for found in result.report["diagnostics"]
+    ) == len(examples)
 
 
-WORDS = st.sampled_from(["the", "result", "is", "Returns", "value", "x", "2", "see", "`f`", "(optional)", "数字"])
+WORDS = st.sampled_from(
+    ["the", "result", "is", "Returns", "value", "x", "2", "see", "`f`", "(optional)", "数字"]
+)
 SENTENCES = st.builds(
     "{}{} {}{}".format,
     st.sampled_from(["", "    ", ":param x: ", "- ", "Note: ", "1. ", "**"]),
@@ -108,6 +120,11 @@ def test_a_report_replaces_only_a_report(project, flag):
 
 def test_baselines_written_at_the_same_time_lose_nothing(project):
     names = [project.write(f"m{number}.py", documented(FAILING)).name for number in range(4)]
-    calls = [project.start("run", name, "--baseline", "known.json", "--write-baseline") for name in names]
+    calls = [
+        project.start("run", name, "--baseline", "known.json", "--write-baseline") for name in names
+    ]
     assert [(call.communicate()[1], call.returncode) for call in calls] == [("", 0)] * 4
-    assert [entry["path"] for entry in json.loads((project.folder / "known.json").read_text())["findings"]] == names
+    assert [
+        entry["path"]
+        for entry in json.loads((project.folder / "known.json").read_text())["findings"]
+    ] == names

@@ -12,7 +12,9 @@ from support import COMMAND, PASSING, documented, is_alive, linux_only, module_w
 
 
 @pytest.mark.parametrize("isolation", ["fork", "spawn"])
-def test_each_example_has_a_temporary_folder_of_its_own_that_goes(project, tmp_path, monkeypatch, isolation):
+def test_each_example_has_a_temporary_folder_of_its_own_that_goes(
+    project, tmp_path, monkeypatch, isolation
+):
     (usual := tmp_path / "usual").mkdir()
     monkeypatch.setenv("TMPDIR", str(usual))
     monkeypatch.setattr("tempfile.tempdir", None)
@@ -20,7 +22,10 @@ def test_each_example_has_a_temporary_folder_of_its_own_that_goes(project, tmp_p
         ">>> import os, tempfile\n>>> os.listdir(tempfile.gettempdir()), os.listdir(os.environ['TMPDIR'])\n([], [])\n"
         ">>> kept = tempfile.TemporaryDirectory(), tempfile.mkstemp()"
     )
-    assert project.run(module_with(*[example] * 3), "--isolation", isolation).statuses == ["passed"] * 3
+    assert (
+        project.run(module_with(*[example] * 3), "--isolation", isolation).statuses
+        == ["passed"] * 3
+    )
     assert os.listdir(usual) == []
 
 
@@ -40,7 +45,9 @@ def test_a_temporary_folder_from_the_settings_is_kept(project):
         ("spawn", "while True: pass  # doctest: +TIMEOUT(1)", "timeout"),
     ],
 )
-def test_a_detached_child_with_its_own_environment_ends_with_its_example(project, isolation, ending, status):
+def test_a_detached_child_with_its_own_environment_ends_with_its_example(
+    project, isolation, ending, status
+):
     note = project.folder / "pid"
     detaches = (
         ">>> import os, subprocess\n"
@@ -51,7 +58,9 @@ def test_a_detached_child_with_its_own_environment_ends_with_its_example(project
         f'>>> import glob\n>>> stats = glob.glob(f"/proc/{{open({str(note)!r}).read().strip()}}/stat")\n'
         ">>> [stat for stat in stats if ') Z' not in open(stat).read()]\n[]"
     )
-    assert project.run(module_with(detaches, looks), "-j", 1, "--isolation", isolation).statuses == [status, "passed"]
+    assert project.run(
+        module_with(detaches, looks), "-j", 1, "--isolation", isolation
+    ).statuses == [status, "passed"]
     assert not is_alive(int(note.read_text()))
 
 
@@ -60,16 +69,26 @@ def test_a_crash_does_not_end_the_children_of_a_neighbour(project):
     started, crashed = (repr(str(project.folder / name)) for name in ("started", "crashed"))
     wait = ">>> while not os.path.exists({}): time.sleep(0.01)\n"
     parent = f">>> child = subprocess.Popen(['sleep', '90'])\n>>> os.mkdir({started})\n{wait.format(crashed)}"
-    examples = (parent + ">>> child.poll()\nNone", wait.format(started) + ">>> os._exit(1)", f">>> os.mkdir({crashed})")
-    result = project.run("import os, subprocess, time\n" + module_with(*examples), "-j", 2, "--timeout", 20)
+    examples = (
+        parent + ">>> child.poll()\nNone",
+        wait.format(started) + ">>> os._exit(1)",
+        f">>> os.mkdir({crashed})",
+    )
+    result = project.run(
+        "import os, subprocess, time\n" + module_with(*examples), "-j", 2, "--timeout", 20
+    )
     assert result.statuses == ["passed", "crashed", "passed"]
 
 
 def test_a_worker_that_cannot_be_killed_does_not_hold_up_the_run(project, monkeypatch):
     survivors = []
-    monkeypatch.setattr(cleaner, "kill_worker", lambda pid, **options: survivors.append(psutil.Process(pid)))
+    monkeypatch.setattr(
+        cleaner, "kill_worker", lambda pid, **options: survivors.append(psutil.Process(pid))
+    )
     monkeypatch.setattr(launcher, "_DYING_SECONDS", 0.1)
-    result = project.run(documented(">>> import time; time.sleep(90)"), "--isolation", "spawn", "--timeout", 0.2)
+    result = project.run(
+        documented(">>> import time; time.sleep(90)"), "--isolation", "spawn", "--timeout", 0.2
+    )
     assert result.statuses == ["timeout"]
     for process in filter(psutil.Process.is_running, survivors):
         process.kill()
@@ -80,7 +99,18 @@ def test_a_worker_that_cannot_be_killed_does_not_hold_up_the_run(project, monkey
 def test_a_low_limit_on_open_files_lowers_the_jobs(project, isolation):
     for number in range(6):
         project.write(f"m{number}.py", module_with(">>> import time; time.sleep(0.05)", PASSING))
-    command = ["sh", "-c", 'ulimit -n 40; exec "$@"', "sh", *COMMAND, "run", "-j", "12", "--isolation", isolation]
+    command = [
+        "sh",
+        "-c",
+        'ulimit -n 40; exec "$@"',
+        "sh",
+        *COMMAND,
+        "run",
+        "-j",
+        "12",
+        "--isolation",
+        isolation,
+    ]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr) == (0, "")
     assert "12 passed" in done.stdout

@@ -11,13 +11,29 @@ from doccheck.compare.matching import output_matches
 from doccheck.config import Settings
 
 CHARACTERS = string.ascii_letters + string.digits + " .,-+'\"[]()<>=:_"
-WORDS = ["b", "u", "B", "512 b", "at 0x0040", "0x7f3a5c1b2e40", "1.50", "v1.10", "nan", "it's", "a b", "[ 1]", "x=1"]
+WORDS = [
+    "b",
+    "u",
+    "B",
+    "512 b",
+    "at 0x0040",
+    "0x7f3a5c1b2e40",
+    "1.50",
+    "v1.10",
+    "nan",
+    "it's",
+    "a b",
+    "[ 1]",
+    "x=1",
+]
 
 
 def some_value(draw, depth=2):
     if depth and draw.random() < 0.6:
         items = [some_value(draw, depth - 1) for _ in range(draw.randint(1, 3))]
-        return draw.choice([items, tuple(items), dict(zip(draw.sample(WORDS, 3), items, strict=False))])
+        return draw.choice(
+            [items, tuple(items), dict(zip(draw.sample(WORDS, 3), items, strict=False))]
+        )
     number = round(draw.uniform(-1, 1) * 10 ** draw.randint(-3, 4), draw.randint(1, 7))
     word = draw.choice(WORDS)
     return draw.choice([number, number, draw.randint(-999, 10**7), word, word.encode(), True, None])
@@ -36,10 +52,18 @@ def is_documented(got, want, strict):
         nodes = [list(ast.walk(ast.parse(text.strip(), mode="eval"))) for text in (got, want)]
     except SyntaxError:
         return False
-    shapes = [[type(node) for node in found if isinstance(node, ast.List | ast.Tuple | ast.Dict)] for found in nodes]
-    real, expected = (list(leaves(found[0].body, text.strip())) for found, text in zip(nodes, (got, want), strict=True))
+    shapes = [
+        [type(node) for node in found if isinstance(node, ast.List | ast.Tuple | ast.Dict)]
+        for found in nodes
+    ]
+    real, expected = (
+        list(leaves(found[0].body, text.strip()))
+        for found, text in zip(nodes, (got, want), strict=True)
+    )
     same_shape = shapes[0] == shapes[1] and len(real) == len(expected)
-    return same_shape and all(is_close(*one, *other, strict) for one, other in zip(real, expected, strict=True))
+    return same_shape and all(
+        is_close(*one, *other, strict) for one, other in zip(real, expected, strict=True)
+    )
 
 
 def leaves(node, text):
@@ -58,7 +82,9 @@ def is_close(real, real_text, expected, written, strict):
         return real_text == written
     unit = 10.0 ** Decimal(written).as_tuple().exponent * (0.5 if strict else 1)
     decimals = len(written.lower().partition("e")[0].partition(".")[2])
-    return abs(real - expected) <= max(1e-7 + 1e-5 * abs(expected), unit * 1.001 if decimals >= 4 else 0)
+    return abs(real - expected) <= max(
+        1e-7 + 1e-5 * abs(expected), unit * 1.001 if decimals >= 4 else 0
+    )
 
 
 @pytest.mark.filterwarnings("ignore::SyntaxWarning", "ignore::DeprecationWarning")

@@ -61,7 +61,11 @@ def test_generated_suites_get_the_same_verdicts_in_every_mode(project):
     assert set(spawned.values()) == {"passed", "failed"}
     for jobs in (1, 3):
         assert project.call("run", "-j", jobs).verdicts == spawned
-    assert project.call("run", "--shard", "1/2").verdicts | project.call("run", "--shard", "2/2").verdicts == spawned
+    assert (
+        project.call("run", "--shard", "1/2").verdicts
+        | project.call("run", "--shard", "2/2").verdicts
+        == spawned
+    )
     for name in draw.sample(sorted(spawned), 6):
         assert project.call("run", name).verdicts == {name: spawned[name]}
 
@@ -69,9 +73,9 @@ def test_generated_suites_get_the_same_verdicts_in_every_mode(project):
 @pytest.mark.usefixtures("lazy")
 def test_a_variable_from_the_setup_reaches_a_module_that_others_have_imported(project):
     source = module_with(*[">>> import lazy.reads; lazy.reads.MODE\n'set up'"] * 8)
-    assert set(project.run(source, "--setup", "import os; os.environ['MODE'] = 'set up'", "-j", 1).statuses) == {
-        "passed"
-    }
+    assert set(
+        project.run(source, "--setup", "import os; os.environ['MODE'] = 'set up'", "-j", 1).statuses
+    ) == {"passed"}
 
 
 @pytest.mark.usefixtures("lazy")
@@ -79,7 +83,10 @@ def test_a_variable_from_the_setup_reaches_a_module_that_others_have_imported(pr
     ("text", "example"),
     [
         ("print('loading')", ">>> import lazy.odd\nloading"),
-        ("import os\nHERE = os.getcwd()", ">>> import lazy.odd, os; lazy.odd.HERE == os.getcwd()\nTrue"),
+        (
+            "import os\nHERE = os.getcwd()",
+            ">>> import lazy.odd, os; lazy.odd.HERE == os.getcwd()\nTrue",
+        ),
         (
             "import random\nrandom.seed(1)",
             f">>> import random; a = random.random(); import lazy.odd; a == {random.Random(1).random()}\nFalse",
@@ -95,7 +102,9 @@ def test_a_module_that_took_its_folder_is_imported_once_for_each_job(project):
     log = project.folder / "imports"
     module = f"import os\nopen({str(log)!r}, 'a').write('.')\nHERE = os.getcwd()\nopen('made', 'w').write('a')\n"
     example = ">>> HERE == os.getcwd(), os.listdir(), open('made').read()\n(True, ['made'], 'a')\n"
-    example += ">>> _ = open('made', 'w').write('b'); os.mkdir('more'); import time; time.sleep(0.02)"
+    example += (
+        ">>> _ = open('made', 'w').write('b'); os.mkdir('more'); import time; time.sleep(0.02)"
+    )
     assert project.run(module + module_with(*[example] * 12), "-j", 2).statuses == ["passed"] * 12
     assert len(log.read_text()) <= 2
 
@@ -104,12 +113,18 @@ def test_a_module_that_took_its_folder_is_imported_once_for_each_job(project):
     ("module", "example"),
     [
         ("import mmap\ncell = mmap.mmap(-1, 1)", ">>> cell[0]\n0\n>>> cell[0] = 1"),
-        ("import subprocess\nchild = subprocess.Popen(['sleep', '90'])", ">>> child.kill(); child.wait()\n-9"),
+        (
+            "import subprocess\nchild = subprocess.Popen(['sleep', '90'])",
+            ">>> child.kill(); child.wait()\n-9",
+        ),
         ("import os\nos.mkdir('in'); os.chdir('in')", ">>> os.path.basename(os.getcwd())\n'in'"),
     ],
 )
 def test_forks_share_no_memory_child_or_folder_from_an_import(project, module, example):
-    assert project.run(f"{module}\n{module_with(example, example, example)}", "-j", 1).statuses == ["passed"] * 3
+    assert (
+        project.run(f"{module}\n{module_with(example, example, example)}", "-j", 1).statuses
+        == ["passed"] * 3
+    )
 
 
 @pytest.mark.parametrize(
@@ -124,4 +139,7 @@ def test_any_way_of_seeding_on_import_holds_for_each_example(project, library, s
     pytest.importorskip(library)
     module = f"import {library} as source\n{seed}\nFIRST = source.{draw}\n{seed}\n"
     example = f">>> source.{draw} == FIRST\nTrue"
-    assert project.run(module + documented(example) + documented(example, "g")).statuses == ["passed"] * 2
+    assert (
+        project.run(module + documented(example) + documented(example, "g")).statuses
+        == ["passed"] * 2
+    )

@@ -34,12 +34,19 @@ def with_entries(module: libcst.Module, entries: Sequence[Entry]) -> libcst.Modu
 def position_at(entries: Sequence[Entry], row: int) -> int:
     """The position of the first statement that ends at or below `row`."""
     statements = (at for at, entry in enumerate(entries) if not isinstance(entry, libcst.EmptyLine))
-    return next((at for at in statements if max(rows_in(entries[at]), default=-1) >= row), len(entries))
+    return next(
+        (at for at in statements if max(rows_in(entries[at]), default=-1) >= row), len(entries)
+    )
 
 
 def position_of_comment(entries: Sequence[Entry], row: int) -> int | None:
     return next(
-        (at for at, one in enumerate(entries) if isinstance(one, libcst.EmptyLine) and row_of(one) == row), None
+        (
+            at
+            for at, one in enumerate(entries)
+            if isinstance(one, libcst.EmptyLine) and row_of(one) == row
+        ),
+        None,
     )
 
 

@@ -41,15 +41,22 @@ class AddPrints(libcst.CSTTransformer):
     def visit_Module(self, node: libcst.Module) -> bool:
         return False
 
-    def leave_Module(self, original_node: libcst.Module, updated_node: libcst.Module) -> libcst.Module:
+    def leave_Module(
+        self, original_node: libcst.Module, updated_node: libcst.Module
+    ) -> libcst.Module:
         entries = entries_of(updated_node)
         for row, shown, comments in reversed(self._prints):
-            new: list[Entry] = [statement(f"print({expression})", output) for expression, output in shown]
+            new: list[Entry] = [
+                statement(f"print({expression})", output) for expression, output in shown
+            ]
             at = position_of_comment(entries, comments[0].row) if comments else None
             if at is None:
                 at = position_at(entries, row) + 1
                 within = [one for one in comments if self._copies_comments and one.row <= row]
-                new += [libcst.EmptyLine(comment=libcst.Comment(f"# {one.text}".rstrip())) for one in within]
+                new += [
+                    libcst.EmptyLine(comment=libcst.Comment(f"# {one.text}".rstrip()))
+                    for one in within
+                ]
             entries[at:at] = new
         return with_entries(updated_node, entries)
 

@@ -22,7 +22,9 @@ _Import = libcst.Import | libcst.ImportFrom
 _Line = libcst.SimpleStatementLine
 
 
-def renames(script: Script, scope: Scope, bans: Bans, user: Step) -> Iterator[libcst.CSTTransformer]:
+def renames(
+    script: Script, scope: Scope, bans: Bans, user: Step
+) -> Iterator[libcst.CSTTransformer]:
     """The transformers in order. Each depends on what the one before it found, so apply each before taking the next."""
     uses = _RenameUses(scope, bans)
     yield uses
@@ -51,7 +53,9 @@ class _RenameUses(libcst.CSTTransformer):
 
     def __init__(self, scope: Scope, bans: Bans) -> None:
         self._scope, self._bans = scope, bans
-        self._usable = {name: held for name, held in scope.imports.items() if not bans_on(held, bans)}
+        self._usable = {
+            name: held for name, held in scope.imports.items() if not bans_on(held, bans)
+        }
         self._keywords: set[libcst.Name] = set()
         self.needs: list[str] = []
         self.replaced: set[str] = set()
@@ -83,11 +87,19 @@ class _RenameUses(libcst.CSTTransformer):
         self._keywords.add(node.attr)
         return not _chain(node)
 
-    def leave_Attribute(self, original_node: libcst.Attribute, updated_node: libcst.Attribute) -> libcst.BaseExpression:
+    def leave_Attribute(
+        self, original_node: libcst.Attribute, updated_node: libcst.Attribute
+    ) -> libcst.BaseExpression:
         return self._renamed(original_node) or updated_node
 
-    def leave_Name(self, original_node: libcst.Name, updated_node: libcst.Name) -> libcst.BaseExpression:
-        return updated_node if original_node in self._keywords else self._renamed(original_node) or updated_node
+    def leave_Name(
+        self, original_node: libcst.Name, updated_node: libcst.Name
+    ) -> libcst.BaseExpression:
+        return (
+            updated_node
+            if original_node in self._keywords
+            else self._renamed(original_node) or updated_node
+        )
 
     def _renamed(self, node: libcst.Name | libcst.Attribute) -> libcst.BaseExpression | None:
         chain = _chain(node)
@@ -100,7 +112,9 @@ class _RenameUses(libcst.CSTTransformer):
             self.used.add((first, held))
             return None
         replacement, tail = found
-        module = replacement.rpartition(".")[0] or ("" if hasattr(builtins, replacement) else replacement)
+        module = replacement.rpartition(".")[0] or (
+            "" if hasattr(builtins, replacement) else replacement
+        )
         code, needs = self._scope.reference(replacement + tail, module, self._usable)
         self.needs += [needs] if needs else []
         self.replaced.add(first)
@@ -113,7 +127,9 @@ def _aliases(node: _Import) -> Iterator[tuple[libcst.ImportAlias, str, str]]:
     """Each name in an import, as it is written in the code below, with what it stands for."""
     package = ""
     if isinstance(node, libcst.ImportFrom):
-        package = "." * len(node.relative) + (f"{get_full_name_for_node(node.module)}." if node.module else "")
+        package = "." * len(node.relative) + (
+            f"{get_full_name_for_node(node.module)}." if node.module else ""
+        )
     for alias in node.names if isinstance(node.names, Sequence) else ():
         yield alias, alias.evaluated_alias or alias.evaluated_name, package + alias.evaluated_name
 
@@ -150,7 +166,9 @@ class _RenameImports(libcst.CSTTransformer):
     def _divided(self, node: _Import, *, may_drop: bool) -> tuple[_Import | None, list[str]]:
         """What stays of an import, and the statements to add for the rest."""
         if isinstance(node, libcst.ImportFrom) and isinstance(node.names, libcst.ImportStar):
-            package = get_full_name_for_node(node.module) if node.module and not node.relative else None
+            package = (
+                get_full_name_for_node(node.module) if node.module and not node.relative else None
+            )
             new = self._uses.successor("", package) if package else None
             return node.with_changes(module=libcst.parse_expression(new[1])) if new else node, []
         uses, aliases, names, codes = self._uses, list(_aliases(node)), [], []

@@ -16,13 +16,17 @@ class AddStatements(libcst.CSTTransformer):
     """One that goes above a statement goes above its comments too, but stays below directives and prose."""
 
     def __init__(self, script: Script, additions: Iterable[Addition]) -> None:
-        self._comments = {piece.lines[0].row for piece in script.pieces if piece.kind is Kind.COMMENT}
+        self._comments = {
+            piece.lines[0].row for piece in script.pieces if piece.kind is Kind.COMMENT
+        }
         self._additions = list(dict.fromkeys(additions))
 
     def visit_Module(self, node: libcst.Module) -> bool:
         return False
 
-    def leave_Module(self, original_node: libcst.Module, updated_node: libcst.Module) -> libcst.Module:
+    def leave_Module(
+        self, original_node: libcst.Module, updated_node: libcst.Module
+    ) -> libcst.Module:
         entries, places = entries_of(updated_node), []
         for order, addition in enumerate(self._additions):
             at = position_at(entries, addition.row) + addition.is_below

@@ -19,18 +19,28 @@ _SECTION = re.compile(r"^\s*Examples?(?:::?|\s*\n\s*---+)\s*$", re.MULTILINE)
 def find_docstrings(source: SourceFile, search: Search) -> Iterator[Docstring]:
     """The strings that hold one of the words of `search`, in file order."""
     tokens = list(tokens_of(source.text))
-    wanted = [run for run in _strings(tokens) if any(w in tokens[at].text for at in run for w in search.words)]
+    wanted = [
+        run
+        for run in _strings(tokens)
+        if any(w in tokens[at].text for at in run for w in search.words)
+    ]
     if not wanted:
         return
     places = Places(tokens)
     for run in wanted:
         docstring, place = decoded(source, tokens[run.start : run.stop]), places.of(run.start)
         # A delimiter, as in R"DOC(...)DOC", means nothing to the compiler: the author says with it what the text is.
-        is_certain = place.is_attached or any(DOC_WORD.search(literal.quote) for literal in docstring.literals)
-        is_likely = place.variable and (DOC_WORD.search(place.variable) or _SECTION.search(docstring.text))
+        is_certain = place.is_attached or any(
+            DOC_WORD.search(literal.quote) for literal in docstring.literals
+        )
+        is_likely = place.variable and (
+            DOC_WORD.search(place.variable) or _SECTION.search(docstring.text)
+        )
         documents = is_certain or bool(is_likely)
         if documents or _shows_session(docstring.text):
-            yield replace(docstring, name=place.owner, is_documentation=documents, is_certain=is_certain)
+            yield replace(
+                docstring, name=place.owner, is_documentation=documents, is_certain=is_certain
+            )
 
 
 def _strings(tokens: list[Token]) -> Iterator[range]:
@@ -48,4 +58,6 @@ def _strings(tokens: list[Token]) -> Iterator[range]:
 
 def _shows_session(text: str) -> bool:
     """Whether a string that is no documentation has prompts. The `>>>(` that ends a kernel launch is none."""
-    return "\n" in text.strip() and any(text.startswith(" ", found.end()) for found in PROMPT_LINE.finditer(text))
+    return "\n" in text.strip() and any(
+        text.startswith(" ", found.end()) for found in PROMPT_LINE.finditer(text)
+    )

@@ -14,7 +14,9 @@ from doccheck.formats.cpp.tokens import Token
 
 _TYPES = frozenset({"class_", "classh", "enum_", "native_enum"})
 _BINDS = re.compile(r"def(?:_\w+)?|add_(?:static_)?property|value")
-_TABLES = frozenset({"PyMethodDef", "PyGetSetDef", "PyMemberDef", "PyModuleDef", "PyTypeObject", "PyType_Slot"})
+_TABLES = frozenset(
+    {"PyMethodDef", "PyGetSetDef", "PyMemberDef", "PyModuleDef", "PyTypeObject", "PyType_Slot"}
+)
 _DOC_FIELDS = frozenset({"tp_doc", "ml_doc", "m_doc", "__doc__"})
 _DOC_AFFIX = re.compile(r"^_*doc_+|_+(?:doc|docs|docstr|docstring)_*$", re.IGNORECASE)
 _PAIRS = {")": "(", "]": "[", "}": "{"}
@@ -87,7 +89,10 @@ class Places:
         # An assignment among the arguments of a call is a default value, as in `py::arg("text") = "..."`.
         if self._texts[bracket] == "(" or self._tokens[target].kind != "word":
             return Place()
-        return Place(_DOC_AFFIX.sub("", name), variable="" if is_wrapped and "doc" not in name.lower() else name)
+        return Place(
+            _DOC_AFFIX.sub("", name),
+            variable="" if is_wrapped and "doc" not in name.lower() else name,
+        )
 
     def _passed(self, bracket: int) -> Place | None:
         callee, start = self._callee(bracket), self._start_of_callee(bracket)
@@ -112,7 +117,9 @@ class Places:
     def _start_of_callee(self, bracket: int) -> int:
         """The position of the name before a bracket, in front of its template arguments if it has any."""
         at, depth = bracket - 1, 0
-        while at > 0 and (depth or self._texts[at] == ">") and self._texts[at] not in (";", "{", "}"):
+        while (
+            at > 0 and (depth or self._texts[at] == ">") and self._texts[at] not in (";", "{", "}")
+        ):
             depth += (self._texts[at] == ">") - (self._texts[at] == "<")
             at -= 1
         return at
@@ -127,7 +134,9 @@ class Places:
     def _is_table(self, brace: int) -> bool:
         outer = self._around[brace]
         declarations = [brace, outer] if self._texts[outer] == "{" else [brace]
-        return any(self._texts[at] in _TABLES for start in declarations for at in self._item_before(start))
+        return any(
+            self._texts[at] in _TABLES for start in declarations for at in self._item_before(start)
+        )
 
     def _first_name(self, bracket: int) -> str:
         """The first of the two first arguments that is a name in quotes."""
@@ -150,7 +159,9 @@ class Places:
         if self._texts[dot] not in (".", "->"):
             return ""
         # The chain starts at a variable, whose nearest declaration counts.
-        for use in reversed([at for at in self._uses.get(self._texts[dot - 1], ()) if at < dot - 1]):
+        for use in reversed(
+            [at for at in self._uses.get(self._texts[dot - 1], ()) if at < dot - 1]
+        ):
             if self._texts[use + 1] in ("(", "="):
                 bracket = next((at for at in range(use + 1, dot) if self._texts[at] == "("), use)
                 return self._first_name(bracket) if self._is_type(bracket) else ""

@@ -44,7 +44,9 @@ def tokens_of(text: str) -> Iterator[Token]:
             continue
         directive, *rest = [token.text for token in line[1:3]] or [""]
         if dead:
-            dead += directive.startswith("if") - (directive == "endif" or (dead == 1 and directive.startswith("el")))
+            dead += directive.startswith("if") - (
+                directive == "endif" or (dead == 1 and directive.startswith("el"))
+            )
         elif directive == "if" and rest == ["0"] and len(line) == 3:
             dead = 1
         elif directive == "define" and rest:
@@ -60,7 +62,9 @@ def _lines(text: str) -> Iterator[list[Token]]:
         if kind == "raw":
             closing = f'){match["delimiter"]}"'
             if (found := text.find(closing, at)) < 0:
-                raise syntax_error(text, match.start(), f"this raw string is never closed by {closing}")
+                raise syntax_error(
+                    text, match.start(), f"this raw string is never closed by {closing}"
+                )
             kind, at = "string", found + len(closing)
         if kind not in ("gap", "end"):
             line.append(Token(kind, text[match.start() : at], match.start()))

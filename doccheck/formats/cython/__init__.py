@@ -30,11 +30,17 @@ class Cython(Python):
 
         outline = Outline(source.text)
         docstrings, _ = find_docstrings(source, search, outline.tree)
-        return Contents([(one, markup_of(one, settings)) for one in docstrings], outline.seen_from_python())
+        return Contents(
+            [(one, markup_of(one, settings)) for one in docstrings], outline.seen_from_python()
+        )
 
     def harm(self, before: ParsedFile, after: ParsedFile, *, may_change_prose: bool) -> str | None:
         # The tree is only an outline, so the text itself is compared.
-        return None if text_around_docstrings(before) == text_around_docstrings(after) else CHANGES_PROGRAM
+        return (
+            None
+            if text_around_docstrings(before) == text_around_docstrings(after)
+            else CHANGES_PROGRAM
+        )
 
 
 class CythonDeclarations(Cython):
@@ -65,7 +71,9 @@ def _included_by(module: Path) -> set[Path]:
                 names = re.findall(_INCLUDE, stream.read(limits.FILE_BYTES))
         except OSError:
             continue
-        new = {Path(os.path.normpath(file.parent / name.decode(errors="replace"))) for name in names} - found
+        new = {
+            Path(os.path.normpath(file.parent / name.decode(errors="replace"))) for name in names
+        } - found
         found |= new
         waiting += new
     return found

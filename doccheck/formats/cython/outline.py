@@ -18,7 +18,19 @@ from doccheck.syntax.parsing import is_python, parse_python
 _DECLARING = frozenset({"cdef", "cpdef", "ctypedef"})
 _MODIFIERS = _DECLARING | {"inline", "public", "api", "static", "const", "volatile"}
 _TYPES = frozenset({"class", "cppclass", "struct", "union", "enum", "fused"})
-_OPENS_BLOCK = _DECLARING | {"def", "async", "class", "if", "elif", "else", "for", "while", "with", "try", "except"}
+_OPENS_BLOCK = _DECLARING | {
+    "def",
+    "async",
+    "class",
+    "if",
+    "elif",
+    "else",
+    "for",
+    "while",
+    "with",
+    "try",
+    "except",
+}
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
@@ -38,7 +50,9 @@ class Outline:
 
     def seen_from_python(self) -> ast.Module:
         """The tree without the top-level functions that only C can call."""
-        body = [node for node in self.tree.body if getattr(node, "name", None) not in self._only_in_c]
+        body = [
+            node for node in self.tree.body if getattr(node, "name", None) not in self._only_in_c
+        ]
         # A star import that cannot be followed tells lint that the module may define any name.
         unknown = ast.ImportFrom("<included>", [ast.alias("*")], 0)
         return ast.Module([*body, unknown] if self._has_unseen_names else body, [])
@@ -52,13 +66,18 @@ class Outline:
             colon = _block_colon(line)
             header = "" if colon is None else self._header(line[: colon + 1])
             for decorator in decorators:
-                if not (header.startswith(("def ", "class ")) and is_python(self._written(decorator[1:]))):
+                if not (
+                    header.startswith(("def ", "class "))
+                    and is_python(self._written(decorator[1:]))
+                ):
                     yield self._instead(decorator, "")
             decorators = []
             if colon is not None:
                 yield self._block(header, line, colon)
             elif _opens_extern(above) and line[0].kind == "string":
-                yield self._instead(line, "pass")  # This string is C code, which Cython copies into its output.
+                yield self._instead(
+                    line, "pass"
+                )  # This string is C code, which Cython copies into its output.
             else:
                 yield self._statement(line)
         yield from (self._instead(decorator, "") for decorator in decorators)
@@ -70,10 +89,14 @@ class Outline:
         if not name:
             # A loop or a `with` binds names, so it stays if it can.
             written = self._written(tokens)
-            return written if words[0] in ("for", "with") and is_python(f"{written} pass") else "if 1:"
+            return (
+                written if words[0] in ("for", "with") and is_python(f"{written} pass") else "if 1:"
+            )
         if _TYPES.intersection(words[: words.index(name)]):
             return f"class {name}:"
-        if words[0] == "cdef" and not self._text[tokens[0].start - 1 : tokens[0].start].strip("\r\n"):
+        if words[0] == "cdef" and not self._text[tokens[0].start - 1 : tokens[0].start].strip(
+            "\r\n"
+        ):
             self._only_in_c.add(name)
         return f"def {name}():"
 
@@ -91,13 +114,19 @@ class Outline:
         if is_python(written):
             return first.start, first.start, ""
         self._has_unseen_names |= first.text in ("include", "cpdef")
-        equals = next((at for at, token in enumerate(line) if token.text == "=" and not token.depth), 0)
+        equals = next(
+            (at for at, token in enumerate(line) if token.text == "=" and not token.depth), 0
+        )
         name = line[equals - 1].text if equals else ""
         if not _is_name(name):
             return self._only_strings(line)
         # A declaration such as `cdef char *doc = "..."` keeps its string.
         value, lead = line[equals + 1 :], self._lead(name, first, line[equals])
-        if lead and any(token.kind == "string" for token in value) and is_python(f"_ = {self._written(value)}"):
+        if (
+            lead
+            and any(token.kind == "string" for token in value)
+            and is_python(f"_ = {self._written(value)}")
+        ):
             return first.start, line[equals].start, lead
         if equals == 1 and ">>>" not in written:
             return self._instead(line, f"{name} = 0")
@@ -106,7 +135,9 @@ class Outline:
     def _only_strings(self, line: list[Token]) -> tuple[int, int, str]:
         """Of a statement that is not Python, only a list of its strings with prompts is left, so that none is lost."""
         parts, at = ["["], line[0].start + 1
-        for token in (token for token in line[1:] if token.kind == "string" and ">>>" in token.text):
+        for token in (
+            token for token in line[1:] if token.kind == "string" and ">>>" in token.text
+        ):
             gap = self._text[at : token.start].encode()
             parts += [re.sub(rb"[^\r\n]", b" ", gap).decode(), self._written([token])]
             at = token.end
@@ -151,7 +182,9 @@ def _block_colon(line: list[Token]) -> int | None:
         return len(line) - 1
     if line[0].text not in _OPENS_BLOCK:
         return None
-    return next((at for at, token in enumerate(line) if token.text == ":" and not token.depth), None)
+    return next(
+        (at for at, token in enumerate(line) if token.text == ":" and not token.depth), None
+    )
 
 
 def _defined_name(header: list[Token]) -> str | None:
@@ -164,5 +197,7 @@ def _defined_name(header: list[Token]) -> str | None:
     pairs = list(pairwise(words))
     types = (name for word, name in pairs if word in _TYPES and _is_name(name))
     # A bracket behind a modifier opens the type of a tuple, not the parameters.
-    functions = (name for name, mark in pairs if mark == "(" and name not in _MODIFIERS and _is_name(name))
+    functions = (
+        name for name, mark in pairs if mark == "(" and name not in _MODIFIERS and _is_name(name)
+    )
     return next(functions, None) or next(types, None)

@@ -23,7 +23,9 @@ _DEEPEST = 100
 
 
 def masked(text: str) -> str:
-    return _TAB.sub(lambda tab: f"{tab[1]}{'???+' if tab[2] else '!!!'} ", _PROMPT.sub(PROMPT_MASK, text))
+    return _TAB.sub(
+        lambda tab: f"{tab[1]}{'???+' if tab[2] else '!!!'} ", _PROMPT.sub(PROMPT_MASK, text)
+    )
 
 
 def block_tokens(lines: Sequence[str], without: frozenset[str]) -> list[Token]:
@@ -35,7 +37,9 @@ def block_tokens(lines: Sequence[str], without: frozenset[str]) -> list[Token]:
 
 @cache
 def _parser(without: frozenset[str]) -> MarkdownIt:
-    parser = MarkdownIt("commonmark", {"maxNesting": _DEEPEST}).use(admon_plugin).use(colon_fence_plugin)
+    parser = (
+        MarkdownIt("commonmark", {"maxNesting": _DEEPEST}).use(admon_plugin).use(colon_fence_plugin)
+    )
     parser.block.ruler.before("blockquote", "doctest", _doctest, {"alt": _INTERRUPTS})
     parser.block.ruler.before("html_block", "tags", _line_of_tags, {"alt": _INTERRUPTS})
     parser.block.ruler.before("html_block", "raw_html", _raw_html, {"alt": _INTERRUPTS})
@@ -57,13 +61,20 @@ def _doctest(state: StateBlock, first: int, stop: int, silent: bool) -> bool:
                 break
             end += 1
         token = state.push("doctest", "pre", 0)
-        token.map, token.content, state.line = [first, end], state.getLines(first, end, state.blkIndent, True), end
+        token.map, token.content, state.line = (
+            [first, end],
+            state.getLines(first, end, state.blkIndent, True),
+            end,
+        )
     return True
 
 
 def _raw_html(state: StateBlock, first: int, stop: int, silent: bool) -> bool:
     """A comment or a `pre` element, which holds everything up to its closer."""
-    if not (_RUNS_TO_ITS_CLOSER.match(state.src, _start(state, first)) and html_block(state, first, stop, silent)):
+    if not (
+        _RUNS_TO_ITS_CLOSER.match(state.src, _start(state, first))
+        and html_block(state, first, stop, silent)
+    ):
         return False
     if not silent:
         state.tokens[-1].type = "raw_html"

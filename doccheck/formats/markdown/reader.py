@@ -29,7 +29,9 @@ _LIST_MARKER = re.compile(r"[^\s>]")
 
 def read_markdown(page: Page, *, has_indented_code: bool) -> None:
     reader = _Reader(page)
-    reader.waiting.append((range(len(page.texts)), frozenset(() if has_indented_code else ["code"])))
+    reader.waiting.append(
+        (range(len(page.texts)), frozenset(() if has_indented_code else ["code"]))
+    )
     while reader.waiting:
         reader.read(*reader.waiting.pop())
 
@@ -57,10 +59,16 @@ class _Reader:
                 self._leaf(token, own, without)
             # An example may be cut in two or joined with the next, so a run of them counts as one.
             if token.type != "doctest" or previous != "doctest":
-                prose = token.content.partition(PROMPT_MASK)[0] if token.type in ("inline", "html_block") else ""
+                prose = (
+                    token.content.partition(PROMPT_MASK)[0]
+                    if token.type in ("inline", "html_block")
+                    else ""
+                )
                 page.structure.append((token.type, token.markup, token.info, prose))
             previous = token.type
-        for row in (row for row in rows if row not in covered and not page.texts[row].strip("> \t")):
+        for row in (
+            row for row in rows if row not in covered and not page.texts[row].strip("> \t")
+        ):
             page.keep_end(row, "")
 
     def _leaf(self, token: Token, rows: range, without: frozenset[str]) -> None:
@@ -73,15 +81,21 @@ class _Reader:
             last = page.texts[rows[: len(content)][-1]]
             content[-1] += last[len(last.rstrip()) :]
             if not all(
-                masked(page.texts[row]).endswith(text.lstrip()) for row, text in zip(rows, content, strict=False)
+                masked(page.texts[row]).endswith(text.lstrip())
+                for row, text in zip(rows, content, strict=False)
             ):
                 return
         self._unwrap(rows, content if token.content else [])
         if token.type == "raw_html":
             if (closer := page.texts[rows[-1]].find("-->")) >= 0 and len(rows) > 1:
-                page.drop_end(rows[-1], len(page.texts[rows[-1]]) - len(page.texts[rows[-1]][:closer].rstrip()))
+                page.drop_end(
+                    rows[-1],
+                    len(page.texts[rows[-1]]) - len(page.texts[rows[-1]][:closer].rstrip()),
+                )
             self.waiting.append((rows[1:], without | {"raw_html"}))
-        elif token.type == "code_block" and any(FENCE_OPENER.fullmatch(text.strip()) for text in content):
+        elif token.type == "code_block" and any(
+            FENCE_OPENER.fullmatch(text.strip()) for text in content
+        ):
             # Other dialects read a fence at any depth as a fence, as in a list or tab that is indented further.
             self.waiting.append((rows, without | {"code"}))
         elif token.type == "code_block":
@@ -91,7 +105,9 @@ class _Reader:
             if rows.stop < len(page.texts) and page.texts[rows.stop].strip("> \t"):
                 page.breaks.add(rows.stop)
 
-    def _fence(self, token: Token, rows: range, content: list[str], without: frozenset[str]) -> None:
+    def _fence(
+        self, token: Token, rows: range, content: list[str], without: frozenset[str]
+    ) -> None:
         page, body = self._page, rows[1 : 1 + len(content)]
         closer = rows[-1] if len(rows) > len(content) + 1 else None
         opening = page.texts[rows.start]
@@ -107,22 +123,50 @@ class _Reader:
             read_rest(page, body)
         elif directive and name in ROLES:
             block = Block(BlockKind.FENCE, name, rows.start, self._without_options(body), closer)
-            options = [text for text in page.texts[body.start : block.body.start] if text.strip() != "---"]
+            options = [
+                text for text in page.texts[body.start : block.body.start] if text.strip() != "---"
+            ]
             self._add(as_test(block, info[directive.start(2) :], options, margin=0))
         elif name in FOREIGN:
-            self._add(as_foreign(Block(BlockKind.FENCE, name, rows.start, self._without_options(body), closer)))
+            self._add(
+                as_foreign(
+                    Block(BlockKind.FENCE, name, rows.start, self._without_options(body), closer)
+                )
+            )
         elif name in _CODE_DIRECTIVES or name in _VERBATIM:
             label = directive[2].lower() if directive and name in _CODE_DIRECTIVES else name
             content_rows = self._without_options(body)
-            self._add(Block(BlockKind.FENCE, label, rows.start, content_rows, closer, skip=why_not_tested(info)))
+            self._add(
+                Block(
+                    BlockKind.FENCE,
+                    label,
+                    rows.start,
+                    content_rows,
+                    closer,
+                    skip=why_not_tested(info),
+                )
+            )
         elif name.startswith("doctest-"):
-            self._add(Block(BlockKind.FENCE, "doctest", rows.start, self._without_options(body), closer))
+            self._add(
+                Block(BlockKind.FENCE, "doctest", rows.start, self._without_options(body), closer)
+            )
         elif directive or token.type == "colon_fence":
             # mkdocstrings writes `::: name` with no closer. Each of those would hold the rest of the page again.
-            self.waiting.append((body, without if closer or token.type == "fence" else without | {"colon_fence"}))
+            self.waiting.append(
+                (body, without if closer or token.type == "fence" else without | {"colon_fence"})
+            )
         else:
             label = (language[1] or language[0]).lower() if language else ""
-            self._add(Block(BlockKind.FENCE, label, rows.start, body, closer, skip=why_not_tested(f" {info}")))
+            self._add(
+                Block(
+                    BlockKind.FENCE,
+                    label,
+                    rows.start,
+                    body,
+                    closer,
+                    skip=why_not_tested(f" {info}"),
+                )
+            )
 
     def _unwrap(self, rows: range, content: list[str]) -> None:
         """Leaves of each row only what the parser found inside its containers, and notes their prefix."""
@@ -138,7 +182,9 @@ class _Reader:
         texts = [text.strip() for text in self._page.texts[body.start : body.stop]]
         if texts[:1] == ["---"] and "---" in texts[1:]:
             return body[texts.index("---", 1) + 1 :]
-        return body[next((at for at, text in enumerate(texts) if not OPTION.fullmatch(text)), len(texts)) :]
+        return body[
+            next((at for at, text in enumerate(texts) if not OPTION.fullmatch(text)), len(texts)) :
+        ]
 
     def _end_at_closing_tags(self, rows: range) -> None:
         page, first = self._page, rows.start

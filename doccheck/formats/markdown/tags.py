@@ -24,7 +24,9 @@ class Tags:
         Tags that the example opened itself are part of its output, and so are their closers.
         """
         start = cut = len(text)
-        while (at := text.rfind("</", 0, start)) >= 0 and (closer := _CLOSER.fullmatch(text, at, start)):
+        while (at := text.rfind("</", 0, start)) >= 0 and (
+            closer := _CLOSER.fullmatch(text, at, start)
+        ):
             around = self._depth_above(closer[1], first)
             if not 0 < around > self._depth_above(closer[1], row + 1):
                 break

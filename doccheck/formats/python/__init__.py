@@ -41,7 +41,9 @@ class Python(Format):
     def reach_of_comment(self, parsed: ParsedFile, offset: int) -> range | None:
         source = parsed.source
         line = source.line_at(offset)
-        code = _UP_TO_CLOSING_QUOTES.sub("", source.text[source.line_starts[line - 1] : offset]).rstrip()
+        code = _UP_TO_CLOSING_QUOTES.sub(
+            "", source.text[source.line_starts[line - 1] : offset]
+        ).rstrip()
         # A line may also mention a comment, in a string or in backticks.
         if Scanner().feed(code) is None or not code.endswith("#") or code.endswith("`#"):
             return None

@@ -26,7 +26,15 @@ PROMPT_LINE = re.compile(r"^[^\S\n]*>>>", re.MULTILINE)
 _DIRECTIVE_LINE = re.compile(r"\n[^\S\n]*\.\. +code-block::")
 # The functions with which Python, NumPy, torch, Paddle and transformers attach a docstring.
 _ATTACHING_CALLS = frozenset(
-    {"property", "add_newdoc", "add_docstring", "add_docstr", "_add_docstr", "add_docstr_all", "add_sample_code"}
+    {
+        "property",
+        "add_newdoc",
+        "add_docstring",
+        "add_docstr",
+        "_add_docstr",
+        "add_docstr_all",
+        "add_sample_code",
+    }
     | {"add_doc_and_signature", "add_start_docstrings", "add_end_docstrings"}
 )
 _ATTACHED: dict[str, Any] = {"documents": True, "certain": True, "attached": True}
@@ -84,19 +92,27 @@ def _join(*names: str) -> str:
 
 def _target(node: ast.AST | None) -> str:
     if isinstance(node, ast.Assign):
-        return _dotted(node.targets[0].value if isinstance(node.targets[0], ast.Subscript) else node.targets[0])
+        return _dotted(
+            node.targets[0].value if isinstance(node.targets[0], ast.Subscript) else node.targets[0]
+        )
     return _dotted(node.target) if isinstance(node, ast.AnnAssign | ast.AugAssign) else ""
 
 
 def _is_literal(node: ast.AST) -> bool:
-    return isinstance(node, _INTERPOLATED) or (isinstance(node, ast.Constant) and isinstance(node.value, str))
+    return isinstance(node, _INTERPOLATED) or (
+        isinstance(node, ast.Constant) and isinstance(node.value, str)
+    )
 
 
 def _formatted(node: ast.AST) -> tuple[ast.expr, str] | None:
     """The template and its kind, if `node` fills one in."""
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod):
         return node.left, "%"
-    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr.startswith("format"):
+    if (
+        isinstance(node, ast.Call)
+        and isinstance(node.func, ast.Attribute)
+        and node.func.attr.startswith("format")
+    ):
         return node.func.value, "{"
     return None
 
@@ -111,7 +127,9 @@ def _pieces(node: ast.AST, template: str) -> list[tuple[ast.AST, str]]:
         elif formatted := _formatted(node):
             stack.append(formatted)
             # A string among the values is no part of this one, and must still be found.
-            values = [node.right] if isinstance(node, ast.BinOp) else [*ast.iter_child_nodes(node)][1:]
+            values = (
+                [node.right] if isinstance(node, ast.BinOp) else [*ast.iter_child_nodes(node)][1:]
+            )
             pieces += [(value, "value") for value in values]
         elif isinstance(node, ast.Call) and node.args and _called(node) in ("dedent", "cleandoc"):
             stack.append((node.args[0], template))
@@ -133,9 +151,17 @@ def _is_named_for_docs(call: ast.AST) -> bool:
 class _Finder:
     def __init__(self, source: SourceFile, search: Search, tree: ast.Module | None) -> None:
         self._source, self._words, self._given_tree = source, search.words, tree
-        marks = sorted(found.start() for word in self._words for found in re.finditer(re.escape(word), source.text))
+        marks = sorted(
+            found.start()
+            for word in self._words
+            for found in re.finditer(re.escape(word), source.text)
+        )
         self._marked = [*map(partial(bisect_right, source.line_starts), marks)]
-        self.tree = tree or (parse_outline(source.text, marks) if search is Search.SKIM else None) or self._whole_tree
+        self.tree = (
+            tree
+            or (parse_outline(source.text, marks) if search is Search.SKIM else None)
+            or self._whole_tree
+        )
 
     @cached_property
     def _whole_tree(self) -> ast.Module:
@@ -149,7 +175,11 @@ class _Finder:
             pieces = _pieces(node, context.template) if isinstance(node, ast.expr) else []
             if _is_text(pieces):
                 yield from self._string([piece for piece in pieces if piece[1] != "value"], context)
-                children = [(piece, context) for piece, kind in pieces if kind == "value" or not _is_literal(piece)]
+                children = [
+                    (piece, context)
+                    for piece, kind in pieces
+                    if kind == "value" or not _is_literal(piece)
+                ]
             else:
                 children = list(self._children(node, context))
             stack += [child for child in children if self._is_marked(child[0])]
@@ -160,7 +190,9 @@ class _Finder:
         if last is None:
             return not isinstance(node, ast.expr_context | ast.operator)
         decorators = getattr(node, "decorator_list", None)
-        return self._has_mark(decorators[0].lineno if decorators else getattr(node, "lineno", last), last)
+        return self._has_mark(
+            decorators[0].lineno if decorators else getattr(node, "lineno", last), last
+        )
 
     def _is_signature_marked(self, node: ast.AST) -> bool:
         """Whether one of the words stands in a signature, whose node has no position of its own."""
@@ -175,8 +207,13 @@ class _Finder:
     def _children(self, node: ast.AST, context: _Context) -> Iterator[tuple[ast.AST, _Context]]:
         if isinstance(node, Definition):
             name = _join(context.scope, node.name)
-            yield from ((decorator, context._replace(owner=name, decorates=True)) for decorator in node.decorator_list)
-            context = _Context(name, name, in_function=context.in_function or not isinstance(node, ast.ClassDef))
+            yield from (
+                (decorator, context._replace(owner=name, decorates=True))
+                for decorator in node.decorator_list
+            )
+            context = _Context(
+                name, name, in_function=context.in_function or not isinstance(node, ast.ClassDef)
+            )
         elif isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
             context = self._assigned(node, context)
         elif isinstance(node, ast.Call):
@@ -186,7 +223,9 @@ class _Finder:
             and node.arg in ("doc", "__doc__", "docstring", "docstr")
             and not context.reads
         ):
-            context = context._replace(documents=True, certain=True, attached=context.attached or node.arg == "__doc__")
+            context = context._replace(
+                documents=True, certain=True, attached=context.attached or node.arg == "__doc__"
+            )
         elif isinstance(node, ast.Dict):
             for key, value in zip(node.keys, node.values, strict=True):
                 name = _dotted(key) if key else ""
@@ -218,7 +257,9 @@ class _Finder:
         named_so = bool(DOC_WORD.search(name)) and not context.in_function
         documents = named_so or (is_long and name in self._used_as_docs)
         template = self._templates.get(name, "") if is_long else ""
-        attached = name == "__test__" or (documents and is_long and name in self._attached_variables)
+        attached = name == "__test__" or (
+            documents and is_long and name in self._attached_variables
+        )
         return context._replace(
             owner=_join(context.scope, target),
             documents=documents,
@@ -239,13 +280,19 @@ class _Finder:
             return context._replace(reads=True)
         if context.owner == context.scope and names:
             named_by_strings = isinstance(call.args[0], ast.Constant)
-            context = context._replace(owner=_join(context.scope, *names[: 2 if named_by_strings else 1]))
+            context = context._replace(
+                owner=_join(context.scope, *names[: 2 if named_by_strings else 1])
+            )
         if documents:
             return context._replace(documents=True, certain=True)
         # Outside functions, a call that is handed an object and a long text is nearly always documenting the object.
-        objects = (isinstance(first, ast.Name | ast.Attribute | ast.Subscript) for first in call.args[:1])
+        objects = (
+            isinstance(first, ast.Name | ast.Attribute | ast.Subscript) for first in call.args[:1]
+        )
         has_object = context.decorates or any(objects)
-        return context._replace(documents=context.documents or (has_object and not context.in_function))
+        return context._replace(
+            documents=context.documents or (has_object and not context.in_function)
+        )
 
     def _attaches(self, node: ast.AST) -> bool:
         """Whether a node is an assignment or a call that is known to set a docstring."""
@@ -260,12 +307,18 @@ class _Finder:
     def _attaching_functions(self) -> set[str]:
         """The functions of this file that assign to a `__doc__`."""
         functions = (node for node in self._whole_tree.body if isinstance(node, ast.FunctionDef))
-        return {node.name for node in functions if any(_target(part).endswith("__doc__") for part in ast.walk(node))}
+        return {
+            node.name
+            for node in functions
+            if any(_target(part).endswith("__doc__") for part in ast.walk(node))
+        }
 
     @cached_property
     def _attached_variables(self) -> set[str]:
         setting = (node for node in self._nodes if self._attaches(node))
-        return {name.id for node in setting for name in ast.walk(node) if isinstance(name, ast.Name)}
+        return {
+            name.id for node in setting for name in ast.walk(node) if isinstance(name, ast.Name)
+        }
 
     @cached_property
     def _used_as_docs(self) -> set[str]:
@@ -280,7 +333,11 @@ class _Finder:
     def _templates(self) -> dict[str, str]:
         """The variables that are filled in somewhere, and how."""
         uses = filter(None, map(_formatted, self._nodes))
-        return {_dotted(template).rpartition(".")[2]: kind for template, kind in uses if _dotted(template)}
+        return {
+            _dotted(template).rpartition(".")[2]: kind
+            for template, kind in uses
+            if _dotted(template)
+        }
 
     @cached_property
     def _nodes(self) -> list[ast.AST]:
@@ -289,7 +346,11 @@ class _Finder:
         return [node for node in ast.walk(self._whole_tree) if isinstance(node, kinds)]
 
     def _span(self, node: ast.AST) -> Span:
-        assert isinstance(node, ast.expr) and node.end_lineno is not None and node.end_col_offset is not None
+        assert (
+            isinstance(node, ast.expr)
+            and node.end_lineno is not None
+            and node.end_col_offset is not None
+        )
         return Span(
             node_offset(self._source, node.lineno, node.col_offset),
             node_offset(self._source, node.end_lineno, node.end_col_offset),

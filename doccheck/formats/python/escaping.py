@@ -44,7 +44,9 @@ def _with_quotes_escaped(text: str, literal: Literal, source: SourceFile, span: 
         if len(run[0]) < len(literal.quote) and not touches:
             return run[0]
         if literal.raw:
-            raise CannotEditError(f"the text holds quotes that would end this raw string ({literal.quote})")
+            raise CannotEditError(
+                f"the text holds quotes that would end this raw string ({literal.quote})"
+            )
         return f"\\{quote}" * len(run[0])
 
     return re.sub(f"{quote}+", escape, text)

@@ -10,7 +10,10 @@ from doccheck.model import Docstring, Literal, SourceFile, Span
 
 _GAP = re.compile(r"(?:[\s\\]|#[^\r\n]*)*")
 _OPENING = re.compile(r"""([A-Za-z]{0,2})('''|\"\"\"|'|")""")
-_ESCAPE = re.compile(r"\\(?:\r\n?|[0-7]{1,3}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|N\{[^}]*\}|.)", re.DOTALL)
+_ESCAPE = re.compile(
+    r"\\(?:\r\n?|[0-7]{1,3}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|N\{[^}]*\}|.)",
+    re.DOTALL,
+)
 _SIMPLE_ESCAPES = dict(zip("\\'\"abfnrtv\n\r", [*"\\'\"\a\b\f\n\r\t\v", "", ""], strict=True))
 _PERCENT_FIELD = re.compile(r"%(?:\([^)]*\))?[-#0 +]*(?:\d+|\*)?(?:\.(?:\d+|\*))?[a-zA-Z]")
 _FORMAT_FIELD = re.compile(r"\{[^{}'\"]*(?:\{[^{}]*\}[^{}'\"]*)*\}")
@@ -45,7 +48,9 @@ class StringBuilder:
         while at < span.end and (opening := _OPENING.match(text, at)):
             prefix, quote = opening.groups()
             interpolated = bool(set(prefix.lower()) & set("ft"))
-            literal = Literal(Span(opening.end(), span.end), prefix, quote, "{" if interpolated else template)
+            literal = Literal(
+                Span(opening.end(), span.end), prefix, quote, "{" if interpolated else template
+            )
             end = self._add_body(literal, interpolated)
             self._literals.append(literal._replace(body=Span(opening.end(), end)))
             gap = _GAP.match(text, end + len(quote))
@@ -57,7 +62,15 @@ class StringBuilder:
 
     def build(self, name: str, *, is_documentation: bool = True) -> Docstring:
         text, runs = "".join(self._parts), tuple(self._runs) or ((0, 0, 0),)
-        return Docstring(self._source, name, text, runs, tuple(self._literals), tuple(self._holes), is_documentation)
+        return Docstring(
+            self._source,
+            name,
+            text,
+            runs,
+            tuple(self._literals),
+            tuple(self._holes),
+            is_documentation,
+        )
 
     def _add(self, value: str, start: int, end: int) -> None:
         if value:
@@ -145,6 +158,8 @@ def _field_marks(text: str, at: int, limit: int) -> Iterator[tuple[str, int]]:
         at = match.end()
         if match[0][0] not in "'\"":
             yield match[0], at
-        elif text[match.start() - 1] != ":" or text[at] not in "<>^=":  # A quote can be a fill character.
+        elif (
+            text[match.start() - 1] != ":" or text[at] not in "<>^="
+        ):  # A quote can be a fill character.
             rest = re.compile(rf"(?:\\.|[^\\])*?{match[0]}", re.DOTALL).match(text, at, limit)
             at = rest.end() if rest else at

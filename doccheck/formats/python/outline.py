@@ -38,7 +38,12 @@ def outline_of(text: str, marks: Sequence[int]) -> str:
     parts, kept = [], 0
     for start, end, opening, closing in _stretches(text):
         if bisect_left(marks, start) == bisect_left(marks, end):
-            parts += [text[kept:start], opening, "\n" * (text.count("\n", start, end) - opening.count("\n")), closing]
+            parts += [
+                text[kept:start],
+                opening,
+                "\n" * (text.count("\n", start, end) - opening.count("\n")),
+                closing,
+            ]
             kept = end
     return "".join([*parts, text[kept:]])
 

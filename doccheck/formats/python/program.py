@@ -10,7 +10,9 @@ from doccheck.syntax.parsing import node_offset
 
 
 def is_same_program(before: ParsedFile, after: ParsedFile) -> bool:
-    documentation = (parsed.docstring for parsed in before.docstrings if parsed.docstring.is_documentation)
+    documentation = (
+        parsed.docstring for parsed in before.docstrings if parsed.docstring.is_documentation
+    )
     bodies = sorted(literal.body for docstring in documentation for literal in docstring.literals)
 
     def documents(node: ast.Constant) -> bool:
@@ -25,7 +27,11 @@ def is_same_program(before: ParsedFile, after: ParsedFile) -> bool:
         old, new = pairs.pop()
         if type(old) is not type(new):
             return False
-        if isinstance(old, ast.Constant) and isinstance(new, ast.Constant) and isinstance(old.value, str):
+        if (
+            isinstance(old, ast.Constant)
+            and isinstance(new, ast.Constant)
+            and isinstance(old.value, str)
+        ):
             if old.value != new.value and not (isinstance(new.value, str) and documents(old)):
                 return False
         elif isinstance(old, ast.AST):

@@ -14,7 +14,9 @@ from doccheck.syntax.names import dotted, module_level
 from doccheck.syntax.parsing import Definition, node_offset
 
 _NOT_API = re.compile(r"_(?!_init__$).*|tests?|test_.*|.*_test|conftest|setup")
-_EXEMPT = re.compile(r"overload|override|abstractmethod|(?:cached_)?property|setter|deleter|deprecated")
+_EXEMPT = re.compile(
+    r"overload|override|abstractmethod|(?:cached_)?property|setter|deleter|deprecated"
+)
 
 
 @rule(
@@ -51,7 +53,11 @@ def missing_example(file: CheckedFile) -> Iterator[Finding]:
             continue
         if {node.name, f"{node.name}.__init__", f"{node.name}.__new__"} & shown:
             continue
-        methods = {f"{node.name}.{m.name}": m for m in _public(node.body)} if isinstance(node, ast.ClassDef) else {}
+        methods = (
+            {f"{node.name}.{m.name}": m for m in _public(node.body)}
+            if isinstance(node, ast.ClassDef)
+            else {}
+        )
         lacking = methods if methods.keys() & shown else {node.name: node}
         yield from (_finding(file, name, lacking[name]) for name in lacking if name not in shown)
 
@@ -59,7 +65,9 @@ def missing_example(file: CheckedFile) -> Iterator[Finding]:
 def _public(nodes: Iterable[ast.AST]) -> Iterator[Definition]:
     for node in nodes:
         if isinstance(node, Definition) and not node.name.startswith("_"):
-            called = (item.func if isinstance(item, ast.Call) else item for item in node.decorator_list)
+            called = (
+                item.func if isinstance(item, ast.Call) else item for item in node.decorator_list
+            )
             if not any(_EXEMPT.fullmatch(dotted(item).rpartition(".")[2]) for item in called):
                 yield node
 
@@ -69,4 +77,6 @@ def _finding(file: CheckedFile, name: str, node: Definition) -> Finding:
     written = re.compile(r"(?:def|class)[\s\\]+").search(file.source.text, line)
     start = written.end() if written else line
     help = "add an `Example:` section to its docstring"
-    return Finding(Span(start, start + len(node.name)), f"`{name}` has no example", help, owner=name)
+    return Finding(
+        Span(start, start + len(node.name)), f"`{name}` has no example", help, owner=name
+    )

@@ -27,8 +27,14 @@ _POSSIBLE_USE = re.compile(
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 # For each framework, the function that sets its default device, and its names for the devices.
 _SELECTIONS = {
-    "torch": ("torch.set_default_device", {"GPU": "cuda", "CUDA": "cuda", "ROCM": "cuda", "XPU": "xpu", "MPS": "mps"}),
-    "paddle": ("paddle.device.set_device", {"GPU": "gpu", "CUDA": "gpu", "ROCM": "gpu", "XPU": "xpu"}),
+    "torch": (
+        "torch.set_default_device",
+        {"GPU": "cuda", "CUDA": "cuda", "ROCM": "cuda", "XPU": "xpu", "MPS": "mps"},
+    ),
+    "paddle": (
+        "paddle.device.set_device",
+        {"GPU": "gpu", "CUDA": "gpu", "ROCM": "gpu", "XPU": "xpu"},
+    ),
 }
 _DEVICE_MODULE = re.compile(r"module:.*(?:cuda|cupy|triton|nvidia|apex)")
 
@@ -66,9 +72,7 @@ def undeclared_device(file: CheckedFile) -> Iterator[Finding]:
         for statement in code.statements:
             if not _is_declared(statement.step) and (use := uses.first_in(statement)):
                 directive = f"# doctest: +REQUIRES(env:{use.device})"
-                message = (
-                    f"this needs {'a GPU' if use.device == 'GPU' else use.device}, but the example does not require one"
-                )
+                message = f"this needs {'a GPU' if use.device == 'GPU' else use.device}, but the example does not require one"
                 help = f"add `>>> {directive}`, or test whether the device is there"
                 finding = Finding(code.span(statement, use.node), message, help)
                 yield finding.fixed_by(_added(code, statement.step, directive), safe=False)
@@ -78,12 +82,18 @@ def undeclared_device(file: CheckedFile) -> Iterator[Finding]:
 def _names_cupy(file: CheckedFile, code: ExampleCode) -> bool:
     """Whether it uses a name under which its module or the setup imports CuPy."""
     imports = file.imports(code)
-    return any(imports.get(name, "").startswith("cupy") for found in code.statements for name in found.snippet.reads)
+    return any(
+        imports.get(name, "").startswith("cupy")
+        for found in code.statements
+        for name in found.snippet.reads
+    )
 
 
 def _is_declared(step: Step) -> bool:
     """A project's own variable or flag, such as DISTRIBUTED, may well stand for a machine with GPUs."""
-    named = any(name.startswith(("env:", "-")) or _DEVICE_MODULE.match(name) for name in step.requires)
+    named = any(
+        name.startswith(("env:", "-")) or _DEVICE_MODULE.match(name) for name in step.requires
+    )
     return named or step.skip is not None
 
 
@@ -118,10 +128,16 @@ def unused_device(file: CheckedFile) -> Iterator[Finding]:
     The fix makes it the default device of torch or Paddle, from the requirement on.
     """
     for code in file.examples:
-        written = ((step, directive) for step in code.example.steps for directive in step.directives)
+        written = (
+            (step, directive) for step in code.example.steps for directive in step.directives
+        )
         for step, directive in written:
             wants = directive.name == "REQUIRES" and directive.enable and not code.has_hole(step)
-            devices = list(filter(None, map(file.settings.device_of, directive.arguments))) if wants else []
+            devices = (
+                list(filter(None, map(file.settings.device_of, directive.arguments)))
+                if wants
+                else []
+            )
             if devices and _may_select_device(file, code):
                 break
             if devices:
@@ -133,12 +149,18 @@ def unused_device(file: CheckedFile) -> Iterator[Finding]:
                 break
 
 
-def _selection(code: ExampleCode, step: Step, framework: str | None, device: str) -> tuple[Step, str, str] | None:
+def _selection(
+    code: ExampleCode, step: Step, framework: str | None, device: str
+) -> tuple[Step, str, str] | None:
     """The first statement under a requirement, and the call that selects the device for it."""
     function, names = _SELECTIONS.get(framework or "", ("", {}))
     if step.has_code or device not in names:
         return None  # A requirement at the end of a statement would not cover the call.
-    below = (one.step for one in code.statements if one.step.line > step.line and not only_imports(one.step))
+    below = (
+        one.step
+        for one in code.statements
+        if one.step.line > step.line and not only_imports(one.step)
+    )
     user = next((one for one in below if set(step.requires) <= set(one.requires)), None)
     return (user, function, f"{{}}('{names[device]}')") if user else None
 
@@ -148,7 +170,11 @@ def _may_select_device(file: CheckedFile, code: ExampleCode) -> bool:
         return True
     imports = file.imports(code)
     for statement in code.statements:
-        names = [dotted(node, imports) for node in statement.nodes() if isinstance(node, ast.Name | ast.Attribute)]
+        names = [
+            dotted(node, imports)
+            for node in statement.nodes()
+            if isinstance(node, ast.Name | ast.Attribute)
+        ]
         if _POSSIBLE_USE.search(" ".join([_COMMENT.sub("", statement.text), *names])):
             return True
     return False

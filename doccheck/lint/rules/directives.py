@@ -19,8 +19,29 @@ from doccheck.model.dialect import DEVICES, DIRECTIVES
 
 _WORD_AT = re.compile(r"[+-]?\s*\w+")
 _NEAR_PREFIX = re.compile(r"#\s*([A-Za-z -]{0,10}?)\s*[:;=\uff1a]?\s*(?=\+\s*([A-Z_]{4,})\b)")
-_USUAL_REQUIREMENTS = ("CPU", "CUDNN", "CUSTOM_DEVICE", "DISTRIBUTED", "HPU", "IPU", "MLU", "NCCL", "NPU", "TPU")
-_USUAL_MODULES = ("matplotlib", "networkx", "numpy", "paddle", "pandas", "scipy", "torch", "torchvision", "triton")
+_USUAL_REQUIREMENTS = (
+    "CPU",
+    "CUDNN",
+    "CUSTOM_DEVICE",
+    "DISTRIBUTED",
+    "HPU",
+    "IPU",
+    "MLU",
+    "NCCL",
+    "NPU",
+    "TPU",
+)
+_USUAL_MODULES = (
+    "matplotlib",
+    "networkx",
+    "numpy",
+    "paddle",
+    "pandas",
+    "scipy",
+    "torch",
+    "torchvision",
+    "triton",
+)
 
 
 def _problems(code: ExampleCode, rule: str) -> Iterator[Finding]:
@@ -29,7 +50,9 @@ def _problems(code: ExampleCode, rule: str) -> Iterator[Finding]:
     for problem in code.example.problems:
         if problem.rule == rule and code.example.skip != TEMPLATE:
             word = _WORD_AT.match(source.text, problem.offset)
-            yield Finding(Span(problem.offset, word.end() if word else problem.offset + 1), problem.message)
+            yield Finding(
+                Span(problem.offset, word.end() if word else problem.offset + 1), problem.message
+            )
 
 
 @rule(
@@ -58,11 +81,22 @@ def unknown_directive(file: CheckedFile) -> Iterator[Finding]:
         yield from _problems(code, "unknown-directive")
         for _, start, comment in code.comments if "+" in code.text else ():
             near = _NEAR_PREFIX.match(comment)
-            if near and near[2] in names and not PREFIX.search(comment) and _is_near_prefix(near[1]):
+            if (
+                near
+                and near[2] in names
+                and not PREFIX.search(comment)
+                and _is_near_prefix(near[1])
+            ):
                 prefix = "# xdoctest: " if near[1].lower().startswith("x") else "# doctest: "
                 span = code.docstring.span(start, start + near.end(2))
-                finding = Finding(span, "this comment is not read as a directive", f"start it with `{prefix.strip()}`")
-                yield finding.fixed_by(replace_text(code.docstring, start, start + near.end(), prefix), safe=False)
+                finding = Finding(
+                    span,
+                    "this comment is not read as a directive",
+                    f"start it with `{prefix.strip()}`",
+                )
+                yield finding.fixed_by(
+                    replace_text(code.docstring, start, start + near.end(), prefix), safe=False
+                )
 
 
 def _is_near_prefix(word: str) -> bool:
@@ -98,20 +132,35 @@ def unknown_requirement(file: CheckedFile) -> Iterator[Finding]:
 
 
 def _known_names(settings: Settings) -> frozenset[str]:
-    own = (*settings.known_requirements, *settings.capability, *settings.probes, *settings.device_aliases)
+    own = (
+        *settings.known_requirements,
+        *settings.capability,
+        *settings.probes,
+        *settings.device_aliases,
+    )
     return frozenset(name.removeprefix("env:") for name in (*DEVICES, *_USUAL_REQUIREMENTS, *own))
 
 
-def _near_misses(code: ExampleCode, directive: Directive, known: frozenset[str]) -> Iterator[Finding]:
+def _near_misses(
+    code: ExampleCode, directive: Directive, known: frozenset[str]
+) -> Iterator[Finding]:
     docstring = code.docstring
     for argument in directive.arguments:
         kind, _, name = re.split("[=!~]=|[<>]", argument)[0].partition(":")
         if meant := _meant(kind, name, known):
-            written = re.compile(rf"(?<=[:\s]){re.escape(name)}\b").search(docstring.text, *directive.span)
+            written = re.compile(rf"(?<=[:\s]){re.escape(name)}\b").search(
+                docstring.text, *directive.span
+            )
             start, end = written.span() if written else directive.span
             message = f"unknown requirement `{kind}:{name}`"
-            finding = Finding(docstring.span(start, end), message, f"did you mean `{kind}:{meant}`?")
-            yield finding.fixed_by(replace_text(docstring, start, end, meant), safe=False) if written else finding
+            finding = Finding(
+                docstring.span(start, end), message, f"did you mean `{kind}:{meant}`?"
+            )
+            yield (
+                finding.fixed_by(replace_text(docstring, start, end, meant), safe=False)
+                if written
+                else finding
+            )
 
 
 @lru_cache(maxsize=1024)
@@ -146,7 +195,11 @@ def skip_without_reason(file: CheckedFile) -> Iterator[Finding]:
     for code in file.examples:
         for step in code.example.steps:
             for directive in step.directives:
-                if directive.name == "SKIP" and directive.enable and not "".join(directive.arguments).strip():
+                if (
+                    directive.name == "SKIP"
+                    and directive.enable
+                    and not "".join(directive.arguments).strip()
+                ):
                     help = "give one, as in `+SKIP('needs a network')`"
                     yield Finding(code.docstring.span(*directive.span), "SKIP has no reason", help)
 

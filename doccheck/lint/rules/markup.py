@@ -23,7 +23,9 @@ _CODE_ON_SAME_LINE = re.compile(r"\.\. +code-block:: *(?:python|pycon) +(?:>>>|i
 _PYTHON = ("python", "python3", "pycon")
 _HEADER_LIKE = re.compile(r"([A-Za-z]{5,9})\s*([:;\uff1a]*)")
 _HEADER = re.compile(r"Examples?\s*::?")
-_LISTS = re.compile(r"(?:Args|Arguments|Parameters|Keyword Arg(?:ument)?s|Attributes|Returns?|Yields?|Raises)\s*:")
+_LISTS = re.compile(
+    r"(?:Args|Arguments|Parameters|Keyword Arg(?:ument)?s|Attributes|Returns?|Yields?|Raises)\s*:"
+)
 _ODD_UNDERLINE = re.compile(r"([_~^*+.#'\"`])\1{2,}")
 
 
@@ -64,8 +66,17 @@ def malformed_code_block(file: CheckedFile) -> Iterator[Finding]:
                 if not is_shown:
                     yield from faults
                 elif block.is_python:
-                    yield from (replace(one, is_cosmetic=True) for one in faults if one.is_fixable(unsafe=False))
-            elif block.kind is BlockKind.FENCE and block.is_python and block.closer is None and not is_shown:
+                    yield from (
+                        replace(one, is_cosmetic=True)
+                        for one in faults
+                        if one.is_fixable(unsafe=False)
+                    )
+            elif (
+                block.kind is BlockKind.FENCE
+                and block.is_python
+                and block.closer is None
+                and not is_shown
+            ):
                 help = f"add a line with {docstring.lines[block.header].text.strip()[:3]} below the code"
                 yield Finding(docstring.row_span(block.header), "this fence is never closed", help)
 
@@ -80,7 +91,9 @@ def _rows_starting(parsed: ParsedDocstring, pattern: re.Pattern[str]) -> Iterato
 
 
 def _is_shown(lines: list[Line], row: int, block: Block | None) -> bool:
-    if block and (block.kind is not BlockKind.DIRECTIVE or lines[row].indent > lines[block.header].indent):
+    if block and (
+        block.kind is not BlockKind.DIRECTIVE or lines[row].indent > lines[block.header].indent
+    ):
         return True
     above = row
     while above and lines[above].text.strip() and not lines[above].is_prompt:
@@ -93,29 +106,54 @@ def _spelling_fault(docstring: Docstring, row: int) -> Iterator[Finding]:
     text = line.text.strip()
     if _WELL_FORMED.fullmatch(text):
         language = text.rpartition(":")[2].strip().lower()
-        meant = None if language.endswith(("ython", "ython2", "ython3")) else misspelling_of(language, _PYTHON)
+        meant = (
+            None
+            if language.endswith(("ython", "ython2", "ython3"))
+            else misspelling_of(language, _PYTHON)
+        )
         if meant and language not in _PYTHON:
             end = line.content_start + len(text)
-            finding = Finding(docstring.row_span(row), f"unknown language `{language}`", f"did you mean `{meant}`?")
-            yield finding.fixed_by(replace_text(docstring, end - len(language), end, meant), safe=False)
+            finding = Finding(
+                docstring.row_span(row),
+                f"unknown language `{language}`",
+                f"did you mean `{meant}`?",
+            )
+            yield finding.fixed_by(
+                replace_text(docstring, end - len(language), end, meant), safe=False
+            )
     elif _CODE_ON_SAME_LINE.match(text):
-        yield Finding(docstring.row_span(row), "code stands on the directive's line", "move it below a blank line")
+        yield Finding(
+            docstring.row_span(row),
+            "code stands on the directive's line",
+            "move it below a blank line",
+        )
     elif (like := _DIRECTIVE_LIKE.fullmatch(text)) and (like[3] or like[4]):
         word = like[2].lower()
         name = word if word in ("code", "sourcecode") and like[3] else "code-block"
         if slips(word, name) <= 2:
             meant = f".. {name}:: {like[4]}".rstrip()
-            finding = Finding(docstring.row_span(row), "this is not read as a directive", f"write `{meant}`")
-            edits = replace_text(docstring, line.content_start, line.content_start + len(text), meant)
+            finding = Finding(
+                docstring.row_span(row), "this is not read as a directive", f"write `{meant}`"
+            )
+            edits = replace_text(
+                docstring, line.content_start, line.content_start + len(text), meant
+            )
             yield finding.fixed_by(edits, safe=word == name)
 
 
 def _odd_spacing(docstring: Docstring, block: Block) -> Iterator[Finding]:
     header = docstring.lines[block.header]
-    parts = _DIRECTIVE_PARTS.fullmatch(header.text.strip()) if block.is_python and block.body else None
-    if parts and (wanted := f"..{parts[1] or ' '}{parts[2]}::{parts[3] or ' '}{parts[4]}") != parts[0]:
+    parts = (
+        _DIRECTIVE_PARTS.fullmatch(header.text.strip()) if block.is_python and block.body else None
+    )
+    if (
+        parts
+        and (wanted := f"..{parts[1] or ' '}{parts[2]}::{parts[3] or ' '}{parts[4]}") != parts[0]
+    ):
         message = "the directive is not in its usual form"
-        finding = Finding(docstring.row_span(block.header), message, f"write `{wanted}`", is_cosmetic=True)
+        finding = Finding(
+            docstring.row_span(block.header), message, f"write `{wanted}`", is_cosmetic=True
+        )
         yield finding.fixed_by(replace_text(docstring, header.content_start, header.end, wanted))
 
 
@@ -129,14 +167,18 @@ def _layout_faults(docstring: Docstring, block: Block, indenter: Indenter) -> It
         finding = Finding(span, "no blank line between the directive and its code", "add one")
         yield finding.fixed_by(insert_text(docstring, above.end, "\n"))
     elif OPTION.fullmatch(first.text.strip()) and block.is_python:
-        finding = Finding(span, "a blank line makes the directive's options part of its code", "remove it")
+        finding = Finding(
+            span, "a blank line makes the directive's options part of its code", "remove it"
+        )
         yield finding.fixed_by(replace_text(docstring, header.end, above.end, ""), safe=False)
     edits = indenter.edits(block) if block.is_python else None
     if first.indent <= header.indent:
         finding = Finding(span, "the code is not indented under its directive", "indent it")
         yield finding.fixed_by(edits) if edits else finding
     elif edits:
-        yield Finding(span, "the code is indented unevenly", "run `doccheck format`", is_cosmetic=True).fixed_by(edits)
+        yield Finding(
+            span, "the code is indented unevenly", "run `doccheck format`", is_cosmetic=True
+        ).fixed_by(edits)
 
 
 @rule(
@@ -162,9 +204,18 @@ def indentation(file: CheckedFile) -> Iterator[Finding]:
     for parsed in file.docstrings:
         indenter = Indenter(parsed, file.plain_blocks_in(parsed))
         for block in parsed.blocks:
-            if block.kind is BlockKind.SECTION and block.starts_example and (edits := indenter.edits(block)):
-                span, message = parsed.docstring.row_span(block.header), "the example is not indented under its header"
-                yield Finding(span, message, "run `doccheck format`", is_cosmetic=True).fixed_by(edits)
+            if (
+                block.kind is BlockKind.SECTION
+                and block.starts_example
+                and (edits := indenter.edits(block))
+            ):
+                span, message = (
+                    parsed.docstring.row_span(block.header),
+                    "the example is not indented under its header",
+                )
+                yield Finding(span, message, "run `doccheck format`", is_cosmetic=True).fixed_by(
+                    edits
+                )
 
 
 @rule(
@@ -212,14 +263,30 @@ def _header_fault(docstring: Docstring, row: int) -> Iterator[Finding]:
     starts_paragraph = row == 0 or not lines[row - 1].text.strip() or like[1][0].isupper()
     if _ODD_UNDERLINE.fullmatch(lines[row + 1].text.strip()):
         if text == word and "_" in lines[row + 1].text:  # The others underline an ordinary title.
-            yield Finding(docstring.row_span(row), "this underline makes no section header", "underline it with `-`")
+            yield Finding(
+                docstring.row_span(row),
+                "this underline makes no section header",
+                "underline it with `-`",
+            )
         return
     meant = word if underlined else f"{word}{'::' if like[2] == '::' else ':'}"
-    is_near = slips(like[1].lower(), word.lower()) <= 2 and like[1].lower() not in ("sample", "samples", "exemplar")
+    is_near = slips(like[1].lower(), word.lower()) <= 2 and like[1].lower() not in (
+        "sample",
+        "samples",
+        "exemplar",
+    )
     is_title = underlined and text.lower() == word.lower()
-    if is_near and starts_paragraph and text != meant and not is_title and not _enclosing_list(lines, row):
+    if (
+        is_near
+        and starts_paragraph
+        and text != meant
+        and not is_title
+        and not _enclosing_list(lines, row)
+    ):
         start = lines[row].content_start
-        finding = Finding(docstring.row_span(row), f"`{text}` is not read as a section header", f"write `{meant}`")
+        finding = Finding(
+            docstring.row_span(row), f"`{text}` is not read as a section header", f"write `{meant}`"
+        )
         yield finding.fixed_by(replace_text(docstring, start, start + len(text), meant), safe=False)
 
 
@@ -238,5 +305,8 @@ def _enclosing_list(lines: list[Line], row: int) -> str | None:
     """The header of the section of which this row reads as one more item."""
     indent = lines[row].indent
     above = (line for line in map(lines.__getitem__, reversed(range(row))) if line.text.strip())
-    header = next((line for line in above if line.indent < indent or _HEADER.fullmatch(line.text.strip())), None)
+    header = next(
+        (line for line in above if line.indent < indent or _HEADER.fullmatch(line.text.strip())),
+        None,
+    )
     return header.text.strip() if header and _LISTS.fullmatch(header.text.strip()) else None

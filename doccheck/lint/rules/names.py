@@ -58,21 +58,29 @@ def undefined_name(file: CheckedFile) -> Iterator[Finding]:
             for statement, node in _confirmed(code, suspects):
                 help = _name_help(file, code, statement, node.id)
                 cause = _cause(file, repairs, code, statement, node.id)
-                finding = Finding(code.span(statement, node), f"undefined name `{node.id}`", help, cause=cause)
+                finding = Finding(
+                    code.span(statement, node), f"undefined name `{node.id}`", help, cause=cause
+                )
                 needed = _missing_import(repairs, code, statement, node.id)
                 found.append((finding, (statement.step, needed) if needed else None))
             yield from repairs.attach("undefined-name", found, repairs.add_imports)
 
 
-def _cause(file: CheckedFile, repairs: Repairs, code: ExampleCode, statement: Statement, name: str) -> Cause:
-    if is_from_earlier_example(name, code.example, (other.example for other in file.examples), file.settings):
+def _cause(
+    file: CheckedFile, repairs: Repairs, code: ExampleCode, statement: Statement, name: str
+) -> Cause:
+    if is_from_earlier_example(
+        name, code.example, (other.example for other in file.examples), file.settings
+    ):
         return Cause(CauseKind.EARLIER_EXAMPLE)
     is_module = name not in code.bound_names and f"{name}." in statement.text
     setup = usual_import(name, code.example.module, repairs.scope.framework) if is_module else ""
     return Cause(CauseKind.UNDEFINED_NAME, name, setup=setup)
 
 
-def _missing_import(repairs: Repairs, code: ExampleCode, statement: Statement, name: str) -> str | None:
+def _missing_import(
+    repairs: Repairs, code: ExampleCode, statement: Statement, name: str
+) -> str | None:
     """The import for a name that is used as a module would be."""
     if name in code.bound_names or f"{name}." not in statement.text:
         return None
@@ -86,7 +94,9 @@ def _suspects(file: CheckedFile, code: ExampleCode) -> set[str]:
     bound: set[str] = set()
     for statement in code.statements:
         suspects |= statement.snippet.reads - bound
-        (bound.difference_update if statement.snippet.may_unbind else bound.update)(statement.snippet.binds)
+        (bound.difference_update if statement.snippet.may_unbind else bound.update)(
+            statement.snippet.binds
+        )
     suspects -= ALWAYS_DEFINED
     if not suspects or is_dynamic(code.text) or _may_follow_unknown_code(code):
         return set()
@@ -94,10 +104,17 @@ def _suspects(file: CheckedFile, code: ExampleCode) -> set[str]:
     given.update(GROUP_NAMES if file.settings.join_group and code.example.is_distributed else ())
     for statement in code.statements:
         if statement.snippet.error:
-            given.update(_WORD.findall(f"{statement.text} {statement.step.want}"))  # It may bind any of these.
+            given.update(
+                _WORD.findall(f"{statement.text} {statement.step.want}")
+            )  # It may bind any of these.
         elif "*" in statement.text and "import" in statement.text:
             stars = (node for node in statement.nodes() if isinstance(node, ast.ImportFrom))
-            given.update(name for node in stars if node.names[0].name == ANY for name in file.finder.exports(node))
+            given.update(
+                name
+                for node in stars
+                if node.names[0].name == ANY
+                for name in file.finder.exports(node)
+            )
     return set() if ANY in given else suspects - given
 
 
@@ -109,7 +126,10 @@ def _may_follow_unknown_code(code: ExampleCode) -> bool:
     lines_above = (docstring.lines[row] for row in reversed(range(steps[0].code[0].row)))
     above = next((line for line in lines_above if line.text.strip()), None)
     start = above.content_start if above else 0
-    first, last = docstring.lines[steps[0].code[0].row], docstring.lines[steps[-1].want_rows.stop - 1]
+    first, last = (
+        docstring.lines[steps[0].code[0].row],
+        docstring.lines[steps[-1].want_rows.stop - 1],
+    )
     return docstring.has_hole(start, start + 1) or docstring.has_hole(first.start, last.end)
 
 
@@ -119,7 +139,9 @@ def _confirmed(code: ExampleCode, suspects: set[str]) -> Iterator[tuple[Statemen
 
     statements = [statement for statement in code.statements if not statement.snippet.error]
     try:
-        found = checker.Checker(parse_python("\n".join(s.text for s in statements)), withDoctest=False).messages
+        found = checker.Checker(
+            parse_python("\n".join(s.text for s in statements)), withDoctest=False
+        ).messages
     except (RecursionError, SyntaxError):
         return
     starts = [0, *accumulate(statement.text.count("\n") + 1 for statement in statements)]
@@ -131,12 +153,21 @@ def _confirmed(code: ExampleCode, suspects: set[str]) -> Iterator[tuple[Statemen
         number = min(bisect_right(starts, message.lineno - 1), len(statements)) - 1
         statement, line = statements[number], message.lineno - starts[number]
         # A name within a string annotation is never looked up, and pyflakes places it at the string.
-        is_name = line_at(statement.step, line).code.encode(errors="replace").startswith(name.encode(), message.col)
+        is_name = (
+            line_at(statement.step, line)
+            .code.encode(errors="replace")
+            .startswith(name.encode(), message.col)
+        )
         is_harmless = statement.expects("NameError") or _FOR_TYPE_CHECKERS.match(statement.text)
         if is_name and not is_harmless and not _is_from_earlier_turn(statement, name):
             unreported.remove(name)
             end = message.col + len(name.encode())
-            yield statement, ast.Name(name, lineno=line, end_lineno=line, col_offset=message.col, end_col_offset=end)
+            yield (
+                statement,
+                ast.Name(
+                    name, lineno=line, end_lineno=line, col_offset=message.col, end_col_offset=end
+                ),
+            )
 
 
 def _is_from_earlier_turn(statement: Statement, name: str) -> bool:
@@ -144,7 +175,9 @@ def _is_from_earlier_turn(statement: Statement, name: str) -> bool:
     loop = statement.snippet.body[-1] if statement.snippet.body else None
     if name not in statement.snippet.binds or not isinstance(loop, ast.For | ast.While):
         return False
-    branches = (node for node in ast.walk(loop) if isinstance(node, ast.If | ast.IfExp | ast.BoolOp))
+    branches = (
+        node for node in ast.walk(loop) if isinstance(node, ast.If | ast.IfExp | ast.BoolOp)
+    )
     reads = (node for branch in branches for node in ast.walk(branch) if isinstance(node, ast.Name))
     return any(node.id == name and isinstance(node.ctx, ast.Load) for node in reads)
 
@@ -155,7 +188,11 @@ def _name_help(file: CheckedFile, code: ExampleCode, statement: Statement, name:
     bound = code.bound_names
     if name in bound:
         return f"the example binds `{name}` elsewhere, but not by the time this line runs"
-    if len(name) > 3 and len(bound) < _MOST_NAMES_COMPARED and (meant := misspelling_of(name, bound)):
+    if (
+        len(name) > 3
+        and len(bound) < _MOST_NAMES_COMPARED
+        and (meant := misspelling_of(name, bound))
+    ):
         return f"did you mean `{meant}`?"
     if file.settings.namespace == "empty":
         return "define or import it in the example"
@@ -188,12 +225,20 @@ def banned_api(file: CheckedFile) -> Iterator[Finding]:
         return
     for code in file.examples:
         imports = file.imports(code)
-        aliases = [alias for alias, name in imports.items() if alias not in code.imports and _ban(name, banned)]
+        aliases = [
+            alias
+            for alias, name in imports.items()
+            if alias not in code.imports and _ban(name, banned)
+        ]
         found = []
         for statement in code.matching(re.compile("|".join(map(re.escape, [*words, *aliases])))):
             for node, name in _banned_in(statement, code, imports, banned):
-                finding = Finding(code.span(statement, node), f"`{name}` is banned", advice_for(name, bans))
-                has_replacement = any(replacement_of(ban, bans) for ban in bans if f"{ban}.".startswith(f"{name}."))
+                finding = Finding(
+                    code.span(statement, node), f"`{name}` is banned", advice_for(name, bans)
+                )
+                has_replacement = any(
+                    replacement_of(ban, bans) for ban in bans if f"{ban}.".startswith(f"{name}.")
+                )
                 found.append((finding, statement.step if has_replacement else None))
         repairs = Repairs(file, code)
         yield from repairs.attach("banned-api", found, repairs.rename)
@@ -215,8 +260,14 @@ def _banned_in(
 ) -> Iterator[tuple[ast.expr | ast.stmt, str]]:
     for node in statement.nodes():
         if isinstance(node, ast.Import | ast.ImportFrom):
-            names = [a.name for a in node.names] if isinstance(node, ast.Import) else imported_names([node]).values()
-            yield from ((node, ban) for ban in dict.fromkeys(_ban(name, banned) for name in names) if ban)
+            names = (
+                [a.name for a in node.names]
+                if isinstance(node, ast.Import)
+                else imported_names([node]).values()
+            )
+            yield from (
+                (node, ban) for ban in dict.fromkeys(_ban(name, banned) for name in names) if ban
+            )
         elif isinstance(node, ast.Attribute | ast.Name):
             first, name = dotted(node).partition(".")[0], dotted(node, imports)
             # What the example imports under a name of its own is reported at that import.

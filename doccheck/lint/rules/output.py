@@ -23,7 +23,9 @@ from doccheck.syntax.names import dotted
 if TYPE_CHECKING:
     from doccheck.codemods.claims import Claim
 
-_REPR = re.compile(r"Traceback \(most recent call last\)|[A-Z]\w*\((?:\w+=|[\[{(\d'\"-]|$)|\{['\"\d]|\[+['\"(]|b['\"]")
+_REPR = re.compile(
+    r"Traceback \(most recent call last\)|[A-Z]\w*\((?:\w+=|[\[{(\d'\"-]|$)|\{['\"\d]|\[+['\"(]|b['\"]"
+)
 _BRACKET_OR_COMMA = re.compile(r"[][(){}]|,$")
 _ASSIGNMENT = re.compile(r"(\w+) = ")
 _PRINTS_TEXT = re.compile(r"""print\((['"])([^'"]+)\1\)""")
@@ -60,8 +62,14 @@ def output_in_comment(file: CheckedFile) -> Iterator[Finding]:
             if _reads_as_code(found, code.example.steps[found.step].source):
                 continue
             span = code.docstring.span(*found.comments[0].span)
-            how = "`doccheck migrate` does so from a real run" if found.shows else "print the value to get it"
-            finding = Finding(span, "output in a comment is never checked", f"write it as expected output; {how}")
+            how = (
+                "`doccheck migrate` does so from a real run"
+                if found.shows
+                else "print the value to get it"
+            )
+            finding = Finding(
+                span, "output in a comment is never checked", f"write it as expected output; {how}"
+            )
             findings.append((finding, None if found.shows else _claim_of(code, found)))
         repairs = Repairs(file, code)
         yield from repairs.attach("output-in-comment", findings, repairs.add_prints)
@@ -91,7 +99,9 @@ def _reads_as_code(found: OutputComment, statement: str) -> bool:
     if not names or not _ASSIGNMENT.match(found.comments[0].text):
         return False
     is_unrelated = (
-        names[0] not in statement and not names[0].startswith(("out", "res")) and not _PRINT.search(statement)
+        names[0] not in statement
+        and not names[0].startswith(("out", "res"))
+        and not _PRINT.search(statement)
     )
     return is_unrelated or len(set(names)) < len(names)
 
@@ -120,7 +130,9 @@ def detached_output(file: CheckedFile) -> Iterator[Finding]:
         for code in file.examples_in(parsed):
             for statement in code.statements:
                 row = _row_after(code, statement)
-                if row and _is_output(code, statement, row, parsed.code_block_at(statement.step.code[0].row)):
+                if row and _is_output(
+                    code, statement, row, parsed.code_block_at(statement.step.code[0].row)
+                ):
                     yield _detached(code, statement, row)
 
 
@@ -129,19 +141,31 @@ def _row_after(code: ExampleCode, statement: Statement) -> int | None:
     lines, row = code.docstring.lines, statement.step.want_rows.stop
     while row < len(lines) and not lines[row].text.strip():
         row += 1
-    return row if row < len(lines) and statement.step.code[0].prompt and not lines[row].is_prompt else None
+    return (
+        row
+        if row < len(lines) and statement.step.code[0].prompt and not lines[row].is_prompt
+        else None
+    )
 
 
 def _is_output(code: ExampleCode, statement: Statement, row: int, block: Block | None) -> bool:
     step, lines = statement.step, code.docstring.lines
     text, want = lines[row].text.strip(), step.want
     prints = bool(_PRINT.search(statement.text))
-    if not statement.snippet.body or not (prints or want or isinstance(statement.snippet.body[-1], ast.Expr)):
+    if not statement.snippet.body or not (
+        prints or want or isinstance(statement.snippet.body[-1], ast.Expr)
+    ):
         return False
-    if text.startswith(("...", "#", "```", "~~~")) or code.docstring.has_hole(lines[row].start, lines[row].end):
+    if text.startswith(("...", "#", "```", "~~~")) or code.docstring.has_hole(
+        lines[row].start, lines[row].end
+    ):
         return False
     is_level = lines[row].indent >= lines[step.code[0].row].indent
-    if block and row not in block.body and (block.kind is BlockKind.FENCE or row > step.want_rows.stop):
+    if (
+        block
+        and row not in block.body
+        and (block.kind is BlockKind.FENCE or row > step.want_rows.stop)
+    ):
         return False
     is_unfinished = sum(map(want.count, "([{")) > sum(map(want.count, ")]}"))
     if is_unfinished and is_level and _BRACKET_OR_COMMA.search(text) and not is_prose(text):
@@ -153,17 +177,29 @@ def _is_output(code: ExampleCode, statement: Statement, row: int, block: Block |
     literals = [part.strip() for part in strings_in(statement.snippet.body[-1])] if prints else []
     if prints and is_level and not want and code.mentions([f"'{text}'", f'"{text}"']):
         return True
-    return any(text == part or (len(part) > 3 and is_level and text.startswith(part)) for part in literals)
+    return any(
+        text == part or (len(part) > 3 and is_level and text.startswith(part)) for part in literals
+    )
 
 
 def _detached(code: ExampleCode, statement: Statement, row: int) -> Finding:
     step, span = statement.step, code.docstring.row_span(row)
     if row == step.want_rows.stop:
-        finding = Finding(span, "this output is indented less than its prompt, so it is never checked", "indent it")
+        finding = Finding(
+            span,
+            "this output is indented less than its prompt, so it is never checked",
+            "indent it",
+        )
     elif step.want:
-        finding = Finding(span, "a blank line ends the expected output above this", "write it as `<BLANKLINE>`")
+        finding = Finding(
+            span, "a blank line ends the expected output above this", "write it as `<BLANKLINE>`"
+        )
     else:
-        finding = Finding(span, "this output follows a blank line, so it is never checked", "remove the blank line")
+        finding = Finding(
+            span,
+            "this output follows a blank line, so it is never checked",
+            "remove the blank line",
+        )
     return finding.fixed_by(_attached(code, statement, row), safe=False)
 
 
@@ -210,14 +246,24 @@ def unseeded_random(file: CheckedFile) -> Iterator[Finding]:
         reported, found = set(), []
         for draw, shown in random_outputs(code, file.imports(code), file.settings.setup):
             source = draw.library or dotted(draw.call.func, file.imports(code))
-            if draw.library in reported or varying_mark(shown.step) or source in file.conftest_seeds:
+            if (
+                draw.library in reported
+                or varying_mark(shown.step)
+                or source in file.conftest_seeds
+            ):
                 continue
             reported.add(draw.library)
             message = f"the expected output depends on `{dotted(draw.call.func).lstrip('.')}`, which is not seeded"
-            advice = f"call `{SEED_FUNCTIONS[draw.library]}(0)` first" if draw.library else "use a seeded generator"
+            advice = (
+                f"call `{SEED_FUNCTIONS[draw.library]}(0)` first"
+                if draw.library
+                else "use a seeded generator"
+            )
             help = f"{advice}, or mark line {shown.step.line} with `# doctest: +IGNORE_WANT`"
             can_seed = draw.library or source in OWN_GENERATORS
-            finding = Finding(code.span(draw.statement, draw.call), message, help, cause=unseeded(draw.library))
+            finding = Finding(
+                code.span(draw.statement, draw.call), message, help, cause=unseeded(draw.library)
+            )
             found.append((finding, (draw.statement.step, draw.library) if can_seed else None))
         repairs = Repairs(file, code)
         yield from repairs.attach("unseeded-random", found, repairs.add_seeds)

@@ -48,7 +48,9 @@ def installs_package(file: CheckedFile) -> Iterator[Finding]:
             continue
         imports, variables = file.imports(code), dict[str, list[str]]()
         for statement in code.statements:
-            if statement.snippet.error and _COMMAND.match(statement.text.removeprefix("!").removeprefix("python -m")):
+            if statement.snippet.error and _COMMAND.match(
+                statement.text.removeprefix("!").removeprefix("python -m")
+            ):
                 yield Finding(code.docstring.row_span(statement.step.code[0].row), message, help)
             for node in statement.nodes():
                 if isinstance(node, ast.Assign):
@@ -57,12 +59,19 @@ def installs_package(file: CheckedFile) -> Iterator[Finding]:
                     yield Finding(code.span(statement, node), message, help)
 
 
-def _installs(call: ast.Call, imports: Mapping[str, str], variables: Mapping[str, list[str]]) -> bool:
+def _installs(
+    call: ast.Call, imports: Mapping[str, str], variables: Mapping[str, list[str]]
+) -> bool:
     name = dotted(call.func, imports)
     is_installer = bool(_INSTALLER.fullmatch(name))
     if not is_installer and not _STARTS_PROCESS.fullmatch(name):
         return False
-    held = [text for node in ast.walk(call) if isinstance(node, ast.Name) for text in variables.get(node.id, ())]
+    held = [
+        text
+        for node in ast.walk(call)
+        if isinstance(node, ast.Name)
+        for text in variables.get(node.id, ())
+    ]
     words = [*held, *strings_in(call)]
     if is_installer:
         return "install" in (*words, name.rpartition(".")[2])

@@ -52,7 +52,10 @@ def legacy_example(file: CheckedFile) -> Iterator[Finding]:
     """
     for parsed in file.docstrings:
         for plain in file.plain_blocks_in(parsed):
-            span, message = parsed.docstring.row_span(plain.rows.start), "the example has no prompts, so it never runs"
+            span, message = (
+                parsed.docstring.row_span(plain.rows.start),
+                "the example has no prompts, so it never runs",
+            )
             if plain.problem:
                 line = file.source.line_at(plain.problem.offset)
                 help = f"convert it by hand: {plain.problem.message} (line {line})"
@@ -128,11 +131,23 @@ def _code_in_output(code: ExampleCode, statement: Statement) -> Iterator[Finding
     if statement.snippet.error:
         near = _NEAR_SECONDARY.match(first.lstrip())
         if near or not parse_snippet(f"{statement.text}\n{step.want}").error:
-            message = f"`{near[0]}` without the right spacing is no prompt" if near else "this line has no prompt"
-            yield Finding(docstring.row_span(row), f"{message}, so it is read as output", "start it with `... `")
-    elif _is_surely_code(first) and any(isinstance(node, _SILENT) for node in statement.snippet.body[-1:]):
+            message = (
+                f"`{near[0]}` without the right spacing is no prompt"
+                if near
+                else "this line has no prompt"
+            )
+            yield Finding(
+                docstring.row_span(row),
+                f"{message}, so it is read as output",
+                "start it with `... `",
+            )
+    elif _is_surely_code(first) and any(
+        isinstance(node, _SILENT) for node in statement.snippet.body[-1:]
+    ):
         yield Finding(
-            docstring.row_span(row), "this line has no prompt, so it is read as output", "start it with `>>> `"
+            docstring.row_span(row),
+            "this line has no prompt, so it is read as output",
+            "start it with `>>> `",
         )
     elif "\n... " in step.want:
         for row, text in zip(step.want_rows, step.want.split("\n"), strict=False):
@@ -158,17 +173,29 @@ def _stray_lines(parsed: ParsedDocstring) -> Iterator[Finding]:
     """Lines that collection passed over, because their prompt is mistyped or missing."""
     docstring = parsed.docstring
     suspects = (
-        [*_NEAR_PRIMARY.finditer(docstring.text)] if docstring.text.count(">") > 3 * docstring.text.count(">>>") else []
+        [*_NEAR_PRIMARY.finditer(docstring.text)]
+        if docstring.text.count(">") > 3 * docstring.text.count(">>>")
+        else []
     )
     if "test" in docstring.text and parsed.examples:
         suspects += _LONE_DIRECTIVE.finditer(docstring.text)
     if not suspects:
         return
-    code_rows = {line.row for example in parsed.examples for step in example.steps for line in step.code}
+    code_rows = {
+        line.row for example in parsed.examples for step in example.steps for line in step.code
+    }
     marked = [block for block in parsed.blocks if block.label]
-    examples = {row for block in marked if block.is_python or block.kind is BlockKind.SECTION for row in block.body}
+    examples = {
+        row
+        for block in marked
+        if block.is_python or block.kind is BlockKind.SECTION
+        for row in block.body
+    }
     shown = {
-        row for block in marked if not block.is_python and block.kind is not BlockKind.SECTION for row in block.body
+        row
+        for block in marked
+        if not block.is_python and block.kind is not BlockKind.SECTION
+        for row in block.body
     }
     rows = {line.start: row for row, line in enumerate(docstring.lines)}
     for match in suspects:
@@ -176,7 +203,9 @@ def _stray_lines(parsed: ParsedDocstring) -> Iterator[Finding]:
         if row in code_rows or row in shown:
             continue
         if match.re is _LONE_DIRECTIVE:
-            if row + 1 in code_rows or (row + 2 in code_rows and not docstring.lines[row + 1].text.strip()):
+            if row + 1 in code_rows or (
+                row + 2 in code_rows and not docstring.lines[row + 1].text.strip()
+            ):
                 message = "this directive has no prompt, so it has no effect"
                 finding = Finding(docstring.span(start, end), message, "start it with `>>> `")
                 yield finding.fixed_by(insert_text(docstring, start, ">>> "), safe=False)
@@ -189,4 +218,6 @@ def _stray_lines(parsed: ParsedDocstring) -> Iterator[Finding]:
 def _acts(text: str) -> bool:
     """Whether a line is code, and more than a word or a number that happens to parse."""
     body = parse_snippet(text).body
-    return bool(body) and not (isinstance(body[0], ast.Expr) and isinstance(body[0].value, ast.Name | ast.Constant))
+    return bool(body) and not (
+        isinstance(body[0], ast.Expr) and isinstance(body[0].value, ast.Name | ast.Constant)
+    )

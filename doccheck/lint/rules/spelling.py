@@ -14,7 +14,16 @@ from doccheck.lint.code import ExampleCode
 from doccheck.lint.file import CheckedFile
 from doccheck.lint.prompting import conversion
 from doccheck.lint.rule import rule
-from doccheck.model import CodeLine, Directive, Docstring, Edit, Example, Finding, ParsedDocstring, Span
+from doccheck.model import (
+    CodeLine,
+    Directive,
+    Docstring,
+    Edit,
+    Example,
+    Finding,
+    ParsedDocstring,
+    Span,
+)
 from doccheck.model.dialect import DEVICES
 from doccheck.syntax.layout import layout_of
 
@@ -46,18 +55,28 @@ def legacy_requirement(file: CheckedFile) -> Iterator[Finding]:
             continue
         for code in file.examples_in(parsed):
             for comment in requirement_comments(code.example, file.settings):
-                finding = Finding(docstring.span(*comment.span), _NO_EFFECT, f"write `{comment.directive}`")
-                yield finding if code.example.skip else finding.fixed_by(_as_directive(parsed, code.example, comment))
+                finding = Finding(
+                    docstring.span(*comment.span), _NO_EFFECT, f"write `{comment.directive}`"
+                )
+                yield (
+                    finding
+                    if code.example.skip
+                    else finding.fixed_by(_as_directive(parsed, code.example, comment))
+                )
             yield from _above_first_prompt(code, file.settings)
         for plain in file.plain_blocks_in(parsed):
             for row, line in zip(plain.rows, plain.code, strict=True):
                 if directive := requirement_directive(line.strip(), file.settings):
-                    finding = Finding(docstring.row_span(row), _NO_EFFECT, f"write `>>> {directive}`")
+                    finding = Finding(
+                        docstring.row_span(row), _NO_EFFECT, f"write `>>> {directive}`"
+                    )
                     may_convert = not plain.problem and "legacy-example" not in file.ignored_rules
                     yield finding.fixed_by(conversion(docstring, plain)) if may_convert else finding
 
 
-def _as_directive(parsed: ParsedDocstring, example: Example, comment: RequirementComment) -> Iterator[Edit]:
+def _as_directive(
+    parsed: ParsedDocstring, example: Example, comment: RequirementComment
+) -> Iterator[Edit]:
     """The comment held for its whole block, but a directive holds from its own line on, so it may have to move up."""
     docstring, (span, directive) = parsed.docstring, comment
     row = docstring.row_at(span.start)
@@ -66,18 +85,30 @@ def _as_directive(parsed: ParsedDocstring, example: Example, comment: Requiremen
     elif block := parsed.code_block_at(row):
         top = block.body.start
     else:
-        top = next((above for above in range(row, 0, -1) if not docstring.lines[above - 1].text.strip()), 0)
-    first, last = (bisect_left(example.steps, edge, key=lambda step: step.code[0].row) for edge in (top, row))
+        top = next(
+            (above for above in range(row, 0, -1) if not docstring.lines[above - 1].text.strip()), 0
+        )
+    first, last = (
+        bisect_left(example.steps, edge, key=lambda step: step.code[0].row) for edge in (top, row)
+    )
     above = example.steps[first:last]
     said = (directive, docstring.text[span.start : span.end])
     layouts = (layout_of([line.code for line in step.code]) for step in above if step.has_code)
-    needed = not all(statement.only_imports for layout in layouts for statement in layout.statements)
-    if not needed or not above[0].code[0].prompt or any(step.source.strip() in said for step in above):
+    needed = not all(
+        statement.only_imports for layout in layouts for statement in layout.statements
+    )
+    if (
+        not needed
+        or not above[0].code[0].prompt
+        or any(step.source.strip() in said for step in above)
+    ):
         yield from replace_text(docstring, *span, directive)
         return
     top = above[0].code[0].row
     yield from insert_text(
-        docstring, docstring.lines[top].content_start, f">>> {directive}\n{docstring.margin_of(top)}"
+        docstring,
+        docstring.lines[top].content_start,
+        f">>> {directive}\n{docstring.margin_of(top)}",
     )
     yield from delete_rows(docstring, range(row, row + 1))
 
@@ -85,11 +116,20 @@ def _as_directive(parsed: ParsedDocstring, example: Example, comment: Requiremen
 def _above_first_prompt(code: ExampleCode, settings: Settings) -> Iterator[Finding]:
     """The comment that a conversion by hand left behind."""
     lines = code.docstring.lines
-    row = next((row for row in reversed(range(code.example.steps[0].code[0].row)) if lines[row].text.strip()), None)
+    row = next(
+        (
+            row
+            for row in reversed(range(code.example.steps[0].code[0].row))
+            if lines[row].text.strip()
+        ),
+        None,
+    )
     if row is not None and (directive := requirement_directive(lines[row].text.strip(), settings)):
         finding = Finding(code.docstring.row_span(row), _NO_EFFECT, f"write `>>> {directive}`")
         yield finding.fixed_by(
-            replace_text(code.docstring, lines[row].content_start, lines[row].end, f">>> {directive}")
+            replace_text(
+                code.docstring, lines[row].content_start, lines[row].end, f">>> {directive}"
+            )
         )
 
 
@@ -115,11 +155,15 @@ def directive_spelling(file: CheckedFile) -> Iterator[Finding]:
         for step in (step for step in code.example.steps if step.directives):
             for line in step.code:
                 end = line.start + len(line.code)
-                if directives := [one for one in step.directives if line.start <= one.span.start < end]:
+                if directives := [
+                    one for one in step.directives if line.start <= one.span.start < end
+                ]:
                     yield from _respelt(code.docstring, line, directives)
 
 
-def _respelt(docstring: Docstring, line: CodeLine, directives: Sequence[Directive]) -> Iterator[Finding]:
+def _respelt(
+    docstring: Docstring, line: CodeLine, directives: Sequence[Directive]
+) -> Iterator[Finding]:
     text = docstring.text
     rest = _READ_TO_THE_END.match(text, directives[-1].span.end, line.start + len(line.code))
     if not rest:
@@ -140,7 +184,9 @@ def _spelled(directive: Directive, text: str) -> str:
         arguments = ", ".join(map(_requirement, directive.arguments))
     else:
         arguments = text[directive.span.start : directive.span.end].partition("(")[2][:-1].strip()
-    return f"{'+' if directive.enable else '-'}{directive.name}{f'({arguments})' if arguments else ''}"
+    return (
+        f"{'+' if directive.enable else '-'}{directive.name}{f'({arguments})' if arguments else ''}"
+    )
 
 
 def _requirement(argument: str) -> str:

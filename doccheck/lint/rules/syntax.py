@@ -46,14 +46,18 @@ def invalid_syntax(file: CheckedFile) -> Iterator[Finding]:
             error = statement.snippet.error
             if error and not statement.expects("SyntaxError", "IndentationError", "TabError"):
                 message = _LINE_MENTION.sub("", error.msg).rstrip(".")
-                yield Finding(_error_span(code, statement.step, error), message, _syntax_help(statement))
+                yield Finding(
+                    _error_span(code, statement.step, error), message, _syntax_help(statement)
+                )
 
 
 def _error_span(code: ExampleCode, step: Step, error: SyntaxError) -> Span:
     line = line_at(step, error.lineno or 1)
     start = min(max((error.offset or 1) - 1, 0), max(len(line.code) - 1, 0))
     end = (error.end_offset or 0) - 1 if error.end_lineno == error.lineno else len(line.code)
-    return code.docstring.span(line.start + start, line.start + min(max(end, start + 1), len(line.code)))
+    return code.docstring.span(
+        line.start + start, line.start + min(max(end, start + 1), len(line.code))
+    )
 
 
 def _syntax_help(statement: Statement) -> str:
@@ -104,26 +108,42 @@ def needs_raw_docstring(file: CheckedFile) -> Iterator[Finding]:
     """
     for parsed in file.docstrings:
         for literal in parsed.docstring.literals:
-            if literal.raw or len(literal.quote) == 1 or file.source.text.find("\\", *literal.body) < 0:
+            if (
+                literal.raw
+                or len(literal.quote) == 1
+                or file.source.text.find("\\", *literal.body) < 0
+            ):
                 continue
-            escapes = (found for code in file.examples_in(parsed) for found in _harmful_escapes(code, literal))
+            escapes = (
+                found
+                for code in file.examples_in(parsed)
+                for found in _harmful_escapes(code, literal)
+            )
             if first := next(escapes, None):
                 help = "make the docstring raw with an `r` prefix, or double the backslash"
                 yield Finding(
-                    *first, help, _raw_prefix(parsed.docstring, literal) if parsed.docstring.is_certain else None
+                    *first,
+                    help,
+                    _raw_prefix(parsed.docstring, literal) if parsed.docstring.is_certain else None,
                 )
 
 
 def _harmful_escapes(code: ExampleCode, literal: Literal) -> Iterator[tuple[Span, str]]:
     docstring, text = code.docstring, code.docstring.source.text
-    broken = {statement.step.code[0].row for statement in code.statements if statement.snippet.error}
+    broken = {
+        statement.step.code[0].row for statement in code.statements if statement.snippet.error
+    }
     for step in code.example.steps:
         for row in range(step.code[0].row, step.want_rows.stop):
             line, is_want = docstring.lines[row], row in step.want_rows
             start, end = docstring.span(line.start, min(line.end + 1, len(docstring.text)))
-            for escape in _ESCAPE.finditer(text, max(start, literal.body.start), min(end, literal.body.end)):
+            for escape in _ESCAPE.finditer(
+                text, max(start, literal.body.start), min(end, literal.body.end)
+            ):
                 before = text[start : escape.start()]
-                if message := _harm(escape, before, is_want=is_want, is_broken=step.code[0].row in broken):
+                if message := _harm(
+                    escape, before, is_want=is_want, is_broken=step.code[0].row in broken
+                ):
                     yield Span(escape.start(), escape.start() + len(escape[0].rstrip())), message
 
 
@@ -139,7 +159,11 @@ def _harm(escape: re.Match[str], before: str, *, is_want: bool, is_broken: bool)
     if letter in "\\uUN":
         return None
     if letter == "x" and len(written) == 4 and chr(int(written[2:], 16)).isprintable():
-        return f"`{written}` becomes a character in a bytes literal" if _BYTES_LITERAL.search(before) else None
+        return (
+            f"`{written}` becomes a character in a bytes literal"
+            if _BYTES_LITERAL.search(before)
+            else None
+        )
     if letter not in "abfnrtvx01234567":
         return f"`{written}` is not a valid escape in a docstring that is not raw"
     if not in_quotes and (is_want or not is_broken):

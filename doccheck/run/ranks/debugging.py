@@ -34,7 +34,11 @@ class SharedDebugger:
                 for one in outcome.failures
                 if not self._is_closed and self._first_to_fail.setdefault(one.step, rank) is rank
             ]
-            return outcome.with_failures(failures) if failures else replace(outcome, failure=None, later_failures=())
+            return (
+                outcome.with_failures(failures)
+                if failures
+                else replace(outcome, failure=None, later_failures=())
+            )
 
         return _InTurn(self._turn, self._debugging, rank.worker, own_failures)
 
@@ -46,7 +50,11 @@ class SharedDebugger:
 
 class _InTurn(FailureWatcher):
     def __init__(
-        self, turn: threading.RLock, debugging: Debugging, worker: Worker, judge: Callable[[Transcript], Outcome]
+        self,
+        turn: threading.RLock,
+        debugging: Debugging,
+        worker: Worker,
+        judge: Callable[[Transcript], Outcome],
     ) -> None:
         super().__init__(debugging, worker, judge)
         self._turn = turn

@@ -41,12 +41,18 @@ class Rank:
 
     @classmethod
     def of(cls, job: Job, number: int) -> Rank:
-        return cls(number, replace(job, steps=tuple(_planned_for(one, number) for one in job.steps)))
+        return cls(
+            number, replace(job, steps=tuple(_planned_for(one, number) for one in job.steps))
+        )
 
     @property
     def ending(self) -> Failure | None:
         """The failure that cut it short. After any other one, an example goes on."""
-        return next((one for one in self.outcome.failures if one.want is None), None) if self.outcome else None
+        return (
+            next((one for one in self.outcome.failures if one.want is None), None)
+            if self.outcome
+            else None
+        )
 
     @property
     def has_timed_out(self) -> bool:
@@ -60,7 +66,13 @@ class Rank:
     def enter(self, folders: Folders, addresses: Mapping[str, str], gpu: int | None) -> None:
         """Tells the process where the ranks work and meet, and which of the visible GPUs is its own."""
         assert self.worker
-        request = {"do": "rank", "addresses": addresses, "gpu": gpu, "stack": self._stack_file, **folders._asdict()}
+        request = {
+            "do": "rank",
+            "addresses": addresses,
+            "gpu": gpu,
+            "stack": self._stack_file,
+            **folders._asdict(),
+        }
         reply = self.worker.ask(request)
         if "error" in reply:
             raise WorkerEndedError(Status.ERROR, reply["error"]["message"])
@@ -87,7 +99,9 @@ class Rank:
 
 def _planned_for(planned: Planned, rank: int) -> Planned:
     step = _step_for(planned.step, rank)
-    return planned._replace(step=step, check=step if planned.check is planned.step else _step_for(planned.check, rank))
+    return planned._replace(
+        step=step, check=step if planned.check is planned.step else _step_for(planned.check, rank)
+    )
 
 
 def _step_for(step: Step, rank: int) -> Step:

@@ -41,24 +41,40 @@ class Team:
         debugging: Debugging | None = None,
         measurement: Measurement | None = None,
     ) -> None:
-        self._job, self._settings, self._judge, self._measurement = job, settings, judge, measurement
+        self._job, self._settings, self._judge, self._measurement = (
+            job,
+            settings,
+            judge,
+            measurement,
+        )
         self._debugging, self._debugger = debugging, SharedDebugger(debugging)
         self._ranks = [Rank.of(job, number) for number in range(job.base.ranks or 1)]
         self._has_gpus = bool(job.gpus_needed(len(self._ranks)))
         self._changed = threading.Condition()
         self._is_over = self._imports_need_ports = False
         self._errors: list[BaseException] = []
-        self._unsaved: Worker | None = None  # One of those that did not reach their end, and so lost their coverage.
+        self._unsaved: Worker | None = (
+            None  # One of those that did not reach their end, and so lost their coverage.
+        )
 
-    def run(self, launcher: Launcher, warm: WarmProcesses, recipe: Recipe, *, record: bool = False) -> Outcome:
+    def run(
+        self, launcher: Launcher, warm: WarmProcesses, recipe: Recipe, *, record: bool = False
+    ) -> Outcome:
         for _ in self._ranks[1:]:
             warm.expect(recipe.stages)  # The job itself was announced as one use.
         try:
             with variables.free_ports(len(self._ranks) + 1) as ports:
-                self._lead([partial(self._serve, rank, warm, recipe, ports, record) for rank in self._ranks])
+                self._lead(
+                    [
+                        partial(self._serve, rank, warm, recipe, ports, record)
+                        for rank in self._ranks
+                    ]
+                )
         except (OSError, WorkerEndedError) as error:
             reason = f"cannot start {len(self._ranks)} ranks: {getattr(error, 'strerror', None) or error}"
-            return self._job.base.with_failures([Failure(self._job.example.line, status=Status.ERROR, reason=reason)])
+            return self._job.base.with_failures(
+                [Failure(self._job.example.line, status=Status.ERROR, reason=reason)]
+            )
         if self._imports_need_ports:
             settings = replace(self._settings, isolation="spawn")
             again = Team(self._job, settings, self._judge, self._debugging, self._measurement)
@@ -76,7 +92,9 @@ class Team:
             for thread in threads:
                 thread.start()
             with self._changed:
-                self._changed.wait_for(lambda: self._errors or are_done() or any(r.has_given_up for r in self._ranks))
+                self._changed.wait_for(
+                    lambda: self._errors or are_done() or any(r.has_given_up for r in self._ranks)
+                )
                 self._changed.wait_for(are_done, _GRACE_SECONDS)
             self._debugger.close()
             self._locate_waiting_ranks()
@@ -103,7 +121,9 @@ class Team:
             self._is_over = True
             self._changed.notify_all()
 
-    def _serve(self, rank: Rank, warm: WarmProcesses, recipe: Recipe, ports: Sequence[int], record: bool) -> None:
+    def _serve(
+        self, rank: Rank, warm: WarmProcesses, recipe: Recipe, ports: Sequence[int], record: bool
+    ) -> None:
         own = variables.identity(rank.number, len(self._ranks), has_gpu=self._has_gpus)
         addresses = variables.addresses(rank.number, ports)
         # A warm process serves many examples, each with other ports. So only without one can imports see them.
@@ -111,7 +131,9 @@ class Team:
         recipe = recipe._replace(environment=tuple((dict(recipe.environment) | own).items()))
         try:
             # A preloaded module can make a process start over, which one rank cannot do alone.
-            warm.with_worker(recipe, partial(self._take_part, rank, addresses, record), preloads=False)
+            warm.with_worker(
+                recipe, partial(self._take_part, rank, addresses, record), preloads=False
+            )
         except StageError as error:
             if warm.can_fork and any(name in error.reason for name in addresses):
                 self._imports_need_ports = True
@@ -121,7 +143,9 @@ class Team:
                 self._errors.append(error)
                 self._changed.notify_all()
 
-    def _take_part(self, rank: Rank, addresses: dict[str, str], record: bool, worker: Worker) -> None:
+    def _take_part(
+        self, rank: Rank, addresses: dict[str, str], record: bool, worker: Worker
+    ) -> None:
         with self._changed:
             rank.worker = worker
             self._changed.notify_all()
@@ -130,7 +154,9 @@ class Team:
                 return
         settings = self._settings
         if settings.join_group:
-            settings = with_group(settings, rank.job, f"{first.capture.stderr}.store", has_gpus=self._has_gpus)
+            settings = with_group(
+                settings, rank.job, f"{first.capture.stderr}.store", has_gpus=self._has_gpus
+            )
         try:
             rank.enter(first.folders, addresses, gpu=rank.number if self._has_gpus else None)
         except WorkerEndedError as ended:

@@ -27,10 +27,22 @@ def joint_verdict(job: Job, ranks: Sequence[Rank]) -> Outcome:
     outcomes = [rank.outcome for rank in ranks if rank.outcome]
     by_themselves = [rank for rank in ranks if not rank.was_stopped]
     skips = [skip for rank in by_themselves if (skip := _skip_of(job, rank))]
-    endings = [(rank, rank.ending) for rank in by_themselves if rank.ending and not _lacking_in_gloo(rank.ending)]
-    wrong = [(rank, one) for rank in ranks if rank.outcome for one in rank.outcome.failures if one.want is not None]
+    endings = [
+        (rank, rank.ending)
+        for rank in by_themselves
+        if rank.ending and not _lacking_in_gloo(rank.ending)
+    ]
+    wrong = [
+        (rank, one)
+        for rank in ranks
+        if rank.outcome
+        for one in rank.outcome.failures
+        if one.want is not None
+    ]
     failures = sorted(_grouped(wrong, len(ranks)), key=_position)
-    if faults := [(rank, ending) for rank, ending in endings if ending.status is not Status.TIMEOUT]:
+    if faults := [
+        (rank, ending) for rank, ending in endings if ending.status is not Status.TIMEOUT
+    ]:
         # A rank that dies makes the others raise, and those may be quicker to say so.
         faults.sort(key=lambda fault: (fault[1].status is not Status.CRASHED, _position(fault[1])))
         failures.append(next(_grouped(faults, len(ranks))))
@@ -93,14 +105,21 @@ def _time_out(ranks: Sequence[Rank], endings: Sequence[tuple[Rank, Failure]]) ->
     shown = []
     for rank in ranks:
         line = rank.line or (rank.ending.line if rank.ending else None)
-        places[f"at line {line}" if line else "not started" if rank.was_stopped else "finished"].append(rank.number)
+        places[
+            f"at line {line}" if line else "not started" if rank.was_stopped else "finished"
+        ].append(rank.number)
         if line and not rank.job.example.public_name:
-            shown.append(f"rank {rank.number}, line {line}: {rank.job.example.source.line_text(line).strip()}\n")
+            shown.append(
+                f"rank {rank.number}, line {line}: {rank.job.example.source.line_text(line).strip()}\n"
+            )
     where = "; ".join(f"{_who(numbers)} {place}" for place, numbers in places.items())
     return replace(failure, reason=f"{failure.reason} ({where})", traceback="".join(shown))
 
 
 def _joint_output(outputs: Sequence[StepOutput]) -> StepOutput:
-    printed, shown = joined([one.printed for one in outputs]), joined([one.shown for one in outputs])
+    printed, shown = (
+        joined([one.printed for one in outputs]),
+        joined([one.shown for one in outputs]),
+    )
     error = next((one.error for one in outputs if one.error), None)
     return StepOutput(outputs[0].step, printed, shown, error, all(one.matches for one in outputs))

@@ -99,7 +99,9 @@ def as_list(tensors: Tensor | Iterable[Tensor]) -> list[Tensor]:
 
 def warn_if_gradients(caller: str, parameters: list[Tensor]) -> None:
     """Warn if none of these tensors, which have no gradients, could ever get one."""
-    if parameters and not any(isinstance(tensor, Parameter) or tensor.requires_grad for tensor in parameters):
+    if parameters and not any(
+        isinstance(tensor, Parameter) or tensor.requires_grad for tensor in parameters
+    ):
         warnings.warn(
             f"{caller} takes parameters, but was given tensors that have no gradient, so nothing is clipped. "
             "If these are the gradients, call doccheck_ops.clip_by_global_norm_.",

@@ -17,7 +17,9 @@ def check_clip_by_global_norm_(tensors: list[Tensor], clip_norm: float, *_: obje
     for index, tensor in enumerate(tensors):
         if tensor.dtype not in FLOAT_DTYPES or tensor.device != device:
             expect_float(f"tensors[{index}]", tensor)
-            raise ValueError(f"tensors[{index}]: expected a tensor on device {device}, got one on {tensor.device}")
+            raise ValueError(
+                f"tensors[{index}]: expected a tensor on device {device}, got one on {tensor.device}"
+            )
 
 
 def allocate_clip_by_global_norm_(

@@ -59,7 +59,9 @@ def clip_grad_norm_(
     grads = [parameter.grad for parameter in listed if parameter.grad is not None]
     max_norm = float(max_norm)
     if grads and float(norm_type) == 2 and max_norm > 0:
-        norm: Tensor | None = None if error_if_nonfinite else eagerly("eager_clip", grads, max_norm, True, False)
+        norm: Tensor | None = (
+            None if error_if_nonfinite else eagerly("eager_clip", grads, max_norm, True, False)
+        )
         if norm is None:
             norm = _clip(grads, max_norm, error_if_nonfinite)
         if norm is not None:
@@ -67,7 +69,9 @@ def clip_grad_norm_(
     if not grads:
         warn_if_gradients("clip_grad_norm_", listed)
     # An empty generator is handed on as it is, so that torch warns of it.
-    return torch.nn.utils.clip_grad_norm_(listed or parameters, max_norm, float(norm_type), error_if_nonfinite, foreach)
+    return torch.nn.utils.clip_grad_norm_(
+        listed or parameters, max_norm, float(norm_type), error_if_nonfinite, foreach
+    )
 
 
 def _clip(grads: list[Tensor], max_norm: float, error_if_nonfinite: bool) -> Tensor | None:
@@ -76,7 +80,13 @@ def _clip(grads: list[Tensor], max_norm: float, error_if_nonfinite: bool) -> Ten
     if not {grad.dtype for grad in grads}.issubset(FLOAT_DTYPES) or has_repeats(grads):
         return None
     device = grads[0].device
-    if not error_if_nonfinite and all(type(grad) is Tensor and grad.device == device for grad in grads):
+    if not error_if_nonfinite and all(
+        type(grad) is Tensor and grad.device == device for grad in grads
+    ):
         return op(grads, max_norm, None, True) if parts.suits_op(grads) else None
     groups = parts.grouped(grads)
-    return parts.clip(groups, max_norm, norm_dtype(grads, torch_rule=True), error_if_nonfinite) if groups else None
+    return (
+        parts.clip(groups, max_norm, norm_dtype(grads, torch_rule=True), error_if_nonfinite)
+        if groups
+        else None
+    )

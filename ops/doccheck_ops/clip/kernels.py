@@ -51,7 +51,11 @@ def _visit(pointers, mask, scale, out):
         # near 1 first, and only its sum is scaled back in float64.
         shrink = 1.0 / tl.minimum(tl.maximum(tl.max(tl.abs(values)), 1e-30), 1e30)
         values *= shrink
-        tl.store(out, tl.sum(values * values).to(tl.float64) / (shrink.to(tl.float64) * shrink.to(tl.float64)))
+        tl.store(
+            out,
+            tl.sum(values * values).to(tl.float64)
+            / (shrink.to(tl.float64) * shrink.to(tl.float64)),
+        )
     else:
         tl.store(pointers, values * scale, mask=mask)
 
@@ -105,7 +109,11 @@ def scale_kernel(table, rows, norm, clip_norm, torch_rule, BLOCK: tl.constexpr):
 def _table(tensors: list[Tensor]) -> tuple[Tensor, int]:
     """Return rows of (first program, address, elements, dtype code) on the device, and the number of programs."""
     device = tensors[0].device
-    columns = map(Tensor.data_ptr, tensors), map(Tensor.numel, tensors), [tensor.dtype for tensor in tensors]
+    columns = (
+        map(Tensor.data_ptr, tensors),
+        map(Tensor.numel, tensors),
+        [tensor.dtype for tensor in tensors],
+    )
     host, programs = _host_table(*map(tuple, columns), device.type == "cuda")
     if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
         _captured_tables.append(host)
@@ -116,7 +124,10 @@ def _table(tensors: list[Tensor]) -> tuple[Tensor, int]:
 # From one training step to the next, the gradients usually come back at the same addresses.
 @functools.lru_cache(maxsize=32)
 def _host_table(
-    addresses: tuple[int, ...], sizes: tuple[int, ...], dtypes: tuple[torch.dtype, ...], pinned: bool
+    addresses: tuple[int, ...],
+    sizes: tuple[int, ...],
+    dtypes: tuple[torch.dtype, ...],
+    pinned: bool,
 ) -> tuple[Tensor, int]:
     cells: list[int] = []
     programs = 0
@@ -130,7 +141,10 @@ def _host_table(
 def clip_by_global_norm_(
     tensors: list[Tensor], clip_norm: float, auto_skip_clip: bool | None, torch_rule: bool
 ) -> Tensor:
-    norm, dtype = torch.empty((), dtype=torch.float32, device=tensors[0].device), norm_dtype(tensors, torch_rule)
+    norm, dtype = (
+        torch.empty((), dtype=torch.float32, device=tensors[0].device),
+        norm_dtype(tensors, torch_rule),
+    )
     values = DenseValues(tensors)
     rows = len(values.summed)
     table, programs = _table(values.summed)
@@ -143,6 +157,16 @@ def clip_by_global_norm_(
         return norm.to(dtype)
     if values.scaled is not values.summed:
         table, programs = _table(values.scaled)
-    launch(scale_kernel, programs, table, rows, norm, float(clip_norm), int(torch_rule), BLOCK=BLOCK, num_warps=8)
+    launch(
+        scale_kernel,
+        programs,
+        table,
+        rows,
+        norm,
+        float(clip_norm),
+        int(torch_rule),
+        BLOCK=BLOCK,
+        num_warps=8,
+    )
     values.write_back()
     return norm.to(dtype)

@@ -10,7 +10,10 @@ def clip_by_global_norm_(
     tensors: list[Tensor], clip_norm: float, auto_skip_clip: bool | None, torch_rule: bool
 ) -> Tensor:
     tensors = distinct(tensors)
-    values = [summed_values(tensor) for tensor in tensors], [stored_values(tensor) for tensor in tensors]
+    values = (
+        [summed_values(tensor) for tensor in tensors],
+        [stored_values(tensor) for tensor in tensors],
+    )
     norm: Tensor = extension.module().clip_by_global_norm_(
         tensors, *values, clip_norm, torch_rule, auto_skip_clip is False
     )

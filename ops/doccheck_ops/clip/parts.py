@@ -49,7 +49,9 @@ def suits_op(grads: list[Tensor]) -> bool:
 
 
 @torch.no_grad()
-def clip(groups: dict[Place, list[Tensor]], max_norm: float, dtype: torch.dtype, error_if_nonfinite: bool) -> Tensor:
+def clip(
+    groups: dict[Place, list[Tensor]], max_norm: float, dtype: torch.dtype, error_if_nonfinite: bool
+) -> Tensor:
     first = next(iter(groups))
     squares = [_sum_of_squares(place, part).to(first.device) for place, part in groups.items()]
     wide_norm = torch.stack(squares).sum().sqrt()
@@ -59,7 +61,9 @@ def clip(groups: dict[Place, list[Tensor]], max_norm: float, dtype: torch.dtype,
             f"The total norm of order 2.0 of the gradients is non-finite ({norm.item()}), so they were not clipped. "
             "Pass error_if_nonfinite=False to scale them anyway."
         )
-    scale = scale_for(wide_norm, max_norm, torch_rule=True).to(torch.promote_types(dtype, torch.float32))
+    scale = scale_for(wide_norm, max_norm, torch_rule=True).to(
+        torch.promote_types(dtype, torch.float32)
+    )
     if not scale.is_cpu or torch.compiler.is_compiling() or scale.item() != 1:
         for place, part in groups.items():
             multiply(part, scale.to(place.device))
@@ -76,4 +80,6 @@ def _sum_of_squares(place: Place, part: list[Tensor]) -> Tensor:
 def _on_mesh(value: Tensor, mesh: Any, is_summand: list[bool]) -> Any:
     from torch.distributed.tensor import DTensor, Partial, Replicate
 
-    return DTensor.from_local(value, mesh, [Partial() if flag else Replicate() for flag in is_summand])
+    return DTensor.from_local(
+        value, mesh, [Partial() if flag else Replicate() for flag in is_summand]
+    )

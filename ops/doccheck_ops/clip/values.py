@@ -12,7 +12,11 @@ def has_repeats(tensors: list[Tensor]) -> bool:
 
 def distinct(tensors: list[Tensor]) -> list[Tensor]:
     """Drop repeats: a tied parameter must be counted once and scaled once."""
-    return list({id(tensor): tensor for tensor in tensors}.values()) if has_repeats(tensors) else tensors
+    return (
+        list({id(tensor): tensor for tensor in tensors}.values())
+        if has_repeats(tensors)
+        else tensors
+    )
 
 
 def summed_values(tensor: Tensor) -> Tensor:
@@ -51,7 +55,10 @@ class DenseValues:
         """Finish a kernel's write to the scaled values."""
         if self.scaled is not self.tensors:
             for tensor, values in zip(self.tensors, self.scaled, strict=True):
-                if values is not tensor and (stored := stored_values(tensor)).data_ptr() != values.data_ptr():
+                if (
+                    values is not tensor
+                    and (stored := stored_values(tensor)).data_ptr() != values.data_ptr()
+                ):
                     stored.copy_(values)
         torch.autograd.graph.increment_version(self.tensors)
 

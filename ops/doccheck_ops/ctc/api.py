@@ -83,9 +83,16 @@ def ctc_loss(
     labels = targets, input_lengths, target_lengths
     if isinstance(logits, fx.Proxy):
         # What follows depends on the ranks of the inputs, which an fx trace does not know.
-        options = {"blank": blank, "reduction": reduction, "grad_norm": grad_norm, "zero_infinity": zero_infinity}
+        options = {
+            "blank": blank,
+            "reduction": reduction,
+            "grad_norm": grad_norm,
+            "zero_infinity": zero_infinity,
+        }
         return logits.tracer.create_proxy("call_function", ctc_loss, (logits, *labels), options)
-    return reduced_loss(logits, labels, blank, reduction, grad_norm, zero_infinity, normalized=False)
+    return reduced_loss(
+        logits, labels, blank, reduction, grad_norm, zero_infinity, normalized=False
+    )
 
 
 def reduced_loss(
@@ -99,7 +106,9 @@ def reduced_loss(
 ) -> Tensor:
     """Do what :func:`ctc_loss` does. With ``normalized``, take the logits for log-probabilities, as torch does."""
     if grad_norm is None:
-        loss: Tensor | None = eagerly("eager_ctc_loss", logits, *labels, blank, normalized, reduction, zero_infinity)
+        loss: Tensor | None = eagerly(
+            "eager_ctc_loss", logits, *labels, blank, normalized, reduction, zero_infinity
+        )
         if loss is not None:
             return loss
     batch, targets, input_lengths, target_lengths = as_padded_batch(logits, *labels)
@@ -109,7 +118,9 @@ def reduced_loss(
     if grad_norm is not None:
         # Adds an exact zero that carries the scaled gradient.
         finite = losses.masked_fill(losses.isposinf(), 0.0)
-        losses = losses.detach() + (finite - finite.detach()) / _divisor(grad_norm, input_lengths, losses)
+        losses = losses.detach() + (finite - finite.detach()) / _divisor(
+            grad_norm, input_lengths, losses
+        )
     if reduction == "none":
         return losses.squeeze(0) if logits.dim() == 2 else losses
     if reduction == "sum":
@@ -181,7 +192,9 @@ class CTCLoss(nn.Module):
         self.grad_norm = grad_norm
         self.zero_infinity = zero_infinity
 
-    def forward(self, logits: Tensor, targets: Tensor, input_lengths: Lengths, target_lengths: Lengths) -> Tensor:
+    def forward(
+        self, logits: Tensor, targets: Tensor, input_lengths: Lengths, target_lengths: Lengths
+    ) -> Tensor:
         return ctc_loss(
             logits,
             targets,

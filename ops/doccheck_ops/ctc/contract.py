@@ -33,7 +33,12 @@ def _check_logits(logits: Tensor) -> None:
 
 
 def check_ctc_loss(
-    logits: Tensor, targets: Tensor, input_lengths: Tensor, target_lengths: Tensor, blank: int, *_: object
+    logits: Tensor,
+    targets: Tensor,
+    input_lengths: Tensor,
+    target_lengths: Tensor,
+    blank: int,
+    *_: object,
 ) -> None:
     _check_logits(logits)
     batch, vocabulary = logits.shape[1:]
@@ -44,10 +49,16 @@ def check_ctc_loss(
     if not input_lengths.shape == target_lengths.shape == (batch,):
         expect_shape("input_lengths", input_lengths, (batch,))
         expect_shape("target_lengths", target_lengths, (batch,))
-    for name, tensor in (("targets", targets), ("input_lengths", input_lengths), ("target_lengths", target_lengths)):
+    for name, tensor in (
+        ("targets", targets),
+        ("input_lengths", input_lengths),
+        ("target_lengths", target_lengths),
+    ):
         expect_integers(name, tensor)
         if not tensor.is_cpu and tensor.device != logits.device:
-            raise ValueError(f"{name}: expected a tensor on device {logits.device} or cpu, got one on {tensor.device}")
+            raise ValueError(
+                f"{name}: expected a tensor on device {logits.device} or cpu, got one on {tensor.device}"
+            )
     if not 0 <= blank < vocabulary:
         raise ValueError(f"blank: expected 0 <= blank < V = {vocabulary}, got {blank}")
 
@@ -56,7 +67,11 @@ def checked_labels(
     logits: Tensor, targets: Tensor, input_lengths: Tensor, target_lengths: Tensor, blank: int
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Check the values of the three integer tensors, and return them as packed int64 beside the logits."""
-    targets, input_lengths, target_lengths = targets.long(), input_lengths.long(), target_lengths.long()
+    targets, input_lengths, target_lengths = (
+        targets.long(),
+        input_lengths.long(),
+        target_lengths.long(),
+    )
     if values_are_readable(logits):
         check_values(logits, targets, input_lengths, target_lengths, blank)
     return beside(logits, targets), beside(logits, input_lengths), beside(logits, target_lengths)
@@ -76,10 +91,16 @@ def beside(other: Tensor, tensor: Tensor) -> Tensor:
 def values_are_readable(logits: Tensor) -> bool:
     if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
         return False
-    return not (logits.is_meta or is_fake(logits) or (logits.is_cuda and torch.cuda.is_current_stream_capturing()))
+    return not (
+        logits.is_meta
+        or is_fake(logits)
+        or (logits.is_cuda and torch.cuda.is_current_stream_capturing())
+    )
 
 
-def check_values(logits: Tensor, targets: Tensor, input_lengths: Tensor, target_lengths: Tensor, blank: int) -> None:
+def check_values(
+    logits: Tensor, targets: Tensor, input_lengths: Tensor, target_lengths: Tensor, blank: int
+) -> None:
     _check_lengths("input_lengths", input_lengths, "T", logits.shape[0])
     _check_lengths("target_lengths", target_lengths, "S", targets.shape[1])
     _check_targets(targets, target_lengths, logits.shape[2], blank)
@@ -88,7 +109,9 @@ def check_values(logits: Tensor, targets: Tensor, input_lengths: Tensor, target_
 def _check_lengths(name: str, lengths: Tensor, limit_name: str, limit: int) -> None:
     for sample, length in enumerate(lengths.tolist()):
         if not 0 <= length <= limit:
-            raise ValueError(f"{name}[{sample}]: expected 0 <= length <= {limit_name} = {limit}, got {length}")
+            raise ValueError(
+                f"{name}[{sample}]: expected 0 <= length <= {limit_name} = {limit}, got {length}"
+            )
 
 
 def _check_targets(targets: Tensor, lengths: Tensor, vocabulary: int, blank: int) -> None:
@@ -128,7 +151,9 @@ def check_ctc_loss_grad(
         or classes.dtype != torch.int64
         or classes.device != logits.device
     ):
-        raise ValueError(f"classes: expected int64 of shape ({batch}, S + 1) on device {logits.device}")
+        raise ValueError(
+            f"classes: expected int64 of shape ({batch}, S + 1) on device {logits.device}"
+        )
     expect_floats((batch,), logits.device, grad_losses=grad_losses)
     expect_floats((frames, batch, classes.shape[1]), logits.device, posterior=posterior)
     expect_floats((frames, batch, 2), logits.device, normalizers=normalizers)

@@ -24,7 +24,10 @@ def as_padded_batch(
     target_lengths = _as_vector("target_lengths", target_lengths)
     if logits.dim() == 2:
         # One sample's targets are a padded row, so they may be longer than their length says.
-        logits, targets = logits.unsqueeze(1), targets.unsqueeze(0) if targets.dim() == 1 else targets
+        logits, targets = (
+            logits.unsqueeze(1),
+            targets.unsqueeze(0) if targets.dim() == 1 else targets,
+        )
     elif targets.dim() == 1 and logits.dim() == 3:
         targets, target_lengths = _padded(logits, targets, target_lengths)
     return logits, targets, input_lengths, target_lengths
@@ -33,7 +36,11 @@ def as_padded_batch(
 def _as_vector(name: str, lengths: Lengths) -> Tensor:
     if not isinstance(lengths, Tensor):
         try:
-            lengths = torch.tensor(lengths, device="cpu") if torch.compiler.is_compiling() else _through_numpy(lengths)
+            lengths = (
+                torch.tensor(lengths, device="cpu")
+                if torch.compiler.is_compiling()
+                else _through_numpy(lengths)
+            )
         except (TypeError, ValueError) as error:
             raise TypeError(f"{name}: expected integers, got {lengths!r}") from error
     return lengths if lengths.dim() else lengths.unsqueeze(0)
@@ -60,7 +67,9 @@ def _padded(logits: Tensor, targets: Tensor, lengths: Tensor) -> tuple[Tensor, T
                 f"got {sizes}"
             )
         if batch:
-            return torch.nn.utils.rnn.pad_sequence(list(targets.split_with_sizes(sizes)), batch_first=True), lengths
+            return torch.nn.utils.rnn.pad_sequence(
+                list(targets.split_with_sizes(sizes)), batch_first=True
+            ), lengths
     # The width has to follow from shapes alone. A target of more than T labels has no alignment, even if cut short.
     width = min(targets.shape[0], frames + 1)
     lengths = beside(targets, lengths.long())

@@ -10,7 +10,12 @@ import triton.language as tl
 from torch import Tensor
 
 from doccheck_ops.alignment import VECTOR, multiple, split_rows
-from doccheck_ops.ctc.contract import Outputs, allocate_ctc_loss, allocate_ctc_loss_grad, checked_labels
+from doccheck_ops.ctc.contract import (
+    Outputs,
+    allocate_ctc_loss,
+    allocate_ctc_loss_grad,
+    checked_labels,
+)
 from doccheck_ops.ctc.lattice import lattice_kernel, load_length
 from doccheck_ops.launch import block_size, ceil_div, launch, streams
 
@@ -26,7 +31,9 @@ def _load_class(targets, slot, size, blank, vocabulary):
 
 
 @streams()
-def classes_kernel(classes, firsts, targets, target_lengths, slots, blank, vocabulary, BLOCK: tl.constexpr):
+def classes_kernel(
+    classes, firsts, targets, target_lengths, slots, blank, vocabulary, BLOCK: tl.constexpr
+):
     """Write the class in each slot, and the first slot that holds the same class."""
     program = tl.program_id(0).to(tl.int64)
     sample, block = program // tl.cdiv(slots, BLOCK), program % tl.cdiv(slots, BLOCK)
@@ -69,11 +76,15 @@ def _include(peak, total, values):
 def _normalizers(logits, origin, active, vocabulary, BLOCK_CLASSES: tl.constexpr):
     body_origin, body, edge, in_edge = split_rows(origin, vocabulary)
     total = tl.zeros(origin.shape, tl.float32)
-    peak, total = _include(total - float("inf"), total, _load_logits(logits + origin, edge, active & in_edge))
+    peak, total = _include(
+        total - float("inf"), total, _load_logits(logits + origin, edge, active & in_edge)
+    )
     start = tl.zeros([], tl.int64)
     while start < vocabulary:
         columns = multiple(start, BLOCK_CLASSES) + tl.arange(0, BLOCK_CLASSES)[None, :]
-        peak, total = _include(peak, total, _load_logits(logits + body_origin, columns, active & (columns < body)))
+        peak, total = _include(
+            peak, total, _load_logits(logits + body_origin, columns, active & (columns < body))
+        )
         start += BLOCK_CLASSES
     return tl.where(active, peak, 0.0), tl.where(active, tl.log(total), 0.0)
 
@@ -100,7 +111,11 @@ def emissions_kernel(
         mask = active & (slot < slots)
         own = tl.load(classes + sample * slots + slot, mask=slot < slots, other=0)
         values = _load_logits(logits + origin, own, mask)
-        tl.store(emissions + (sample * frames + frame) * slots + slot, values - peak - log_total, mask=mask)
+        tl.store(
+            emissions + (sample * frames + frame) * slots + slot,
+            values - peak - log_total,
+            mask=mask,
+        )
         start += BLOCK_SLOTS
 
 
@@ -112,7 +127,9 @@ def posterior_kernel(
     """Add each label's probability to the first slot of its class, in a zeroed ``posterior``."""
     sample, frame = _locate(frames, BLOCK_FRAMES)
     likelihood = tl.load(likelihoods + sample)
-    active = frame < tl.where(likelihood == float("-inf"), 0, load_length(input_lengths, sample, frames))
+    active = frame < tl.where(
+        likelihood == float("-inf"), 0, load_length(input_lengths, sample, frames)
+    )
     size = load_length(target_lengths, sample, slots - 1)
     row, out = (sample * frames + frame) * slots, posterior + (frame * batch + sample) * slots
     on_labels = tl.zeros([BLOCK_FRAMES, 1], tl.float32)
@@ -121,17 +138,23 @@ def posterior_kernel(
         slot = start + tl.arange(0, BLOCK_SLOTS)[None, :]
         mask = active & (slot <= size)
         emission = tl.load(emissions + row + slot, mask=mask, other=float("-inf"))
-        both = tl.load(alphas + row + slot, mask=mask, other=0.0) + tl.load(betas + row + slot, mask=mask, other=0.0)
+        both = tl.load(alphas + row + slot, mask=mask, other=0.0) + tl.load(
+            betas + row + slot, mask=mask, other=0.0
+        )
         # Alpha and beta both include the frame's own emission.
         log_share = (both - emission.to(tl.float64) - likelihood).to(tl.float32)
-        share = tl.where(emission == float("-inf"), 0.0, tl.exp(tl.where(log_share > 0.0, 0.0, log_share)))
+        share = tl.where(
+            emission == float("-inf"), 0.0, tl.exp(tl.where(log_share > 0.0, 0.0, log_share))
+        )
         # Rounded to multiples of 2**-23, shares add exactly, so the order of the atomics cannot show.
         share = (share + 1.0) - 1.0
         first = tl.load(firsts + sample * slots + slot, mask=slot <= size, other=0)
         tl.atomic_add(out + first, share, mask=mask, sem="relaxed")
         on_labels += tl.sum(share, axis=1)[:, None]
         start += BLOCK_SLOTS
-    no_blank = (tl.load(emissions + row, mask=active, other=0.0) == float("-inf")) | (on_labels > 1.0)
+    no_blank = (tl.load(emissions + row, mask=active, other=0.0) == float("-inf")) | (
+        on_labels > 1.0
+    )
     tl.atomic_add(out, tl.where(no_blank, 0.0, 1.0 - on_labels), mask=active, sem="relaxed")
 
 
@@ -167,11 +190,16 @@ def backward_kernel(
     log_total = tl.load(normalizers + row * 2 + 1, mask=exists, other=0.0)
     body_origin, body, edge, in_edge = split_rows(out_origin, vocabulary)
     _write_softmax(out, rows, edge, exists & in_edge, active, peak, log_total, scale)
-    out_body, rows_body = grad_logits + body_origin, logits + multiple(origin + body_origin - out_origin, LOGITS_VECTOR)
+    out_body, rows_body = (
+        grad_logits + body_origin,
+        logits + multiple(origin + body_origin - out_origin, LOGITS_VECTOR),
+    )
     start = sample * 0
     while start < vocabulary:
         columns = multiple(start, BLOCK_CLASSES) + tl.arange(0, BLOCK_CLASSES)[None, :]
-        _write_softmax(out_body, rows_body, columns, exists & (columns < body), active, peak, log_total, scale)
+        _write_softmax(
+            out_body, rows_body, columns, exists & (columns < body), active, peak, log_total, scale
+        )
         start += BLOCK_CLASSES
 
     # The sample's own classes are now written again, by other threads, and that write has to come second.
@@ -188,7 +216,9 @@ def backward_kernel(
         start += BLOCK_SLOTS
 
 
-def _launch_on_logits(kernel: object, logits: Tensor, classes: Tensor, *args: object, **options: int) -> None:
+def _launch_on_logits(
+    kernel: object, logits: Tensor, classes: Tensor, *args: object, **options: int
+) -> None:
     """Launch a kernel that takes whole frames."""
     frames, batch, vocabulary = logits.shape
     block_classes = block_size(vocabulary, 32, 256, TILE)
@@ -199,7 +229,16 @@ def _launch_on_logits(kernel: object, logits: Tensor, classes: Tensor, *args: ob
         "BLOCK_CLASSES": block_classes,
         "BLOCK_SLOTS": max(32, 256 // block_frames),
     }
-    launch(kernel, batch * ceil_div(frames, block_frames), logits, classes, *args, *shape, **options, num_warps=8)
+    launch(
+        kernel,
+        batch * ceil_div(frames, block_frames),
+        logits,
+        classes,
+        *args,
+        *shape,
+        **options,
+        num_warps=8,
+    )
 
 
 def _with_packed_rows(logits: Tensor) -> Tensor:
@@ -225,11 +264,22 @@ def ctc_loss(
 
     firsts = torch.empty_like(classes)
     inputs = classes, firsts, targets, lengths[1], slots, blank, vocabulary
-    launch(classes_kernel, batch * ceil_div(slots, _SLOTS_PER_PROGRAM), *inputs, BLOCK=_SLOTS_PER_PROGRAM)
+    launch(
+        classes_kernel,
+        batch * ceil_div(slots, _SLOTS_PER_PROGRAM),
+        *inputs,
+        BLOCK=_SLOTS_PER_PROGRAM,
+    )
     emissions = losses.new_empty(batch, frames, slots)
     if not keep_posterior:
         normalizers = losses.new_empty(frames, batch, 2)
-    tensors: tuple[Tensor, ...] = _with_packed_rows(logits), classes, normalizers, lengths[0], emissions
+    tensors: tuple[Tensor, ...] = (
+        _with_packed_rows(logits),
+        classes,
+        normalizers,
+        lengths[0],
+        emissions,
+    )
     _launch_on_logits(emissions_kernel, *tensors, int(normalized))
 
     directions = 2 if keep_posterior else 1
@@ -237,11 +287,25 @@ def ctc_loss(
     likelihoods = lattice.new_empty(batch)
     lanes = block_size(slots, *_LANES)
     tensors = emissions, classes, *lengths, lattice, likelihoods, losses
-    launch(lattice_kernel, directions * batch, *tensors, *shape, BLOCK=lanes, num_warps=min(lanes // 32, 16))
+    launch(
+        lattice_kernel,
+        directions * batch,
+        *tensors,
+        *shape,
+        BLOCK=lanes,
+        num_warps=min(lanes // 32, 16),
+    )
 
     if keep_posterior:
         tensors = emissions, *lattice.unbind(), likelihoods, firsts, *lengths, posterior.zero_()
-        launch(posterior_kernel, batch * ceil_div(frames, 8), *tensors, *shape, BLOCK_FRAMES=8, BLOCK_SLOTS=64)
+        launch(
+            posterior_kernel,
+            batch * ceil_div(frames, 8),
+            *tensors,
+            *shape,
+            BLOCK_FRAMES=8,
+            BLOCK_SLOTS=64,
+        )
     return outputs
 
 
@@ -250,8 +314,16 @@ def ctc_loss_grad(
 ) -> Tensor:
     grad_logits, logits = allocate_ctc_loss_grad(grad_losses, logits), _with_packed_rows(logits)
     axes = zip(logits.shape[:2], logits.stride(), grad_logits.stride(), strict=False)
-    aligned_alike = all(size == 1 or (theirs - ours) % VECTOR.value == 0 for size, theirs, ours in axes)
-    inputs = normalizers.float().contiguous(), posterior.float().contiguous(), grad_losses.contiguous()
+    aligned_alike = all(
+        size == 1 or (theirs - ours) % VECTOR.value == 0 for size, theirs, ours in axes
+    )
+    inputs = (
+        normalizers.float().contiguous(),
+        posterior.float().contiguous(),
+        grad_losses.contiguous(),
+    )
     vector = VECTOR.value if aligned_alike else 1
-    _launch_on_logits(backward_kernel, logits, classes.contiguous(), *inputs, grad_logits, LOGITS_VECTOR=vector)
+    _launch_on_logits(
+        backward_kernel, logits, classes.contiguous(), *inputs, grad_logits, LOGITS_VECTOR=vector
+    )
     return grad_logits

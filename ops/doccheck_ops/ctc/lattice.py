@@ -60,17 +60,23 @@ def lattice_kernel(
         edge = tl.full([], float("-inf"), tl.float64)
 
         row, step = first_row, size * 0
-        label = tl.load(emissions + row + slot, mask=index < tl.where(steps > 0, size, 0), other=float("-inf"))
+        label = tl.load(
+            emissions + row + slot, mask=index < tl.where(steps > 0, size, 0), other=float("-inf")
+        )
         blank = tl.load(emissions + row, mask=steps > 0, other=0.0)
         while step < steps:
             # What the next step needs is asked for now, to arrive while this one computes.
             more = step + 1 < steps
             wanted = index < tl.where(more, size, 0)
-            next_label = tl.load(emissions + row + row_step + slot, mask=wanted, other=float("-inf"))
+            next_label = tl.load(
+                emissions + row + row_step + slot, mask=wanted, other=float("-inf")
+            )
             next_blank = tl.load(emissions + row + row_step, mask=more, other=0.0)
             next_edge = tl.load(lattice + row + edge_slot, mask=first > 0, other=float("-inf"))
             ready = _log_add(on_blank, _from_left(on_label, edge, BLOCK))
-            on_label = _log_add(on_label, tl.where(needs_blank, on_blank, ready)) + label.to(tl.float64)
+            on_label = _log_add(on_label, tl.where(needs_blank, on_blank, ready)) + label.to(
+                tl.float64
+            )
             on_blank = ready + blank.to(tl.float64)
             tl.store(lattice + row + slot, on_label, mask=is_label)
             label, blank, edge = next_label, next_blank, next_edge

@@ -9,11 +9,18 @@ ctc_loss_grad = extension.module().ctc_loss_grad
 
 
 def ctc_loss(
-    logits: Tensor, targets: Tensor, input_lengths: Tensor, target_lengths: Tensor, blank: int, *flags: bool
+    logits: Tensor,
+    targets: Tensor,
+    input_lengths: Tensor,
+    target_lengths: Tensor,
+    blank: int,
+    *flags: bool,
 ) -> contract.Outputs:
     arguments = logits, targets, input_lengths, target_lengths, blank
     outputs: contract.Outputs | None = extension.module().ctc_loss(*arguments, *flags)
     if outputs is None:
-        contract.check_values(*arguments)  # This finds the value that the kernel refused, and raises.
+        contract.check_values(
+            *arguments
+        )  # This finds the value that the kernel refused, and raises.
     assert outputs is not None
     return outputs

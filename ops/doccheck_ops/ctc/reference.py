@@ -25,10 +25,14 @@ def ctc_loss(
     normalized: bool,
     keep_posterior: bool,
 ) -> Tensor:
-    targets, input_lengths, target_lengths = checked_labels(logits, targets, input_lengths, target_lengths, blank)
+    targets, input_lengths, target_lengths = checked_labels(
+        logits, targets, input_lengths, target_lengths, blank
+    )
     frames = logits.shape[0]
     labels = targets.masked_fill(~within(target_lengths, targets.shape[1]), blank)
-    states = pad(torch.stack([torch.full_like(labels, blank), labels], 2).flatten(1), (0, 1), value=blank)
+    states = pad(
+        torch.stack([torch.full_like(labels, blank), labels], 2).flatten(1), (0, 1), value=blank
+    )
     cannot_skip = states == pad(states, (2, 0), value=blank)[:, :-2]
     active = within(input_lengths, frames).T[..., None]
     scores = logits.double().masked_fill(~active, 0.0)
@@ -41,7 +45,11 @@ def ctc_loss(
     alpha = pad(emissions[:0, :, :1].sum(0), (0, states.shape[1] - 1), value=-math.inf)
     for emission, is_active in zip(emissions, active, strict=True):
         before = pad(alpha, (2, 0), value=-math.inf)
-        ways = torch.stack([alpha, before[:, 1:-1], before[:, :-2].masked_fill(cannot_skip, -math.inf)])
+        ways = torch.stack(
+            [alpha, before[:, 1:-1], before[:, :-2].masked_fill(cannot_skip, -math.inf)]
+        )
         alpha = torch.where(is_active, _log_sum(ways) + emission, alpha)
-    ends = pad(alpha, (1, 0), value=-math.inf).gather(1, torch.stack([2 * target_lengths, 2 * target_lengths + 1], 1))
+    ends = pad(alpha, (1, 0), value=-math.inf).gather(
+        1, torch.stack([2 * target_lengths, 2 * target_lengths + 1], 1)
+    )
     return -_log_sum(ends.T).to(wide_dtype(logits))

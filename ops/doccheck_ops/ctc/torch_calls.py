@@ -21,7 +21,9 @@ def ctc_loss(
     normalized: bool,
     keep_posterior: bool,
 ) -> Outputs:
-    targets, input_lengths, target_lengths = checked_labels(logits, targets, input_lengths, target_lengths, blank)
+    targets, input_lengths, target_lengths = checked_labels(
+        logits, targets, input_lengths, target_lengths, blank
+    )
     losses, classes, posterior, normalizers = allocate_ctc_loss(logits, targets, keep_posterior)
     batch, size = targets.shape
     unused = ~within(target_lengths, size)
@@ -53,10 +55,14 @@ def ctc_loss(
 
     if keep_posterior:
         # Alpha and beta both include the frame's own emission.
-        shares = lattice[:, batch:].flip(0, 2).add_(lattice[:, :batch]).sub_(labels).sub_(likelihood)
+        shares = (
+            lattice[:, batch:].flip(0, 2).add_(lattice[:, :batch]).sub_(labels).sub_(likelihood)
+        )
         shares.masked_fill_(labels.isneginf(), -math.inf).clamp_(max=0.0).exp_()
         posterior[..., 1:] = shares
-        posterior[..., :1] = (1.0 - shares.sum(2, keepdim=True)).clamp_(min=0.0).masked_fill_(blanks.isneginf(), 0.0)
+        posterior[..., :1] = (
+            (1.0 - shares.sum(2, keepdim=True)).clamp_(min=0.0).masked_fill_(blanks.isneginf(), 0.0)
+        )
         posterior.masked_fill_(padding | likelihood.isneginf(), 0.0)
         normalizers = terms.masked_fill_(padding, 0.0)
     return losses, classes, posterior, normalizers
@@ -71,7 +77,9 @@ def ctc_loss_grad(
     return grad.masked_fill_(posterior.sum(2, keepdim=True) == 0, 0.0).to(logits.dtype)
 
 
-def _recursion(blanks: Tensor, labels: Tensor, repeats: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:
+def _recursion(
+    blanks: Tensor, labels: Tensor, repeats: Tensor, starts: Tensor
+) -> tuple[Tensor, Tensor]:
     """Run alpha from the blank in front of label ``starts``.
 
     Returns:

@@ -44,12 +44,17 @@ def load() -> ModuleType:
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 # The ranks of a job start together, and one build serves them all.
                 stack.enter_context(FileLock(folder / f"{name}.lock"))
-            except (OSError, RuntimeError):  # Without a cache that we can write to, each process builds for itself.
+            except (
+                OSError,
+                RuntimeError,
+            ):  # Without a cache that we can write to, each process builds for itself.
                 folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             with suppress(ImportError):
                 return _imported(folder / name)
             # Without a word, the wait would look like a hang. It is logged, since a warning can be made an error.
-            logging.getLogger(__name__).warning("doccheck_ops is compiling its CPU kernels into %s", folder)
+            logging.getLogger(__name__).warning(
+                "doccheck_ops is compiling its CPU kernels into %s", folder
+            )
             _build(compiler, folder / name)
             return _imported(folder / name)
     except (OSError, ImportError) as error:
@@ -65,12 +70,16 @@ def _imported(path: Path) -> ModuleType:
 
 def _cache_folder() -> Path:
     """Raises ``RuntimeError`` if it depends on a home folder and the user has none."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "doccheck_ops"
+    return (
+        Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "doccheck_ops"
+    )
 
 
 def _fingerprint() -> str:
     versions = sysconfig.get_config_var("EXT_SUFFIX"), torch.__version__, torch.version.git_version
-    digest = hashlib.sha256(repr([versions, os.environ.get("CXX"), _common_flags(), _kernel_flags()]).encode())
+    digest = hashlib.sha256(
+        repr([versions, os.environ.get("CXX"), _common_flags(), _kernel_flags()]).encode()
+    )
     for path in sorted([*_PACKAGE.glob("*/*.cpp"), *_PACKAGE.glob("*/*.h")]):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
@@ -99,7 +108,12 @@ def _common_flags() -> list[str]:
 def _kernel_flags() -> list[str]:
     # torch's own choice of instructions is followed, which ATEN_CPU_CAPABILITY can lower.
     has_avx2 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-    return ["-O3", "-fno-math-errno", "-ffp-contract=fast", *(("-mavx2", "-mfma", "-mf16c") if has_avx2 else ())]
+    return [
+        "-O3",
+        "-fno-math-errno",
+        "-ffp-contract=fast",
+        *(("-mavx2", "-mfma", "-mf16c") if has_avx2 else ()),
+    ]
 
 
 def _binding_flags() -> list[str]:
@@ -108,7 +122,13 @@ def _binding_flags() -> list[str]:
         raise MissingToolError(
             f"Python.h is not in {python}: install Python's headers, such as the package python3-dev"
         )
-    return ["-O1", "-DNDEBUG", "-DAT_PER_OPERATOR_HEADERS", f"-I{python}", f"-I{_TORCH / 'include'}"]
+    return [
+        "-O1",
+        "-DNDEBUG",
+        "-DAT_PER_OPERATOR_HEADERS",
+        f"-I{python}",
+        f"-I{_TORCH / 'include'}",
+    ]
 
 
 def _build(compiler: list[str], target: Path) -> None:

@@ -33,7 +33,10 @@ def is_available() -> bool:
         return True
     if not _warned:
         _warned = True
-        warnings.warn(f"doccheck_ops runs without its native CPU kernels, which is slower: {_failure}", stacklevel=2)
+        warnings.warn(
+            f"doccheck_ops runs without its native CPU kernels, which is slower: {_failure}",
+            stacklevel=2,
+        )
     return False
 
 

@@ -11,7 +11,9 @@ _op = registry.load("instance_norm")
 torch.fx.wrap("instance_norm")
 
 
-def instance_norm(x: Tensor, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5) -> Tensor:
+def instance_norm(
+    x: Tensor, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
+) -> Tensor:
     """Bring each channel of each sample to mean 0 and variance 1, then scale and shift it.
 
     There are no running statistics. The result can be differentiated twice.

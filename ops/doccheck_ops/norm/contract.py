@@ -31,7 +31,9 @@ def allocate_instance_norm(x: Tensor, *_: object) -> Outputs:
     return empty_in_layout(x, x), *_vectors(x, x.shape[0] * x.shape[1])
 
 
-def check_instance_norm_grad(grad_y: Tensor, x: Tensor, weight: Tensor | None, mean: Tensor, rstd: Tensor) -> None:
+def check_instance_norm_grad(
+    grad_y: Tensor, x: Tensor, weight: Tensor | None, mean: Tensor, rstd: Tensor
+) -> None:
     _check_input(x, weight=weight)
     expect_floats(x.shape, x.device, grad_y=grad_y)
     expect_floats((x.shape[0] * x.shape[1],), x.device, saved_mean=mean, saved_variance=rstd)
@@ -53,10 +55,21 @@ def check_instance_norm_double_grad(
 ) -> None:
     check_instance_norm_grad(grad_y, x, weight, mean, rstd)
     expect_floats(x.shape, x.device, grad_grad_x=grad_grad_x)
-    expect_floats(x.shape[1:2], x.device, grad_grad_weight=grad_grad_weight, grad_grad_bias=grad_grad_bias)
+    expect_floats(
+        x.shape[1:2], x.device, grad_grad_weight=grad_grad_weight, grad_grad_bias=grad_grad_bias
+    )
 
 
 def allocate_instance_norm_double_grad(
-    grad_grad_x: Tensor, grad_grad_weight: Tensor, grad_grad_bias: Tensor, grad_y: Tensor, x: Tensor, *_: object
+    grad_grad_x: Tensor,
+    grad_grad_weight: Tensor,
+    grad_grad_bias: Tensor,
+    grad_y: Tensor,
+    x: Tensor,
+    *_: object,
 ) -> Outputs:
-    return empty_in_layout(x, grad_y), empty_in_layout(x, x), x.new_empty(x.shape[1], dtype=wide_dtype(x))
+    return (
+        empty_in_layout(x, grad_y),
+        empty_in_layout(x, x),
+        x.new_empty(x.shape[1], dtype=wide_dtype(x)),
+    )

@@ -48,12 +48,18 @@ def forward_kernel(
     BLOCK_PLANES: tl.constexpr, BLOCK_SIZE: tl.constexpr, UNROLL: tl.constexpr,
 ):  # fmt: skip
     """Values are measured from a pivot, the mean of the plane's first tile, so a large mean costs no precision."""
-    plane, live, split, body, edge = locate(planes, channels, size, span, splits, CHANNEL_VECTOR, BLOCK_PLANES)
+    plane, live, split, body, edge = locate(
+        planes, channels, size, span, splits, CHANNEL_VECTOR, BLOCK_PLANES
+    )
     if REDUCE:
         first_tile = body[0], body[1], body[2], body[3], split * 0, split * 0 + 1
-        sample, count = span_sums(_sample_terms, x, first_tile, edge, split * 0, 2, CHANNEL_VECTOR, BLOCK_SIZE, 1)
+        sample, count = span_sums(
+            _sample_terms, x, first_tile, edge, split * 0, 2, CHANNEL_VECTOR, BLOCK_SIZE, 1
+        )
         pivot = sample / tl.maximum(count, 1.0)
-        total, squares = span_sums(_forward_terms, (x, pivot), body, edge, split, 2, CHANNEL_VECTOR, BLOCK_SIZE, UNROLL)
+        total, squares = span_sums(
+            _forward_terms, (x, pivot), body, edge, split, 2, CHANNEL_VECTOR, BLOCK_SIZE, UNROLL
+        )
     else:
         total, squares, pivot = load_totals(partials, plane, live, planes, 3)
     if APPLY:
@@ -64,10 +70,26 @@ def forward_kernel(
         tl.store(saved_rstd + plane, rstd, mask=first_span(live, split))
         scale = rstd * load_parameter(weight, plane % channels, live, 1.0)
         shift = tl.zeros_like(scale) + load_parameter(bias, plane % channels, live, 0.0)
-        write_span(_forward_write, (x, y, pivot, mean, scale, shift), body, edge, split, CHANNEL_VECTOR, BLOCK_SIZE)
+        write_span(
+            _forward_write,
+            (x, y, pivot, mean, scale, shift),
+            body,
+            edge,
+            split,
+            CHANNEL_VECTOR,
+            BLOCK_SIZE,
+        )
     else:
         # The second launch could round the pivot differently, so it is handed on as a sum with one term.
-        store_partials(partials, (total, squares, tl.where(split == 0, pivot, 0.0)), plane, live, split, planes, splits)
+        store_partials(
+            partials,
+            (total, squares, tl.where(split == 0, pivot, 0.0)),
+            plane,
+            live,
+            split,
+            planes,
+            splits,
+        )
 
 
 @triton.jit
@@ -82,7 +104,11 @@ def _backward_terms(inputs, offsets, mask):
 def _backward_write(inputs, offsets, mask):
     grad_y, x, grad_x, mean, rstd, scale, along, level, drift = inputs
     normed = (load_tile(x, offsets, mask) - mean) * rstd - drift
-    tl.store(grad_x + offsets, scale * (load_tile(grad_y, offsets, mask) - level - normed * along), mask=mask)
+    tl.store(
+        grad_x + offsets,
+        scale * (load_tile(grad_y, offsets, mask) - level - normed * along),
+        mask=mask,
+    )
 
 
 @streams("grad_y", "x", "grad_x")
@@ -93,11 +119,15 @@ def backward_kernel(
     BLOCK_PLANES: tl.constexpr, BLOCK_SIZE: tl.constexpr, UNROLL: tl.constexpr,
 ):  # fmt: skip
     """``drift`` is the mean of ``normed``: zero, but for the rounding of a large saved mean."""
-    plane, live, split, body, edge = locate(planes, channels, size, span, splits, CHANNEL_VECTOR, BLOCK_PLANES)
+    plane, live, split, body, edge = locate(
+        planes, channels, size, span, splits, CHANNEL_VECTOR, BLOCK_PLANES
+    )
     mean, rstd = load_tile(saved_mean, plane, live), load_tile(saved_rstd, plane, live)
     if REDUCE:
         inputs = grad_y, x, mean, rstd
-        sums = span_sums(_backward_terms, inputs, body, edge, split, 3, CHANNEL_VECTOR, BLOCK_SIZE, UNROLL)
+        sums = span_sums(
+            _backward_terms, inputs, body, edge, split, 3, CHANNEL_VECTOR, BLOCK_SIZE, UNROLL
+        )
     else:
         sums = load_totals(partials, plane, live, planes, 3)
     if APPLY:
@@ -142,16 +172,23 @@ def double_backward_kernel(
     BLOCK_PLANES: tl.constexpr, BLOCK_SIZE: tl.constexpr, UNROLL: tl.constexpr,
 ):  # fmt: skip
     """``inner`` is the gradient that the backward took, and ``outer`` the gradient of what it returned."""
-    plane, live, split, body, edge = locate(planes, channels, size, span, splits, CHANNEL_VECTOR, BLOCK_PLANES)
+    plane, live, split, body, edge = locate(
+        planes, channels, size, span, splits, CHANNEL_VECTOR, BLOCK_PLANES
+    )
     rstd = load_tile(saved_rstd, plane, live)
     inputs = grad_grad_x, grad_y, x, load_tile(saved_mean, plane, live), rstd
     if REDUCE:
-        sums = span_sums(_double_backward_terms, inputs, body, edge, split, 6, CHANNEL_VECTOR, BLOCK_SIZE, UNROLL)
+        sums = span_sums(
+            _double_backward_terms, inputs, body, edge, split, 6, CHANNEL_VECTOR, BLOCK_SIZE, UNROLL
+        )
     else:
         sums = load_totals(partials, plane, live, planes, 6)
     if APPLY:
         inner_level, outer_level, drift = sums[1] / size, sums[3] / size, sums[5] / size
-        inner_along, outer_along = sums[2] / size - inner_level * drift, sums[4] / size - outer_level * drift
+        inner_along, outer_along = (
+            sums[2] / size - inner_level * drift,
+            sums[4] / size - outer_level * drift,
+        )
         overlap = sums[0] / size - inner_level * outer_level - inner_along * outer_along
         tl.store(grad_weight_by_plane + plane, rstd * overlap * size, mask=first_span(live, split))
         scale = rstd * load_parameter(weight, plane % channels, live, 1.0)
@@ -159,18 +196,30 @@ def double_backward_kernel(
         outer_bias = load_tile(grad_grad_bias, plane % channels, live)
         means = inner_level, inner_along, outer_level, outer_along, drift, overlap
         outputs = grad_grad_y, grad_x, scale, outer_weight, outer_bias
-        write_span(_double_backward_write, (inputs, means, outputs), body, edge, split, CHANNEL_VECTOR, BLOCK_SIZE)
+        write_span(
+            _double_backward_write,
+            (inputs, means, outputs),
+            body,
+            edge,
+            split,
+            CHANNEL_VECTOR,
+            BLOCK_SIZE,
+        )
     else:
         store_partials(partials, sums, plane, live, split, planes, splits)
 
 
 def instance_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Outputs:
     y, mean, rstd = contract.allocate_instance_norm(x)
-    tiling_of(x).run(forward_kernel, 3, 4, in_layout(x, y), packed(weight), packed(bias), y, mean, rstd, eps)
+    tiling_of(x).run(
+        forward_kernel, 3, 4, in_layout(x, y), packed(weight), packed(bias), y, mean, rstd, eps
+    )
     return y, mean, rstd
 
 
-def instance_norm_grad(grad_y: Tensor, x: Tensor, weight: Tensor | None, mean: Tensor, rstd: Tensor) -> Outputs:
+def instance_norm_grad(
+    grad_y: Tensor, x: Tensor, weight: Tensor | None, mean: Tensor, rstd: Tensor
+) -> Outputs:
     grad_x = empty_in_layout(x, x)
     inputs = in_layout(grad_y, grad_x), in_layout(x, grad_x), *map(packed, (weight, mean, rstd))
     by_plane = x.new_empty(2, *x.shape[:2], dtype=torch.float32).unbind()

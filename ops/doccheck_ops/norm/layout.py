@@ -17,7 +17,9 @@ def empty_in_layout(x: Tensor, like: Tensor) -> Tensor:
     if x.dim() == 3:
         batch, channels, length = x.shape
         return like.new_empty_strided((batch, channels, length), (length * channels, 1, channels))
-    return torch.empty_like(like, memory_format=torch.channels_last if x.dim() == 4 else torch.channels_last_3d)
+    return torch.empty_like(
+        like, memory_format=torch.channels_last if x.dim() == 4 else torch.channels_last_3d
+    )
 
 
 def in_layout(tensor: Tensor, output: Tensor) -> Tensor:

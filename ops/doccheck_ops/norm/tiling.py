@@ -42,7 +42,11 @@ class Tiling:
         """Run a kernel that reduces each plane to ``sums`` numbers. A long span takes ``unroll`` tiles a step."""
         splits = ceil_div(self.size, self.span)
         shape = self.planes, self.channels, self.size, self.span, splits
-        options = {"CHANNEL_VECTOR": self.channel_vector, "BLOCK_PLANES": self.block_planes, "num_warps": 8}
+        options = {
+            "CHANNEL_VECTOR": self.channel_vector,
+            "BLOCK_PLANES": self.block_planes,
+            "num_warps": 8,
+        }
         start = functools.partial(launch, kernel, self.plane_blocks * splits, *args, **options)
         positions = TILE // self.block_planes
         if splits == 1:
@@ -53,7 +57,14 @@ class Tiling:
         partials = args[0].new_empty(sums, self.planes, splits, dtype=torch.float32)
         start(partials, *shape, REDUCE=True, APPLY=False, BLOCK_SIZE=positions, UNROLL=unroll)
         # A load cannot move ahead of a store, so this launch takes larger tiles and does not unroll.
-        start(partials.sum(2), *shape, REDUCE=False, APPLY=True, BLOCK_SIZE=positions * unroll, UNROLL=1)
+        start(
+            partials.sum(2),
+            *shape,
+            REDUCE=False,
+            APPLY=True,
+            BLOCK_SIZE=positions * unroll,
+            UNROLL=1,
+        )
 
 
 def tiling_of(x: Tensor) -> Tiling:
@@ -76,7 +87,9 @@ def _plan(shape: torch.Size, channels_last: bool) -> Tiling:
 
 
 @triton.jit
-def locate(planes, channels, size, span, splits, CHANNEL_VECTOR: tl.constexpr, BLOCK_PLANES: tl.constexpr):
+def locate(
+    planes, channels, size, span, splits, CHANNEL_VECTOR: tl.constexpr, BLOCK_PLANES: tl.constexpr
+):
     """Return this program's planes, which of them exist, the index of its span, and two tuples.
 
     ``body`` is what the tiles walk: origins, their mask, lengths, the distance between positions, start and stop.
@@ -90,7 +103,10 @@ def locate(planes, channels, size, span, splits, CHANNEL_VECTOR: tl.constexpr, B
     if CHANNEL_VECTOR:
         channels = multiple(channels, CHANNEL_VECTOR)
         blocks_per_sample = tl.cdiv(channels, BLOCK_PLANES)
-        sample, channel = block // blocks_per_sample, block % blocks_per_sample * BLOCK_PLANES + lane
+        sample, channel = (
+            block // blocks_per_sample,
+            block % blocks_per_sample * BLOCK_PLANES + lane,
+        )
         plane, live = sample * channels + channel, channel < channels
         body = sample * size * channels + channel, live, size, channels, start, stop
         edge = plane, live  # Never read: channels-last planes have no edge.
@@ -106,7 +122,9 @@ def locate(planes, channels, size, span, splits, CHANNEL_VECTOR: tl.constexpr, B
 @triton.jit
 def _tile_at(body, start, CHANNEL_VECTOR: tl.constexpr, BLOCK_SIZE: tl.constexpr):
     position = multiple(start, BLOCK_SIZE) + tl.arange(0, BLOCK_SIZE)[None, :]
-    return body[0] + (position * body[3] if CHANNEL_VECTOR else position), body[1] & (position < body[2])
+    return body[0] + (position * body[3] if CHANNEL_VECTOR else position), body[1] & (
+        position < body[2]
+    )
 
 
 @triton.jit
@@ -147,7 +165,15 @@ def span_sums(
 
 
 @triton.jit
-def write_span(write: tl.constexpr, inputs, body, edge, split, CHANNEL_VECTOR: tl.constexpr, BLOCK_SIZE: tl.constexpr):
+def write_span(
+    write: tl.constexpr,
+    inputs,
+    body,
+    edge,
+    split,
+    CHANNEL_VECTOR: tl.constexpr,
+    BLOCK_SIZE: tl.constexpr,
+):
     """Call ``write(inputs, offsets, mask)`` on each tile."""
     start = body[4]
     while start < body[5]:

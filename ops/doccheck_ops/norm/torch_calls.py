@@ -22,7 +22,9 @@ def instance_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: fl
     return y, (mean + rest).flatten(), rstd.flatten()
 
 
-def instance_norm_grad(grad_y: Tensor, x: Tensor, weight: Tensor | None, mean: Tensor, rstd: Tensor) -> Outputs:
+def instance_norm_grad(
+    grad_y: Tensor, x: Tensor, weight: Tensor | None, mean: Tensor, rstd: Tensor
+) -> Outputs:
     if x.numel() == 0:
         return _zeroed(contract.allocate_instance_norm_grad(grad_y, x))
     grad_x, grads = empty_in_layout(x, x), widen(as_planes(grad_y, x))
@@ -30,7 +32,9 @@ def instance_norm_grad(grad_y: Tensor, x: Tensor, weight: Tensor | None, mean: T
     centred, _ = _centre(as_planes(x, x), mean.reshape_as(rstd))
     along, total = (grads * centred).sum(2, keepdim=True) * rstd, grads.sum(2, keepdim=True)
     projected = centred.mul_(-rstd * along / size).add_(grads).sub_(total / size)
-    torch.mul(projected, rstd * filled(weight, 1.0, x.shape[1], mean)[:, None], out=as_planes(grad_x, x))
+    torch.mul(
+        projected, rstd * filled(weight, 1.0, x.shape[1], mean)[:, None], out=as_planes(grad_x, x)
+    )
     return grad_x, along.sum((0, 2)).to(mean.dtype), total.sum((0, 2)).to(mean.dtype)
 
 
@@ -45,7 +49,9 @@ def instance_norm_double_grad(
     rstd: Tensor,
 ) -> Outputs:
     """Differentiate ``grad_x = weight * rstd * project(grad_y)`` and the two parameter gradients."""
-    outputs = contract.allocate_instance_norm_double_grad(grad_grad_x, grad_grad_weight, grad_grad_bias, grad_y, x)
+    outputs = contract.allocate_instance_norm_double_grad(
+        grad_grad_x, grad_grad_weight, grad_grad_bias, grad_y, x
+    )
     if x.numel() == 0:
         return _zeroed(outputs)
     grad_grad_y, grad_x, _ = outputs
@@ -63,7 +69,9 @@ def instance_norm_double_grad(
     inner, inner_along = project(grad_y)
     overlap = (as_planes(grad_grad_x, x) * inner).mean(2, keepdim=True)
     outer_weight, outer_bias = grad_grad_weight[:, None], grad_grad_bias[:, None]
-    torch.addcmul(torch.addcmul(outer_bias, normed, outer_weight), outer, scale, out=as_planes(grad_grad_y, x))
+    torch.addcmul(
+        torch.addcmul(outer_bias, normed, outer_weight), outer, scale, out=as_planes(grad_grad_y, x)
+    )
     inner.mul_(outer_weight - scale * outer_along).addcmul_(outer, -scale * inner_along)
     torch.mul(inner.addcmul_(normed, -scale * overlap), rstd, out=as_planes(grad_x, x))
     return grad_grad_y, grad_x, (rstd * overlap).sum((0, 2)) * normed.shape[2]

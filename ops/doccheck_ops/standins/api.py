@@ -61,7 +61,9 @@ def accelerate(model: nn.Module) -> dict[str, int]:
     modules = [module for module in model.modules() if "forward" not in vars(module)]
     for kind, library, ours in _STAND_INS:
         if library in sys.modules:
-            counts[kind] += sum(map(importlib.import_module(f"{__package__}.{ours}").replace, modules))
+            counts[kind] += sum(
+                map(importlib.import_module(f"{__package__}.{ours}").replace, modules)
+            )
     if not any(counts.values()):
         warnings.warn(
             f"accelerate replaced nothing in {type(model).__name__}. It takes nn.InstanceNorm1d/2d/3d without running "

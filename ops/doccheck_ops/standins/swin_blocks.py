@@ -36,9 +36,17 @@ def suits_op(resolution: Sequence[int], window: Sequence[int], shift: Sequence[i
     return resolution[0] % window[0] == 0 and resolution[1] % window[0] == 0
 
 
-def shortcut_and_windows(tokens: Tensor, norm: Any, resolution: Sequence[int], window: int, shift: int) -> Any:
-    geometry: dict[str, Any] = {"resolution": resolution, "window_size": window, "shift_size": shift}
-    return preln_layernorm_shift_partition(tokens, None, norm.weight, norm.bias, **geometry, eps=norm.eps)
+def shortcut_and_windows(
+    tokens: Tensor, norm: Any, resolution: Sequence[int], window: int, shift: int
+) -> Any:
+    geometry: dict[str, Any] = {
+        "resolution": resolution,
+        "window_size": window,
+        "shift_size": shift,
+    }
+    return preln_layernorm_shift_partition(
+        tokens, None, norm.weight, norm.bias, **geometry, eps=norm.eps
+    )
 
 
 @dataclass(frozen=True)
@@ -65,19 +73,30 @@ class BlockSwap:
                 stacklevel=3,
             )
             return False
-        if set(block._modules) != set(self.parts) or type(block._modules[self.parts[0]]) is not nn.LayerNorm:
+        if (
+            set(block._modules) != set(self.parts)
+            or type(block._modules[self.parts[0]]) is not nn.LayerNorm
+        ):
             return False
         block.__class__ = self.stand_in
         return True
 
     @functools.cached_property
     def _difference(self) -> str | None:
-        theirs, ours = (list(inspect.signature(kind.forward).parameters) for kind in (self.original, self.stand_in))
+        theirs, ours = (
+            list(inspect.signature(kind.forward).parameters)
+            for kind in (self.original, self.stand_in)
+        )
         if theirs != ours:
             return f"their forward takes {', '.join(theirs[1:])}"
         try:
             # Autocast cannot interfere, since the trial is in float64.
-            with torch.device("cpu"), torch.random.fork_rng([]), torch.no_grad(), use_backend("torch"):
+            with (
+                torch.device("cpu"),
+                torch.random.fork_rng([]),
+                torch.no_grad(),
+                use_backend("torch"),
+            ):
                 self._run_trial()
         except Exception as error:  # An unknown release can fail in any way.
             return f"a trial block failed with {type(error).__name__}: {error}"

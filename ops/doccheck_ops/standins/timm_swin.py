@@ -13,19 +13,36 @@ from doccheck_ops.swin.reference import merge_and_unshift
 
 class SwinTransformerBlock(StandIn, swin_transformer.SwinTransformerBlock):
     def forward(self: Any, x: Tensor) -> Any:
-        if not can_fuse(x, self.norm1) or x.dim() != 4 or not suits_op(x.shape[1:3], self.window_size, self.shift_size):
+        if (
+            not can_fuse(x, self.norm1)
+            or x.dim() != 4
+            or not suits_op(x.shape[1:3], self.window_size, self.shift_size)
+        ):
             return super().forward(x)
         geometry = tuple(x.shape[1:3]), self.window_size[0], self.shift_size[0]
         tokens, windows = shortcut_and_windows(x.flatten(1, 2), self.norm1, *geometry)
-        attended = self.attn(windows, mask=self.get_attn_mask(x) if self.dynamic_mask else self.attn_mask)
+        attended = self.attn(
+            windows, mask=self.get_attn_mask(x) if self.dynamic_mask else self.attn_mask
+        )
         tokens = tokens + self.drop_path1(merge_and_unshift(attended, *geometry)).flatten(1, 2)
         return (tokens + self.drop_path2(self.mlp(self.norm2(tokens)))).view(x.shape)
 
 
 def _make_trial() -> tuple[nn.Module, tuple[Any, ...]]:
-    options = {"num_heads": 2, "window_size": 4, "shift_size": 2, "proj_drop": 0.1, "attn_drop": 0.1, "drop_path": 0.3}
-    return swin_transformer.SwinTransformerBlock(4, (8, 12), **options), (torch.randn(4, 8, 12, 4).double(),)
+    options = {
+        "num_heads": 2,
+        "window_size": 4,
+        "shift_size": 2,
+        "proj_drop": 0.1,
+        "attn_drop": 0.1,
+        "drop_path": 0.3,
+    }
+    return swin_transformer.SwinTransformerBlock(4, (8, 12), **options), (
+        torch.randn(4, 8, 12, 4).double(),
+    )
 
 
 _PARTS = "norm1", "attn", "drop_path1", "norm2", "mlp", "drop_path2"
-replace = BlockSwap(swin_transformer.SwinTransformerBlock, SwinTransformerBlock, _PARTS, _make_trial).replace
+replace = BlockSwap(
+    swin_transformer.SwinTransformerBlock, SwinTransformerBlock, _PARTS, _make_trial
+).replace

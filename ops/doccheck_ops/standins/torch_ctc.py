@@ -9,13 +9,17 @@ from doccheck_ops.standins.base import StandIn, suits_kernels
 
 
 class CTCLoss(StandIn, nn.CTCLoss):
-    def forward(self, log_probs: Tensor, targets: Tensor, input_lengths: Any, target_lengths: Any) -> Any:
+    def forward(
+        self, log_probs: Tensor, targets: Tensor, input_lengths: Any, target_lengths: Any
+    ) -> Any:
         labels = targets, input_lengths, target_lengths
         if isinstance(log_probs, fx.Proxy):
             return self._as_graph_leaf(log_probs, *labels)
         if suits_kernels(log_probs) and self.reduction in ("none", "sum", "mean"):
             try:
-                return reduced_loss(log_probs, labels, self.blank, self.reduction, None, self.zero_infinity, True)
+                return reduced_loss(
+                    log_probs, labels, self.blank, self.reduction, None, self.zero_infinity, True
+                )
             except (TypeError, ValueError):
                 # torch takes some input that the op refuses, such as a blank in a target, and reports the rest.
                 pass

@@ -26,7 +26,9 @@ class SwinTransformerBlock(StandIn, swin_transformer.SwinTransformerBlock):
             return super().forward(x)
         resolution, window = tuple(x.shape[1:3]), attention.window_size
         # An axis that one window covers is not shifted.
-        shift = [attention.shift_size[axis] if resolution[axis] > window[axis] else 0 for axis in (0, 1)]
+        shift = [
+            attention.shift_size[axis] if resolution[axis] > window[axis] else 0 for axis in (0, 1)
+        ]
         if not suits_op(resolution, window, shift):
             return super().forward(x)
         geometry = resolution, window[0], shift[0]
@@ -43,13 +45,17 @@ def _score_offsets(attention: Any, resolution: tuple[int, ...], window: int, shi
         return bias
     # The shift wraps the first rows and columns round to the far edge, where they are no neighbours of the rest.
     rows, columns = (torch.arange(size, device=bias.device) < shift for size in resolution)
-    sides = shift_and_partition((2 * rows[:, None] + columns).view(1, -1, 1), resolution, window, shift)
+    sides = shift_and_partition(
+        (2 * rows[:, None] + columns).view(1, -1, 1), resolution, window, shift
+    )
     return bias + (sides != sides.mT)[:, None].to(bias.dtype) * _MASKED
 
 
 def _attend(attention: Any, windows: Tensor, offsets: Tensor) -> Tensor:
     projected = F.linear(windows, attention.qkv.weight, attention.qkv.bias)
-    query, key, value = projected.unflatten(2, (3, attention.num_heads, -1)).permute(2, 0, 3, 1, 4).unbind()
+    query, key, value = (
+        projected.unflatten(2, (3, attention.num_heads, -1)).permute(2, 0, 3, 1, 4).unbind()
+    )
     scores = (query * query.shape[3] ** -0.5) @ key.mT
     weights = (scores.unflatten(0, (-1, offsets.shape[0])) + offsets).flatten(0, 1).softmax(3)
     mixed = F.dropout(weights, attention.attention_dropout, attention.training) @ value
@@ -59,8 +65,12 @@ def _attend(attention: Any, windows: Tensor, offsets: Tensor) -> Tensor:
 
 def _make_trial() -> tuple[nn.Module, tuple[Any, ...]]:
     options = {"dropout": 0.1, "attention_dropout": 0.1, "stochastic_depth_prob": 0.3}
-    return swin_transformer.SwinTransformerBlock(4, 2, [4, 4], [2, 2], **options), (torch.randn(4, 8, 12, 4).double(),)
+    return swin_transformer.SwinTransformerBlock(4, 2, [4, 4], [2, 2], **options), (
+        torch.randn(4, 8, 12, 4).double(),
+    )
 
 
 _PARTS = "norm1", "attn", "stochastic_depth", "norm2", "mlp"
-replace = BlockSwap(swin_transformer.SwinTransformerBlock, SwinTransformerBlock, _PARTS, _make_trial).replace
+replace = BlockSwap(
+    swin_transformer.SwinTransformerBlock, SwinTransformerBlock, _PARTS, _make_trial
+).replace

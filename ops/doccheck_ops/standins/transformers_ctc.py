@@ -23,19 +23,33 @@ def head_loss(
 ) -> Any:
     if not suits_kernels(logits):
         return ForCTCLoss(
-            logits, labels, logit_lengths, blank_token_id, reduction, zero_infinity, ignore_index, **kwargs
+            logits,
+            labels,
+            logit_lengths,
+            blank_token_id,
+            reduction,
+            zero_infinity,
+            ignore_index,
+            **kwargs,
         )
     is_label = (labels != ignore_index) & (labels != blank_token_id)
     options = {"blank": blank_token_id, "reduction": reduction, "zero_infinity": zero_infinity}
     targets = labels[is_label].to(logits.device)
-    return ctc_loss(logits.transpose(0, 1), targets, logit_lengths.cpu(), is_label.sum(-1).cpu(), **options).float()
+    return ctc_loss(
+        logits.transpose(0, 1), targets, logit_lengths.cpu(), is_label.sum(-1).cpu(), **options
+    ).float()
 
 
 def replace(model: Any) -> bool:
-    if LOSS_MAPPING.get(vars(model).get("loss_type")) is not ForCTCLoss or model.loss_function is not ForCTCLoss:
+    if (
+        LOSS_MAPPING.get(vars(model).get("loss_type")) is not ForCTCLoss
+        or model.loss_function is not ForCTCLoss
+    ):
         return False
     # Another argument would mean that this release of transformers computes something that we do not.
-    if list(inspect.signature(ForCTCLoss).parameters) != list(inspect.signature(head_loss).parameters):
+    if list(inspect.signature(ForCTCLoss).parameters) != list(
+        inspect.signature(head_loss).parameters
+    ):
         return False
     model.loss_function = head_loss
     return True

@@ -22,7 +22,10 @@ class SwinLayer(StandIn, modeling_swin.SwinLayer):
         if not always_partition:
             self.set_shift_and_window_size(input_dimensions)
         window, shift, norm = self.window_size, self.shift_size, self.layernorm_before
-        if not (can_fuse(hidden_states, norm) and suits_op(input_dimensions, (window, window), (shift, shift))):
+        if not (
+            can_fuse(hidden_states, norm)
+            and suits_op(input_dimensions, (window, window), (shift, shift))
+        ):
             return super().forward(hidden_states, input_dimensions, always_partition, **kwargs)
         tokens, windows = shortcut_and_windows(hidden_states, norm, input_dimensions, window, shift)
         mask = self.get_attn_mask(*input_dimensions, dtype=windows.dtype, device=windows.device)

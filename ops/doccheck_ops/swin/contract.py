@@ -20,7 +20,9 @@ def check_geometry(resolution: Sequence[int], window_size: int, shift_size: int)
             f"window_size: expected a positive size that divides the resolution {tuple(resolution)}, got {window_size}"
         )
     if not 0 <= shift_size < window_size:
-        raise ValueError(f"shift_size: expected 0 <= shift_size < window_size = {window_size}, got {shift_size}")
+        raise ValueError(
+            f"shift_size: expected 0 <= shift_size < window_size = {window_size}, got {shift_size}"
+        )
 
 
 def _check_tokens(name: str, tokens: Tensor, resolution: Sequence[int]) -> None:
@@ -55,7 +57,13 @@ def check_preln_layernorm_shift_partition(
 
 
 def allocate_preln_layernorm_shift_partition(
-    x: Tensor, residual: Tensor | None, weight: object, bias: object, resolution: object, window_size: int, *_: object
+    x: Tensor,
+    residual: Tensor | None,
+    weight: object,
+    bias: object,
+    resolution: object,
+    window_size: int,
+    *_: object,
 ) -> Outputs:
     dtype = x.dtype if residual is None else torch.promote_types(x.dtype, residual.dtype)
     summed = torch.empty_like(x, dtype=dtype, memory_format=torch.contiguous_format)
@@ -86,4 +94,8 @@ def allocate_preln_layernorm_shift_partition_grad(
     grad_windows: object, grad_summed: object, summed: Tensor, *_: object
 ) -> Gradients:
     grad_weight = summed.new_empty(summed.shape[2], dtype=wide_dtype(summed))
-    return torch.empty_like(summed, memory_format=torch.contiguous_format), grad_weight, torch.empty_like(grad_weight)
+    return (
+        torch.empty_like(summed, memory_format=torch.contiguous_format),
+        grad_weight,
+        torch.empty_like(grad_weight),
+    )

@@ -72,7 +72,9 @@ def _fuse(module: fx.GraphModule, inputs: tuple[Any, ...]) -> None:
 def _record_shapes(module: fx.GraphModule, inputs: tuple[Any, ...]) -> None:
     # Fake tensors cost no compute, and leave running statistics and random state as they are.
     mode = FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv(), static_shapes=True)
-    fakes = fx.node.map_aggregate(inputs, lambda value: mode.from_tensor(value) if isinstance(value, Tensor) else value)
+    fakes = fx.node.map_aggregate(
+        inputs, lambda value: mode.from_tensor(value) if isinstance(value, Tensor) else value
+    )
     ShapeProp(module, fake_mode=mode).propagate(*fakes)
 
 
@@ -96,7 +98,9 @@ def _replace(module: fx.GraphModule, found: Match) -> None:
             "eps": eps,
         }
         inputs = x.flatten(1, -2).node, residual.flatten(1, -2).node, weight, bias
-        fused: Any = fx.Proxy(graph.call_function(preln_layernorm_shift_partition, inputs, options), tracer)
+        fused: Any = fx.Proxy(
+            graph.call_function(preln_layernorm_shift_partition, inputs, options), tracer
+        )
         summed = fused[0] if len(shape_of(add)) == 3 else fused[0].view(x.size())
         windows = fused[1].view(split.transpose(2, 3).size())
     for old, new in ((found.swap, windows.node), (add, summed.node)):
@@ -107,7 +111,11 @@ def _replace(module: fx.GraphModule, found: Match) -> None:
 
 def _norm_arguments(module: fx.GraphModule, norm: fx.Node) -> tuple[Any, Any, Any]:
     if norm.op != "call_module":
-        return argument(norm, 2, "weight"), argument(norm, 3, "bias"), argument(norm, 4, "eps", 1e-5)
+        return (
+            argument(norm, 2, "weight"),
+            argument(norm, 3, "bias"),
+            argument(norm, 4, "eps", 1e-5),
+        )
     layer = module.get_submodule(str(norm.target))
     weight, bias = (
         None if getattr(layer, name) is None else module.graph.get_attr(f"{norm.target}.{name}")

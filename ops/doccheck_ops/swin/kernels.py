@@ -95,11 +95,17 @@ def backward_kernel(
         place = _place(token, height, width, window, shift).to(tl.int64)
         grad = _load(grad_windows + place * channels + channel, mask)
         rstd = _load(saved_rstd + token, token < tokens)
-        normed = tl.where(mask, (_load(summed + offsets, mask) - _load(saved_mean + token, token < tokens)) * rstd, 0.0)
+        normed = tl.where(
+            mask,
+            (_load(summed + offsets, mask) - _load(saved_mean + token, token < tokens)) * rstd,
+            0.0,
+        )
         weight_share += grad * normed
         bias_share += grad
         grad *= scale
-        grad = (grad - _token_mean(grad, channels) - normed * _token_mean(grad * normed, channels)) * rstd
+        grad = (
+            grad - _token_mean(grad, channels) - normed * _token_mean(grad * normed, channels)
+        ) * rstd
         if grad_summed is not None:
             grad += _load(grad_summed + offsets, mask)
         tl.store(grad_x + offsets, grad, mask=mask)
@@ -112,7 +118,9 @@ def backward_kernel(
 
 def _fits(tokens: int, channels: int) -> bool:
     """Scalar loads each hold an address in a register, so they halve the longest token."""
-    return tokens <= _MOST_TOKENS and channels <= MOST_CHANNELS // (2 if common_factor(channels) == 1 else 1)
+    return tokens <= _MOST_TOKENS and channels <= MOST_CHANNELS // (
+        2 if common_factor(channels) == 1 else 1
+    )
 
 
 @functools.lru_cache(maxsize=1024)
@@ -141,7 +149,9 @@ def preln_layernorm_shift_partition(
     inputs = x, residual, weight, bias
     tokens, channels = x.shape[0] * x.shape[1], x.shape[2]
     if not _fits(tokens, channels):
-        return torch_calls.preln_layernorm_shift_partition(*inputs, resolution, window_size, shift_size, eps)
+        return torch_calls.preln_layernorm_shift_partition(
+            *inputs, resolution, window_size, shift_size, eps
+        )
     outputs = contract.allocate_preln_layernorm_shift_partition(*inputs, resolution, window_size)
     tiles, options = _tiling(tokens, channels)
     shape = tokens, channels, *resolution, window_size, shift_size
@@ -163,11 +173,24 @@ def preln_layernorm_shift_partition_grad(
     inputs = grad_windows, grad_summed, summed, weight, mean, rstd
     tokens, channels = mean.numel(), summed.shape[2]
     if not _fits(tokens, channels):
-        return torch_calls.preln_layernorm_shift_partition_grad(*inputs, resolution, window_size, shift_size)
+        return torch_calls.preln_layernorm_shift_partition_grad(
+            *inputs, resolution, window_size, shift_size
+        )
     tiles, options = _tiling(tokens, channels)
     programs = min(tiles, _MOST_BACKWARD_PROGRAMS)
     grad_x = torch.empty_like(summed, memory_format=torch.contiguous_format)
-    weight_shares, bias_shares = summed.new_empty(2, programs, channels, dtype=torch.float32).unbind()
+    weight_shares, bias_shares = summed.new_empty(
+        2, programs, channels, dtype=torch.float32
+    ).unbind()
     shape = tokens, channels, *resolution, window_size, shift_size
-    launch(backward_kernel, programs, *map(packed, inputs), grad_x, weight_shares, bias_shares, *shape, **options)
+    launch(
+        backward_kernel,
+        programs,
+        *map(packed, inputs),
+        grad_x,
+        weight_shares,
+        bias_shares,
+        *shape,
+        **options,
+    )
     return grad_x, weight_shares.sum(0), bias_shares.sum(0)

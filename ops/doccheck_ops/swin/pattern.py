@@ -31,7 +31,9 @@ def match(module: fx.GraphModule, swap: fx.Node) -> Match | None:
     while calls(path[0], *_RESHAPES, "contiguous", "roll"):
         path.insert(0, argument(path[0], 0, "input"))
     norm = path[0]
-    if not _is_layer_norm(module, norm) or not _adds_equal_shapes(add := argument(norm, 0, "input")):
+    if not _is_layer_norm(module, norm) or not _adds_equal_shapes(
+        add := argument(norm, 0, "input")
+    ):
         return None
     if any(len([user for user in node.users if not reads_shape(user)]) != 1 for node in path):
         return None
@@ -49,7 +51,9 @@ def calls(node: fx.Node, *names: str) -> bool:
     if node.op == "call_method":
         return node.target in names
     homes = (torch, torch.nn.functional, operator)
-    return node.op == "call_function" and any(node.target is getattr(h, name, None) for h in homes for name in names)
+    return node.op == "call_function" and any(
+        node.target is getattr(h, name, None) for h in homes for name in names
+    )
 
 
 def argument(node: fx.Node, position: int, name: str, default: Any = None) -> Any:
@@ -57,7 +61,9 @@ def argument(node: fx.Node, position: int, name: str, default: Any = None) -> An
 
 
 def reads_shape(node: fx.Node) -> bool:
-    return calls(node, "size", "dim") or (node.target is getattr and node.args[1] in ("shape", "ndim", "device"))
+    return calls(node, "size", "dim") or (
+        node.target is getattr and node.args[1] in ("shape", "ndim", "device")
+    )
 
 
 def shape_of(value: object) -> tuple[int, ...]:
@@ -85,7 +91,12 @@ def _swaps_window_axes(node: fx.Node) -> bool:
 
 def has_hooks(module: nn.Module) -> bool:
     """Whether calling the module does more than its class's ``forward``."""
-    hooks = module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks
+    hooks = (
+        module._forward_hooks,
+        module._forward_pre_hooks,
+        module._backward_hooks,
+        module._backward_pre_hooks,
+    )
     return any(hooks) or "forward" in module.__dict__
 
 
@@ -106,11 +117,17 @@ def _is_layer_norm(module: fx.GraphModule, node: fx.Node) -> bool:
 
 
 def _adds_equal_shapes(node: fx.Node) -> bool:
-    if not calls(node, "add") or node.kwargs.get("alpha", 1) != 1 or "out" in node.kwargs or len(node.args) > 2:
+    if (
+        not calls(node, "add")
+        or node.kwargs.get("alpha", 1) != 1
+        or "out" in node.kwargs
+        or len(node.args) > 2
+    ):
         return False
     terms = argument(node, 0, "input"), argument(node, 1, "other")
     return len(shape_of(node)) in (3, 4) and all(
-        shape_of(term) == shape_of(node) and term.meta["tensor_meta"].dtype.is_floating_point for term in terms
+        shape_of(term) == shape_of(node) and term.meta["tensor_meta"].dtype.is_floating_point
+        for term in terms
     )
 
 
@@ -118,7 +135,9 @@ def _shift(path: list[fx.Node]) -> int | None:
     """Return the shift if the path cuts the images of the batch into square windows, else ``None``."""
     tokens = shape_of(path[0])
     batch, rows, window, columns, window_width, channels = shape_of(path[-1])
-    same_dtype = all(node.meta["tensor_meta"].dtype == path[0].meta["tensor_meta"].dtype for node in path)
+    same_dtype = all(
+        node.meta["tensor_meta"].dtype == path[0].meta["tensor_meta"].dtype for node in path
+    )
     if window != window_width or (batch, channels) != (tokens[0], tokens[-1]) or not same_dtype:
         return None
     rolls = [node for node in path if calls(node, "roll")]
@@ -127,7 +146,11 @@ def _shift(path: list[fx.Node]) -> int | None:
     shifts, dims = argument(rolls[0], 1, "shifts"), argument(rolls[0], 2, "dims")
     if len(rolls) > 1 or shape_of(rolls[0]) != (batch, rows * window, columns * window, channels):
         return None
-    if sorted(_axes(dims, 4)) != [1, 2] or not isinstance(shifts, (tuple, list)) or shifts[0] != shifts[1]:
+    if (
+        sorted(_axes(dims, 4)) != [1, 2]
+        or not isinstance(shifts, (tuple, list))
+        or shifts[0] != shifts[1]
+    ):
         return None
     return -shifts[0] if isinstance(shifts[0], int) and 0 <= -shifts[0] < window else None
 
@@ -149,5 +172,10 @@ def _writes(module: fx.GraphModule, node: fx.Node) -> bool:
     if node.op == "call_module":
         return bool(getattr(module.get_submodule(str(node.target)), "inplace", False))
     name = getattr(node.target, "__name__", str(node.target))
-    in_place = name.endswith("_") or name == "setitem" or node.kwargs.get("inplace") or "out" in node.kwargs
+    in_place = (
+        name.endswith("_")
+        or name == "setitem"
+        or node.kwargs.get("inplace")
+        or "out" in node.kwargs
+    )
     return node.op != "get_attr" and bool(in_place)

@@ -8,18 +8,26 @@ from doccheck_ops.precision import widen
 from doccheck_ops.swin.contract import windows_shape
 
 
-def shift_and_partition(tokens: Tensor, resolution: Sequence[int], window_size: int, shift_size: int) -> Tensor:
+def shift_and_partition(
+    tokens: Tensor, resolution: Sequence[int], window_size: int, shift_size: int
+) -> Tensor:
     batch, _, channels = tokens.shape
     height, width = resolution
     rolled = tokens.reshape(batch, height, width, channels).roll((-shift_size, -shift_size), (1, 2))
-    split = rolled.reshape(batch, height // window_size, window_size, width // window_size, window_size, channels)
+    split = rolled.reshape(
+        batch, height // window_size, window_size, width // window_size, window_size, channels
+    )
     return split.transpose(2, 3).reshape(windows_shape(tokens, window_size))
 
 
-def merge_and_unshift(windows: Tensor, resolution: Sequence[int], window_size: int, shift_size: int) -> Tensor:
+def merge_and_unshift(
+    windows: Tensor, resolution: Sequence[int], window_size: int, shift_size: int
+) -> Tensor:
     """Undo ``shift_and_partition``, and return ``(B, H, W, C)``."""
     (height, width), channels = resolution, windows.shape[-1]
-    split = windows.reshape(-1, height // window_size, width // window_size, window_size, window_size, channels)
+    split = windows.reshape(
+        -1, height // window_size, width // window_size, window_size, window_size, channels
+    )
     image = split.transpose(2, 3).reshape(-1, height, width, channels)
     return image.roll((shift_size, shift_size), (1, 2)) if shift_size else image
 

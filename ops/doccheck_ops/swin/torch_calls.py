@@ -21,7 +21,9 @@ def preln_layernorm_shift_partition(
     shift_size: int,
     eps: float,
 ) -> contract.Outputs:
-    outputs = contract.allocate_preln_layernorm_shift_partition(x, residual, weight, bias, resolution, window_size)
+    outputs = contract.allocate_preln_layernorm_shift_partition(
+        x, residual, weight, bias, resolution, window_size
+    )
     summed, windows, mean, rstd = outputs
     if x.numel() == 0:
         return summed, windows, mean.zero_(), rstd.zero_()
@@ -45,14 +47,27 @@ def preln_layernorm_shift_partition_grad(
     shift_size: int,
 ) -> contract.Gradients:
     if summed.numel() == 0:
-        grad_x, grad_weight, grad_bias = contract.allocate_preln_layernorm_shift_partition_grad(None, None, summed)
+        grad_x, grad_weight, grad_bias = contract.allocate_preln_layernorm_shift_partition_grad(
+            None, None, summed
+        )
         return grad_x, grad_weight.zero_(), grad_bias.zero_()
     channels, per_token = summed.shape[2], (*summed.shape[:2], 1)
     weight = filled(weight, 1.0, channels, mean)
-    grad = merge_and_unshift(grad_windows, resolution, window_size, shift_size).flatten(1, 2).to(mean.dtype)
+    grad = (
+        merge_and_unshift(grad_windows, resolution, window_size, shift_size)
+        .flatten(1, 2)
+        .to(mean.dtype)
+    )
     # The bias is never read: it only gives its gradient a shape, for which the weight will do.
     grad, grad_weight, grad_bias = torch.ops.aten.native_layer_norm_backward.default(
-        grad, widen(summed), [channels], mean.reshape(per_token), rstd.reshape(per_token), weight, weight, [True] * 3
+        grad,
+        widen(summed),
+        [channels],
+        mean.reshape(per_token),
+        rstd.reshape(per_token),
+        weight,
+        weight,
+        [True] * 3,
     )
     if grad_summed is not None:
         grad += grad_summed

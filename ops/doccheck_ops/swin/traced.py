@@ -26,10 +26,16 @@ _SHARED_STATE = (
 class TracedModel(fx.GraphModule):
     """Holds a graph for each set of modes, and switches to the one that fits."""
 
-    def __init__(self, model: nn.Module, variants: dict[Modes, fx.GraphModule], depends_on_modes: bool) -> None:
+    def __init__(
+        self, model: nn.Module, variants: dict[Modes, fx.GraphModule], depends_on_modes: bool
+    ) -> None:
         super().__init__(nn.Module(), fx.Graph(), type(model).__name__)
         # Through vars(), so that the model does not become a submodule of its own stand-in.
-        vars(self).update({name: vars(model)[name] for name in _SHARED_STATE}, _model=model, training=model.training)
+        vars(self).update(
+            {name: vars(model)[name] for name in _SHARED_STATE},
+            _model=model,
+            training=model.training,
+        )
         self._variants, self._depends_on_modes = variants, depends_on_modes
         self._traced_through = _traced_through(model)[1:]
         self._show(_modes(model) if depends_on_modes else next(iter(variants)))
@@ -46,7 +52,11 @@ class TracedModel(fx.GraphModule):
             with suppress(TraceError):
                 variants[_modes(other)] = variants.get(_modes(other)) or _trace(other, rewrite)
             all_traced &= _modes(other) in variants
-        return cls(model, variants, not all_traced or len({variant.code for variant in variants.values()}) > 1)
+        return cls(
+            model,
+            variants,
+            not all_traced or len({variant.code for variant in variants.values()}) > 1,
+        )
 
     def original(self) -> nn.Module:
         """Return the untraced model, which shares its submodules and tensors with this one."""
@@ -78,7 +88,11 @@ class TracedModel(fx.GraphModule):
         variant = self._variants[modes]
         graph = copy.deepcopy(variant.graph)
         for node in graph.find_nodes(op="get_attr"):
-            if "." not in node.target and node.target not in (*self._modules, *self._parameters, *self._buffers):
+            if "." not in node.target and node.target not in (
+                *self._modules,
+                *self._parameters,
+                *self._buffers,
+            ):
                 node.target = self._keep_constant(getattr(variant, node.target), modes, node.target)
         self.graph, self._shown = graph, modes
 
@@ -114,7 +128,11 @@ def _copy_of_modules(module: nn.Module, copies: dict[int, nn.Module]) -> nn.Modu
 
 def _traced_through(model: nn.Module) -> list[nn.Module]:
     tracer = fx.Tracer()
-    return [module for name, module in model.named_modules() if not name or not tracer.is_leaf_module(module, name)]
+    return [
+        module
+        for name, module in model.named_modules()
+        if not name or not tracer.is_leaf_module(module, name)
+    ]
 
 
 def _modes(model: nn.Module) -> Modes:
@@ -125,7 +143,11 @@ def _trace(model: nn.Module, rewrite: Callable[[fx.GraphModule], None]) -> fx.Gr
     # The tracer stores the constants that it meets on the module that it is given.
     root = _copy_of_modules(model, {})
     try:
-        graph = copy.deepcopy(root.graph) if isinstance(root, fx.GraphModule) else fx.Tracer().trace(root)
+        graph = (
+            copy.deepcopy(root.graph)
+            if isinstance(root, fx.GraphModule)
+            else fx.Tracer().trace(root)
+        )
         traced = fx.GraphModule(root, graph)
         rewrite(traced)
     except Exception as error:  # A model that is fed symbols or fake tensors can fail in any way.
