@@ -49,6 +49,7 @@ class Settings:
     import_docs: bool = False
     split: Literal["section", "code-block", "docstring"] = "section"
     run_fences: bool = False
+    block_aliases: dict[str, str] = field(default_factory=dict)
 
     # Running
     setup: str = ""
@@ -62,6 +63,8 @@ class Settings:
     preload: tuple[str, ...] = PRELOAD
     env: dict[str, str] = field(default_factory=dict)
     shard: str | None = None
+    filterwarnings: tuple[str, ...] = ()
+    data_files: tuple[str, ...] = ()
 
     # Devices and other requirements
     device: Literal["auto", "cpu", "gpu"] = "auto"
