@@ -107,9 +107,9 @@ class Registry:
                     raise TypeError("it has no function that is marked with @doccheck.hookimpl")
         for implementation in manager.hook.doccheck_compare.get_hookimpls():
             if implementation.plugin_name != _BUILT_IN:
-                implementation.function = _guarded(
+                implementation.function = _guarded(  # type: ignore[misc]
                     implementation.plugin_name, implementation.function
-                )  # type: ignore[misc]
+                )
 
     def compare(self, want: str, got: str, flags: frozenset[str]) -> bool:
         return bool(self._manager.hook.doccheck_compare(want=want, got=got, flags=flags))

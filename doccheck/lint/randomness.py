@@ -10,7 +10,10 @@ from typing import Literal, NamedTuple
 from doccheck.lint.code import Statement
 from doccheck.syntax.names import dotted
 
-_LAYERS = r"(?:Lazy|Simple)?(?:Linear|Bilinear|Conv\w*[123][dD]|Embedding|RNN|LSTM|GRU|Multi[hH]eadAttention)(?!TLoss)\w*"
+_LAYERS = (
+    r"(?:Lazy|Simple)?(?:Linear|Bilinear|Conv\w*[123][dD]|"
+    r"Embedding|RNN|LSTM|GRU|Multi[hH]eadAttention)(?!TLoss)\w*"
+)
 _IN_PLACE = r"(?:uniform|normal|exponential|cauchy|log_normal|geometric|bernoulli|random)_"
 _NOT_A_DRAW = r"(?!seed$|[gs]et_?state$|[A-Z]|default_rng$)"
 _DRAWS = {

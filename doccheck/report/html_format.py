@@ -109,7 +109,8 @@ def _account(rows: Sequence[Row], total: int) -> Iterator[str]:
 
 def _item(example: ExampleRecord) -> str:
     said = "".join(f", {remark.partition(' ')[2]}" for remark in remarks([example]))
-    return f"<li>{_text(titled(example.id, example.public_name))} <i>{_text(example.path)}:{example.line}{said}</i></li>"
+    title = _text(titled(example.id, example.public_name))
+    return f"<li>{title} <i>{_text(example.path)}:{example.line}{said}</i></li>"
 
 
 def _by_cause(

@@ -129,8 +129,9 @@ class Passes:
             self._inputs.sources.update(data["sources"])
             self._inputs.digests = data["digests"] | self._inputs.digests
             return {
-                name: Pass(*row[:-1], layer=layers[row[-1]]) for name, row in data["passes"].items()
-            }  # type: ignore[misc]
+                name: Pass(*row[:-1], layer=layers[row[-1]])  # type: ignore[misc]
+                for name, row in data["passes"].items()
+            }
         return {}
 
     def _write(self, passes: dict[str, Pass]) -> None:

@@ -19,7 +19,10 @@ def plot():
 def check():
     raise ValueError("not fitted")
 """
-TWO_SECTIONS = 'def two():\n    """Do.\n\n    Example:\n        >>> n = 1\n\n    Example:\n        >>> n\n        1\n    """\n'
+TWO_SECTIONS = (
+    'def two():\n    """Do.\n\n    Example:\n        >>> n = 1\n\n'
+    '    Example:\n        >>> n\n        1\n    """\n'
+)
 
 
 def settings_in(output):

@@ -7,7 +7,10 @@ from doccheck.worker.requirements import allows
 from support import PASSING, documented
 
 RAISES = ">>> 1 / 0"
-CLASS = 'class Cart:\n    """\n    >>> 1 / 0\n    """\n    def add(self):\n        """\n        >>> 1 / 0\n        """\n'
+CLASS = (
+    'class Cart:\n    """\n    >>> 1 / 0\n    """\n'
+    '    def add(self):\n        """\n        >>> 1 / 0\n        """\n'
+)
 
 
 def verdicts(result):

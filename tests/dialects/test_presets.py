@@ -72,7 +72,10 @@ def test_scipys_markers_and_empty_namespace(project):
 
 
 def test_transformers_style(project):
-    example = ">>> load_dataset = len\n>>> load_dataset('a')\n>>> 2 / 3\n0.67\n```\n\nExample:\n\n```py\n>>> _ > 0\nTrue\n```"
+    example = (
+        ">>> load_dataset = len\n>>> load_dataset('a')\n>>> 2 / 3\n0.67\n```\n\n"
+        "Example:\n\n```py\n>>> _ > 0\nTrue\n```"
+    )
     assert project.run(
         documented(f"```python\n{example}"), "--preset", "transformers"
     ).statuses == ["passed"]

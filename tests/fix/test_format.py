@@ -247,7 +247,10 @@ def test_what_is_no_example_stays(formatted, source):
 
 
 def test_escapes_keep_their_spelling(formatted):
-    source = 'def f():\n    """Do.\n\n    Example:\n        {0}a("\\x41\\\\n", \\\n  1)\n        {0}b(\\"""")\n    """\n'
+    source = (
+        'def f():\n    """Do.\n\n    Example:\n        {0}a("\\x41\\\\n", \\\n  1)\n'
+        '        {0}b(\\"""")\n    """\n'
+    )
     source = source.replace('\\"""")', "'\\N{BULLET}')")
     assert formatted(source.replace("{0}", ""), setup=NAMES) == source.replace("{0}", ">>> ")
 

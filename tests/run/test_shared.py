@@ -73,7 +73,10 @@ def test_a_child_does_not_outlive_its_example(project):
 
 @linux_only
 def test_a_dropped_warm_process_is_announced_once(project):
-    thread = "import threading, time\nthreading.Thread(target=time.sleep, args=[60], daemon=True, name='pump').start()\n"
+    thread = (
+        "import threading, time\n"
+        "threading.Thread(target=time.sleep, args=[60], daemon=True, name='pump').start()\n"
+    )
     for name in ("a.py", "b.py"):
         project.write(name, thread + module_with(PASSING, PASSING))
     out = project.call("run", "-j", "1").out

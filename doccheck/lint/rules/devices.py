@@ -72,7 +72,8 @@ def undeclared_device(file: CheckedFile) -> Iterator[Finding]:
         for statement in code.statements:
             if not _is_declared(statement.step) and (use := uses.first_in(statement)):
                 directive = f"# doctest: +REQUIRES(env:{use.device})"
-                message = f"this needs {'a GPU' if use.device == 'GPU' else use.device}, but the example does not require one"
+                device = "a GPU" if use.device == "GPU" else use.device
+                message = f"this needs {device}, but the example does not require one"
                 help = f"add `>>> {directive}`, or test whether the device is there"
                 finding = Finding(code.span(statement, use.node), message, help)
                 yield finding.fixed_by(_added(code, statement.step, directive), safe=False)
