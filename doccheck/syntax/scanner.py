@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
 
 from doccheck.model import CodeLine
 
@@ -13,6 +13,26 @@ _QUOTE_OR_COMMENT = re.compile(r"""['"#\\]""")
 _STRING_END = {quote: re.compile(rf"\\.|\\$|{quote}") for quote in ("'''", '"""', "'", '"')}
 CLAUSE = re.compile(r"(?:else|elif|except|finally)\b")
 _OPENS_BLOCK = re.compile(r"(?:if|for|while|try)\b")
+
+
+def bracket_balance(text: str) -> int:
+    """How many more brackets a text opens than it closes. Unlike `Scanner`, it ignores quoting.
+
+    Example:
+        >>> bracket_balance("tensor([[1, 2],"), bracket_balance("[3, 4]])")
+        (2, -2)
+    """
+    return sum(map(text.count, "([{")) - sum(map(text.count, ")]}"))
+
+
+def bracket_depths(text: str) -> Iterator[int]:
+    """The `bracket_balance` of a text up to and including each of its characters.
+
+    Example:
+        >>> list(bracket_depths("f([])"))
+        [0, 1, 2, 1, 0]
+    """
+    return accumulate(map(bracket_balance, text))
 
 
 class Scanner:
@@ -39,13 +59,9 @@ class Scanner:
     def feed(self, code: str) -> int | None:
         """Reads one line, and returns the column of its comment."""
         at, self._continued = 0, False
-        if not self.quote and not _QUOTE_OR_COMMENT.search(
-            code
-        ):  # Counting is faster, and fits most lines.
-            opened = code.count("(") + code.count("[") + code.count("{")
-            self.depth = max(
-                self.depth + opened - code.count(")") - code.count("]") - code.count("}"), 0
-            )
+        if not self.quote and not _QUOTE_OR_COMMENT.search(code):
+            # Counting is faster than scanning, and fits most lines.
+            self.depth = max(self.depth + bracket_balance(code), 0)
             return None
         while match := (_STRING_END[self.quote] if self.quote else _TOKEN).search(code, at):
             token, at = match[0], match.end()

@@ -42,6 +42,14 @@ class Snippet:
         except SyntaxError:  # A tree can be too deep to build even though the code compiles.
             return ()
 
+    @cached_property
+    def dump(self) -> str | None:
+        """Its syntax tree as text, or None if it has none."""
+        try:
+            return None if self.error else ast.dump(parse_python(self._code))
+        except (SyntaxError, RecursionError):
+            return None
+
     @property
     def reads(self) -> frozenset[str]:
         """Every name that it may need from outside. The set errs on the large side."""
@@ -103,3 +111,16 @@ def parse_snippet(code: str) -> Snippet:
         (['scale', 'total'], ['total'])
     """
     return Snippet(code)
+
+
+def is_same_code(old: str, new: str) -> bool:
+    """Whether two pieces of code differ at most in layout and comments.
+
+    Example:
+        >>> is_same_code("f( 'a', )", 'f("a")  # A remark.'), is_same_code("(1,)", "(1)")
+        (True, False)
+    """
+    if old == new:
+        return True
+    tree = parse_snippet(old).dump
+    return tree is not None and tree == parse_snippet(new).dump
