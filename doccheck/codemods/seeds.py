@@ -6,21 +6,14 @@ import ast
 from collections.abc import Iterable
 
 from doccheck.codemods.scope import Addition, Scope
+from doccheck.frameworks import GENERATORS
+from doccheck.frameworks import OWN_GENERATORS as OWN_GENERATORS
 from doccheck.model import Step
 from doccheck.syntax.names import dotted
 from doccheck.syntax.snippets import parse_snippet
 
 SEED = 0
-SEED_FUNCTIONS = {
-    "torch": "torch.manual_seed",
-    "paddle": "paddle.seed",
-    "numpy": "numpy.random.seed",
-    "cupy": "cupy.random.seed",
-    "random": "random.seed",
-}
-# These make a generator of their own, which no library's seed reaches.
-OWN_GENERATORS = ("numpy.random.default_rng", "numpy.random.RandomState", "random.Random")
-_RETURN_THE_GENERATOR = ("torch", "paddle")
+SEED_FUNCTIONS = {name: generator.seed_function for name, generator in GENERATORS.items()}
 
 
 def seed_statements(scope: Scope, libraries: Iterable[str], user: Step) -> list[Addition]:
@@ -28,7 +21,11 @@ def seed_statements(scope: Scope, libraries: Iterable[str], user: Step) -> list[
     unused = "generator" if "_" in scope.reads else "_"
     additions = []
     for library in sorted(libraries):
-        call = f"{unused} = {{}}({SEED})" if library in _RETURN_THE_GENERATOR else f"{{}}({SEED})"
+        call = (
+            f"{unused} = {{}}({SEED})"
+            if GENERATORS[library].seed_returns_value
+            else f"{{}}({SEED})"
+        )
         additions += scope.call_for(user, SEED_FUNCTIONS[library], call)
     return additions
 

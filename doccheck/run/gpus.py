@@ -6,13 +6,13 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from doccheck.frameworks import ALL
 from doccheck.model.dialect import DEVICES
 from doccheck.run.launcher import Launcher
 from doccheck.run.process import Message, Worker, WorkerEndedError
 
 PROBE_SECONDS = 120
 _CUDA_LIST, _HIP_LIST = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"
-_JAX_GPUS = ("cuda", "gpu", "rocm")
 
 
 class Found(NamedTuple):
@@ -40,17 +40,8 @@ def seeing_only(
 ) -> dict[str, str]:
     """`variables` for a process that sees these GPUs, numbered from 0. `is_on_cpu` says that it has no device."""
     shown = {**variables, **dict.fromkeys((_HIP_LIST, _CUDA_LIST), ",".join(gpus))}
-    shown.pop("FLAGS_selected_gpus", None)  # Paddle's choice of GPUs is in the old numbers.
-    if is_on_cpu:
-        # JAX raises when its GPU plug-in finds no device, unless it is told not to try.
-        others = [
-            name
-            for name in shown.get("JAX_PLATFORMS", "").split(",")
-            if name.strip() not in ("", *_JAX_GPUS)
-        ]
-        shown["JAX_PLATFORMS"] = ",".join(others) or "cpu"
-        if shown.get("JAX_PLATFORM_NAME") in _JAX_GPUS:
-            del shown["JAX_PLATFORM_NAME"]
+    for framework in ALL:
+        framework.adapt_variables(shown, has_device=not is_on_cpu)
     return shown
 
 

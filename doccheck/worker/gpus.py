@@ -10,21 +10,20 @@ import shutil
 import sys
 from contextlib import suppress
 
+from ..frameworks import ALL, PROBES
 from .channel import Message
 
-# Where each framework says what it was built for.
-_VERSION_FILES = {"torch": "version.py", "paddle": "version/__init__.py"}
+# The lines of a version file that name a toolkit which the framework was built with.
 _BUILT_FOR = re.compile(
     r"^(?:cuda|hip|xpu|cuda_version|hip_version|xpu_xre_version)\b[^=\n]*=\s*(.*)", re.MULTILINE
 )
-# These can use a GPU that torch and Paddle cannot.
-_OTHER_USERS = ("cupy", "jax")
 
 
 def installed(request: Message) -> Message:
-    """For each framework that is installed, whether it may be able to use a device. Nothing is imported."""
+    """Which frameworks are there to ask, and whether each may have a device. Nothing is imported."""
     builds = {name: not _is_cpu_build(name) for name in request["frameworks"] if _folder_of(name)}
-    return {"builds": builds, "has_other_user": any(map(_folder_of, _OTHER_USERS))}
+    others = [framework.name for framework in ALL if framework.uses_gpus and not framework.probe]
+    return {"builds": builds, "has_other_user": any(map(_folder_of, others))}
 
 
 def _folder_of(name: str) -> str | None:
@@ -36,7 +35,7 @@ def _is_cpu_build(name: str) -> bool:
     """Whether the framework's version file rules out a GPU. Reading that takes seconds less than an import."""
     try:
         with open(
-            os.path.join(_folder_of(name) or "", _VERSION_FILES[name]), encoding="utf-8"
+            os.path.join(_folder_of(name) or "", PROBES[name].version_file), encoding="utf-8"
         ) as file:
             values = _BUILT_FOR.findall(file.read())
     except OSError:
@@ -50,51 +49,24 @@ def _is_cpu_build(name: str) -> bool:
 
 def count(request: Message) -> Message:
     """How many GPUs a framework sees, and which other kinds of device."""
-    return _count_in_torch() if request["framework"] == "torch" else _count_in_paddle()
-
-
-def _count_in_torch() -> Message:
-    torch = importlib.import_module("torch")
-    found: Message = {"gpus": torch.cuda.device_count() if torch.cuda.is_available() else 0}
-    # Each of these is missing from some release.
-    with suppress(AttributeError):
-        found["rocm"] = bool(torch.version.hip)
-    with suppress(AttributeError):
-        found["xpu"] = bool(torch.xpu.is_available())
-    with suppress(AttributeError):
-        found["mps"] = bool(torch.backends.mps.is_available())
-    return found
-
-
-def _count_in_paddle() -> Message:
-    paddle = importlib.import_module("paddle")
-    found: Message = {
-        "gpus": paddle.device.cuda.device_count() if paddle.device.is_compiled_with_cuda() else 0
-    }
-    with suppress(AttributeError):
-        found["rocm"] = bool(paddle.device.is_compiled_with_rocm())
-    with suppress(AttributeError):
-        found["xpu"] = bool(
-            paddle.device.is_compiled_with_xpu() and paddle.device.xpu.device_count()
-        )
+    probe, module = PROBES[request["framework"]], importlib.import_module(request["framework"])
+    found: Message = {"gpus": probe.count_gpus(module)}
+    for kind in ("rocm", "xpu", "mps"):
+        with suppress(AttributeError):  # Each of these is missing from some release.
+            found[kind] = probe.has_device(module, kind)
     return found
 
 
 def compute(request: Message) -> Message:
-    """Uses the first visible GPU, and gives its model. That raises if it is full, or has no kernels in this build."""
-    framework, model = importlib.import_module(request["framework"]), ""
-    if not count(request)["gpus"]:
+    """Uses the first visible GPU, and gives its model."""
+    probe, module = PROBES[request["framework"]], importlib.import_module(request["framework"])
+    if not probe.count_gpus(module):
         raise RuntimeError("it is not there when it is the only visible one")
-    is_torch = request["framework"] == "torch"
+    model = ""
     with suppress(AttributeError):
-        model = (framework.cuda if is_torch else framework.device.cuda).get_device_name(0)
+        model = probe.gpu_model(module)
     with suppress(AttributeError):
-        one = (
-            framework.ones(1, device="cuda")
-            if is_torch
-            else framework.to_tensor([1.0], place=framework.CUDAPlace(0))
-        )
-        one.sum().item()
+        probe.compute_on_gpu(module)
     return {"model": model}
 
 

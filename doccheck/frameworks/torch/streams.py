@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from . import unemulated
+from .. import unemulated
 from .gloo import OWN_GPU
 from .placement import means_gpu
 

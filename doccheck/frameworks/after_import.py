@@ -7,14 +7,22 @@ from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 
-_waiting: dict[str, Callable[[ModuleType], object]] = {}
+_waiting: dict[str, list[Callable[[ModuleType], object]]] = {}
 
 
 def after_import(name: str, callback: Callable[[ModuleType], object]) -> None:
     """The callback runs only for a module that is loaded from now on, from a source file on the search path."""
-    _waiting[name] = callback
+    _waiting.setdefault(name, []).append(callback)
     if _Finder not in sys.meta_path and PathFinder in sys.meta_path:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder)
+
+
+def when_imported(name: str, callback: Callable[[ModuleType], object]) -> None:
+    """Like `after_import`, but the callback runs at once if the module is loaded already."""
+    if module := sys.modules.get(name):
+        callback(module)
+    else:
+        after_import(name, callback)
 
 
 class _Finder:
@@ -28,7 +36,7 @@ class _Finder:
             def exec_module(module: ModuleType) -> None:
                 del vars(loader)["exec_module"]
                 loader.exec_module(module)
-                if callback := _waiting.pop(name, None):
+                for callback in _waiting.pop(name, ()):
                     callback(module)
 
             vars(loader)["exec_module"] = exec_module

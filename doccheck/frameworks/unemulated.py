@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import NoReturn
-
-from .channel import Message
+from typing import Any, NoReturn
 
 _NEEDS_CUDA = re.compile(
     r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|CUDA (is )?not available|ATen_cuda|linked with support"
@@ -20,7 +18,7 @@ class CannotEmulate(BaseException):
     """Not an Exception, so that a broad `except` in the example does not carry on with wrong results."""
 
 
-_notes: Message = {}
+_notes: dict[str, Any] = {}
 _of_this_step: list[str] = []
 
 
@@ -28,7 +26,7 @@ def start() -> None:
     _notes.update(unemulated=None, doubt=None)
 
 
-def report() -> Message:
+def report() -> dict[str, Any]:
     """What could not be emulated so far, and what may have made output differ from a real GPU's."""
     notes = {**_notes, "doubt": _notes["doubt"] or _of_this_step[0]} if _of_this_step else _notes
     _of_this_step.clear()

@@ -10,8 +10,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from . import gloo, streams, unemulated
-from .after_import import after_import
+from .. import unemulated
+from ..after_import import when_imported
+from . import gloo, streams
 from .placement import Placement, is_framework, means_gpu
 
 _Function = Callable[..., object]
@@ -187,7 +188,4 @@ def _patch_triton() -> None:
                 kind.strip("'\"") if isinstance(kind, str) else kind
             )
 
-    if loaded := sys.modules.get("triton.runtime.jit"):
-        patch(loaded)
-    else:
-        after_import("triton.runtime.jit", patch)
+    when_imported("triton.runtime.jit", patch)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from . import unemulated
+from .. import unemulated
 from .gloo import OWN_GPU
 
 _RANDOM = re.compile(

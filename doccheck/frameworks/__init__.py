@@ -1,0 +1,85 @@
+"""All that doccheck knows of each framework. Another one takes a module and an entry below.
+
+Workers load this package too. So it keeps to Python 3.9, the standard library and relative imports,
+and only a method that runs in a worker may import a framework.
+"""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+
+from . import cupy, jax, keras, numpy, paddle, random, tensorflow, torch
+from .base import Framework
+
+FRAMEWORKS: dict[str, Framework] = {
+    framework.name: framework
+    for framework in (
+        random.Random(),
+        numpy.NumPy(),
+        torch.Torch(),
+        paddle.Paddle(),
+        jax.Jax(),
+        cupy.CuPy(),
+        tensorflow.TensorFlow(),
+        keras.Keras(),
+    )
+}
+ALL = tuple(FRAMEWORKS.values())
+
+REPRS = tuple(framework.reprs for framework in ALL)
+GENERATORS = {framework.name: framework.generator for framework in ALL if framework.generator}
+OWN_GENERATORS = tuple(name for framework in ALL for name in framework.own_generators)
+PROBES = {framework.name: framework.probe for framework in ALL if framework.probe}
+VARIABLE_PREFIXES = tuple(prefix for framework in ALL for prefix in framework.variable_prefixes)
+FORK_VARIABLES = dict(item for framework in ALL for item in framework.fork_variables.items())
+EMULATION_VARIABLES = dict(
+    item for framework in ALL for item in framework.emulation_variables.items()
+)
+RANKS_REQUIREMENTS = tuple(filter(None, (framework.ranks_requirement for framework in ALL)))
+GROUP_NAMES = tuple(name for framework in ALL for name in framework.group_names)
+
+
+def any_of(patterns: Iterable[str]) -> str:
+    """A pattern that matches what any of these does. An empty one counts as none.
+
+    Example:
+        >>> any_of(["a+", "", "b"]), any_of([""])
+        ('(?:a+)|(?:b)', '(?!)')
+    """
+    return "|".join(f"(?:{pattern})" for pattern in patterns if pattern) or "(?!)"
+
+
+# No framework has an exception class for these, so the messages are all that there is to go by.
+NO_GPU_MESSAGES = any_of(framework.no_gpu_messages for framework in ALL)
+UNSUPPORTED_COLLECTIVES = any_of(framework.unsupported_collective for framework in ALL)
+
+
+def generator_states() -> dict[str, str]:
+    """In a worker: for each loaded framework, a digest that changes when it draws or is seeded."""
+    import hashlib
+    import pickle
+
+    states = {}
+    for name, generator in GENERATORS.items():
+        if name in sys.modules and generator.module:
+            digest = hashlib.sha256()
+            for read in (generator.state, generator.device_state):
+                # It may be another release, or a project's own module of this name.
+                with suppress(Exception):
+                    digest.update(pickle.dumps(read(importlib.import_module(generator.module))))
+            states[name] = digest.hexdigest()
+    return states
+
+
+def fork_obstacles() -> list[str]:
+    """In a worker: what the frameworks have started that a fork could not use."""
+    return [obstacle for framework in ALL if (obstacle := framework.fork_obstacle())]
+
+
+def emulate_gpu() -> None:
+    """In a worker: puts the CPU in the place of a GPU, for each framework that can."""
+    for framework in ALL:
+        framework.emulate_gpu()

@@ -1,0 +1,25 @@
+"""CuPy, which shows its arrays as NumPy does and keeps all of them on a GPU."""
+
+from __future__ import annotations
+
+from .base import ANY_DRAW, DeviceCalls, Framework, GlobalGenerator
+
+
+class _Generator(GlobalGenerator):
+    """Its state is on the GPU, where a worker cannot read it."""
+
+    seed_function = "cupy.random.seed"
+    draws = rf"cupy\.random\.{ANY_DRAW}"
+
+
+class CuPy(Framework):
+    name = "cupy"
+    aliases = {"cp": "cupy"}
+    generator = _Generator()
+    uses_gpus = True
+    device_calls = DeviceCalls(
+        needing={r"cupyx?(?:\..+)?": "GPU"},
+        harmless=r"cupyx?\.(?:.+\.)?(?:is_available|get_array_module|asnumpy)",
+    )
+    no_gpu_messages = r"no CUDA-capable device|cudaErrorNoDevice|CUDA driver version|libcuda\.so"
+    variable_prefixes = ("CUPY_",)
