@@ -12,6 +12,25 @@ def count():
     return len([name for name in os.environ.get("CUDA_VISIBLE_DEVICES", "0,1").split(",") if name])
 cuda = types.SimpleNamespace(is_available=lambda: count() > 0, device_count=count, get_device_name=lambda n: "Toy")
 """
+# Its GPU 1 is full.
+JAX = """
+import os, types
+def visible():
+    return [name for name in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if name]
+def devices(backend):
+    assert os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false"
+    if not visible():
+        raise RuntimeError("Unknown backend: 'gpu' requested")
+    client = types.SimpleNamespace(platform_version="cuda 12090")
+    return [types.SimpleNamespace(device_kind="Toy", client=client) for _ in visible()]
+class Array(float):
+    item = float.__float__
+    def __add__(self, other):
+        if visible() == ["1"]:
+            raise RuntimeError("out of memory")
+        return self
+device_put = lambda value, device: Array(value)
+"""
 SEES = ">>> import os\n>>> os.environ['CUDA_VISIBLE_DEVICES'], os.getenv('GPU')\n{!r}"
 
 
@@ -19,6 +38,9 @@ SEES = ">>> import os\n>>> os.environ['CUDA_VISIBLE_DEVICES'], os.getenv('GPU')\
 def gpus(project, tmp_path, monkeypatch):
     (tmp_path / "site/torch").mkdir(parents=True)
     (tmp_path / "site/torch/__init__.py").write_text(STAND_IN)
+    # Beside CuPy the driver is asked too, so the machine's own nvidia-smi must be out of reach.
+    (tmp_path / "site/cupy.py").touch()
+    monkeypatch.setenv("PATH", str(tmp_path / "site"))
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
     project.configure('frameworks = ["torch"]')
     return lambda visible: monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
@@ -55,7 +77,7 @@ def test_the_device_flag(project, gpus):
     assert project.run(source).examples[0]["reason"] == "requires env:GPU"
     refused = project.run(documented(PASSING), "--device", "gpu")
     assert refused.code == 2
-    assert "no usable GPU (torch: sees no GPU)" in refused.err
+    assert "no usable GPU (torch: sees no GPU; nvidia-smi: not installed)" in refused.err
 
 
 def test_a_probe_that_crashes_finds_nothing_and_says_so(project, gpus, tmp_path):
@@ -71,6 +93,18 @@ def test_devices_shows_what_was_found_and_how(project, gpus):
     assert present == {"GPU", "CUDA", "TORCH_DOCTEST_CUDA", "IPU"}
     assert "torch: Toy" in result.out
     assert "Visible GPUs: 3" in result.out
+
+
+def test_jax_has_to_compute_on_each_of_its_gpus(project, gpus):
+    project.write("../site/jax/__init__.py", JAX)
+    project.configure('frameworks = ["jax"]')
+    gpus("1,4")
+    result = project.call("devices")
+    assert result.report["gpus"] == ["4"]
+    assert result.report["capabilities"]["CUDA"] == {"present": True, "how": "found by jax"}
+    assert result.report["warnings"] == ["GPU 1 is left out: jax: RuntimeError: out of memory"]
+    gpus("")
+    assert "jax: sees no GPU" in project.call("devices").out
 
 
 def test_other_requirements_come_from_variables_flags_and_probes(project, monkeypatch):
