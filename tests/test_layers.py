@@ -8,7 +8,8 @@ import pytest
 from support import REPOSITORY
 
 ROWS = [
-    {"errors", "version", "worker"},
+    {"errors", "frameworks", "version"},
+    {"worker"},
     {"atomic", "git", "model", "parallel"},
     {"config"},
     {"compare", "syntax"},
@@ -44,5 +45,6 @@ def test_a_layer_imports_only_from_above(layer):
     assert not {name.partition(".")[0] for name in imports(layer)} & {"torch", "paddle", "numpy"}
 
 
-def test_the_worker_needs_only_the_standard_library():
-    assert {name.partition(".")[0] for name in imports("worker")} <= sys.stdlib_module_names
+@pytest.mark.parametrize("layer", ["frameworks", "worker"])
+def test_the_worker_needs_only_the_standard_library(layer):
+    assert {name.partition(".")[0] for name in imports(layer)} <= sys.stdlib_module_names

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from doccheck.frameworks import PROBES
 from doccheck.model.dialect import DEFAULT_FLAGS, DEVICES
 
 # Libraries whose import does not change what other code does, so that loading them early is unobservable.
@@ -69,7 +70,7 @@ class Settings:
     # Devices and other requirements
     device: Literal["auto", "cpu", "gpu"] = "auto"
     emulate_gpu: bool = False
-    frameworks: tuple[Literal["torch", "paddle"], ...] = ("torch", "paddle")
+    frameworks: tuple[str, ...] = tuple(PROBES)
     capability: tuple[str, ...] = ()
     probes: dict[str, str] = field(default_factory=dict)
     device_aliases: dict[str, str] = field(default_factory=dict)

@@ -14,6 +14,7 @@ from typing import Any, Literal
 
 from doccheck.config.schema import Replacement, Settings
 from doccheck.errors import UsageError, did_you_mean
+from doccheck.frameworks import PROBES
 from doccheck.model.dialect import DEVICES, FLAGS, MOST_RANKS
 from doccheck.model.directives import BadDirectiveError, parse_directives
 
@@ -65,6 +66,9 @@ def checked(name: str, value: object, folder: Path) -> Any:
         )
     elif name == "skip" and (bare := [key for key, reason in result.items() if not reason.strip()]):
         raise UsageError(f"expected a reason for skipping {bare[0]}")
+    elif name == "frameworks":
+        for framework in result:
+            _one_of(framework, list(PROBES))
     elif name == "device_aliases":
         for device in result.values():
             _one_of(device.upper(), DEVICES)

@@ -22,7 +22,7 @@ from doccheck.run import cleaner
 from doccheck.run.capture import Capture
 from doccheck.run.process import Folders, Worker, WorkerEndedError, bridge
 
-_WORKER_FOLDER = str(Path(__file__).resolve().parent.parent / "worker")
+_PACKAGE_FOLDER = str(Path(__file__).resolve().parent.parent)
 # Loads the worker as a package of another name, so that neither doccheck nor its neighbours become importable.
 _BOOTSTRAP = """\
 def start():
@@ -32,7 +32,7 @@ def start():
         sys.exit("examples need Python 3.9 or later")
     package = sys.modules["_doccheck"] = type(sys)("_doccheck")
     package.__path__ = [sys.argv[1]]
-    __import__("_doccheck.server").server.main()
+    __import__("_doccheck.worker.server").worker.server.main()
 start()
 """
 _TEMPORARY_VARIABLES = ("TMPDIR", "TEMP", "TMP")
@@ -129,7 +129,7 @@ class Launcher:
                 ends = theirs.fileno() if theirs else subprocess.PIPE
                 try:
                     process = subprocess.Popen(
-                        [self.interpreter, "-u", "-c", _BOOTSTRAP, _WORKER_FOLDER],
+                        [self.interpreter, "-u", "-c", _BOOTSTRAP, _PACKAGE_FOLDER],
                         stdin=ends,
                         stdout=ends,
                         stderr=stderr,

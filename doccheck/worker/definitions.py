@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from .after_import import after_import
+from ..frameworks.after_import import after_import
 
 # These modules evaluate a class's annotations in the globals of its module.
 _ANNOTATION_READERS = ("typing", "typing_extensions", "dataclasses", "annotationlib", "inspect")

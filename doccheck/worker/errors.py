@@ -6,11 +6,12 @@ import os
 import sys
 import traceback
 
+from ..frameworks.unemulated import CannotEmulate
 from .channel import Message
 from .faults import facts_about
-from .unemulated import CannotEmulate
 
-_OWN_FOLDER = os.path.dirname(__file__)
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_OWN_FOLDERS = (os.path.join(_PACKAGE, "worker"), os.path.join(_PACKAGE, "frameworks"))
 _LONGEST = 1 << 20
 # The exceptions with which test runners skip. Their module is loaded if one has been raised.
 _SKIPS = (
@@ -55,4 +56,4 @@ def _trim(report: traceback.TracebackException | None, first: int, seen: set[int
 
 def _is_machinery(file: str) -> bool:
     importlib = os.path.join("importlib", "__init__.py")
-    return file.startswith((_OWN_FOLDER, "<frozen importlib")) or file.endswith(importlib)
+    return file.startswith((*_OWN_FOLDERS, "<frozen importlib")) or file.endswith(importlib)

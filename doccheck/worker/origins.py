@@ -16,6 +16,7 @@ PROJECT, INSTALLED, STANDARD, OWN, NO_FILE, PASSING = (
 )
 STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
 _OWN_FOLDER = os.path.join(os.path.dirname(__file__), "")
+_FRAMEWORKS_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "frameworks", "")
 # The wrappers in scratch.py stand in for functions of the standard library, and act for whoever calls them.
 _STAND_INS = os.path.join(_OWN_FOLDER, "scratch.py")
 _LISTING = ("__iter__", "copy")
@@ -47,7 +48,7 @@ class Origins(dict[str, str]):
             return STANDARD if path.startswith("<frozen") else NO_FILE
         if path.startswith(self._passing):
             return PASSING
-        if path.startswith(_OWN_FOLDER):
+        if path.startswith((_OWN_FOLDER, _FRAMEWORKS_FOLDER)):
             return OWN
         if is_installed(path):
             return PROJECT if path.startswith(self._checked) else INSTALLED

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
 from typing import TYPE_CHECKING
 
+from .. import frameworks
 from . import (
     children,
     definitions,
     docs,
-    emulation,
     imports,
     machine,
     measuring,
@@ -68,7 +68,7 @@ class _Server:
             "save_measured": lambda request: measuring.save(),
             "combine_measured": measuring.combine,
             "setup": self._loader.prepare,
-            "emulate": lambda request: emulation.install(),
+            "emulate": lambda request: frameworks.emulate_gpu(),
             "import": self._loader.load,
             "leave_module": lambda request: self._loader.leave(),
             "preload": lambda request: preload.load_hidden(request["modules"], self._start_over),
@@ -143,11 +143,10 @@ class _Server:
             "a child process": children.has_child(),
             "shared memory": memory.is_shared(),
             "another working folder": scratch.has_moved(),
-            "a CUDA context": getattr(sys.modules.get("torch.cuda"), "_initialized", False),
         }
         obstacles = [what for what, is_present in found.items() if is_present]
         return {
-            "obstacles": obstacles,
+            "obstacles": obstacles + frameworks.fork_obstacles(),
             "needs_folder": scratch.is_needed(),
             "modules": list(sys.modules),
         }

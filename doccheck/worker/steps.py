@@ -20,7 +20,7 @@ from contextlib import nullcontext
 from time import perf_counter
 from typing import Any
 
-from . import unemulated
+from ..frameworks import unemulated
 from .channel import Capture, Channel, Message
 from .debugger import Debugger
 from .definitions import Definitions

@@ -1,4 +1,4 @@
-"""What a real GPU machine can spring on a run, played by stand-ins for torch, JAX and `nvidia-smi`."""
+"""What a real GPU machine can spring on a run, played by stand-ins for torch, CuPy and `nvidia-smi`."""
 
 import os
 
@@ -88,7 +88,7 @@ def test_the_driver_is_asked_where_no_framework_speaks_for_the_gpus(project, sit
     project.write(
         "../site/torch/__init__.py", "import types\ncuda = types.SimpleNamespace(is_available=bool)"
     )
-    project.write("../site/jax/__init__.py", "")
+    project.write("../site/cupy/__init__.py", "")
     assert project.call("devices").report["gpus"] == ["1"]
     project.configure("frameworks = []")
     result = project.call("devices")
