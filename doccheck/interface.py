@@ -6,11 +6,13 @@ import os
 from collections.abc import Generator, Iterable
 from contextlib import closing
 
-from doccheck.commands import Checker, Request
+from doccheck.commands.checking import run
 from doccheck.commands.events import Finished, Judged, Result
+from doccheck.commands.project import Project, find_projects
+from doccheck.commands.request import Request, in_each
 from doccheck.config import Settings
 from doccheck.model import Example, Outcome
-from doccheck.plugins import load_settings
+from doccheck.plugins import NearestSettings
 
 Paths = Iterable["str | os.PathLike[str]"]
 
@@ -25,8 +27,7 @@ def find_examples(paths: Paths, settings: Settings | None = None) -> list[Exampl
         >>> [example.id for example in find_examples(["doccheck.errors"])]
         ['doccheck.errors.nearest:0']
     """
-    checker, request = _call(paths, settings)
-    return checker.examples(request)
+    return [example for project in _projects(paths, settings) for example in project.examples()]
 
 
 def run_examples(paths: Paths, settings: Settings | None = None) -> Generator[Outcome]:
@@ -37,8 +38,7 @@ def run_examples(paths: Paths, settings: Settings | None = None) -> Generator[Ou
     Raises:
         UsageError: A path names nothing, the interpreter does not work, or `device="gpu"` finds no GPU.
     """
-    checker, request = _call(paths, settings)
-    with closing(checker.run(request)) as events:
+    with closing(in_each(_projects(paths, settings), run, Request())) as events:
         for event in events:
             if isinstance(event, Judged):
                 yield event.outcome
@@ -46,6 +46,6 @@ def run_examples(paths: Paths, settings: Settings | None = None) -> Generator[Ou
                 raise KeyboardInterrupt
 
 
-def _call(paths: Paths, settings: Settings | None) -> tuple[Checker, Request]:
+def _projects(paths: Paths, settings: Settings | None) -> list[Project]:
     given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    return Checker(settings or load_settings(given)), Request(given)
+    return find_projects(given, (lambda path: settings) if settings else NearestSettings(None, {}))

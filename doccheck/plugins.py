@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import pluggy
 
-from doccheck.config import Settings, check_preset, read_settings
+from doccheck.config import SETTINGS_FILE, Settings, check_preset, nearest_file, read_settings
 from doccheck.config.presets import PRESETS
 from doccheck.errors import UsageError
 from doccheck.model import Finding
@@ -50,7 +50,46 @@ def load_settings(
         >>> settings.namespace, settings.jobs
         ('empty', 2)
     """
-    return read_settings(paths, config, options, lambda settings: Registry(settings).presets)
+    return NearestSettings(config, options).of_all(paths)
+
+
+class NearestSettings:
+    """Gives each path the settings of the nearest file above it, or else of the working folder.
+
+    Args:
+        config: A file that holds for every path instead.
+        options: Settings that win over any file.
+    """
+
+    def __init__(
+        self, config: str | os.PathLike[str] | None, options: Mapping[str, object]
+    ) -> None:
+        self._config, self._options = config, options
+        self._of_folder, self._of_file = cache(self._find), cache(self._read)
+
+    def __call__(self, path: str | os.PathLike[str]) -> Settings:
+        return self.of_all([path])
+
+    def of_all(self, paths: Iterable[str | os.PathLike[str]]) -> Settings:
+        """The settings of the folder that holds all these paths. Names of modules do not count."""
+        names = (os.fspath(path).partition("::")[0] for path in paths)
+        existing = [os.path.abspath(name) for name in names if os.path.lexists(name)]
+        try:
+            common = os.path.commonpath(existing)
+        except ValueError:  # There are none, or they are on several drives.
+            common = os.getcwd()
+        return self._of_folder(common if os.path.isdir(common) else os.path.dirname(common))
+
+    def _find(self, folder: str) -> Settings:
+        if self._config:
+            return self._of_file(Path(self._config))
+        parent = os.path.dirname(folder)
+        if parent != folder and not os.path.exists(os.path.join(folder, SETTINGS_FILE)):
+            return self._of_folder(parent)
+        return self._of_file(nearest_file(Path(folder)) or nearest_file(Path.cwd()))
+
+    def _read(self, file: Path | None) -> Settings:
+        return read_settings(file, self._options, lambda settings: Registry(settings).presets)
 
 
 class _Hooks:

@@ -15,8 +15,9 @@ from typing import Any
 
 import pytest
 
-from doccheck.commands import Checker, Request
 from doccheck.commands.events import Judged, Noted, Started
+from doccheck.commands.project import Project, find_targets
+from doccheck.commands.request import Request
 from doccheck.commands.session import Session
 from doccheck.errors import UsageError
 from doccheck.formats import is_supported
@@ -51,7 +52,6 @@ class Plugin:
             self.settings = load_settings(
                 self._paths, config=config.getoption("doccheck_config"), **options
             )
-            self._checker = Checker(self.settings)
             file = None if self._xdist_worker else config.getoption("doccheck_json")
             files = {"json": config.invocation_params.dir / file} if file else {}
             self._destinations = Destinations("full", files, self.settings.root)
@@ -71,9 +71,10 @@ class Plugin:
         """The examples are collected as a whole, so that ids and exclusions are the command line's."""
         named = self._config.getoption("pyargs")
         paths = [path for path in self._paths if named or os.path.isdir(path) or is_supported(path)]
-        request = Request(paths, since=self._config.getoption("doccheck_since"))
+        request = Request(since=self._config.getoption("doccheck_since"))
         with _as_pytest_error():
-            return self._checker.select(request, self._checker.examples(request))
+            project = Project(self.settings, find_targets(paths, self.settings))
+            return request.select(project.examples(), self.settings)
 
     @cached_property
     def _by_file(self) -> dict[str, list[Example]]:
@@ -96,7 +97,7 @@ class Plugin:
             self._batches.update(dict.fromkeys(batch, batch))
         if self._batches and not self._config.getoption("collectonly"):
             with _as_pytest_error():
-                self._session = self._checker.session()
+                self._session = Session(Project(self.settings))
                 self._session.runner.announce(list(self._batches))
 
     def run(self, example: Example) -> Outcome:

@@ -1,4 +1,4 @@
-"""The command line. Each command is a module with `add_arguments(parser)` and `main(arguments, settings)`."""
+"""The command line. Each command is a function that reads its flags and returns the exit code."""
 
 from doccheck.cli.main import main
 

@@ -1,82 +1,90 @@
-"""Turns a command's flags into a request to the checker, and the checker's events into output and an exit code."""
+"""Turns flags into a request for a command, and its events into output and an exit code."""
 
 from __future__ import annotations
 
 import argparse
-import dataclasses
 import os
 import shlex
-from collections.abc import Callable
+import subprocess
+from collections.abc import Iterator
+from typing import Any
 
-from doccheck.cli import exit_codes
-from doccheck.commands import Checker, Request
 from doccheck.commands.events import Events, Finished, Result
+from doccheck.commands.project import find_projects
+from doccheck.commands.request import Command, Request, in_each
 from doccheck.config import Settings
 from doccheck.model import Example
-from doccheck.plugins import load_settings
+from doccheck.plugins import NearestSettings
 from doccheck.report.destinations import Destinations
 from doccheck.report.display import Display
 from doccheck.report.rewrites import Verbs
 
+FINDINGS, BAD_USAGE, NO_EXAMPLE, INTERRUPTED = 1, 2, 5, 130
 _EXIT_CODES = {
     Result.CLEAN: 0,
-    Result.FINDINGS: exit_codes.FINDINGS,
-    Result.NO_EXAMPLE: exit_codes.NO_EXAMPLE,
-    Result.INTERRUPTED: exit_codes.INTERRUPTED,
+    Result.FINDINGS: FINDINGS,
+    Result.NO_EXAMPLE: NO_EXAMPLE,
+    Result.INTERRUPTED: INTERRUPTED,
 }
 # These flags can change a verdict, so they belong in the command that reruns a failure.
 _RERUN_FLAGS = (
-    *(
-        "config",
-        "preset",
-        "python",
-        "use_venv",
-        "device",
-        "capability",
-        "setup",
-        "namespace",
-        "timeout",
-    ),
-    *("isolation", "memory_limit", "strict", "emulate_gpu", "import_docs", "ranks"),
+    *("config", "preset", "python", "use_venv", "device", "capability", "setup", "namespace"),
+    *("timeout", "isolation", "memory_limit", "strict", "emulate_gpu", "import_docs", "ranks"),
 )
 
 
-def settings_for(arguments: argparse.Namespace) -> Settings:
-    names = {field.name for field in dataclasses.fields(Settings)}
-    options = {key: value for key, value in vars(arguments).items() if key in names}
-    return load_settings(
-        getattr(arguments, "paths", ()), config=getattr(arguments, "config", None), **options
-    )
+def settings_from(arguments: argparse.Namespace) -> NearestSettings:
+    """The settings for any path, with these flags on top."""
+    return NearestSettings(getattr(arguments, "config", None), _fields_of(Settings, arguments))
+
+
+def _fields_of(kind: Any, arguments: argparse.Namespace) -> dict[str, Any]:
+    """The flags that are named like a field of a dataclass."""
+    flags = vars(arguments)
+    return {name: flags[name] for name in kind.__dataclass_fields__ if name in flags}
 
 
 class Call:
-    """One call of a command. `verbs` say what it does to a file, if it rewrites any."""
+    """One call of a command. `verbs` say what it does to a file, if it rewrites any.
 
-    def __init__(
-        self, arguments: argparse.Namespace, settings: Settings, verbs: Verbs | None = None
-    ) -> None:
-        self._flags, self._settings = vars(arguments), settings
-        flags = self._flags
-        files = {kind: path for kind in ("json", "html", "summary") if (path := flags.get(kind))}
-        output_format = settings.output_format if "output_format" in flags else "full"
-        self._destinations = Destinations(output_format, files, settings.root)
+    Attributes:
+        settings: Those of the folder that holds all paths. They decide on the call's output.
+    """
+
+    def __init__(self, arguments: argparse.Namespace, verbs: Verbs | None = None) -> None:
+        self._flags = flags = vars(arguments)
+        self.paths = flags.get("paths", ())
+        self.settings_of = settings_from(arguments)
+        self.settings = self.settings_of.of_all(self.paths)
+        write = not (flags.get("diff") or flags.get("check"))
+        self.request = Request(**_fields_of(Request, arguments), write=write)
+
+        files = {kind: flags[kind] for kind in ("json", "html", "summary") if flags.get(kind)}
+        output_format = self.settings.output_format if "output_format" in flags else "full"
+        self._destinations = Destinations(output_format, files, self.settings.root)
         if flags.get("diff"):
             self._destinations.make_room_for_diff()
-        self.terminal, self.checker = self._destinations.terminal, Checker(settings)
-        asked = {name: flags[name] for name in Request.__dataclass_fields__ if name in flags}
-        self.request = Request(
-            **{"paths": (), **asked}, write=not (flags.get("diff") or flags.get("check"))
+        self.terminal = self._destinations.terminal
+        self.display = Display(
+            self.terminal,
+            frames=self._destinations.format in ("full", "github"),
+            verbose=flags.get("verbose", False),
+            statistics=flags.get("statistics", False),
+            unsafe_fixes=self.request.unsafe_fixes,
+            diff=flags.get("diff", False),
+            rerun=self._rerun,
+            verbs=verbs,
         )
-        shown = {
-            name: bool(flags.get(name))
-            for name in ("verbose", "statistics", "unsafe_fixes", "diff")
-        }
-        frames = self._destinations.format in ("full", "github")
-        self.display = Display(self.terminal, frames, rerun=self._rerun, verbs=verbs, **shown)
 
-    def follow(self, events: Events) -> Finished:
+    def carry_out(self, command: Command) -> Finished:
+        """Carries a command out on the call's paths, and shows its events."""
+        to_write = self.request.write and bool(self.display.verbs or self.request.fix)
+        projects = find_projects(self.paths, self.settings_of, to_write=to_write)
+        return self.show(in_each(projects, command, self.request))
+
+    def show(self, events: Events) -> Finished:
         finished = self.display.follow(events)
-        self.display.show_baseline(finished, self._settings.baseline)
+        self.display.show_baseline(finished)
         return finished
 
     def finish(self, finished: Finished) -> int:
@@ -84,35 +92,31 @@ class Call:
         self._destinations.publish(finished.report, finished.job_results)
         return _EXIT_CODES[finished.result]
 
-    def run(self, use_case: Callable[[Checker, Request], Events]) -> int:
-        """All of a command that runs examples."""
-        return self.end_run(self.follow(use_case(self.checker, self.request)))
-
-    def end_run(self, finished: Finished) -> int:
+    def finish_run(self, finished: Finished) -> int:
+        """The same for a command that ran examples, with their summary."""
         self.display.show_end_of_run(finished, self._flags["durations"])
         return self.finish(finished)
 
     def _rerun(self, example: Example) -> str:
-        has_parts = example.docstring and (example.module.is_importable or example.docstring.name)
-        name = (
-            example.short_name
-            if example.docstring and example.docstring.name
-            else example.id.rpartition("::")[2]
-        )
-        words = ["doccheck", "run", f"{example.path}::{name}" if has_parts else str(example.path)]
+        """The command that runs one example again."""
+        name = str(example.path)
+        if example.docstring and example.docstring.name:
+            name += f"::{example.short_name}"
+        elif example.docstring and example.module.is_importable:
+            name += f"::{example.id.rpartition('::')[2]}"
+        words = ["doccheck", "run", name]
         for key in _RERUN_FLAGS:
-            value, flag = self._flags.get(key), f"--{key.replace('_', '-')}"
-            for item in value if isinstance(value, list) else [value] if value else []:
-                text = f"{item:g}" if isinstance(item, float) else str(item).replace("\n", "\\n")
-                words += (
-                    [flag]
-                    if item is True
-                    else [f"{flag}={text}"]
-                    if text.startswith("-")
-                    else [flag, text]
-                )
-        if os.name == "nt":
-            from subprocess import list2cmdline
+            words += _spelled(f"--{key.replace('_', '-')}", self._flags.get(key))
+        return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
-            return list2cmdline(words)
-        return shlex.join(words)
+
+def _spelled(flag: str, value: object) -> Iterator[str]:
+    """The words that give a flag this value."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _spelled(flag, item)
+    elif value is True:
+        yield flag
+    elif value:
+        text = f"{value:g}" if isinstance(value, float) else str(value).replace("\n", "\\n")
+        yield from [f"{flag}={text}"] if text.startswith("-") else [flag, text]

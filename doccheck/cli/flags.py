@@ -1,4 +1,7 @@
-"""The flags that several commands share. One that is named like a setting overrides it, so its default is None."""
+"""The flags that several commands share.
+
+A flag that is named like a setting overrides it, so its default is None.
+"""
 
 from __future__ import annotations
 
@@ -6,10 +9,10 @@ import argparse
 from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from doccheck.config.presets import PRESETS
-from doccheck.errors import UsageError
+from doccheck.errors import UsageError, did_you_mean
 
 SWITCH: dict[str, Any] = {"action": "store_true", "default": None}
 # A flag of this kind can be repeated, and takes names with commas between.
@@ -19,13 +22,30 @@ NAMES: dict[str, Any] = {
 }
 
 
+class Parser(argparse.ArgumentParser):
+    """Raises UsageError where argparse would print its usage and exit."""
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see `{self.prog} --help`)")
+
+    def parse(self, words: Sequence[str]) -> argparse.Namespace:
+        arguments, unknown = self.parse_known_intermixed_args(words)
+        flag = next((word.partition("=")[0] for word in unknown if word.startswith("-")), None)
+        if flag:
+            hint = did_you_mean(flag, self._option_string_actions)
+            raise UsageError(f"unknown flag {flag}{hint}")
+        if unknown:
+            self.error(f"unexpected argument {unknown[0]}")
+        return arguments
+
+
 def refuse_together(
-    arguments: argparse.Namespace, some: Sequence[str], others: Sequence[str]
+    arguments: argparse.Namespace, flags: Sequence[str], others: Sequence[str]
 ) -> None:
-    """Raises UsageError if one of `some` flags is given with one of the `others`."""
-    for one, other in product(some, others):
-        if getattr(arguments, one) and getattr(arguments, other):
-            raise UsageError(f"--{one} does not go with --{other}".replace("_", "-"))
+    """Raises UsageError if one of the `flags` is given with one of the `others`."""
+    for flag, other in product(flags, others):
+        if getattr(arguments, flag) and getattr(arguments, other):
+            raise UsageError(f"--{flag} does not go with --{other}".replace("_", "-"))
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
@@ -141,6 +161,20 @@ def add_changes(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_namespace(parser: argparse.ArgumentParser | argparse._ArgumentGroup) -> None:
+    """The names that an example starts with."""
+    parser.add_argument(
+        "--setup", action="append", metavar="CODE", help="code that comes before each example"
+    )
+    parser.add_argument(
+        "--namespace", metavar="KIND", help="module (see its globals) or empty (as if pasted)"
+    )
+
+
+def add_diff(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--diff", action="store_true", help="show the changes and write nothing")
+
+
 def add_run(parser: argparse.ArgumentParser) -> None:
     """The flags of every command that runs examples."""
     add_paths(parser)
@@ -156,12 +190,7 @@ def add_run(parser: argparse.ArgumentParser) -> None:
         "--durations", type=int, metavar="N", help="list the N slowest examples (0: all)"
     )
     group = add_machine(parser)
-    group.add_argument(
-        "--setup", action="append", metavar="CODE", help="code to run before each example"
-    )
-    group.add_argument(
-        "--namespace", metavar="KIND", help="module (see its globals) or empty (as if pasted)"
-    )
+    add_namespace(group)
     group.add_argument(
         "--timeout", type=float, metavar="S", help="seconds that an example may take (default 60)"
     )

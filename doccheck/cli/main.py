@@ -1,65 +1,51 @@
-"""Chooses the command, reads the settings, and turns what goes wrong into a message and an exit code."""
+"""Chooses the command, and turns what goes wrong into a message and an exit code."""
 
 from __future__ import annotations
 
-import argparse
 import gc
 import importlib
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
 
-from doccheck.cli.call import settings_for
-from doccheck.cli.exit_codes import BAD_USAGE, INTERRUPTED
-from doccheck.errors import NoSuchPathError, UsageError, did_you_mean, nearest
+from doccheck.cli.call import BAD_USAGE, INTERRUPTED
+from doccheck.cli.flags import Parser
+from doccheck.errors import NoSuchPathError, UsageError, nearest
 from doccheck.report.terminal import Terminal
 from doccheck.version import VERSION
 
+# For each command, its function in this package and its summary. Only that module is imported.
 COMMANDS = {
-    "check": "lint, check the format and run, in one pass (the default)",
-    "run": "run examples",
-    "lint": "find mistakes without running anything",
-    "format": "rewrite examples in the canonical style",
-    "migrate": "format, run, and turn output comments into verified output",
-    "codemod": "apply a libcst transformer to the code of examples",
-    "init": "write settings that take over from the present doctest runner",
-    "list": "show the examples that there are",
-    "devices": "show the devices and capabilities that were found",
-    "rule": "explain a lint rule, or list all of them",
-    "merge": "join the JSON reports of several jobs",
+    "check": ("checking.check", "lint, check the format and run, in one pass (the default)"),
+    "run": ("checking.run", "run examples"),
+    "lint": ("checking.lint", "find mistakes without running anything"),
+    "format": ("rewriting.format_files", "rewrite examples in the canonical style"),
+    "migrate": ("rewriting.migrate", "format, run, and turn output comments into verified output"),
+    "codemod": ("rewriting.codemod", "apply a libcst transformer to the code of examples"),
+    "init": ("setup.init", "write settings that take over from the present doctest runner"),
+    "list": ("checking.list_examples", "show the examples that there are"),
+    "devices": ("setup.devices", "show the devices and capabilities that were found"),
+    "rule": ("rule.rule", "explain a lint rule, or list all of them"),
+    "merge": ("checking.merge", "join the JSON reports of several jobs"),
 }
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message} (see `{self.prog} --help`)")
-
-    def parse(self, words: Sequence[str]) -> argparse.Namespace:
-        arguments, unknown = self.parse_known_intermixed_args(words)
-        flag = next((word.partition("=")[0] for word in unknown if word.startswith("-")), None)
-        if flag:
-            raise UsageError(
-                f"unknown flag {flag}{did_you_mean(flag, self._option_string_actions)}"
-            )
-        if unknown:
-            self.error(f"unexpected argument {unknown[0]}")
-        return arguments
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command and returns its exit code."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            # Windows would write a pipe in its old code page, which whoever reads a report does not expect.
+            # Windows would write a pipe in its old code page, which no reader of a report expects.
             is_legacy = (
                 os.name == "nt" and not stream.isatty() and not os.environ.get("PYTHONIOENCODING")
             )
             stream.reconfigure(encoding="utf-8" if is_legacy else None, errors="backslashreplace")
     if argv is None:
-        # Syntax trees and examples are many small objects without cycles, which the collector would keep going through.
+        # Syntax trees are many small objects without cycles, on which the collector wastes time.
         gc.set_threshold(200_000, 50)
+        # A CI system stops a job with SIGTERM, and that job needs its summary and reports too.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except UsageError as error:
@@ -82,32 +68,21 @@ def _dispatch(words: list[str]) -> int:
         Terminal().raw(_overview() if "h" in first else f"doccheck {VERSION}\n")
         return 0 if words else BAD_USAGE
     name = words.pop(0) if first in COMMANDS else "check"
-    command = importlib.import_module(f"doccheck.cli.{name}")
-    parser = _Parser(
-        prog=f"doccheck {name}", description=f"{COMMANDS[name].capitalize()}.", allow_abbrev=False
-    )
-    command.add_arguments(parser)
-    if take_own_words := getattr(
-        command, "take_own_words", None
-    ):  # Some flags depend on the other arguments.
-        words = take_own_words(parser, words)
-    arguments = parser.parse(words)
-    settings = settings_for(arguments)
+    location, summary = COMMANDS[name]
+    module, function = location.split(".")
+    command = getattr(importlib.import_module(f"doccheck.cli.{module}"), function)
+    description = f"{summary[0].upper()}{summary[1:]}."
+    parser = Parser(prog=f"doccheck {name}", description=description, allow_abbrev=False)
     try:
-        return int(command.main(arguments, settings))
-    except UsageError as error:
-        meant = (
-            nearest(first, COMMANDS)
-            if first not in COMMANDS and not os.path.exists(first)
-            else None
-        )
-        if meant and isinstance(error, NoSuchPathError) and error.path == first:
+        return int(command(parser, words))
+    except NoSuchPathError as error:
+        if error.path == first != name and (meant := nearest(first, COMMANDS)):
             raise UsageError(f"{first}: no such command or path; did you mean '{meant}'?") from None
         raise
 
 
 def _overview() -> str:
-    commands = "".join(f"  {name:<9}{summary}\n" for name, summary in COMMANDS.items())
+    commands = "".join(f"  {name:<9}{summary}\n" for name, (_, summary) in COMMANDS.items())
     return (
         "usage: doccheck [COMMAND] [FLAGS] PATH...\n\n"
         "Lint, format and run docstring examples under CPU and GPU requirements.\n"

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import argparse
 import textwrap
 from collections.abc import Collection
 
 from doccheck.cli import flags
-from doccheck.config import Settings
+from doccheck.cli.call import settings_from
 from doccheck.errors import UsageError
 from doccheck.lint.choice import rule_named
 from doccheck.lint.rule import Rule
@@ -22,16 +21,14 @@ _FIXES = {
 }
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def rule(parser: flags.Parser, words: list[str]) -> int:
     parser.add_argument(
         "name", nargs="?", metavar="NAME", help="the rule to explain; without one, all are listed"
     )
     parser.add_argument("--all", action="store_true", help="explain every rule, as a Markdown page")
     flags.add_settings(parser)
-
-
-def main(arguments: argparse.Namespace, settings: Settings) -> int:
-    terminal, rules = Terminal(), Registry(settings).rules
+    arguments = parser.parse(words)
+    terminal, rules = Terminal(), Registry(settings_from(arguments).of_all([])).rules
     if arguments.all and arguments.name:
         raise UsageError("give a rule's name or --all, not both")
     if arguments.all:

@@ -4,40 +4,29 @@ from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Callable
-from dataclasses import replace
 
-from doccheck.cli import exit_codes
-from doccheck.cli.call import Call, settings_for
-from doccheck.commands import Checker, Request
-from doccheck.commands.events import Events, Result
+from doccheck.cli.call import INTERRUPTED, Call
+from doccheck.commands.request import Command
 from doccheck.commands.watching import Watch
-from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.report.terminal import plural
 
 
-def watch(
-    arguments: argparse.Namespace,
-    settings: Settings,
-    use_case: Callable[[Checker, Request], Events],
-) -> int:
+def watch(arguments: argparse.Namespace, command: Command) -> int:
     """Returns only when it is interrupted."""
-    call = Call(arguments, settings)
-    terminal, written = (
-        call.terminal,
-        filter(None, (arguments.json, arguments.html, arguments.summary)),
-    )
-    files = Watch(call.request, settings, arguments.config, written)
+    arguments.changed = True
+    call = Call(arguments)
+    terminal = call.terminal
+    written = filter(None, (arguments.json, arguments.html, arguments.summary))
+    files = Watch(call.paths, call.settings_of, arguments.config, written)
     is_first = True
     while True:
         try:
-            files.settings = settings_for(arguments)
-            call = Call(arguments, files.settings)
-            finished = call.follow(use_case(call.checker, replace(call.request, changed=True)))
-            call.end_run(finished)
-            if finished.result is Result.INTERRUPTED:
-                return exit_codes.INTERRUPTED
+            call = Call(arguments)
+            files.settings_of = call.settings_of
+            finished = call.carry_out(command)
+            if call.finish_run(finished) == INTERRUPTED:
+                return INTERRUPTED
             files.add(finished.inputs)
         except UsageError as error:
             if is_first:

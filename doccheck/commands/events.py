@@ -1,14 +1,15 @@
-"""What the checker tells its callers while it works. The last event of every use case is `Finished`."""
+"""What a command tells its caller while it works. The last event is always `Finished`."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Generator, Mapping, Sequence
-from dataclasses import dataclass, field
-from enum import Enum, auto
+from dataclasses import dataclass, field, replace
+from enum import IntEnum, auto
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from doccheck.model import Finding, Outcome, Rewrite
-from doccheck.state.baseline import Entry
+from doccheck.state.baseline import Baseline, Entry
 from doccheck.state.report import ExampleRecord, Report
 
 if TYPE_CHECKING:
@@ -49,11 +50,19 @@ class Rewritten:
     rewrite: Rewrite
 
 
-class Result(Enum):
+class Result(IntEnum):
+    """How a call ended. Of the results of several projects, the highest counts."""
+
+    NO_EXAMPLE = auto()
     CLEAN = auto()
     FINDINGS = auto()
-    NO_EXAMPLE = auto()
     INTERRUPTED = auto()
+
+    @classmethod
+    def of(cls, report: Report, *, is_empty: bool) -> Result:
+        if report.has_findings:
+            return cls.FINDINGS
+        return cls.NO_EXAMPLE if is_empty else cls.CLEAN
 
 
 @dataclass(frozen=True)
@@ -65,7 +74,7 @@ class Finished:
         fixed: How many findings were fixed.
         known: How many findings and failing examples the baseline accepts.
         out_of_date: The entries of the baseline that no longer fail.
-        baseline_size: How many entries the baseline has, if it was written.
+        baseline_sizes: How many entries each baseline has that was written.
         job_results: For a merged report, the results of the single jobs.
         measured: The coverage, if it was asked for.
         not_recorded: Under `--changed`, how many passes cannot be reused, by what their examples do.
@@ -78,11 +87,17 @@ class Finished:
     fixed: int = 0
     known: int = 0
     out_of_date: Sequence[Entry] = ()
-    baseline_size: int | None = None
+    baseline_sizes: Mapping[Path, int] = field(default_factory=dict)
     job_results: Sequence[ExampleRecord] | None = None
     measured: Measured | None = None
     not_recorded: Mapping[str, int] = field(default_factory=dict)
     inputs: Collection[str] = ()
+
+    def with_baseline(self, baseline: Baseline) -> Finished:
+        """Writes the baseline if that was asked for, and else adds its entries that are stale."""
+        if baseline.file and baseline.writing:
+            return replace(self, baseline_sizes={baseline.file: baseline.write()})
+        return replace(self, out_of_date=baseline.out_of_date())
 
 
 Event = Found | Started | Judged | Noted | Rewritten | Finished

@@ -6,17 +6,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from doccheck.commands.core import with_baseline
-from doccheck.commands.events import Finished, Result
+from doccheck.commands.events import Events, Finished, Result
 from doccheck.config import Settings
 from doccheck.state import gate, report_json
 from doccheck.state.baseline import Baseline
 from doccheck.state.merge import merge
 
 
-def merged(
+def merge_reports(
     files: Sequence[Path], settings: Settings, *, fail_unrun: bool, write_baseline: bool
-) -> Finished:
+) -> Events:
     baseline = Baseline(settings, writing=write_baseline)
     jobs = {str(file): report_json.read(file) for file in files}
     jobs = {
@@ -30,9 +29,6 @@ def merged(
             gate.unrun_findings(report.examples, settings), report.examples
         )
         report, known = replace(report, findings=[*report.findings, *new]), known + len(accepted)
-    result = Result.CLEAN if report.examples or settings.allow_empty else Result.NO_EXAMPLE
+    result = Result.of(report, is_empty=not (report.examples or settings.allow_empty))
     results = [example for job in jobs.values() for example in job.examples]
-    finished = Finished(
-        Result.FINDINGS if report.has_findings else result, report, known=known, job_results=results
-    )
-    return with_baseline(finished, baseline)
+    yield Finished(result, report, known=known, job_results=results).with_baseline(baseline)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from doccheck.commands.events import Judged, Noted, Started
-from doccheck.compare.matching import Comparison
-from doccheck.config import Settings
-from doccheck.model import CauseKind, Example, Outcome, Skip, SkipCause, Status
+from doccheck.commands.events import Finished, Judged, Noted, Result, Started
+from doccheck.commands.project import Project
+from doccheck.formats import format_of
+from doccheck.model import Example, Finding, Outcome, Skip, SkipCause, Status
 from doccheck.run.debugging import Console, Debugging
 from doccheck.run.plan import Job
 from doccheck.run.runner import Runner
@@ -28,10 +29,12 @@ if TYPE_CHECKING:
 class Session:
     """Owns the processes. Leaving its `with` block ends them, and adds the verdicts to the history and the record."""
 
-    def __init__(self, settings: Settings, compare: Comparison, baseline: Baseline) -> None:
-        self._settings, self._compare, self._baseline = settings, compare, baseline
-        self.runner = Runner(settings, compare)
-        self._seconds = read_history(settings).seconds
+    def __init__(self, project: Project, baseline: Baseline | None = None) -> None:
+        self._project, self._settings = project, project.settings
+        self._compare = project.registry.compare
+        self.baseline = baseline or Baseline(project.settings)
+        self.runner = Runner(project.settings, self._compare)
+        self._seconds = read_history(project.settings).seconds
         self.outcomes: dict[Example, Outcome] = {}
         self._stopped_by = ""
         self._debugging: Debugging | None = None
@@ -49,6 +52,14 @@ class Session:
         if self.reuse:
             self.reuse.save()
         add_to_history(self.outcomes.values(), self._settings)
+
+    def warm_up(self, *, changed: bool = False) -> None:
+        """Starts the first imports, so that they overlap with collection."""
+        files = [target.path for target in self._project.targets]
+        if changed and not self._settings.no_cache:
+            self.reuse = self.runner.reuse(files, self._project.registry.files)
+        if first := next((file for file in files if format_of(file).is_module), None):
+            self.runner.warm_up(first)
 
     def debug_on(self, console: Console) -> None:
         """Opens a debugger at each new failure from now on, and so runs one example at a time."""
@@ -91,26 +102,6 @@ class Session:
         self.outcomes[example] = self._final(self.runner.run_with(example, executor))
         return self.outcomes[example]
 
-    def look_for_seeds(self) -> None:
-        """Where several examples fail on random output, puts the seed that they were recorded with into their hints."""
-        causes = (
-            failure.cause for outcome in self.outcomes.values() for failure in outcome.failures
-        )
-        if (
-            self._stopped_by
-            or self._debugging
-            or not any(cause and cause.kind is CauseKind.UNSEEDED for cause in causes)
-        ):
-            return
-        from doccheck.commands.seeding import with_found_seeds
-
-        try:
-            self.outcomes.update(
-                {one.example: one for one in with_found_seeds(self.outcomes.values(), self.runner)}
-            )
-        except KeyboardInterrupt:
-            self.is_interrupted = True
-
     def settle(self, latest: Iterable[tuple[Example, Outcome]]) -> Generator[Judged]:
         """Replaces the verdict on each example by the one on what the example was rewritten to."""
         for example, outcome in latest:
@@ -134,6 +125,20 @@ class Session:
             warnings=self.runner.warnings,
         )
 
+    def finished(
+        self, selection: Selection, findings: Sequence[Finding] = (), known: int = 0
+    ) -> Finished:
+        """Sums the run up, with the new `findings` and the number of those that are `known`."""
+        report = replace(self.report(selection), findings=list(findings))
+        known += sum(example.baselined for example in report.examples)
+        if self.is_interrupted:
+            return Finished(Result.INTERRUPTED, report, selection.left_out, known=known)
+        is_empty = selection.is_mistaken and not self._settings.allow_empty
+        result = Result.of(report, is_empty=is_empty)
+        return Finished(result, report, selection.left_out, known=known).with_baseline(
+            self.baseline
+        )
+
     def _verdicts(self, examples: Sequence[Example], *, record: bool) -> Generator[Outcome]:
         if not self._debugging:
             return self.runner.run(examples, record=record, seconds=self._seconds)
@@ -141,7 +146,7 @@ class Session:
         return (self.runner.run_one(example) for example in examples)
 
     def _final(self, outcome: Outcome) -> Outcome:
-        return self._baseline.judged(
+        return self.baseline.judged(
             self._diagnosis.explained(outcome) if outcome.failure else outcome
         )
 

@@ -8,9 +8,8 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from doccheck.collect.discover import discover
-from doccheck.commands.core import Request
-from doccheck.config import Settings
+from doccheck.commands.project import Paths, SettingsOf, find_projects
+from doccheck.config import SETTINGS_FILE
 from doccheck.errors import UsageError
 
 _PAUSE_SECONDS = 0.2
@@ -26,10 +25,10 @@ class Watch:
     """
 
     def __init__(
-        self, request: Request, settings: Settings, config: str | None, written: Iterable[Path]
+        self, paths: Paths, settings_of: SettingsOf, config: str | None, written: Iterable[Path]
     ) -> None:
-        self.settings, self._paths = settings, request.paths
-        self._inputs = {os.path.abspath(config or settings.root / "pyproject.toml")}
+        self.settings_of, self._paths = settings_of, paths
+        self._inputs = {os.path.abspath(config)} if config else set()
         self._written = set(map(os.path.abspath, written))
         self._seen = self._look()
 
@@ -53,14 +52,15 @@ class Watch:
             time.sleep(max(_PAUSE_SECONDS, (time.monotonic() - started) * _PAUSE_PER_LOOK))
 
     def _look(self) -> dict[str, object]:
-        paths = set(self._inputs)
-        for given in (self._paths, [self.settings.root]):
-            with contextlib.suppress(
-                UsageError
-            ):  # An editor may remove a file for a moment when it saves.
-                paths.update(
-                    os.path.abspath(target.path) for target in discover(given, self.settings)
-                )
+        paths: set[str] = set()
+        # An editor may remove a file for a moment when it saves.
+        with contextlib.suppress(UsageError):
+            roots = [self.settings_of(Path(path)).root for path in self._paths]
+            self._inputs.update(str(root / SETTINGS_FILE) for root in roots)
+            for project in find_projects([*self._paths, *roots], self.settings_of):
+                self._inputs.add(str(project.settings.root / SETTINGS_FILE))
+                paths.update(os.path.abspath(target.path) for target in project.targets)
+        paths |= self._inputs
         return {path: _stamp(path) for path in paths - self._written}
 
 

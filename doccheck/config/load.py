@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from doccheck.config.schema import Settings
 from doccheck.config.values import checked, setting_types
 from doccheck.errors import UsageError, did_you_mean
 
+SETTINGS_FILE = "pyproject.toml"
 # A later layer adds to these lists instead of replacing them. So do all tables.
 _ADDITIVE = (
     *("allow_unmet", "capability", "exclude", "extend_select"),
@@ -21,15 +22,12 @@ _ADDITIVE = (
 
 
 def read_settings(
-    paths: Iterable[str | os.PathLike[str]],
-    config: str | os.PathLike[str] | None,
+    file: Path | None,
     options: Mapping[str, object],
     presets_of: Callable[[Settings], Mapping[str, Mapping[str, object]]],
 ) -> Settings:
-    """See `doccheck.load_settings`. `presets_of` gives all presets, those of some settings' plug-ins included."""
-    file, table = (
-        (Path(config), _table(Path(config), explicit=True) or {}) if config else _nearest(paths)
-    )
+    """The settings in a file, under the options. `presets_of` knows the presets of plug-ins too."""
+    table = (_table(file, explicit=True) if file else None) or {}
     root = file.absolute().parent if file else Path.cwd()
     given = {key: value for key, value in options.items() if value is not None}
     layers = [
@@ -113,17 +111,13 @@ def _layer(
     return values
 
 
-def _nearest(paths: Iterable[str | os.PathLike[str]]) -> tuple[Path | None, Mapping[str, object]]:
-    names = (os.fspath(path).partition("::")[0] for path in paths)
-    existing = [os.path.abspath(name) for name in names if os.path.exists(name)]
-    starts = [Path.cwd()]
-    if existing and len({os.path.splitdrive(name)[0] for name in existing}) == 1:
-        starts.insert(0, Path(os.path.commonpath(existing)))
-    for folder in dict.fromkeys(folder for start in starts for folder in (start, *start.parents)):
-        file = folder / "pyproject.toml"
-        if os.path.isfile(file) and (table := _table(file, explicit=False)) is not None:
-            return file, table
-    return None, {}
+def nearest_file(folder: Path) -> Path | None:
+    """The first `pyproject.toml` with a `[tool.doccheck]` table, in a folder or above it."""
+    for above in (folder, *folder.parents):
+        file = above / SETTINGS_FILE
+        if os.path.isfile(file) and _table(file, explicit=False) is not None:
+            return file
+    return None
 
 
 def read_text(file: Path) -> str:
@@ -147,7 +141,7 @@ def _table(file: Path, *, explicit: bool) -> Mapping[str, object] | None:
     document = parse_toml(file, text)
     tool = document.get("tool")
     table = tool.get("doccheck") if isinstance(tool, dict) else None
-    if table is None and explicit and file.name != "pyproject.toml":
+    if table is None and explicit and file.name != SETTINGS_FILE:
         table = document
     if table is not None and not isinstance(table, dict):
         raise UsageError(f"{_place(file, 'doccheck')}: tool.doccheck must be a table")

@@ -98,10 +98,10 @@ class Display:
         self._shown_early.update((outcome.example, failure.step) for failure in outcome.failures)
         show_failures(self.terminal, outcome, self.rerun(outcome.example))
 
-    def show_baseline(self, finished: Finished, file: object) -> None:
+    def show_baseline(self, finished: Finished) -> None:
         """Says what was written to the baseline, or which of its entries no longer fail."""
-        if finished.baseline_size is not None:
-            self.terminal.line(f"Wrote {plural(finished.baseline_size, 'finding')} to {file}")
+        for file, size in finished.baseline_sizes.items():
+            self.terminal.line(f"Wrote {plural(size, 'finding')} to {file}")
         if entries := finished.out_of_date:
             count = (
                 "1 entry of the baseline no longer fails"
@@ -148,6 +148,7 @@ class Display:
 
     def _show(self, event: Event) -> None:
         if isinstance(event, Started) and not self.pdb:
+            self._bar.close()  # Each project of a call has a bar of its own.
             self._advance = self._bar.enter_context(self.terminal.progress(event.count))
         elif isinstance(event, Judged):
             self._show_verdict(event.outcome, is_final=event.is_final)

@@ -51,14 +51,14 @@ class Baseline:
     """
 
     def __init__(self, settings: Settings, *, writing: bool = False) -> None:
-        self._file, self.writing = settings.baseline, writing
-        if self._file is None and writing:
+        self.file, self.writing = settings.baseline, writing
+        if self.file is None and writing:
             raise UsageError(
                 "--write-baseline needs a file: give --baseline FILE, or the `baseline` setting"
             )
         self._entries = (
-            _read(self._file)
-            if self._file and (not writing or os.path.lexists(self._file))
+            _read(self.file)
+            if self.file and (not writing or os.path.lexists(self.file))
             else Counter()
         )
         self._relative = cache(self._relative_path)
@@ -85,7 +85,7 @@ class Baseline:
             linted: The files that were checked as a whole, with `rules`.
             unshown: Findings that this command does not report. Their entries stay, but none is added.
         """
-        if self._file is None:
+        if self.file is None:
             return [], list(findings)
         self._linted.update(map(self._relative, linted))
         self._rules.update(rules)
@@ -103,13 +103,13 @@ class Baseline:
         self, findings: Iterable[Finding], examples: Iterable[ExampleRecord]
     ) -> tuple[list[Finding], list[Finding]]:
         """The same for the findings of the gate, which has looked at these examples."""
-        if self._file:
+        if self.file:
             self._gated.update((self._relative(Path(one.path)), one.short_name) for one in examples)
         return self.sort_out(findings, (), ())
 
     def judged(self, outcome: Outcome) -> Outcome:
         """The same verdict, with the failures marked that the baseline accepts."""
-        if self._file is None or outcome.status is Status.SKIPPED:
+        if self.file is None or outcome.status is Status.SKIPPED:
             return outcome
         example = outcome.example
         owner = self._relative(example.path), example.short_name
@@ -128,7 +128,7 @@ class Baseline:
     def recorded(self, example: ExampleRecord) -> ExampleRecord:
         """The same for a verdict from a job's report. What that job's own baseline accepted stays accepted."""
         is_told = all(failure.statement is not None for failure in example.failures)
-        if self._file is None or example.status is Status.SKIPPED:
+        if self.file is None or example.status is Status.SKIPPED:
             return example
         owner = self._relative(Path(example.path)), example.short_name
         # A report does not spell out the statements that did not run, so only a whole run can outdate an entry.
@@ -172,22 +172,20 @@ class Baseline:
         Only what this call looked at is replaced. So `lint` keeps the entries of `run`, and a CPU job those of a GPU
         job. The entries of deleted files go.
         """
-        assert self._file is not None
+        assert self.file is not None
         entries = self._seen.copy()
         try:
-            self._file.parent.mkdir(parents=True, exist_ok=True)
-            with locked(self._file):
+            self.file.parent.mkdir(parents=True, exist_ok=True)
+            with locked(self.file):
                 # Another call may have written the file since it was read.
-                for entry, count in (
-                    _read(self._file) if self._file.exists() else Counter()
-                ).items():
+                for entry, count in (_read(self.file) if self.file.exists() else Counter()).items():
                     if not self._was_looked_at(entry) and os.path.lexists(
-                        self._file.parent / entry.path
+                        self.file.parent / entry.path
                     ):
                         entries.setdefault(entry, count)
-                replace_file(self._file, _render(entries))
+                replace_file(self.file, _render(entries))
         except OSError as error:
-            raise UsageError(f"{self._file}: cannot be written: {error.strerror}") from None
+            raise UsageError(f"{self.file}: cannot be written: {error.strerror}") from None
         return entries.total()
 
     def _was_looked_at(self, entry: Entry) -> bool:
@@ -201,9 +199,9 @@ class Baseline:
         )
 
     def _relative_path(self, path: Path) -> str:
-        assert self._file is not None
+        assert self.file is not None
         try:
-            return Path(os.path.relpath(path, self._file.parent)).as_posix()
+            return Path(os.path.relpath(path, self.file.parent)).as_posix()
         except ValueError:  # The file is on another drive.
             return path.absolute().as_posix()
 

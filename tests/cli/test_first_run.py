@@ -91,15 +91,13 @@ def test_a_broken_setup_is_no_reason_to_skip(project):
     assert "[tool.doccheck]" not in out
 
 
-def test_the_seed_that_output_was_recorded_with_is_found(project):
-    draws = [
-        f">>> import random\n>>> round(random.random() + {n}, 6)\n{n}.639427" for n in range(3)
-    ]
-    first = project.run(module_with(*draws))
-    assert first.statuses == ["failed"] * 3
-    assert all("random.seed(42)" in example["hint"] for example in first.examples)
-    project.write("pyproject.toml", settings_in(first.out))
-    assert project.call("check").code == 0
+def test_random_output_is_not_run_again_to_find_its_seed(project):
+    log = project.folder / "log"
+    draw = (
+        f">>> import random\n>>> _ = open({str(log)!r}, 'a').write('x')\n>>> random.random()\n0.5"
+    )
+    assert project.run(module_with(draw, draw, draw)).statuses == ["failed"] * 3
+    assert log.read_text() == "xxx"
 
 
 def test_each_failure_has_the_cause_that_was_seen(project):

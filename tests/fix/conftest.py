@@ -1,14 +1,18 @@
 import pytest
 
 from doccheck import load_settings
-from doccheck.commands import Checker, Request
+from doccheck.commands import rewriting
 from doccheck.commands.events import Rewritten
+from doccheck.commands.project import Project, find_targets
+from doccheck.commands.request import Request
 
 
 def format_files(paths, settings):
     return [
         event.rewrite
-        for event in Checker(settings).format(Request(paths))
+        for event in rewriting.format_files(
+            Project(settings, find_targets(paths, settings)), Request()
+        )
         if isinstance(event, Rewritten)
     ]
 

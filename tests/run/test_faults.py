@@ -52,7 +52,7 @@ def test_nothing_survives_the_controller(project, number, isolation):
     out, err = process.communicate(timeout=30)
     wait_for(lambda: not any(map(is_alive, pids)) and not os.path.exists(folder))
     assert not err
-    if number == signal.SIGINT:
+    if number in (signal.SIGINT, signal.SIGTERM):
         assert process.returncode == 130
         assert "1 failed, 2 skipped" in out
         assert project.call("merge", "r.json").code == 2

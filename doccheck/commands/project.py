@@ -1,0 +1,125 @@
+"""Divides the paths of a call among projects: each file belongs to its nearest settings."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from doccheck.collect.discover import Target, discover, discover_to_rewrite
+from doccheck.collect.files import collect_file
+from doccheck.collect.ignoring import pattern_rule
+from doccheck.config import SETTINGS_FILE, Settings
+from doccheck.model import Example, ParsedFile
+from doccheck.plugins import Registry
+from doccheck.selection.names import named_examples, with_unique_ids
+
+if TYPE_CHECKING:
+    from doccheck.lint.linter import Linter
+
+Paths = Sequence["str | os.PathLike[str]"]
+# Gives the settings that hold for a file or folder.
+SettingsOf = Callable[[Path], Settings]
+
+
+@dataclass(frozen=True)
+class Project:
+    """Files to check, and the settings that they share."""
+
+    settings: Settings
+    targets: Sequence[Target] = ()
+
+    @cached_property
+    def registry(self) -> Registry:
+        return Registry(self.settings)
+
+    def linter(self, *, formatting: bool = False, migrating: bool = False) -> Linter:
+        from doccheck.lint.linter import Linter
+
+        rules = self.registry.rules
+        return Linter(self.settings, rules, formatting=formatting, migrating=migrating)
+
+    def examples(self, files: Iterable[ParsedFile] | None = None) -> list[Example]:
+        """The examples that the targets name. Nothing is imported unless `import_docs` is set.
+
+        Args:
+            files: The targets' files, for a caller that has collected them already.
+        """
+        settings, targets = self.settings, self.targets
+        if files is None:
+            files = filter(None, (collect_file(target.path, settings) for target in targets))
+        examples = [example for parsed in files for example in parsed.examples]
+        if settings.import_docs:
+            from doccheck.collect.imported import with_imported
+            from doccheck.run.runner import Runner
+
+            with Runner(settings) as runner:
+                examples = with_imported(examples, targets, settings, runner.imported_docs)
+        return named_examples(targets, list(with_unique_ids(examples, settings)))
+
+
+def find_projects(
+    paths: Paths, settings_of: SettingsOf, *, to_write: bool = False
+) -> list[Project]:
+    """The files that `paths` stand for, each once, grouped by their settings.
+
+    Where there is no file, the result is one project without targets.
+    """
+    settings: dict[Path, Settings] = {}
+
+    def root_of(path: str | os.PathLike[str]) -> Path:
+        nearest = settings_of(Path(path))
+        settings[nearest.root] = nearest
+        return nearest.root
+
+    given: dict[Path, list[str]] = defaultdict(list)
+    for path in paths:
+        given[root_of(path)].append(os.fspath(path))
+    found: dict[Path, dict[Path, Target]] = defaultdict(dict)
+    for root, names in given.items():
+        for target in _search(names, settings[root], settings_of, to_write):
+            targets = found[root_of(target.path)]
+            # A whole file wins over a part of it.
+            if target.path not in targets or not target.only:
+                targets[target.path] = target
+    projects = [Project(settings[root], [*targets.values()]) for root, targets in found.items()]
+    return projects or [Project(settings_of(Path(*paths[:1])))]
+
+
+def find_targets(paths: Paths, settings: Settings, *, to_write: bool = False) -> list[Target]:
+    """The files that `paths` stand for under these settings alone."""
+    has_own_python = settings.python or settings.use_venv
+    search_path = partial(_search_path, settings) if has_own_python else None
+    return (discover_to_rewrite if to_write else discover)(paths, settings, search_path)
+
+
+def _search_path(settings: Settings) -> Sequence[str]:
+    """Where the interpreter that runs the examples looks for modules."""
+    from doccheck.run.runner import Runner
+
+    with Runner(settings) as runner:
+        return runner.search_path()
+
+
+def _search(
+    paths: Paths, settings: Settings, settings_of: SettingsOf, to_write: bool
+) -> list[Target]:
+    """A folder with settings of its own is searched by those, less what the outer ones exclude."""
+    with_settings_files = replace(settings, include=(*settings.include, f"*/**/{SETTINGS_FILE}"))
+    targets, inner_roots = [], []
+    for target in find_targets(paths, with_settings_files, to_write=to_write):
+        if target.path.name != SETTINGS_FILE:
+            targets.append(target)
+        elif settings_of(target.path).root == target.path.absolute().parent != settings.root:
+            inner_roots.append(target.path.parent)
+    is_excluded = pattern_rule(settings.root, settings.exclude)
+    # The outermost comes last, so its search replaces those of the folders within it.
+    for root in sorted(inner_roots, reverse=True):
+        targets = [target for target in targets if not target.path.is_relative_to(root)]
+        inner = _search([root], settings_of(root), settings_of, to_write)
+        targets += [target for target in inner if not is_excluded(os.path.abspath(target.path))]
+    return targets
