@@ -1,4 +1,7 @@
-"""The registry of rules, presets and comparisons. The built-in ones register through the same hooks as plug-ins."""
+"""The registry of rules, presets and comparisons, and the settings that depend on it.
+
+The built-in ones register through the same hooks as plug-ins.
+"""
 
 from __future__ import annotations
 
@@ -37,8 +40,8 @@ def load_settings(
     """The settings that hold for `paths`.
 
     Args:
-        paths: The nearest `pyproject.toml` with a `[tool.doccheck]` table is looked for above these, and then above
-            the working folder.
+        paths: The nearest `pyproject.toml` with a `[tool.doccheck]` table is looked for above
+            what these have in common, and then above the working folder.
         config: A file to read instead.
         options: Settings that win over the file, with underscores for hyphens. None means not given.
 
@@ -95,7 +98,7 @@ class NearestSettings:
 class _Hooks:
     @_hookspec(firstresult=True)
     def doccheck_compare(self, want: str, got: str, flags: frozenset[str]) -> bool | None:
-        """Whether real output matches the expected one. None leaves the decision to the next plug-in."""
+        """Whether the output matches. None leaves the decision to the next plug-in."""
 
     @_hookspec
     def doccheck_rules(self) -> Iterable[Rule] | None:
@@ -107,7 +110,7 @@ class _Hooks:
 
 
 class _BuiltIn:
-    """Each hook imports what it offers only when it is called, so that a command loads only what it needs."""
+    """Each hook imports what it offers when it is called, so a command loads only what it needs."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -165,12 +168,8 @@ class Registry:
                         raise TypeError(
                             f"doccheck_rules gave {rule!r}, which was not made with @doccheck.rule"
                         )
-                    _add(
-                        rules,
-                        rule.name,
-                        rule if plugin == _BUILT_IN else _guarded_rule(plugin, rule),
-                        "rule",
-                    )
+                    guarded = rule if plugin == _BUILT_IN else _guarded_rule(plugin, rule)
+                    _add(rules, rule.name, guarded, "rule")
         return rules
 
     @cached_property
@@ -186,21 +185,18 @@ class Registry:
     @property
     def files(self) -> list[Path]:
         """The source files of the plug-ins and of their packages, on which cached findings depend."""
-        tops = {
-            getattr(plugin, "__name__", "").partition(".")[0] for plugin in self._plugins.values()
-        }
-        modules = [
-            *self._plugins.values(),
-            *(sys.modules[n] for n in [*sys.modules] if n.partition(".")[0] in tops),
-        ]
-        return sorted(
-            {Path(file) for module in modules if (file := getattr(module, "__file__", None))}
-        )
+        modules = list(self._plugins.values())
+        packages = {getattr(plugin, "__name__", "").partition(".")[0] for plugin in modules}
+        for name, module in list(sys.modules.items()):
+            if name.partition(".")[0] in packages:
+                modules.append(module)
+        files = (getattr(module, "__file__", None) for module in modules)
+        return sorted({Path(file) for file in files if file})
 
     def _offers(self, hook: str) -> list[tuple[str, Callable[[], Any]]]:
-        """Each plug-in's function for a hook, in order. Calling them one by one tells whose fault an error is."""
+        """Each plug-in's function for a hook. Calling them one by one shows whose an error is."""
         implementations = getattr(self._manager.hook, hook).get_hookimpls()
-        return [(one.plugin_name, one.function) for one in reversed(implementations)]
+        return [(offer.plugin_name, offer.function) for offer in reversed(implementations)]
 
 
 def _add(known: dict[str, Any], name: str, value: object, kind: str) -> None:
@@ -210,7 +206,7 @@ def _add(known: dict[str, Any], name: str, value: object, kind: str) -> None:
 
 @contextmanager
 def _blamed_on(plugin: str) -> Iterator[None]:
-    """Turns whatever a plug-in raises into a message that names it and the line of its own code that was last run."""
+    """Turns what a plug-in raises into a message that names it and the line of its own code."""
     try:
         yield
     except (Exception, SystemExit) as error:
@@ -222,11 +218,11 @@ def _blamed_on(plugin: str) -> Iterator[None]:
             os.path.dirname(file or "") for file in (__file__, pluggy.__file__, importlib.__file__)
         )
         frames = [
-            one
-            for one in traceback.extract_tb(error.__traceback__)
-            if not one.filename.startswith(("<", *machinery))
+            frame
+            for frame in traceback.extract_tb(error.__traceback__)
+            if not frame.filename.startswith(("<", *machinery))
+            and "contextlib" not in frame.filename
         ]
-        frames = [one for one in frames if "contextlib" not in one.filename]
         place = f"{frames[-1].filename}:{frames[-1].lineno}: " if frames else ""
         cause = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
         raise UsageError(f"plug-in {plugin}: {place}{' '.join(cause.split())}") from None
@@ -248,13 +244,12 @@ def _guarded_rule(plugin: str, rule: Rule) -> Rule:
     def check(file: CheckedFile) -> list[Finding]:
         with _blamed_on(plugin):
             findings = list(rule.check(file) or ())
-            if not all(
-                isinstance(one, Finding) and 0 <= one.offset <= len(file.source.text)
-                for one in findings
-            ):
-                raise TypeError(
-                    f"the rule {rule.name} gave something that is no Finding within {file.path}"
-                )
+            length = len(file.source.text)
+            for finding in findings:
+                if not (isinstance(finding, Finding) and 0 <= finding.offset <= length):
+                    raise TypeError(
+                        f"the rule {rule.name} gave something that is no Finding within {file.path}"
+                    )
             return findings
 
     return rule._replace(check=check)
@@ -262,7 +257,7 @@ def _guarded_rule(plugin: str, rule: Rule) -> Rule:
 
 @cache
 def _load(names: tuple[str, ...], folder: Path, search_path: tuple[str, ...]) -> dict[str, object]:
-    """The installed plug-ins and the named ones. `search_path` only keeps the cache from outliving a change to it."""
+    """The installed plug-ins and the named ones. `search_path` is only a part of the cache key."""
     from importlib.metadata import entry_points
 
     plugins: dict[str, object] = {}
@@ -278,10 +273,8 @@ def _load(names: tuple[str, ...], folder: Path, search_path: tuple[str, ...]) ->
 def _import(name: str, folder: Path) -> object:
     """A module from beside the settings file, or else an installed one."""
     top = name.partition(".")[0]
-    beside, loaded = (
-        importlib.machinery.PathFinder.find_spec(top, [str(folder)]),
-        sys.modules.get(top),
-    )
+    beside = importlib.machinery.PathFinder.find_spec(top, [str(folder)])
+    loaded = sys.modules.get(top)
     if beside and beside.origin and loaded and getattr(loaded, "__file__", None) != beside.origin:
         # Another project's plug-in of that name was loaded earlier in this process.
         for other in [other for other in sys.modules if other.partition(".")[0] == top]:

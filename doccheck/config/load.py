@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from doccheck.config.schema import Settings
-from doccheck.config.values import checked, setting_types
+from doccheck.config.values import check_choices, checked, setting_types
 from doccheck.errors import UsageError, did_you_mean
 
 SETTINGS_FILE = "pyproject.toml"
@@ -30,31 +30,28 @@ def read_settings(
     table = (_table(file, explicit=True) if file else None) or {}
     root = file.absolute().parent if file else Path.cwd()
     given = {key: value for key, value in options.items() if value is not None}
-    layers = [
-        _layer(table, root, lambda key: f"{_place(file, key)}: {key}"),
-        _layer(given, Path.cwd(), lambda key: f"--{key.replace('_', '-')}"),
-    ]
-    base: dict[str, Any] = {}
-    if chosen := layers[1].get("preset") or layers[0].get("preset"):
-        presets = presets_of(
-            Settings(root=root, plugins=layers[1].get("plugins", layers[0].get("plugins", ())))
-        )
+    from_file = _layer(table, root, lambda key: f"{_place(file, key)}: {key}")
+    from_flags = _layer(given, Path.cwd(), lambda key: f"--{key.replace('_', '-')}")
+    own = from_file | from_flags
+    from_presets: dict[str, Any] = {}
+    if chosen := own.get("preset"):
+        presets = presets_of(Settings(root=root, plugins=own.get("plugins", ())))
         names = [chosen] if isinstance(chosen, str) else list(dict.fromkeys(chosen))
-        for preset in (name for name in names if name not in presets):
-            place = "--preset" if "preset" in layers[1] else f"{_place(file, 'preset')}: preset"
-            raise UsageError(
-                f"{place}: expected one of {', '.join(presets)}, got {preset!r}{did_you_mean(preset, presets)}"
-            )
-        base = _combined([_layer(presets[name], root, str) for name in names])
-    values = dict(base)
-    for layer in layers:
-        # What a later layer says about a rule wins: its `select` starts afresh, and what it adds is no longer ignored.
+        try:
+            check_choices(names, list(presets))
+        except UsageError as error:
+            place = "--preset" if "preset" in from_flags else f"{_place(file, 'preset')}: preset"
+            raise UsageError(f"{place}: {error}") from None
+        from_presets = _combined([_layer(presets[name], root, str) for name in names])
+    values = dict(from_presets)
+    for layer in (from_file, from_flags):
+        # A later layer has the last word on a rule: its `select` starts afresh, and a rule that
+        # it adds is no longer ignored.
         if "select" in layer:
             values["extend_select"] = values["ignore"] = ()
-        values["ignore"] = tuple(
-            name for name in values.get("ignore", ()) if name not in layer.get("extend_select", ())
-        )
-        _add_layer(values, layer, base.get("setup"))
+        added = layer.get("extend_select", ())
+        values["ignore"] = tuple(name for name in values.get("ignore", ()) if name not in added)
+        _add_layer(values, layer, from_presets.get("setup"))
     settings = Settings(root=root, **values)
     if settings.emulate_gpu and settings.device == "gpu":
         raise UsageError(
@@ -75,7 +72,7 @@ def _add_layer(values: dict[str, Any], layer: Mapping[str, Any], earlier_setup: 
 
 
 def _combined(presets: list[dict[str, Any]]) -> dict[str, Any]:
-    """A later preset wins, but a flag that any of them turns on is on: the examples of each need theirs."""
+    """A later preset wins, but a flag that any of them turns on is on: its examples need it."""
     values: dict[str, Any] = {}
     for preset in presets:
         _add_layer(values, preset, values.get("setup"))
@@ -88,11 +85,10 @@ def _combined(presets: list[dict[str, Any]]) -> dict[str, Any]:
 
 def check_preset(name: str, table: Mapping[str, object]) -> None:
     """Raises UsageError unless the table holds valid settings that a preset can set."""
-    if (
-        own := {"preset", "plugins"}
-        & _layer(table, Path.cwd(), lambda key: f"preset {name}: {key}").keys()
-    ):
-        raise UsageError(f"preset {name}: a preset cannot set `{min(own)}`")
+    values = _layer(table, Path.cwd(), lambda key: f"preset {name}: {key}")
+    for key in ("plugins", "preset"):
+        if key in values:
+            raise UsageError(f"preset {name}: a preset cannot set `{key}`")
 
 
 def _layer(

@@ -8,6 +8,7 @@ import math
 import os
 import re
 import typing
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -44,40 +45,39 @@ def checked(name: str, value: object, folder: Path) -> Any:
     if name == "preset" and isinstance(value, list | tuple):
         return _converted(tuple[str, ...], value, folder)
     result = _converted(setting_types()[name], value, folder)
-    if name in ("timeout", "jobs", "memory_limit", "ranks") and result <= 0:
-        raise UsageError(f"expected a number above 0, got {value!r}")
-    if name == "ranks" and result > MOST_RANKS:
-        raise UsageError(f"expected at most {MOST_RANKS}, got {value!r}")
-    if name in ("rtol", "atol") and result < 0:
-        raise UsageError(f"expected a number of 0 or more, got {value!r}")
-    if name == "shard":
-        parse_shard(result)
-    elif name == "setup":
-        return _setup(result)
-    elif name == "python" and (os.sep in result or "/" in result or (folder / result).is_dir()):
-        # Not resolved: a virtual environment's interpreter is a link, and following it would leave the environment.
-        return os.path.abspath(folder / os.path.expanduser(result))
-    elif name == "flags":
-        for flag in result:
-            _one_of(flag.lstrip("+-").upper(), sorted(FLAGS))
-    elif name in ("directive_aliases", "markers"):
-        return dict(
-            _with_directives(key, text, is_alias=name != "markers") for key, text in result.items()
-        )
-    elif name == "skip" and (bare := [key for key, reason in result.items() if not reason.strip()]):
-        raise UsageError(f"expected a reason for skipping {bare[0]}")
-    elif name == "frameworks":
-        for framework in result:
-            _one_of(framework, list(PROBES))
-    elif name == "device_aliases":
-        for device in result.values():
-            _one_of(device.upper(), DEVICES)
-    elif name in ("capability", "probes"):
-        for claimed in result:
-            if claimed.removeprefix("env:").upper() in DEVICES:
-                raise UsageError(f"{claimed} is a device, and devices are probed, never declared")
-        for code in result.values() if name == "probes" else ():
-            _probe(code)
+    match name:
+        case "timeout" | "jobs" | "memory_limit" | "ranks" if result <= 0:
+            raise UsageError(f"expected a number above 0, got {value!r}")
+        case "ranks" if result > MOST_RANKS:
+            raise UsageError(f"expected at most {MOST_RANKS}, got {value!r}")
+        case "rtol" | "atol" if result < 0:
+            raise UsageError(f"expected a number of 0 or more, got {value!r}")
+        case "shard":
+            parse_shard(result)
+        case "setup":
+            return _setup(result)
+        case "python" if os.sep in result or "/" in result or (folder / result).is_dir():
+            # A virtual environment's interpreter is a link, which must not be followed out of it.
+            return os.path.abspath(folder / os.path.expanduser(result))
+        case "flags":
+            check_choices((flag.lstrip("+-").upper() for flag in result), sorted(FLAGS))
+        case "frameworks":
+            check_choices(result, list(PROBES))
+        case "device_aliases":
+            check_choices((device.upper() for device in result.values()), DEVICES)
+        case "directive_aliases" | "markers":
+            is_alias = name == "directive_aliases"
+            return dict(_with_directives(*item, is_alias=is_alias) for item in result.items())
+        case "skip":
+            for key, reason in result.items():
+                if not reason.strip():
+                    raise UsageError(f"expected a reason for skipping {key}")
+        case "capability":
+            _no_devices(result)
+        case "probes":
+            _no_devices(result)
+            for code in result.values():
+                _probe(code)
     return result
 
 
@@ -90,7 +90,7 @@ def parse_shard(text: str) -> tuple[int, int]:
 
 
 def _setup(code: str) -> str:
-    # xdoctest's --global-exec takes a written-out \n as a line end, so that form is tried second.
+    # xdoctest's --global-exec takes a written-out \n as a line end, so that is tried second.
     errors = []
     for spelling in (code, code.replace("\\n", "\n")):
         try:
@@ -111,9 +111,15 @@ def _with_directives(key: str, text: str, *, is_alias: bool) -> tuple[str, str]:
         directives = list(parse_directives(text))
     except BadDirectiveError as error:
         raise UsageError(f"{key}: {error}") from None
-    if any(one.name == "TIMEOUT" and not one.enable for one in directives):
+    if any(directive.name == "TIMEOUT" and not directive.enable for directive in directives):
         raise UsageError(f"{key}: TIMEOUT cannot be turned off")
     return key.upper() if is_alias else key, text
+
+
+def _no_devices(names: Iterable[str]) -> None:
+    for name in names:
+        if name.removeprefix("env:").upper() in DEVICES:
+            raise UsageError(f"{name} is a device, and devices are probed, never declared")
 
 
 def _probe(code: str) -> None:
@@ -126,20 +132,18 @@ def _probe(code: str) -> None:
 
 
 def _replacement(table: dict[str, object]) -> Replacement:
-    for key in table:
-        _one_of(key, Replacement._fields)
+    check_choices(table, Replacement._fields)
     name, advice = (_converted(str, table.get(key, ""), Path()) for key in Replacement._fields)
     if not all(part.isidentifier() and not keyword.iskeyword(part) for part in name.split(".")):
         raise UsageError(f"expected a dotted name as the replacement, got {name!r}")
     return Replacement(name, advice)
 
 
-def _one_of(value: object, choices: typing.Sequence[str]) -> object:
-    if value not in choices:
-        raise UsageError(
-            f"expected one of {', '.join(choices)}, got {value!r}{did_you_mean(str(value), choices)}"
-        )
-    return value
+def check_choices(values: Iterable[object], choices: Sequence[str]) -> None:
+    for value in values:
+        if value not in choices:
+            hint = did_you_mean(str(value), choices)
+            raise UsageError(f"expected one of {', '.join(choices)}, got {value!r}{hint}")
 
 
 def _converted(kind: Any, value: Any, folder: Path) -> Any:
@@ -149,7 +153,8 @@ def _converted(kind: Any, value: Any, folder: Path) -> Any:
     if Replacement in arguments and origin is not dict:
         return _replacement(value) if isinstance(value, dict) else _converted(str, value, folder)
     if origin is Literal:
-        return _one_of(value, arguments)
+        check_choices([value], arguments)
+        return value
     if origin is tuple:
         if not isinstance(value, list | tuple):
             raise UsageError(f"expected a list, got {value!r}")
@@ -158,9 +163,10 @@ def _converted(kind: Any, value: Any, folder: Path) -> Any:
         if not isinstance(value, dict):
             raise UsageError(f"expected a table, got {value!r}")
         return {key: _converted(arguments[1], item, folder) for key, item in value.items()}
-    wrong_type = not isinstance(value, _ACCEPTED.get(kind, kind)) or isinstance(value, bool) != (
+    # In Python a bool is an int, but `jobs = true` is a mistake.
+    fits = isinstance(value, _ACCEPTED.get(kind, kind)) and isinstance(value, bool) == (
         kind is bool
     )
-    if wrong_type or (kind is float and not math.isfinite(value)):
+    if not fits or (kind is float and not math.isfinite(value)):
         raise UsageError(f"expected {_NAMES[kind]}, got {value!r}")
     return folder / value if kind is Path else kind(value)

@@ -1,6 +1,6 @@
 """Flags, settings and exit codes."""
 
-import dataclasses
+import runpy
 import shlex
 
 import pytest
@@ -139,12 +139,9 @@ def test_the_python_interface(project):
     assert all(getattr(doccheck, name) for name in doccheck.__all__)
 
 
-def test_the_manual_lists_every_setting():
-    manual = (REPOSITORY / "docs/reference.md").read_text()
-    names = {field.name.replace("_", "-") for field in dataclasses.fields(doccheck.Settings)} - {
-        "root"
-    }
-    assert {name for name in names if f"`{name}`" not in manual} == set()
+def test_the_page_of_settings_is_current():
+    page = runpy.run_path(str(REPOSITORY / ".ci/settings_page.py"))["page"]()
+    assert (REPOSITORY / "docs/settings.md").read_text("utf-8") == page, "run .ci/settings_page.py"
 
 
 @pytest.mark.parametrize("command", ["lint", "format", "check", "run", "list"])
