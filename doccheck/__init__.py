@@ -1,6 +1,6 @@
 """Lint, format and run docstring examples under CPU and GPU requirements.
 
-The names in `__all__` are the public interface. Everything else in the package may change between releases.
+The names in `__all__` are the public interface. Everything else may change between releases.
 
 Example:
     >>> import doccheck, pathlib
@@ -39,7 +39,8 @@ __all__ = [
     "run_examples",
 ]
 
-# The names are loaded on first use, because pytest imports this package in every session and a hook must start quickly.
+# The names are loaded on first use, because pytest imports this package in every session and a hook
+# must start quickly.
 _HOMES = {
     "Example": "model",
     "Finding": "model",

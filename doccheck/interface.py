@@ -18,7 +18,10 @@ Paths = Iterable["str | os.PathLike[str]"]
 
 
 def find_examples(paths: Paths, settings: Settings | None = None) -> list[Example]:
-    """The examples in files, folders, modules or example ids. Nothing is imported unless `import_docs` is set.
+    """The examples in files, folders, modules or example ids.
+
+    Without `settings`, each file takes its nearest ones. Nothing is imported unless `import_docs`
+    is set.
 
     Raises:
         UsageError: A path names nothing.
@@ -31,12 +34,13 @@ def find_examples(paths: Paths, settings: Settings | None = None) -> list[Exampl
 
 
 def run_examples(paths: Paths, settings: Settings | None = None) -> Generator[Outcome]:
-    """Runs the examples in files, folders, modules or example ids, and yields each verdict as it is reached.
+    """Runs the examples that `find_examples` finds, and yields each verdict as it is reached.
 
     Closing the generator ends the run and its processes.
 
     Raises:
-        UsageError: A path names nothing, the interpreter does not work, or `device="gpu"` finds no GPU.
+        UsageError: A path names nothing, the interpreter does not work, or a GPU is missing under
+            `device="gpu"`.
     """
     with closing(in_each(_projects(paths, settings), run, Request())) as events:
         for event in events:

@@ -184,7 +184,7 @@ class Registry:
 
     @property
     def files(self) -> list[Path]:
-        """The source files of the plug-ins and of their packages, on which cached findings depend."""
+        """The source files of the plug-ins and their packages. Cached findings depend on them."""
         modules = list(self._plugins.values())
         packages = {getattr(plugin, "__name__", "").partition(".")[0] for plugin in modules}
         for name, module in list(sys.modules.items()):
@@ -194,7 +194,7 @@ class Registry:
         return sorted({Path(file) for file in files if file})
 
     def _offers(self, hook: str) -> list[tuple[str, Callable[[], Any]]]:
-        """Each plug-in's function for a hook. Calling them one by one shows whose an error is."""
+        """Each plug-in's function for a hook, so that an error can be blamed on its plug-in."""
         implementations = getattr(self._manager.hook, hook).get_hookimpls()
         return [(offer.plugin_name, offer.function) for offer in reversed(implementations)]
 

@@ -14,6 +14,17 @@ from doccheck.plugins import Registry
 from doccheck.report.terminal import Terminal
 
 _WIDTH = 100
+_PAGE_START = """\
+<!-- Made by `doccheck rule --all > docs/rules.md`. -->
+
+# Rules
+
+`doccheck rule NAME` shows the same text for one rule. [Linting](linting.md) says how to choose
+rules, suppress findings and apply fixes.
+
+| Rule | Default | Fix | Reports that |
+|---|---|---|---|
+"""
 _FIXES = {
     None: "It has no fix.",
     "safe": "`--fix` applies its fix.",
@@ -35,12 +46,8 @@ def rule(parser: flags.Parser, words: list[str]) -> int:
         terminal.raw(_page(rules.values()))
     elif arguments.name:
         for line in _section(rule_named(arguments.name, rules)).splitlines():
-            terminal.line(
-                (
-                    line,
-                    "bold" if line.startswith("## ") else "dim" if line.startswith("```") else "",
-                )
-            )
+            style = "bold" if line.startswith("## ") else "dim" if line.startswith("```") else ""
+            terminal.line((line, style))
     else:
         width = max(map(len, rules))
         for rule in rules.values():
@@ -70,7 +77,7 @@ def _section(rule: Rule) -> str:
 
 
 def _wrapped(text: str) -> str:
-    """Fills a paragraph. No line breaks within backticks, because the next could then start with a prompt."""
+    """Fills a paragraph. A break within backticks could make a line start with a prompt."""
     parts = text.split("`")
     parts[1::2] = [part.replace(" ", "\xa0") for part in parts[1::2]]
     return textwrap.fill(
@@ -79,14 +86,8 @@ def _wrapped(text: str) -> str:
 
 
 def _page(rules: Collection[Rule]) -> str:
-    rows = "".join(
-        f"| [{rule.name}](#{rule.name}) | {'on' if rule.default else 'off'} | {rule.fix or ''} | {rule.summary} |\n"
-        for rule in rules
-    )
-    head = (
-        "<!-- Made by `doccheck rule --all > docs/rules.md`. -->\n\n# Rules\n\n"
-        "`doccheck rule NAME` shows the same text for one rule. [Linting](linting.md) says how to choose rules,\n"
-        "suppress findings and apply fixes.\n\n"
-        f"| Rule | Default | Fix | Reports that |\n|---|---|---|---|\n{rows}"
-    )
+    head = _PAGE_START
+    for rule in rules:
+        state = "on" if rule.default else "off"
+        head += f"| [{rule.name}](#{rule.name}) | {state} | {rule.fix or ''} | {rule.summary} |\n"
     return "\n".join([head, *map(_section, rules)])

@@ -35,7 +35,8 @@ For CI, and to try now:
 
   doccheck run{paths}
 
-To accept what fails today, add `--baseline doccheck-baseline.json`, the first time with `--write-baseline`."""
+To accept what fails today, add `--baseline doccheck-baseline.json`, the first time with
+`--write-baseline`."""
 
 
 def init(parser: flags.Parser, words: list[str]) -> int:

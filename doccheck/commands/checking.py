@@ -63,7 +63,7 @@ def check(project: Project, request: Request) -> Events:
     faults = {(fault.path, fault.owner, fault.rule) for fault in found if not fault.is_cosmetic}
 
     def is_reported(finding: Finding) -> bool:
-        # A matter of style counts if `format` fixes it and its rule found no fault in the docstring.
+        # A matter of style counts if `format` fixes it and its rule found no fault there.
         place = finding.path, finding.owner, finding.rule
         return not finding.is_cosmetic or bool(finding.fix and place not in faults)
 

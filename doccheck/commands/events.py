@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Found:
-    """The static findings that the baseline does not hold, in the order of their files and lines."""
+    """The findings that the baseline does not hold, in the order of their files and lines."""
 
     findings: Sequence[Finding]
 
@@ -32,7 +32,7 @@ class Started:
 
 @dataclass(frozen=True)
 class Judged:
-    """A verdict. It is not final if the example is still to be rewritten, and another one then follows."""
+    """A verdict. If the example is still to be rewritten, a final verdict follows this one."""
 
     outcome: Outcome
     is_final: bool = True
@@ -77,8 +77,8 @@ class Finished:
         baseline_sizes: How many entries each baseline has that was written.
         job_results: For a merged report, the results of the single jobs.
         measured: The coverage, if it was asked for.
-        not_recorded: Under `--changed`, how many passes cannot be reused, by what their examples do.
-        inputs: Under `--changed`, the files and folders that examples depend on, but for installed ones.
+        not_recorded: Under `--changed`, how many passes cannot be reused, by reason.
+        inputs: Under `--changed`, the project's files and folders that examples depend on.
     """
 
     result: Result

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 class Session:
-    """Owns the processes. Leaving its `with` block ends them, and adds the verdicts to the history and the record."""
+    """Owns the processes. Leaving its `with` block ends them and remembers the verdicts."""
 
     def __init__(self, project: Project, baseline: Baseline | None = None) -> None:
         self._project, self._settings = project, project.settings
@@ -73,7 +73,10 @@ class Session:
     def run(
         self, examples: Sequence[Example], *, exit_first: bool = False, to_rewrite: bool = False
     ) -> Generator[Started | Judged | Noted]:
-        """Runs examples side by side. With `to_rewrite`, the verdicts hold what each step showed and await `settle`."""
+        """Runs examples side by side.
+
+        With `to_rewrite`, the verdicts hold what each step showed, and `settle` makes them final.
+        """
         try:
             yield Started(len(examples))
             with closing(self._verdicts(examples, record=to_rewrite)) as outcomes:
@@ -93,7 +96,7 @@ class Session:
             self._stopped_by, self.is_interrupted = "interrupted", True
 
     def run_one(self, example: Example, turn: int) -> Outcome:
-        """Runs an announced example now, for a caller that spreads the work itself. `turn` chooses its GPU."""
+        """Runs an announced example, for a caller that spreads the work. `turn` chooses its GPU."""
         self.outcomes[example] = self._final(self.runner.run_one(example, turn))
         return self.outcomes[example]
 
@@ -110,7 +113,7 @@ class Session:
         add_to_history(self.outcomes.values(), self._settings)
 
     def report(self, selection: Selection, examples: Sequence[Example] | None = None) -> Report:
-        """The report on `examples`, by default all of the selection. Those that were not reached count as skipped."""
+        """The report on `examples`, or on the whole selection. What was not reached is skipped."""
         examples = selection.examples if examples is None else examples
         unfinished = Skip(f"not run: {self._stopped_by}", SkipCause.NOT_REACHED)
         outcomes = [
