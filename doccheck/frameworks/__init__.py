@@ -29,6 +29,10 @@ FRAMEWORKS: dict[str, Framework] = {
 }
 ALL = tuple(FRAMEWORKS.values())
 
+ALIASES = dict(item for framework in ALL for item in framework.aliases.items())
+COMPANIONS = tuple(name for framework in ALL for name in framework.companions)
+# What these names are taken for in an example that does not import them.
+CUSTOMARY_IMPORTS = {**numpy.NumPy.aliases, **torch.Torch.shared_aliases}
 REPRS = tuple(framework.reprs for framework in ALL)
 GENERATORS = {framework.name: framework.generator for framework in ALL if framework.generator}
 OWN_GENERATORS = tuple(name for framework in ALL for name in framework.own_generators)

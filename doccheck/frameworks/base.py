@@ -126,6 +126,7 @@ class Framework:
         name: The name of its top module.
         aliases: The customary names of its modules, such as `np`.
         shared_aliases: Those that other frameworks use as well, such as `nn`.
+        companions: Packages that are often required along with it.
         own_generators: The calls that make a generator which the global seed does not reach.
         uses_gpus: Whether it can. Without a `probe`, the driver is asked in its place.
         no_gpu_messages: A pattern for what it says when it needs a GPU and has none.
@@ -141,6 +142,7 @@ class Framework:
     name: str
     aliases: Mapping[str, str] = {}
     shared_aliases: Mapping[str, str] = {}
+    companions: tuple[str, ...] = ()
     reprs = Reprs()
     generator: GlobalGenerator | None = None
     own_generators: tuple[str, ...] = ()

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from doccheck.frameworks import ALL, any_of
 from doccheck.lint.code import ExampleCode, Statement, strings_in
 from doccheck.syntax.names import dotted
 
@@ -14,28 +15,14 @@ _DEVICE_NAME = re.compile(r"(cuda|gpu|xpu|mps)(?::\d*)?")
 _AVAILABILITY = re.compile(
     r"available|device_count|compiled_with|is_built|cuda|gpu|xpu|mps|accel|backend", re.IGNORECASE
 )
-_DEVICE_PACKAGE = re.compile(r"(?:torch|paddle\.device)\.(cuda|xpu|mps)\.(.+)")
-# What those packages offer that works, or merely warns, where the device is missing.
-_NEEDS_NO_DEVICE = re.compile(
-    r"is_\w+|device_count|(?:manual_)?seed(?:_all)?|empty_cache|amp\..*|get_arch_list|get_gencode_flags|get_rng_state_all"
-    r"|has_\w+|\w+Error|(?:max_)?memory_(?:allocated|reserved|stats)\w*|jiterator\..*"
-)
-_PLACES = {"CUDAPlace": "GPU", "CUDAPinnedPlace": "GPU", "XPUPlace": "XPU"}
 _DEVICE_KEYWORDS = ("device", "map_location", "place", "backend", "platform")
-_TAKES_DEVICE = re.compile(
-    r".*\.(?:to|to_empty)|paddle\.(?:device\.)?set_device|jax\.(?:local_)?devices|jax\.config\.update"
-    r"|torch\.(?:set_default_device|Generator|Stream|Event)|torch\..*(?:init_device_mesh|DeviceMesh)"
-)
-_FRAMEWORKS = ("torch", "paddle", "jax")
-# In these libraries a device may be given as a number, which then stands for a GPU.
-_NUMBER_THEIR_GPUS = (
-    "torch",
-    "transformers",
-    "diffusers",
-    "accelerate",
-    "peft",
-    "sentence_transformers",
-)
+_CALLS = [framework.device_calls for framework in ALL]
+_NEEDING = {pattern: device for calls in _CALLS for pattern, device in calls.needing.items()}
+_HARMLESS = re.compile(any_of(calls.harmless for calls in _CALLS))
+_TAKES_DEVICE = re.compile(any_of([r".*\.to(?:_empty)?", *(calls.taking_name for calls in _CALLS)]))
+_NAMES_DEVICE = re.compile(any_of(calls.naming for calls in _CALLS))
+_FRAMEWORKS = [framework.name for framework in ALL if framework.device_calls.taking_name]
+_NUMBER_THEIR_GPUS = [package for calls in _CALLS for package in calls.numbering]
 _HOLDS_SETTINGS = re.compile(
     r"dict|partial|format|update|GradScaler|\w*(?:Config|Options|Args|Arguments|Namespace|Spec)"
 )
@@ -120,7 +107,7 @@ class DeviceUses:
         if (
             isinstance(node, ast.Call)
             and node.args
-            and dotted(node.func, self._imports) == "torch.device"
+            and _NAMES_DEVICE.fullmatch(dotted(node.func, self._imports))
         ):
             node = node.args[0]
         if isinstance(node, ast.Name):
@@ -147,19 +134,18 @@ class DeviceUses:
             return None
         name = dotted(node.func, self._imports)
         package, last = name.partition(".")[0], name.rpartition(".")[2]
-        if package in ("cupy", "cupyx"):
-            return None if last in ("is_available", "get_array_module", "asnumpy") else "GPU"
-        if inside := _DEVICE_PACKAGE.fullmatch(name):
-            return None if _NEEDS_NO_DEVICE.fullmatch(inside[2]) else _requirement(inside[1])
+        if _HARMLESS.fullmatch(name):
+            return None
+        for pattern, device in _NEEDING.items():
+            if re.fullmatch(pattern, name):
+                return device
         if last in ("cuda", "xpu") and "." in name and package not in _FRAMEWORKS:
             return _requirement(last)
-        if last in _PLACES:
-            return _PLACES[last]
         if last == "init_process_group" and "nccl" in strings_in(node):
             return "GPU"
         values = node.args[:2] if _TAKES_DEVICE.fullmatch(name) else []
         is_setting = package in self._own or _HOLDS_SETTINGS.fullmatch(last)
-        if package == "torch" or not is_setting:
+        if package in _FRAMEWORKS or not is_setting:
             takes_number = package in _NUMBER_THEIR_GPUS or name == "pipeline"
             if takes_number and any(
                 one.arg == "device" and _is_gpu_number(one.value) for one in node.keywords

@@ -54,6 +54,7 @@ class _Probe(Probe):
 class Torch(Framework):
     name = "torch"
     shared_aliases = {"nn": "torch.nn", "F": "torch.nn.functional", "dist": "torch.distributed"}
+    companions = ("torchvision", "triton")
     reprs = Reprs(
         arrays=("tensor",),
         shapes=("torch.Size",),

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from doccheck.codemods.scope import only_imports
 from doccheck.formats.edits import insert_text
+from doccheck.frameworks import FRAMEWORKS
 from doccheck.lint.code import ExampleCode
 from doccheck.lint.file import CheckedFile
 from doccheck.lint.repairs import Repairs
@@ -25,17 +26,6 @@ _POSSIBLE_USE = re.compile(
     re.IGNORECASE,
 )
 _COMMENT = re.compile(r"(?:^|\s)#.*")
-# For each framework, the function that sets its default device, and its names for the devices.
-_SELECTIONS = {
-    "torch": (
-        "torch.set_default_device",
-        {"GPU": "cuda", "CUDA": "cuda", "ROCM": "cuda", "XPU": "xpu", "MPS": "mps"},
-    ),
-    "paddle": (
-        "paddle.device.set_device",
-        {"GPU": "gpu", "CUDA": "gpu", "ROCM": "gpu", "XPU": "xpu"},
-    ),
-}
 _DEVICE_MODULE = re.compile(r"module:.*(?:cuda|cupy|triton|nvidia|apex)")
 
 
@@ -154,8 +144,8 @@ def _selection(
     code: ExampleCode, step: Step, framework: str | None, device: str
 ) -> tuple[Step, str, str] | None:
     """The first statement under a requirement, and the call that selects the device for it."""
-    function, names = _SELECTIONS.get(framework or "", ("", {}))
-    if step.has_code or device not in names:
+    calls = FRAMEWORKS[framework].device_calls if framework else None
+    if step.has_code or not calls or device not in calls.names:
         return None  # A requirement at the end of a statement would not cover the call.
     below = (
         one.step
@@ -163,7 +153,7 @@ def _selection(
         if one.step.line > step.line and not only_imports(one.step)
     )
     user = next((one for one in below if set(step.requires) <= set(one.requires)), None)
-    return (user, function, f"{{}}('{names[device]}')") if user else None
+    return (user, calls.set_default, f"{{}}('{calls.names[device]}')") if user else None
 
 
 def _may_select_device(file: CheckedFile, code: ExampleCode) -> bool:
