@@ -104,7 +104,9 @@ class DirectiveReader:
         flags, skips, requires = state
         skip = "".join(skips[-1].arguments) if skips else None
         rest = step.problem, fence, step.role, skip_if, step.other_wants, step.is_interwoven, skips
-        return Step(step.code, want, step.want_rows, written, flags, skip, requires, *rest)
+        return Step(
+            step.code, want, step.want_rows, written, flags, skip, requires, *rest, step.place
+        )
 
     def check_labels(self, steps: Iterable[Step]) -> None:
         """Output that is labelled with a rank which never runs would never be compared."""

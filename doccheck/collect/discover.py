@@ -77,6 +77,12 @@ def discover_to_rewrite(
     return discover(paths, settings, search_path)
 
 
+def is_checked(path: Path, settings: Settings) -> bool:
+    """Whether a file of this name is taken when it is named. It need not exist."""
+    is_excluded = pattern_rule(settings.root, settings.exclude)(os.path.abspath(path))
+    return _is_taken(str(path), settings) and not is_excluded
+
+
 def _shown(path: Path, here: str) -> Path:
     """Relative to the working folder where it lies below that. It works on strings, which is faster than on paths."""
     shown = os.path.abspath(path).removeprefix(here)

@@ -65,6 +65,7 @@ class _Divider:
     def __init__(self, docstring: Docstring, markup: Markup, settings: Settings) -> None:
         self._docstring, self._lines, self._markup = docstring, docstring.lines, markup
         self._splits = settings.split != "docstring"
+        self._follows_doctest = "DOCTEST_CMP" in settings.default_flags
         # A part that does not run and the row below it, at which the current example goes on.
         self._aside: tuple[Group, int] | None = None
         self._code_block: Block | None = None
@@ -90,7 +91,8 @@ class _Divider:
             return row + 1
         if line.is_prompt:
             stop = block.body.stop if block and in_fence else self._next_break(row)
-            return self._add(read_steps(self._docstring, row, stop))
+            is_closed = bool(block and block.closer) and not self._follows_doctest
+            return self._add(read_steps(self._docstring, row, stop, in_fence=is_closed))
         if not in_fence and (header := _PROMPT_AFTER_HEADER.match(line.text)):
             return self._add([self._misplaced(row, header.end())])
         return row + 1

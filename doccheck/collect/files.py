@@ -9,7 +9,7 @@ from pathlib import Path
 from doccheck.collect.examples import parse_docstring
 from doccheck.collect.modules import module_of
 from doccheck.collect.opt_outs import with_module_opt_outs
-from doccheck.collect.source import UnreadableError, decode, read_bytes
+from doccheck.collect.source import UnreadableError, check_content, decode, read_bytes
 from doccheck.config import Settings
 from doccheck.formats import Search, format_of
 from doccheck.model import Finding, Module, ParsedFile, SourceFile
@@ -30,6 +30,17 @@ def collect_file(
     except UnreadableError as error:
         return ParsedFile(error.source, module_of(path, settings), problem=error.problem)
     return parse_source(source, module_of(path, settings), settings, search)
+
+
+def collect_text(
+    path: Path, text: str, settings: Settings, search: Search = Search.MARKUP
+) -> ParsedFile:
+    """The examples in text that is not saved yet. Offsets count the characters of `text`."""
+    try:
+        check_content(path, text.encode(errors="replace"))
+    except UnreadableError as error:
+        return ParsedFile(error.source, module_of(path, settings), problem=error.problem)
+    return parse_source(SourceFile(path, text), module_of(path, settings), settings, search)
 
 
 def parse_source(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from doccheck.collect.prompts import cut_indent
 from doccheck.config import Settings
 from doccheck.formats.sphinx import not_understood
-from doccheck.model import Block, Docstring, Guard, Role, Skip, SkipCause, Step
+from doccheck.model import Block, Docstring, Guard, OutputPlace, Role, Skip, SkipCause, Step
 from doccheck.model.directives import BadDirectiveError, parse_directives
 from doccheck.model.markup import ALL_GROUPS, DEFAULT_GROUP
 
@@ -165,7 +165,9 @@ class Groups:
         if condition and condition != code.guard.skip_if:
             step = replace(code.step, other_wants=((condition, want), *code.step.other_wants))
         else:
-            step = replace(code.step, want=want, other_wants=())
+            lead = self._docstring.margin_of(output.block.body.start)[:margin]
+            place = OutputPlace(output.block.body, lead)
+            step = replace(code.step, want=want, other_wants=(), place=place)
         # The block can hold real blank lines, so there `<BLANKLINE>` is plain text.
         options = f"{code.guard.options} +DONT_ACCEPT_BLANKLINE {output.guard.options}"
         guard = Guard(options, code.guard.requires + output.guard.requires, code.guard.skip_if)

@@ -11,6 +11,12 @@ from doccheck.syntax.scanner import CLAUSE, Scanner, split_statements
 
 _SECONDARY = re.compile(r"\s*\.\.\.(?=\s|$)")
 _STATEMENT_LIKE = re.compile(r"[\w.\[\], ]+ [-+*/]?= |[\w.]+\(.*\)$")
+_COMPOUND = re.compile(r"(?:async|class|def|elif|else|except|finally|for|if|try|while|with)\b")
+# What Python prints, between blank lines, from one traceback of a chain to the next.
+_CHAIN_LINKS = (
+    "During handling of the above exception",
+    "The above exception was the direct cause",
+)
 _PROMPT_WIDTH = 4
 _LOOK_AHEAD = 50
 
@@ -26,19 +32,13 @@ def cut_indent(text: str, width: int) -> str:
     return text[at:]
 
 
-def read_steps(docstring: Docstring, row: int, stop: int) -> list[Step]:
-    """The steps from the prompt at `row` to the end of their expected output, which is `stop` at the latest."""
+def read_steps(docstring: Docstring, row: int, stop: int, *, in_fence: bool = False) -> list[Step]:
+    """The steps from the prompt at `row` to the end of their output, which is `stop` at most."""
     reader = _CodeReader(docstring, row, stop)
     statements = list(split_statements(reader.read()))
     lines, indent, problems = docstring.lines, reader.indent, reader.problems
-    first = end = statements[-1][-1].row + 1
-    while (
-        end < stop
-        and lines[end].text.strip()
-        and lines[end].indent >= indent
-        and not lines[end].is_prompt
-    ):
-        end += 1
+    first = statements[-1][-1].row + 1
+    end = _end_of_output(lines, range(first, stop), indent, in_fence)
     want = "\n".join(cut_indent(line.text, indent) for line in lines[first:end])
     steps = []
     for code in statements:
@@ -53,6 +53,29 @@ def read_steps(docstring: Docstring, row: int, stop: int) -> list[Step]:
             Step(code, want if last else "", range(after, end if last else after), problem=problem)
         )
     return steps
+
+
+def _end_of_output(lines: list[Line], rows: range, indent: int, in_fence: bool) -> int:
+    """The row below the expected output that starts at the first of `rows`.
+
+    A blank line ends it, except within a chained traceback and in a fence. There, only comments
+    that stand apart at its end are left out, as remarks on the code below them.
+    """
+    end = rows.start
+    for row in rows:
+        line, text = lines[row], lines[row].text.lstrip()
+        if not text:
+            continue
+        if line.indent < indent or line.is_prompt:
+            break
+        if row > end and in_fence and text.startswith("#"):
+            continue
+        if row > end and not in_fence:
+            above = lines[end - 1].text.lstrip() if end > rows.start else ""
+            if not (above and (text.startswith(_CHAIN_LINKS) or above.startswith(_CHAIN_LINKS))):
+                break
+        end = row + 1
+    return end
 
 
 def read_promptless(docstring: Docstring, rows: range) -> list[Step]:
@@ -137,7 +160,7 @@ class _CodeReader:
         if self._code[-1].prompt == "...":
             return line.indent > self.indent
         following = self._lines[self._row + 1].text if self._row + 1 < self._stop else ""
-        return not (_SECONDARY.match(following) or self._code[-1].code[:1].isspace())
+        return not (_SECONDARY.match(following) or self._in_block)
 
     def _read_blank_lines(self) -> bool:
         after = self._row
@@ -188,7 +211,7 @@ class _CodeReader:
     def _add(self, prompt: str, code: str) -> bool:
         if not self._scanner.is_open and code.strip()[:1] not in ("", "#"):
             self._decorated = code.startswith("@")
-            self._in_block = self._decorated or code[0].isspace()
+            self._in_block = self._decorated or code[0].isspace() or bool(_COMPOUND.match(code))
         line = _code_line(self._docstring, self._row, prompt, code, self._scanner)
         self._in_block = self._in_block or (
             not self._scanner.is_open and code[: line.comment].rstrip().endswith(":")

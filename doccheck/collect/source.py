@@ -29,16 +29,20 @@ def read_bytes(path: Path) -> bytes:
             )  # Discovery passes a folder on only when it cannot be listed: this gets the cause.
         if not stat.S_ISREG(status.st_mode):
             raise UnreadableError(path, "cannot be read: not a regular file")
-        if status.st_size > limits.FILE_BYTES:
-            raise UnreadableError(
-                path, f"the file is larger than {limits.FILE_BYTES // limits.MIB} MiB; exclude it"
-            )
+        _check_size(path, status.st_size)
         return path.read_bytes()
     except OSError as error:
         raise UnreadableError(path, f"cannot be read: {error.strerror}") from None
 
 
-def decode(path: Path, data: bytes) -> SourceFile:
+def _check_size(path: Path, size: int) -> None:
+    if size > limits.FILE_BYTES:
+        limit = limits.FILE_BYTES // limits.MIB
+        raise UnreadableError(path, f"the file is larger than {limit} MiB; exclude it")
+
+
+def check_content(path: Path, data: bytes) -> None:
+    _check_size(path, len(data))
     if b"\0" in data:
         wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         cause = (
@@ -47,6 +51,10 @@ def decode(path: Path, data: bytes) -> SourceFile:
             else "holds null bytes: it is binary, or UTF-16"
         )
         raise UnreadableError(path, f"the file {cause}")
+
+
+def decode(path: Path, data: bytes) -> SourceFile:
+    check_content(path, data)
     try:
         encoding = format_of(path).encoding_of(data)
         return SourceFile(path, data.decode(encoding), encoding)

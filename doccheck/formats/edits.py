@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from doccheck.formats import format_of
-from doccheck.model import CannotEditError, Docstring, Edit
+from doccheck.formats.blocks import closes_fence
+from doccheck.model import CannotEditError, Docstring, Edit, Step
+from doccheck.model.text import PROMPT
 
 
 def replace_text(docstring: Docstring, start: int, end: int, value: str) -> Iterator[Edit]:
@@ -35,3 +37,40 @@ def delete_rows(docstring: Docstring, rows: range) -> Iterator[Edit]:
     """The edit that removes whole lines, which must not include the first."""
     lines = docstring.lines
     return replace_text(docstring, lines[rows.start - 1].end, lines[rows.stop - 1].end, "")
+
+
+def replace_output(docstring: Docstring, step: Step, output: Sequence[str]) -> Iterator[Edit]:
+    """The edit that makes these lines the whole expected output of a step, in the form it has.
+
+    The lines come without a margin, and blank ones as they are. No lines remove the output.
+    """
+    lines, rows = docstring.lines, step.output_rows
+    if step.other_wants:
+        raise CannotEditError("a condition decides which of several outputs holds")
+    if not (step.place or step.code[0].prompt):
+        raise CannotEditError("a block without prompts has no place for output")
+    if not any(map(str.strip, output)) and rows:
+        yield from delete_rows(docstring, rows)
+        return
+    if step.fence and any(closes_fence(line, step.fence) for line in output):
+        raise CannotEditError("a line of the output would close the fence; make the fence longer")
+    if step.place:
+        lead, blank = step.place.lead, step.place.lead.rstrip()
+    else:
+        if any(map(PROMPT.match, output)) or "\n".join(output).lstrip().startswith("... "):
+            raise CannotEditError(
+                "a line of the output would read as a prompt, and so change the code"
+            )
+        prompts = [line.row for line in step.code if line.prompt == ">>>"]
+        lead = docstring.margin_of(max(prompts, default=step.code[0].row))
+        keeps_gaps = step.fence and not all(lines[row].text.strip() for row in rows)
+        blank = "" if keeps_gaps else f"{lead}<BLANKLINE>"
+    text = "\n".join(lead + line if line.strip() else blank for line in output)
+    end = lines[rows.stop - 1].end
+    is_last = end == len(docstring.text) and docstring.literals
+    if is_last and len(docstring.literals[-1].quote) == 3 and text.endswith(("'", '"', "\\")):
+        text += f"\n{lead}"  # Keeps clear of the closing quotes.
+    if rows:
+        yield from replace_text(docstring, lines[rows.start].start, end, text)
+    else:
+        yield from insert_text(docstring, end, f"\n{text}")

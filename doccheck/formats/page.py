@@ -148,11 +148,10 @@ class PageFormat(Format):
     def edit(self, docstring: Docstring, start: int, end: int, value: str) -> Edit:
         source, span, row = docstring.source, docstring.span(start, end), docstring.row_at(start)
         prefixes = docstring.prefixes or {}
-        prefix = (
-            next((prefixes[above] for above in range(row, -1, -1) if above in prefixes), "")
-            if prefixes
-            else ""
-        )
+        above = row
+        while above and above not in prefixes and not docstring.lines[above].text.strip():
+            above -= 1
+        prefix = prefixes.get(above, "")
         first, *rest = spelled(value, source, without_escapes="a documentation file").split("\n")
         if first and prefix and not docstring.lines[row].text:
             # A blank line may lack part of its container's prefix, which it needs once it has text.

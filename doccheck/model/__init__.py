@@ -1,7 +1,15 @@
 """The frozen values that every layer passes on."""
 
 from doccheck.model.causes import Cause, CauseKind
-from doccheck.model.example import CodeLine, Directive, Example, ParsedDocstring, ParsedFile, Step
+from doccheck.model.example import (
+    CodeLine,
+    Directive,
+    Example,
+    OutputPlace,
+    ParsedDocstring,
+    ParsedFile,
+    Step,
+)
 from doccheck.model.findings import CannotEditError, Edit, Finding, Fix, Rewrite
 from doccheck.model.markup import Block, BlockKind, Guard, Markup, Role, SphinxTest
 from doccheck.model.outcome import Failure, Outcome, Status, StepOutput
@@ -28,6 +36,7 @@ __all__ = [
     "Markup",
     "Module",
     "Outcome",
+    "OutputPlace",
     "ParsedDocstring",
     "ParsedFile",
     "Rewrite",

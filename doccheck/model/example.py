@@ -43,6 +43,13 @@ class Directive(NamedTuple):
     span: Span
 
 
+class OutputPlace(NamedTuple):
+    """Where expected output stands that is not below a prompt, and what starts each of its lines."""
+
+    rows: range
+    lead: str
+
+
 @dataclass(frozen=True, slots=True)
 class Step:
     """One statement, or a run of comment lines, with its expected output and the directives in force.
@@ -62,6 +69,7 @@ class Step:
         other_wants: Expected outputs, each behind an expression that rules it out. The first one left replaces `want`.
         is_interwoven: Whether its example shares blocks with another, or runs them out of the file's order.
         skipped_by: All SKIPs in force. Those that come from markup or the settings are in no step's `directives`.
+        place: Where `want` stands if it is a `testoutput` or follows a `print` without prompts.
     """
 
     code: tuple[CodeLine, ...]
@@ -78,6 +86,12 @@ class Step:
     other_wants: tuple[tuple[str, str], ...] = ()
     is_interwoven: bool = False
     skipped_by: tuple[Directive, ...] = ()
+    place: OutputPlace | None = None
+
+    @property
+    def output_rows(self) -> range:
+        """The rows that hold `want`, in whichever form it is written."""
+        return self.place.rows if self.place else self.want_rows
 
     @property
     def line(self) -> int:

@@ -14,6 +14,8 @@ class SkipCause(str, Enum):
     NOT_EMULATED = "not-emulated"  # The CPU stand-in for a GPU cannot do what it asks for.
     OPTED_OUT = "opted-out"  # Its first comment, its module or the settings opt it out.
     ONLY_SHOWN = "only-shown"  # Its markup says that it is not meant to run.
+    NO_PROMPTS = "no-prompts"  # It is plain code or a notebook, which `run-fences` would run.
+    NOT_NAMED = "not-named"  # Its kind of file runs only when it is named, or under `include`.
     TEMPLATE = "template"  # It holds a placeholder.
     NOT_DOCUMENTATION = "not-documentation"  # It stands in a message or in test data.
     NO_STATEMENT = "no-statement"  # It has only comments.

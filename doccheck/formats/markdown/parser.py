@@ -9,23 +9,20 @@ from functools import cache
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, fence, html_block
 from markdown_it.token import Token
-from mdit_py_plugins.admon import admon_plugin
 from mdit_py_plugins.colon_fence import colon_fence_plugin
 
 # The parser sees these characters in place of a prompt. They are as many, so that all columns stay.
 PROMPT_MASK = "\ue000" * 3
 _PROMPT = re.compile(r"(?<!>)>>>(?!>)|(?<=>)(?<!>>)>>>(?= \S)")
-# An MkDocs tab is laid out like an admonition, so the parser is shown one.
-_TAB = re.compile(r"^([ \t>]*)===([+!]?) (?=\")", re.MULTILINE)
+# An MkDocs note, folded note or tab. Its content is indented by four columns.
+_NOTE = re.compile(r'(?:!!!|\?\?\?\+?) *[\w"]|===[+!]* +"')
 _RUNS_TO_ITS_CLOSER = re.compile(r"<!--|<(?:pre|script|style|textarea)\b", re.IGNORECASE)
 _INTERRUPTS = ["paragraph", "reference", "blockquote"]
 _DEEPEST = 100
 
 
 def masked(text: str) -> str:
-    return _TAB.sub(
-        lambda tab: f"{tab[1]}{'???+' if tab[2] else '!!!'} ", _PROMPT.sub(PROMPT_MASK, text)
-    )
+    return _PROMPT.sub(PROMPT_MASK, text)
 
 
 def block_tokens(lines: Sequence[str], without: frozenset[str]) -> list[Token]:
@@ -37,9 +34,8 @@ def block_tokens(lines: Sequence[str], without: frozenset[str]) -> list[Token]:
 
 @cache
 def _parser(without: frozenset[str]) -> MarkdownIt:
-    parser = (
-        MarkdownIt("commonmark", {"maxNesting": _DEEPEST}).use(admon_plugin).use(colon_fence_plugin)
-    )
+    parser = MarkdownIt("commonmark", {"maxNesting": _DEEPEST}).use(colon_fence_plugin)
+    parser.block.ruler.before("fence", "note", _note, {"alt": [*_INTERRUPTS, "list"]})
     parser.block.ruler.before("blockquote", "doctest", _doctest, {"alt": _INTERRUPTS})
     parser.block.ruler.before("html_block", "tags", _line_of_tags, {"alt": _INTERRUPTS})
     parser.block.ruler.before("html_block", "raw_html", _raw_html, {"alt": _INTERRUPTS})
@@ -48,6 +44,25 @@ def _parser(without: frozenset[str]) -> MarkdownIt:
 
 def _start(state: StateBlock, row: int) -> int:
     return state.bMarks[row] + state.tShift[row]
+
+
+def _note(state: StateBlock, first: int, stop: int, silent: bool) -> bool:
+    """An MkDocs note or tab. The library's own rule would end it at two blank lines."""
+    if state.is_code_block(first) or not _NOTE.match(state.src, _start(state, first)):
+        return False
+    if not silent:
+        outside = state.blkIndent, state.lineMax
+        state.blkIndent += 4
+        end = first + 1
+        while end < stop and (state.isEmpty(end) or state.sCount[end] >= state.blkIndent):
+            end += 1
+        state.lineMax = end
+        token = state.push("note_open", "div", 1)
+        token.map, token.info = [first, end], state.src[_start(state, first) : state.eMarks[first]]
+        state.md.block.tokenize(state, first + 1, end)
+        state.push("note_close", "div", -1)
+        (state.blkIndent, state.lineMax), state.line = outside, end
+    return True
 
 
 def _doctest(state: StateBlock, first: int, stop: int, silent: bool) -> bool:

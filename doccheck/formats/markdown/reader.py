@@ -23,7 +23,7 @@ _VERBATIM = PYTHON_LABELS | {
     *("bash", "csv-table", "dot", "graphviz", "julia", "math", "mermaid", "ojs"),
     *("parsed-literal", "r", "raw", "sh", "sql"),
 }
-_CONTAINERS = ("blockquote_open", "list_item_open", "admonition_open")
+_CONTAINERS = ("blockquote_open", "list_item_open", "note_open")
 _LIST_MARKER = re.compile(r"[^\s>]")
 
 
@@ -54,7 +54,7 @@ class _Reader:
             own = rows[token.map[0] : token.map[1]] if token.map else range(0)
             if token.type in _CONTAINERS:
                 page.breaks.update((own.start, own.stop))
-            elif token.nesting == 0 and own and previous != "admonition_title_open":
+            elif token.nesting == 0 and own:
                 covered.update(own)
                 self._leaf(token, own, without)
             # An example may be cut in two or joined with the next, so a run of them counts as one.
