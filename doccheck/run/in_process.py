@@ -19,8 +19,8 @@ from doccheck.model import Example, Status
 from doccheck.run.capture import Capture
 from doccheck.run.plan import Job
 from doccheck.run.process import Message, WorkerEndedError
+from doccheck.run.stages import StageError
 from doccheck.run.transcript import Transcript, request_for, step_records
-from doccheck.run.warm import StageError
 from doccheck.worker import channel, errors, imports, steps
 from doccheck.worker.tidying import hooks_restored
 
@@ -74,7 +74,7 @@ class InProcess:
             raise module.with_traceback(None)
         settings, transcript, started = self._settings, Transcript(), time.monotonic()
         seconds, messages = job.example.timeout or settings.timeout, _Messages()
-        request = {**request_for(job, settings, settings.strict), "names": names}
+        request = {**request_for(job, settings), "names": names}
         with tempfile.TemporaryDirectory(prefix="doccheck-", ignore_cleanup_errors=True) as folder:
             capture = Capture(os.path.join(folder, "example"), is_pipe=False)
             try:

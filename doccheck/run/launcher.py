@@ -20,7 +20,8 @@ from doccheck.errors import UsageError
 from doccheck.model import Status
 from doccheck.run import cleaner
 from doccheck.run.capture import Capture
-from doccheck.run.process import Folders, Worker, WorkerEndedError, bridge
+from doccheck.run.folders import Folders, copy_data_files, data_files
+from doccheck.run.process import Worker, WorkerEndedError, bridge
 
 _PACKAGE_FOLDER = str(Path(__file__).resolve().parent.parent)
 # Loads the worker as a package of another name, so that neither doccheck nor its neighbours become importable.
@@ -76,6 +77,7 @@ class Launcher:
 
     def __init__(self, settings: Settings) -> None:
         self.interpreter = find_interpreter(settings)
+        self._root, self._data_files = settings.root, data_files(settings)
         free = _free_descriptors() - _SPARE_DESCRIPTORS
         self.jobs = max(
             min(settings.processes, free // (_JOB_DESCRIPTORS + 2 * _WARM_DESCRIPTORS)), 1
@@ -123,7 +125,7 @@ class Launcher:
         # Interpreters start one at a time, because starting takes several descriptors for a moment.
         with self._spawning:
             stem = self._new_stem()
-            folders, capture = _made(Folders.at(stem)), Capture(stem)
+            folders, capture = self._new_folders(stem), Capture(stem)
             ours, theirs = socket.socketpair() if warm else (None, None)
             with open(capture.stderr, "ab") as stderr, theirs or contextlib.nullcontext():
                 ends = theirs.fileno() if theirs else subprocess.PIPE
@@ -149,7 +151,11 @@ class Launcher:
     def fork(self, parent: Worker, *, warm: bool = False) -> Worker:
         """A copy of a warm process. If that has saved folders, only one of its forks may work at a time."""
         stem = self._new_stem()
-        folders = _copied(parent.saved, parent.folders) if parent.saved else _made(Folders.at(stem))
+        try:
+            folders = parent.saved and parent.folders.restore_from(parent.saved)
+        except OSError:
+            raise WorkerEndedError(Status.CRASHED, "its folder cannot be copied") from None
+        folders = folders or self._new_folders(stem)
         ours, theirs = socket.socketpair()
         # The lock is held until the fork is known as a worker, so that `end` cannot take it for a leftover.
         with theirs, parent.lock:
@@ -213,6 +219,11 @@ class Launcher:
                 os.makedirs(self._folder)  # An example has removed it.
             return f"{self._folder}{os.sep}{next(self._numbers)}"
 
+    def _new_folders(self, stem: str) -> Folders:
+        folders = Folders.at(stem).make()
+        copy_data_files(self._data_files, self._root, folders.work)
+        return folders
+
     def _adopt(self, worker: Worker, warm: bool) -> Worker:
         # The cleaner misses no worker, because a worker that loses its connection before the first message exits.
         with self._lock:
@@ -242,19 +253,3 @@ class Launcher:
         assert self._cleaner.stdin
         with contextlib.suppress(OSError, ValueError):
             self._cleaner.stdin.write(f"{line}\n".encode())
-
-
-def _made(folders: Folders) -> Folders:
-    for folder in folders:
-        os.mkdir(folder)
-    return folders
-
-
-def _copied(originals: Folders, folders: Folders) -> Folders:
-    try:
-        for original, folder in zip(originals, folders, strict=True):
-            cleaner.remove_folder(folder)
-            shutil.copytree(original, folder, symlinks=True)
-    except OSError:
-        raise WorkerEndedError(Status.CRASHED, "its folder cannot be copied") from None
-    return folders

@@ -12,6 +12,7 @@ from doccheck.errors import UsageError
 from doccheck.run.launcher import Launcher
 from doccheck.run.machine import environment
 from doccheck.run.process import Message, Worker, WorkerEndedError
+from doccheck.run.stages import Stage
 
 _COMBINING_SECONDS = 600
 
@@ -33,13 +34,10 @@ class Measurement:
 
     def __init__(self, sources: Sequence[Path], launcher: Launcher, settings: Settings) -> None:
         self._launcher, self._settings = launcher, settings
-        paths = [os.path.realpath(source) for source in sources]
-        self.stage: Message = {
-            "do": "measure",
-            "sources": paths,
-            "project": os.getcwd(),
-            "folder": launcher.new_folder(),
-        }
+        paths = tuple(map(os.path.realpath, sources))
+        self.stage = Stage(
+            do="measure", sources=paths, project=os.getcwd(), folder=launcher.new_folder()
+        )
         self._lost: list[int] = []
         self._ask("begin_measuring")
 

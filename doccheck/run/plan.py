@@ -62,6 +62,7 @@ class Job:
     steps: tuple[Planned, ...]
     devices: frozenset[str] = frozenset()
     emulated: bool = False
+    is_recorded: bool = False  # Whether the outcome is to hold what each step showed.
 
     @property
     def example(self) -> Example:

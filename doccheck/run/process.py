@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from doccheck.model import Status, limits
 from doccheck.run.capture import Capture
+from doccheck.run.folders import Folders
 from doccheck.state.passes import Layer
 
 Message = dict[str, Any]
@@ -29,21 +30,6 @@ class WorkerEndedError(Exception):
     def __init__(self, status: Status, reason: str) -> None:
         super().__init__(reason)
         self.status, self.reason = status, reason
-
-
-class StartOverError(Exception):
-    """A preloaded module cannot stand for the import that the worker is asked for, and the worker has ended."""
-
-
-class Folders(NamedTuple):
-    """A worker's working folder and its TMPDIR."""
-
-    work: str
-    temporary: str
-
-    @classmethod
-    def at(cls, stem: str) -> Folders:
-        return cls(stem, f"{stem}.tmp")
 
 
 class Observed(NamedTuple):
@@ -65,7 +51,6 @@ class Worker:
     Attributes:
         origin: The warm process that it was forked from, or the new interpreter that it is.
         saved: For a warm process whose forks need the very paths of its folders: what those must hold.
-        imported: The modules that it has imported, once it has said so.
         is_childless: Whether it has said that it left no process running.
         is_reusable: Whether it has said that it can run another example.
         observed: What it has depended on, if it was told to observe that.
@@ -82,7 +67,6 @@ class Worker:
     ) -> None:
         self.pid, self.folders, self.capture, self.origin = pid, folders, capture, origin
         self.saved: Folders | None = None
-        self.imported: list[str] = []
         self.is_childless = self.is_reusable = False
         self.observed: Observed | None = origin.observed if isinstance(origin, Worker) else None
         self.has_gpu: bool = isinstance(origin, Worker) and origin.has_gpu
@@ -144,9 +128,6 @@ class Worker:
         self.capture.close()
 
     def _noted(self, message: Message) -> Message:
-        if "start_over" in message:
-            raise StartOverError
-        self.imported = message.pop("imported", self.imported)
         self.is_childless = message.pop("childless", self.is_childless)
         self.is_reusable = message.pop("reusable", self.is_reusable)
         if seen := message.pop("observed", None):

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import queue
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
+from itertools import groupby
+from queue import SimpleQueue
 
 from doccheck.model import Outcome
 from doccheck.run.plan import Job
+from doccheck.run.stages import Gpus
 
-Gpus = tuple[str, ...]
-Work = Callable[[Job, Gpus], Outcome]
+_SLOW_SECONDS = 1.0
 
 
 class _Queue(deque[Job]):
@@ -21,43 +22,44 @@ class _Queue(deque[Job]):
 
 
 class Scheduler:
-    """Jobs start in the order given, except that those for a GPU go first and SOLO ones last.
+    """Jobs for a GPU go first, then those that were slow last time, and SOLO ones last.
 
-    The jobs of a batch tend to need the same imports. So threads take different batches while there are enough, and
-    none waits for an import that another has begun, or repeats it. A job counts once for each of its ranks.
+    The jobs of a file tend to need the same imports. So threads take different files while there
+    are enough, and none waits for an import that another has begun, or repeats it.
+
+    Args:
+        seconds: How long each example took last time, by its id.
+        processes: How many may run at once. A job counts once for each of its ranks.
     """
 
-    def __init__(self, gpus: Gpus) -> None:
-        self._gpus = gpus
-        self._free = deque(gpus)
+    def __init__(
+        self, jobs: Sequence[Job], seconds: Mapping[str, float], gpus: Gpus, processes: int
+    ) -> None:
+        self._count, self._idle = len(jobs), processes
+        self._gpus, self._free_gpus = gpus, deque(gpus)
         self._changed = threading.Condition()
+        self._results: SimpleQueue[Outcome | BaseException] = SimpleQueue()
         self._running: list[_Queue] = []  # Where each running job came from.
-        self._idle = 0  # How many more processes may run. A job that starts alone may take more than there are.
-        self._on_gpu = _Queue()
-        self._on_cpu: deque[_Queue] = deque()
-        self._solo = _Queue()
+        self._on_gpu, self._solo = _Queue(), _Queue()
+        slow = {name: taken for name, taken in seconds.items() if taken >= _SLOW_SECONDS}
+        others = []
+        for job in sorted(jobs, key=lambda job: -slow.get(job.example.id, 0)):
+            if job.example.solo:
+                self._solo.append(job)
+            elif job.gpus_needed(len(gpus)):
+                self._on_gpu.append(job)
+            else:
+                others.append(job)
+        batches = groupby(others, lambda job: job if job.example.id in slow else job.example.path)
+        self._on_cpu = deque(_Queue(batch) for _, batch in batches)
 
-    def run(self, batches: Sequence[Sequence[Job]], work: Work, threads: int) -> Generator[Outcome]:
+    def run(self, work: Callable[[Job, Gpus], Outcome]) -> Generator[Outcome]:
         """Yields outcomes as they come. Closing the generator starts no further job."""
-        for batch in batches:
-            on_cpu = _Queue()
-            for job in batch:
-                (
-                    self._solo
-                    if job.example.solo
-                    else self._on_gpu
-                    if self._gpus_needed(job)
-                    else on_cpu
-                ).append(job)
-            if on_cpu:
-                self._on_cpu.append(on_cpu)
-        count, self._idle = sum(map(len, batches)), threads
-        results: queue.SimpleQueue[Outcome | BaseException] = queue.SimpleQueue()
-        for _ in range(min(threads, count)):
-            threading.Thread(target=self._serve, args=(work, results), daemon=True).start()
+        for _ in range(min(self._idle, self._count)):
+            threading.Thread(target=self._serve, args=(work,), daemon=True).start()
         try:
-            for _ in range(count):
-                result = results.get()
+            for _ in range(self._count):
+                result = self._results.get()
                 if isinstance(result, BaseException):
                     raise result
                 yield result
@@ -67,47 +69,48 @@ class Scheduler:
                     waiting.clear()
                 self._changed.notify_all()
 
-    def _serve(self, work: Work, results: queue.SimpleQueue[Outcome | BaseException]) -> None:
+    def _serve(self, work: Callable[[Job, Gpus], Outcome]) -> None:
         while taken := self._take():
-            job, gpus, source = taken
+            job, gpus, queue = taken
             try:
-                results.put(work(job, gpus))
+                self._results.put(work(job, gpus))
             except BaseException as error:
-                results.put(error)
+                self._results.put(error)
             with self._changed:
-                self._running.remove(source)
+                self._running.remove(queue)
                 self._idle += _processes(job)
-                self._free.extend(gpus)
+                self._free_gpus.extend(gpus)
                 self._changed.notify_all()
 
-    def _gpus_needed(self, job: Job) -> int:
-        return job.gpus_needed(len(self._gpus))
-
     def _take(self) -> tuple[Job, Gpus, _Queue] | None:
+        """Waits until a job can start. None if no job is left."""
         with self._changed:
             while self._on_gpu or self._on_cpu or self._solo:
-                if (waiting := self._ready()) and (
-                    _processes(waiting[0]) <= self._idle or not self._running
-                ):
-                    job = waiting.popleft()
-                    self._running.append(waiting)
-                    self._idle -= _processes(job)
-                    if not waiting and waiting not in (self._on_gpu, self._solo):
-                        self._on_cpu.remove(waiting)
-                    taken = [self._free.popleft() for _ in range(self._gpus_needed(job))]
-                    return job, tuple(sorted(taken, key=self._gpus.index)), waiting
+                queue = self._next_queue()
+                # A job that starts alone may take more processes than there are.
+                if queue and (_processes(queue[0]) <= self._idle or not self._running):
+                    return self._start_from(queue)
                 self._changed.wait()
         return None
 
-    def _ready(self) -> _Queue | None:
+    def _next_queue(self) -> _Queue | None:
         if self._solo in self._running:
             return None
-        if self._on_gpu and self._gpus_needed(self._on_gpu[0]) <= len(self._free):
+        if self._on_gpu and self._on_gpu[0].gpus_needed(len(self._gpus)) <= len(self._free_gpus):
             return self._on_gpu
         if self._on_cpu:
-            untouched = (batch for batch in self._on_cpu if batch not in self._running)
+            untouched = (queue for queue in self._on_cpu if queue not in self._running)
             return next(untouched, None) or max(self._on_cpu, key=len)
         return None if self._running else self._solo
+
+    def _start_from(self, queue: _Queue) -> tuple[Job, Gpus, _Queue]:
+        job = queue.popleft()
+        if not queue and queue not in (self._on_gpu, self._solo):
+            self._on_cpu.remove(queue)
+        self._running.append(queue)
+        self._idle -= _processes(job)
+        gpus = [self._free_gpus.popleft() for _ in range(job.gpus_needed(len(self._gpus)))]
+        return job, tuple(sorted(gpus, key=self._gpus.index)), queue
 
 
 def _processes(job: Job) -> int:

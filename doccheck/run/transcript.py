@@ -59,7 +59,6 @@ def execute(
     worker: Worker,
     settings: Settings,
     *,
-    echo_all: bool = False,
     watcher: Watcher | None = None,
     shared: bool = False,
 ) -> Transcript:
@@ -68,7 +67,7 @@ def execute(
     started = time.monotonic()
     worker.send(
         {
-            **request_for(job, settings, echo_all or settings.strict),
+            **request_for(job, settings),
             "debug": watcher is not None,
             "shared": shared,
         }
@@ -113,7 +112,8 @@ def step_records(capture: Capture, reports: Sequence[Message]) -> list[StepRecor
     ]
 
 
-def request_for(job: Job, settings: Settings, echo_all: bool) -> Message:
+def request_for(job: Job, settings: Settings) -> Message:
+    echo_all = job.is_recorded or settings.strict
     steps = [
         {
             "index": planned.position,
@@ -130,6 +130,7 @@ def request_for(job: Job, settings: Settings, echo_all: bool) -> Message:
         "do": "example",
         "path": str(job.example.path),
         "owner": job.owner,
+        "sees_module": settings.namespace == "module" and job.example.module.is_importable,
         "setup": settings.setup,
         "memory_limit": settings.memory_limit,
         "steps": steps,

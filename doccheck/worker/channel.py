@@ -52,14 +52,6 @@ class Channel:
     def send(self, message: Message) -> None:
         if _getpid() != self._pid:
             os._exit(0)  # The example forked, and the copy has come back out of its statement.
-        self._write(message)
-
-    def send_and_exit(self, message: Message) -> None:
-        """Unlike `send`, this also works in a process that the example has forked."""
-        self._write(message)
-        os._exit(0)
-
-    def _write(self, message: Message) -> None:
         # The leading line end sets the message apart from anything that a start-up hook has printed.
         _write_all(self._outgoing, f"\n{_dumps(message)}\n")
 

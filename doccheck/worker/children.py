@@ -11,6 +11,11 @@ from collections.abc import Iterator
 from .channel import libc
 
 _PR_SET_CHILD_SUBREAPER = 36
+# No code waits for these threads. Linux keeps the first 15 characters of a name.
+_DISPENSABLE_THREADS = (
+    "jemalloc_bg_thd",  # Returns freed memory to the system, in polars and pyarrow.
+    "polars-ooc-clea",  # Deletes the files that polars has spilled to disk.
+)
 _adopts = False
 
 
@@ -42,22 +47,16 @@ def work_done() -> object:
     return resource.getrusage(resource.RUSAGE_CHILDREN)
 
 
-def other_threads() -> list[str]:
-    """The names of the threads that run beside this one, those of compiled code included. Linux only."""
-    names: dict[int | None, str] = {}
-    for number in os.listdir("/proc/self/task"):
-        with (
-            contextlib.suppress(OSError),
-            open(f"/proc/self/task/{number}/comm", errors="replace") as file,
-        ):
-            names[int(number)] = file.read().strip()
-    names.update(
-        (thread.native_id, thread.name)
-        for thread in threading.enumerate()
-        if thread.native_id in names
-    )
-    del names[threading.get_native_id()]
-    return sorted(set(names.values()))
+def needed_threads() -> list[str]:
+    """The names of the threads that a fork would miss, those of compiled code too. Linux only."""
+    in_python = {thread.native_id: thread.name for thread in threading.enumerate()}
+    names = set()
+    for number in set(map(int, os.listdir("/proc/self/task"))) - {threading.get_native_id()}:
+        with contextlib.suppress(OSError), open(f"/proc/self/task/{number}/comm", "rb") as file:
+            name = file.read().decode(errors="replace").strip()
+            if name not in _DISPENSABLE_THREADS:
+                names.add(in_python.get(number, name))
+    return sorted(names)
 
 
 def has_child() -> bool:

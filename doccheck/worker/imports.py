@@ -34,6 +34,21 @@ def loaded_since(count: int) -> list[str]:
     return list(islice(reversed(sys.modules), max(len(sys.modules) - count, 0)))[::-1]
 
 
+def preload(names: list[str]) -> Message:
+    """Imports the modules of the `preload` setting. The reply names those that are not there."""
+    not_installed = []
+    for name in names:
+        try:
+            with gc_paused():
+                importlib.import_module(name)
+        except BaseException as error:  # Even a skip, or it would skip every example.
+            missing = error.name if isinstance(error, ModuleNotFoundError) else None
+            if not f"{name}.".startswith(f"{missing}."):
+                raise ImportError(f"cannot preload {name}: {error!r}") from error
+            not_installed.append(name)
+    return {"not_installed": not_installed}
+
+
 class Loader:
     def __init__(self, root: str = "") -> None:
         self.module: ModuleType | None = None
@@ -67,10 +82,6 @@ class Loader:
                 self.module = importlib.import_module(name)
             else:
                 self.module = _load_file(file)
-
-    def leave(self) -> None:
-        """The next example belongs to no module."""
-        self.module = None
 
     def _claim(self, top: str) -> None:
         """Makes the checkout win over a module of the same name that is loaded already, or built in."""

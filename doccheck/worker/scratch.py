@@ -37,9 +37,9 @@ def has_moved() -> bool:
     return os.getcwd() != _work
 
 
-def is_needed() -> bool:
-    """Whether forks must have folders of the same path: the project's code asked for one, or an import wrote there."""
-    return _was_asked_for or bool(os.listdir(_work))
+def was_asked_for() -> bool:
+    """Whether the project's code has asked for the path of either folder on import."""
+    return _was_asked_for
 
 
 @contextmanager

@@ -17,7 +17,6 @@ from . import (
     machine,
     measuring,
     memory,
-    preload,
     randomness,
     rank,
     scratch,
@@ -54,7 +53,6 @@ class _Server:
         self._channel = channel
         self._capture: Capture | None = None
         self._exit_codes: dict[int, int] = {}
-        self._module_count = 0
         self._descriptor_count = 0
         self._loader = imports.Loader()
         self._until_frozen = ExitStack()
@@ -70,8 +68,7 @@ class _Server:
             "setup": self._loader.prepare,
             "emulate": lambda request: frameworks.emulate_gpu(),
             "import": self._loader.load,
-            "leave_module": lambda request: self._loader.leave(),
-            "preload": lambda request: preload.load_hidden(request["modules"], self._start_over),
+            "preload": lambda request: imports.preload(request["modules"]),
             "freeze": self._freeze,
             "fork": self._fork,
             "exit_code": self._exit_code,
@@ -90,7 +87,6 @@ class _Server:
             if request["do"] in _FINAL_REQUESTS:
                 reply = {
                     **(reply or {}),
-                    "imported": self._imported(),
                     "childless": not children.may_have_any(),
                 }
                 if self._observer:
@@ -114,29 +110,19 @@ class _Server:
             from .observing import Observer
 
             self._observer = Observer(request["observe"])
-        self._module_count = len(sys.modules)
         if request["warm"]:
             self._descriptor_count = len(os.listdir("/proc/self/fd"))
             self._until_frozen.enter_context(scratch.watching())
 
-    def _imported(self) -> list[str]:
-        names, self._module_count = imports.loaded_since(self._module_count), len(sys.modules)
-        return names
-
-    def _start_over(self) -> None:
-        """Asks for the work to be done again by a worker without preloaded modules."""
-        self._channel.send_and_exit({"start_over": True})
-
     def _freeze(self, request: Message) -> Message:
         """Gets ready to serve as a warm process, and names what a fork of it would share or lose."""
         self._until_frozen.close()
-        preload.check_conditions()
         measuring.save()
         self._channel.accept_descriptors()
         memory.settle()
         randomness.before_forks()
         self._exit_codes.update(children.reap())
-        threads = children.other_threads()
+        threads = children.needed_threads()
         found = {
             f"a thread ({', '.join(threads)})": threads,
             "an open file": len(os.listdir("/proc/self/fd")) > self._descriptor_count,
@@ -147,7 +133,7 @@ class _Server:
         obstacles = [what for what, is_present in found.items() if is_present]
         return {
             "obstacles": obstacles + frameworks.fork_obstacles(),
-            "needs_folder": scratch.is_needed(),
+            "asked_for_folder": scratch.was_asked_for(),
             "modules": list(sys.modules),
         }
 
@@ -172,10 +158,9 @@ class _Server:
     def _example(self, request: Message) -> Message:
         assert self._capture
         debugger = Debugger(self._channel) if request["debug"] else None
-        with tidied(self._loader.module) if request["shared"] else nullcontext():
-            ending = run_example(
-                request, self._loader.module, self._channel, self._capture, debugger
-            )
+        module = self._loader.module if request["sees_module"] else None
+        with tidied(module) if request["shared"] else nullcontext():
+            ending = run_example(request, module, self._channel, self._capture, debugger)
         return (
             {**ending, "reusable": True}
             if request["shared"] and not children.surely_has_any()

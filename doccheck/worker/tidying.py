@@ -5,11 +5,10 @@ from __future__ import annotations
 import builtins
 import inspect
 import os
-import shutil
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
@@ -42,7 +41,6 @@ def tidied(module: ModuleType | None) -> Iterator[None]:
         (sys.stdin, sys.stdout, sys.stderr),
         os.getcwd(),
     )
-    files = set(os.listdir(folder))
     sys.modules["__main__"] = own = ModuleType("__main__")
     vars(own).update(vars(main))
     try:
@@ -52,7 +50,3 @@ def tidied(module: ModuleType | None) -> Iterator[None]:
         sys.modules["__main__"] = main
         sys.stdin, sys.stdout, sys.stderr = streams
         os.chdir(folder)
-        for name in set(os.listdir(folder)) - files:
-            shutil.rmtree(name, ignore_errors=True)
-            with suppress(OSError):
-                os.unlink(name)

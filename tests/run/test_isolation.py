@@ -7,6 +7,7 @@ import pytest
 
 from support import PASSING, documented, linux_only, module_with
 
+ISOLATIONS = ["fork", "spawn", "shared"]
 MODES = [("-j", "1"), ("-j", "3"), ("--isolation", "spawn")]
 
 
@@ -50,34 +51,69 @@ def test_a_forgotten_import_is_not_made_up_for_by_a_neighbour(project, mode):
 
 
 @linux_only
-def test_preloaded_modules_load_once_and_appear_as_if_just_imported(project):
+def test_a_preloaded_module_is_imported_once_for_all_examples(project):
     log = project.folder / "loads"
     project.configure('preload = ["lazy"]')
-    project.write("lazy/__init__.py", f"open({str(log)!r}, 'a').write('.')")
-    for number in range(50):
-        project.write(f"lazy/m{number}.py", f"from . import m{number - 1}" if number else "")
-    whole = (
-        ">>> import lazy.m49\n>>> lazy.m0.__spec__.loader.__class__.__name__\n'SourceFileLoader'"
+    project.write("lazy.py", f"open({str(log)!r}, 'a').write('.')")
+    project.write("page.md", ">>> import lazy\n")
+    project.write("sample.py", module_with(*[">>> import lazy"] * 4))
+    assert project.call("run").statuses == ["passed"] * 5
+    assert log.read_text() == "."
+
+
+@pytest.mark.parametrize("isolation", ISOLATIONS)
+def test_preloading_is_the_same_in_every_isolation_and_defines_no_name(project, isolation):
+    project.configure('preload = ["xml.dom"]')
+    source = module_with(">>> import xml; xml.dom.Node.TEXT_NODE\n3", ">>> xml")
+    assert project.run(source, "--isolation", isolation).statuses == ["passed", "failed"]
+
+
+def test_a_dot_preloads_the_own_module_without_showing_its_names(project):
+    project.configure('preload = ["."]\nnamespace = "empty"')
+    source = "X = 1\n" + module_with(">>> import sys; sys.modules['sample'].X\n1", ">>> X")
+    assert project.run(source).statuses == ["passed", "failed"]
+
+
+def test_a_preloaded_module_may_be_missing_but_not_broken(project):
+    project.configure('preload = ["absent.part", "lazy"]')
+    project.write("lazy.py", "")
+    result = project.run(module_with(PASSING, PASSING))
+    assert result.statuses == ["passed"] * 2
+    assert result.out.count("`preload` names absent.part, which is not installed") == 1
+    for broken in ("import absent", "import unittest; raise unittest.SkipTest"):
+        project.write("lazy.py", broken)
+        [example] = project.run(documented(PASSING)).examples
+        assert example["status"] == "error"
+        assert "cannot preload lazy" in example["reason"]
+
+
+@pytest.mark.parametrize("isolation", ISOLATIONS)
+def test_each_example_gets_a_fresh_copy_of_the_data_files(project, isolation):
+    project.configure('data-files = ["data/*", "*.csv", "!data/private"]')
+    for name in ("data/rates", "data/private", "deep/er/a.csv", "other.txt", ".venv/b.csv"):
+        project.write(name, "1")
+    project.write(".venv/pyvenv.cfg", "")
+    example = (
+        ">>> sorted(path.as_posix() for path in Path().rglob('*') if path.is_file())\n"
+        "['data/rates', 'deep/er/a.csv']\n"
+        ">>> ON_IMPORT, Path('data/rates').read_text()\n('1', '1')\n"
     )
-    part = (
-        ">>> import importlib, lazy\n>>> _ = importlib.import_module('lazy.m3')\n"
-        ">>> hasattr(lazy, 'm0'), hasattr(lazy, 'm4')\n(True, False)"
-    )
-    assert set(project.run(module_with(*[whole] * 10, part, part), "-j", 1).statuses) == {"passed"}
-    assert len(log.read_text()) == 3
+    adds, changes = ">>> Path('data/new').touch()", ">>> _ = Path('data/rates').write_text('2')"
+    module = "from pathlib import Path\nON_IMPORT = Path('data/rates').read_text()\n"
+    source = module + module_with(example + adds, example + changes, example)
+    assert project.run(source, "--isolation", isolation, "-j", 1).statuses == ["passed"] * 3
+    assert (project.folder / "data/rates").read_text() == "1"
 
 
 @linux_only
-def test_a_preloaded_star_import_brings_back_the_submodules_that_it_loaded(project):
-    project.configure('preload = ["lazy"]')
-    project.write("lazy/__init__.py", "__all__ = ['m49']")
-    project.write("lazy/star.py", "from . import *")
-    for number in range(50):
-        project.write(f"lazy/m{number}.py", f"from . import m{number - 1}" if number else "")
-    star = ">>> import lazy.star\n>>> lazy.m0.__name__\n'lazy.m0'"
-    assert set(
-        project.run(module_with(*[">>> import lazy.m49, lazy.star"] * 10, star), "-j", 1).statuses
-    ) == {"passed"}
+def test_linked_data_is_copied_so_that_no_example_writes_through_the_link(project):
+    project.configure('data-files = ["data/"]')
+    original = project.write("store/rates", "1")
+    (project.folder / "data").symlink_to("store")
+    (project.folder / "store/circle").symlink_to(".")
+    example = ">>> with open('data/rates', 'r+') as file: file.read(), file.write('2')\n('1', 1)"
+    assert project.run(documented(example)).statuses == ["passed"]
+    assert original.read_text() == "1"
 
 
 @linux_only

@@ -1,7 +1,5 @@
 """--isolation shared, and the notes on imports that are repeated."""
 
-import os
-
 import pytest
 
 from doccheck.run import slowdowns
@@ -86,19 +84,26 @@ def test_a_dropped_warm_process_is_announced_once(project):
 
 
 @linux_only
-def test_known_settings_keep_the_fork_unless_the_user_has_set_them(project, monkeypatch):
-    monkeypatch.setitem(os.environ, "PYTORCH_NVML_BASED_CUDA_CHECK", "0")
-    monkeypatch.delenv("JE_ARROW_MALLOC_CONF", raising=False)
-    shown = ">>> from os import environ as e\n>>> e['JE_ARROW_MALLOC_CONF'], e['PYTORCH_NVML_BASED_CUDA_CHECK']\n"
-    assert project.run(documented(f"{shown}('background_thread:false', '0')")).statuses == [
-        "passed"
-    ]
+@pytest.mark.parametrize(("name", "imports"), [("jemalloc_bg_thd", 1), ("unknown", 4)])
+def test_forks_go_on_only_beside_a_thread_that_is_known_to_be_harmless(project, name, imports):
+    log = project.folder / "log"
+    module = (
+        "import ctypes\nlibc, thread = ctypes.CDLL(None), ctypes.c_ulong()\n"
+        "libc.pthread_create(ctypes.byref(thread), None, libc.sleep, 60)\n"
+        f"libc.pthread_setname_np(thread, b{name!r})\n"
+        f"with open({str(log)!r}, 'a') as log: log.write('.')\n"
+    )
+    assert project.run(module + module_with(*[PASSING] * 3)).statuses == ["passed"] * 3
+    assert len(log.read_text()) == imports
 
 
 @linux_only
 def test_a_repeated_import_is_announced_and_the_advice_ends_it(project, monkeypatch):
     monkeypatch.setattr(slowdowns, "_LOST_SECONDS", 0.1)
-    project.write("heavy.py", "import time\ntime.sleep(0.05)\n")
-    source = module_with(*[">>> import heavy"] * 5)
-    assert project.run(source).out.count("note: examples keep importing heavy") == 1
-    assert "note: " not in project.run(source, "--setup", "import heavy").out
+    project.write("heavy/__init__.py", "")
+    project.write("heavy/part.py", "import time\ntime.sleep(0.05)\n")
+    source = module_with(*[">>> import heavy.part"] * 5)
+    advice = 'preload = ["heavy.part"]'
+    assert project.run(source).out.count(advice) == 1
+    project.configure(advice)
+    assert "note: " not in project.run(source).out

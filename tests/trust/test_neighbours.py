@@ -4,7 +4,6 @@ import random
 
 import pytest
 
-from doccheck.run import warm
 from support import documented, linux_only, module_with
 
 pytestmark = linux_only
@@ -42,20 +41,18 @@ IMPORTS_ALL = EXAMPLES[3]
 
 
 @pytest.fixture
-def lazy(project, monkeypatch):
-    """A package that is preloaded as soon as two examples have imported it."""
-    monkeypatch.setattr(warm, "_REPEATS_WORTH_PRELOADING", 1)
-    project.configure('preload = ["lazy"]')
+def lazy(project):
     for name, text in LAZY.items():
         project.write(name, text)
 
 
-@pytest.mark.slow
 @pytest.mark.usefixtures("lazy")
-def test_generated_suites_get_the_same_verdicts_in_every_mode(project):
+@pytest.mark.parametrize("preload", ["[]", '["lazy.plain", "lazy.reads"]'])
+def test_generated_suites_get_the_same_verdicts_in_every_mode(project, preload):
+    project.configure(f"preload = {preload}")
     draw = random.Random(3)
     for number, module in enumerate(MODULES):
-        examples = [IMPORTS_ALL] * 2 + draw.sample(EXAMPLES, 8 if number else len(EXAMPLES))
+        examples = [IMPORTS_ALL, *draw.sample(EXAMPLES, 5 if number else len(EXAMPLES))]
         project.write(f"m{number}.py", f"{module}\n{module_with(*examples)}")
     spawned = project.call("run", "--isolation", "spawn").verdicts
     assert set(spawned.values()) == {"passed", "failed"}
@@ -66,7 +63,7 @@ def test_generated_suites_get_the_same_verdicts_in_every_mode(project):
         | project.call("run", "--shard", "2/2").verdicts
         == spawned
     )
-    for name in draw.sample(sorted(spawned), 6):
+    for name in draw.sample(sorted(spawned), 3):
         assert project.call("run", name).verdicts == {name: spawned[name]}
 
 
@@ -78,24 +75,39 @@ def test_a_variable_from_the_setup_reaches_a_module_that_others_have_imported(pr
     ) == {"passed"}
 
 
-@pytest.mark.usefixtures("lazy")
-@pytest.mark.parametrize(
-    ("text", "example"),
-    [
-        ("print('loading')", ">>> import lazy.odd\nloading"),
-        (
-            "import os\nHERE = os.getcwd()",
-            ">>> import lazy.odd, os; lazy.odd.HERE == os.getcwd()\nTrue",
-        ),
-        (
-            "import random\nrandom.seed(1)",
-            f">>> import random; a = random.random(); import lazy.odd; a == {random.Random(1).random()}\nFalse",
-        ),
-    ],
-)
-def test_a_module_whose_import_would_show_is_not_preloaded(project, text, example):
-    project.write("lazy/odd.py", text)
-    assert project.run(module_with(*[example] * 8), "-j", 1).statuses == ["passed"] * 8
+@pytest.mark.parametrize("isolation", ["fork", "spawn", "shared"])
+def test_every_isolation_gives_the_same_verdicts(project, isolation):
+    """Shared workers may help an example pass with what a neighbour left, so none relies on that."""
+    examples = {
+        ">>> STATE.append(1); STATE\n[1]": "passed",
+        ">>> STATE.append(2); STATE\n[2]": "passed",
+        ">>> open('made', 'x').close()": "passed",
+        ">>> open('made')": "failed",
+        ">>> 1\n2": "failed",
+        ">>> import os; os._exit(1)": "crashed",
+        ">>> import unittest; raise unittest.SkipTest": "skipped",
+        ">>> while True: pass  # doctest: +TIMEOUT(0.1)": "timeout",
+        ">>> return": "error",
+    }
+    result = project.run("STATE = []\n" + module_with(*examples), "--isolation", isolation, "-j", 1)
+    assert result.statuses == list(examples.values())
+
+
+def test_no_statement_runs_twice_whatever_the_neighbours_import(project):
+    log = project.folder / "log"
+    last = f">>> print(file=open({str(log)!r}, 'a'))\n>>> import os; os.environ['A'] = '1'\n"
+    source = module_with(*[">>> import asyncio"] * 8, f"{last}>>> import asyncio")
+    assert project.run(source, "-j", 1).statuses == ["passed"] * 9
+    assert log.read_text() == "\n"
+
+
+@pytest.mark.parametrize("folder", ["os.getcwd()", "tempfile.gettempdir()"])
+def test_a_path_that_an_installed_package_took_carries_nothing_to_a_neighbour(project, folder):
+    project.write("site-packages/store.py", f"import os, tempfile\nDATA = {folder} + '/data'")
+    project.configure(f"env = {{ PYTHONPATH = '{project.folder / 'site-packages'}' }}")
+    pair = (">>> os.mkdir(DATA)", ">>> os.path.exists(DATA)\nTrue")
+    result = project.run("import os\nfrom store import DATA\n" + module_with(*pair * 2), "-j", 1)
+    assert result.statuses == ["passed", "failed"] * 2
 
 
 def test_a_module_that_took_its_folder_is_imported_once_for_each_job(project):

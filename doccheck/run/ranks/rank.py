@@ -12,8 +12,9 @@ from pathlib import Path
 
 from doccheck.compare.labels import share_of
 from doccheck.model import Failure, Outcome, Status, Step
+from doccheck.run.folders import Folders
 from doccheck.run.plan import Job, Planned
-from doccheck.run.process import Folders, Worker, WorkerEndedError
+from doccheck.run.process import Worker, WorkerEndedError
 
 _FRAME = re.compile(r'^  File "<example (\d+)>", line (\d+)', re.MULTILINE)
 _STACK_PAUSES = (0.01, 0.04, 0.15, 0.3)

@@ -1,21 +1,17 @@
-"""Starts the ranks of an example together, and ends them together. Each has a thread that talks to its process."""
+"""Starts the ranks of an example together, and ends them together. Each has a thread."""
 
 from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from doccheck.config import Settings
 from doccheck.model import Failure, Outcome, Status
 from doccheck.run import cleaner
-from doccheck.run.causes import with_stage_cause
-from doccheck.run.debugging import Debugging
-from doccheck.run.judge import stage_failed
+from doccheck.run.executors import Result, Supervisor
 from doccheck.run.launcher import Launcher
-from doccheck.run.measurement import Measurement
 from doccheck.run.plan import Job
 from doccheck.run.process import Worker, WorkerEndedError
 from doccheck.run.ranks import variables
@@ -23,79 +19,69 @@ from doccheck.run.ranks.debugging import SharedDebugger
 from doccheck.run.ranks.group import with_group
 from doccheck.run.ranks.rank import Rank
 from doccheck.run.ranks.verdict import joint_verdict
+from doccheck.run.stages import Recipe, StageError
 from doccheck.run.transcript import Transcript, execute
-from doccheck.run.warm import Recipe, StageError, WarmProcesses
+from doccheck.run.warm import WarmProcesses, WorkerSource
 
-# After a rank has given up, the others get this long to meet the same fault, so that the verdict is not a race's.
+# After a rank has given up, the others get this long to meet the same fault. Otherwise a race
+# would decide the verdict.
 _GRACE_SECONDS = 0.5
 
 
-class Team:
-    """The ranks of one job. `judge` gives the verdict on the transcript of one rank."""
+class Ranks:
+    """The executor for an example that runs on several processes."""
+
+    def __init__(self, source: WorkerSource, supervisor: Supervisor, launcher: Launcher) -> None:
+        self._source, self._supervisor = source, supervisor
+        self._spawning = WorkerSource(launcher, supervisor.settings, supervisor.slowdowns)
+
+    def run(self, job: Job, recipe: Recipe) -> Result:
+        count = job.base.ranks or 1
+        try:
+            with variables.free_ports(count + 1) as ports:
+                team = _Team(job, recipe, ports, self._source, self._supervisor)
+                outcome = team.run()
+                if team.imports_need_ports:  # No statement has run yet.
+                    outcome = _Team(job, recipe, ports, self._spawning, self._supervisor).run()
+        except (OSError, WorkerEndedError) as error:
+            reason = f"cannot start {count} ranks: {getattr(error, 'strerror', None) or error}"
+            failure = Failure(job.example.line, status=Status.ERROR, reason=reason)
+            outcome = job.base.with_failures([failure])
+        return Result(outcome)
+
+
+class _Team:
+    """The ranks of one job."""
 
     def __init__(
         self,
         job: Job,
-        settings: Settings,
-        judge: Callable[[Job, Transcript], Outcome],
-        debugging: Debugging | None = None,
-        measurement: Measurement | None = None,
+        recipe: Recipe,
+        ports: Sequence[int],
+        source: WorkerSource,
+        supervisor: Supervisor,
     ) -> None:
-        self._job, self._settings, self._judge, self._measurement = (
-            job,
-            settings,
-            judge,
-            measurement,
-        )
-        self._debugging, self._debugger = debugging, SharedDebugger(debugging)
+        self._job, self._recipe, self._ports = job, recipe, ports
+        self._source, self._supervisor = source, supervisor
+        self._debugger = SharedDebugger(supervisor.debugging)
         self._ranks = [Rank.of(job, number) for number in range(job.base.ranks or 1)]
-        self._has_gpus = bool(job.gpus_needed(len(self._ranks)))
+        self._has_gpus = bool(recipe.gpus)
         self._changed = threading.Condition()
-        self._is_over = self._imports_need_ports = False
+        self._is_over = False
         self._errors: list[BaseException] = []
-        self._unsaved: Worker | None = (
-            None  # One of those that did not reach their end, and so lost their coverage.
-        )
+        self._cut_short: Worker | None = None  # One that has lost its coverage by ending early.
+        self.imports_need_ports = False
 
-    def run(
-        self, launcher: Launcher, warm: WarmProcesses, recipe: Recipe, *, record: bool = False
-    ) -> Outcome:
-        for _ in self._ranks[1:]:
-            warm.expect(recipe.stages)  # The job itself was announced as one use.
-        try:
-            with variables.free_ports(len(self._ranks) + 1) as ports:
-                self._lead(
-                    [
-                        partial(self._serve, rank, warm, recipe, ports, record)
-                        for rank in self._ranks
-                    ]
-                )
-        except (OSError, WorkerEndedError) as error:
-            reason = f"cannot start {len(self._ranks)} ranks: {getattr(error, 'strerror', None) or error}"
-            return self._job.base.with_failures(
-                [Failure(self._job.example.line, status=Status.ERROR, reason=reason)]
-            )
-        if self._imports_need_ports:
-            settings = replace(self._settings, isolation="spawn")
-            again = Team(self._job, settings, self._judge, self._debugging, self._measurement)
-            return again.run(launcher, WarmProcesses(launcher, settings), recipe, record=record)
-        if self._measurement and self._unsaved:
-            self._measurement.save(self._unsaved, is_alive=False)
-        return joint_verdict(self._job, self._ranks)
-
-    def _lead(self, tasks: Sequence[Callable[[], None]]) -> None:
-        def are_done() -> bool:
-            return all(rank.outcome for rank in self._ranks)
-
-        threads = [threading.Thread(target=task, daemon=True) for task in tasks]
+    def run(self) -> Outcome:
+        threads = [
+            threading.Thread(target=self._serve, args=[rank], daemon=True) for rank in self._ranks
+        ]
         try:
             for thread in threads:
                 thread.start()
             with self._changed:
-                self._changed.wait_for(
-                    lambda: self._errors or are_done() or any(r.has_given_up for r in self._ranks)
-                )
-                self._changed.wait_for(are_done, _GRACE_SECONDS)
+                self._changed.wait_for(lambda: self._is_done() or self._is_in_trouble())
+                self._changed.wait_for(self._is_done, _GRACE_SECONDS)
             self._debugger.close()
             self._locate_waiting_ranks()
         finally:
@@ -104,73 +90,77 @@ class Team:
             thread.join()
         if self._errors:
             raise self._errors[0]
+        if self._supervisor.measurement and self._cut_short:
+            self._supervisor.measurement.save(self._cut_short, is_alive=False)
+        return joint_verdict(self._job, self._ranks)
+
+    def _is_done(self) -> bool:
+        return all(rank.outcome for rank in self._ranks)
+
+    def _is_in_trouble(self) -> bool:
+        return bool(self._errors) or any(rank.has_given_up for rank in self._ranks)
 
     def _locate_waiting_ranks(self) -> None:
         if any(rank.has_timed_out for rank in self._ranks):
-            for rank in (rank for rank in self._ranks if rank.has_timed_out or not rank.outcome):
-                rank.look_where_it_stands()
+            for rank in self._ranks:
+                if rank.has_timed_out or not rank.outcome:
+                    rank.look_where_it_stands()
 
     def _stop(self) -> None:
-        """Kills the ranks that are still running, which wakes their threads. Those end the processes of all."""
+        """Kills the ranks that are still running. That wakes their threads, which clean up."""
         with self._changed:
-            running = [rank for rank in self._ranks if not rank.outcome]
-            for rank in running:
-                rank.was_stopped = True
-            for worker in filter(None, (rank.worker for rank in running)):
-                cleaner.kill_worker(worker.pid)
+            for rank in self._ranks:
+                rank.was_stopped = not rank.outcome
+                if rank.was_stopped and rank.worker:
+                    cleaner.kill_worker(rank.worker.pid)
             self._is_over = True
             self._changed.notify_all()
 
-    def _serve(
-        self, rank: Rank, warm: WarmProcesses, recipe: Recipe, ports: Sequence[int], record: bool
-    ) -> None:
-        own = variables.identity(rank.number, len(self._ranks), has_gpu=self._has_gpus)
-        addresses = variables.addresses(rank.number, ports)
-        # A warm process serves many examples, each with other ports. So only without one can imports see them.
-        own |= {} if warm.can_fork else addresses
-        recipe = recipe._replace(environment=tuple((dict(recipe.environment) | own).items()))
+    def _serve(self, rank: Rank) -> None:
+        addresses = variables.addresses(rank.number, self._ports)
+        environment = dict(self._recipe.environment)
+        environment |= variables.identity(rank.number, len(self._ranks), has_gpu=self._has_gpus)
+        # A warm process serves many examples, each with other ports, so its imports cannot see any.
+        is_forked = isinstance(self._source, WarmProcesses)
+        environment |= {} if is_forked else addresses
+        recipe = self._recipe._replace(environment=tuple(environment.items()))
         try:
-            # A preloaded module can make a process start over, which one rank cannot do alone.
-            warm.with_worker(
-                recipe, partial(self._take_part, rank, addresses, record), preloads=False
-            )
+            with self._source.worker(recipe) as worker:
+                self._take_part(rank, worker, addresses)
         except StageError as error:
-            if warm.can_fork and any(name in error.reason for name in addresses):
-                self._imports_need_ports = True
-            self._settle(rank, with_stage_cause(stage_failed(rank.job, error), rank.job, error))
+            if is_forked and any(name in error.reason for name in addresses):
+                self.imports_need_ports = True
+            self._settle(rank, self._supervisor.judge_stage(rank.job, error))
         except BaseException as error:
             with self._changed:
                 self._errors.append(error)
                 self._changed.notify_all()
 
-    def _take_part(
-        self, rank: Rank, addresses: dict[str, str], record: bool, worker: Worker
-    ) -> None:
+    def _take_part(self, rank: Rank, worker: Worker, addresses: dict[str, str]) -> None:
         with self._changed:
             rank.worker = worker
             self._changed.notify_all()
-            self._changed.wait_for(lambda: self._is_over or all(one.worker for one in self._ranks))
+            self._changed.wait_for(lambda: self._is_over or all(r.worker for r in self._ranks))
             if self._is_over or not (first := self._ranks[0].worker):
                 return
-        settings = self._settings
+        settings, judge = self._supervisor.settings, partial(self._supervisor.judge, rank.job)
         if settings.join_group:
-            settings = with_group(
-                settings, rank.job, f"{first.capture.stderr}.store", has_gpus=self._has_gpus
-            )
+            store = f"{first.capture.stderr}.store"
+            settings = with_group(settings, rank.job, store, has_gpus=self._has_gpus)
         try:
             rank.enter(first.folders, addresses, gpu=rank.number if self._has_gpus else None)
         except WorkerEndedError as ended:
             transcript = Transcript(ended=ended)
         else:
-            watcher = self._debugger.watcher(rank, partial(self._judge, rank.job))
+            watcher = self._debugger.watcher(rank, judge)
             job = _without_time_limit(rank.job) if watcher else rank.job
-            transcript = execute(job, worker, settings, echo_all=record, watcher=watcher)
+            transcript = execute(job, worker, settings, watcher=watcher)
         if transcript.ended:
-            self._unsaved = worker
-        elif self._measurement:
-            self._measurement.save(worker, is_alive=True)
-        self._settle(rank, self._judge(rank.job, transcript))
-        # The process stays until all are done: another rank may still need its store, its folder or its connections.
+            self._cut_short = worker
+        elif self._supervisor.measurement:
+            self._supervisor.measurement.save(worker, is_alive=True)
+        self._settle(rank, judge(transcript))
+        # The process stays until all are done: another rank may need its store or its folder.
         with self._changed:
             self._changed.wait_for(lambda: self._is_over)
 

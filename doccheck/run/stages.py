@@ -1,0 +1,116 @@
+"""How a worker gets ready for an example: its environment variables and its stages of imports.
+
+The stages go from the general to the particular: the setup's imports, the `preload` list, the top
+package, the module. They are the same in every isolation, and whichever other examples run.
+"""
+
+from __future__ import annotations
+
+import ast
+import os
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from doccheck import frameworks
+from doccheck.config import Settings
+from doccheck.model import Module, Status
+from doccheck.run.machine import Machine, environment
+from doccheck.run.plan import Job
+from doccheck.run.process import Message
+
+Gpus = tuple[str, ...]
+Variables = tuple[tuple[str, str], ...]
+
+# In `preload`, this stands for the module that an example belongs to.
+_OWN_MODULE = "."
+
+
+class Stage(dict[str, Any]):
+    """A request to a worker. It is never changed, so it can be a key."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(tuple(self.values()))
+
+
+Stages = tuple[Stage, ...]
+
+
+class Recipe(NamedTuple):
+    """All that makes a worker ready. `gpus` are those that its environment shows."""
+
+    environment: Variables
+    stages: Stages
+    gpus: Gpus = ()
+
+
+class StageError(Exception):
+    """A stage raised, died or hung. `error` describes the exception, if there was one."""
+
+    def __init__(
+        self, stage: Message, status: Status, reason: str, error: Message, stderr: str
+    ) -> None:
+        super().__init__(reason)
+        self.stage = stage
+        self.status = status
+        self.reason = reason
+        self.error = error
+        self.stderr = stderr
+
+
+class Recipes:
+    """Makes the recipes of one run. `first_stages` come before all others."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.first_stages: list[Stage] = []
+        statements = ast.parse(settings.setup).body
+        imports = takewhile(lambda node: isinstance(node, ast.Import | ast.ImportFrom), statements)
+        self._setup_imports = "\n".join(map(ast.unparse, imports))
+        self._preload = tuple(name for name in settings.preload if name != _OWN_MODULE)
+        self._environments: dict[object, Variables] = {}
+
+    def for_job(self, job: Job, machine: Machine, gpus: Gpus) -> Recipe:
+        devices = set(machine.devices) if job.devices else set()
+        if job.emulated:
+            devices = {"GPU", "CUDA"}
+        if len(gpus) < 2:
+            devices.discard("MULTI_GPU")
+        variables = self._environment(frozenset(devices), gpus, emulated=job.emulated)
+        return Recipe(variables, self.stages_of(job), gpus)
+
+    def for_module(self, module: Module, file: str | None = None) -> Recipe:
+        """For work without a device. Without a file, the module itself is not imported."""
+        return Recipe(self._environment(), self._stages(module, file))
+
+    def for_probe(self, roots: tuple[str, ...], machine: Machine) -> Recipe:
+        variables = self._environment(frozenset(machine.devices), machine.gpus)
+        return Recipe(variables, self._stages(Module("", roots), None), machine.gpus)
+
+    def stages_of(self, job: Job) -> Stages:
+        module, settings = job.example.module, self._settings
+        is_wanted = settings.namespace == "module" or _OWN_MODULE in settings.preload
+        file = os.path.abspath(job.example.path) if is_wanted and module.is_importable else None
+        return self._stages(module, file, emulated=job.emulated)
+
+    def _environment(
+        self, devices: frozenset[str] = frozenset(), gpus: Gpus = (), *, emulated: bool = False
+    ) -> Variables:
+        key = devices, gpus, emulated
+        if key not in self._environments:
+            variables = frameworks.FORK_VARIABLES | environment(self._settings, devices, gpus)
+            variables.update(frameworks.EMULATION_VARIABLES if emulated else {})
+            self._environments[key] = tuple(variables.items())
+        return self._environments[key]
+
+    def _stages(self, module: Module, file: str | None, *, emulated: bool = False) -> Stages:
+        stages = [*self.first_stages]
+        stages.append(Stage(do="setup", roots=module.roots, code=self._setup_imports))
+        if emulated:
+            stages.append(Stage(do="emulate"))
+        if self._preload:
+            stages.append(Stage(do="preload", modules=self._preload))
+        if file and "." in module.name:
+            stages.append(Stage(do="import", name=module.name.partition(".")[0], file=None))
+        if file:
+            stages.append(Stage(do="import", name=module.name, file=file))
+        return tuple(stages)
