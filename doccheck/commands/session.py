@@ -97,7 +97,9 @@ class Session:
 
     def run_one(self, example: Example, turn: int) -> Outcome:
         """Runs an announced example, for a caller that spreads the work. `turn` chooses its GPU."""
-        self.outcomes[example] = self._final(self.runner.run_one(example, turn))
+        usable = self.runner.gpus
+        gpus = (usable[turn % len(usable)],) if self.runner.gpus_needed(example) == 1 else ()
+        self.outcomes[example] = self._final(self.runner.run_one(example, gpus))
         return self.outcomes[example]
 
     def run_with(self, example: Example, executor: Callable[[Job], Transcript]) -> Outcome:

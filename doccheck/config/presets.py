@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from doccheck.config.schema import PRELOAD
-
 # Where the parts of `paddle.fluid` went. Whatever has no public home is in `paddle.base`.
 _FLUID_SUCCESSORS = {
     **{
@@ -133,8 +131,8 @@ PRESETS: dict[str, dict[str, object]] = {
     "scipy": {
         **_on_doctest("ELLIPSIS", "NORMALIZE_WHITESPACE", "IGNORE_EXCEPTION_DETAIL", "NUMPY_CMP"),
         "namespace": "empty",
-        # No module is imported ahead for an empty namespace, so each example would pay for these itself.
-        "preload": [*PRELOAD, "joblib", "skimage", "sklearn"],
+        # Its runner imports each module too. Otherwise every example would pay for that itself.
+        "preload": ["."],
         "rtol": 1e-2,
         "atol": 1e-8,
         "markers": dict.fromkeys((*_VARYING, *_DRAWING), "IGNORE_WANT"),

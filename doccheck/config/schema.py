@@ -13,20 +13,6 @@ from typing import Literal, NamedTuple
 from doccheck.frameworks import PROBES
 from doccheck.model.dialect import DEFAULT_FLAGS, DEVICES
 
-# Libraries whose import does not change what other code does, so that loading them early is unobservable.
-PRELOAD = (
-    "matplotlib",
-    "mpmath",
-    "networkx",
-    "numpy",
-    "paddle",
-    "pandas",
-    "scipy",
-    "sympy",
-    "torch",
-    "triton",
-)
-
 
 class Replacement(NamedTuple):
     """The dotted name that takes the place of a banned one, and the advice to show."""
@@ -102,7 +88,7 @@ class Settings:
     #: The MiB that an example may allocate beyond its imports. This works on Linux only.
     memory_limit: int | None = None
     #: Modules to import once, [before the forks](running.md#isolation).
-    preload: tuple[str, ...] = PRELOAD
+    preload: tuple[str, ...] = ()
     #: Environment variables for examples.
     env: dict[str, str] = field(default_factory=dict)
     #: Warning filters, written as for pytest.

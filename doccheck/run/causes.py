@@ -10,8 +10,8 @@ from doccheck.codemods.scope import FRAMEWORKS
 from doccheck.model import Cause, CauseKind, Failure, Outcome, Status
 from doccheck.run.plan import Job
 from doccheck.run.process import Message
+from doccheck.run.stages import StageError
 from doccheck.run.transcript import Transcript
-from doccheck.run.warm import StageError
 
 # The frameworks have no exception class for this, so their messages are all that there is to go by.
 _LACKS_GPU = re.compile(

@@ -15,8 +15,8 @@ from doccheck.config import Settings
 from doccheck.model import Failure, Outcome, Role, Skip, SkipCause, Status, Step, StepOutput, limits
 from doccheck.run.plan import Job, Planned, why_skipped
 from doccheck.run.process import Message
+from doccheck.run.stages import StageError
 from doccheck.run.transcript import StepRecord, Transcript
-from doccheck.run.warm import StageError
 from doccheck.syntax.parsing import parse_python
 
 # An expected output may begin at the first unchecked statement above it that printed, or at one of this many nearest.

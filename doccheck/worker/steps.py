@@ -66,7 +66,7 @@ def run_example(
         modules, started = len(sys.modules), perf_counter()
         result = session.run(step, code, debugger)
         if new := loaded_since(modules):
-            result["import"] = new[-1].partition(".")[0], perf_counter() - started
+            result["import"] = new[-1], perf_counter() - started
         capture.end_step()
         channel.send(result)
         if debugger:
