@@ -5,9 +5,10 @@ from __future__ import annotations
 import doctest
 import math
 import re
+from functools import partial
 
-from doccheck.compare.tokens import Kind, Token, precision_of, tokens, without_prefixes
-from doccheck.compare.values import Tolerance, equal_by_value
+from doccheck.compare.tokens import Kind, Token, precision_of, tokens, value_of, without_prefixes
+from doccheck.compare.values import equal_by_value
 
 _STANDARD_FLAGS = (
     "DONT_ACCEPT_BLANKLINE",
@@ -23,21 +24,6 @@ _FLOAT = re.compile(
 _BLANKLINE = re.compile(r"^<BLANKLINE>[^\S\n]*$", re.MULTILINE)
 # A plug-in in this process, such as doctestplus under pytest, may have put a subclass in the place of this class.
 _CHECKER = doctest.OutputChecker.__mro__[-2]()
-
-
-class _FloatByFloat(Tolerance):
-    """doctestplus takes each part of a complex number for itself, and one without a point for text."""
-
-    def allows(self, got: Token, want: Token) -> bool:
-        parts = (
-            (next(tokens(one)), next(tokens(other)))
-            for one, other in zip(got.parts, want.parts, strict=True)
-        )
-        return all(
-            one == other
-            or (one.kind is other.kind is Kind.FLOAT and Tolerance.allows(self, one, other))
-            for one, other in parts
-        )
 
 
 def doctest_accepts(
@@ -69,11 +55,21 @@ def doctest_accepts(
     want = want if "DONT_ACCEPT_BLANKLINE" in flags else _BLANKLINE.sub("", want)
     # doctestplus counts the white space before a float as part of it.
     got, want = (re.sub(r"(?<=\S)\s+(?=[-+]?[0-9]*\.[0-9])", " ", text) for text in (got, want))
-    if "NORMALIZE_WHITESPACE" in flags:
-        got, want = " ".join(got.split()), " ".join(want.split())
-    return equal_by_value(
-        got.removesuffix("\n"), want.removesuffix("\n"), flags, _FloatByFloat(rtol, atol, units=0)
-    )
+    is_close = partial(_is_close, rtol, atol)
+    return equal_by_value(got.removesuffix("\n"), want.removesuffix("\n"), flags, is_close)
+
+
+def _is_close(rtol: float, atol: float, got: Token, want: Token, in_prose: bool) -> bool:
+    """doctestplus compares each part of a complex number, and takes one without a point as text."""
+    for real, written in zip(got.parts, want.parts, strict=True):
+        found, expected = value_of(real), value_of(written)
+        are_floats = all(
+            token.kind is Kind.FLOAT for token in tokens(f"{real},{written}") if token.parts
+        )
+        is_near = abs(found - expected) <= atol + rtol * abs(expected) < math.inf
+        if real != written and not (are_floats and (is_near or str(found) == str(expected))):
+            return False
+    return True
 
 
 def _rounded_like(got: str, want: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from doccheck.compare.tokens import Kind, tokens, with_addresses_elided
+from doccheck.syntax.scanner import bracket_balance
 
 _LABEL = re.compile(r"(?<!\S)#[ \t]*rank[ \t]*([0-9]{1,9})\s*$", re.IGNORECASE)
 _BLANK = "<BLANKLINE>"
@@ -92,4 +93,4 @@ def _labelled_by_values(lines: Sequence[_Line]) -> list[_Line]:
 def _depth(text: str) -> int:
     """How many more brackets a line opens than it closes, outside its strings."""
     plain = "".join(token.text for token in tokens(text) if token.kind is not Kind.STRING)
-    return sum(map(plain.count, "([{")) - sum(map(plain.count, ")]}"))
+    return bracket_balance(plain)

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Callable
 
-from doccheck.compare.tokens import (
-    WRITTEN_ADDRESS,
-    with_addresses_elided,
-    without_colour,
-    without_platform_details,
-    without_prefixes,
-)
-from doccheck.compare.values import Tolerance, equal_by_value
+from doccheck.compare.floats import FloatRule, tolerances
+from doccheck.compare.neutral import with_neutral_addresses, with_neutral_devices, with_sorted_sets
+from doccheck.compare.tokens import STRING, without_colour, without_prefixes
+from doccheck.compare.values import EXACT_SPACE, IsClose, equal_by_value
 from doccheck.config import Settings
+from doccheck.syntax.parsing import parse_python
 
-_DEVICE_TAG = re.compile(r""",\s*device=(['"])(?:cpu|cuda|hip|mps|npu|xpu)(?::\d+)?\1""")
-_PLACE = re.compile(r"place=(?:\w*Place\([\w:]*\)|CPUPlace|CUDAPinnedPlace)")
-_ANY_ADDRESS = "0xADDRESS"
+_DTYPE_CODE = re.compile(r"""(?<=['"])[|<>]?(?:([iu])[48]|([biufcSaUV][0-9]+))(?=['"])""")
+_LAYOUT = re.compile(rf"(?P<string>{STRING.pattern})|\s+|,(?=\s*[])}}])")
+# Longer output is not parsed: it is compared only along the expected output.
+_LONGEST_PARSED = 1_000_000
+
 # Given the expected output, the real output and the flags in force, says whether they match.
 Comparison = Callable[[str, str, frozenset[str]], bool]
 
@@ -34,87 +34,94 @@ def output_matches(got: str, want: str, flags: frozenset[str], settings: Setting
         >>> output_matches("0.33333334", "0.3333", settings.default_flags, settings)
         True
     """
+    if got == (f"{want}\n" if want else ""):
+        return True
     if "FIX" in flags:
-        got, want = without_platform_details(got), without_platform_details(want)
-    if (
-        "IGNORE_MAIN" in flags
-    ):  # Sphinx runs a page in no module, so what the page defines has no prefix there.
+        got, want = _without_platform_details(got), _without_platform_details(want)
+    if "IGNORE_MAIN" in flags:
         got, want = got.replace("__main__.", ""), want.replace("__main__.", "")
-    matches = _matches_as_doctest if "DOCTEST_CMP" in flags else _matches
-    if matches(got, want, flags, settings):
+    if "IGNORE_LAYOUT" in flags and "\n" in want and _without_layout(got) == _without_layout(want):
         return True
-    return "NUMPY_CMP" in flags and _matches_as_numpy(got, want, flags, settings)
+    # Each of the other comparisons is imported only where its flag asks for it.
+    if "DOCTEST_CMP" in flags:
+        from doccheck.compare.doctest_rules import doctest_accepts
 
-
-def _matches_as_doctest(got: str, want: str, flags: frozenset[str], settings: Settings) -> bool:
-    if got == f"{want}\n" if want else not got:
+        if doctest_accepts(got, want, flags, *tolerances(settings)):
+            return True
+    elif _matches(got, want, flags, settings):
         return True
-    from doccheck.compare.doctest_rules import (
-        doctest_accepts,
-    )  # The standard library's doctest is slow to import.
+    if "NUMPY_CMP" in flags and len(got) <= _LONGEST_PARSED:
+        from doccheck.compare.numpy_rules import numpy_accepts
 
-    return doctest_accepts(got, want, flags, settings.rtol, settings.atol)
-
-
-def _matches_as_numpy(got: str, want: str, flags: frozenset[str], settings: Settings) -> bool:
-    from doccheck.compare.numpy_rules import numpy_accepts
-
-    return numpy_accepts(
-        got, want, settings.rtol, settings.atol, same_dtype="STRICT_DTYPE" in flags
-    )
-
-
-def _matches(got: str, want: str, flags: frozenset[str], settings: Settings) -> bool:
-    if got.rstrip("\n") == want or (
-        "NORMALIZE_WHITESPACE" in flags and got.split() == want.split()
-    ):
-        return True
-    if "DONT_ACCEPT_BLANKLINE" not in flags:
-        want = want.replace("<BLANKLINE>\n", "\n").replace("<BLANKLINE>", "\n")
-    got, want = visible_text(got), visible_text(want)
-    if _text_matches(got, want, flags):
-        return True
-    got = with_addresses_elided(got, _ANY_ADDRESS)
-    # A number that the real output still has there was no address, so it must stay in the expected output too.
-    kept = set(WRITTEN_ADDRESS.findall(got)) if "0x" in want else set()
-    want = WRITTEN_ADDRESS.sub(lambda found: found[0] if found[0] in kept else _ANY_ADDRESS, want)
-    got, want = (_neutral(text, flags, settings.strict) for text in (got, want))
-    return _text_matches(got, want, flags) or equal_by_value(
-        got, want, flags, _tolerance(flags, settings)
-    )
-
-
-def error_matches(want: str, got: str, flags: frozenset[str], compare: Comparison) -> bool:
-    if compare(want, got, flags):
-        return True
-    return "IGNORE_EXCEPTION_DETAIL" in flags and compare(
-        _class_name(want), _class_name(got), flags
-    )
-
-
-def _class_name(message: str) -> str:
-    name = re.split(r"[:\n]", message, maxsplit=1)[0]
-    return name.rpartition(".")[2] or name
+        if numpy_accepts(got, want, *tolerances(settings), same_dtype="STRICT_DTYPE" in flags):
+            return True
+    return False
 
 
 def visible_text(text: str) -> str:
-    """`text` without colour codes, white space at the end of lines, and what a carriage return overwrites."""
-    return "\n".join(
-        line.rstrip(" \t\r").rpartition("\r")[2]
-        for line in without_colour(text).rstrip().split("\n")
-    )
+    """What a terminal shows: no colour codes, trailing white space or overwritten text."""
+    lines = without_colour(text).rstrip().split("\n")
+    return "\n".join(line.rstrip(" \t\r").rpartition("\r")[2] for line in lines)
 
 
-def _text_matches(got: str, want: str, flags: frozenset[str]) -> bool:
-    if flags & {"NORMALIZE_WHITESPACE", "IGNORE_WHITESPACE"}:
-        gap = "" if "IGNORE_WHITESPACE" in flags else " "
-        got, want = gap.join(got.split()), gap.join(want.split())
-    parts = want.split("...") if "ELLIPSIS" in flags else [want]
-    if _has_parts(got, parts):
+def _without_platform_details(text: str) -> str:
+    """`text` without the byte order and size in type codes, and without Python 2's spellings.
+
+    Example:
+        >>> _without_platform_details("[('a', '<i8'), (u'b', '|S4')], 7L")
+        "[('a', 'i'), ('b', 'S4')], 7"
+    """
+    text = _DTYPE_CODE.sub(r"\1\2", text)
+    return re.sub(r"(?<=[0-9])L\b", "", without_prefixes(text, "u"))
+
+
+def _without_layout(text: str) -> str:
+    r"""`text` without the white space and the last commas that a formatter of code adds.
+
+    Example:
+        >>> _without_layout("[\n    'a, b',\n    1,\n]")
+        "['a, b',1]"
+    """
+    return _LAYOUT.sub(lambda found: found["string"] or "", text)
+
+
+def _matches(got: str, want: str, flags: frozenset[str], settings: Settings) -> bool:
+    """doccheck's own comparison. Each attempt lets one more kind of difference pass."""
+    if got.rstrip("\n") == want:
         return True
-    return "NORMALIZE_REPR" in flags and (
-        _has_parts(_unquoted(got), parts) or got == _unquoted(want)
+    if "DONT_ACCEPT_BLANKLINE" not in flags and got.strip() != want.strip():
+        want = want.replace("<BLANKLINE>\n", "\n").replace("<BLANKLINE>", "\n")
+    rule = FloatRule(settings, decimals=1) if "NUMBER" in flags else FloatRule(settings)
+    is_close = rule.allows if flags & {"FLOAT_CMP", "NUMBER"} else None
+    shown = visible_text(got), visible_text(want)
+    if _says_the_same(*shown, flags, is_close):
+        return True
+    prefixes = "ub" if "ALLOW_BYTES" in flags else "u"
+    got, want = (
+        with_neutral_devices(without_prefixes(text, prefixes))
+        for text in with_neutral_addresses(*shown)
     )
+    if (got, want) != shown and _says_the_same(got, want, flags, is_close):
+        return True
+    if len(got) > _LONGEST_PARSED:
+        return False
+    if "{" in want and _says_the_same(
+        with_sorted_sets(got), with_sorted_sets(want), flags, is_close
+    ):
+        return True
+    return "NORMALIZE_REPR" in flags and _differ_in_quotes(got, want, flags)
+
+
+def _says_the_same(got: str, want: str, flags: frozenset[str], is_close: IsClose | None) -> bool:
+    plain_got, plain_want = got, want
+    if "IGNORE_WHITESPACE" in flags:
+        plain_got, plain_want = "".join(got.split()), "".join(want.split())
+    elif "NORMALIZE_WHITESPACE" in flags:
+        if "'" in got or '"' in got:
+            got = STRING.sub(lambda string: string[0].replace(" ", EXACT_SPACE), got)
+        plain_got, plain_want = " ".join(got.split()), " ".join(want.split())
+    parts = plain_want.split("...") if "ELLIPSIS" in flags else [plain_want]
+    return _has_parts(plain_got, parts) or equal_by_value(got, want, flags, is_close)
 
 
 def _has_parts(got: str, parts: list[str]) -> bool:
@@ -132,23 +139,25 @@ def _has_parts(got: str, parts: list[str]) -> bool:
     return True
 
 
-def _unquoted(text: str) -> str:
-    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+def _differ_in_quotes(got: str, want: str, flags: frozenset[str]) -> bool:
+    """Whether they match once quotes are put around one of them, as in `a.zip` and `'a.zip'`."""
+    if quote := _quote_around(got):
+        matches = _says_the_same(got, quote + want + quote, flags, None)
+        return matches and not _is_literal(got[1:-1])
+    quote = _quote_around(want)
+    matches = bool(quote) and _says_the_same(quote + got + quote, want, flags - {"ELLIPSIS"}, None)
+    return matches and not _is_literal(got)
 
 
-def _neutral(text: str, flags: frozenset[str], strict: bool) -> str:
-    """`text` without device tags, the prefixes of strings and, where the flags say so, runs of white space."""
-    if flags & {"NORMALIZE_WHITESPACE", "IGNORE_WHITESPACE"}:
-        text = " ".join(text.split())
-    prefixes = "u" if strict and "ALLOW_BYTES" not in flags else "ub"
-    if any(prefix + quote in text for prefix in prefixes for quote in "'\""):
-        text = without_prefixes(text, prefixes)
-    return _PLACE.sub("place=Place", _DEVICE_TAG.sub("", text))
+def _quote_around(text: str) -> str:
+    return text[0] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else ""
 
 
-def _tolerance(flags: frozenset[str], settings: Settings) -> Tolerance | None:
-    if not flags & {"FLOAT_CMP", "NUMBER"}:
-        return None
-    # Half a unit is true rounding. A whole one also accepts digits that were cut off.
-    units = 0.5 if settings.strict else 1.0
-    return Tolerance(settings.rtol, settings.atol, 1 if "NUMBER" in flags else 4, units)
+def _is_literal(text: str) -> bool:
+    """Whether a reader would take the text for a value other than this string."""
+    try:
+        [statement] = parse_python(re.sub(r"\b(?:nan|inf)\b", "0", text.strip())).body
+        ast.literal_eval(getattr(statement, "value", "") if type(statement) is ast.Expr else "")
+    except (SyntaxError, ValueError, TypeError, RecursionError):
+        return False
+    return True

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import re
-import textwrap
 from collections.abc import Sequence
 
-from doccheck.compare.tokens import TRACEBACK_HEADER, Kind, tokens
+from doccheck.compare.tokens import Kind, tokens
+from doccheck.compare.tracebacks import TRACEBACK_HEADER, expected_error
+from doccheck.frameworks import REPRS, any_of
 
-_DTYPE = re.compile(r"(?:paddle|torch)\.(?:b?float|u?int|complex|bool)\d*|dtype=[\w.]+")
-_REPR = re.compile(
-    r"[\[(]*(?:[Tt]ensor|array|(?:paddle|torch)\.Size|Parameter containing)\s*[(:]|<\w[^<>]*>$"
-)
+_DTYPE_PREFIX = any_of(re.escape(reprs.dtype_prefix) for reprs in REPRS)
+_DTYPE = re.compile(rf"(?:{_DTYPE_PREFIX})(?:b?float|u?int|complex|bool)\d*(?![\w(])|dtype=[\w.]+")
+_WRAPPER = any_of(re.escape(name) for reprs in REPRS for name in (*reprs.arrays, *reprs.shapes))
+_HEADING = any_of(re.escape(line) for reprs in REPRS for line in reprs.headings)
+_REPR = re.compile(rf"[\[(]*(?:(?:{_WRAPPER})\s*[(:]|{_HEADING})|<\w[^<>]*>$")
 _CALL = re.compile(r"[A-Za-z_][\w.]*\((?:.*[,)(\[{])?$|[\[({]+['\"\d-]|b['\"]")
-_MESSAGE = re.compile(r"^\w", re.MULTILINE)
 _CONSTANTS = ("True", "False", "None")
 
 
@@ -49,23 +50,9 @@ def is_repr(text: str) -> bool:
     return bool(_CALL.match(text))
 
 
-def expected_error(want: str) -> str | None:
-    """The exception that `want` announces, as the end of a traceback spells it."""
-    return split_traceback(want)[1]
-
-
-def split_traceback(want: str) -> tuple[str, str | None]:
-    """The output that stands above a traceback, and its exception. Without a traceback, all of `want` and None."""
-    text = textwrap.dedent(want) if "Traceback" in want else ""
-    header = TRACEBACK_HEADER.search(text)
-    if header and (message := _MESSAGE.search(text, header.end())):
-        return text[: header.start()].rstrip("\n"), text[message.start() :]
-    return want, None
-
-
 def traceback_height(lines: Sequence[str]) -> int:
     """How many of the lines belong to a traceback at their top, down to the first line of its exception."""
     error = expected_error("\n".join(lines))
-    return (
-        len(lines) - error.count("\n") if error and TRACEBACK_HEADER.match(lines[0].strip()) else 0
-    )
+    if error and TRACEBACK_HEADER.match(lines[0].strip()):
+        return len(lines) - error.message.count("\n")
+    return 0

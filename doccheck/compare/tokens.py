@@ -1,4 +1,4 @@
-"""The one grammar of output: numbers, strings, object addresses, colour codes and tracebacks."""
+"""The one grammar of output: numbers, strings, object addresses and colour codes."""
 
 from __future__ import annotations
 
@@ -31,12 +31,6 @@ _COLOUR = re.compile(r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]")
 # No object lives below 0x100000. NumPy's generators are shown without brackets: Generator(PCG64) at 0x7F3A5C1B2E40.
 _ADDRESS_OR_BRACKET = re.compile(
     r"<(?=[\w<])|>|(?P<lead>\w\(\w+\) at |\bat )0x0*[1-9a-fA-F][0-9a-fA-F]{5,15}\b"
-)
-# What an author writes in place of an address: any digits, or an ellipsis.
-WRITTEN_ADDRESS = re.compile(r"(?<=\bat\s)0x(?:[0-9a-fA-F]*\.\.\.|[0-9a-fA-F]+\b)")
-_DTYPE_CODE = re.compile(r"""(?<=['"])[|<>]?(?:([iu])[48]|([biufcSaUV][0-9]+))(?=['"])""")
-TRACEBACK_HEADER = re.compile(
-    r"^Traceback \((?:most recent call last|innermost last)\):[ \t]*$", re.MULTILINE
 )
 
 
@@ -112,20 +106,11 @@ def without_colour(text: str) -> str:
     return _COLOUR.sub("", text)
 
 
-def without_platform_details(text: str) -> str:
-    """`text` without the byte order and the size of integers in NumPy's type codes, and without Python 2's spellings.
-
-    Example:
-        >>> without_platform_details("[('a', '<i8'), (u'b', '|S4')], 7L")
-        "[('a', 'i'), ('b', 'S4')], 7"
-    """
-    text = _DTYPE_CODE.sub(r"\1\2", text)
-    return re.sub(r"(?<=[0-9])L\b", "", without_prefixes(text, "u"))
-
-
 def without_prefixes(text: str, letters: str) -> str:
     """`text` without these letters in front of its quoted strings."""
-    return STRING.sub(lambda string: string[0].lstrip(letters), text) if letters else text
+    if not any(letter + quote in text for letter in letters for quote in "'\""):
+        return text
+    return STRING.sub(lambda string: string[0].lstrip(letters), text)
 
 
 def with_addresses_elided(text: str, mark: str = "0x...") -> str:

@@ -1,78 +1,64 @@
-"""Compares output by value: the same text around the numbers, and floats within a tolerance.
+"""Compares output by value: the same text around the numbers, and floats by a rule of their own.
 
-Only the expected output is divided into tokens. The real output, which may be huge, is read just where they lead.
+Only the expected output is divided into tokens. The real output, which may be huge, is read just
+where they lead.
 """
 
 from __future__ import annotations
 
-import math
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
-from doccheck.compare.tokens import Kind, Token, number_at, precision_of, tokens, value_of
+from doccheck.compare.tokens import Kind, Token, number_at, tokens
+from doccheck.syntax.scanner import bracket_balance
+
+# Two characters that no output holds. In the real output, the first stands for a space that counts.
+EXACT_SPACE = "\ufdd0"
+# This stands for a device tag. The expected output may leave one out, but may not add one.
+DEVICE_TAG = "\ufdd1"
 
 _INEXACT = (Kind.FLOAT, Kind.COMPLEX)
 _NUMBER_START = re.compile(r"(?<![-+])[-+(.0-9ni]")
+_GAP = re.compile(rf"[\s{EXACT_SPACE}]*")
 # A real float is taken to be at most this many characters wider than the expected one.
 _EXTRA_WIDTH = 60
-# The search between ellipses may compare ten tokens for each character of the real output, within these bounds.
+# The search may compare ten tokens for each character of the real output, within these bounds.
 _LEAST_EFFORT, _MOST_EFFORT = 50_000, 500_000
 
-
-class Tolerance(NamedTuple):
-    """An expected float with at least `decimals` decimals may also be off by `units` of its last digit."""
-
-    rtol: float
-    atol: float
-    decimals: int = 4
-    units: float = 1.0
-
-    def allows(self, got: Token, want: Token) -> bool:
-        size = math.hypot(*map(value_of, want.parts))
-        allowed = self.atol + self.rtol * size if math.isfinite(size) else 0.0
-        pairs = zip(got.parts, want.parts, strict=True)
-        return all(one == other or self._is_close(one, other, allowed) for one, other in pairs)
-
-    def _is_close(self, got: str, want: str, allowed: float) -> bool:
-        real, expected = value_of(got), value_of(want)
-        if not (math.isfinite(real) and math.isfinite(expected)):
-            return got.rstrip(".") == want.rstrip(".") or (
-                math.isnan(real) and math.isnan(expected)
-            )
-        decimals, unit = precision_of(want)
-        # The factor keeps a difference that is exactly at the limit from being lost to binary rounding.
-        rounding = self.units * unit * (1 + 1e-6) if decimals >= self.decimals else 0.0
-        return abs(real - expected) <= max(allowed, rounding)
+# Given a real number, an expected one and whether that stands in prose, says whether they match.
+IsClose = Callable[[Token, Token, bool], bool]
 
 
 class _Piece(NamedTuple):
     """A token of the expected output.
 
     Attributes:
-        is_padded: Whether a space before it is optional.
-        is_partial: Whether it stands beside an ellipsis, so that it may be only a part of a number.
+        gap: The white space before it.
+        is_padded: Whether that white space is optional.
+        is_partial: Whether it stands beside an ellipsis, so that it may be a part of a number.
     """
 
     token: Token
+    gap: str
     is_padded: bool
     is_partial: bool
+    in_prose: bool
 
 
-def equal_by_value(got: str, want: str, flags: frozenset[str], tolerance: Tolerance | None) -> bool:
-    """Whether `got` says the same as `want`. Without a tolerance, numbers are compared as text.
-
-    Where the flags relax white space, both texts must come with single spaces.
+def equal_by_value(got: str, want: str, flags: frozenset[str], is_close: IsClose | None) -> bool:
+    """Whether `got` says the same as `want`. Without `is_close`, numbers are compared as text.
 
     Example:
-        >>> flags, tolerance = frozenset({"ELLIPSIS", "NORMALIZE_WHITESPACE"}), Tolerance(1e-5, 1e-7)
-        >>> equal_by_value("[0.10000001, 7, 0.2]", "[0.1, ..., 0.2]", flags, tolerance)
+        >>> flags = frozenset({"ELLIPSIS", "NORMALIZE_WHITESPACE"})
+        >>> equal_by_value("[ 1.5,  7, 2.5]", "[1.5, ..., 2.5]", flags, None)
         True
-        >>> equal_by_value("[1.0]", "[1]", flags, tolerance)
-        False
     """
-    search = _Search(
-        got, tolerance, min(max(10 * len(got), _LEAST_EFFORT), _MOST_EFFORT) + 2 * len(want)
-    )
+    any_spacing = bool(flags & {"NORMALIZE_WHITESPACE", "IGNORE_WHITESPACE"})
+    if any_spacing:
+        got, want = " ".join(got.split()), want.strip()
+    effort = min(max(10 * len(got), _LEAST_EFFORT), _MOST_EFFORT) + 2 * len(want)
+    search = _Search(got, is_close, any_spacing, effort)
     first, *others = _segments(want, flags)
     at = search.match(first, 0)
     if at is None or not others:
@@ -80,7 +66,7 @@ def equal_by_value(got: str, want: str, flags: frozenset[str], tolerance: Tolera
     *middle, last = others
     if middle and search.find(last, at, at_end=True) is None:
         return False  # The end is quick to check, and the middle is not.
-    # The leftmost place of each segment leaves the most room for the rest, so no other place needs to be tried.
+    # The leftmost place of a segment leaves the most room for the rest, so no other is tried.
     for segment in middle:
         at = None if at is None else search.find(segment, at)
     return at is not None and search.find(last, at, at_end=True) is not None
@@ -88,48 +74,36 @@ def equal_by_value(got: str, want: str, flags: frozenset[str], tolerance: Tolera
 
 def _segments(want: str, flags: frozenset[str]) -> list[list[_Piece]]:
     """The pieces between the ellipses."""
-    groups: list[list[Token]] = [[]]
-    for token in tokens(want, split_strings=True):
+    found = list(tokens(want, split_strings=True))
+    has_words = any(token.kind is Kind.WORD for token in found)
+    segments: list[list[_Piece]] = [[]]
+    gap, depth = "", 0
+    for at, token in enumerate(found):
+        segment = segments[-1]
+        if token.kind is Kind.SPACE:
+            gap = token.text
+            continue
         if token.kind is Kind.ELLIPSIS and "ELLIPSIS" in flags:
-            groups.append([])
-        else:
-            groups[-1].append(token)
-    return [
-        _pieces(group, flags, number > 0, number < len(groups) - 1)
-        for number, group in enumerate(groups)
-    ]
-
-
-def _pieces(
-    group: list[Token], flags: frozenset[str], open_start: bool, open_end: bool
-) -> list[_Piece]:
-    solid = [at for at, token in enumerate(group) if token.kind is not Kind.SPACE]
-    pieces = []
-    for before, at in zip([None, *solid], solid, strict=False):
-        is_padded = "IGNORE_WHITESPACE" in flags or (
-            "NORMALIZE_WHITESPACE" in flags
-            and before is not None
-            and _may_pad(group[before], *group[at : at + 2])
-        )
-        if (
-            at
-            and group[at - 1].kind is Kind.SPACE
-            and not is_padded
-            and not (open_start and before is None)
-        ):
-            pieces.append(_Piece(group[at - 1], False, False))
-        pieces.append(
-            _Piece(
-                group[at],
-                is_padded,
-                (open_start and before is None) or (open_end and at == solid[-1]),
+            segment[-1:] = [piece._replace(is_partial=True) for piece in segment[-1:]]
+            segments.append([])
+        elif segment:
+            before = segment[-1].token
+            is_padded = "IGNORE_WHITESPACE" in flags or (
+                "NORMALIZE_WHITESPACE" in flags and _may_pad(before, *found[at : at + 2])
             )
-        )
-    return pieces
+            in_prose = has_words and (depth <= 0 or before.kind is Kind.WORD)
+            segment.append(_Piece(token, gap, is_padded, False, in_prose))
+        else:
+            follows_ellipsis = len(segments) > 1
+            gap = "" if follows_ellipsis else gap
+            segment.append(_Piece(token, gap, False, follows_ellipsis, has_words and depth <= 0))
+        gap = ""
+        depth += bracket_balance(token.text) if token.kind is Kind.MARK else 0
+    return segments
 
 
 def _may_pad(before: Token, after: Token, following: Token | None = None) -> bool:
-    """Whether a space between two tokens can be mere layout: arrays pad their columns, and long reprs break lines."""
+    """Whether a space between two tokens can be layout, as where an array pads its columns."""
     is_field = after.kind is Kind.WORD and following == Token(Kind.MARK, "=")
     if before.kind is Kind.MARK and before.text in "[(":
         return bool(after.parts) or after.text in ("True", "False") or is_field
@@ -137,18 +111,28 @@ def _may_pad(before: Token, after: Token, following: Token | None = None) -> boo
 
 
 class _Search:
-    def __init__(self, got: str, tolerance: Tolerance | None, effort: int) -> None:
-        self._got, self._tolerance, self._effort = got, tolerance, effort
+    """Looks for segments of the expected output in the real one, until its effort is used up."""
+
+    def __init__(self, got: str, is_close: IsClose | None, any_spacing: bool, effort: int) -> None:
+        self._got, self._is_close = got, is_close
+        self._any_spacing, self._effort = any_spacing, effort
 
     def match(self, segment: list[_Piece], at: int) -> int | None:
         """Where the segment ends, if it starts at `at`."""
         got = self._got
-        for token, is_padded, is_partial in segment:
+        for piece in segment:
+            token = piece.token
             self._effort -= 1
-            at += is_padded and got.startswith(" ", at)
+            at += token.text != DEVICE_TAG and got.startswith(DEVICE_TAG, at)
+            gap = _GAP.match(got, at)[0]  # type: ignore[index]
+            if not self._is_same_gap(gap, piece):
+                return None
+            at += len(gap)
             found = number_at(got, at) if token.kind in _INEXACT else None
-            as_text = token.kind not in _INEXACT or (is_partial and (found or not is_padded))
-            if found and self._is_same(found, token):
+            as_text = token.kind not in _INEXACT or (
+                piece.is_partial and (found or not piece.is_padded)
+            )
+            if found and self._is_same_number(found, piece):
                 at += len(found.text)
             elif as_text and got.startswith(token.text, at):
                 at += len(token.text)
@@ -157,14 +141,12 @@ class _Search:
         return at
 
     def find(self, segment: list[_Piece], at: int, *, at_end: bool = False) -> int | None:
-        """Where the segment ends at its first place from `at` on. With `at_end` it must end the output."""
+        """Where the segment's first match from `at` on ends. With `at_end` it ends the output."""
         if not segment:
             return at
         if at_end:
-            widest = sum(
-                len(token.text) + (_EXTRA_WIDTH if token.kind in _INEXACT else 1)
-                for token, *_ in segment
-            )
+            widest = sum(len(piece.gap + piece.token.text) + 2 for piece in segment)
+            widest += _EXTRA_WIDTH * sum(piece.token.kind in _INEXACT for piece in segment)
             at = max(at, len(self._got) - widest)
         first = segment[0].token
         opening = _NUMBER_START if first.kind in _INEXACT else re.compile(re.escape(first.text))
@@ -175,11 +157,15 @@ class _Search:
             at = candidate.start() + 1
         return None
 
-    def _is_same(self, got: Token, want: Token) -> bool:
-        if got.text == want.text:
-            return True
-        return (
-            got.kind is want.kind
-            and self._tolerance is not None
-            and self._tolerance.allows(got, want)
-        )
+    def _is_same_gap(self, gap: str, piece: _Piece) -> bool:
+        if EXACT_SPACE in gap:  # A long string may still be broken at any of its spaces.
+            return len(gap) == len(piece.gap) or "\n" in piece.gap
+        if self._any_spacing:
+            return piece.is_padded or bool(gap) == bool(piece.gap)
+        return gap == piece.gap
+
+    def _is_same_number(self, got: Token, piece: _Piece) -> bool:
+        want = piece.token
+        if got.text == want.text or not self._is_close or got.kind is not want.kind:
+            return got.text == want.text
+        return self._is_close(got, want, piece.in_prose)

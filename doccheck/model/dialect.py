@@ -1,14 +1,18 @@
 """The words of the example dialect."""
 
+from doccheck.frameworks import RANKS_REQUIREMENTS
+
 DEFAULT_FLAGS = frozenset({"ELLIPSIS", "NORMALIZE_WHITESPACE", "NORMALIZE_REPR", "FLOAT_CMP"})
 FLAGS = DEFAULT_FLAGS | {
     "ALLOW_BYTES",
     "ALLOW_UNICODE",
+    "ARRAY_CMP",
     "DOCTEST_CMP",
     "DONT_ACCEPT_BLANKLINE",
     "DONT_ACCEPT_TRUE_FOR_1",
     "FIX",
     "IGNORE_EXCEPTION_DETAIL",
+    "IGNORE_LAYOUT",
     "IGNORE_MAIN",
     "IGNORE_WANT",
     "IGNORE_WARNINGS",
@@ -36,8 +40,6 @@ ALIASES = {
 SKIPS = ("SKIP", "SKIPBLOCK")
 DIRECTIVES = FLAGS | {"RANKS", "REQUIRES", "SOLO", "TIMEOUT", *SKIPS, *ALIASES}
 
-# The requirements that hold where an example runs on several ranks: Paddle's name, and PyTorch's.
-DISTRIBUTED = ("env:DISTRIBUTED", "env:TORCH_DOCTEST_DISTRIBUTED")
 MOST_RANKS = 64
 # What the `join-group` setting defines on each rank.
 GROUP_NAMES = ("dist", "rank", "world_size")
@@ -72,4 +74,5 @@ OPT_OUT_COMMENTS = frozenset(
 
 
 def means_ranks(requirement: str) -> bool:
-    return requirement.removesuffix("==1") in DISTRIBUTED
+    """Whether it is a requirement that holds where an example runs on several ranks."""
+    return requirement.removesuffix("==1") in RANKS_REQUIREMENTS

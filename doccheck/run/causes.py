@@ -7,20 +7,14 @@ from dataclasses import replace
 
 from doccheck.codemods.missing import usual_import
 from doccheck.codemods.scope import FRAMEWORKS
+from doccheck.frameworks import NO_GPU_MESSAGES
 from doccheck.model import Cause, CauseKind, Failure, Outcome, Status
 from doccheck.run.plan import Job
 from doccheck.run.process import Message
 from doccheck.run.stages import StageError
 from doccheck.run.transcript import Transcript
 
-# The frameworks have no exception class for this, so their messages are all that there is to go by.
-_LACKS_GPU = re.compile(
-    r"not compiled with (?:CUDA|GPU)|no NVIDIA driver|No (?:CUDA|HIP) GPUs|ATen_cuda|linked with support for cuda"
-    r"|no CUDA-capable device|cudaErrorNoDevice|CUDA driver version|Cannot use GPU|CPU only version|libcuda\.so"
-    r"|device should not be 'gpu|Unknown backend:? '?(?:gpu|cuda)|'CUDA' backend|dummy base class"
-    r"|doesn't have NCCL|No CUDA device found",
-    re.IGNORECASE,
-)
+_LACKS_GPU = re.compile(NO_GPU_MESSAGES, re.IGNORECASE)
 # The message of these names what is missing, so it is one cause whichever statement meets it.
 _NAME_THEIR_CAUSE = ("AttributeError", "ImportError", "FileNotFoundError")
 
@@ -58,7 +52,7 @@ def _of_the_setup(failure: Failure) -> Failure:
 
 
 def _cause_of_crash(job: Job, failure: Failure) -> Cause | None:
-    """Paddle raises nothing when it finds no GPU: it logs that, and exits."""
+    """A framework that finds no GPU may log that and exit, instead of raising."""
     lacks_gpu = (
         failure.status is Status.CRASHED
         and not job.devices

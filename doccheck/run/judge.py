@@ -9,8 +9,15 @@ from dataclasses import replace
 from itertools import accumulate, chain
 
 from doccheck.collect.opt_outs import LISTED
-from doccheck.compare.matching import Comparison, error_matches
-from doccheck.compare.recognition import split_traceback
+from doccheck.compare.matching import Comparison
+from doccheck.compare.neutral import with_neutral_devices
+from doccheck.compare.tracebacks import (
+    Traceback,
+    error_matches,
+    expected_error,
+    has_several,
+    outline,
+)
 from doccheck.config import Settings
 from doccheck.model import Failure, Outcome, Role, Skip, SkipCause, Status, Step, StepOutput, limits
 from doccheck.run.plan import Job, Planned, why_skipped
@@ -36,7 +43,7 @@ def judge(
     """Finds everything that went wrong. The first failure decides the status, and any failure outranks a skip."""
     if "opted_out" in transcript.ending:
         return _opted_out(job, transcript.ending["opted_out"])
-    steps = _StepJudge(settings, compare)
+    steps = _StepJudge(settings, _without_devices(compare) if job.emulated else compare)
     for planned, step_record in zip(job.steps, transcript.records, strict=False):
         steps.take(planned, step_record)
     if skip := skip_in(transcript.ending.get("error", {})):
@@ -67,6 +74,13 @@ def judge(
         skipped_steps=outcome.skipped_steps + not_run,
         seconds=transcript.seconds,
         outputs=tuple(steps.outputs) if record else (),
+    )
+
+
+def _without_devices(compare: Comparison) -> Comparison:
+    """The tensors of an emulated GPU are on the CPU, and so have no device tag."""
+    return lambda want, got, flags: compare(
+        with_neutral_devices(want, ""), with_neutral_devices(got, ""), flags
     )
 
 
@@ -116,10 +130,10 @@ def skip_in(error: Message) -> Skip | None:
     """The skip that an exception stands for, if it is not a fault."""
     if error.get("cannot_emulate"):
         return _not_emulated(_first_line(error["message"]))
-    if not error.get("is_skip"):
+    if not error.get("skip"):
         return None
     detail = _first_line(error["message"].partition(": ")[2])
-    return Skip(f"skipped itself: {detail}".removesuffix(": "), SkipCause.SELF)
+    return Skip(f"{error['skip']}: {detail}".removesuffix(": "), SkipCause.SELF)
 
 
 def _not_emulated(what: str) -> Skip:
@@ -225,7 +239,7 @@ class _StepJudge:
         if "want" in report:
             step = replace(planned.step, want=planned.step.other_wants[report["want"]][1])
             planned = planned._replace(step=step, check=step)
-        text, want_error = split_traceback(planned.check.want)
+        want_error = expected_error(planned.check.want)
         # doctest holds each statement to its own expected output, be that empty.
         stands_alone = self._strict and "DOCTEST_CMP" in planned.check.flags
         failures: list[Failure] = []
@@ -244,9 +258,10 @@ class _StepJudge:
         elif error and want_error:
             self.checked += 1
             failures = self._other_exception(planned, record, want_error)
-            failures = failures or (
-                self._other_output(planned, record, text) if text else self.unexpected_output()
-            )
+            skip = skip_in(error) if failures else None
+            if not failures and want_error.printed:
+                failures = self._other_output(planned, record, want_error.printed)
+            failures = failures or ([] if want_error.printed else self.unexpected_output())
         elif planned.is_checked:
             self.checked += 1
             failures = self._other_output(
@@ -282,22 +297,27 @@ class _StepJudge:
             if self._strict and "IGNORE_WANT" not in planned.step.flags
         ]
 
-    def _other_exception(self, planned: Planned, record: StepRecord, want: str) -> list[Failure]:
+    def _other_exception(
+        self, planned: Planned, record: StepRecord, want: Traceback
+    ) -> list[Failure]:
         error = record.report["error"]
         line = _line_to_blame(planned, error)
-        spellings = (error["message"], f"{error['message']}\n{error['notes']}")
-        if any(error_matches(want, got, planned.check.flags, self._compare) for got in spellings):
-            return []
+        flags = planned.check.flags
+        for message in (error["message"], f"{error['message']}\n{error['notes']}"):
+            if error_matches(
+                want,
+                Traceback(error["traceback"], message),
+                lambda written, real: self._compare(written, real, flags),
+                class_only="IGNORE_EXCEPTION_DETAIL" in flags,
+            ):
+                return []
         if record.report.get("uncompiled"):
             return [_raised(line, error, Status.ERROR)]
-        return [
-            replace(
-                _raised(line, error),
-                want=_cut(want),
-                got=_cut(error["message"]),
-                reason="exception differs",
-            )
-        ]
+        written, real = want.message, error["message"]
+        if has_several(want):
+            written, real = outline(want), outline(Traceback(error["traceback"], real))
+        failure = _raised(line, error)
+        return [replace(failure, want=_cut(written), got=_cut(real), reason="exception differs")]
 
     def _other_output(
         self, planned: Planned, record: StepRecord, want: str, *, raises: bool = False
@@ -325,13 +345,12 @@ class _StepJudge:
         if self._strict:
             yield "".join(earlier) + record.shown
             return
-        own = (
-            list(dict.fromkeys((record.shown, record.printed)))
-            if record.printed
-            else [record.shown]
+        # A statement that both prints and has a value may show either. Nothing else excuses a value.
+        own = dict.fromkeys(
+            (record.shown, record.printed if record.printed.strip() else record.shown)
         )
         yield from own
-        if record.value is not None and record.value != record.shown:
+        if record.printed and record.value and record.printed + record.value == record.shown:
             yield record.value
         if not record.shown and "error" not in record.report and _is_expression(planned.step):
             yield "None"
@@ -343,4 +362,4 @@ class _StepJudge:
         for above in chain([everything] if earlier else [], nearest):
             if (room := room - len(above)) < 0:
                 return
-            yield from (above + text for text in dict.fromkeys((record.shown, record.printed)))
+            yield from (above + text for text in own)

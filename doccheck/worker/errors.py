@@ -15,9 +15,10 @@ _OWN_FOLDERS = (os.path.join(_PACKAGE, "worker"), os.path.join(_PACKAGE, "framew
 _LONGEST = 1 << 20
 # The exceptions with which test runners skip. Their module is loaded if one has been raised.
 _SKIPS = (
-    ("unittest.case", "SkipTest"),
-    ("_pytest.outcomes", "Skipped"),
-    ("xdoctest.exceptions", "ExitTestException"),
+    ("unittest.case", "SkipTest", "skipped itself"),
+    ("_pytest.outcomes", "Skipped", "skipped itself"),
+    ("_pytest.outcomes", "XFailed", "known to fail"),
+    ("xdoctest.exceptions", "ExitTestException", "skipped itself"),
 )
 
 
@@ -33,9 +34,7 @@ def describe(error: BaseException) -> Message:
         del lines[0]
     return {
         "class": type(error).__name__,
-        "is_skip": any(
-            isinstance(error, getattr(sys.modules.get(module), name, ())) for module, name in _SKIPS
-        ),
+        "skip": _skip_reason(error),
         "cannot_emulate": isinstance(error, CannotEmulate),
         "message": lines[0].rstrip("\n")[:_LONGEST],
         "notes": "".join(lines[1:])[:_LONGEST],
@@ -43,6 +42,13 @@ def describe(error: BaseException) -> Message:
         "frames": [[frame.filename, frame.lineno] for frame in report.stack],
         **facts_about(error),
     }
+
+
+def _skip_reason(error: BaseException) -> str | None:
+    for module, name, reason in _SKIPS:
+        if isinstance(error, getattr(sys.modules.get(module), name, ())):
+            return reason
+    return None
 
 
 def _trim(report: traceback.TracebackException | None, first: int, seen: set[int]) -> None:

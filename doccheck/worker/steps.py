@@ -15,19 +15,19 @@ import re
 import sys
 import threading
 import types
-from collections.abc import Generator
 from contextlib import nullcontext
 from time import perf_counter
 from typing import Any
 
 from ..frameworks import unemulated
+from . import warning_filters
+from .awaiting import EventLoop
 from .channel import Capture, Channel, Message
 from .debugger import Debugger
 from .definitions import Definitions
 from .errors import describe
 from .imports import loaded_since
 from .opt_outs import opted_out
-from .step_warnings import handling_warnings
 
 _FUTURE_FLAGS = functools.reduce(
     operator.or_, (getattr(__future__, name).compiler_flag for name in __future__.all_feature_names)
@@ -48,6 +48,17 @@ def run_example(
     """Sends a message for each step. Returns what ended the example before or after its steps, if anything did."""
     if request.get("owner") and (unmet := opted_out(request["owner"], module)) is not None:
         return {"opted_out": unmet}
+    with warning_filters.filtered(request["filterwarnings"]):
+        return _run_steps(request, module, channel, capture, debugger)
+
+
+def _run_steps(
+    request: Message,
+    module: types.ModuleType | None,
+    channel: Channel,
+    capture: Capture,
+    debugger: Debugger | None,
+) -> Message:
     # Without a module the steps run in the real __main__, where pickle can find what they define.
     namespace = dict(vars(module)) if module else vars(sys.modules["__main__"])
     namespace.update(request.get("names", ()))
@@ -109,7 +120,8 @@ class _Session:
         self._last_value: object = None
         self._thread_errors: list[BaseException] = []
         self._threads = set(threading.enumerate())
-        self._loop: Any = None
+        self._loop: EventLoop | None = None
+        self._is_strict = request["strict"]
         self._context = contextvars.copy_context()
         # A hook that an import has set would change how values look. The setup and the example may set their own.
         sys.displayhook = self._display
@@ -142,6 +154,8 @@ class _Session:
             raise _InvalidStepError(
                 {"step": step["index"], "class": type(error).__name__, "message": message}
             ) from None
+        if code.co_flags & inspect.CO_COROUTINE:
+            self._loop = self._loop or EventLoop()
         self._flags |= code.co_flags & _FUTURE_FLAGS & ~inspect.CO_NESTED
         return code
 
@@ -175,10 +189,12 @@ class _Session:
             if isinstance(code, Exception):
                 raise code
             self._definitions.before_step(code)
-            with handling_warnings(step["warnings"]) if "warnings" in step else nullcontext():
-                pending = self._context.run(eval, code, self._namespace)
-                if code.co_flags & inspect.CO_COROUTINE:
-                    self._await(pending)
+            manner = step.get("warnings")
+            with warning_filters.caught(show=manner == "show") if manner else nullcontext():
+                if self._loop:
+                    self._loop.run(code, self._namespace, self._context)
+                else:
+                    self._context.run(eval, code, self._namespace)
             self._definitions.after_step(code)
         except BaseException as error:
             result["error"] = self._described(error)
@@ -222,16 +238,6 @@ class _Session:
             else {}
         )
 
-    def _await(self, coroutine: Any) -> None:
-        import asyncio
-
-        async def main() -> None:
-            await _in_context(coroutine, self._context)
-
-        if self._loop is None:
-            self._loop = asyncio.new_event_loop()
-        self._loop.run_until_complete(main())
-
     def _display(self, value: object) -> None:
         if value is None:
             return
@@ -242,7 +248,7 @@ class _Session:
         try:
             text = repr(value)
         except Exception:
-            if self._step["checked"]:
+            if self._step["checked"] or self._is_strict:
                 raise
             return
         self._echoes += 1
@@ -279,21 +285,6 @@ class _Session:
             "traceback": _FRAME.sub(in_file, described["traceback"]),
             "where": where,
         }
-
-
-@types.coroutine
-def _in_context(coroutine: Any, context: contextvars.Context) -> Generator[Any, Any, None]:
-    """Awaits in the example's own context. A task would use a copy, and lose the variables that it sets."""
-    resume, value = coroutine.send, None
-    while True:
-        try:
-            waiting_for = context.run(resume, value)
-        except StopIteration:
-            return
-        try:
-            resume, value = coroutine.send, (yield waiting_for)
-        except BaseException as error:
-            resume, value = coroutine.throw, error
 
 
 def _limit_memory(mebibytes: int) -> None:

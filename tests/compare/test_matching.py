@@ -19,7 +19,31 @@ def matches(got, want, *flags, **options):
     [
         ("[100.0004, 2.5]", "[100., 2.50]"),
         ("0.66666", "0.6666"),
-        ("0.6667", "0.6666"),
+        ("-0.66666", "-0.6666"),
+        ("6.123233995736766e-17", "0.0"),
+        ("0.99999994", "1.0"),
+        ("1.00000004e-08", "1e-08"),
+        ("[0.22000027, 26.09257889]", "[0.22000003, 26.09257698]"),
+        ("[0.00000001]", "[1.2e-08]"),
+        ("loss: 0.5", "loss: 0.5000"),
+        ("'a.zip'", "a.zip"),
+        ("a.zip", "'a.zip'"),
+        ("'two  spaces'", "two  spaces"),
+        ("['a  b',   'c']", "['a  b',\n 'c']"),
+        ("'a  long  string'", "'a  long\n string'"),
+        ("['x', 'a  b']", "...a  b']"),
+        ("{8, 1}", "{1, 8}"),
+        (
+            "{'k': [frozenset({'b', 'a, z'}), 0.30000000000000004]}",
+            "{'k': [frozenset({'a, z', 'b'}), 0.3]}",
+        ),
+        ("{(2, 1), (1, 2)}", "{(1, 2),\n (2, 1)}"),
+        ("{<Color.RED: 1>, <Color.BLUE: 2>}", "{<Color.BLUE: 2>, <Color.RED: 1>}"),
+        ("tensor([1.], device='cuda:1', size=(1,))", "tensor([1.], device='cuda:0', size=(1,))"),
+        (
+            "(tensor(1, device='mps:0'), tensor(2, device='mps:0'))",
+            "(tensor(1), tensor(2, device='cuda'))",
+        ),
         ("1.23456e-09", "1.2346e-09"),
         ("[-0.0, 4e-08]", "[0., 0.]"),
         ("array([ 1.  , 10.25])", "array([1., 10.25])"),
@@ -29,7 +53,7 @@ def matches(got, want, *flags, **options):
         ("[nan, -inf, 1.0000001]", "[nan, -inf., 1.]"),
         ("(1.0000001-2j)", "1.-2.j"),
         ("[0. +1.j]", "[1j]"),
-        ("tensor([1.])", "tensor([1.], device='cuda:0')"),
+        ("tensor([1.], device='cuda:0')", "tensor([1.])"),
         ("Tensor(place=Place(cpu), [1.])", "Tensor(place=Place(gpu:0), [1.])"),
         ("<A at 0x7f00aa> 1.0000001", "<A at 0x55d0bb> 1.0"),
         ("<A at 0x7f00aa> 1.0000001", "<A at 0x...> 1.0"),
@@ -42,7 +66,7 @@ def matches(got, want, *flags, **options):
         ),
         ("'<A at 0x000001D2A5C1B2E0>' at 0x40", "'<A at 0x7f3a5c1b2e40>' at 0x40"),
         ("Generator(PCG64) at 0x7F3A5C1B2E40", "Generator(PCG64) at 0x1F00AA00"),
-        ("[b'a', 1.0000001]", "[u'a', 1.0]"),
+        ("['a', 1.0000001]", "[u'a', 1.0]"),
         ("\x1b[31m1.0000001\x1b[0m", "1.0"),
         ("tensor([[1, 2], [-3, 4]])", "tensor([[ 1,  2],\n [ -3,  4]])"),
         ("tensor([ True, False])", "tensor([True,  False])"),
@@ -59,7 +83,45 @@ def test_equal_by_value(got, want):
     ("got", "want"),
     [
         ("0.334", "0.333"),
-        ("0.6668", "0.6666"),
+        ("0.6667", "0.6666"),
+        ("0.34", "0.3"),
+        ("0.0002", "0.0001"),
+        ("0.0", "0.0001"),
+        ("0.3333", "0.33333333"),
+        ("1e-12", "1e-08"),
+        ("0.0", "1e-08"),
+        ("1.0000e-12", "1.0000e-08"),
+        ("-1e-09", "1e-09"),
+        ("$250000.00", "$250002.00"),
+        ("9007199254740992.0", "9007199254740993.0"),
+        ("1e999", "2e999"),
+        ("1.0", "1e-99999999999999999999"),
+        ("needs Python 3.10", "needs Python 3.1"),
+        ("(needs Python 3.1)", "(needs Python 3.10)"),
+        ("'8080'", "8080"),
+        ("8080", "'8080'"),
+        ("'None'", "None"),
+        ("'nan'", "nan"),
+        ("'0x1f'", "0x1f"),
+        ("'[1, 2, 3]'", "[1, ...]"),
+        ("\"'a'\"", "'a'"),
+        ("b'a'", "'a'"),
+        ("['a']", "[b'a']"),
+        ("b'a'", "a"),
+        ("'   a   '", "' a '"),
+        ("['a b']", "['a  b']"),
+        ("['a  b', 'a b']", "['a b', 'a  b']"),
+        ("'a  b'", "a b"),
+        ("a  b", "'a b'"),
+        ("tensor([1.])", "tensor([1.], device='cuda:0')"),
+        ("(tensor(1), tensor(2, device='cuda:0'))", "(tensor(1, device='cuda:0'), tensor(2))"),
+        ("Job(n=1, device='cpu')", "Job(n=1, device='cuda')"),
+        ("Job(tensor(1), device='cpu')", "Job(tensor(1))"),
+        ("{1, 8}", "{1, 1, 8}"),
+        ("{(1, 2)}", "{(2, 1)}"),
+        ("{'a': 1, 'b': 2}", "{'b': 2, 'a': 1}"),
+        ("'{1, 8}'", "'{8, 1}'"),
+        ("x_{1, 8}", "x_{8, 1}"),
         ("5e-07", "2e-07"),
         ("1.0", "1"),
         ("1000001", "1000000"),
@@ -112,7 +174,22 @@ def test_flags_and_tolerances():
     assert matches("a \r\nb\r\n", "a\nb", "-NORMALIZE_WHITESPACE")
     assert matches("[1,2.0000001]", "[1, 2.0]", "IGNORE_WHITESPACE")
     assert not matches("[ 1]", "[1]", "-NORMALIZE_WHITESPACE")
+    assert not matches("3.1416", "3.15", "NUMBER")
+    assert matches("f(a=[1], b='x y')", "f(\n    a=[1],\n    b='x y',\n)", "IGNORE_LAYOUT")
+    assert not matches("f(b='x y')", "f(\n    b='xy',\n)", "IGNORE_LAYOUT")
+    assert not matches("(1,)", "(1)", "IGNORE_LAYOUT")
+    assert matches("b'a'", "'a'", "ALLOW_BYTES")
+    assert matches("' a '", "'a'", "IGNORE_WHITESPACE")
+
+
+def test_a_tolerance_that_is_set_holds_and_brings_no_other_with_it():
     assert matches("1.01", "1.0", rtol=0.1)
+    assert matches("250000.00", "250002.00", rtol=1e-5)
+    assert matches("1e-12", "1e-08", atol=1e-7)
+    assert matches("6e-17", "0.0", rtol=1e-3)
+    assert not matches("1e-12", "1e-08", rtol=1e-3)
+    assert not matches("250000.00", "250002.00", atol=1e-9)
+    assert not matches("1.0000001", "1.0", rtol=0, atol=0)
 
 
 def test_strict_accepts_only_true_rounding():
@@ -127,7 +204,6 @@ def test_strict_accepts_only_true_rounding():
 PIECES = [
     *"a \n.,(-je",
     "'x'",
-    "b'x'",
     'u"x y"',
     "...",
     "1",
@@ -142,11 +218,11 @@ texts = st.lists(st.sampled_from(PIECES), max_size=7).map("".join)
 
 @settings(max_examples=800, derandomize=True, deadline=None, database=None)
 @given(texts, texts.filter(str.strip))
-def test_whatever_xdoctest_accepts_is_accepted(got, want):
-    assert matches(got, want) or not check_output(got, want)
+def test_whatever_xdoctest_accepts_is_accepted_unless_it_is_about_quotes(got, want):
+    is_about_quotes = got.count("'") + got.count('"') != want.count("'") + want.count('"')
+    assert matches(got, want) or is_about_quotes or not check_output(got, want)
 
 
-@pytest.mark.slow
 def test_inputs_that_would_take_a_backtracking_matcher_for_ever():
     assert not matches("1.0 " * 20_000, "1.0 ... " * 2_000 + "2.0")
     assert not matches("1.0 " * 10_000, "... " + "1.0 " * 5_000 + "2.0 ...")

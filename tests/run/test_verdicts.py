@@ -1,14 +1,47 @@
 """The verdict on each kind of example, and the line that is blamed. `# <-` marks that line."""
 
 import os
+import sys
+import traceback
 
 import pytest
 
 from doccheck import load_settings, run_examples
+from doccheck.compare.tracebacks import CHAIN_LINKS
 from support import FAILING, NEEDS_GPU, PASSING, documented, module_with
 
 TRACEBACK = "Traceback (most recent call last):\n  ...\n"
+CHAIN = (
+    ">>> try:\n...     {}['port']\n... except KeyError:\n...     raise ValueError('no port')\n"
+    f"{TRACEBACK}KeyError: 'port'\n<BLANKLINE>\n{CHAIN_LINKS[0]}\n<BLANKLINE>\n"
+    f"{TRACEBACK}ValueError: no port"
+)
+CAUSE = (
+    ">>> raise ValueError(2) from KeyError(1)\n"
+    f"KeyError: 1\n<BLANKLINE>\n{CHAIN_LINKS[1]}\n<BLANKLINE>\n{TRACEBACK}ValueError: 2"
+)
+NO_UPER = f">>> ''.uper\n{TRACEBACK}AttributeError: 'str' object has no attribute 'uper'"
+
+
+def blamed(example, old, new):
+    """The example with one change, and with its first line marked."""
+    assert old in example
+    return example.replace(old, new).replace("\n", "  # <-\n", 1)
+
+
 PASSES = {
+    "chain": CHAIN,
+    "cause that was never raised": CAUSE,
+    "end of a chain": f">>> raise ValueError(2) from KeyError(1)\n{TRACEBACK}ValueError: 2",
+    "error with its hint": f"{NO_UPER}. Did you mean: 'upper'?",
+    "error without its hint": NO_UPER,
+    "future before its await": (
+        ">>> import asyncio\n>>> asyncio.run(asyncio.sleep(0))\n"
+        ">>> both = asyncio.gather(asyncio.sleep(0, 'a'), asyncio.sleep(0, 'b'))\n"
+        ">>> task = asyncio.create_task(asyncio.sleep(0, 'c'))\n"
+        ">>> await both, await task\n(['a', 'b'], 'c')"
+    ),
+    "value without the printed text": ">>> print('x') or 1\n1",
     "value": PASSING,
     "primary prompts throughout": ">>> while True:\n>>>     print('once')\n>>>     break\nonce",
     "comment at the margin of a body": ">>> def g():\n>>> # remark\n>>>     return 4\n>>> g()\n4",
@@ -89,6 +122,17 @@ PASSES = {
     ),
 }
 FAILS = {
+    "stale start of a chain": blamed(CHAIN, "KeyError: 'port'", "KeyError: 'host'"),
+    "stale end of a chain": blamed(CHAIN, "ValueError: no port", "ValueError: no host"),
+    "other link in a chain": blamed(CHAIN, *CHAIN_LINKS),
+    "chain that has become shorter": blamed(CHAIN, "raise ValueError('no port')", "raise"),
+    "chain that is suppressed": blamed(CHAIN, "('no port')", "('no port') from None"),
+    "stale cause": blamed(CAUSE, "KeyError: 1", "KeyError: 3"),
+    "hint that is a library's own": (
+        f">>> raise ValueError('no')  # <-\n{TRACEBACK}ValueError: no. Did you mean: 'on'?"
+    ),
+    "earlier print for a value": ">>> print(4)\n>>> 5  # <-\n4",
+    "last value of a loop for all": ">>> for n in (1, 2): n  # <-\n2",
     "output below a lone comment": ">>> x = 5\n\n>>> # x is now  # <-\n7",
     "output below a comment that follows output": f"{PASSING}\n>>> # and then  # <-\n7",
     "wrong text above a traceback": f">>> print('opening') or [][0]  # <-\nclosing\n{TRACEBACK}IndexError: ...",
@@ -131,6 +175,8 @@ SKIPS = {
     "flag": f">>> # doctest: +REQUIRES(--slow)\n{FAILING}",
     "opt-out": f">>> # DISABLE_DOCTEST\n{FAILING}",
     "only comments": ">>> # nothing",
+    "known failure": ">>> import pytest\n>>> pytest.xfail('wrong here')\n>>> 1 / 0",
+    "skips itself instead of raising": f">>> import pytest\n>>> pytest.skip()\n{TRACEBACK}KeyError",
     "skips itself": ">>> import unittest\n>>> raise unittest.SkipTest('not today')",
     "skips itself with pytest": ">>> import pytest\n>>> pytest.importorskip('os_nowhere')",
 }
@@ -141,7 +187,7 @@ CASES = [
 SOURCE = module_with(*(example for _, _, example in CASES))
 
 
-@pytest.fixture(scope="module", params=["fork", pytest.param("spawn", marks=pytest.mark.slow)])
+@pytest.fixture(scope="module", params=["fork", "spawn"])
 def outcomes(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("verdicts") / "sample.py"
     path.write_text(SOURCE)
@@ -212,8 +258,8 @@ def test_strict_drops_the_leniencies(project):
     lenient = (
         ">>> print(1)",
         ">>> 1",
-        ">>> '1'\n1",
-        ">>> b'a'\n'a'",
+        ">>> 'a'\na",
+        ">>> 2 / 3\n0.6666",
         ">>> print(1)\n>>> 2\n2",
         ">>> print(1) or 2\n1",
     )
@@ -270,3 +316,22 @@ def test_pages_share_one_namespace_and_can_run_plain_fences(project):
     project.configure("run-fences = true")
     [page] = project.call("run", "page.md").examples
     assert (page["line"], page["failure_line"], page["got"]) == (2, 10, "3\n")
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="has no groups of exceptions")
+def test_a_group_as_python_prints_it(project):
+    code = "raise ExceptionGroup('form', [KeyError('age'), ExceptionGroup('in', [OSError(1)])])"
+    with pytest.raises(Exception, match="form") as raised:
+        exec(code)
+    right = f">>> {code}\n" + "".join(traceback.format_exception(raised.value)).rstrip()
+    short = f">>> {code}\n{TRACEBACK}ExceptionGroup: form (2 sub-exceptions)"
+    stale = right.replace("| KeyError: 'age'", "| KeyError: 'name'")
+    member = f">>> {code}\n{TRACEBACK}OSError: 1"
+    result = project.run(module_with(right, short, stale, member))
+    assert result.statuses == ["passed", "passed", "failed", "failed"]
+    assert "KeyError: 'age'" in result.examples[2]["got"]
+
+
+def test_a_repr_that_raises_fails_where_every_value_is_shown(project):
+    source = "class Cart:\n    __repr__ = None\n" + documented(">>> Cart()")
+    assert project.run(source, "--preset", "doctest").statuses == ["failed"]

@@ -8,16 +8,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from doccheck.compare.labels import joined
+from doccheck.frameworks import UNSUPPORTED_COLLECTIVES
 from doccheck.model import Failure, Outcome, Skip, SkipCause, Status, StepOutput
 from doccheck.run.plan import Job
 from doccheck.run.ranks.rank import Rank
 
-# The frameworks have no exception class for this, so their messages are all that there is to go by.
-_GLOO_LACKS = re.compile(
-    r"(?:Backend |ProcessGroup)gloo does not (?:support|implement) (\w+(?: sparse)?)"
-    r"|Cannot use (ReduceOp\.\w+) with Gloo|no support for (\w+) in Gloo",
-    re.IGNORECASE,
-)
+_GLOO_LACKS = re.compile(UNSUPPORTED_COLLECTIVES, re.IGNORECASE)
 # What a gate has to excuse for such an example: NCCL has the operation, and needs a GPU for each rank.
 _NEEDS = "env:MULTI_GPU"
 

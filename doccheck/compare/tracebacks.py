@@ -1,0 +1,130 @@
+"""Reads an expected traceback, and compares it with the exception that was raised."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Callable
+from typing import NamedTuple
+
+TRACEBACK_HEADER = re.compile(
+    r"^(?: *\+ Exception Group )?Traceback \((?:most recent call last|innermost last)\):[ \t]*$",
+    re.MULTILINE,
+)
+# The sentences between the exceptions of a chain.
+CHAIN_LINKS = (
+    "During handling of the above exception, another exception occurred:",
+    "The above exception was the direct cause of the following exception:",
+)
+_MESSAGE = re.compile(r"^(?: *\| )?(?=\w)", re.MULTILINE)
+_GROUP_MARGIN = re.compile(r" *(?:\| ?|\+ Exception Group )")
+_GROUP_RULE = re.compile(r" *\+(?:-\+)?-+(?: (\d+|\.\.\.) -+)?\s*")
+# Python adds these at a prompt, but to the text of a traceback only from 3.12 or 3.13 on.
+_HINT = re.compile(
+    r"^((?:Name|UnboundLocal|Attribute|Import|ModuleNotFound|Type|Syntax)Error: .*?)"
+    r"\. Did you (?:mean|forget to import)\b.*"
+)
+
+
+class Traceback(NamedTuple):
+    """A traceback as it is written or printed.
+
+    Attributes:
+        message: All that follows its first stack.
+        printed: The output that stands above it.
+    """
+
+    text: str
+    message: str
+    printed: str = ""
+
+
+class _Entry(NamedTuple):
+    """An exception of a chain or group. `link` is the sentence or the number above it."""
+
+    link: str
+    lines: list[str]
+
+
+def expected_error(want: str) -> Traceback | None:
+    """The traceback in an expected output, if it has one."""
+    text = textwrap.dedent(want) if "Traceback" in want else ""
+    header = TRACEBACK_HEADER.search(text)
+    if not (header and (message := _MESSAGE.search(text, header.end()))):
+        return None
+    above = text[: header.start()]
+    # A cause that was never raised has no stack, so its chain does not begin with a header.
+    if above.replace("<BLANKLINE>", "").rstrip().endswith(CHAIN_LINKS):
+        return Traceback(text, text)
+    return Traceback(text[header.start() :], text[message.end() :], above.rstrip("\n"))
+
+
+def outline(traceback: Traceback) -> str:
+    r"""What is compared of a chain or group: all but its stacks.
+
+    Example:
+        >>> header = "Traceback (most recent call last):\n  ...\n"
+        >>> print(outline(expected_error(f"{header}A: 1\n\n{CHAIN_LINKS[0]}\n\n{header}B: 2")))
+        A: 1
+        During handling of the above exception, another exception occurred:
+        B: 2
+    """
+    lines = [line for link, lines in _entries(traceback.text) for line in (link, *lines)]
+    return "\n".join(filter(None, lines))
+
+
+def has_several(traceback: Traceback) -> bool:
+    """Whether it shows a chain or a group of exceptions."""
+    return len(_entries(traceback.text)) > 1
+
+
+def error_matches(
+    want: Traceback, got: Traceback, matches: Callable[[str, str], bool], *, class_only: bool
+) -> bool:
+    """Whether `got` is the expected exception. An expected chain may leave out its start.
+
+    `matches` is given an expected text and a real one.
+    """
+
+    def is_same(written: str, real: str) -> bool:
+        pairs = [(written, real), (_HINT.sub(r"\1", written), real)]
+        pairs.append((written, _HINT.sub(r"\1", real)))
+        pairs += [(_class_name(written), _class_name(real))] if class_only else []
+        return any(matches(*pair) for pair in dict.fromkeys(pairs))
+
+    wanted = _entries(want.text)
+    if len(wanted) == 1:
+        return is_same(want.message, got.message)
+    if matches(want.message, got.message):
+        return True  # It is one exception, whose message quotes a traceback.
+    found = _entries(got.text)[-len(wanted) :]
+    return (
+        found[0].link in ("", *CHAIN_LINKS)
+        and [entry.link for entry in found[1:]] == [entry.link for entry in wanted[1:]]
+        and all(
+            is_same("\n".join(written.lines), "\n".join(real.lines))
+            for written, real in zip(wanted, found, strict=True)
+        )
+    )
+
+
+def _entries(traceback: str) -> list[_Entry]:
+    entries, in_stack = [_Entry("", [])], False
+    for line in traceback.split("\n"):
+        margin = _GROUP_MARGIN.match(line)
+        text = line[margin.end() :] if margin else line
+        in_stack = bool(TRACEBACK_HEADER.match(text)) or (in_stack and not re.match(r"\w", text))
+        if in_stack or text.strip() in ("", "<BLANKLINE>"):
+            continue
+        if rule := _GROUP_RULE.fullmatch(line):
+            entries += [_Entry(f"+-- {rule[1]} --", [])] if rule[1] else []
+        elif text.strip() in CHAIN_LINKS:
+            entries.append(_Entry(line.strip(), []))
+        else:
+            entries[-1].lines.append(text)
+    return entries
+
+
+def _class_name(message: str) -> str:
+    name = re.split(r"[:\n]", message, maxsplit=1)[0]
+    return name.rpartition(".")[2] or name
