@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from doccheck.compare.floats import tolerances
 from doccheck.compare.tokens import Kind, Token, precision_of, tokens, value_of
 from doccheck.config import Settings
 
@@ -96,4 +97,5 @@ def _is_close(written: str, real: str, settings: Settings) -> bool:
     decimals, unit = precision_of(written)
     # Two decimals or more may be rounded, and four or more cut off. With fewer, 0.5 would stand for 0.54.
     units = 1.0 if decimals >= 4 else 0.5 if decimals >= 2 and said else 0.0
-    return abs(said - shown) <= max(units * unit, settings.atol + settings.rtol * abs(shown))
+    rtol, atol = tolerances(settings)
+    return abs(said - shown) <= max(units * unit, atol + rtol * abs(shown))

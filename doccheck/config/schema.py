@@ -124,10 +124,11 @@ class Settings:
     strict: bool = False
     #: [Comparison flags](examples.md#directives) to turn on, or off with a `-`.
     flags: tuple[str, ...] = ()
-    #: The relative tolerance for floats.
-    rtol: float = 1e-5
-    #: The absolute tolerance for floats.
-    atol: float = 1e-7
+    #: How far a float may be off, as a share of the expected one. Without this and `atol`, its
+    #: [written digits](examples.md#how-output-is-compared) decide.
+    rtol: float | None = None
+    #: How far a float may be off, whatever its size.
+    atol: float | None = None
 
     # -- Lint and format
     #: Only these [rules](rules.md). `ALL` means every one.

@@ -18,6 +18,7 @@ from doccheck.errors import UsageError, did_you_mean
 from doccheck.frameworks import PROBES
 from doccheck.model.dialect import DEVICES, FLAGS, MOST_RANKS
 from doccheck.model.directives import BadDirectiveError, parse_directives
+from doccheck.worker.warning_filters import parse_filter
 
 _NAMES = {
     bool: "true or false",
@@ -68,6 +69,12 @@ def checked(name: str, value: object, folder: Path) -> Any:
         case "directive_aliases" | "markers":
             is_alias = name == "directive_aliases"
             return dict(_with_directives(*item, is_alias=is_alias) for item in result.items())
+        case "filterwarnings":
+            for text in result:
+                try:
+                    parse_filter(text)
+                except ValueError as error:
+                    raise UsageError(f"{text!r}: {error}") from None
         case "skip":
             for key, reason in result.items():
                 if not reason.strip():

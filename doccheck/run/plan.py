@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from doccheck.compare.labels import labels_in
-from doccheck.compare.recognition import expected_error
+from doccheck.compare.tracebacks import expected_error
 from doccheck.config import Settings
 from doccheck.model import Example, Outcome, Role, Skip, SkipCause, Status, Step
 from doccheck.model.dialect import means_ranks

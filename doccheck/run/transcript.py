@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from doccheck.compare.recognition import expected_error
+from doccheck.compare.tracebacks import expected_error
 from doccheck.config import Settings
 from doccheck.model import Status, limits
 from doccheck.run.capture import Capture
@@ -132,6 +132,8 @@ def request_for(job: Job, settings: Settings) -> Message:
         "owner": job.owner,
         "sees_module": settings.namespace == "module" and job.example.module.is_importable,
         "setup": settings.setup,
+        "strict": settings.strict,
+        "filterwarnings": settings.filterwarnings,
         "memory_limit": settings.memory_limit,
         "steps": steps,
     }
