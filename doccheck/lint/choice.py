@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from doccheck.collect.ignoring import pattern_rule
@@ -44,8 +44,8 @@ class RuleChoice:
             if (rule.formats or not formatting) and not rule.needs_run
         }
         select, extended = (
-            self._named(settings.select or (), "select"),
-            self._named(settings.extend_select, "extend-select"),
+            self._selected(settings.select or (), "select"),
+            self._selected(settings.extend_select, "extend-select"),
         )
         narrows = bool(select & offered) if formatting else settings.select is not None
         chosen = (
@@ -72,6 +72,10 @@ class RuleChoice:
         return self._everywhere.union(
             *(names for matches, names in self._ignored if matches(os.path.abspath(path)))
         )
+
+    def _selected(self, names: Sequence[str], place: str) -> set[str]:
+        named = self._named(names, place)
+        return {name for name in named if name in names or not self.rules[name].uses_ruff}
 
     def _named(self, names: Iterable[str], place: str) -> set[str]:
         return {

@@ -12,6 +12,7 @@ from doccheck.codemods.scope import given_imports, sees_module
 from doccheck.codemods.script import is_meant_as_example
 from doccheck.collect.legacy import PlainBlock, plain_blocks
 from doccheck.config import Settings
+from doccheck.frameworks import CUSTOMARY_IMPORTS
 from doccheck.lint.choice import RuleChoice
 from doccheck.lint.code import ExampleCode
 from doccheck.lint.fragments import without_fragments
@@ -20,8 +21,6 @@ from doccheck.lint.prompting import prompt_faults
 from doccheck.lint.suppression import Suppressions
 from doccheck.model import Finding, ParsedDocstring, ParsedFile
 from doccheck.syntax.snippets import parse_snippet
-
-CUSTOMARY_IMPORTS = {"np": "numpy", "nn": "torch.nn", "F": "torch.nn.functional"}
 
 
 class CheckedFile:

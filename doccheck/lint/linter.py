@@ -1,8 +1,11 @@
-"""Lints files: from the cache where nothing has changed, and in several processes where much has."""
+"""Applies rules to files: from the cache where nothing has changed, in parallel where much has."""
 
 from __future__ import annotations
 
+import warnings
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +15,7 @@ from doccheck.collect.source import UnreadableError, read_bytes
 from doccheck.config import Settings
 from doccheck.formats import Search, format_of
 from doccheck.lint.choice import RuleChoice
-from doccheck.lint.engine import Linted, apply_rules
+from doccheck.lint.file import CheckedFile
 from doccheck.lint.rule import Rule
 from doccheck.model import Finding, ParsedFile
 from doccheck.parallel import parallel_map
@@ -23,9 +26,11 @@ from doccheck.state.cache import LintCache
 _BYTES_PER_PROCESS = 400_000
 
 
-class _Job(NamedTuple):
-    path: Path
-    data: bytes
+class Linted(NamedTuple):
+    """A file's findings in order, and the other files and folders that they depend on."""
+
+    findings: list[Finding]
+    consulted: set[str]
 
 
 class Linter:
@@ -44,64 +49,95 @@ class Linter:
         formatting: bool = False,
         migrating: bool = False,
     ) -> None:
-        self._settings, self.choice = settings, RuleChoice(settings, rules, formatting=formatting)
+        self.choice = RuleChoice(settings, rules, formatting=formatting)
         self._takes_fragments = migrating or settings.convert == "all"
+        uses_ruff = any(rules[name].uses_ruff for name in self.choice.names)
+        self._settings = replace(settings, no_cache=True) if uses_ruff else settings
         # Only this rule has something to say about a file that shows no sign of an example.
-        self._search = (
-            Search.EVERYTHING if "missing-example" in self.choice.names else Search.MARKUP
-        )
+        self.search = Search.EVERYTHING if "missing-example" in self.choice.names else Search.MARKUP
 
     def collect(self, target: Target) -> ParsedFile | None:
-        """A file as the rules need it. Raises UsageError if the target names a part that the file does not have."""
-        parsed = collect_file(
-            target.path, self._settings, Search.EVERYTHING if target.only else self._search
-        )
+        """A file as the rules need it. Raises UsageError if it lacks the part that is asked for."""
+        search = Search.EVERYTHING if target.only else self.search
+        parsed = collect_file(target.path, self._settings, search, target.content)
         if parsed and target.only:
             check_static_names(parsed, self.findings(parsed), target.only)
         return parsed
 
     def findings(self, parsed: ParsedFile, only: Sequence[str] = ()) -> list[Finding]:
-        """With all the edits of their fixes, which those of `lint` may lack."""
-        return named_findings(parsed, self._apply(parsed, is_fixing=True).findings, only)
+        """The findings with all the edits of their fixes, which those of `lint` may lack."""
+        return named_findings(parsed, self.apply(parsed, is_fixing=True).findings, only)
+
+    def reports(self, finding: Finding) -> bool:
+        """Whether `lint` shows a finding. A matter of style it shows only if its rule is selected."""
+        return not finding.is_cosmetic or finding.rule in self.choice.selected
 
     def lint(self, targets: Sequence[Target], plugin_files: Sequence[Path] = ()) -> list[Finding]:
-        cache = LintCache(self._settings, plugin_files, by_module=self._search is Search.EVERYTHING)
+        """The findings in these files, in their order."""
+        cache = LintCache(self._settings, plugin_files, by_module=self.search is Search.EVERYTHING)
         found: dict[Path, list[Finding]] = {}
         jobs = []
-        for target in (target for target in targets if format_of(target.path).has_text):
-            data = None if target.only else _content(target.path)
+        for target in targets:
+            path = target.path
+            data = _content_to_cache(target)
             if data is None:
-                found[target.path] = (
-                    self.findings(parsed, target.only) if (parsed := self.collect(target)) else []
-                )
-            elif (known := cache.get(target.path, data)) is not None:
-                found[target.path] = known
-            elif format_of(target.path).may_hold(data, self._search, self._settings):
-                jobs.append(_Job(target.path, data))
+                parsed = self.collect(target)
+                found[path] = self.findings(parsed, target.only) if parsed else []
+            elif (known := cache.get(path, data)) is not None:
+                found[path] = known
+            elif format_of(path).may_hold(data, self.search, self._settings):
+                jobs.append((path, data))
             else:
-                cache.put(target.path, [], ())
-        jobs.sort(key=lambda job: -len(job.data))
-        worth = sum(len(job.data) for job in jobs) // _BYTES_PER_PROCESS
-        for job, result in zip(
-            jobs, parallel_map(self._run, jobs, min(self._settings.processes, worth)), strict=True
-        ):
-            found[job.path] = result.findings
-            cache.put(job.path, *result)
+                cache.put(path, [], ())
+        jobs.sort(key=lambda job: -len(job[1]))
+        worth = sum(len(data) for _, data in jobs) // _BYTES_PER_PROCESS
+        results = parallel_map(self._lint_content, jobs, min(self._settings.processes, worth))
+        for (path, _), result in zip(jobs, results, strict=True):
+            found[path] = result.findings
+            cache.put(path, *result)
         cache.save()
         return [finding for target in targets for finding in found.get(target.path, ())]
 
-    def _run(self, job: _Job) -> Linted:
-        search = Search.SKIM if self._search is Search.MARKUP else self._search
-        parsed = collect_file(job.path, self._settings, search, job.data)
-        assert parsed
-        return self._apply(parsed, is_fixing=False)
+    def apply(self, parsed: ParsedFile, *, is_fixing: bool = False) -> Linted:
+        """Applies the rules to a file. Every way of linting or formatting comes through here."""
+        file = CheckedFile(
+            parsed,
+            self._settings,
+            self.choice,
+            is_fixing=is_fixing,
+            takes_fragments=self._takes_fragments,
+        )
+        # A block that several of Sphinx's groups share is linted with each, and reported once.
+        found = {}
+        with warnings.catch_warnings():
+            # Compiling an example can draw warnings, which are not doccheck's to show.
+            warnings.simplefilter("ignore")
+            for rule in self.choice.for_file(file.path):
+                for finding in rule.check(file):
+                    if not file.suppressions.cover(rule.name, file.source.line_at(finding.offset)):
+                        owner = finding.owner or _owner_at(parsed, finding.offset)
+                        named = replace(finding, rule=rule.name, owner=owner)
+                        found[named.span, rule.name, named.message] = named.placed(file.source)
+        in_order = sorted(found.values(), key=lambda finding: finding.offset)
+        return Linted(in_order, file.finder.consulted)
 
-    def _apply(self, parsed: ParsedFile, *, is_fixing: bool) -> Linted:
-        return apply_rules(parsed, self.choice, self._settings, is_fixing, self._takes_fragments)
+    def _lint_content(self, job: tuple[Path, bytes]) -> Linted:
+        path, data = job
+        parsed = collect_file(path, self._settings, self.search, data)
+        return self.apply(parsed) if parsed else Linted([], set())
 
 
-def _content(path: Path) -> bytes | None:
+def _owner_at(parsed: ParsedFile, offset: int) -> str:
+    """What the last docstring that starts at or before an offset documents."""
+    count = bisect_right(parsed.docstrings, offset, key=lambda found: found.docstring.runs[0][1])
+    return parsed.docstrings[count - 1].docstring.name if count else ""
+
+
+def _content_to_cache(target: Target) -> bytes | None:
+    """None unless the target is the whole of a readable file on disk."""
+    if target.only or target.content is not None or not format_of(target.path).has_text:
+        return None
     try:
-        return read_bytes(path)
+        return read_bytes(target.path)
     except UnreadableError:
         return None

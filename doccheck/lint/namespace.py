@@ -6,15 +6,15 @@ import ast
 import builtins
 import importlib
 import os
-import re
 import sys
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
 from doccheck.collect.source import UnreadableError, decode, read_bytes
 from doccheck.formats import format_of
 from doccheck.model import Module
-from doccheck.syntax.names import bound_name, module_level
+from doccheck.syntax.names import bound_name, dotted, module_level
 from doccheck.syntax.parsing import Definition, parse_python
 
 ANY = "*"
@@ -25,18 +25,52 @@ ALWAYS_DEFINED = frozenset(
     {*dir(builtins), "_", "__builtins__", "__file__", "__annotations__", "__path__", "WindowsError"}
     | {"copyright", "credits", "exit", "help", "license", "quit"}
 )
-_DYNAMIC = re.compile(
-    r"\bglobals\(\)|\b(?:vars|locals)\(\)(?:\[[^\n]*\] *= |\.update)|modules\[__name__\]|(?<![\w.])exec\("
-)
-_GLOBAL = re.compile(r"^[ \t]+global +([\w, ]+)", re.MULTILINE)
+# Code that binds names by hand holds one of these words. Most code is spared a walk of its tree.
+BINDS_BY_HAND = ("globals()", "vars()", "locals()", "modules[", "exec(", "global ")
+_READING_METHODS = ("copy", "get", "items", "keys", "values")
 
 
-def is_dynamic(code: str) -> bool:
-    """Whether code may define names that its text does not show."""
-    has_hint = any(
-        word in code for word in ("globals()", "vars()", "locals()", "modules[", "exec(")
-    )
-    return has_hint and bool(_DYNAMIC.search(code))
+def names_bound_by_hand(text: str, body: Sequence[ast.stmt]) -> set[str]:
+    """The names that code declares `global`, with `ANY` if it may define names that it never spells.
+
+    Example:
+        >>> for code in ("'x' in globals()", "globals()[name] = 1", "def f(): global x"):
+        ...     print(names_bound_by_hand(code, ast.parse(code).body))
+        set()
+        {'*'}
+        {'x'}
+    """
+    names: set[str] = set()
+    if not any(word in text for word in BINDS_BY_HAND):
+        return names
+    nodes: list[ast.AST] = [*body]
+    while nodes:
+        parent = nodes.pop()
+        if isinstance(parent, ast.Global):
+            names.update(parent.names)
+        for child in ast.iter_child_nodes(parent):
+            nodes.append(child)
+            if _may_bind_anything(child, parent):
+                names.add(ANY)
+    return names
+
+
+def _may_bind_anything(node: ast.AST, parent: ast.AST) -> bool:
+    if isinstance(node, ast.Subscript):
+        return dotted(node.value).endswith("modules") and dotted(node.slice) == "__name__"
+    if not isinstance(node, ast.Call):
+        return False
+    called = dotted(node.func)
+    if called == "exec":
+        return len(node.args) == 1 and not node.keywords
+    if called not in ("globals", "locals", "vars") or node.args:
+        return False
+    if isinstance(parent, ast.Subscript):
+        return isinstance(parent.ctx, ast.Store)
+    if isinstance(parent, ast.Attribute):
+        return parent.attr not in _READING_METHODS
+    # Whatever is handed the globals may fill them.
+    return called == "globals" and not isinstance(parent, ast.Compare | ast.comprehension | ast.For)
 
 
 def declared_exports(tree: ast.Module) -> list[str] | None:
@@ -103,10 +137,7 @@ class NameFinder:
         return names
 
     def _names(self, path: Path, text: str, tree: ast.Module) -> set[str]:
-        declared = _GLOBAL.findall(text) if "global " in text else ()
-        names = {word for words in declared for word in words.replace(",", " ").split()}
-        if is_dynamic(text):
-            names.add(ANY)
+        names = names_bound_by_hand(text, tree.body)
         for node in module_level(tree):
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
                 names.add(node.id)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -11,18 +12,20 @@ from doccheck.formats.edits import delete_rows, insert_text, replace_text
 from doccheck.lint.code import ExampleCode
 from doccheck.model import CodeLine, Docstring, Edit, Finding, Step
 from doccheck.syntax.layout import Layout, layout_of
+from doccheck.syntax.names import dotted
 from doccheck.syntax.parsing import is_python
 from doccheck.syntax.scanner import split_statements
 from doccheck.syntax.snippets import parse_snippet
 
 WRONG_PROMPT, BLANK_LINE = "wrong-prompt", "blank-line-in-statement"
+_SILENT = (ast.Import, ast.ImportFrom, ast.Assign, ast.AugAssign, ast.AnnAssign)
 
 
 def conversion(docstring: Docstring, plain: PlainBlock) -> Iterator[Edit]:
     """The edits that give a promptless block its prompts."""
     lines, rows, layout = docstring.lines, plain.rows, layout_of(plain.code)
     prompts = [">>>" if text.strip() else "" for text in plain.code]
-    for first, *rest in (statement.rows for statement in layout.statements):
+    for first, *rest in layout.statements:
         prompts[first : first + 1 + len(rest)] = [">>>", *("..." for _ in rest)]
     code = [
         CodeLine(row, 0, prompt, text, lines[row].end - len(text), None, at in layout.continued)
@@ -125,7 +128,7 @@ def _gaps(docstring: Docstring, step: Step, layout: Layout) -> Iterator[Finding]
 def _first_misprompted(docstring: Docstring, step: Step, layout: Layout) -> Finding | None:
     """The first line whose prompt another runner would misread."""
     body = parse_snippet(step.source).body
-    starts = {statement.rows.start for statement in layout.statements} if body else {0}
+    starts = {rows.start for rows in layout.statements} if body else {0}
     last = (body[-1].end_lineno or 1) if body else len(step.code)
     for at in range(min(starts, default=0) + 1, min(last, len(step.code))):
         line = step.code[at]
@@ -168,7 +171,7 @@ def _right_prompts(step: Step, layout: Layout) -> list[str]:
     if _stays_together(step, layout):
         return prompts
     end = 0
-    for rows in (statement.rows for statement in layout.statements):
+    for rows in layout.statements:
         for at in range(end, rows.start + 1):
             if code[at].code.strip():
                 prompts[at] = ">>>"
@@ -183,15 +186,25 @@ def _right_prompts(step: Step, layout: Layout) -> list[str]:
 def _stays_together(step: Step, layout: Layout) -> bool:
     """Whether a directive or the expected output would no longer cover all of the step, were it split."""
     statements = layout.statements
-    if step.directives and (
-        len(statements) > 1 or (bool(statements) and statements[0].rows.start > 0)
-    ):
+    if step.directives and (len(statements) > 1 or (bool(statements) and statements[0].start > 0)):
         return True
     if not step.want or len(statements) < 2:
         return False
-    return step.want.lstrip().startswith("Traceback") or any(
-        statement.may_echo for statement in statements[:-1]
-    )
+    body = parse_snippet(step.source).body
+    above = [node for node in body if node.lineno <= statements[-1].start]
+    return not body or may_share_output(step, above)
+
+
+def may_share_output(step: Step, above: Sequence[ast.stmt]) -> bool:
+    """Whether a step's expected output may be about these statements, which precede its last."""
+    return step.want.lstrip().startswith("Traceback") or any(map(_may_echo, above))
+
+
+def _may_echo(node: ast.stmt) -> bool:
+    """Whether an interactive session may show a value for a statement."""
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+        return dotted(node.value.func) != "print"
+    return not isinstance(node, _SILENT)
 
 
 def _edits(

@@ -28,6 +28,8 @@ class Rule(NamedTuple):
         formats: Whether `doccheck format` applies its safe fixes.
         sample_settings: The lines of `[tool.doccheck]` that the samples need.
         needs_run: Whether only a run reports it. Lint then knows it just for settings and suppressions.
+        uses_ruff: Whether it calls ruff, which may not be installed. Then `ALL` does not select it,
+            and since ruff has settings of its own, lint caches nothing while it is on.
     """
 
     name: str
@@ -40,6 +42,7 @@ class Rule(NamedTuple):
     formats: bool
     sample_settings: str
     needs_run: bool = False
+    uses_ruff: bool = False
 
     @property
     def summary(self) -> str:
@@ -60,6 +63,7 @@ def rule(
     formats: bool = False,
     settings: str = "",
     needs_run: bool = False,
+    uses_ruff: bool = False,
 ) -> Callable[[Check], Rule]:
     """Makes a rule of a function, whose name and docstring become the rule's name and explanation."""
 
@@ -77,6 +81,7 @@ def rule(
             formats,
             settings,
             needs_run,
+            uses_ruff,
         )
 
     return make

@@ -1,9 +1,9 @@
-"""Reads an example's code for a rewrite: where its statements are, and which lines carry on from the one above."""
+"""Reads an example's code with libcst, to tell a rewrite where its statements are."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from doccheck.model import CodeLine
@@ -13,54 +13,45 @@ from doccheck.syntax.scanner import Scanner, split_statements
 if TYPE_CHECKING:
     import libcst
 
-# libcst's parser recurses on the machine stack for each operator of a chain, so a very long one would crash it.
+# libcst's parser recurses on the machine stack for each operator of a chain, so a very long chain
+# would crash the process.
 _LONGEST_CHAIN = 1000
 _CHAIN_LINK = re.compile(
     r"""[-+*/%@&|^<>.~([{"']|\b(?:and|await|elif|for|if|in|is|lambda|not|or)\b"""
 )
 
 
-class Statement(NamedTuple):
-    """A top-level statement.
-
-    Attributes:
-        rows: Its positions in the code, with the comments that belong to it.
-        only_imports: Whether it is known to do nothing but import.
-        may_echo: Whether an interactive session may show a value for it, as for any expression but a `print`.
-    """
-
-    rows: range
-    only_imports: bool = False
-    may_echo: bool = True
-
-
 class Layout(NamedTuple):
-    """Where the statements of some code are.
+    """Where the statements of some code are. Lines are counted from 0.
 
     Attributes:
-        continued: The positions of the lines that a bracket, a string or a backslash carries on into.
+        statements: The lines of each top-level statement, with the comments inside it.
+        continued: The lines that a bracket, a string or a backslash carries on into.
         in_strings: Those of them that begin inside a string.
     """
 
-    statements: list[Statement]
+    statements: list[range]
     continued: set[int]
     in_strings: set[int]
 
 
 def layout_of(code: Sequence[str]) -> Layout:
-    """The layout of some lines as libcst reads it. Only for code that libcst cannot parse is it the scanner's.
+    """The layout of some lines. The scanner finds the statements only if libcst cannot.
 
     Example:
         >>> layout = layout_of(["# one", "@cache", "def f(a,", "      b): pass", "", "import os"])
-        >>> [(statement.rows, statement.only_imports) for statement in layout.statements], layout.continued
-        ([(range(1, 4), False), (range(5, 6), True)], {3})
+        >>> layout.statements, layout.continued
+        ([range(1, 4), range(5, 6)], {3})
     """
+    scanner, lines, in_strings = Scanner(), [], set()
+    for row, text in enumerate(code):
+        is_continued = scanner.is_open
+        if scanner.quote:
+            in_strings.add(row)
+        lines.append(CodeLine(row, 0, "", text, 0, scanner.feed(text), is_continued))
     module = parse_code(code)
-    if module is None:
-        return _scanned(code)
-    from doccheck.syntax.cst import read_layout
-
-    return read_layout(module)
+    statements = _parsed_statements(module) if module else _scanned_statements(lines)
+    return Layout(list(statements), {line.row for line in lines if line.is_continued}, in_strings)
 
 
 def parse_code(code: Sequence[str]) -> libcst.Module | None:
@@ -70,11 +61,8 @@ def parse_code(code: Sequence[str]) -> libcst.Module | None:
         body = parse_python(text).body
     except SyntaxError:
         return None
-    statements = (code[node.lineno - 1 : node.end_lineno] for node in body)
-    if any(
-        sum(len(_CHAIN_LINK.findall(line)) for line in lines) > _LONGEST_CHAIN
-        for lines in statements
-    ):
+    statements = ("\n".join(code[node.lineno - 1 : node.end_lineno]) for node in body)
+    if any(len(_CHAIN_LINK.findall(statement)) > _LONGEST_CHAIN for statement in statements):
         return None
     import libcst  # It is slow to import, and a file that is in order never gets here.
 
@@ -86,13 +74,15 @@ def parse_code(code: Sequence[str]) -> libcst.Module | None:
         return None
 
 
-def _scanned(code: Sequence[str]) -> Layout:
-    scanner, lines, in_strings = Scanner(), [], set()
-    for at, text in enumerate(code):
-        is_continued = scanner.is_open
-        if scanner.quote:
-            in_strings.add(at)
-        lines.append(CodeLine(at, 0, "", text, 0, scanner.feed(text), is_continued))
-    parts = (part for part in split_statements(lines) if part[0].code.strip()[:1] not in ("", "#"))
-    statements = [Statement(range(part[0].row, part[-1].row + 1)) for part in parts]
-    return Layout(statements, {line.row for line in lines if line.is_continued}, in_strings)
+def _parsed_statements(module: libcst.Module) -> Iterator[range]:
+    row = len(module.header)
+    for node in module.body:
+        end = row + module.code_for_node(node).count("\n")
+        yield range(row + len(node.leading_lines), end)
+        row = end
+
+
+def _scanned_statements(lines: Sequence[CodeLine]) -> Iterator[range]:
+    for part in split_statements(lines):
+        if part[0].code.strip()[:1] not in ("", "#"):
+            yield range(part[0].row, part[-1].row + 1)

@@ -85,45 +85,41 @@ class Scanner:
 def split_statements(lines: Sequence[CodeLine]) -> Iterator[tuple[CodeLine, ...]]:
     """Groups lines into top-level statements and, between those, single comment lines."""
     statement: list[CodeLine] = []
-    comments: list[
-        CodeLine
-    ] = []  # Whether these belong to the statement shows only at the next line of code.
-    decorated = compound = False
+    # Comments and blank lines. Whether they belong to the statement shows only further down.
+    pending: list[CodeLine] = []
+    is_decorated = is_compound = has_comment = False
     for line, below in zip_longest(lines, lines[1:]):
-        was_open, code = line.is_continued, line.code.strip()
-        indented = line.code[:1].isspace()
-        if not was_open and code[:1] in ("", "#"):
-            if (
-                statement
-                and not comments
-                and (line.prompt == "..." or (compound and indented and code))
-            ):
-                statement.append(line)
+        code = line.code.strip()
+        is_inside = is_compound and bool(code) and line.code[0].isspace()
+        if not line.is_continued and code[:1] in ("", "#"):
+            is_attached = not has_comment if is_inside else line.prompt == "..." and not pending
+            pending.append(line)
+            if statement and is_attached:
+                statement += pending
+                pending = []
             else:
-                comments.append(line)
+                has_comment = has_comment or bool(code)
             continue
-        continues = was_open or decorated or (compound and (indented or bool(CLAUSE.match(code))))
-        if continues or (line.prompt == "..." and not comments):
-            statement += comments
+        is_clause = is_compound and bool(CLAUSE.match(code))
+        is_prompted_on = line.prompt == "..." and not pending
+        if line.is_continued or is_decorated or is_inside or is_clause or is_prompted_on:
+            statement += pending
         else:
             # A comment on the primary prompt that is followed by "..." opens the statement.
-            opening = [comments.pop()] if line.prompt == "..." else []
-            yield from _finished(statement, comments)
-            statement, compound = opening, False
-        comments = []
+            opening = [pending.pop()] if line.prompt == "..." else []
+            yield from _finished(statement, pending)
+            statement, is_compound = opening, False
+        pending, has_comment = [], False
         statement.append(line)
-        if not was_open:
-            decorated = code.startswith("@")
-            compound = compound or bool(_OPENS_BLOCK.match(code))
-        compound = compound or (
-            not (below and below.is_continued) and line.code[: line.comment].rstrip().endswith(":")
-        )
-    yield from _finished(statement, comments)
+        if not line.is_continued:
+            is_decorated = code.startswith("@")
+            is_compound = is_compound or bool(_OPENS_BLOCK.match(code))
+        if not (is_compound or (below and below.is_continued)):
+            is_compound = line.code[: line.comment].rstrip().endswith(":")
+    yield from _finished(statement, pending)
 
 
-def _finished(
-    statement: list[CodeLine], comments: list[CodeLine]
-) -> Iterator[tuple[CodeLine, ...]]:
+def _finished(statement: list[CodeLine], pending: list[CodeLine]) -> Iterator[tuple[CodeLine, ...]]:
     if statement:
         yield tuple(statement)
-    yield from ((line,) for line in comments if line.prompt or line.code.strip())
+    yield from ((line,) for line in pending if line.prompt or line.code.strip())

@@ -43,12 +43,12 @@ class Snippet:
             return ()
 
     @cached_property
-    def dump(self) -> str | None:
-        """Its syntax tree as text, or None if it has none."""
+    def trees(self) -> tuple[str, ...]:
+        """Each statement's syntax tree as text. Code that has no tree stands for itself."""
         try:
-            return None if self.error else ast.dump(parse_python(self._code))
+            return tuple(map(ast.dump, parse_python(self._code).body))
         except (SyntaxError, RecursionError):
-            return None
+            return (self._code,)
 
     @property
     def reads(self) -> frozenset[str]:
@@ -120,7 +120,4 @@ def is_same_code(old: str, new: str) -> bool:
         >>> is_same_code("f( 'a', )", 'f("a")  # A remark.'), is_same_code("(1,)", "(1)")
         (True, False)
     """
-    if old == new:
-        return True
-    tree = parse_snippet(old).dump
-    return tree is not None and tree == parse_snippet(new).dump
+    return old == new or parse_snippet(old).trees == parse_snippet(new).trees

@@ -204,3 +204,18 @@ def test_lint_imports_neither_the_code_nor_slow_libraries(project):
     assert not {"libcst", "xdoctest", "rich", "pyflakes.checker", "doccheck.run", "a"} & set(
         done.stdout.splitlines()[-1].split()
     )
+
+
+@pytest.mark.parametrize("prompt", ["... ", ""])
+def test_a_comment_at_the_end_of_a_class_stays_in_it(project, prompt):
+    lines = [
+        f"{prompt and '>>> '}class Door:",
+        f"{prompt}    ajar = True",
+        "",
+        f"{prompt}    # end",
+    ]
+    file = project.write("a.py", documented("\n".join(lines)))
+    assert project.call("format").code == 0
+    assert file.read_text() == documented(
+        ">>> class Door:\n...     ajar = True\n...\n...     # end"
+    )

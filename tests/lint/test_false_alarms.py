@@ -60,6 +60,30 @@ def test_only_migrate_and_convert_all_give_a_fragment_prompts(project):
 
 
 @pytest.mark.parametrize(
+    ("code", "reported"),
+    [
+        (documented(">>> globals().update(a=1)", "g"), ["a"]),
+        ("# Fills globals() and exec(code).\n'global a'\n", ["a"]),
+        ("known = 'a' in globals() or globals().get('a') or globals()['a']\n", ["a"]),
+        ("exec(code, {})\n", ["a"]),
+        ("def g():\n    global a\n", []),
+        ("def g(name):\n    globals()[name] = 1\n", []),
+        ("fill(globals())\n", []),
+        ("locals().update(other)\n", []),
+        ("setattr(sys.modules[__name__], name, 1)\n", []),
+        ("exec(code)\n", []),
+    ],
+)
+def test_only_code_that_fills_the_globals_excuses_a_name(code, reported):
+    assert marked(code + documented(">>> a"), "undefined-name") == reported
+
+
+def test_an_example_that_asks_for_a_name_excuses_only_that():
+    source = documented(">>> if 'a' in globals():\n...     print(a)\n>>> b")
+    assert marked(source, "undefined-name") == ["b"]
+
+
+@pytest.mark.parametrize(
     "code",
     [
         ">>> %(name)s(1)",

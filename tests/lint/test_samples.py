@@ -61,6 +61,7 @@ def test_rule_lists_and_explains(project):
     assert [line.split()[0] for line in listed] == list(RULES)
     assert [line.split()[0] for line in listed if line.split()[1] == "off"] == [
         "skip-without-reason",
+        "code-layout",
         "missing-example",
         "unused-device",
     ]

@@ -1,19 +1,13 @@
-"""The cache, the outline and the processes save time, and must change no result."""
+"""The cache and the processes save time, and must change no result."""
 
-import argparse
 import json
 import os
 import subprocess
-import typing
-from pathlib import Path
 
 import pytest
 
 from doccheck import load_settings
-from doccheck.collect.files import collect_file
-from doccheck.formats import Search
-from doccheck.formats.python.outline import outline_of
-from doccheck.lint import linter as linting
+from doccheck.lint.linter import Linter
 from doccheck.parallel import parallel_map
 from lint_support import lint_files
 from support import COMMAND, documented, module_with
@@ -24,13 +18,13 @@ SOURCE = module_with(">>> missing", ">>> 1 + 1\n\n2", ">>> if True:\n>>>     pas
 @pytest.fixture
 def linted(monkeypatch):
     """The names of the files that the rules were really applied to."""
-    names, apply_rules = [], linting.apply_rules
+    names, apply = [], Linter.apply
 
-    def noting(parsed, *rest):
+    def noting(linter, parsed, **options):
         names.append(parsed.source.path.name)
-        return apply_rules(parsed, *rest)
+        return apply(linter, parsed, **options)
 
-    monkeypatch.setattr(linting, "apply_rules", noting)
+    monkeypatch.setattr(Linter, "apply", noting)
     return names
 
 
@@ -101,7 +95,6 @@ def test_calls_can_share_a_cache(project):
     assert lint_files(["."]) == lint_files(["."], load_settings(no_cache=True))
 
 
-@pytest.mark.slow
 def test_any_number_of_processes_gives_the_same_report(project):
     for number in range(6):
         project.write(f"m{number}.py", SOURCE + "# Filling.\n" * 25_000)
@@ -144,65 +137,9 @@ def test_the_import_roots_are_part_of_the_key(project):
     assert lint_files(["a.py"])
 
 
-def test_a_syntax_error_outside_a_function_of_a_large_file_is_found(project):
-    project.write(
-        "a.py", "def pad():\n    return 1\n" * 900 + "broken = 1 +\n" + documented(">>> 1")
-    )
-    assert [(one.rule, one.line) for one in lint_files(["a.py"])] == [("invalid-syntax", 1801)]
-
-
-AWKWARD = '''
-def one(a,  # note:
-        b):
-    return (a,
-b)
-
-class Two:
-    """Shows:
-
-    def inner():
-        pass
-
-    >>> Two()
-    """
-
-    def method(self):
-        """Nothing."""
-        self.__doc__ = TEXT
-        return 1
-
-    def late(self):
-        x = 1
-
-        def nested():
-            ">>> nested"
-
-TEXT = """
->>> text
-"""
-'''
-PADDING = "def pad():\n    x = 1\n    return x\n" * 300
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        PADDING + AWKWARD,
-        PADDING + AWKWARD[AWKWARD.index("class") :],
-        (PADDING + AWKWARD[AWKWARD.index("class") :]).replace("\n", "\r\n"),
-        Path(argparse.__file__).read_text() + SOURCE,
-        Path(typing.__file__).read_text() + SOURCE,
-    ],
-    ids=["misleading", "nested", "crlf", "argparse", "typing"],
-)
-def test_an_outline_gives_the_same_examples(text):
-    def strings(search):
-        parsed = collect_file(Path("a.py"), load_settings(), search, text.encode())
-        return [
-            (p.docstring.name, p.docstring.runs, p.docstring.is_documentation)
-            for p in parsed.docstrings
-        ]
-
-    assert len(outline_of(text, [])) < len(text)
-    assert len(strings(Search.MARKUP)) >= 3
-    assert strings(Search.SKIM) == strings(Search.MARKUP)
+def test_a_syntax_error_in_a_function_of_a_large_file_is_found(project):
+    padding = "def pad():\n    return 1\n" * 900
+    project.write("a.py", padding + "    broken = 1 +\n" + documented(">>> 1"))
+    assert [(found.rule, found.line) for found in lint_files(["a.py"])] == [
+        ("invalid-syntax", 1801)
+    ]

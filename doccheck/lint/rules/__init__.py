@@ -4,6 +4,7 @@ from doccheck.lint.rules import (
     coverage,
     devices,
     directives,
+    layout,
     markup,
     names,
     output,
@@ -35,6 +36,7 @@ BUILT_IN_RULES = (
     markup.section_header,
     markup.indentation,
     spelling.directive_spelling,
+    layout.code_layout,
     coverage.missing_example,
     devices.unused_device,
 )

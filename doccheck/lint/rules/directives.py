@@ -10,6 +10,7 @@ from doccheck.collect.directives import PREFIX
 from doccheck.collect.examples import TEMPLATE
 from doccheck.config import Settings
 from doccheck.formats.edits import replace_text
+from doccheck.frameworks import COMPANIONS, FRAMEWORKS
 from doccheck.lint.code import ExampleCode
 from doccheck.lint.file import CheckedFile
 from doccheck.lint.misspelling import misspelling_of, slips
@@ -31,17 +32,7 @@ _USUAL_REQUIREMENTS = (
     "NPU",
     "TPU",
 )
-_USUAL_MODULES = (
-    "matplotlib",
-    "networkx",
-    "numpy",
-    "paddle",
-    "pandas",
-    "scipy",
-    "torch",
-    "torchvision",
-    "triton",
-)
+_USUAL_MODULES = (*FRAMEWORKS, *COMPANIONS, "matplotlib", "networkx", "pandas", "scipy")
 
 
 def _problems(code: ExampleCode, rule: str) -> Iterator[Finding]:

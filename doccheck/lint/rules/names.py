@@ -13,14 +13,14 @@ from doccheck.codemods.aliases import module_called
 from doccheck.codemods.bans import advice_for, bans_on, replacement_of
 from doccheck.codemods.missing import is_from_earlier_example, usual_import
 from doccheck.codemods.scope import import_statement
-from doccheck.lint.code import ExampleCode, Statement, line_at
+from doccheck.frameworks import GROUP_NAMES
+from doccheck.lint.code import ExampleCode, Statement, line_at, strings_in
 from doccheck.lint.file import CheckedFile
 from doccheck.lint.misspelling import misspelling_of
-from doccheck.lint.namespace import ALWAYS_DEFINED, ANY, is_dynamic
+from doccheck.lint.namespace import ALWAYS_DEFINED, ANY, BINDS_BY_HAND, names_bound_by_hand
 from doccheck.lint.repairs import Repairs
 from doccheck.lint.rule import rule
 from doccheck.model import Cause, CauseKind, Finding
-from doccheck.model.dialect import GROUP_NAMES
 from doccheck.syntax.names import dotted, imported_names
 from doccheck.syntax.parsing import parse_python
 
@@ -98,11 +98,16 @@ def _suspects(file: CheckedFile, code: ExampleCode) -> set[str]:
             statement.snippet.binds
         )
     suspects -= ALWAYS_DEFINED
-    if not suspects or is_dynamic(code.text) or _may_follow_unknown_code(code):
+    if not suspects or _may_follow_unknown_code(code):
         return set()
     given = file.given_names & {ANY, *suspects}
     given.update(GROUP_NAMES if file.settings.join_group and code.example.is_distributed else ())
     for statement in code.statements:
+        if any(word in statement.text for word in BINDS_BY_HAND):
+            given |= names_bound_by_hand(statement.text, statement.snippet.body)
+            # A test such as `"name" in globals()` guards the uses of that name.
+            texts = (text for node in statement.snippet.body for text in strings_in(node))
+            given.update(filter(str.isidentifier, texts))
         if statement.snippet.error:
             given.update(
                 _WORD.findall(f"{statement.text} {statement.step.want}")

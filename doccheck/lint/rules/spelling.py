@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -23,9 +24,10 @@ from doccheck.model import (
     Finding,
     ParsedDocstring,
     Span,
+    Step,
 )
 from doccheck.model.dialect import DEVICES
-from doccheck.syntax.layout import layout_of
+from doccheck.syntax.snippets import parse_snippet
 
 _NO_EFFECT = "a `# required:` comment has no effect"
 _READ_TO_THE_END = re.compile(r"([\s,]*?)\s*(?:#|$)")
@@ -93,10 +95,7 @@ def _as_directive(
     )
     above = example.steps[first:last]
     said = (directive, docstring.text[span.start : span.end])
-    layouts = (layout_of([line.code for line in step.code]) for step in above if step.has_code)
-    needed = not all(
-        statement.only_imports for layout in layouts for statement in layout.statements
-    )
+    needed = not all(_only_imports(step) for step in above if step.has_code)
     if (
         not needed
         or not above[0].code[0].prompt
@@ -111,6 +110,11 @@ def _as_directive(
         f">>> {directive}\n{docstring.margin_of(top)}",
     )
     yield from delete_rows(docstring, range(row, row + 1))
+
+
+def _only_imports(step: Step) -> bool:
+    body = parse_snippet(step.source).body
+    return bool(body) and all(isinstance(node, ast.Import | ast.ImportFrom) for node in body)
 
 
 def _above_first_prompt(code: ExampleCode, settings: Settings) -> Iterator[Finding]:

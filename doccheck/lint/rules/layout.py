@@ -1,0 +1,131 @@
+"""Code that is not laid out as ruff would lay it out."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from doccheck.formats.edits import replace_text
+from doccheck.lint.code import ExampleCode
+from doccheck.lint.file import CheckedFile
+from doccheck.lint.prompting import may_share_output
+from doccheck.lint.ruff import Excerpt, lay_out
+from doccheck.lint.rule import rule
+from doccheck.model import Docstring, Finding, Step
+from doccheck.syntax.snippets import is_same_code, parse_snippet
+
+_SWITCH = re.compile(r"^\s*#\s*fmt:\s*(on|off)\s*$", re.MULTILINE)
+
+
+@rule(
+    bad="""
+    | >>> sizes = [1, 2]
+    | >>> print( sizes )
+    | [1, 2]
+    """,
+    good="""
+    | >>> sizes = [1, 2]
+    | >>> print(sizes)
+    | [1, 2]
+    """,
+    default=False,
+    fix="safe",
+    formats=True,
+    uses_ruff=True,
+)
+def code_layout(file: CheckedFile) -> Iterator[Finding]:
+    """An example's code is not laid out as ruff's formatter would lay it out.
+
+    The fix lays it out under the project's own ruff settings. It also reaches the examples that
+    ruff passes over, such as those under `code-block` or `Example::`, and elsewhere it gives what
+    ruff gives. Expected output, directives and comments stay with their statements. A statement
+    is left alone if its syntax tree would change, or if it stands below `# fmt: off`.
+
+    The rule needs ruff, which the extra `layout` installs, so `ALL` does not select it.
+    """
+    steps = [(code.docstring, step) for code in file.examples for step in _movable_steps(code)]
+    excerpts = [_excerpt(docstring, step) for docstring, step in steps]
+    results = lay_out(excerpts, file.path)
+    for (docstring, step), excerpt in zip(steps, excerpts, strict=True):
+        new = results[excerpt]
+        if new != excerpt.code and is_same_code(excerpt.code, new):
+            yield from _finding(docstring, step, new)
+
+
+def _movable_steps(code: ExampleCode) -> Iterator[Step]:
+    """The steps that are valid Python behind the right prompts."""
+    is_off = False
+    for step in () if code.example.skip else code.example.steps:
+        first, *rest = step.code
+        if "fmt:" in step.source and (switches := _SWITCH.findall(step.source)):
+            is_off = switches[-1] == "off"
+        elif not (is_off or step.problem or code.has_hole(step)):
+            is_prompted = all(line.prompt == (first.prompt and "...") for line in rest)
+            if is_prompted and first.code.strip() and not parse_snippet(step.source).error:
+                yield step
+
+
+def _excerpt(docstring: Docstring, step: Step) -> Excerpt:
+    if not docstring.literals:
+        return Excerpt(step.source)
+    first = step.code[0]
+    written = docstring.lines[first.row]
+    column = written.indent + first.start - written.content_start
+    if len(docstring.runs) > 1:
+        # An escape takes more room in the file than the character that it stands for.
+        spans = [docstring.span(line.start, line.start + len(line.code)) for line in step.code]
+        column += max(
+            end - start - len(line.code)
+            for line, (start, end) in zip(step.code, spans, strict=True)
+        )
+    return Excerpt(step.source, "'''" if docstring.literals[0].quote == "'''" else '"""', column)
+
+
+def _finding(docstring: Docstring, step: Step, new: str) -> Iterator[Finding]:
+    """Gives nothing where the new code cannot be written, since nobody could act on that."""
+    first, last = step.code[0], step.code[-1]
+    if first.prompt:
+        lines, margin = _prompted(step, new), docstring.margin_of(first.row)
+        start = docstring.lines[first.row].content_start
+    else:
+        lines, start = new.split("\n"), first.start
+        margin = docstring.text[docstring.lines[first.row].start : start]
+    if lines:
+        text = "\n".join([lines[0], *(line and margin + line for line in lines[1:])])
+        message = "the code is not laid out as ruff would lay it out"
+        span = docstring.span(first.start, first.start + len(first.code))
+        edits = replace_text(docstring, start, last.start + len(last.code), text)
+        finding = Finding(span, message, "run `doccheck format`", is_cosmetic=True).fixed_by(edits)
+        if finding.fix:
+            yield finding
+
+
+def _prompted(step: Step, new: str) -> list[str]:
+    """The new lines with their prompts, or none if they would not run as the old ones do."""
+    body = parse_snippet(new).body
+    if len(body) < 2:
+        statements = [new.split("\n")]
+    elif ";" in step.source and _can_split(step, body):
+        statements = _split(new.split("\n"), body)
+    else:
+        return []
+    # xdoctest takes three bare dots below a first line for expected output.
+    if any(lines[1:2] == [""] for lines in statements):
+        return []
+    return [
+        f"{'...' if number else '>>>'}{line and ' '}{line}"
+        for lines in statements
+        for number, line in enumerate(lines)
+    ]
+
+
+def _can_split(step: Step, body: tuple[ast.stmt, ...]) -> bool:
+    """Whether each statement of `a; b` may get a prompt of its own."""
+    is_simple = not any(hasattr(node, "body") for node in body)
+    has_comment = any(line.comment is not None for line in step.code)
+    return is_simple and not has_comment and not (step.want and may_share_output(step, body[:-1]))
+
+
+def _split(lines: list[str], body: tuple[ast.stmt, ...]) -> list[list[str]]:
+    return [lines[node.lineno - 1 : node.end_lineno] for node in body]
