@@ -62,8 +62,13 @@ class Call:
         files = {kind: flags[kind] for kind in ("json", "html", "summary") if flags.get(kind)}
         output_format = self.settings.output_format if "output_format" in flags else "full"
         self._destinations = Destinations(output_format, files, self.settings.root)
+        self.reads_stdin = "stdin_filename" in flags and bool(
+            flags["stdin_filename"] or "-" in self.paths
+        )
         if flags.get("diff"):
-            self._destinations.make_room_for_diff()
+            self._destinations.make_room_for("--diff")
+        elif self.reads_stdin and write and (verbs or self.request.fix):
+            self._destinations.make_room_for("the new text")
         self.terminal = self._destinations.terminal
         self.display = Display(
             self.terminal,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from doccheck.cli import flags
+from doccheck.cli import flags, stdin
 from doccheck.cli.call import Call
 from doccheck.cli.watch import watch
 from doccheck.commands import checking
@@ -88,8 +88,10 @@ def lint(parser: flags.Parser, words: list[str]) -> int:
     )
     flags.add_baseline(parser)
     flags.add_output(parser)
-    call = Call(parser.parse(words))
-    finished = call.carry_out(checking.lint)
+    flags.add_stdin(parser)
+    arguments = parser.parse(words)
+    call = Call(arguments)
+    finished = stdin.lint(call, arguments) if call.reads_stdin else call.carry_out(checking.lint)
     show_totals(
         call.terminal,
         finished.report.findings,

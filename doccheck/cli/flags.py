@@ -48,6 +48,12 @@ def refuse_together(
             raise UsageError(f"--{flag} does not go with --{other}".replace("_", "-"))
 
 
+def add_stdin(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--stdin-filename", metavar="PATH", help="read standard input (the PATH -) as this file"
+    )
+
+
 def add_settings(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("settings")
     group.add_argument(

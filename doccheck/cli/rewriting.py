@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from functools import partial
 
-from doccheck.cli import flags
+from doccheck.cli import flags, stdin
 from doccheck.cli.call import Call
 from doccheck.commands import rewriting
 from doccheck.report.rewrites import Verbs
@@ -21,7 +21,11 @@ def format_files(parser: flags.Parser, words: list[str]) -> int:
     )
     flags.add_diff(parser)
     flags.add_output(parser)
-    call = Call(parser.parse(words), Verbs("reformat", "reformatted"))
+    flags.add_stdin(parser)
+    arguments = parser.parse(words)
+    call = Call(arguments, Verbs("reformat", "reformatted"))
+    if call.reads_stdin:
+        return call.finish(stdin.format_text(call, arguments))
     return call.finish(call.carry_out(rewriting.format_files))
 
 

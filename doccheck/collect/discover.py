@@ -24,10 +24,16 @@ _SearchPath = Callable[[], Sequence[str]]
 
 
 class Target(NamedTuple):
-    """A file to check. `only` holds the ids or dotted names asked for in it; empty means all of it."""
+    """A file to check.
+
+    Attributes:
+        only: The ids or dotted names asked for in it; empty means all of it.
+        content: What stands in for the file on disk: standard input, or an editor's unsaved text.
+    """
 
     path: Path
     only: tuple[str, ...] = ()
+    content: bytes | str | None = None
 
 
 def discover(

@@ -16,7 +16,7 @@ from doccheck.model import Finding, Module, ParsedFile, SourceFile
 
 
 def collect_file(
-    path: Path, settings: Settings, search: Search = Search.PROMPTS, data: bytes | None = None
+    path: Path, settings: Settings, search: Search = Search.PROMPTS, data: bytes | str | None = None
 ) -> ParsedFile | None:
     """The examples in a file, or None if it does not hold what is searched for. `data` is its content, if known."""
     file_format = format_of(path)
@@ -24,8 +24,11 @@ def collect_file(
         return None
     try:
         data = read_bytes(path) if data is None else data
-        if not file_format.may_hold(data, search, settings):
+        encoded = data.encode(errors="replace") if isinstance(data, str) else data
+        if not file_format.may_hold(encoded, search, settings):
             return None
+        if isinstance(data, str):
+            return collect_text(path, data, settings, search)
         source = decode(path, data)
     except UnreadableError as error:
         return ParsedFile(error.source, module_of(path, settings), problem=error.problem)

@@ -71,9 +71,9 @@ def decode(path: Path, data: bytes) -> SourceFile:
         ) from None
 
 
-def source_of(path: Path) -> SourceFile:
+def source_of(path: Path, data: bytes | None = None) -> SourceFile:
     """As much of a file's text as can be read, for code frames."""
     try:
-        return decode(path, read_bytes(path))
+        return decode(path, read_bytes(path) if data is None else data)
     except UnreadableError as error:
         return error.source

@@ -34,17 +34,14 @@ def lint(project: Project, request: Request) -> Events:
     linter = project.linter()
     baseline = Baseline(project.settings, writing=request.write_baseline)
 
-    def is_reported(finding: Finding) -> bool:
-        return not finding.is_cosmetic or finding.rule in linter.choice.selected
-
     found, fixed = linter.lint(project.targets, project.registry.files), 0
     if request.fix:
         from doccheck.commands.rewriting import fix_findings
 
         found, fixed = fix_findings(
-            project, linter, found, is_reported, unsafe=request.unsafe_fixes
+            project, linter, found, linter.reports, unsafe=request.unsafe_fixes
         )
-    known, new = _known_and_new(project, baseline, linter, found, is_reported)
+    known, new = _known_and_new(project, baseline, linter, found, linter.reports)
     yield Found(new)
     report = Report(findings=new)
     finished = Finished(Result.of(report, is_empty=False), report, fixed=fixed, known=len(known))
@@ -63,9 +60,9 @@ def check(project: Project, request: Request) -> Events:
     faults = {(fault.path, fault.owner, fault.rule) for fault in found if not fault.is_cosmetic}
 
     def is_reported(finding: Finding) -> bool:
-        # A matter of style counts if `format` fixes it and its rule found no fault there.
+        # Besides what `lint` reports: what `format` would change, unless its rule says so already.
         place = finding.path, finding.owner, finding.rule
-        return not finding.is_cosmetic or bool(finding.fix and place not in faults)
+        return linter.reports(finding) or bool(finding.fix and place not in faults)
 
     known, new = _known_and_new(project, baseline, linter, found, is_reported)
     yield Found(new)
@@ -104,7 +101,9 @@ def _source_to_measure(name: str, settings: Settings) -> Path:
         targets = find_targets([name], replace(settings, exclude=()))
     except UsageError as error:
         raise UsageError(f"--cov {error}") from None
-    files = [os.path.abspath(path) for path, only in targets if path.suffix == ".py" and not only]
+    files = [
+        os.path.abspath(path) for path, only, _ in targets if path.suffix == ".py" and not only
+    ]
     if not files:
         raise UsageError(f"--cov {name}: not a module or package with Python source")
     return Path(os.path.commonpath(files))

@@ -14,10 +14,10 @@ from doccheck.collect.files import collect_file
 from doccheck.compare.matching import Comparison
 from doccheck.config import Settings
 from doccheck.formats import Search
+from doccheck.frameworks import CUSTOMARY_IMPORTS
 from doccheck.lint.code import ExampleCode
 from doccheck.lint.conftests import conftest_seeds
 from doccheck.lint.draws import shown_draws, unseeded, varying_mark
-from doccheck.lint.file import CUSTOMARY_IMPORTS
 from doccheck.lint.namespace import NameFinder
 from doccheck.model import Cause, CauseKind, Example, Failure, Outcome, Step
 

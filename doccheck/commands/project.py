@@ -51,7 +51,8 @@ class Project:
         """
         settings, targets = self.settings, self.targets
         if files is None:
-            files = filter(None, (collect_file(target.path, settings) for target in targets))
+            found = (collect_file(path, settings, data=content) for path, _, content in targets)
+            files = filter(None, found)
         examples = [example for parsed in files for example in parsed.examples]
         if settings.import_docs:
             from doccheck.collect.imported import with_imported

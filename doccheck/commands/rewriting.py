@@ -66,7 +66,7 @@ def update(project: Project, request: Request) -> Events:
     from doccheck.fix.updating import stale_outputs
 
     def as_it_is(target: Target) -> Draft | None:
-        parsed = collect_file(target.path, project.settings, Search.MARKUP)
+        parsed = collect_file(target.path, project.settings, Search.MARKUP, target.content)
         return Draft.of(parsed) if parsed else None
 
     return _run_and_rewrite(_on_real_devices(project), request, as_it_is, stale_outputs)

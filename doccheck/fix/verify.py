@@ -10,6 +10,7 @@ from doccheck.config import Settings
 from doccheck.formats import format_of
 from doccheck.model import ParsedDocstring, ParsedFile, Span
 from doccheck.syntax.scanner import Scanner
+from doccheck.syntax.snippets import is_same_code, parse_snippet
 
 
 class Guarantee(Enum):
@@ -52,7 +53,7 @@ def harms(
                 found[span] = (
                     "it would empty a block, or change what is code, what is output and what is prose"
                 )
-        elif _code(old, settings) != _code(new, settings):
+        elif _code(old, settings) != _code(new, settings) and not _same_trees(old, new, settings):
             found[span] = "it would change the code of an example"
         elif guarantee is Guarantee.SAME_OUTPUT and _wants(old) != _wants(new):
             found[span] = "it would change the expected output of an example"
@@ -72,14 +73,31 @@ def _frame(parsed: ParsedDocstring, settings: Settings) -> object:
     return len(parsed.examples), [bool(block.body) for block in parsed.blocks], prose
 
 
+def _same_trees(old: ParsedDocstring, new: ParsedDocstring, settings: Settings) -> bool:
+    """Whether the code of two docstrings differs only in its layout."""
+    before, after = _parts(old, settings), _parts(new, settings)
+    if len(before) == len(after):
+        return all(map(is_same_code, before, after))
+    trees = [
+        [tree for code in parts for tree in parse_snippet(code).trees] for parts in (before, after)
+    ]
+    return trees[0] == trees[1]
+
+
 def _code(parsed: ParsedDocstring, settings: Settings) -> list[str]:
     """Every line of code in a docstring. Comparing text is stricter than comparing trees, and needs no valid code."""
+    parts = _parts(parsed, settings)
+    return [line for code in parts for line in _without_comments(code.split("\n"))]
+
+
+def _parts(parsed: ParsedDocstring, settings: Settings) -> list[str]:
+    """The code of each step and promptless block, in order."""
     parts = [(plain.rows.start, plain.code) for plain in plain_blocks(parsed, settings)]
     for example in parsed.examples:
         parts += [
             (step.code[0].row, tuple(line.code for line in step.code)) for step in example.steps
         ]
-    return [line for _, code in sorted(parts) for line in _without_comments(code)]
+    return ["\n".join(code) for _, code in sorted(parts)]
 
 
 def _without_comments(code: Iterable[str]) -> Iterator[str]:

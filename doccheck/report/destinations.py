@@ -38,11 +38,11 @@ class Destinations:
         for kind, path in self._files.items():
             check_writable(kind, path)
 
-    def make_room_for_diff(self) -> None:
-        """Moves what is meant for people to standard error, which leaves standard output to a patch."""
+    def make_room_for(self, text: str) -> None:
+        """Moves what is meant for people to standard error, which leaves standard output to a patch or a file."""
         if self.format in ("json", "junit"):
             raise UsageError(
-                f"--diff and the {self.format} report would both go to standard output; use --json FILE"
+                f"{text} and the {self.format} report would both go to standard output; use --json FILE"
             )
         self.terminal = Terminal(sys.stderr)
 

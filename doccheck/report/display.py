@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from doccheck.commands.events import (
     Rewritten,
     Started,
 )
-from doccheck.model import Cause, Example, Finding, Outcome, Rewrite
+from doccheck.model import Cause, Example, Finding, Outcome, Rewrite, SourceFile
 from doccheck.report.advice import show_settings
 from doccheck.report.causes import by_cause, first_of_each_cause, show_repeats
 from doccheck.report.findings import show_finding, show_statistics
@@ -49,6 +49,7 @@ class Display:
             those with one cause is shown, unless `verbose` is set.
         rerun: Gives the command that runs an example again.
         verbs: What a rewrite does to a file.
+        sources: The text of the files that are not on disk, for their frames.
         pdb: Whether a debugger shares the terminal, which leaves no room for a progress bar.
     """
 
@@ -61,6 +62,7 @@ class Display:
     pdb: bool = False
     rerun: Callable[[Example], str] = lambda example: ""
     verbs: Verbs | None = None
+    sources: dict[Path, SourceFile] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._started, self._failing = time.monotonic(), 0
@@ -173,7 +175,7 @@ class Display:
             - Counter(one.shared_cause for one in shown)
         )
         for path, some in groupby(shown, key=lambda finding: finding.path):
-            source = source_of(path) if self.frames else None
+            source = (self.sources.get(path) or source_of(path)) if self.frames else None
             for finding in some:
                 show_finding(self.terminal, finding, source, unsafe_fixes=self.unsafe_fixes)
 
