@@ -27,6 +27,8 @@ class FloatRule(NamedTuple):
 
     Attributes:
         decimals: How many decimals it takes for the expected number to count as rounded.
+        is_real_shortened: Whether the real number may be a rounding of the expected one, however
+            far apart that leaves them.
 
     Example:
         >>> from doccheck.compare.tokens import tokens
@@ -37,6 +39,11 @@ class FloatRule(NamedTuple):
 
     settings: Settings
     decimals: int = _ROUNDED_DECIMALS
+    is_real_shortened: bool = False
+
+    @classmethod
+    def of(cls, settings: Settings, flags: frozenset[str]) -> FloatRule:
+        return cls(settings, 1 if "NUMBER" in flags else _ROUNDED_DECIMALS)
 
     def allows(self, got: Token, want: Token, in_prose: bool = False) -> bool:
         if in_prose and _differ_as_versions(got.text, want.text):
@@ -65,8 +72,9 @@ class FloatRule(NamedTuple):
             return is_noise or decimals >= self.decimals
         if decimals >= _ROUNDED_DECIMALS and distance <= rtol * size:
             return True
-        is_real_rounded = precision_of(real)[0] >= _ROUNDED_DECIMALS
-        return is_noise and is_real_rounded and _is_shortened(real, written, may_cut_off=False)
+        if precision_of(real)[0] < _ROUNDED_DECIMALS or not (is_noise or self.is_real_shortened):
+            return False
+        return _is_shortened(real, written, may_cut_off=False)
 
 
 def _is_shortened(short: str, long: str, *, may_cut_off: bool) -> bool:

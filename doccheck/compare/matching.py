@@ -50,11 +50,18 @@ def output_matches(got: str, want: str, flags: frozenset[str], settings: Setting
             return True
     elif _matches(got, want, flags, settings):
         return True
-    if "NUMPY_CMP" in flags and len(got) <= _LONGEST_PARSED:
+    if len(got) > _LONGEST_PARSED:
+        return False
+    same_dtype = "STRICT_DTYPE" in flags
+    if "ARRAY_CMP" in flags and "#" not in got:  # Only an expected output may have a remark.
+        from doccheck.compare.array_rules import arrays_agree
+
+        if arrays_agree(got, want, FloatRule.of(settings, flags), same_dtype=same_dtype):
+            return True
+    if "NUMPY_CMP" in flags:
         from doccheck.compare.numpy_rules import numpy_accepts
 
-        if numpy_accepts(got, want, *tolerances(settings), same_dtype="STRICT_DTYPE" in flags):
-            return True
+        return numpy_accepts(got, want, *tolerances(settings), same_dtype=same_dtype)
     return False
 
 
@@ -91,8 +98,7 @@ def _matches(got: str, want: str, flags: frozenset[str], settings: Settings) -> 
         return True
     if "DONT_ACCEPT_BLANKLINE" not in flags and got.strip() != want.strip():
         want = want.replace("<BLANKLINE>\n", "\n").replace("<BLANKLINE>", "\n")
-    rule = FloatRule(settings, decimals=1) if "NUMBER" in flags else FloatRule(settings)
-    is_close = rule.allows if flags & {"FLOAT_CMP", "NUMBER"} else None
+    is_close = FloatRule.of(settings, flags).allows if flags & {"FLOAT_CMP", "NUMBER"} else None
     shown = visible_text(got), visible_text(want)
     if _says_the_same(*shown, flags, is_close):
         return True

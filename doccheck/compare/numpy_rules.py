@@ -1,28 +1,28 @@
-"""NUMPY_CMP: compares output as the values that it spells, as scipy_doctest does, but without evaluating it."""
+"""NUMPY_CMP: compares the values that output spells, as scipy_doctest does, but without `eval`."""
 
 from __future__ import annotations
 
 import cmath
 import re
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
-from doccheck.compare.dtypes import canonical_dtype
-from doccheck.compare.reprs import Call, Container, Name, NotAValueError, read_value
+from doccheck.compare.reprs import (
+    GAP,
+    SCALAR_TYPE,
+    Array,
+    Call,
+    Container,
+    Name,
+    NotAValueError,
+    as_array,
+    canonical_dtype,
+    read_value,
+)
+from doccheck.compare.tokens import Kind, Token, value_of
 
-_LONGEST = 1_000_000
 _OBJECT = re.compile(r"at 0x[0-9a-fA-F]+>")
-_SCALAR_TYPE = re.compile(r"(?:u?int|float|complex)\d+|c?longdouble|bool_?|str_|bytes_")
 # Python's own numbers, from the narrowest on, with the types that NumPy gives them.
 _DTYPES = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
-_GAP = Name("...")
-
-
-class _Array(NamedTuple):
-    """An array or a NumPy scalar. `dtype` and `shape` are None where the repr leaves them out."""
-
-    data: object
-    dtype: object = None
-    shape: object = None
 
 
 def numpy_accepts(
@@ -36,76 +36,56 @@ def numpy_accepts(
         >>> numpy_accepts("array([[1., 1.]])", "array([[1.], [1.]])", 0.01, 0)
         False
     """
+    # Under scipy_doctest, a remark at the top says that the output is only an illustration.
     if want.lstrip().startswith("#"):
-        return True  # By scipy_doctest's convention, a remark at the top says that the output is only an illustration.
+        return True
+    # An object without a repr of its own, such as a plot's legend, has no value to compare.
     if _OBJECT.search(got) and (not want or "<" in want):
-        return True  # An object without a repr of its own, such as a plot's legend, has no value to compare.
-    if len(got) > _LONGEST:
-        return False
-    want = want.replace("<BLANKLINE>", "")
+        return True
     is_printed = all(text.lstrip().startswith("[") and "," not in text for text in (got, want))
     try:
-        wanted, found = _unpacked(
-            *(read_value(text, has_commas=not is_printed) for text in (want, got))
-        )
-        if (
-            isinstance(wanted, Container)
-            and isinstance(found, Container)
-            and wanted.bracket != found.bracket
-        ):
+        values = [read_value(text, needs_commas=not is_printed) for text in (want, got)]
+        # A named tuple may be written as a plain one. Where both name their fields, those agree.
+        field_names = {tuple(call.fields) for call in values if _is_named_tuple(call)}
+        values = [
+            Container("(", [*value.fields.values()]) if _is_named_tuple(value) else value
+            for value in values
+        ]
+        brackets = {value.bracket for value in values if isinstance(value, Container)}
+        if len(field_names) > 1 or len(brackets) > 1:
             return False
-        return _Comparison(rtol, atol).same(_plain(wanted), _plain(found), same_dtype)
-    except (NotAValueError, OverflowError):
+        return _Comparison(rtol, atol).same(_plain(values[0]), _plain(values[1]), same_dtype)
+    except (NotAValueError, OverflowError, ValueError):
         return False
 
 
-def _unpacked(wanted: object, found: object) -> tuple[object, object]:
-    """A named tuple may be written as a plain one. Where both have names for their fields, those must agree."""
-    named = [
-        one for one in (wanted, found) if isinstance(one, Call) and one.fields and not one.arguments
-    ]
-    if len(named) == 2 and list(named[0].fields) != list(named[1].fields):
-        raise NotAValueError
-    tuples = {id(one): Container("(", [*one.fields.values()]) for one in named}
-    return tuples.get(id(wanted), wanted), tuples.get(id(found), found)
+def _is_named_tuple(value: object) -> TypeGuard[Call]:
+    return isinstance(value, Call) and bool(value.fields) and not value.arguments
 
 
 def _plain(value: object) -> object:
-    """The same with `_Array` for NumPy's calls. Nobody can tell what the arguments of other calls mean."""
-    if isinstance(value, Container):
-        return Container(value.bracket, [_plain(item) for item in value.items])
-    if isinstance(value, Name) and _SCALAR_TYPE.fullmatch(value.text.removeprefix("np.")):
-        return Call("dtype", [canonical_dtype(value)], {})
-    if (
-        isinstance(value, Name)
-        and value.text not in ("...", "--")
-        and not value.text.startswith("np.")
-    ):
-        raise NotAValueError
-    if not isinstance(value, Call):
-        return value
-    name, fields = value.name.removeprefix("np."), value.fields
-    if (
-        name in ("array", "matrix")
-        and len(value.arguments) == 1
-        and fields.keys() <= {"dtype", "shape"}
-    ):
-        data, dtype = _plain(value.arguments[0]), canonical_dtype(fields.get("dtype"))
-        return _Array(
-            _as_bytes(data) if str(dtype).startswith("S") else data, dtype, fields.get("shape")
-        )
-    if _SCALAR_TYPE.fullmatch(name) and len(value.arguments) == 1 and not fields:
-        return _Array(_plain(value.arguments[0]), None if name.endswith("_") else name)
-    if name == "masked_array" and fields.keys() >= {"data", "mask"}:
-        data = _Array(_plain(fields["data"]), canonical_dtype(fields.get("dtype")))
-        return Container(name, [data, _plain(fields["mask"])])
-    if name in ("slice", "range") and not fields:
-        return Container(name, [_plain(argument) for argument in value.arguments])
-    if name == "dtype" and len(value.arguments) == 1:
-        return Call(name, [canonical_dtype(value)], {})
-    if value.name.startswith("np."):
-        return value
-    raise NotAValueError
+    """The same with Python's numbers and one spelling of each type. It refuses unknown names."""
+    match value:
+        case Token(Kind.COMPLEX, _, parts):
+            return complex(*map(value_of, parts))
+        case Token(kind, _, (digits, _)):
+            return int(digits) if kind is Kind.INTEGER else value_of(digits)
+        case Container(bracket, items):
+            return Container(bracket, [_plain(item) for item in items])
+        case Array(data, dtype, shape):
+            data, dtype = _plain(data), canonical_dtype(dtype)
+            return Array(_as_bytes(data) if str(dtype).startswith("S") else data, dtype, shape)
+        case Name(text) if SCALAR_TYPE.fullmatch(text.removeprefix("np.")):
+            return Call("dtype", [canonical_dtype(value)], {})
+        case Call("dtype" | "np.dtype", [_]):
+            return Call("dtype", [canonical_dtype(value)], {})
+        case Call("masked_array", _, {"data": data, "mask": mask, **others}):
+            return _plain(Container("masked_array", [Array(data, others.get("dtype")), mask]))
+        case Call("slice" | "range" as name, arguments, fields) if not fields:
+            return _plain(Container(name, arguments))
+        case Name(name) | Call(name) if name not in ("...", "--") and not name.startswith("np."):
+            raise NotAValueError
+    return value
 
 
 def _as_bytes(data: object) -> object:
@@ -116,25 +96,24 @@ def _as_bytes(data: object) -> object:
 
 
 def _layout(value: object) -> tuple[tuple[int, ...], object] | None:
-    """The shape and type of the array that NumPy would make of a value; None if it is ragged or holds no numbers."""
-    if isinstance(value, _Array):
+    """The shape and type of the array that NumPy makes of a value, if it is one of numbers."""
+    if isinstance(value, Array):
         inner = _layout(value.data)
         return inner and (inner[0], value.dtype or inner[1])
     if not isinstance(value, Container):
         return ((), _DTYPES[type(value)]) if type(value) in _DTYPES else None
-    parts = [_layout(item) for item in value.items if item != _GAP]
+    parts = [_layout(item) for item in value.items if item != GAP]
     known = [part for part in parts if part]
-    if (
-        value.bracket not in "[("
-        or len(known) < len(parts)
-        or len({shape for shape, _ in known}) > 1
-    ):
+    is_ragged = len({shape for shape, _ in known}) > 1
+    if value.bracket not in "[(" or len(known) < len(parts) or is_ragged:
         return None
     dtypes = [str(dtype) for _, dtype in known] or ["float64"]
-    widest = max(
-        dtypes, key=lambda dtype: ("biufc".find(dtype[:1]), dtype in _DTYPES.values(), dtype)
-    )
-    return (len(parts), *(known[0][0] if known else ())), widest
+    return (len(parts), *(known[0][0] if known else ())), max(dtypes, key=_width)
+
+
+def _width(dtype: str) -> tuple[int, bool, str]:
+    """Sorts types so that the last one can hold the values of all."""
+    return "biufc".find(dtype[:1]), dtype in _DTYPES.values(), dtype
 
 
 class _Comparison(NamedTuple):
@@ -144,8 +123,8 @@ class _Comparison(NamedTuple):
     def same(self, want: object, got: object, same_dtype: bool) -> bool:
         if same_dtype and (wanted := _layout(want)) and (found := _layout(got)):
             return wanted[1] == found[1] and self.same(want, got, False)
-        if isinstance(want, _Array) or isinstance(got, _Array):
-            want, got = (one if isinstance(one, _Array) else _Array(one) for one in (want, got))
+        if isinstance(want, Array) or isinstance(got, Array):
+            want, got = as_array(want), as_array(got)
             differs = same_dtype and want.dtype and got.dtype and want.dtype != got.dtype
             has_items = isinstance(got.data, Container) and bool(got.data.items)
             has_shape = want.shape == got.shape or (has_items and got.shape is None)
@@ -161,15 +140,9 @@ class _Comparison(NamedTuple):
         if len(want.items) != len(got.items) or not is_same_kind:
             return False
         if want.bracket == "{":
-            return sorted(map(repr, map(_bare, want.items))) == sorted(
-                map(repr, map(_bare, got.items))
-            )
+            return _members(want) == _members(got)
         if want.bracket == ":":  # The keys make one array, and the values another.
-            halves = (
-                (Container("[", want.items[at::2]), Container("[", got.items[at::2]))
-                for at in (0, 1)
-            )
-            return all(self.same(*pair, same_dtype) for pair in halves)
+            want, got = _keys_and_values(want), _keys_and_values(got)
         return all(self.same(*pair, same_dtype) for pair in zip(want.items, got.items, strict=True))
 
     def _is_close(self, want: complex, got: complex) -> bool:
@@ -180,5 +153,9 @@ class _Comparison(NamedTuple):
         return abs(want - got) <= self.atol + self.rtol * abs(got)
 
 
-def _bare(value: object) -> object:
-    return value.data if isinstance(value, _Array) else value
+def _members(items: Container) -> list[str]:
+    return sorted(repr(as_array(item).data) for item in items.items)
+
+
+def _keys_and_values(dictionary: Container) -> Container:
+    return Container("(", [Container("[", dictionary.items[start::2]) for start in (0, 1)])

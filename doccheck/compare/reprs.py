@@ -1,19 +1,39 @@
-"""Reads the repr of numbers, containers and NumPy's arrays as data. Nothing is evaluated."""
+"""Reads the repr of numbers, containers and arrays as data. Nothing is evaluated."""
 
 from __future__ import annotations
 
-import math
+import re
 from typing import NamedTuple
 
-from doccheck.compare.tokens import Kind, Token, tokens, value_of
+from doccheck.compare.tokens import STRING, Kind, Token, tokens
+from doccheck.frameworks import REPRS, any_of
 
+SCALAR_TYPE = re.compile(r"(?:u?int|b?float|complex)\d+|c?longdouble|bool_?|str_|bytes_")
+_ARRAY_FIELDS = {name: set(reprs.fields) for reprs in REPRS for name in reprs.arrays}
+_SHAPES = {name for reprs in REPRS for name in reprs.shapes}
 _CLOSERS = {"[": "]", "(": ")", "{": "}"}
-_CONSTANTS: dict[str, object] = {
-    **dict.fromkeys(("True", "np.True_"), True),
-    **dict.fromkeys(("False", "np.False_"), False),
-    **dict.fromkeys(("NaN", "np.nan"), math.nan),
-    **dict.fromkeys(("Inf", "np.inf"), math.inf),
-    "None": None,
+_CONSTANTS = {"True": True, "np.True_": True, "False": False, "np.False_": False, "None": None}
+_HEADING = any_of(re.escape(line) for reprs in REPRS for line in reprs.headings)
+# Each of these patterns is replaced, outside strings, by a spelling that the reader knows.
+_RESPELLINGS = {
+    rf"#.*|<BLANKLINE>|{_HEADING}": "",
+    r"\b(?:NaN|np\.nan)\b": "nan",
+    r"\b(?:Inf|np\.inf)\b": "inf",
+    r"(?<=[-+]) +(?=[\d.]|inf)": "",
+    r"(?<==)(?:<\w+>|\w+\(\w+:\d+\))": "None",  # The values of fields such as `grad_fn`.
+    r"<(?P<name>[\w.]+): (?P<fields>[^<>]*)numpy=(?P<data>[^<>]*)>": r"\g<name>(\g<fields>\g<data>)",
+}
+_DTYPE_CODE = re.compile(r"[|<=]?([biufcSU])(\d{1,9})")
+_DTYPE_PREFIX = re.compile(rf"^(?:{any_of(re.escape(reprs.dtype_prefix) for reprs in REPRS)})")
+_DTYPE_KINDS = {"i": "int", "u": "uint", "f": "float", "c": "complex"}
+_DTYPE_SYNONYMS = {
+    **dict.fromkeys(("?", "b1", "bool_"), "bool"),
+    "int": "int64",
+    "float": "float64",
+    "complex": "complex128",
+    "d": "float64",
+    "f": "float32",
+    "O": "object",
 }
 _DEEPEST = 50
 _END = Token(Kind.MARK, "")
@@ -29,6 +49,9 @@ class Name(NamedTuple):
     text: str
 
 
+GAP = Name("...")
+
+
 class Call(NamedTuple):
     name: str
     arguments: list[object]
@@ -36,43 +59,54 @@ class Call(NamedTuple):
 
 
 class Container(NamedTuple):
-    """`bracket` is the opening one, or ":" for a dictionary, whose items are its keys and values in turn."""
+    """`bracket` is the opening one. A dictionary has ":", and its keys and values in turn."""
 
     bracket: str
     items: list[object]
 
 
-def read_value(text: str, *, has_commas: bool = True) -> object:
-    """Gives a number, a string, None, or one of the classes above. A printed array has no commas.
+class Array(NamedTuple):
+    """Any framework's array or scalar. `dtype` and `shape` are None if the repr leaves them out."""
+
+    data: object
+    dtype: object = None
+    shape: object = None
+
+
+def as_array(value: object) -> Array:
+    return value if isinstance(value, Array) else Array(value)
+
+
+def read_value(text: str, *, needs_commas: bool = True) -> object:
+    """Gives one of the classes above, a number's token, a string, a boolean or None.
+
+    A string comes as its prefix, one quote and its text. A printed array has no commas.
 
     Example:
-        >>> read_value("array([1., nan], dtype=float32)  # a remark")
-        Call(name='array', arguments=[Container(bracket='[', items=[1.0, nan])], fields={'dtype': Name(text='float32')})
+        >>> read_value("array([True, 'a'], dtype=object)  # a remark")
+        Array(data=Container(bracket='[', items=[True, "'a"]), dtype=Name(text='object'), ...)
     """
-    return _Reader(text, has_commas).whole()
+    for pattern, spelling in _RESPELLINGS.items():
+        text = _replaced_outside_strings(pattern, spelling, text)
+    return _Reader(text, needs_commas).whole()
+
+
+def _replaced_outside_strings(pattern: str, spelling: str, text: str) -> str:
+    either = rf"(?P<string>{STRING.pattern})|{pattern}"
+    return re.sub(either, lambda found: found["string"] or found.expand(spelling), text)
 
 
 class _Reader:
-    def __init__(self, text: str, has_commas: bool) -> None:
-        self._has_commas, self._depth = has_commas, 0
-        self._ahead: list[Token] = []
-        in_comment = False
+    def __init__(self, text: str, needs_commas: bool) -> None:
+        self._needs_commas, self._depth = needs_commas, 0
+        found: list[Token] = []
         for token in tokens(text):
-            in_comment = (in_comment and "\n" not in token.text) or token.text == "#"
-            if in_comment or token.kind is Kind.SPACE:
-                continue
             # A complex number comes with its brackets, which may be those of a call.
-            has_brackets = token.kind is Kind.COMPLEX and token.text.startswith("(")
-            self._ahead += (
-                [
-                    Token(Kind.MARK, "("),
-                    token._replace(text=token.text[1:-1]),
-                    Token(Kind.MARK, ")"),
-                ]
-                if has_brackets
-                else [token]
-            )
-        self._ahead = [_END, _END, *reversed(self._ahead)]
+            if token.kind is Kind.COMPLEX and token.text.startswith("("):
+                found += [Token(Kind.MARK, "("), *tokens(token.text[1:-1]), Token(Kind.MARK, ")")]
+            elif token.kind is not Kind.SPACE:
+                found.append(token)
+        self._ahead = [_END, _END, *reversed(found)]
 
     def whole(self) -> object:
         items = [self._value()]
@@ -87,39 +121,22 @@ class _Reader:
         return self._ahead[-1].text == text and bool(self._ahead.pop())
 
     def _value(self) -> object:
-        token = self._ahead[-1]
-        if token is _END or self._depth > _DEEPEST:
+        if self._ahead[-1] is _END or self._depth > _DEEPEST:
             raise NotAValueError
-        self._ahead.pop()
+        token = self._ahead.pop()
         if token.parts:
-            return self._with_imaginary_part(_number(token))
+            return token
         if token.kind is Kind.STRING:
             prefix = token.text[: token.text.index(token.text[-1])]
             return prefix.replace("u", "") + "'" + token.text[len(prefix) + 1 : -1]
         if token.kind is Kind.ELLIPSIS or (token.text == "-" and self._takes("-")):
-            return Name("..." if token.kind is Kind.ELLIPSIS else "--")
-        if token.text in ("-", "+"):
-            return self._signed(token.text)
-        if token.text in _CLOSERS:
-            return self._container(token.text)
-        if token.kind is not Kind.WORD:
+            return GAP if token.kind is Kind.ELLIPSIS else Name("--")
+        if token.text not in _CLOSERS and token.kind is not Kind.WORD:
             raise NotAValueError
-        return self._named(token.text)
-
-    def _with_imaginary_part(self, real: complex) -> complex:
-        """People write `1 + 2j`, where Python shows `(1+2j)`."""
-        sign, after = self._ahead[-1].text, self._ahead[-2]
-        if sign not in ("-", "+") or after.kind is not Kind.COMPLEX:
-            return real
-        del self._ahead[-2:]
-        return real - _number(after) if sign == "-" else real + _number(after)
-
-    def _signed(self, sign: str) -> object:
-        """A sign that a space or a name, as in `-np.inf`, keeps apart from its number."""
-        number = None if self._ahead[-1].text in ("-", "+") else self._value()
-        if not isinstance(number, int | float | complex):
-            raise NotAValueError
-        return -number if sign == "-" else number
+        self._depth += 1
+        value = self._container(token.text) if token.text in _CLOSERS else self._named(token.text)
+        self._depth -= 1
+        return value
 
     def _named(self, name: str) -> object:
         while self._ahead[-2] is not _END and self._takes("."):
@@ -127,7 +144,6 @@ class _Reader:
         if not self._takes("("):
             return _CONSTANTS.get(name, Name(name))
         call = Call(name, [], {})
-        self._depth += 1
         while not self._takes(")"):
             if self._ahead[-1].kind is Kind.WORD and self._ahead[-2].text == "=":
                 field, _ = self._ahead.pop().text, self._ahead.pop()
@@ -135,38 +151,62 @@ class _Reader:
             else:
                 call.arguments.append(self._value())
             self._separator(")")
-        self._depth -= 1
-        return call
+        return _unwrapped(call)
 
     def _container(self, opener: str) -> object:
         items: list[object] = []
         closer, bracket, has_comma = _CLOSERS[opener], opener, False
-        self._depth += 1
         while not self._takes(closer):
             items.append(self._value())
             if opener == "{" and self._takes(":"):
                 bracket = ":"
                 items.append(self._value())
             has_comma = self._separator(closer) or has_comma
-        self._depth -= 1
-        return (
-            items[0]
-            if opener == "(" and len(items) == 1 and not has_comma
-            else Container(bracket, items)
-        )
+        only_groups = opener == "(" and len(items) == 1 and not has_comma
+        return items[0] if only_groups else Container(bracket, items)
 
     def _separator(self, closer: str) -> bool:
         if self._takes(","):
             return True
-        if self._ahead[-1].text != closer and (self._has_commas or closer != "]"):
+        if self._ahead[-1].text != closer and (self._needs_commas or closer != "]"):
             raise NotAValueError
         return False
 
 
-def _number(token: Token) -> int | float | complex:
-    if token.kind is Kind.COMPLEX:
-        return complex(*map(value_of, token.parts))
-    try:
-        return int(token.parts[0]) if token.kind is Kind.INTEGER else value_of(token.parts[0])
-    except ValueError:  # Python refuses to read an integer of thousands of digits.
-        raise NotAValueError from None
+def _unwrapped(call: Call) -> object:
+    """The array or shape that a call spells, or else the call."""
+    name, fields = call.name.removeprefix("np."), call.fields
+    if len(call.arguments) != 1:
+        return call
+    [data] = call.arguments
+    if name in _SHAPES and isinstance(data, Container):
+        return Container("(", data.items)
+    if name in _ARRAY_FIELDS and fields.keys() <= _ARRAY_FIELDS[name]:
+        data = data.data if isinstance(data, Array) else data
+        return Array(data, fields.get("dtype"), fields.get("shape", fields.get("size")))
+    if SCALAR_TYPE.fullmatch(name) and not fields:
+        return Array(data, None if name.endswith("_") else Name(name))
+    return call
+
+
+def canonical_dtype(value: object) -> object:
+    """One spelling for each type: its name, or for a structured type its fields with such names.
+
+    Example:
+        >>> [canonical_dtype(read_value(text)) for text in ("'<f8'", "np.float64", "dtype('|S5')")]
+        ['float64', 'float64', 'S5']
+    """
+    match value:
+        case Call("dtype" | "np.dtype", [inner], fields):
+            return (canonical_dtype(inner), fields) if fields else canonical_dtype(inner)
+        case Container("[", fields):
+            return [canonical_dtype(field) for field in fields]
+        case Container("(", [field, dtype, *shape]):
+            return field, canonical_dtype(dtype), shape
+        case Name(text) | str(text):
+            name = _DTYPE_PREFIX.sub("", text.removeprefix("'"))
+            if code := _DTYPE_CODE.fullmatch(name):
+                kind = _DTYPE_KINDS.get(code[1])
+                name = f"{kind}{int(code[2]) * 8}" if kind else code[1] + code[2]
+            return _DTYPE_SYNONYMS.get(name, name)
+    return value
