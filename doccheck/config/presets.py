@@ -126,6 +126,10 @@ PRESETS: dict[str, dict[str, object]] = {
         "extend-select": ["skip-without-reason"],
         "known-requirements": ["CUSTOM_DEVICE", "DISTRIBUTED", "IPU", "NPU"],
     },
+    "keras": {
+        "setup": "import numpy as np\nimport keras\nfrom keras import ops",
+        "flags": ["ARRAY_CMP"],
+    },
     "doctest": _on_doctest(),
     "doctestplus": {**_on_doctest("ELLIPSIS", "NORMALIZE_WHITESPACE", "FIX"), "atol": 1e-8},
     "scipy": {

@@ -8,5 +8,10 @@ from .base import Framework, Reprs
 class TensorFlow(Framework):
     name = "tensorflow"
     aliases = {"tf": "tensorflow"}
-    reprs = Reprs(arrays=("tf.Tensor",), fields=("dtype", "shape"), dtype_prefix="tf.")
+    reprs = Reprs(
+        arrays=("tf.Tensor",),
+        shapes=("TensorShape",),
+        fields=("dtype", "shape"),
+        dtype_prefix="tf.",
+    )
     variable_prefixes = ("TF_",)
