@@ -2,8 +2,9 @@
 
 import pytest
 
+from doccheck.cli.main import main
 from doccheck.config.load import parse_toml
-from support import documented
+from support import documented, module_with
 
 FIXTURE = "import pytest\n@pytest.fixture(autouse=True)\ndef names(doctest_namespace, tmp_path):\n"
 
@@ -18,6 +19,7 @@ def init(project, files):
     )
 
 
+NUMBER_ON = "--doctest-modules -o doctest_optionflags=NUMBER"
 NUMBER = {"preset": "doctest", "flags": ["NUMBER"]}
 SET_UPS = {
     "nothing": ({"pytest.ini": "[pytest]\naddopts = -q"}, {}),
@@ -35,7 +37,7 @@ SET_UPS = {
     ),
     "a command": ({"Makefile": "test:\n\tpython -m doctest -o NUMBER \\\n\t  README.md\n"}, NUMBER),
     "pytest's own pages": (
-        {"pytest.ini": "[pytest]\ndoctest_optionflags = NUMBER", "tests/test_cart.txt": ""},
+        {"pytest.ini": "[pytest]\ndoctest_optionflags = NUMBER", "tests/test_cart.txt": ">>> 1"},
         {**NUMBER, "include": ["test*.txt"]},
     ),
     "files": (
@@ -131,6 +133,71 @@ SET_UPS = {
         {"conftest.py": "import doctest\ndoctest.DocTestParser = HfDocTestParser"},
         {"preset": "transformers"},
     ),
+    "a script in any folder": (
+        {"ci/deep/all.sh": f"pytest -n 2 \\\n  {NUMBER_ON} | tee log"},
+        NUMBER,
+    ),
+    "a script without a suffix": ({".ci/run": f"#!/bin/sh\npytest {NUMBER_ON}"}, NUMBER),
+    "a folded command": ({".github/ci.yml": f"run: >\n  pytest\n  {NUMBER_ON}"}, NUMBER),
+    "a task": ({"pyproject.toml": f'[tool.tasks]\ntest = "pytest {NUMBER_ON}"'}, NUMBER),
+    "a variable": ({"env.sh": f'export PYTEST_ADDOPTS="{NUMBER_ON} --ignore=$OLD"'}, NUMBER),
+    "nox": (
+        {"noxfile.py": f"session.run('pytest', {str(NUMBER_ON.split())[1:-1]}, *rest)"},
+        NUMBER,
+    ),
+    "a comment, a page, and another project": (
+        {
+            "a.sh": f"# pytest {NUMBER_ON}",
+            "README.md": f"pytest {NUMBER_ON}",
+            "lib/Makefile": f"pytest {NUMBER_ON}",
+            "lib/pyproject.toml": "[tool.doccheck]",
+        },
+        {},
+    ),
+    "warning filters": (
+        {
+            "pytest.ini": f"[pytest]\naddopts = {NUMBER_ON} -Wignore:a.b\nfilterwarnings =\n  error\n"
+            "  ignore:old .*:UserWarning\n  ignore::pytest.PytestWarning"
+        },
+        {**NUMBER, "filterwarnings": ["error", "ignore:old .*:UserWarning", r"ignore:a\.b"]},
+    ),
+    "filters of tests that run no example": ({"pytest.ini": "[pytest]\nfilterwarnings=error"}, {}),
+    "a module that tests itself": (
+        {"m.py": "import doctest\nif __name__ == '__main__':\n  doctest.testmod(globs={'a': 1})"},
+        {"preset": "doctest"},
+    ),
+    "the same beside another runner": (
+        {"m.py": "import doctest\ndoctest.testmod()", "Makefile": "all:\n\txdoctest m all"},
+        {},
+    ),
+    "Sybil": (
+        {
+            "docs/conftest.py": "import os\nfrom sybil import Sybil\n"
+            "from sybil.parsers.rest import DocTestParser, PythonCodeBlockParser\n"
+            "def names(space):\n  space['sep'] = os.sep\n"
+            "Sybil([DocTestParser(optionflags=NUMBER), PythonCodeBlockParser()], setup=names,\n"
+            "      patterns=['*.rst', '*.txt'], excludes=['old/*']).pytest()",
+            "docs/a.rst": ".. code-block:: python\n\n   pass",
+            "README.md": "```python\ninstall()\n```",
+        },
+        {
+            **NUMBER,
+            "setup": ["import os", "sep = os.sep"],
+            "run-fences": True,
+            "include": ["*.txt"],
+            "exclude": ["**/old/*"],
+            "skip": {"README.md": "the project's runner does not run its code"},
+        },
+    ),
+    "directives of the project's own": (
+        {
+            "docs/_ext/tabs.py": "from sphinx.ext.doctest import TestcodeDirective as Code\n"
+            "class Tab(Code): pass\nclass Diff(Directive):\n  def run(self): node(testnodetype='a')\n"
+            "def setup(app):\n  app.add_directive('tab', Tab)\n  app.add_directive('diff', Diff)\n"
+            "  app.add_directive('logo', Logo)"
+        },
+        {"block-aliases": {"tab": "testcode", "diff": "code-block"}},
+    ),
 }
 
 
@@ -168,9 +235,50 @@ def test_the_namespace_becomes_setup_code_that_works(project):
     assert project.call("run").statuses == ["passed"]
 
 
+OWN_RUNNER = """
+import doctest, fractions, warnings
+from tempfile import TemporaryDirectory
+if __name__ == "__main__":
+    warnings.simplefilter("error")
+    warnings.filterwarnings("ignore", "soon: gone", DeprecationWarning)
+    with TemporaryDirectory() as folder:
+        for module in modules():
+            doctest.DocTestSuite(module, optionflags=doctest.ELLIPSIS, extraglobs={
+                "fr": fractions, "folder": folder, "own": module})
+"""
+
+
+def test_a_runner_of_the_projects_own_is_read_as_far_as_it_can_be(project):
+    warns = ">>> import warnings; warnings.warn({!r}, DeprecationWarning)"
+    unused = "[pytest]\ndoctest_optionflags = ELLIPSIS\nfilterwarnings = ignore:other"
+    uses_names = ">>> import os; os.listdir(folder), fr.Fraction(1)\n([], Fraction(...))"
+    source = module_with(uses_names, warns.format("soon: gone"), warns.format("other"))
+    _, said = init(project, {"tools/docs.py": OWN_RUNNER, "m.py": source, "pytest.ini": unused})
+    assert "tools/docs.py:9: this is a runner of the project's own" in said
+    assert "the name `own` is not known" in said
+    assert project.call("run", "m.py").statuses == ["passed", "passed", "failed"]
+
+
+def test_a_runner_that_cannot_be_read_is_named(project):
+    settings, said = init(project, {"tools/docs.py": "import xdoctest\nxdoctest.doctest_module(a)"})
+    assert settings == {}
+    assert "tools/docs.py:2: this is a runner of the project's own, built on xdoctest" in said
+
+
+def test_in_a_subfolder_the_projects_file_is_the_one_that_counts(project, monkeypatch):
+    file = project.write("pyproject.toml", f"[tool.pytest.ini_options]\naddopts = '{NUMBER_ON}'\n")
+    below = project.write("shop/m.py", "").parent
+    monkeypatch.chdir(below)
+    assert main(["init"]) == 0
+    assert parse_toml(file, written := file.read_text())["tool"]["doccheck"] == NUMBER
+    own = project.write("shop/pyproject.toml", "[project]\n")
+    assert main(["init"]) == 0
+    assert (file.read_text(), own.read_text()) == (written, "[project]\n")
+
+
 def test_what_is_not_carried_over_is_named(project):
     files = {
-        "pytest.ini": "[pytest]\ndoctest_optionflags = SLOW\nfilterwarnings = error",
+        "pytest.ini": "[pytest]\ndoctest_optionflags = SLOW",
         "conftest.py": "doctest.register_optionflag('SLOW')\nif OLD:\n    collect_ignore = ['a.py']\n",
         "broken/conftest.py": "doctest(",
         "docs/conf.py": "extensions = ['sphinx.ext.doctest']\ndoctest_global_setup = open('a').read()",
@@ -179,7 +287,6 @@ def test_what_is_not_carried_over_is_named(project):
     assert "exclude" not in settings and "setup" not in settings
     for words in (
         "flag SLOW",
-        "filterwarnings",
         "conftest.py:3: collect_ignore",
         "broken/conftest.py:1",
         "conf.py:2",

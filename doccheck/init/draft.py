@@ -1,19 +1,22 @@
-"""The settings that `init` has gathered so far, each with where it comes from, and their text."""
+"""The settings that `init` has gathered so far, each with its origin, and their text."""
 
 from __future__ import annotations
 
 import json
+import os
 import re
 import textwrap
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from doccheck.collect.source import UnreadableError, read_bytes
 from doccheck.config.presets import PRESETS
 from doccheck.model.dialect import DEFAULT_FLAGS, FLAGS
 
 _WIDTH = 100
-# The flags that a runner's own list of flags replaces. The others in a preset make up how that runner compares.
+_MOST_ORIGINS = 4
+# The flags that a runner's own list of flags replaces. A preset's other flags stay.
 _CHOSEN_BY_LIST = {
     "ELLIPSIS",
     "NORMALIZE_WHITESPACE",
@@ -27,32 +30,38 @@ class Draft:
     """What is to be written to the `pyproject.toml` in `root`.
 
     Attributes:
+        files: The project's files.
         values: The settings, by their names in the file.
         left: What could not be carried over, each with its place.
         paths: Where the project's runner looks for examples.
+        fenced: The files whose code without prompts that runner runs.
         uses_doctest: The place that shows that pytest runs examples, if its options do not.
         runs_pages: The place that has pytest run the examples of pages, if any.
     """
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, files: list[Path]) -> None:
+        self.root, self.files = root, files
         self.values: dict[str, Any] = {}
         self.left: list[str] = []
         self.paths: list[str] = []
+        self.fenced: set[Path] = set()
         self.uses_doctest = self.runs_pages = ""
         self._origins: dict[str, list[str]] = {}
-        # For each preset whose runner was given flags: those flags, and where they stand.
-        self._runner_flags: dict[str, tuple[list[str], str]] = {}
+        # For each preset whose runner was given flags: those flags, by the place of their list.
+        self._runner_flags: dict[str, dict[str, list[str]]] = {}
 
     @property
     def presets(self) -> list[str]:
         return list(self.values.get("preset", ()))
 
-    def place(self, file: Path, line: int = 0) -> str:
-        name = (
-            file.relative_to(self.root).as_posix() if file.is_relative_to(self.root) else str(file)
-        )
-        return f"{name}:{line}" if line else name
+    def name_of(self, path: Path) -> str:
+        """A path as settings spell it."""
+        return Path(os.path.relpath(path, self.root)).as_posix()
+
+    def add_path(self, path: Path) -> None:
+        name = self.name_of(path)
+        if os.path.exists(path) and not any(map(Path(name).is_relative_to, self.paths)):
+            self.paths.append(name)
 
     def set(self, name: str, value: Any, origin: str) -> None:
         """Lists and tables add to what is there."""
@@ -68,59 +77,64 @@ class Draft:
         self._origins[name] = list(dict.fromkeys([*self._origins.get(name, ()), origin]))
 
     def leave(self, place: str, message: str) -> None:
-        self.left += [] if f"{place}: {message}" in self.left else [f"{place}: {message}"]
+        """Notes something that is not carried over."""
+        if (note := f"{place}: {message}") not in self.left:
+            self.left.append(note)
 
     def choose_flags(self, preset: str, names: Iterable[str], place: str) -> None:
-        """Notes the whole list of flags that the runner of a preset starts with."""
-        known = []
+        """Notes a whole list of flags that the runner of a preset starts with."""
+        chosen = self._runner_flags.setdefault(preset, {})
+        chosen.setdefault(place, [])
         for name in names:
             if name in FLAGS:
-                known.append(name)
+                chosen[place].append(name)
             else:
                 self.leave(place, f"the flag {name} cannot be turned on for all examples")
-        self._runner_flags[preset] = known, place
 
     def settle_flags(self) -> None:
         """Sets `flags` to what the runners' lists add to their presets, or take from them."""
         given: set[str] = set()
         wanted: set[str] = set()
         for preset in self.presets:
-            own = _flags_of(preset)
+            own, lists = _flags_of(preset), self._runner_flags.get(preset, {}).values()
             given |= own
-            wanted |= (
-                own - _CHOSEN_BY_LIST | {*self._runner_flags[preset][0]}
-                if preset in self._runner_flags
-                else own
-            )
+            wanted |= (own - _CHOSEN_BY_LIST).union(*lists) if lists else own
         changes = [*sorted(wanted - given), *(f"-{name}" for name in sorted(given - wanted))]
-        for _, place in self._runner_flags.values():
-            self.set("flags", changes, place)
+        for places in self._runner_flags.values():
+            for place in places:
+                self.set("flags", changes, place)
 
     def text(self) -> str:
         lines = ["[tool.doccheck]"] if self.values else ["[tool.doccheck]", "# The defaults apply."]
-        for name in sorted(
-            self.values, key=lambda name: (isinstance(self.values[name], dict), name != "preset")
-        ):
-            value, comment = self.values[name], _comment(f"From {'; '.join(self._origins[name])}.")
-            if isinstance(value, dict):
-                pairs = (f"{_toml(key)} = {_toml(item)}" for key, item in value.items())
-                lines += ["", f"[tool.doccheck.{name}]", *comment, *pairs]
+        # In TOML, tables have to come last.
+        tables = [name for name, value in self.values.items() if isinstance(value, dict)]
+        for name in sorted(self.values, key=lambda name: (name in tables, name != "preset")):
+            value, origins = self.values[name], self._origins[name]
+            more = f"; and {len(origins) - _MOST_ORIGINS} more" * (len(origins) > _MOST_ORIGINS)
+            comment = _comment(f"From {'; '.join(origins[:_MOST_ORIGINS])}{more}.")
+            if name in tables:
+                lines += ["", f"[tool.doccheck.{name}]", *comment]
+                lines += [f"{_toml(key)} = {_toml(item)}" for key, item in value.items()]
             else:
-                lines += [
-                    *comment,
-                    *_assignment(name, value[0] if name == "preset" and len(value) == 1 else value),
-                ]
+                is_one_preset = name == "preset" and len(value) == 1
+                lines += [*comment, *_assignment(name, value[0] if is_one_preset else value)]
         if self.left:
-            lines += [
-                "",
-                "# Not carried over:",
-                *(line for note in self.left for line in _comment(note, "- ")),
-            ]
+            lines += ["", "# Not carried over:"]
+        for note in self.left:
+            lines += _comment(note, "- ")
         return "".join(f"{line}\n" for line in lines)
 
 
+def content_of(file: Path) -> bytes:
+    """Empty for a file that cannot be read, which a run reports if it holds examples."""
+    try:
+        return read_bytes(file)
+    except UnreadableError:
+        return b""
+
+
 def _flags_of(preset: str) -> set[str]:
-    listed: Any = PRESETS[preset]["flags"]
+    listed: Any = PRESETS[preset].get("flags", ())
     return {
         name
         for name in (*DEFAULT_FLAGS - {"NORMALIZE_REPR"}, *listed)
@@ -145,4 +159,7 @@ def _assignment(name: str, value: object) -> Iterator[str]:
 
 def _toml(value: object) -> str:
     """JSON spells strings, numbers and lists as TOML does, but for one control character."""
+    text = value if isinstance(value, str) else ""
+    if "\n" in text and "'''" not in text and text.replace("\n", "").isprintable():
+        return f"'''\n{text}'''"  # Code keeps its lines.
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

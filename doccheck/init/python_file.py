@@ -1,0 +1,142 @@
+"""Reads the values and calls in a Python file that sets a runner up. The file is never run."""
+
+from __future__ import annotations
+
+import ast
+import os
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from doccheck.model.dialect import FLAGS
+from doccheck.syntax.names import dotted, imported_names
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+_PATH_METHODS = ("absolute", "joinpath", "resolve")
+# The functions and methods that are safe to apply here, by the last part of their name.
+_FUNCTIONS: dict[str, Any] = {
+    **dict.fromkeys(("set", "list", "tuple", "frozenset"), list),
+    **dict.fromkeys(("abspath", "realpath", "fspath", "str"), os.fspath),
+    **dict.fromkeys(("Path", *_PATH_METHODS), Path),
+    "dirname": os.path.dirname,
+    "join": os.path.join,
+    "dedent": textwrap.dedent,
+}
+
+
+class UnknownValueError(Exception):
+    """Only running the file would give the value."""
+
+
+class Assignment(NamedTuple):
+    """An assignment or a call such as `append`. `conditions` counts the `if`s around it."""
+
+    target: ast.expr
+    value: ast.expr
+    adds: bool
+    conditions: int
+
+
+class PythonFile:
+    """`name` is its path as the user is shown it."""
+
+    def __init__(self, path: Path, name: str, tree: ast.Module) -> None:
+        self.path, self.name, self.tree = path, name, tree
+        self.imports = imported_names(ast.walk(tree))
+        self.functions = {node.name: node for node in ast.walk(tree) if isinstance(node, Function)}
+        #: The module's variables whose value is known, and the last place that sets each variable.
+        self.values: dict[str, Any] = {"__file__": str(path)}
+        self.places: dict[str, str] = {}
+        for target, value, adds, conditions in self.assignments():
+            variable = ast.unparse(target)
+            self.places[variable] = self.place(target)
+            try:
+                if conditions:
+                    raise UnknownValueError
+                new = self.value(value)
+                self.values[variable] = self.values[variable] + new if adds else new
+            except (UnknownValueError, KeyError, TypeError):
+                self.values.pop(variable, None)
+
+    def place(self, node: ast.AST) -> str:
+        node = node.context_expr if isinstance(node, ast.withitem) else node
+        return f"{self.name}:{getattr(node, 'lineno', 1)}"
+
+    def calls(self, within: ast.AST | None = None) -> Iterator[tuple[str, ast.Call]]:
+        """Each call in the order of the file, with the full dotted name of what it calls."""
+        calls = [node for node in ast.walk(within or self.tree) if isinstance(node, ast.Call)]
+        for call in sorted(calls, key=lambda call: (call.lineno, call.col_offset)):
+            yield dotted(call.func, self.imports), call
+
+    def assignments(self, *, in_functions: bool = False) -> Iterator[Assignment]:
+        for node, conditions in statements(self.tree.body, in_functions=in_functions):
+            match node:
+                case ast.Assign([target, *_], value) | ast.AnnAssign(
+                    target, _, ast.expr() as value
+                ):
+                    yield Assignment(target, value, False, conditions)
+                case ast.AugAssign(target, ast.Add() | ast.BitOr(), value):
+                    yield Assignment(target, value, True, conditions)
+                case ast.AugAssign(target, how, value):
+                    yield Assignment(target, ast.BinOp(target, how, value), False, conditions)
+                case ast.Expr(ast.Call(ast.Attribute(target, "add" | "append"), [value])):
+                    yield Assignment(target, ast.List([value]), True, conditions)
+                case ast.Expr(ast.Call(ast.Attribute(target, "extend" | "update"), [value])):
+                    yield Assignment(target, value, True, conditions)
+
+    def value(self, node: ast.expr) -> Any:
+        """Sets and tuples come as lists, and doctest's flags as a list of their names."""
+        try:
+            return self._value(node)
+        except (LookupError, TypeError, ValueError):
+            raise UnknownValueError from None
+
+    def _value(self, node: ast.expr) -> Any:
+        match node:
+            case ast.List(items) | ast.Tuple(items) | ast.Set(items):
+                return [self._value(item) for item in items]
+            case ast.Name(name) if name in self.values:
+                return self.values[name]
+            case ast.Name(name) | ast.Attribute(_, name) if name in FLAGS:
+                return [name]
+            case ast.Attribute(path, "parent"):
+                return Path(self._value(path)).parent
+            case ast.Subscript(ast.Attribute(path, "parents"), index):
+                return Path(self._value(path)).parents[self._value(index)]
+            case ast.BinOp(left, ast.Div(), right):
+                return Path(self._value(left), self._value(right))
+            case ast.BinOp(left, ast.Add() | ast.BitOr(), right):  # Flags are lists.
+                return self._value(left) + self._value(right)
+            case ast.Call(function, arguments, []):
+                name = dotted(function).rpartition(".")[2]
+                if isinstance(function, ast.Attribute) and name in _PATH_METHODS:
+                    arguments = [function.value, *arguments]
+                return _FUNCTIONS[name](*map(self._value, arguments))
+        return ast.literal_eval(node)
+
+
+def statements(
+    body: list[ast.stmt], conditions: int = 0, *, in_functions: bool = False
+) -> Iterator[tuple[ast.stmt, int]]:
+    """The statements that running a file reaches, each with the number of `if`s around it."""
+    for node in body:
+        yield node, conditions
+        if isinstance(node, ast.If | ast.Try | ast.With) or (
+            in_functions and isinstance(node, Function)
+        ):
+            is_condition = isinstance(node, ast.If) and "__main__" not in ast.unparse(node.test)
+            inner = [*node.body, *getattr(node, "orelse", ())]
+            yield from statements(inner, conditions + is_condition, in_functions=in_functions)
+
+
+def keywords(call: ast.Call) -> dict[str, ast.expr]:
+    return {keyword.arg or "**": keyword.value for keyword in call.keywords}
+
+
+def strings(value: object) -> list[str]:
+    """Raises UnknownValueError unless the value is a list of strings, or has them as its keys."""
+    if not isinstance(value, list | dict) or not all(isinstance(item, str) for item in value):
+        raise UnknownValueError
+    return list(value)
