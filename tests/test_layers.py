@@ -16,7 +16,7 @@ ROWS = [
     {"compare"},
     {"formats"},
     {"collect"},
-    {"adoption", "codemods", "selection", "state"},
+    {"init", "codemods", "selection", "state"},
     {"lint", "fix", "run"},
     {"plugins"},
     {"commands"},

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import json
+import os
 import shlex
 import sys
 from pathlib import Path
 
-from doccheck.adoption import draft_for
-from doccheck.adoption.writing import appended, has_settings, save
 from doccheck.cli import flags
 from doccheck.cli.call import FINDINGS, settings_from
 from doccheck.config import Settings
+from doccheck.config.load import SETTINGS_FILE, nearest_file
+from doccheck.init import appended, draft_for, project_folder, save
 from doccheck.model.dialect import DEVICES
 from doccheck.report.destinations import check_writable
 from doccheck.report.rewrites import Verbs, show_rewrite
@@ -21,7 +22,6 @@ from doccheck.run.runner import Runner
 from doccheck.state.report import FORMAT_VERSION
 from doccheck.version import VERSION
 
-_FILE = Path("pyproject.toml")
 _NEXT_STEPS = """\
 For .pre-commit-config.yaml, with the URL and the commit that you get doccheck from:
 
@@ -44,16 +44,22 @@ def init(parser: flags.Parser, words: list[str]) -> int:
     arguments = parser.parse(words)
     settings_from(arguments).of_all([])  # Settings that are there already must be valid.
     terminal = Terminal(sys.stderr if arguments.diff else None)
-    if has_settings(_FILE):
-        terminal.line(f"{_FILE} has [tool.doccheck] already, so it is left as it is")
+    if found := nearest_file(Path.cwd()):
+        # A second table below it would take its place, not add to it.
+        terminal.line(
+            f"{os.path.relpath(found)} has [tool.doccheck] already, so it is left as it is"
+        )
+        if found.parent != Path.cwd():
+            terminal.line("It holds in this folder too, and a table here would hide it.")
         return 0
-    draft = draft_for(Path.cwd())
-    rewrite = appended(_FILE, draft.text())
+    draft = draft_for(project_folder(Path.cwd()))
+    file = Path(os.path.relpath(draft.root / SETTINGS_FILE))
+    rewrite = appended(file, draft.text())
     if arguments.diff:
         show_rewrite(terminal, rewrite, Verbs("extend", "extended"), diff=True, verbose=False)
         return FINDINGS
     save(rewrite)
-    terminal.line(("added to ", "green"), f"{_FILE}:")
+    terminal.line(("added to ", "green"), f"{file}:")
     terminal.line()
     for line in draft.text().splitlines():
         terminal.line((line and f"  {line}", "dim" if line.startswith("#") else ""))
@@ -67,7 +73,7 @@ def init(parser: flags.Parser, words: list[str]) -> int:
         )
         terminal.line()
     for line in _NEXT_STEPS.format(
-        paths="".join(f" {shlex.quote(path)}" for path in draft.paths)
+        paths="".join(f" {shlex.quote(os.path.relpath(draft.root / path))}" for path in draft.paths)
     ).splitlines():
         terminal.line((line, "bold" if line.startswith(" ") else ""))
     return 0

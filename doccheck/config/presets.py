@@ -150,5 +150,7 @@ PRESETS: dict[str, dict[str, object]] = {
     "transformers": {
         **_on_doctest("ELLIPSIS", "NORMALIZE_WHITESPACE", "NUMBER"),
         "markers": {"load_dataset(": "IGNORE_WANT"},
+        # Decorators such as `auto_docstring` write most of the examples on import.
+        "import-docs": True,
     },
 }
