@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from doccheck.collect.directives import PREFIX
 from doccheck.errors import did_you_mean
 from doccheck.formats import format_of
+from doccheck.formats.edits import insert_text
 from doccheck.lint.choice import RuleChoice
 from doccheck.lint.code import ExampleCode
-from doccheck.model import Finding, ParsedFile, Span
+from doccheck.model import (
+    BlockKind,
+    CannotEditError,
+    Edit,
+    Finding,
+    ParsedDocstring,
+    ParsedFile,
+    Span,
+)
 
 _IGNORE = re.compile(r"doccheck:\s*ignore(?P<file>-file)?(?![\w-])(?:\s*\[(?P<names>[^]\n]*)\])?")
 _NOQA = re.compile(r"#\s*noqa\b(?:\s*:\s*(?P<names>[\w-]+(?:\s*,\s*[\w-]+)*))?", re.IGNORECASE)
@@ -89,3 +100,49 @@ class Suppressions:
     def _add(self, names: set[str], first: int, last: int) -> None:
         for line in range(first, last + 1):
             self._by_line.setdefault(line, set()).update(names)
+
+
+def suppressing_edits(parsed: ParsedFile, finding: Finding) -> Iterator[Edit]:
+    """The edits that may each suppress a finding, from the narrowest to the widest."""
+    source, words = parsed.source, f"doccheck: ignore[{finding.rule}]"
+    comment, line = format_of(source.path).comment % words, finding.line
+    for holder in parsed.docstrings:
+        docstring = holder.docstring
+        if not docstring.runs[0][1] <= finding.offset <= docstring.runs[-1][2]:
+            continue
+        with contextlib.suppress(CannotEditError):
+            yield from _in_statement(holder, line, finding.rule)
+        if not docstring.literals:
+            yield _above_block(holder, line, comment)
+            return
+        line = source.line_at(docstring.literals[-1].body.end)
+    end = source.line_starts[line - 1] + len(source.line_text(line))
+    yield Edit(Span(end, end), f"  {comment}")
+
+
+def _in_statement(parsed: ParsedDocstring, number: int, rule: str) -> Iterator[Edit]:
+    docstring = parsed.docstring
+    for step in (step for example in parsed.examples for step in example.steps):
+        last = step.code[-1]
+        if step.line <= number <= last.line + len(step.want_rows):
+            # Other runners read a directive only if it is the whole of its comment.
+            if last.code.strip() and not PREFIX.search(last.code):
+                end = last.start + len(last.code.rstrip())
+                if listed := re.search(r"doccheck:\s*ignore\s*\[", last.code):
+                    yield from insert_text(docstring, last.start + listed.end(), f"{rule}, ")
+                else:
+                    yield from insert_text(docstring, end, f"  # doccheck: ignore[{rule}]")
+            return
+
+
+def _above_block(page: ParsedDocstring, number: int, comment: str) -> Edit:
+    """Puts a comment above the block or paragraph that holds a line of a page."""
+    source, lines, row = page.docstring.source, page.docstring.lines, number - 1
+    if block := page.code_block_at(row):
+        row = block.header
+    is_fence = block and block.kind is BlockKind.FENCE
+    while not is_fence and row and lines[row - 1].text.strip():
+        row -= 1
+    start, text = source.line_starts[row], source.line_text(row + 1)
+    margin = text[: len(text) - len(text.lstrip(" \t>" if is_fence else " \t"))]
+    return Edit(Span(start, start), f"{margin}{comment}\n".replace("\n", source.line_end(start)))

@@ -1,0 +1,172 @@
+"""One version of an open file: its findings, and the edits that the editor can offer for it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+
+from lsprotocol import types
+from pygls.workspace import PositionCodec
+
+from doccheck.collect.files import with_text
+from doccheck.commands import unsaved
+from doccheck.commands.project import Project, SettingsOf
+from doccheck.errors import UsageError
+from doccheck.fix.draft import fix_all
+from doccheck.lint.file import CheckedFile
+from doccheck.lint.linter import Linter
+from doccheck.lint.rule import Rule
+from doccheck.lint.suppression import suppressing_edits
+from doccheck.model import Example, Finding, ParsedFile, Rewrite, SourceFile, Span
+from doccheck.state.baseline import Baseline
+
+# Each fix is tried before it is offered, and a selection can hold hundreds of findings.
+_MOST_FINDINGS_FIXED = 5
+
+
+class Document:
+    """A file's text, linted. Nothing is imported or run.
+
+    Attributes:
+        project: The file with its settings. None if those are faulty, or leave nothing to check.
+        findings: What `lint` would report, and what kept it from reporting.
+    """
+
+    def __init__(
+        self, path: Path, text: str, settings_of: SettingsOf, codec: PositionCodec
+    ) -> None:
+        self.source, self._codec = SourceFile(path, text), codec
+        self.project: Project | None = None
+        self.parsed: ParsedFile | None = None
+        self.findings: list[Finding] = []
+        try:
+            settings = settings_of(unsaved.existing_folder(path))
+            project = unsaved.project_of(path, text, settings)
+            rules = {name: _guarded(rule) for name, rule in project.registry.rules.items()}
+            self._linter = Linter(settings, rules)
+            if project.targets and (parsed := self._linter.collect(project.targets[0])):
+                found = filter(self._linter.reports, self._linter.apply(parsed).findings)
+                _, self.findings = Baseline(settings).sort_out(found, (), ())
+                self.project, self.parsed = project, parsed
+        except UsageError as error:
+            self.findings = [Finding.at(0, "settings", f"doccheck cannot check this file: {error}")]
+
+    @cached_property
+    def examples(self) -> dict[str, Example]:
+        """Its examples by their ids."""
+        docstrings = self.parsed.docstrings if self.parsed else ()
+        documentation = (parsed for parsed in docstrings if parsed.docstring.is_documentation)
+        return {example.id: example for parsed in documentation for example in parsed.examples}
+
+    def range(self, span: Span) -> types.Range:
+        return types.Range(self._position(span.start), self._position(span.end))
+
+    def line_range(self, line: int) -> types.Range:
+        """The text of a line, which is counted from 1, without the white space around it."""
+        line = min(max(line, 1), len(self.source.line_starts))
+        start, text = self.source.line_starts[line - 1], self.source.line_text(line).rstrip()
+        return self.range(Span(start + len(text) - len(text.lstrip()), start + len(text)))
+
+    def diagnostic(self, finding: Finding) -> types.Diagnostic:
+        severity = types.DiagnosticSeverity
+        return types.Diagnostic(
+            self.range(finding.span),
+            f"{finding.message}\nhelp: {finding.help}" if finding.help else finding.message,
+            severity.Information if finding.is_cosmetic else severity.Warning,
+            code=finding.rule,
+            source="doccheck",
+        )
+
+    def formatting(self) -> list[types.TextEdit]:
+        return self.edits(unsaved.fixed(self.project, formatting=True)) if self.project else []
+
+    def edits(self, rewrite: Rewrite | None) -> list[types.TextEdit]:
+        """Replaces only the lines that differ, so that the cursor and the marks stay in place."""
+        if not (rewrite and rewrite.changed):
+            return []
+        old, new = self.source, SourceFile(self.source.path, rewrite.text)
+        before, after = ([*file.line_starts, len(file.text)] for file in (old, new))
+        return [
+            types.TextEdit(self.range(Span(before[i], before[j])), new.text[after[k] : after[m]])
+            for kind, i, j, k, m in _line_changes(old, new)
+            if kind != "equal"
+        ]
+
+    def quick_fixes(self, uri: str, where: types.Range) -> Iterator[types.CodeAction]:
+        """For each finding that touches a range, its fix and then its suppression."""
+        touched = [found for found in self.findings if _touch(self.range(found.span), where)]
+        if not (touched and self.project and self.parsed):
+            return
+        wanted = {(found.span, found.rule) for found in touched[:_MOST_FINDINGS_FIXED]}
+        for finding in self._linter.findings(self.parsed):
+            if (finding.span, finding.rule) not in wanted:
+                continue
+            is_safe = finding.is_fixable(unsafe=False)
+            offers = {
+                f"Fix{'' if is_safe else ' (unsafe)'}: {finding.message}": self._fix(finding),
+                f"Suppress {finding.rule} here": self._suppression(finding),
+            }
+            for title, edits in offers.items():
+                if edits:
+                    yield types.CodeAction(
+                        title,
+                        types.CodeActionKind.QuickFix,
+                        [self.diagnostic(finding)],
+                        is_preferred=is_safe and title.startswith("Fix"),
+                        edit=types.WorkspaceEdit(changes={uri: edits}),
+                    )
+
+    def _fix(self, finding: Finding) -> list[types.TextEdit]:
+        """The edits of one fix, if they pass the checks that guard every rewrite."""
+        assert self.project and self.parsed
+
+        def find(parsed: ParsedFile) -> list[Finding]:
+            return [finding] if parsed is self.parsed else []
+
+        return self.edits(fix_all(self.parsed, find, self.project.settings, unsafe=True).rewrite())
+
+    def _suppression(self, finding: Finding) -> list[types.TextEdit]:
+        """The narrowest comment that makes the finding go away and leaves the examples alone."""
+        assert self.project and self.parsed
+        before = Counter(found.rule for found in self._linter.apply(self.parsed).findings)
+        for (start, end), comment in suppressing_edits(self.parsed, finding):
+            text = self.source.text[:start] + comment + self.source.text[end:]
+            parsed = with_text(self.parsed, text, self.project.settings)
+            after = Counter(found.rule for found in self._linter.apply(parsed).findings)
+            if after < before and len(parsed.examples) == len(self.parsed.examples):
+                return [types.TextEdit(self.range(Span(start, end)), comment)]
+        return []
+
+    def _position(self, offset: int) -> types.Position:
+        line, column = self.source.position(min(offset, len(self.source.text)))
+        start = self.source.line_starts[line - 1]
+        head = self.source.text[start : start + column - 1]
+        return types.Position(line - 1, self._codec.client_num_units(head))
+
+
+def _touch(first: types.Range, second: types.Range) -> bool:
+    return bool(first.start <= second.end and second.start <= first.end)
+
+
+def _guarded(rule: Rule) -> Rule:
+    """A rule that cannot do its work says so in a finding, and the other rules go on."""
+
+    def check(file: CheckedFile) -> list[Finding]:
+        try:
+            return list(rule.check(file))
+        except UsageError as error:
+            return [Finding(Span(0, 0), f"the rule {rule.name} failed: {error}")]
+
+    return rule._replace(check=check)
+
+
+def _line_changes(old: SourceFile, new: SourceFile) -> list[tuple[str, int, int, int, int]]:
+    before, after = (
+        [file.text[i:j] for i, j in pairwise([*file.line_starts, len(file.text)])]
+        for file in (old, new)
+    )
+    return list(SequenceMatcher(None, before, after).get_opcodes())
