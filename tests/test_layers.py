@@ -20,7 +20,7 @@ ROWS = [
     {"lint", "fix", "run"},
     {"plugins"},
     {"commands"},
-    {"report"},
+    {"report", "server"},
     {"cli", "interface", "pytest_items"},
     {"pytest_plugin", "__init__", "__main__"},
 ]

@@ -57,6 +57,7 @@ class Format(ABC):
 
     Attributes:
         language: What to call it when a file is not valid.
+        comment: How a comment is written, with `%s` for its text.
         suffixes: Those of the files that a folder is searched for.
         named_suffixes: Those of the further files that are taken when a user names them.
         is_module: Whether such a file is imported, so that its examples can see its globals.
@@ -64,6 +65,7 @@ class Format(ABC):
     """
 
     language = "text"
+    comment = "# %s"
     suffixes: tuple[str, ...] = ()
     named_suffixes: tuple[str, ...] = ()
     is_module = True

@@ -24,6 +24,7 @@ _STARTS_CODE = (">>>", ".. ", "```")
 class ReStructuredText(PageFormat):
     """Also the format of any text file whose suffix no other format claims."""
 
+    comment = ".. %s\n"
     suffixes = (".rst",)
     named_suffixes = (".txt",)
 

@@ -28,7 +28,7 @@ class Fingerprint(NamedTuple):
         return self.outside, *(body.code for body in self.bodies)
 
 
-def fingerprint(data: bytes, version: tuple[int, int] | None = None) -> Fingerprint | None:
+def fingerprint(data: bytes | str, version: tuple[int, int] | None = None) -> Fingerprint | None:
     r"""None if the file does not compile, or has syntax that is newer than `version`.
 
     Example:

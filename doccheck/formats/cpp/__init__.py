@@ -18,6 +18,7 @@ _PROMPT = rb'(?:[\r\n"]|\\n|"[^\s()]*\(|Examples?:+)(?:[ \t]|\\t)*>>>'
 
 class Cpp(Format):
     language = "C++"
+    comment = "// %s"
     named_suffixes = (
         ".c",
         ".cc",

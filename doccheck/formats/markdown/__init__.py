@@ -6,6 +6,7 @@ from doccheck.formats.page import Page, PageFormat
 
 
 class Markdown(PageFormat):
+    comment = "<!-- %s -->"
     suffixes: tuple[str, ...] = (".md", ".markdown")
     has_directives = False
     has_indented_code = True
@@ -19,6 +20,7 @@ class Markdown(PageFormat):
 class Mdx(Markdown):
     """In MDX, indentation lays out components and marks no code."""
 
+    comment = "{/* %s */}"
     suffixes = ()
     named_suffixes = (".mdx",)
     has_indented_code = False
