@@ -4,32 +4,26 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.git import without_repository
-from doccheck.model import Module
+from doccheck.model import Example, Module
 from doccheck.model.dialect import DEVICES
-from doccheck.run.gpus import PROBE_SECONDS, Found, probe, seeing_only
+from doccheck.run.gpus import Found, ask_alone, probe, seeing_only
 from doccheck.run.launcher import Launcher
-from doccheck.run.process import WorkerEndedError
 
-# These are set to 1: parallel examples use the cores already, and a thread pool would hang a warm process's forks.
-_THREAD_POOLS = (
-    "OMP_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "NUMEXPR_NUM_THREADS",
-)
-# A new process pays a page fault for each page that it touches. So malloc is told to use huge pages and to keep freed
-# memory, which does no harm in a process that lives for one example.
+# Parallel examples use the cores already, and a thread pool would hang a warm process's forks.
+_ONE_THREAD = {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "MKL", "OPENBLAS", "NUMEXPR")}
+# A new process pays a page fault for each page that it touches. So malloc is told to use huge pages
+# and to keep freed memory, which does no harm in a process that lives for one example.
 _MALLOC = "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=4000000000"
-_Needed = tuple[
-    str, tuple[str, ...]
-]  # A module that is required, with the import roots to look under.
+
+Roots = tuple[str, ...]
+# A module or distribution that is required, with the import roots to look under.
+_RequiredModule = tuple[str, Roots]
 
 
 @dataclass(frozen=True)
@@ -41,7 +35,7 @@ class Machine:
         gpus: The usable GPUs, as `CUDA_VISIBLE_DEVICES` names them.
         notes: What each probe had to say.
         warnings: Why a GPU is left out, or a framework could not be asked.
-        modules: The `module:` requirements that hold, with the import roots that they hold under.
+        modules: The `module:` requirements that hold, each with its import roots.
         probed: The names whose probe in the settings came out true.
     """
 
@@ -51,7 +45,7 @@ class Machine:
     devices: Mapping[str, str] = field(default_factory=dict)
     gpus: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    modules: frozenset[_Needed] = frozenset()
+    modules: frozenset[_RequiredModule] = frozenset()
     probed: frozenset[str] = frozenset()
     warnings: tuple[str, ...] = ()
 
@@ -79,12 +73,7 @@ def environment(
     settings: Settings, devices: Iterable[str] = (), gpus: Sequence[str] = ()
 ) -> dict[str, str]:
     """The variables of a worker that may use `devices` and sees only `gpus`."""
-    variables = (
-        _inherited(settings)
-        | dict.fromkeys(_THREAD_POOLS, "1")
-        | {"MPLBACKEND": "Agg"}
-        | settings.env
-    )
+    variables = _inherited(settings) | _ONE_THREAD | {"MPLBACKEND": "Agg"} | settings.env
     variables.setdefault("GLIBC_TUNABLES", _MALLOC)
     names = set(devices)
     names.update(
@@ -110,27 +99,65 @@ def _inherited(settings: Settings) -> dict[str, str]:
     return variables | _declared(settings)
 
 
+def examine_for(
+    examples: Sequence[Example] | None,
+    launcher: Launcher,
+    settings: Settings,
+    run_probe: Callable[[str, Roots, Machine], bool],
+) -> Machine:
+    """Looks for what the examples require, or without any for everything.
+
+    Args:
+        run_probe: Gives the answer of a probe from the settings, under some import roots.
+    """
+    needs = {
+        (name, example.module.roots) for example in examples or () for name in example.requires
+    }
+    names = {name for name, _ in needs}
+    wants_gpus = examples is None or settings.device == "gpu" or any(map(settings.device_of, names))
+    devices = wants_gpus and settings.device != "cpu"
+    # Where variables answer everything, no process has to be started.
+    has_questions = examples is None or any(not name.startswith("env:") for name in names)
+    machine = Machine()
+    if devices or has_questions or settings.python:
+        modules = [
+            (name.removeprefix("module:"), roots)
+            for name, roots in needs
+            if name.startswith("module:")
+        ]
+        machine = examine(launcher, settings, devices=devices, modules=modules)
+    if settings.device == "gpu" and "GPU" not in machine.devices:
+        reasons = "; ".join((*machine.notes, *machine.warnings))
+        raise UsageError(f"--device gpu: no usable GPU ({reasons})")
+    if examples is None:
+        asked: dict[str, Roots] = dict.fromkeys(settings.probes, (str(settings.root),))
+    else:
+        asked = {re.split("[=!]=", name.removeprefix("env:"))[0]: roots for name, roots in needs}
+    probes = [(name, code) for name, code in settings.probes.items() if name in asked]
+    probed = [name for name, code in probes if run_probe(code, asked[name], machine)]
+    return replace(machine, probed=frozenset(probed))
+
+
 def examine(
-    launcher: Launcher, settings: Settings, *, devices: bool, modules: Sequence[_Needed] = ()
+    launcher: Launcher,
+    settings: Settings,
+    *,
+    devices: bool,
+    modules: Sequence[_RequiredModule] = (),
 ) -> Machine:
     """Asks throwaway processes. Those that look for devices see the real ones."""
-    worker = launcher.spawn(environment(settings))
-    try:
-        facts = worker.ask(
-            {"do": "machine", "question": "interpreter", "modules": modules}, PROBE_SECONDS
-        )
-    except WorkerEndedError as ended:
-        detail = worker.capture.stderr_tail().strip().rpartition("\n")[2] or ended.reason
-        raise UsageError(
-            f"{launcher.interpreter}: not a working Python interpreter: {detail}"
-        ) from None
-    launcher.end(worker)
-    answers = dict(zip(modules, facts["modules"], strict=True))
-    inside = {module: answer for module, answer in answers.items() if isinstance(answer, str)}
-    present = [
-        *(module for module in modules if answers[module] is True),
-        *_submodules(launcher, settings, inside),
-    ]
+    variables = environment(settings)
+    facts = ask_alone(launcher, variables, question="interpreter", modules=modules)
+    if failure := facts.get("failure"):
+        raise UsageError(f"{launcher.interpreter}: not a working Python interpreter: {failure}")
+    present = set()
+    for (name, roots), answer in zip(modules, facts["modules"], strict=True):
+        if isinstance(answer, str):
+            # Only an import can look into an extension. That may crash, so it is done apart.
+            question = {"question": "submodule", "name": name, "extension": answer, "roots": roots}
+            answer = ask_alone(launcher, variables, **question).get("exists")
+        if answer:
+            present.add((name, roots))
     found = probe(launcher, _inherited(settings), settings.frameworks) if devices else Found()
     return Machine(
         facts["version"],
@@ -139,23 +166,3 @@ def examine(
         modules=frozenset(present),
         **found._asdict(),
     )
-
-
-def _submodules(
-    launcher: Launcher, settings: Settings, extensions: Mapping[_Needed, str]
-) -> Iterator[_Needed]:
-    """Those that their extensions hold. Each extension is imported in a process of its own, since it may crash."""
-    for extension, roots in {(extension, roots) for (_, roots), extension in extensions.items()}:
-        worker = launcher.spawn(environment(settings))
-        request = {"do": "machine", "question": "submodule", "extension": extension, "roots": roots}
-        names = [
-            name
-            for name, under in extensions
-            if under == roots and extensions[name, under] == extension
-        ]
-        with suppress(WorkerEndedError):
-            replies = (
-                (name, worker.ask({**request, "name": name}, PROBE_SECONDS)) for name in names
-            )
-            yield from ((name, roots) for name, reply in replies if reply.get("exists"))
-        launcher.end(worker)

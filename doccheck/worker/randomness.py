@@ -1,7 +1,7 @@
 """Gives a forked example the random state that a new interpreter would have.
 
-A generator that no import has seeded gets a new seed, or all examples would draw the same numbers. Whether it was
-seeded shows in a mark, which is first taken when its library has just been imported.
+A generator that no import has seeded gets a new seed, or all examples would draw the same numbers.
+To tell, its mark is compared with the one that it had when its framework had just been imported.
 """
 
 from __future__ import annotations
@@ -33,19 +33,14 @@ def _note(name: str, module: Any) -> None:
         _first_seen[name] = generator, GENERATORS[name].seed_mark(generator)
 
 
-def seeded() -> set[str]:
-    """The frameworks whose generator is no longer as they made it."""
-    names = set(_first_seen)
+def before_forks() -> None:
+    global _state
+    _state = random.getstate()
+    _unseeded.clear()
     for name, (generator, first_mark) in _first_seen.items():
         with suppress(Exception):
             if GENERATORS[name].seed_mark(generator) == first_mark:
-                names.remove(name)
-    return names
-
-
-def before_forks() -> None:
-    global _state, _unseeded
-    _state, _unseeded = random.getstate(), _first_seen.keys() - seeded()
+                _unseeded.add(name)
 
 
 def after_fork(*, for_example: bool) -> None:

@@ -13,7 +13,7 @@ from .channel import Message
 
 
 def enter(request: Message) -> Message:
-    """Moves to the folders that all ranks share. The reply names the signal that makes it write down its stack."""
+    """Moves to the folders that all ranks share. The reply names a signal that dumps the stack."""
     scratch.enter({**request, "variables": [name for name in scratch.variables if name != "PWD"]})
     os.environ.update(request["addresses"])
     if (gpu := request["gpu"]) is not None:

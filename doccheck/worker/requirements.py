@@ -32,16 +32,14 @@ def is_installed(requirement: str) -> bool:
     from importlib import metadata
 
     parts = _REQUIREMENT.fullmatch("".join(requirement.split()))
+    if not parts:
+        return False
     try:
-        version = parts and (
-            platform.python_version() if parts[1] == "python" else metadata.version(parts[1])
-        )
+        version = platform.python_version() if parts[1] == "python" else metadata.version(parts[1])
     except metadata.PackageNotFoundError:
         return False
-    return bool(
-        parts
-        and version
-        and all(allows(clause, version) for clause in parts[2].split(",") if clause)
+    return bool(version) and all(
+        allows(clause, version) for clause in parts[2].split(",") if clause
     )
 
 
@@ -54,9 +52,8 @@ def allows(clause: str, version: str) -> bool:
     if sign == "~=":
         return have >= bound and _starts_with(version, written[:-1])
     if sign in ("==", "===", "!="):
-        return (_starts_with(version, written) if clause.endswith(".*") else have == bound) == (
-            sign != "!="
-        )
+        is_same = _starts_with(version, written) if clause.endswith(".*") else have == bound
+        return is_same != (sign == "!=")
     # `<2` also rules out the releases that lead up to 2, and `>2` the corrections of it.
     if sign == "<" and have[:2] == bound[:2] and bound[2:] == _FINAL:
         return False
@@ -75,7 +72,7 @@ def _starts_with(version: str, numbers: list[int]) -> bool:
 
 
 def _key(version: str) -> tuple[object, ...] | None:
-    """The epoch, the release, the phase and its number, the correction and the development build."""
+    """Sorts by epoch, release, phase and its number, correction, and development build."""
     found = _VERSION.fullmatch(version.lower())
     if not found:
         return None

@@ -1,4 +1,4 @@
-"""The environment variables that a framework's launcher would give a rank, and their ports."""
+"""How the ranks of an example find each other: their variables, their ports and their group."""
 
 from __future__ import annotations
 
@@ -7,11 +7,14 @@ import random
 import socket
 import threading
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from doccheck import frameworks
+from doccheck.config import Settings
+from doccheck.run.plan import Job
 
 _HOST = "127.0.0.1"
-# No common system hands these out for outgoing connections, so a port stays free until the example binds it.
+# No common system uses these for outgoing connections, so one stays free until an example binds it.
 _PORTS = range(20_000, 32_768)
 _TRIES = 1000
 _taken: set[int] = set()  # The ports of the examples that are running.
@@ -34,9 +37,17 @@ def addresses(rank: int, ports: Sequence[int]) -> dict[str, str]:
     return variables
 
 
+def with_group(settings: Settings, job: Job, store: str, *, has_gpus: bool) -> Settings:
+    """For `join-group`: a setup that ends by joining the group. The ranks meet in `store`."""
+    code = "\n".join(planned.step.source for planned in job.steps)
+    function = "__import__('sys').modules['_doccheck.worker.rank'].provide_group"
+    call = f"{function}(globals(), {store!r}, {code!r}, {has_gpus})"
+    return replace(settings, setup=f"{settings.setup}\n{call}")
+
+
 @contextlib.contextmanager
 def free_ports(count: int) -> Iterator[list[int]]:
-    """Ports that nothing is bound to, and that no other example of this process is given meanwhile."""
+    """Ports that nothing is bound to. No other example of this run is given them meanwhile."""
     _check_loopback()
     ports: list[int] = []
     try:
@@ -60,7 +71,7 @@ def _check_loopback() -> None:
 
 
 def _free_port() -> int:
-    # A random choice keeps runs on the same machine apart. The global generator may have been seeded.
+    # A random choice keeps runs on one machine apart. The global generator may have been seeded.
     choices = (random.SystemRandom().choice(_PORTS) for _ in range(_TRIES))
     for port in (port for port in choices if port not in _taken):
         with socket.socket() as probe, contextlib.suppress(OSError):
