@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 import threading
 from collections.abc import Callable, Generator, Mapping, Sequence
@@ -21,7 +20,7 @@ from doccheck.run.debugging import Debugging
 from doccheck.run.executors import OwnProcess, Result, SharedWorkers, Supervisor
 from doccheck.run.judge import skip_in
 from doccheck.run.launcher import Launcher
-from doccheck.run.machine import Machine, examine
+from doccheck.run.machine import Machine, examine, examine_for
 from doccheck.run.measurement import Measurement
 from doccheck.run.plan import Job, plan
 from doccheck.run.process import Message, Observed, WorkerEndedError
@@ -244,42 +243,7 @@ class Runner:
 
     def examine(self, examples: Sequence[Example] | None = None) -> Machine:
         """Probes for what `examples` require, or for everything."""
-        settings = self._settings
-        needs = {
-            (name, example.module.roots) for example in examples or () for name in example.requires
-        }
-        wants_device = (
-            examples is None
-            or settings.device == "gpu"
-            or any(settings.device_of(n) for n, _ in needs)
-        )
-        devices = wants_device and settings.device != "cpu"
-        machine = Machine()
-        if (
-            devices
-            or settings.python
-            or examples is None
-            or any(not name.startswith("env:") for name, _ in needs)
-        ):
-            modules = [
-                (name.partition(":")[2], roots)
-                for name, roots in needs
-                if name.startswith("module:")
-            ]
-            machine = examine(self._launcher, settings, devices=devices, modules=modules)
-        if settings.device == "gpu" and "GPU" not in machine.devices:
-            raise UsageError(
-                f"--device gpu: no usable GPU ({'; '.join((*machine.notes, *machine.warnings))})"
-            )
-        asked = {re.split("[=!]=", name.removeprefix("env:"))[0]: roots for name, roots in needs}
-        names = [name for name in settings.probes if examples is None or name in asked]
-        usual = (str(settings.root),)
-        probed = frozenset(
-            name
-            for name in names
-            if self._probe(settings.probes[name], asked.get(name, usual), machine)
-        )
-        self._machine = replace(machine, probed=probed)
+        self._machine = examine_for(examples, self._launcher, self._settings, self._probe)
         return self._machine
 
     def _probe(self, code: str, roots: tuple[str, ...], machine: Machine) -> bool:

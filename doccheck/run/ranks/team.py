@@ -14,9 +14,8 @@ from doccheck.run.executors import Result, Supervisor
 from doccheck.run.launcher import Launcher
 from doccheck.run.plan import Job
 from doccheck.run.process import Worker, WorkerEndedError
-from doccheck.run.ranks import variables
+from doccheck.run.ranks import rendezvous
 from doccheck.run.ranks.debugging import SharedDebugger
-from doccheck.run.ranks.group import with_group
 from doccheck.run.ranks.rank import Rank
 from doccheck.run.ranks.verdict import joint_verdict
 from doccheck.run.stages import Recipe, StageError
@@ -38,7 +37,7 @@ class Ranks:
     def run(self, job: Job, recipe: Recipe) -> Result:
         count = job.base.ranks or 1
         try:
-            with variables.free_ports(count + 1) as ports:
+            with rendezvous.free_ports(count + 1) as ports:
                 team = _Team(job, recipe, ports, self._source, self._supervisor)
                 outcome = team.run()
                 if team.imports_need_ports:  # No statement has run yet.
@@ -117,9 +116,9 @@ class _Team:
             self._changed.notify_all()
 
     def _serve(self, rank: Rank) -> None:
-        addresses = variables.addresses(rank.number, self._ports)
+        addresses = rendezvous.addresses(rank.number, self._ports)
         environment = dict(self._recipe.environment)
-        environment |= variables.identity(rank.number, len(self._ranks), has_gpu=self._has_gpus)
+        environment |= rendezvous.identity(rank.number, len(self._ranks), has_gpu=self._has_gpus)
         # A warm process serves many examples, each with other ports, so its imports cannot see any.
         is_forked = isinstance(self._source, WarmProcesses)
         environment |= {} if is_forked else addresses
@@ -146,7 +145,7 @@ class _Team:
         settings, judge = self._supervisor.settings, partial(self._supervisor.judge, rank.job)
         if settings.join_group:
             store = f"{first.capture.stderr}.store"
-            settings = with_group(settings, rank.job, store, has_gpus=self._has_gpus)
+            settings = rendezvous.with_group(settings, rank.job, store, has_gpus=self._has_gpus)
         try:
             rank.enter(first.folders, addresses, gpu=rank.number if self._has_gpus else None)
         except WorkerEndedError as ended:
