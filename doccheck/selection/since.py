@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from doccheck.changed.fingerprints import Change, fingerprint
 from doccheck.collect.source import UnreadableError, read_bytes
 from doccheck.config import Settings
 from doccheck.errors import UsageError
@@ -17,7 +18,6 @@ from doccheck.formats import FORMATS
 from doccheck.git import GitError, git, listed_by
 from doccheck.model import Example
 from doccheck.selection.imports import ImportGraph
-from doccheck.syntax.fingerprints import fingerprint
 from doccheck.syntax.parsing import parse_python
 
 
@@ -91,7 +91,7 @@ def _code_differs(top: Path, base: str, file: Path) -> bool:
             os.fsencode(git(top, "cat-file", "blob", f"{base}:{file.relative_to(top).as_posix()}"))
         )
         new = fingerprint(read_bytes(file))
-        return not old or not new or old.code != new.code
+        return not old or not new or old.change_to(new) is Change.CODE
     return True
 
 

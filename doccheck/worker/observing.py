@@ -1,53 +1,63 @@
-"""For `--changed`: notes what the checked code depends on. The controller looks up the state of each such input."""
+"""For `--changed`: notes what the checked code uses. The controller looks up the state of each."""
 
 from __future__ import annotations
 
+import dis
 import inspect
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial, update_wrapper
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, Optional
 
 from . import children, memory, scratch, tracing
 from .channel import Message
-from .origins import INSTALLED, PROJECT, Origins
+from .origins import INSTALLED, PROJECT, STANDARD, Origins
 
-_CHILD, _NETWORK = "started a child process", "used the network"
+_Frame = Optional[FrameType]
+_CHILD = "started a child process"
 # The audit events after which an example may depend on something that cannot be seen from here.
 _DOUBTS = {
-    **dict.fromkeys(
-        ("os.exec", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.system"), _CHILD
-    ),
-    **dict.fromkeys(("os.startfile", "subprocess.Popen", "_winapi.CreateProcess"), _CHILD),
-    **dict.fromkeys(
-        ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"), _NETWORK
-    ),
-    **dict.fromkeys(("os.link", "os.symlink"), "linked to a file"),
+    _CHILD: "os.exec os.fork os.forkpty os.posix_spawn os.spawn os.system os.startfile "
+    "subprocess.Popen _winapi.CreateProcess",
+    "used the network": "socket.connect socket.getaddrinfo socket.gethostbyname socket.sendto",
+    "linked to a file": "os.link os.symlink",
 }
-_READING_DOCSTRINGS = frozenset({"__doc__", "getdoc", "help", "pydoc"})
-_NOT_FILES = ("/dev/fd", "/proc", "/sys")
+_WRITING_EVENTS = "os.chmod os.chown os.remove os.rename os.rmdir os.truncate os.utime"
+_DOCSTRING_NAMES = frozenset({"__doc__", "getdoc", "pydoc"})
+# The standard library mostly copies docstrings about. These modules show them.
+_SHOWING_DOCSTRINGS = tuple(os.sep + name for name in ("cmd.py", "doctest.py", "pydoc.py"))
+_FILE_TIME = re.compile(r"st_[amc]time(_ns)?|get[amc]time")
+_FILE_NAME = re.compile(r"[\w.-]*\.(?!py$)[A-Za-z]\w*$")
+_LONGEST_PATH = 200
+_NOT_FILES = ("/dev/fd", "/dev/null", "/dev/stderr", "/dev/stdout", "/dev/tty", "/proc", "/sys")
+# These are taken before `Observer` or the checked code can replace them.
 _getcwd, _stat = os.getcwd, os.stat
 
 
 class Observer:
-    """Starts at once and cannot be stopped. An input is a kind, a name and a detail; see `doccheck.state.inputs`."""
+    """Starts at once and cannot be stopped.
+
+    An input is a kind, a name and a detail, as `doccheck.changed.inputs` lists them, and the inode
+    that was at its path: 0 if there was nothing, and None if that was not asked.
+    """
 
     def __init__(self, request: Message) -> None:
-        self._origins = Origins(request["checked"], [*request["scratch"], *_NOT_FILES])
-        self._inputs: set[tuple[str, str, object]] = set()
-        self._codes: list[
-            CodeType
-        ] = []  # What was imported, or read by a compiler in place of being run.
+        self._origins = Origins([*request["scratch"], *_NOT_FILES])
+        self._inputs: set[tuple[str, str, object, int | None]] = set()
+        # Code that was imported, or that a compiler has read in place of running it.
+        self._codes: list[CodeType] = []
+        self._file_names: set[str] = set()
         self._doubt = ""
+        self._reads_prose = self._whole_files = self._has_compiled_code = False
         self._has_loaded_library = self._has_excused_child = False
         self._libraries, self._children_work = memory.libraries(), children.work_done()
-        for module in list(
-            sys.modules.values()
-        ):  # `.pth` files and `sitecustomize` have run already.
-            self._note_path("file", getattr(module, "__file__", None), None)
+        # `.pth` files and `sitecustomize` have run already.
+        for module in list(sys.modules.values()):
+            self._note_path("file", None, getattr(module, "__file__", None))
         self._watch_events()
         self._watch_environment()
         self._watch_entries()
@@ -58,88 +68,105 @@ class Observer:
         self._children_work = children.work_done()
 
     def report(self, *, of_example: bool) -> Message:
-        """What has been seen since the last report of this process, or of the one that it was forked from."""
+        """What was seen since the last report of this process, or of the one it was forked from."""
         try:
-            return self._report(of_example=of_example)
+            self._note_codes(of_example)
+            self._note_compiled_code()
         except Exception:
             self._doubt = "replaced a part of the standard library"
-            return {"inputs": [], "doubt": self._doubt, "whole_files": True}
+        inputs, self._inputs = self._inputs, set()
+        return {
+            "inputs": list(inputs),
+            "doubt": self._doubt,
+            "reads_prose": self._reads_prose,
+            "whole_files": self._whole_files,
+        }
 
-    def _report(self, *, of_example: bool) -> Message:
-        started, codes, self._codes = self._tracer.take(), self._codes, []
-        for code in (*codes, *(started or ())):
-            self._note_code(code)
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: Any = None) -> None:
+        """Notes where an import looks, because a new file there would be found first."""
+        for folder in sys.path if path is None else path:
+            if isinstance(folder, str) and self._origins[_absolute(folder)] == PROJECT:
+                self._inputs.add(("module", _absolute(folder), name.rpartition(".")[2], None))
+
+    def _note_codes(self, of_example: bool) -> None:
+        started, is_complete = self._tracer.take()
+        codes, self._codes = self._codes, []
+        self._whole_files |= not is_complete
+        for code in (*codes, *started):
+            file = code.co_filename
+            origin, is_example = self._origins[file], file.startswith(("<example", "<setup"))
+            is_function = bool(code.co_flags & inspect.CO_OPTIMIZED)
+            if code.co_name == "<module>" and origin in (INSTALLED, PROJECT):
+                self._note_module(file)
+            elif origin == PROJECT and is_function:
+                self._inputs.add(("code", file, code.co_firstlineno, None))
+            if origin == PROJECT or is_example:
+                self._note_names(code, of_example and (is_example or is_function))
+            elif is_function and (origin == INSTALLED or file.endswith(_SHOWING_DOCSTRINGS)):
+                self._reads_prose = self._reads_prose or _reads_docstrings(code)
+
+    def _note_module(self, file: str) -> None:
+        is_installed = self._origins[file] == INSTALLED
+        self._inputs.add(("file", file, "", None) if is_installed else ("code", file, 0, None))
+        if not is_installed and _has_stale_bytecode(file):
+            self._doubt = self._doubt or "may have run stale bytecode"
+
+    def _note_names(self, code: CodeType, is_run_by_example: bool) -> None:
+        """What the project's code does unseen shows in the names and the strings that it holds."""
+        if _reads_docstrings(code) or (is_run_by_example and "help" in code.co_names):
+            self._reads_prose = True
+            self._whole_files |= is_run_by_example
+        if any(map(_FILE_TIME.fullmatch, code.co_names)):
+            self._doubt = self._doubt or "asked when a file was changed"
+        for constant in code.co_consts:
+            for text in constant if isinstance(constant, tuple) else [constant]:
+                if isinstance(text, str) and len(text) < _LONGEST_PATH and _FILE_NAME.search(text):
+                    self._file_names.add(text)
+
+    def _note_compiled_code(self) -> None:
+        """It loads libraries, starts processes and reads files, all without an audit event."""
         if self._has_loaded_library:
             known, self._libraries = self._libraries, memory.libraries()
             for path in self._libraries - known:
-                self._note_path("file", path, None)
+                self._note_path("file", None, path)
         work, self._children_work = self._children_work, children.work_done()
-        # Compiled code and multiprocessing can start a process without an audit event.
-        if (
-            work != self._children_work or children.surely_has_any()
-        ) and not self._has_excused_child:
+        has_child = work != self._children_work or children.surely_has_any()
+        if has_child and not self._has_excused_child:
             self._doubt = self._doubt or _CHILD
-        whole_files = started is None or (of_example and any(map(self._reads_docstrings, started)))
-        inputs, self._inputs = self._inputs, set()
         self._has_loaded_library = self._has_excused_child = False
-        return {"inputs": list(inputs), "doubt": self._doubt, "whole_files": whole_files}
+        # Any file whose name the code spells out may have been handed to HDF5, Arrow or the like.
+        while self._has_compiled_code and self._file_names:
+            if os.path.isabs(text := self._file_names.pop()):
+                self._note_path("file", None, text)
+            self._inputs.add(("named", "", _FILE_NAME.findall(text)[0], None))
 
-    def find_spec(
-        self, name: str, path: Sequence[str] | None = None, target: object = None
-    ) -> None:
-        """Notes where an import looks, because a new file there would be found in place of the present one."""
-        for folder in sys.path if path is None else path:
-            if isinstance(folder, str) and self._origins[_absolute(folder)] == PROJECT:
-                self._inputs.add(("module", _absolute(folder), name.rpartition(".")[2]))
-
-    def _note_code(self, code: CodeType) -> None:
-        file, origin = code.co_filename, self._origins[code.co_filename]
-        if code.co_name != "<module>":
-            # Lambdas and class bodies belong to the function or module around them, which has run too.
-            if (
-                origin == PROJECT
-                and code.co_flags & inspect.CO_OPTIMIZED
-                and not code.co_name.startswith("<")
-            ):
-                self._inputs.add(("code", file, code.co_firstlineno))
-        elif origin == INSTALLED:
-            self._inputs.add(("file", file, ""))
-        elif origin == PROJECT:
-            self._inputs.add(("code", file, 0))
-            self._doubt = self._doubt or (
-                "may have run stale bytecode" if _has_stale_bytecode(file) else ""
-            )
-
-    def _reads_docstrings(self, code: CodeType) -> bool:
-        """Whether it is the example's own code or a function of the project, and names a way to a docstring."""
-        is_function = self._origins[code.co_filename] == PROJECT and bool(
-            code.co_flags & inspect.CO_OPTIMIZED
-        )
-        is_ours = is_function or code.co_filename.startswith("<example")
-        return is_ours and not _READING_DOCSTRINGS.isdisjoint(code.co_names)
-
-    def _note_path(self, kind: str, path: Any, frame: FrameType | None) -> None:
-        with suppress(
-            TypeError, ValueError, OSError
-        ):  # It is a descriptor, or the call is about to fail.
+    def _note_path(self, kind: str, frame: _Frame, path: Any, detail: object = "") -> bool:
+        """Returns whether the path counts: it outlasts the run, and the checked code asked."""
+        # It may be a descriptor, or the call may be about to fail.
+        with suppress(TypeError, ValueError, OSError):
             path = _absolute(os.fsdecode(path))
-            if self._origins[path] in (PROJECT, INSTALLED) and not self._origins.is_for_worker(
-                frame
-            ):
-                self._inputs.add((kind, path, ""))
+            origin = self._origins[os.path.normpath(path)]
+            if origin in (PROJECT, INSTALLED) and not self._origins.is_for_worker(frame):
+                self._inputs.add((kind, path, detail, _inode(path)))
+                return True
+        return False
 
     def _watch_events(self) -> None:
-        handlers: dict[str, Callable[..., None]] = {
+        handlers: dict[str, Callable[..., object]] = {
             "open": self._opened,
-            "os.listdir": self._listed,
-            "os.scandir": self._listed,
+            "os.chdir": partial(self._note_path, "entry"),
+            "os.listdir": partial(self._listed, False),
+            "os.scandir": partial(self._listed, True),
+            "os.mkdir": self._made_folder,
             "sqlite3.connect": self._connected,
             "exec": self._executed,
-            "import": self._imported,
+            "import": lambda frame, name, extension, *rest: self._loaded(frame, extension),
             "ctypes.dlopen": self._loaded,
             "object.__getattr__": self._inspected,
-            **{event: partial(self._doubted, doubt) for event, doubt in _DOUBTS.items()},
+            **dict.fromkeys(_WRITING_EVENTS.split(), self._written),
         }
+        for doubt, events in _DOUBTS.items():
+            handlers.update(dict.fromkeys(events.split(), partial(self._doubted, doubt)))
 
         def hook(event: str, arguments: tuple[Any, ...]) -> None:
             if event in handlers:
@@ -147,104 +174,98 @@ class Observer:
 
         sys.addaudithook(hook)
 
-    def _opened(self, frame: FrameType | None, path: object, mode: object, flags: int) -> None:
-        is_import = frame and frame.f_back and frame.f_back.f_code.co_name == "get_code"
-        if not (is_import or flags & os.O_WRONLY):
-            self._note_path("file", path, frame)
-        elif (
-            is_import
-            and isinstance(path, str)
-            and path.endswith(".py")
-            and self._origins[path] == PROJECT
-        ):
-            self._inputs.add(
-                ("code", path, 0)
-            )  # It may not compile, and then none of its code is seen to run.
+    def _opened(self, frame: _Frame, path: object, mode: object, flags: int) -> None:
+        if flags & (os.O_WRONLY | os.O_RDWR):
+            self._written(frame, path)
+        elif not (frame and frame.f_back and frame.f_back.f_code.co_name == "get_code"):
+            self._note_path("file", frame, path)
+        elif isinstance(path, str) and path.endswith(".py") and self._origins[path] == PROJECT:
+            # An import that does not compile runs no code, and would go unnoticed.
+            self._inputs.add(("code", path, 0, None))
 
-    def _listed(self, frame: FrameType | None, path: object) -> None:
+    def _written(self, frame: _Frame, path: object, target: object = None, *rest: object) -> None:
+        """Reusing the pass would leave out the write, which may fail or be needed by others."""
+        if not (_is_import_system(frame) or self._origins.is_library_import(frame)):
+            for changed in (path, target):
+                if self._note_path("written", frame, changed):
+                    self._doubt = self._doubt or "changed a file outside its working folder"
+
+    def _made_folder(self, frame: _Frame, path: Any, *rest: object) -> None:
+        if not _inode(path):
+            self._written(frame, path)
+        elif not _is_import_system(frame):
+            self._note_path("entry", frame, path)
+
+    def _listed(self, gives_entries: bool, frame: _Frame, path: object) -> None:
         module = str(frame.f_globals.get("__name__")) if frame else ""
         if module.startswith(("importlib.metadata", "importlib_metadata")):
-            self._note_path("distributions", path, frame)
-        elif not module.endswith(
-            ("_bootstrap_external", "_frozen_importlib_external")
-        ):  # `find_spec` has seen it.
-            self._note_path("folder", "." if path is None else path, frame)
+            self._note_path("distributions", frame, path)
+        elif not _is_import_system(frame):  # `find_spec` has noted where an import looks.
+            self._note_path("folder", frame, "." if path is None else path, gives_entries)
 
-    def _connected(self, frame: FrameType | None, database: object) -> None:
+    def _connected(self, frame: _Frame, database: object) -> None:
         if isinstance(database, str) and database.startswith("file:"):
             self._doubted("opened a database by its URI", frame)
-        self._note_path("file", database, frame)
+        self._note_path("file", frame, database)
 
-    def _executed(self, frame: FrameType | None, code: object) -> None:
+    def _executed(self, frame: _Frame, code: object) -> None:
         if isinstance(code, CodeType):
             self._codes.append(code)
 
-    def _imported(
-        self, frame: FrameType | None, name: str, extension: str | None, *search: object
-    ) -> None:
-        if extension:
-            self._loaded(frame, extension)
+    def _loaded(self, frame: _Frame, library: object) -> None:
+        if library:
+            self._has_loaded_library = True
+            self._has_compiled_code |= self._origins[str(library)] != STANDARD
+            self._note_path("file", None, library)
 
-    def _loaded(self, frame: FrameType | None, library: object) -> None:
-        self._has_loaded_library = True
-        self._note_path("file", library, None)
-
-    def _inspected(self, frame: FrameType | None, function: Any, attribute: str) -> None:
-        """Numba and torch.compile read a function's code and never call it. `inspect` reads only the signature."""
-        if (
-            attribute == "__code__"
-            and frame
-            and frame.f_globals.get("__name__") not in ("inspect", __name__)
-        ):
+    def _inspected(self, frame: _Frame, function: Any, attribute: str) -> None:
+        """A just-in-time compiler reads a function's code and never calls it."""
+        reader = frame.f_globals.get("__name__") if frame else None
+        # `inspect` reads only the signature.
+        if attribute == "__code__" and reader not in ("inspect", __name__):
             self._codes.append(function.__code__)
 
-    def _doubted(self, doubt: str, frame: FrameType | None, *arguments: object) -> None:
-        # What a library does on import counts as part of its version: many ask a compiler or `ldconfig` something.
+    def _doubted(self, doubt: str, frame: _Frame, *arguments: object) -> None:
+        # A child process that an installed package starts on import does not stop a pass from
+        # being reused: many ask a compiler or `ldconfig` something.
         if self._origins.is_library_import(frame):
-            self._has_excused_child = self._has_excused_child or doubt == _CHILD
+            self._has_excused_child |= doubt == _CHILD
         elif not self._origins.is_for_worker(frame):
             self._doubt = self._doubt or doubt
 
     def _watch_environment(self) -> None:
         environment: Any = type(os.environ)
-        look_up, iterate = environment.__getitem__, environment.__iter__
+        look_up, iterate, origins = environment.__getitem__, environment.__iter__, self._origins
 
         def get_variable(mapping: object, name: Any) -> object:
             counts = isinstance(name, (str, bytes)) and os.fsdecode(name) not in scratch.variables
             caller = sys._getframe().f_back
-            if (
-                counts
-                and not self._origins.is_for_worker(caller)
-                and not self._origins.is_listing(caller)
-            ):
-                self._inputs.add(("variable", os.fsdecode(name), ""))
+            if counts and not (origins.is_for_worker(caller) or origins.is_listing(caller)):
+                self._inputs.add(("variable", os.fsdecode(name), "", None))
             return look_up(mapping, name)
 
         def list_variables(mapping: object) -> object:
-            if not self._origins.is_for_worker(sys._getframe().f_back):
-                self._inputs.add(("environment", "", ""))
+            if not origins.is_for_worker(caller := sys._getframe().f_back):
+                self._inputs.add(("environment", "", origins.is_library_import(caller), None))
             return iterate(mapping)
 
         environment.__getitem__, environment.__iter__ = get_variable, list_variables
 
     def _watch_entries(self) -> None:
-        """No audit event tells of a question whether a file exists."""
+        """No audit event tells of a question about a file."""
 
         def ask(function: Callable[..., object], *arguments: object, **options: object) -> object:
-            self._note_path(
-                "entry", arguments[0] if arguments else options.get("path"), sys._getframe().f_back
-            )
+            path = arguments[0] if arguments else options.get("path")
+            self._note_path("entry", sys._getframe().f_back, path)
             return function(*arguments, **options)
 
-        # On Windows the functions of `os.path` do not go through `os.stat`.
-        direct = [
-            (os.path, name) for name in ("exists", "isdir", "isfile") if sys.platform == "win32"
-        ]
-        for holder, name in [(os, "stat"), (os, "lstat"), (os, "access"), *direct]:
+        questions = [(os, name) for name in ("stat", "lstat", "access", "readlink")]
+        if sys.platform == "win32":  # There these do not go through `os.stat`.
+            questions += [(os.path, name) for name in ("exists", "isdir", "isfile")]
+        for holder, name in questions:
             function = getattr(holder, name)
-            setattr(
-                holder, name, watched := update_wrapper(_Unbound(partial(ask, function)), function)
-            )
+            watched = update_wrapper(_Unbound(partial(ask, function)), function)
+            setattr(holder, name, watched)
             for abilities in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
                 abilities.update([watched] if function in abilities else [])
 
@@ -257,11 +278,32 @@ class _Unbound(partial[object]):
 
 
 def _absolute(path: str) -> str:
-    return os.path.normpath(path if os.path.isabs(path) else os.path.join(_getcwd(), path))
+    """A `..` stays, because what it means depends on the links before it."""
+    path = path if os.path.isabs(path) else os.path.join(_getcwd(), path)
+    return path if ".." in path else os.path.normpath(path)
+
+
+def _inode(path: Any) -> int:
+    try:
+        return _stat(path).st_ino
+    except (OSError, ValueError):
+        return 0
+
+
+def _is_import_system(frame: _Frame) -> bool:
+    return frame is not None and "importlib._bootstrap" in frame.f_code.co_filename
+
+
+def _reads_docstrings(code: CodeType) -> bool:
+    if _DOCSTRING_NAMES.isdisjoint(code.co_names):
+        return any(isinstance(text, str) and text == "__doc__" for text in code.co_consts)
+    # Each module and class that has a docstring stores it under that name.
+    loads = (step for step in dis.get_instructions(code) if step.opname.startswith("LOAD"))
+    return any(isinstance(step.argval, str) and step.argval in _DOCSTRING_NAMES for step in loads)
 
 
 def _has_stale_bytecode(file: str) -> bool:
-    """Python compares times in whole seconds, so it misses an edit made in the second in which it cached the file."""
+    """Python compares whole seconds, so it misses an edit made just after it cached the file."""
     with suppress(OSError, ValueError, NotImplementedError):
         cached = _stat(sys.modules["_frozen_importlib_external"].cache_from_source(file)).st_mtime
         return int(edited := _stat(file).st_mtime) <= cached < edited

@@ -10,7 +10,7 @@ from typing import Any
 
 
 class Monitor:
-    """From Python 3.12. Each function reports its first call and then runs at full speed, also in forks."""
+    """From Python 3.12. A function reports its first call and then runs at full speed."""
 
     def __init__(self) -> None:
         self._started: list[CodeType] = []
@@ -26,17 +26,15 @@ class Monitor:
             )
             monitoring.set_events(self._tool, monitoring.events.PY_START)
 
-    def take(self) -> list[CodeType] | None:
-        """The code that has run since the last call. None if some may have run unseen."""
+    def take(self) -> tuple[list[CodeType], bool]:
+        """The code that has run since the last call, and whether that is surely all of it."""
         started = self._started[:]
         del self._started[: len(started)]
-        return (
-            started if self._tool is not None and self._monitoring.get_events(self._tool) else None
-        )
+        return started, self._tool is not None and bool(self._monitoring.get_events(self._tool))
 
 
 class Profiler:
-    """For older Pythons. cProfile's core is written in C, and so costs less than any function for `sys.settrace`."""
+    """For older Pythons. cProfile's core is written in C, and so costs less than `sys.settrace`."""
 
     def __init__(self) -> None:
         self._in_threads: dict[int, CodeType] = {}
@@ -48,8 +46,8 @@ class Profiler:
         self._start()
         threading.setprofile(self._enter_thread)
 
-    def take(self) -> list[CodeType] | None:
-        """The code that has run since the last call. None if some may have run unseen."""
+    def take(self) -> tuple[list[CodeType], bool]:
+        """As `Monitor.take`."""
         is_whole = (
             sys.getprofile() is self._profiler
             and not self._has_missed
@@ -61,7 +59,7 @@ class Profiler:
             *self._in_threads.copy().values(),
         ]
         self._start()
-        return started if is_whole else None
+        return started, is_whole
 
     def _start(self) -> None:
         self._profiler: Any = self._kind(subcalls=False, builtins=False)
@@ -73,7 +71,7 @@ class Profiler:
         sys.setprofile(self._note)
 
     def _has_foreign_thread(self) -> bool:
-        """Whether compiled code has started a thread, in which no profiler would see calls back into Python."""
+        """Whether compiled code has started a thread, whose calls into Python no profiler sees."""
         return (
             sys.platform == "linux" and len(set(os.listdir("/proc/self/task")) - self._threads) > 1
         )

@@ -31,7 +31,7 @@ def test_last_failed(project):
     mended = module_with(PASSING, PASSING, PASSING, FAILING)
     assert project.run(mended, "--last-failed").statuses == ["passed", "failed"]
     assert project.run(mended, "--last-failed").statuses == ["failed"]
-    project.write(".doccheck_cache/history.json", '{"failed": 3')
+    next(project.folder.glob(".doccheck_cache/history-*")).write_text('{"failed": 3')
     assert len(project.run(mended, "--last-failed").examples) == 4
 
 

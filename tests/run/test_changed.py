@@ -1,15 +1,18 @@
-"""--changed and --watch: a pass is reused exactly while nothing that it depends on has changed."""
+"""--changed and --watch: a pass is reused while nothing that it depends on has changed."""
 
+import base64
 import os
+import re
 import shutil
 import signal
 import sqlite3
 import sys
-from contextlib import closing
+import zlib
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 
-from support import FAILING, PASSING, documented, module_with, wait_for
+from support import FAILING, PASSING, documented, linux_only, module_with, wait_for
 
 CORE = '''\
 """The core."""
@@ -167,13 +170,15 @@ def test_a_database_and_a_listed_environment(project, monkeypatch):
 
     execute("create table t(x)")
     query = f">>> sqlite3.connect({str(project.folder / 'db')!r}).execute('select * from t').fetchall()\n[]"
-    listing = ">>> [name for name, _ in os.environ.items() if name.startswith('LIB_')]\n[]"
-    project.write("m.py", "import os, sqlite3\n" + module_with(query, listing))
+    listing = ">>> [name for name, _ in os.environ.items() if name.startswith('BUILD_LIB')]\n[]"
+    project.write("site-packages/library.py", "import os\nVARIABLES = dict(os.environ)\n")
+    monkeypatch.setenv("PYTHONPATH", str(project.folder / "site-packages"))
+    project.write("m.py", "import library, os, sqlite3\n" + module_with(query, listing))
     ran(project)
     monkeypatch.setenv("GITHUB_RUN_ID", "another")
-    assert ran(project) == set()
+    assert ran(project) == {"f1"}
     execute("insert into t values (1)")
-    monkeypatch.setenv("LIB_MODE", "1")
+    monkeypatch.setenv("BUILD_LIB_MODE", "1")
     assert project.call("run", "--changed").statuses == ["failed", "failed"]
 
 
@@ -260,17 +265,157 @@ def test_flags_that_need_a_real_run(project, flag):
     )
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="sends a signal")
-def test_watch(library):
-    log = library.folder / "log"
+HERE = "import os, pathlib\nHERE = pathlib.Path(__file__).parent\n"
+SHOWS_HELP = "import inspect\ndef command(function):\n    return inspect.getdoc(function)\n"
+TOOL = "from library import command\n@command\ndef tool():\n    'Counts words.'\n"
+# For each way to depend on something: an example, its files, and a command that breaks it.
+WAYS = {
+    "a module's docstring": (
+        ">>> import cli; cli.USAGE\n'Counts words.'",
+        {"cli.py": "'Counts words.'\nUSAGE = __doc__\n"},
+        "sed -i s/Counts/Drops/ cli.py",
+    ),
+    "another module's docstring": (
+        ">>> import cli; cli.USAGE\n'Counts words.'",
+        {"cli.py": "import about\nUSAGE = about.__doc__\n", "about.py": "'Counts words.'"},
+        "sed -i s/Counts/Drops/ about.py",
+    ),
+    "a docstring that a library reads": (
+        ">>> import cli; cli.tool\n'Counts words.'",
+        {"cli.py": TOOL, "site-packages/library.py": SHOWS_HELP},
+        "sed -i s/Counts/Drops/ cli.py",
+    ),
+    "a link": (">>> os.readlink(HERE / 'link')\n'data'", {}, "ln -sfn other link"),
+    "a link that is resolved": (
+        ">>> (HERE / 'link').resolve().name\n'data'",
+        {"other/a": ""},
+        "ln -sfn other link",
+    ),
+    "a mode": (">>> os.access(HERE / 'data/a', os.X_OK)\nFalse", {}, "chmod +x data/a"),
+    "a listed size": (
+        ">>> [entry.stat().st_size for entry in os.scandir(HERE / 'data')]\n[1]",
+        {},
+        "echo more >> data/a",
+    ),
+    "a time": (">>> os.path.getmtime(HERE / 'data/a') > 1e9\nTrue", {}, "touch -d @1 data/a"),
+    "a folder to write to": (">>> (HERE / 'data/new').write_text('a')\n1", {}, "rm -r data"),
+    "a folder to go to": (">>> os.chdir(HERE / 'data')", {}, "rm -r data"),
+    "a folder that it makes": (">>> (HERE / 'new').mkdir()", {}, "true"),
+    "a file that it removes": (">>> os.remove(HERE / 'data/a')", {}, "true"),
+    "a file that compiled code reads": (
+        ">>> import ctypes\n>>> access = ctypes.CDLL('libc.so.6').access\n"
+        ">>> access(bytes(HERE / 'data' / 'rates.h5'), 0)\n0",
+        {"data/rates.h5": "1"},
+        "rm data/rates.h5",
+    ),
+    "a data file that is copied": (
+        ">>> open('data/a').read()\n'1'",
+        {"pyproject.toml": "[tool.doccheck]\ndata-files = ['data/']\n"},
+        "echo 2 > data/a",
+    ),
+    "a further data file": (
+        ">>> os.listdir('data')\n['a']",
+        {"pyproject.toml": "[tool.doccheck]\ndata-files = ['data/']\n"},
+        "touch data/b",
+    ),
+    "a module that a plug-in imports": (
+        ">>> 1\n2",
+        {
+            "pyproject.toml": "[tool.doccheck]\nplugins = ['lenient']\n",
+            "lenient.py": "import doccheck, answer\n@doccheck.hookimpl\n"
+            "def doccheck_compare(want):\n    return answer.IT\n",
+            "answer.py": "IT = True\n",
+        },
+        "echo 'IT = False' > answer.py",
+    ),
+}
+
+
+def finish(project, *words):
+    process = project.start(*words)
+    process.communicate()
+    return process.returncode
+
+
+@linux_only
+@pytest.mark.parametrize("way", WAYS)
+def test_no_pass_outlives_what_it_depends_on(project, monkeypatch, way):
+    example, files, change = WAYS[way]
+    monkeypatch.setenv("PYTHONPATH", str(project.folder / "site-packages"))
+    for name, text in {"m.py": HERE + documented(example), "data/a": "1", **files}.items():
+        project.write(name, text)
+    os.symlink("data", "link")
+    words = "run", "--changed", "m.py"
+    # A plug-in is loaded once in a process.
+    run = lambda: finish(project, *words) if "plug-in" in way else project.call(*words).code  # noqa: E731
+    assert run() == 0
+    assert os.system(change) == 0
+    assert run() == 1
+
+
+def test_an_edit_to_an_example_spares_the_others_where_docstrings_are_read(project, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(project.folder / "site-packages"))
+    project.write("site-packages/library.py", SHOWS_HELP)
+    project.write("m.py", TOOL + module_with(PASSING, ">>> 1\n1"))
+    assert ran(project) == {"f0", "f1"}
+    edit(project, "m.py", "2 * 3", "2 + 2 + 2")
+    assert ran(project) == {"f0"}
+
+
+def test_the_cache_holds_no_text_of_the_project(project):
+    secret = "made-up-7f3a91c2e5"
+    project.write("private.py", f"TOKEN = {secret!r}\n")
+    project.write("m.py", "import private\n" + module_with(PASSING, f">>> absent({secret!r})"))
+    first, second = project.call("check", "--changed"), project.call("check", "--changed")
+    assert first.report["diagnostics"] == second.report["diagnostics"] != []
+    assert second.examples[0]["cached"]
+    for file in project.folder.glob(".doccheck_cache/*"):
+        texts = [data := file.read_bytes()]
+        for packed in re.findall(rb"[\w+/]{16,}=*", data):
+            with suppress(ValueError):
+                texts.append(bytes.fromhex(packed.decode()))
+            with suppress(ValueError, zlib.error):
+                texts.append(zlib.decompress(base64.b64decode(packed)))
+        assert not any(secret.encode() in text for text in texts), file.name
+
+
+@linux_only
+def test_the_cache_writes_through_no_link(project):
+    project.write("m.py", documented(FAILING) + documented(PASSING, "g"))
+    project.call("check", "--changed")
+    cache, mine = project.folder / ".doccheck_cache", project.write("mine/notes", "Mine.")
+    for file in list(cache.iterdir()):
+        file.unlink()
+        file.symlink_to(mine)
+    project.call("check", "--changed")
+    shutil.rmtree(cache)
+    cache.symlink_to(mine.parent)
+    assert project.call("check", "--changed").statuses == ["failed", "passed"]
+    assert (os.listdir(mine.parent), mine.read_text()) == (["notes"], "Mine.")
+
+
+@contextmanager
+def watching(project):
+    """Gives a function that waits for the end of a round, and returns what that round printed."""
+    log = project.folder.parent / "log"
     with log.open("w") as file:
-        process = library.start("run", "--watch", "--json", "out.json", stdout=file)
+        process = project.start("run", "--watch", "--json", "out.json", stdout=file)
 
     def after_round(number):
         wait_for(lambda: log.read_text().count("Watching") == number)
         return log.read_text().split("Watching")[number - 1]
 
     try:
+        yield after_round
+    finally:
+        process.send_signal(signal.SIGINT)
+        errors = process.communicate(timeout=30)[1]
+    assert (process.returncode, errors) == (130, "")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a signal")
+def test_watch(library):
+    with watching(library) as after_round:
         assert "cached" not in after_round(1)
         library.write("lib/unit.txt", "s")
         assert f"({len(ALL) - 1} cached), 1 failed" in after_round(2)
@@ -280,7 +425,33 @@ def test_watch(library):
         after_round(4)
         library.write("lib/new.py", documented(FAILING))
         assert "2 failed" in after_round(5)
-    finally:
-        process.send_signal(signal.SIGINT)
-        errors = process.communicate(timeout=30)[1]
-    assert (process.returncode, errors) == (130, "")
+        library.write("lib/data/b", "")
+        assert "3 failed" in after_round(6)
+
+
+@linux_only
+def test_watch_loads_an_edited_plug_in(project):
+    example, files, change = WAYS["a module that a plug-in imports"]
+    for name, text in {"m.py": documented(example), **files}.items():
+        project.write(name, text)
+    with watching(project) as after_round:
+        assert "1 passed" in after_round(1)
+        project.write("answer.py", "IT = (")
+        assert "SyntaxError" in after_round(2)
+        os.system(change)
+        assert "1 failed" in after_round(3)
+
+
+@linux_only
+@pytest.mark.parametrize("change", ["echo 2 > rate", "rm rate"])
+def test_watch_sees_what_is_saved_while_an_example_runs(project, change):
+    project.write("rate", "1")
+    waits = ">>> (HERE / 'read').touch()\n>>> while (HERE / 'read').exists(): time.sleep(0.01)"
+    example = (
+        f">>> import time\n>>> text = (HERE / 'rate').read_text()\n>>> assert text == '1'\n{waits}"
+    )
+    project.write("m.py", HERE + documented(example))
+    with watching(project) as after_round:
+        wait_for((project.folder / "read").exists)
+        os.system(f"{change} && rm read")
+        assert "1 failed" in after_round(2)

@@ -1,0 +1,272 @@
+"""The record of earlier passes, each with the state of all that it depended on."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from doccheck.changed.fingerprints import Change, Fingerprint, fingerprint
+from doccheck.changed.inputs import UNKNOWN, Input, States, status_of
+from doccheck.config import Settings
+from doccheck.parallel import parallel_map
+from doccheck.state.cache import CacheFile, digest
+
+_Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """What a process was seen to use, beyond what `parent` was. Examples share their imports' part.
+
+    Attributes:
+        inputs: From a worker, each has the inode that it saw in the place of its state.
+        doubt: Why it may depend on more than can be seen.
+        reads_prose: Whether some code has read docstrings, as click does to make its help.
+        whole_files: Whether there is no telling which parts of the source files matter.
+    """
+
+    parent: Observed | None
+    inputs: Sequence[Any]
+    doubt: str = ""
+    reads_prose: bool = False
+    whole_files: bool = False
+
+    @property
+    def tolerance(self) -> Change:
+        """The largest change that cannot alter the verdict."""
+        if self.whole_files:
+            return Change.NONE
+        return Change.TEXT if self.reads_prose else Change.PROSE
+
+
+class _Pass(NamedTuple):
+    """`key` is a digest of what was run. The pass is dropped once the file at `path` is gone."""
+
+    path: str
+    key: str
+    result: Any
+    tolerance: int
+    observed: Observed
+
+
+class Record:
+    """The passes of one `context`: an interpreter, its packages and the settings.
+
+    Args:
+        variables: The examples' environment.
+        common_files: Those that every pass depends on, although no worker sees them read.
+        started: When the run began. A file that was changed after that is not trusted.
+        version: That of the examples' Python.
+
+    Attributes:
+        doubts: For each reason, how many passes could not be recorded.
+        seen: The inputs of this run's examples, in the states in which the run met them.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        context: object,
+        *,
+        variables: Mapping[str, str],
+        common_files: Sequence[str],
+        started: float,
+        version: tuple[int, int],
+    ) -> None:
+        self._settings, self._variables = settings, variables
+        self._common = [("file", path, "", None) for path in common_files]
+        self._started, self._version = started, version
+        self._file = CacheFile(settings, "passes", context)
+        self._digests: dict[str, list[str]] = {}
+        self._fingerprints: dict[str, Fingerprint | None] = {}
+        self._passes = self._parse(self._file.read())
+        self._stored = dict(self._digests), set(self._fingerprints)
+        self._states = States(variables, self._digests)
+        self._change_of = cache(self._find_change)
+        self._changes: dict[Observed, Change] = {}
+        self._fresh: dict[str, _Pass | None] = {}
+        self.doubts: Counter[str] = Counter()
+        self.seen: set[Input] = set()
+
+    def get(self, name: str, key: str) -> Any:
+        """The result under this name, if it was for this key and its inputs are as they were."""
+        known = self._passes.get(name)
+        if not known or known.key != key:
+            return None
+        change = _fold(known.observed, self._changes, self._largest_change)
+        return known.result if change <= known.tolerance else None
+
+    def put(self, name: str, path: str, key: str, result: Any, observed: Observed | None) -> None:
+        """Takes note of a result. That of a failure is None, which drops the earlier pass."""
+        self._fresh[name] = (
+            _Pass(path, key, result, observed.tolerance, observed) if observed else None
+        )
+
+    def save(self) -> None:
+        # States that were looked up before the examples ran may be out of date by now.
+        self._states = States(self._variables, self._digests)
+        with_state = cache(self._with_state)
+        done: dict[Observed, Observed] = {}
+
+        def with_states(parent: Observed | None, observed: Observed) -> Observed:
+            rows = [*observed.inputs, *(() if parent else self._common)]
+            inputs = {with_state(*row) for row in rows} - {None}
+            doubt = observed.doubt or (parent.doubt if parent else "")
+            if not doubt and any(found and found.state == UNKNOWN for found in inputs):
+                doubt = "read a file that changed during the run"
+            return Observed(parent, list(inputs), doubt)
+
+        passes: dict[str, _Pass | None] = {}
+        for name, fresh in self._fresh.copy().items():
+            passes[name] = None
+            # The inputs of a failure are looked up too, so that `--watch` learns of them.
+            observed = fresh and _fold(fresh.observed, done, with_states)
+            if fresh and observed and fresh.result is not None:
+                if not observed.doubt:
+                    passes[name] = fresh._replace(observed=observed)
+                elif fresh.path:
+                    self.doubts[observed.doubt] += 1
+        self._take_fingerprints([seen for seen in self.seen if seen.kind == "code"], has_run=True)
+        is_news = any(passes.values()) or passes.keys() & self._passes.keys()
+        if is_news or self._stored != (self._digests, set(self._fingerprints)):
+            # The file is read again, because another call may have added to it.
+            self._file.update(lambda data: self._render(self._parse(data) | passes))
+
+    def _largest_change(self, inherited: Change | None, observed: Observed) -> Change:
+        return max([inherited or Change.NONE, *map(self._change_of, observed.inputs)])
+
+    def _find_change(self, old: Input) -> Change:
+        self.seen.add(new := self._states.now(old))
+        if new == old:
+            return Change.NONE
+        if old.kind != "code":
+            return Change.CODE
+        self._take_fingerprints([new], has_run=False)
+        before, after = self._fingerprints.get(old.state), self._fingerprints[new.state]
+        return before.change_to(after, old.detail) if before and after else Change.CODE
+
+    def _take_fingerprints(self, sources: Sequence[Input], *, has_run: bool) -> None:
+        """They are taken now, because a file's old text will not be there after an edit."""
+        paths = {new.state: new.name for new in sources if new.state not in self._fingerprints}
+        work = partial(_fingerprint_of, version=self._version, has_run=has_run)
+        found = parallel_map(work, list(paths.items()), self._settings.processes)
+        self._fingerprints.update(zip(paths, found, strict=True))
+
+    def _with_state(self, kind: str, name: str, detail: object, inode: int | None) -> Input | None:
+        root = self._settings.root
+        # Resolving a path asks about each folder above the project, and checkouts differ in those.
+        if kind == "entry" and any(top.startswith(os.path.join(name, "")) for top in _roots(root)):
+            return None
+        found = self._states.now(Input(kind, str(root) if kind == "named" else name, detail))
+        paths = self._states.files_named(str(root), str(detail)) if kind == "named" else [name]
+        if found.is_path and not all(self._is_settled(kind, path, inode) for path in paths):
+            found = found._replace(state=UNKNOWN)
+        self.seen.add(found)
+        return found
+
+    def _is_settled(self, kind: str, path: str, inode: int | None) -> bool:
+        """Whether this is still the file that the worker saw, unchanged since the run began."""
+        status = status_of(path)
+        if inode not in (None, status.st_ino if status else 0):
+            return False
+        # A folder's time changes with each file that is made in it, such as a cache.
+        if status is None or not (kind == "folder" or stat.S_ISREG(status.st_mode)):
+            return True
+        times = status.st_mtime, status.st_ctime
+        return not any(self._started <= changed <= time.time() + 1 for changed in times)
+
+    def _parse(self, data: dict[str, Any]) -> dict[str, _Pass]:
+        root = str(self._settings.root)
+        inputs = []
+        for known in map(Input._make, data.get("inputs", ())):
+            path = os.path.join(root, known.name) if known.name else root
+            inputs.append(known._replace(name=path) if known.is_path else known)
+        layers: list[Observed] = []
+        for parent, numbers in data.get("layers", ()):
+            own = [inputs[number] for number in numbers]
+            layers.append(Observed(None if parent is None else layers[parent], own))
+        for state, row in data.get("fingerprints", {}).items():
+            self._fingerprints.setdefault(state, row and Fingerprint(*row))
+        for path, row in data.get("digests", {}).items():
+            self._digests.setdefault(path, row)
+        rows = data.get("passes", {}).items()
+        return {name: _Pass._make([*row[:-1], layers[row[-1]]]) for name, row in rows}
+
+    def _render(self, passes: Mapping[str, _Pass | None]) -> dict[str, Any]:
+        """Equal inputs and equal layers are written once, and referred to by their position."""
+        root = self._settings.root
+        inputs: dict[Input, int] = {}
+        layers: dict[tuple[int | None, tuple[int, ...]], int] = {}
+        positions: dict[Observed, int] = {}
+
+        def position(parent: int | None, observed: Observed) -> int:
+            numbers = sorted(inputs.setdefault(known, len(inputs)) for known in observed.inputs)
+            return layers.setdefault((parent, tuple(numbers)), len(layers))
+
+        rows = {
+            name: [*kept[:-1], _fold(kept.observed, positions, position)]
+            for name, kept in passes.items()
+            if kept and os.path.exists(root / kept.path)
+        }
+        in_use = [*inputs, *self.seen]
+        paths, states = {known.name for known in in_use}, {known.state for known in in_use}
+        return {
+            "passes": rows,
+            "layers": list(layers),
+            "inputs": [known._replace(name=portable(root, known.name)) for known in inputs],
+            "fingerprints": {
+                key: self._fingerprints[key] for key in states & {*self._fingerprints}
+            },
+            "digests": {path: self._digests[path] for path in paths & self._digests.keys()},
+        }
+
+
+def portable(root: Path, path: str) -> str:
+    """A path in the project starts at its root, so that it holds in another checkout."""
+    for top in _roots(root):
+        if os.path.join(path, "").startswith(top):
+            return path[len(top) :]
+    return path
+
+
+@cache
+def _roots(root: Path) -> tuple[str, str]:
+    return os.path.join(root, ""), os.path.join(os.path.realpath(root), "")
+
+
+def _fold(
+    last: Observed,
+    done: dict[Observed, _Value],
+    step: Callable[[_Value | None, Observed], _Value],
+) -> _Value:
+    """Works out a value for each layer from that of its parent, and keeps them in `done`.
+
+    It does not recurse, because a shared worker makes a chain as long as its list of examples.
+    """
+    waiting: list[Observed] = []
+    layer: Observed | None = last
+    while layer and layer not in done:
+        waiting.append(layer)
+        layer = layer.parent
+    for layer in reversed(waiting):
+        done[layer] = step(done[layer.parent] if layer.parent else None, layer)
+    return done[last]
+
+
+def _fingerprint_of(
+    source: tuple[str, str], version: tuple[int, int], has_run: bool
+) -> Fingerprint | None:
+    """None unless the file is still in the given state."""
+    state, path = source
+    with contextlib.suppress(OSError):
+        if os.path.isfile(path) and digest(data := Path(path).read_bytes()) == state:
+            return fingerprint(data, version, has_run=has_run)
+    return None
