@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import importlib
 import importlib.machinery
+import importlib.util
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,7 @@ from doccheck.config import SETTINGS_FILE, Settings, check_preset, nearest_file,
 from doccheck.config.presets import PRESETS
 from doccheck.errors import UsageError
 from doccheck.model import Finding
+from doccheck.worker.origins import is_installed
 
 if TYPE_CHECKING:
     from doccheck.lint.file import CheckedFile
@@ -136,6 +138,7 @@ class Registry:
     """What doccheck, the installed plug-ins and those in the `plugins` setting offer."""
 
     def __init__(self, settings: Settings) -> None:
+        self._root = settings.root
         self._manager = manager = pluggy.PluginManager("doccheck")
         manager.add_hookspecs(_Hooks)
         manager.register(_BuiltIn(settings), _BUILT_IN)
@@ -184,14 +187,16 @@ class Registry:
 
     @property
     def files(self) -> list[Path]:
-        """The source files of the plug-ins and their packages. Cached findings depend on them."""
-        modules = list(self._plugins.values())
-        packages = {getattr(plugin, "__name__", "").partition(".")[0] for plugin in modules}
-        for name, module in list(sys.modules.items()):
-            if name.partition(".")[0] in packages:
-                modules.append(module)
-        files = (getattr(module, "__file__", None) for module in modules)
-        return sorted({Path(file) for file in files if file})
+        """The source of the plug-ins, of their packages and of the project's modules they use."""
+        plugins = self._plugins.values()
+        tops = {getattr(plugin, "__name__", "").partition(".")[0] for plugin in plugins}
+        files = {getattr(plugin, "__file__", None) for plugin in plugins}
+        for name, module in [*sys.modules.items()] if plugins else ():
+            file, top = getattr(module, "__file__", None) or "", name.partition(".")[0]
+            is_other = top in (*sys.stdlib_module_names, "doccheck") or is_installed(file)
+            if top in tops or (Path(file).is_relative_to(self._root) and not is_other):
+                files.add(file)
+        return sorted(map(Path, filter(None, files)))
 
     def _offers(self, hook: str) -> list[tuple[str, Callable[[], Any]]]:
         """Each plug-in's function for a hook, so that an error can be blamed on its plug-in."""
@@ -268,6 +273,17 @@ def _load(names: tuple[str, ...], folder: Path, search_path: tuple[str, ...]) ->
         with _blamed_on(name):
             plugins[name] = _import(name, folder)
     return plugins
+
+
+def forget_plugins(files: Container[str]) -> None:
+    """Has the modules in these files imported anew, for `--watch`."""
+    _load.cache_clear()
+    for name, module in [*sys.modules.items()]:
+        if (file := getattr(module, "__file__", None) or "") in files and not is_installed(file):
+            del sys.modules[name]
+            # Python would take the old bytecode after a second edit within one second.
+            with suppress(OSError):
+                os.unlink(importlib.util.cache_from_source(file))
 
 
 def _import(name: str, folder: Path) -> object:

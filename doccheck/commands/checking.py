@@ -90,8 +90,8 @@ def _run(
         yield from session.run(selection.examples, exit_first=request.exit_first)
         measured = measurement.finish() if measurement else None
     finished = replace(session.finished(selection, findings, known), measured=measured)
-    if session.reuse:
-        finished = replace(finished, not_recorded=session.reuse.doubts, inputs=session.reuse.paths)
+    if record := session.reuse and session.reuse.record:
+        finished = replace(finished, not_recorded=record.doubts, inputs=record.seen)
     yield finished
 
 

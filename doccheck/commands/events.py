@@ -13,6 +13,7 @@ from doccheck.state.baseline import Baseline, Entry
 from doccheck.state.report import ExampleRecord, Report
 
 if TYPE_CHECKING:
+    from doccheck.changed.inputs import Input
     from doccheck.run.measurement import Measured
 
 
@@ -78,7 +79,7 @@ class Finished:
         job_results: For a merged report, the results of the single jobs.
         measured: The coverage, if it was asked for.
         not_recorded: Under `--changed`, how many passes cannot be reused, by reason.
-        inputs: Under `--changed`, the project's files and folders that examples depend on.
+        inputs: Under `--changed`, what the examples depend on, in the state that the run met.
     """
 
     result: Result
@@ -91,7 +92,7 @@ class Finished:
     job_results: Sequence[ExampleRecord] | None = None
     measured: Measured | None = None
     not_recorded: Mapping[str, int] = field(default_factory=dict)
-    inputs: Collection[str] = ()
+    inputs: Collection[Input] = ()
 
     def with_baseline(self, baseline: Baseline) -> Finished:
         """Writes the baseline if that was asked for, and else adds its entries that are stale."""

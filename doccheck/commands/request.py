@@ -14,7 +14,7 @@ from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.model import Example
 from doccheck.selection import Selection, select
-from doccheck.state.history import read_history
+from doccheck.state.cache import read_history
 from doccheck.state.report import Report
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ from doccheck.run.runner import Runner
 from doccheck.run.transcript import Transcript
 from doccheck.selection import Selection
 from doccheck.state.baseline import Baseline
-from doccheck.state.history import add_to_history, read_history
+from doccheck.state.cache import add_to_history, read_history
 from doccheck.state.report import ExampleRecord, Report
 
 if TYPE_CHECKING:

@@ -11,12 +11,12 @@ import socket
 import subprocess
 import threading
 import time
-from typing import Any, NamedTuple
+from typing import Any
 
+from doccheck.changed.record import Observed as Observed
 from doccheck.model import Status, limits
 from doccheck.run.capture import Capture
 from doccheck.run.folders import Folders
-from doccheck.state.passes import Layer
 
 Message = dict[str, Any]
 _TICK_SECONDS = 0.05
@@ -30,19 +30,6 @@ class WorkerEndedError(Exception):
     def __init__(self, status: Status, reason: str) -> None:
         super().__init__(reason)
         self.status, self.reason = status, reason
-
-
-class Observed(NamedTuple):
-    """What a worker, and the processes that it was forked from, were seen to depend on. The inputs have no state yet.
-
-    Attributes:
-        doubt: Why there may be more.
-        whole_files: Whether there is no telling which parts of the source files matter.
-    """
-
-    layer: Layer
-    doubt: str
-    whole_files: bool
 
 
 class Worker:
@@ -131,10 +118,7 @@ class Worker:
         self.is_childless = message.pop("childless", self.is_childless)
         self.is_reusable = message.pop("reusable", self.is_reusable)
         if seen := message.pop("observed", None):
-            parent, _, whole_files = self.observed or (None, "", False)
-            self.observed = Observed(
-                Layer(parent, seen["inputs"]), seen["doubt"], whole_files or seen["whole_files"]
-            )
+            self.observed = Observed(self.observed, **seen)
         return message
 
     def _exit_code(self) -> int | None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from lsprotocol import types
 
+from doccheck.changed.fingerprints import Change, fingerprint
 from doccheck.collect.source import UnreadableError, read_bytes
 from doccheck.commands import checking, rewriting
 from doccheck.commands.events import Judged, Rewritten
@@ -19,7 +20,6 @@ from doccheck.lint.code import ExampleCode
 from doccheck.lint.namespace import ALWAYS_DEFINED
 from doccheck.model import Example, Failure, Outcome, Rewrite
 from doccheck.server.document import Document
-from doccheck.syntax.fingerprints import fingerprint
 
 
 class Result(NamedTuple):
@@ -49,7 +49,8 @@ def _check_saved(example: Example) -> None:
     except UnreadableError:
         raise UsageError(f"save {example.path.name} first: its examples import it") from None
     old, new = fingerprint(saved), fingerprint(example.source.text)
-    if (old and old.code) != (new and new.code) and _may_use_project(example):
+    differs = old.change_to(new) is Change.CODE if old and new else old != new
+    if differs and _may_use_project(example):
         raise UsageError(f"save {example.path.name} first: its code has changed")
 
 

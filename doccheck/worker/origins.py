@@ -6,18 +6,11 @@ import os
 from collections.abc import Sequence
 from types import FrameType
 
-PROJECT, INSTALLED, STANDARD, OWN, NO_FILE, PASSING = (
-    "project",
-    "installed",
-    "standard",
-    "own",
-    "no file",
-    "passing",
-)
+PROJECT, INSTALLED, STANDARD, OWN, NO_FILE = "project", "installed", "standard", "own", "no file"
 STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
 _OWN_FOLDER = os.path.join(os.path.dirname(__file__), "")
 _FRAMEWORKS_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "frameworks", "")
-# The wrappers in scratch.py stand in for functions of the standard library, and act for whoever calls them.
+# The wrappers in scratch.py stand in for the standard library, and act for whoever calls them.
 _STAND_INS = os.path.join(_OWN_FOLDER, "scratch.py")
 _LISTING = ("__iter__", "copy")
 
@@ -27,17 +20,14 @@ def is_installed(path: str) -> bool:
 
 
 class Origins(dict[str, str]):
-    """The origin of each path that is looked up. PASSING is that of a file which does not outlast the run.
+    """The origin of each path that is looked up.
 
     Args:
-        checked: The installed packages that count as the project, because their examples are checked.
-        passing: The folders whose files do not outlast the run.
+        passing: The folders whose files do not outlast the run, and so count as no file.
     """
 
-    def __init__(self, checked: Sequence[str], passing: Sequence[str]) -> None:
-        self._checked, self._passing = (
-            tuple(os.path.join(one, "") for one in some) for some in (checked, passing)
-        )
+    def __init__(self, passing: Sequence[str]) -> None:
+        self._passing = tuple(os.path.join(folder, "") for folder in passing)
 
     def __missing__(self, path: str) -> str:
         self[path] = origin = self._of(os.path.join(path, ""))
@@ -47,15 +37,15 @@ class Origins(dict[str, str]):
         if not os.path.isabs(path):
             return STANDARD if path.startswith("<frozen") else NO_FILE
         if path.startswith(self._passing):
-            return PASSING
+            return NO_FILE
         if path.startswith((_OWN_FOLDER, _FRAMEWORKS_FOLDER)):
             return OWN
         if is_installed(path):
-            return PROJECT if path.startswith(self._checked) else INSTALLED
+            return INSTALLED
         return STANDARD if path.startswith(STANDARD_LIBRARY) else PROJECT
 
     def is_for_worker(self, frame: FrameType | None) -> bool:
-        """Whether the worker itself has called the standard library here, as it does to format a traceback."""
+        """Whether the worker itself has called the standard library, as for a traceback."""
         while frame and (code := frame.f_code).co_name != "<module>":
             if self[code.co_filename] != STANDARD and code.co_filename != _STAND_INS:
                 return self[code.co_filename] == OWN
@@ -63,7 +53,7 @@ class Origins(dict[str, str]):
         return False
 
     def is_listing(self, frame: FrameType | None) -> bool:
-        """Whether a mapping is asked for a key only because its `items`, `values` or `copy` goes through all keys."""
+        """Whether a mapping is asked for a key only because `items` or `copy` goes through all."""
         frame = frame.f_back if frame and frame.f_code.co_filename == _STAND_INS else frame
         return (
             frame is not None
@@ -72,7 +62,7 @@ class Origins(dict[str, str]):
         )
 
     def is_library_import(self, frame: FrameType | None) -> bool:
-        """Whether this happens because an installed package or the standard library is being imported."""
+        """Whether this is part of importing an installed package or the standard library."""
         while frame and (
             frame.f_code.co_name != "<module>" or frame.f_code.co_filename == "<string>"
         ):
