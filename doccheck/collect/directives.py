@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
 from doccheck.compare.labels import labels_in
 from doccheck.config import Settings
-from doccheck.model import Directive, Docstring, Finding, Role, Step
+from doccheck.model import Directive, Docstring, Finding, Guard, Span, Step
 from doccheck.model.dialect import ALIASES, SKIPS
 from doccheck.model.directives import BadDirectiveError, parse_directives
 
@@ -47,66 +47,76 @@ def _meaning(text: str, name: str) -> tuple[Directive, ...]:
     )
 
 
-@dataclass
 class DirectiveReader:
-    """Goes through the steps of one example in order. What holds for the whole example gathers in its fields."""
+    """Goes through the steps of one example in order, and gathers what holds for all of it."""
 
-    docstring: Docstring
-    settings: Settings
-    timeout: float | None = None
-    solo: bool = False
-    ranks: int | None = None
-    problems: tuple[Finding, ...] = ()
-
-    def __post_init__(self) -> None:
-        self._start = _InForce(self.settings.default_flags)
-        self._skipped_block: tuple[int, Directive] | None = (
-            None  # The row at which a SKIPBLOCK goes on.
-        )
-        self.reset()
+    def __init__(self, docstring: Docstring, settings: Settings, steps: Iterable[Step]) -> None:
+        self.docstring, self.settings = docstring, settings
+        self.timeout: float | None = None
+        self.solo = False
+        self.ranks: int | None = None
+        self.problems: tuple[Finding, ...] = ()
+        self._start = _InForce(settings.default_flags)
+        # The rest of an example depends on a statement that a marker gives a requirement.
+        for step in steps if settings.markers else ():
+            required = (marked for marked in self._marked(step) if marked.name == "REQUIRES")
+            self._start = self._after(self._start, self._resolved(required))
+        self._standing = self._start
+        self._skipped_block: tuple[int, Directive] | None = None  # Where a SKIPBLOCK goes on.
+        self._in_force_at: dict[int, _InForce] = {}  # By file line, for nested output.
 
     def reset(self) -> None:
+        """Ends the directives that stood on lines of their own."""
         self._standing = self._start
 
-    def apply(
-        self, step: Step, fence: str, around: Sequence[Directive] = (), skip_if: str = ""
-    ) -> Step:
-        """The step with all that is in force at it. `around` and `skip_if` are what the markup around it says."""
-        written = (
-            tuple(self._written_in(step))
-            if any(line.comment is not None for line in step.code)
-            else ()
-        )
+    def apply(self, step: Step, guards: Sequence[Guard]) -> Step:
+        """The step with all that is in force at it. `guards` are what its markup says."""
+        has_comment = any(line.comment is not None for line in step.code)
+        written = tuple(self._written_in(step)) if has_comment else ()
         state = self._standing
-        if written or around or self._skipped_block or self.settings.markers:
-            above = (
-                [self._skipped_block[1]]
-                if self._skipped_block and self._skipped_block[0] == step.code[0].row
-                else []
-            )
-            in_force = [*above, *self._resolved([*around, *self._marked(step), *written])]
-            state = self._after(state, in_force)
-            self._note_ranks(step, in_force)
-            block = next((one for one in reversed(in_force) if one.name == "SKIPBLOCK"), None)
-            self._skipped_block = (step.want_rows.stop, block) if block and block.enable else None
-            if not step.has_code:
-                lasting = (one for one in self._resolved(written) if one.name != "SKIPBLOCK")
-                self._standing = self._after(self._standing, lasting)
-        want = step.want
-        if (
-            "DOCTEST_CMP" in state.flags
-            and step.role is Role.PROMPTS
-            and want.partition("\n")[0].rstrip() == "..."
-        ):
-            want = want.partition("\n")[
-                2
-            ]  # To doctest, these dots are an empty last line of the statement.
-        flags, skips, requires = state
-        skip = "".join(skips[-1].arguments) if skips else None
-        rest = step.problem, fence, step.role, skip_if, step.other_wants, step.is_interwoven, skips
-        return Step(
-            step.code, want, step.want_rows, written, flags, skip, requires, *rest, step.place
+        if step.printed_at:
+            state = self._in_force_at[step.printed_at.start]
+        elif written or guards or self._skipped_block or self.settings.markers:
+            state = self._enter(step, written, guards)
+        if step.is_interwoven:
+            self._in_force_at.update(dict.fromkeys((line.line for line in step.code), state))
+        # To doctest, three dots below a statement are always its empty last line.
+        first, _, rest = step.want.partition("\n")
+        if "DOCTEST_CMP" in state.flags and step.code[0].prompt and first.rstrip() == "...":
+            step = replace(step, want=rest)
+        if state == (step.flags, (), ()) and not (written or guards):
+            return step
+        conditions = [guard.skip_if for guard in guards if guard.skip_if]
+        return replace(
+            step,
+            directives=written,
+            flags=state.flags | (step.flags - self._start.flags),
+            skip="".join(state.skips[-1].arguments) if state.skips else step.skip,
+            skipped_by=state.skips,
+            requires=state.requires,
+            skip_if=" or ".join(conditions),
         )
+
+    def _enter(self, step: Step, written: Sequence[Directive], guards: Sequence[Guard]) -> _InForce:
+        """What is in force at a step. Also notes what of that goes on below it."""
+        around: list[Directive] = []
+        if self._skipped_block and self._skipped_block[0] == step.code[0].row:
+            around.append(self._skipped_block[1])
+        for guard in guards:
+            around += parse_directives(guard.options, own_names=self.settings.directive_aliases)
+            if guard.requires:
+                around.append(Directive("REQUIRES", True, guard.requires, Span(0, 0)))
+        in_force = list(self._resolved([*around, *self._marked(step), *written]))
+        state = self._after(self._standing, in_force)
+        self._note_ranks(step, in_force)
+        self._skipped_block = None
+        for directive in in_force:
+            if directive.name == "SKIPBLOCK":
+                self._skipped_block = (step.want_rows.stop, directive) if directive.enable else None
+        if not step.has_code:
+            lasting = (known for known in self._resolved(written) if known.name != "SKIPBLOCK")
+            self._standing = self._after(self._standing, lasting)
+        return state
 
     def check_labels(self, steps: Iterable[Step]) -> None:
         """Output that is labelled with a rank which never runs would never be compared."""

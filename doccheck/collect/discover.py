@@ -19,6 +19,7 @@ from doccheck.formats import FORMATS, format_of, is_supported
 _NEVER_ENTERED = ("__pycache__", "node_modules", "site-packages")
 _INSTALLED = frozenset({"site-packages", "dist-packages"})
 _DOTTED_NAME = re.compile(r"[\w.-]+(?::\d+)?")
+_SOURCE_SUFFIXES = tuple(suffix for kind in FORMATS if kind.has_text for suffix in kind.suffixes)
 _Paths = Sequence["str | os.PathLike[str]"]
 _SearchPath = Callable[[], Sequence[str]]
 
@@ -29,11 +30,14 @@ class Target(NamedTuple):
     Attributes:
         only: The ids or dotted names asked for in it; empty means all of it.
         content: What stands in for the file on disk: standard input, or an editor's unsaved text.
+        is_listed: Whether it is of a kind that runs only when named, and was found in a folder.
+            Its examples are reported as skipped, and nothing lints or rewrites it.
     """
 
     path: Path
     only: tuple[str, ...] = ()
     content: bytes | str | None = None
+    is_listed: bool = False
 
 
 def discover(
@@ -46,26 +50,20 @@ def discover(
     here, real_folder = os.path.join(os.getcwd(), ""), cache(os.path.realpath)
     for given in paths:
         path, only = _locate(os.fspath(given), settings, search_path or (lambda: sys.path))
-        files = (
-            walk(path, settings)
-            if os.path.isdir(path)
-            else []
-            if excluded(os.path.abspath(path))
-            else [path]
-        )
-        for file in files:
+        if os.path.isdir(path):
+            found = _search(path, settings)
+        else:
+            found = iter([] if excluded(os.path.abspath(path)) else [(path, False)])
+        for file, is_listed in found:
             folder, name = os.path.split(file)
-            key = (
-                os.path.realpath(file)
-                if os.path.islink(file)
-                else os.path.join(real_folder(folder), name)
-            )
-            if known := targets.get(key):
-                targets[key] = known._replace(
-                    only=tuple({*known.only, *only}) if known.only and only else ()
-                )
-            else:
-                targets[key] = Target(_shown(file, here), only)
+            key = os.path.join(real_folder(folder), name)
+            key = os.path.realpath(file) if os.path.islink(file) else key
+            known = targets.get(key)
+            if not known or known.is_listed:
+                targets[key] = Target(_shown(file, here), only, is_listed=is_listed)
+            elif not is_listed:
+                both = tuple({*known.only, *only}) if known.only and only else ()
+                targets[key] = known._replace(only=both)
     return list(targets.values())
 
 
@@ -108,9 +106,7 @@ def _locate(
             kinds = "Python, Cython, C++, Markdown or reStructuredText"
             raise UsageError(f"{file}: not a {kinds} file, and `include` does not match it")
         return Path(file), (name,) if name else ()
-    if _DOTTED_NAME.fullmatch(given) and not given.endswith(
-        _searched_suffixes(with_compiled=False)
-    ):
+    if _DOTTED_NAME.fullmatch(given) and not given.endswith(_SOURCE_SUFFIXES):
         own = [
             *settings.import_roots,
             Path.cwd(),
@@ -178,15 +174,15 @@ def _find_module(name: str, roots: Sequence[Path]) -> tuple[Path, tuple[str, ...
     return None
 
 
-def _searched_suffixes(*, with_compiled: bool) -> tuple[str, ...]:
-    return tuple(
-        suffix for known in FORMATS if known.has_text or with_compiled for suffix in known.suffixes
-    )
-
-
 def walk(start: Path, settings: Settings) -> Iterator[Path]:
-    """The files below a folder that are neither hidden, ignored nor excluded, as absolute paths in a fixed order."""
-    suffixes = _searched_suffixes(with_compiled=settings.import_docs)
+    """The files to check below a folder, as absolute paths in a fixed order."""
+    return (file for file, is_listed in _search(start, settings) if not is_listed)
+
+
+def _search(start: Path, settings: Settings) -> Iterator[tuple[Path, bool]]:
+    """Each file that is not hidden, ignored or excluded, with whether it is only to be listed."""
+    searched = tuple(suffix for kind in FORMATS for suffix in kind.searched_suffixes(settings))
+    suffixes = searched + tuple(suffix for kind in FORMATS for suffix in kind.listed_suffixes)
     included, excluded = (
         pattern_rule(settings.root, patterns) for patterns in (settings.include, settings.exclude)
     )
@@ -202,7 +198,10 @@ def walk(start: Path, settings: Settings) -> Iterator[Path]:
             with os.scandir(folder) as listing:
                 entries = sorted(listing, key=lambda entry: entry.name)
         except OSError:
-            yield folder  # Collection reports it, so that its examples are not lost in silence.
+            yield (
+                folder,
+                False,
+            )  # Collection reports it, so that its examples are not lost in silence.
             continue
         folders = []
         for entry in entries:
@@ -215,7 +214,8 @@ def walk(start: Path, settings: Settings) -> Iterator[Path]:
             ):
                 continue
             if not is_folder:
-                yield Path(entry.path)
+                is_checked = entry.name.lower().endswith(searched) or included(entry.path)
+                yield Path(entry.path), not is_checked
             elif _is_entered(entry, start):
                 folders.append((Path(entry.path), ignoring.within(Path(entry.path))))
         stack += reversed(folders)

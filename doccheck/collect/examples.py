@@ -1,82 +1,111 @@
-"""Divides a docstring into examples."""
+"""Divides a docstring or a page into examples."""
 
 from __future__ import annotations
 
 import re
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
 from doccheck.collect.directives import DirectiveReader
 from doccheck.collect.groups import Entry, Group, Groups
 from doccheck.collect.opt_outs import skip_in_settings
 from doccheck.collect.placeholders import unfilled_placeholders
-from doccheck.collect.prompts import read_promptless, read_script, read_steps
+from doccheck.collect.prompts import read_steps
+from doccheck.collect.scripts import read_script
 from doccheck.config import Settings
 from doccheck.model import (
     Block,
     BlockKind,
     CodeLine,
-    Directive,
     Docstring,
     Example,
     Finding,
+    Guard,
     Markup,
     Module,
     ParsedDocstring,
     Role,
     Skip,
     SkipCause,
-    Span,
     Step,
 )
 from doccheck.model.dialect import OPT_OUT_COMMENTS
-from doccheck.model.directives import parse_directives
+from doccheck.model.skips import NO_PROMPTS
 
 TEMPLATE = Skip(
     "the string is a template that needs run-time values (try --import-docs)", SkipCause.TEMPLATE
 )
 NOT_DOCUMENTATION = Skip("the string is not used as documentation", SkipCause.NOT_DOCUMENTATION)
 _PROMPT_AFTER_HEADER = re.compile(r"\s*Examples?\s*::?\s*(?=>>> )")
+_UNGUARDED = Guard()
 
 
 def parse_docstring(
     docstring: Docstring, markup: Markup, module: Module, settings: Settings, seen: Counter[str]
 ) -> ParsedDocstring:
-    """The blocks and examples of a docstring. `seen` numbers the examples of each name across a file."""
+    """The blocks and examples of a docstring. `seen` counts a file's examples under each name."""
     divider = _Divider(docstring, markup, settings)
-    divider.divide()
-    groups = list(divider.groups.finished())
-    if holes := unfilled_placeholders(
-        docstring, (entry.step for group in groups for entry in group.entries)
-    ):
+    groups = divider.divide()
+    steps = (entry.step for group in groups for entry in group.entries)
+    if holes := unfilled_placeholders(docstring, steps):
         docstring = replace(docstring, holes=holes)
-    name = f"{module.name}.{docstring.name}" if docstring.name else module.name
-    examples = []
-    for group in groups:
-        example = _example(f"{name}:{seen[name]}", docstring, markup, module, group, settings)
-        skip = skip_in_settings(example, settings) if settings.skip and not example.skip else None
-        examples.append(replace(example, skip=skip) if skip else example)
-        seen[name] += 1
+    examples = [_example(group, docstring, markup, module, settings, seen) for group in groups]
     return ParsedDocstring(docstring, markup, tuple(divider.blocks), tuple(examples))
 
 
+def with_unrun(
+    parsed: ParsedDocstring, module: Module, settings: Settings, seen: Counter[str]
+) -> ParsedDocstring:
+    """The same with a skipped example for each block of plain Python that does not run."""
+    docstring, markup = parsed.docstring, parsed.markup
+    unrun = tuple(
+        _example(group, docstring, markup, module, settings, seen)
+        for group in (_unrun_blocks(parsed) if docstring.is_documentation else ())
+    )
+    return replace(parsed, unrun=unrun) if unrun else parsed
+
+
+def _unrun_blocks(parsed: ParsedDocstring) -> Iterator[Group]:
+    shown: Block | None = None  # The last block that is not meant to run, which may hold others.
+    for block in parsed.blocks:
+        if block.skip and not (shown and block.header in shown.body):
+            shown = block
+        is_plain = block.is_python and block.body and not block.runs_without_prompts
+        if is_plain and not _has_prompts(parsed.docstring, block):
+            skip = shown.skip if shown and block.body.start in shown.body else NO_PROMPTS
+            steps = read_script(parsed.docstring, block)
+            yield Group(skip, entries=[Entry(step, block, block.guard) for step in steps])
+
+
+def _has_prompts(docstring: Docstring, block: Block) -> bool:
+    lines = docstring.lines[block.body.start : block.body.stop]
+    if not (block.role or block.cell):
+        return any(line.is_prompt for line in lines)
+    # Some projects write prompts in `testsetup`. Further down in a script, one is in a string.
+    code = [line for line in lines if line.text.lstrip()[:1] not in ("", "#")]
+    return block.role is not Role.OUTPUT and any(line.is_prompt for line in code[:1])
+
+
 class _Divider:
+    """Goes down the rows of a docstring, and puts each step into the group that it belongs to."""
+
     def __init__(self, docstring: Docstring, markup: Markup, settings: Settings) -> None:
         self._docstring, self._lines, self._markup = docstring, docstring.lines, markup
-        self._splits = settings.split != "docstring"
-        self._follows_doctest = "DOCTEST_CMP" in settings.default_flags
+        self._splits, self._flags = settings.split != "docstring", settings.default_flags
+        self._groups = Groups(docstring, settings)
+        self._unmarked = self._groups.add_group(Group(markup.unmarked)) if markup.unmarked else None
         # A part that does not run and the row below it, at which the current example goes on.
-        self._aside: tuple[Group, int] | None = None
+        self._aside, self._aside_end = Group(), 0
         self._code_block: Block | None = None
-        self.groups = Groups(docstring, settings)
-        self._unmarked = self.groups.add_group(Group(markup.unmarked)) if markup.unmarked else None
         self.blocks: list[Block] = []
 
-    def divide(self) -> None:
+    def divide(self) -> list[Group]:
         row = 0
         while row < len(self._lines):
             row = self._read(row)
+        return self._groups.finished()
 
     def _read(self, row: int) -> int:
         """Takes in what starts at `row`, and returns the row at which to read on."""
@@ -91,8 +120,7 @@ class _Divider:
             return row + 1
         if line.is_prompt:
             stop = block.body.stop if block and in_fence else self._next_break(row)
-            is_closed = bool(block and block.closer) and not self._follows_doctest
-            return self._add(read_steps(self._docstring, row, stop, in_fence=is_closed))
+            return self._add(read_steps(self._docstring, row, stop, self._fence(), self._flags))
         if not in_fence and (header := _PROMPT_AFTER_HEADER.match(line.text)):
             return self._add([self._misplaced(row, header.end())])
         return row + 1
@@ -102,92 +130,80 @@ class _Divider:
         at = bisect_right(breaks, row)
         return breaks[at] if at < len(breaks) else len(self._lines)
 
+    def _fence(self) -> str:
+        """The marks that open the current block, if it is a fence that is closed."""
+        block = self._code_block
+        opening = self._lines[block.header].text.strip() if block and block.closer else ""
+        return opening[: len(opening) - len(opening.lstrip(opening[:1]))]
+
     def _add(self, steps: list[Step]) -> int:
         block = self._code_block
-        aside = self._aside[0] if self._aside and steps[0].code[0].row < self._aside[1] else None
-        if group := aside or (None if block else self._unmarked):
-            group.entries += [Entry(step, block) for step in steps]
+        if steps[0].code[0].row < self._aside_end:
+            self._aside.entries += [Entry(step, block) for step in steps]
+        elif self._unmarked and not block:
+            self._unmarked.entries += map(Entry, steps)
         else:
-            self.groups.add(steps, block)
+            self._groups.add(steps, block)
         return steps[-1].want_rows.stop
 
     def _open(self, block: Block) -> int:
         self.blocks.append(block)
-        if block.skip and not block.test and (not self._aside or self._aside[1] <= block.header):
-            self._aside = self.groups.add_group(Group(block.skip)), block.body.stop
-        if block.starts_example:
-            self._start_example()
+        if block.skip and not block.role and self._aside_end <= block.header:
+            self._aside = self._groups.add_group(Group(block.skip))
+            self._aside_end = block.body.stop
+        if block.starts_example and self._splits:
+            self._groups.start()
         if block.is_code:
             self._code_block = block
-        if block.runs_without_prompts and block.body and not self._has_prompts(block):
-            docstring, rows, test = self._docstring, block.body, block.test
-            self._add(
-                [read_script(docstring, rows, test.role)]
-                if test
-                else read_promptless(docstring, rows)
-            )
+        if block.runs_without_prompts and block.body and not _has_prompts(self._docstring, block):
+            steps, fence = read_script(self._docstring, block), self._fence()
+            self._add([replace(step, fence=fence) if step.place else step for step in steps])
             return block.body.stop
-        if block.test:
+        if block.role:
             return block.body.start
         # An indented block of Markdown has no header of its own.
         return block.header if block.header in block.body else block.header + 1
 
-    def _has_prompts(self, block: Block) -> bool:
-        if block.test:  # doctestplus writes prompts in `testsetup`. Further down in a script, one is part of a string.
-            first = (
-                self._lines[row]
-                for row in block.body
-                if self._lines[row].text.lstrip()[:1] not in ("", "#")
-            )
-            return (
-                block.test.role is not Role.OUTPUT
-                and next(first, self._lines[block.header]).is_prompt
-            )
-        return any(self._lines[row].is_prompt for row in block.body)
-
-    def _start_example(self) -> None:
-        if self._splits:
-            self.groups.start()
-
     def _misplaced(self, row: int, column: int) -> Step:
-        if self._markup.has_sections:
-            self._start_example()
+        if self._markup.has_sections and self._splits:
+            self._groups.start()
         line, docstring = self._lines[row], self._docstring
         start = line.start + column
-        code = CodeLine(
-            row, docstring.line_number(start), ">>>", line.text[column + 4 :], start + 4
-        )
+        number = docstring.line_number(start)
+        code = CodeLine(row, number, ">>>", line.text[column + 4 :], start + 4)
         message = "a prompt must start its line: move it below the header"
         problem = Finding.at(docstring.offset(start), "section-header", message, width=3)
         return Step((code,), "", range(row + 1, row + 1), problem=problem)
 
 
 def _example(
-    name: str,
+    group: Group,
     docstring: Docstring,
     markup: Markup,
     module: Module,
-    group: Group,
     settings: Settings,
+    seen: Counter[str],
 ) -> Example:
-    reader = DirectiveReader(docstring, settings)
+    reader = DirectiveReader(docstring, settings, (entry.step for entry in group.entries))
     steps: list[Step] = []
-    previous = None
+    above = group.entries[0]
     for entry in group.entries:
-        step, block = entry.step, entry.block
+        step, row = entry.step, entry.step.code[0].row
         # A page is one example, and a SKIP in its first block must not silence the rest of it.
-        same_block = block is previous and (
-            block or not steps or steps[-1].want_rows.stop == step.code[0].row
+        is_same_block = entry.block is above.block and (
+            entry.block or above.step.want_rows.stop == row
         )
-        if not markup.has_sections and not same_block:
+        if not (markup.has_sections or is_same_block):
             reader.reset()
-        around = _around(entry, markup, settings) if markup.guards or (block and block.test) else ()
-        steps.append(reader.apply(step, _fence_of(block, docstring), around, entry.guard.skip_if))
-        previous = block
+        own = [] if entry.skip or entry.guard == _UNGUARDED else [entry.guard]
+        steps.append(reader.apply(step, [*own, *markup.guards.get(row, ())]))
+        above = entry
     reader.check_labels(steps)
+    name = f"{module.name}.{docstring.name}" if docstring.name else module.name
+    seen[name] += 1
     last = docstring.lines[max([step.want_rows.stop for step in steps]) - 1]
-    return Example(
-        name,
+    example = Example(
+        f"{name}:{seen[name] - 1}",
         docstring.source,
         module,
         line=next((step for step in steps if step.role is not Role.SETUP), steps[0]).line,
@@ -199,37 +215,21 @@ def _example(
         timeout=reader.timeout,
         solo=reader.solo,
         ranks=reader.ranks,
-        # The text of an imported object comes without the source that would show its module's opt-outs.
+        # An imported object's text comes without the source that would show its module's opt-outs.
         asks_module=module.is_importable and not docstring.literals,
     )
-
-
-def _around(entry: Entry, markup: Markup, settings: Settings) -> list[Directive]:
-    """What the options of a step's block and the marks above it say, as directives."""
-    marks = [guard for rows, guard in markup.guards if entry.step.code[0].row in rows]
-    directives: list[Directive] = []
-    for guard in marks if entry.skip else [entry.guard, *marks]:
-        directives += parse_directives(guard.options, own_names=settings.directive_aliases)
-        directives += (
-            [Directive("REQUIRES", True, guard.requires, Span(0, 0))] if guard.requires else []
-        )
-    return directives
-
-
-def _fence_of(block: Block | None, docstring: Docstring) -> str:
-    opening = docstring.lines[block.header].text.strip() if block and block.closer else ""
-    return opening[: len(opening) - len(opening.lstrip(opening[:1]))]
+    if settings.skip and example.skip in (None, NO_PROMPTS):
+        return replace(example, skip=skip_in_settings(example, settings) or example.skip)
+    return example
 
 
 def _why_not_run(docstring: Docstring, steps: list[Step]) -> Skip | None:
     if not docstring.is_documentation:
         return NOT_DOCUMENTATION
     lines = docstring.lines
-    if docstring.holes and any(
-        docstring.has_hole(lines[step.code[0].row].start, lines[step.want_rows.stop - 1].end)
-        for step in steps
-    ):
-        return TEMPLATE
+    for step in steps if docstring.holes else ():
+        if docstring.has_hole(lines[step.code[0].row].start, lines[step.want_rows.stop - 1].end):
+            return TEMPLATE
     first = steps[0].code[0].code.strip()
     if first.startswith("#") and first[1:].strip() in OPT_OUT_COMMENTS:
         return Skip(f"opted out by the comment {first[1:].strip()}", SkipCause.OPTED_OUT)

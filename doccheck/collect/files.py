@@ -6,13 +6,13 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from doccheck.collect.examples import parse_docstring
+from doccheck.collect.examples import parse_docstring, with_unrun
 from doccheck.collect.modules import module_of
 from doccheck.collect.opt_outs import with_module_opt_outs
 from doccheck.collect.source import UnreadableError, check_content, decode, read_bytes
 from doccheck.config import Settings
 from doccheck.formats import Search, format_of
-from doccheck.model import Finding, Module, ParsedFile, SourceFile
+from doccheck.model import Example, Finding, Module, ParsedFile, SkipCause, SourceFile
 
 
 def collect_file(
@@ -33,6 +33,17 @@ def collect_file(
     except UnreadableError as error:
         return ParsedFile(error.source, module_of(path, settings), problem=error.problem)
     return parse_source(source, module_of(path, settings), settings, search)
+
+
+def listed_examples(path: Path, settings: Settings) -> list[Example]:
+    """The examples of a file that runs only when it is named, each as skipped for that reason."""
+    parsed, reason = collect_file(path, settings), format_of(path).why_listed
+    # Text files are of all sorts, so one that cannot be read counts only if it shows a prompt.
+    if not parsed or (
+        parsed.problem and reason.cause is SkipCause.NOT_NAMED and ">>>" not in parsed.source.text
+    ):
+        return []
+    return [replace(example, skip=reason, problems=()) for example in parsed.examples]
 
 
 def collect_text(
@@ -58,6 +69,8 @@ def parse_source(
     parsed = tuple(
         parse_docstring(docstring, markup, module, settings, seen) for docstring, markup in texts
     )
+    # These are numbered last, so that adding a block without prompts moves no example's id.
+    parsed = tuple(with_unrun(docstring, module, settings, seen) for docstring in parsed)
     if tree and "__doctest_" in source.text:
         parsed = with_module_opt_outs(parsed, tree)
     return ParsedFile(source, module, parsed, tree=tree)

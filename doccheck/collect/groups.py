@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from doccheck.collect.prompts import cut_indent
 from doccheck.config import Settings
-from doccheck.formats.sphinx import not_understood
+from doccheck.formats.options import only_shown
 from doccheck.model import Block, Docstring, Guard, OutputPlace, Role, Skip, SkipCause, Step
 from doccheck.model.directives import BadDirectiveError, parse_directives
 from doccheck.model.markup import ALL_GROUPS, DEFAULT_GROUP
@@ -61,13 +61,14 @@ class Groups:
         return group
 
     def add(self, steps: list[Step], block: Block | None) -> None:
-        if not (block and block.test):
-            self.current.entries += [Entry(step, block) for step in steps]
+        guard = block.guard if block else _UNGUARDED
+        if not (block and block.groups):
+            self.current.entries += [Entry(step, block, guard) for step in steps]
             return
-        self._has_tests, test = True, block.test
-        skip = block.skip or self._why_unreadable(test.guard.options)
-        entries = [Entry(step, block, test.guard, skip) for step in steps]
-        for name in [ALL_GROUPS] if ALL_GROUPS in test.groups else dict.fromkeys(test.groups):
+        self._has_tests = self._has_tests or bool(block.role)
+        skip = block.skip or self._why_unreadable(guard.options)
+        entries = [Entry(step, block, guard, skip) for step in steps]
+        for name in [ALL_GROUPS] if ALL_GROUPS in block.groups else dict.fromkeys(block.groups):
             if name == ALL_GROUPS or steps[0].role in _AROUND_TESTS:
                 self._shared += [(name, entry) for entry in entries]
             else:
@@ -92,7 +93,7 @@ class Groups:
         try:
             list(parse_directives(options, own_names=self._settings.directive_aliases))
         except BadDirectiveError as error:
-            return not_understood(f"`:options: {options}` ({error})")
+            return only_shown(f"`:options: {options}` ({error}) is not understood")
         return None
 
     def _arranged(self, groups: list[Group]) -> list[tuple[int, Group]]:
@@ -155,10 +156,10 @@ class Groups:
 
     def _expecting(self, code: Entry, output: Entry) -> Entry:
         """A later output replaces an earlier one, unless its own condition rules it out."""
-        assert output.block and output.block.test
+        assert output.block
         lines, margin, condition = (
             self._docstring.lines,
-            output.block.test.margin,
+            output.block.margin,
             output.guard.skip_if,
         )
         want = "\n".join(cut_indent(lines[row].text, margin).rstrip() for row in output.block.body)

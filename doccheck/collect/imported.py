@@ -14,8 +14,9 @@ from doccheck.collect.examples import NOT_DOCUMENTATION, TEMPLATE, parse_docstri
 from doccheck.collect.modules import module_of
 from doccheck.config import Settings
 from doccheck.formats import format_of
-from doccheck.formats.embedded import markup_of
+from doccheck.formats.blocks import markup_of
 from doccheck.model import Docstring, Example, Finding, Module, Skip, SourceFile
+from doccheck.model.skips import NO_PROMPTS
 
 _PROGRAMS = ("__main__.py", "conftest.py", "setup.py")
 # Imports each module from its file, and gives an error or its docstrings by name, also those of the further names. Each
@@ -30,6 +31,9 @@ def with_imported(
 ) -> list[Example]:
     """`static` with its templates replaced by what they become, and with the examples that no source spells out."""
     by_path: defaultdict[Path, list[Example]] = defaultdict(list)
+    # As in a file, the blocks that do not run are numbered last.
+    unrun = [example for example in static if example.skip == NO_PROMPTS]
+    static = [example for example in static if example.skip != NO_PROMPTS]
     for example in static:
         by_path[example.path].append(example)
     paths = [target.path for target in targets if _is_importable(target.path, by_path[target.path])]
@@ -79,6 +83,8 @@ def with_imported(
                 if (module.name, signature) not in added:
                     added.add((module.name, signature))
                     there.append(replace(_numbered(example, seen), public_name=public_name))
+    for example in unrun:
+        by_path[example.path].append(_numbered(example, seen))
     examples = (
         example
         for target in targets

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from doccheck.collect.prompts import cut_indent
+from doccheck.collect.scripts import ARROW
 from doccheck.config import Settings
 from doccheck.model import (
     Block,
@@ -74,8 +75,10 @@ def plain_blocks(parsed: ParsedDocstring, settings: Settings) -> list[PlainBlock
             shown_only
             or block.skip
             or block.runs_without_prompts
+            or block.is_cell
+            or (block.is_python and block.kind is BlockKind.LITERAL)
             or not block.body
-            or any(docstring.lines[row].is_prompt for row in block.body)
+            or any(_shows_output(docstring.lines[row]) for row in block.body)
         ):
             continue
         if block.is_python:
@@ -88,6 +91,11 @@ def plain_blocks(parsed: ParsedDocstring, settings: Settings) -> list[PlainBlock
         elif not block.label and BlockKind.SECTION in kinds:
             found += _guessed(docstring, block)
     return found
+
+
+def _shows_output(line: Line) -> bool:
+    """With prompts or `#>` lines, a block already has a form in which its output is checked."""
+    return line.is_prompt or bool(ARROW.match(line.text))
 
 
 def is_prose(text: str) -> bool:

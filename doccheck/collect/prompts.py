@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from itertools import takewhile
 
-from doccheck.model import CodeLine, Docstring, Finding, Line, Role, Step
+from doccheck.model import CodeLine, Docstring, Finding, Line, Step
 from doccheck.model.text import PROMPT
 from doccheck.syntax.scanner import CLAUSE, Scanner, split_statements
 
@@ -32,26 +32,25 @@ def cut_indent(text: str, width: int) -> str:
     return text[at:]
 
 
-def read_steps(docstring: Docstring, row: int, stop: int, *, in_fence: bool = False) -> list[Step]:
+def read_steps(
+    docstring: Docstring, row: int, stop: int, fence: str, flags: frozenset[str]
+) -> list[Step]:
     """The steps from the prompt at `row` to the end of their output, which is `stop` at most."""
     reader = _CodeReader(docstring, row, stop)
     statements = list(split_statements(reader.read()))
     lines, indent, problems = docstring.lines, reader.indent, reader.problems
     first = statements[-1][-1].row + 1
+    # To doctest itself a fence is just more text.
+    in_fence = bool(fence) and "DOCTEST_CMP" not in flags
     end = _end_of_output(lines, range(first, stop), indent, in_fence)
     want = "\n".join(cut_indent(line.text, indent) for line in lines[first:end])
     steps = []
     for code in statements:
-        after = code[-1].row + 1
-        problem = (
-            next((problems[line.row] for line in code if line.row in problems), None)
-            if problems
-            else None
-        )
-        last = after == first
-        steps.append(
-            Step(code, want if last else "", range(after, end if last else after), problem=problem)
-        )
+        below = code[-1].row + 1
+        text, rows = (want, range(first, end)) if below == first else ("", range(below, below))
+        found = [problems[line.row] for line in code if line.row in problems] if problems else ()
+        problem = found[0] if found else None
+        steps.append(Step(code, text, rows, flags=flags, problem=problem, fence=fence))
     return steps
 
 
@@ -80,27 +79,20 @@ def _end_of_output(lines: list[Line], rows: range, indent: int, in_fence: bool) 
 
 def read_promptless(docstring: Docstring, rows: range) -> list[Step]:
     """The steps of a block of plain code."""
-    parts = split_statements(_plain_lines(docstring, rows))
+    parts = split_statements(plain_lines(docstring, rows))
     return [Step(part, "", range(part[-1].row + 1, part[-1].row + 1)) for part in parts]
 
 
-def read_script(docstring: Docstring, rows: range, role: Role) -> Step:
-    """A block of plain code as one step."""
-    return Step(tuple(_plain_lines(docstring, rows)), "", range(rows.stop, rows.stop), role=role)
-
-
-def _plain_lines(docstring: Docstring, rows: range) -> list[CodeLine]:
+def plain_lines(docstring: Docstring, rows: range) -> list[CodeLine]:
     lines = docstring.lines
     indent = min((lines[row].indent for row in rows if lines[row].text.strip()), default=0)
     scanner = Scanner()
     return [
-        _code_line(docstring, row, "", cut_indent(lines[row].text, indent), scanner) for row in rows
+        code_line(docstring, row, "", cut_indent(lines[row].text, indent), scanner) for row in rows
     ]
 
 
-def _code_line(
-    docstring: Docstring, row: int, prompt: str, code: str, scanner: Scanner
-) -> CodeLine:
+def code_line(docstring: Docstring, row: int, prompt: str, code: str, scanner: Scanner) -> CodeLine:
     """A row as a line of code, which the scanner then has read."""
     line, is_continued = docstring.lines[row], scanner.is_open
     number = docstring.line_number(line.content_start)
@@ -175,7 +167,7 @@ class _CodeReader:
                 "blank-line-in-statement", "a blank line cuts this statement in two", after
             )
         self._code += [
-            _code_line(self._docstring, row, "", "", self._scanner)
+            code_line(self._docstring, row, "", "", self._scanner)
             for row in range(self._row, after)
         ]
         self._row = after - 1
@@ -212,7 +204,7 @@ class _CodeReader:
         if not self._scanner.is_open and code.strip()[:1] not in ("", "#"):
             self._decorated = code.startswith("@")
             self._in_block = self._decorated or code[0].isspace() or bool(_COMPOUND.match(code))
-        line = _code_line(self._docstring, self._row, prompt, code, self._scanner)
+        line = code_line(self._docstring, self._row, prompt, code, self._scanner)
         self._in_block = self._in_block or (
             not self._scanner.is_open and code[: line.comment].rstrip().endswith(":")
         )

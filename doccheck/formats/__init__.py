@@ -8,6 +8,7 @@ from doccheck.formats.base import Format, Search
 from doccheck.formats.cpp import Cpp
 from doccheck.formats.cython import Cython, CythonDeclarations, CythonInclude
 from doccheck.formats.markdown import Markdown, Mdx
+from doccheck.formats.notebook import Notebook
 from doccheck.formats.python import Extension, Python
 from doccheck.formats.rest import ReStructuredText
 from doccheck.formats.stubs import Stub
@@ -16,9 +17,11 @@ __all__ = ["FORMATS", "Format", "Search", "format_of", "is_supported"]
 
 _TEXT = ReStructuredText()
 _CYTHON = (Cython(), CythonDeclarations(), CythonInclude())
-FORMATS = (Python(), Stub(), *_CYTHON, Cpp(), Markdown(), Mdx(), _TEXT, Extension())
+FORMATS = (Python(), Stub(), *_CYTHON, Cpp(), Markdown(), Mdx(), Notebook(), _TEXT, Extension())
 _BY_SUFFIX = {
-    suffix: known for known in FORMATS for suffix in (*known.suffixes, *known.named_suffixes)
+    suffix: known
+    for known in FORMATS
+    for suffix in (*known.suffixes, *known.named_suffixes, *known.listed_suffixes)
 }
 
 

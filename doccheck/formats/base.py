@@ -20,6 +20,8 @@ from doccheck.model import (
     Literal,
     Markup,
     ParsedFile,
+    Skip,
+    SkipCause,
     SourceFile,
     Span,
 )
@@ -37,12 +39,10 @@ class Search(Enum):
     SKIM = "the same, but code that holds no example may go unparsed, so nothing may be rewritten"
     EVERYTHING = "nothing"
 
-    @property
-    def words(self) -> tuple[str, ...]:
-        """Plain words, because looking for them one by one is ten times as fast as looking for a pattern."""
-        if self is Search.PROMPTS:
-            return (">>>", "testcode::")
-        return (">>>", "Exampl", "code-block", "code::", "```")
+    def words(self, settings: Settings) -> tuple[str, ...]:
+        """Looking for plain words one by one is ten times as fast as looking for a pattern."""
+        blocks = (">>>", "code-block", "code::", "```", "~~~py", *settings.block_aliases)
+        return blocks if self is Search.PROMPTS else (*blocks, "Exampl")
 
 
 class Contents(NamedTuple):
@@ -60,6 +60,8 @@ class Format(ABC):
         comment: How a comment is written, with `%s` for its text.
         suffixes: Those of the files that a folder is searched for.
         named_suffixes: Those of the further files that are taken when a user names them.
+        listed_suffixes: Those of the files that a search finds, but that run only when named.
+        why_listed: The reason for which the examples of such a file are skipped.
         is_module: Whether such a file is imported, so that its examples can see its globals.
         has_text: False for a compiled module, whose docstrings only an import reveals.
     """
@@ -68,14 +70,22 @@ class Format(ABC):
     comment = "# %s"
     suffixes: tuple[str, ...] = ()
     named_suffixes: tuple[str, ...] = ()
+    listed_suffixes: tuple[str, ...] = ()
+    why_listed = Skip(
+        "this kind of file runs only when it is named, or under `include`", SkipCause.NOT_NAMED
+    )
     is_module = True
     has_text = True
 
     def may_hold(self, data: bytes, search: Search, settings: Settings) -> bool:
         """Whether a file is worth decoding. One with a null byte is, so that its encoding gets reported."""
         return search is Search.EVERYTHING or any(
-            word.encode() in data for word in (*search.words, "\0")
+            word.encode() in data for word in (*search.words(settings), "\0")
         )
+
+    def searched_suffixes(self, settings: Settings) -> tuple[str, ...]:
+        """Those of the files whose examples run when a folder holds them."""
+        return self.suffixes if self.has_text or settings.import_docs else ()
 
     def encoding_of(self, data: bytes) -> str:
         return "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8"
@@ -96,13 +106,13 @@ class Format(ABC):
     def edit(self, docstring: Docstring, start: int, end: int, value: str) -> Edit:
         """The edit that makes `docstring.text[start:end]` read `value`. Raises CannotEditError if there is none."""
 
-    @abstractmethod
     def harm(self, before: ParsedFile, after: ParsedFile, *, may_change_prose: bool) -> str | None:
         """What a rewrite has changed outside the examples, if anything."""
+        return "this kind of file is never rewritten"
 
-    @abstractmethod
     def reach_of_comment(self, parsed: ParsedFile, offset: int) -> range | None:
-        """The file lines that a comment is about, whose text starts at `offset`. None if no comment starts there."""
+        """The file lines that the comment whose text starts at `offset` is about, if one does."""
+        return None
 
 
 def syntax_error(text: str, offset: int, message: str) -> SyntaxError:

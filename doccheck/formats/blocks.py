@@ -1,4 +1,4 @@
-"""Recognises the markup of docstrings and reStructuredText: section headers, `code-block` directives and fences.
+"""Recognises the markup of docstrings and reStructuredText: headers, directives and fences.
 
 It also takes markup that is slightly wrong, so that lint can report it and format can correct it.
 """
@@ -6,22 +6,53 @@ It also takes markup that is slightly wrong, so that lint can report it and form
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
+from functools import partial
 
-from doccheck.formats.sphinx import FOREIGN, ROLES, as_test, not_understood
-from doccheck.model import Block, BlockKind, Line, Skip, SkipCause
+from doccheck.config import Settings
+from doccheck.formats.guards import guards_in
+from doccheck.formats.options import (
+    INVISIBLE,
+    as_configured,
+    as_directive,
+    why_only_shown,
+    with_attributes,
+)
+from doccheck.model import Block, BlockKind, Docstring, Line, Markup, Skip, SkipCause
 from doccheck.model.dialect import OPT_OUT_HEADERS
 
 _HEADER = re.compile(rf"(Examples?|Doctest|{'|'.join(OPT_OUT_HEADERS)})\s*::?")
 _DIRECTIVE = re.compile(r"\.\.\s*(?:code-block|code|sourcecode)\s*::?\s*([\w+#-]*)[\s:]*")
-_TEST_DIRECTIVE = re.compile(rf"\.\. +({'|'.join([*ROLES, *FOREIGN])}) ?::(.*)")
-_NOTEST = re.compile(r"[\s{,.]notest(?:[\s,}]|$)")
+_OTHER_DIRECTIVE = re.compile(rf"\.\. +({INVISIBLE}(?=:)|[\w-]+(?= ?::)) ?::?(.*)")
 OPTION = re.compile(r":[\w-]+:(?:\s.*)?")
 FENCE_OPENER = re.compile(r"(`{3,}|~{3,})\s*(?:\{code-(?:block|cell)\}\s*)?\{?\.?([\w+#-]*)[^`]*")
 UNDERLINE = re.compile(r"-{3,}|={3,}")
 _OTHER_HEADER = re.compile(r"[A-Z][A-Za-z ]{2,25}::?")
+# A quick test that spares nearly every line of a docstring the patterns above.
+_FIRST_CHARACTERS = frozenset("EDISB.`~")
 
 
-def section_at(lines: list[Line], row: int) -> Block | None:
+def markup_of(docstring: Docstring, settings: Settings) -> Markup:
+    """The markup of a string in a program."""
+    by_block = settings.split == "code-block" and INVISIBLE not in docstring.text
+    block_at = partial(_block_in_docstring, docstring.lines, settings, by_block)
+    return Markup(block_at, guards=guards_in(docstring, block_at))
+
+
+def _block_in_docstring(
+    lines: list[Line], settings: Settings, by_block: bool, row: int
+) -> Block | None:
+    if lines[row].text.lstrip()[:1] not in _FIRST_CHARACTERS:
+        return None
+    block = _section_at(lines, row) or code_block_at(lines, row, settings.block_aliases)
+    if not block or not block.is_code or block.role:
+        return block
+    if by_block:
+        block = block._replace(skip=why_only_shown(block, lines, in_page=False))
+    return as_configured(block, lines, settings, by_block=by_block)
+
+
+def _section_at(lines: list[Line], row: int) -> Block | None:
     """The section whose header stands at `row`, if it is about examples."""
     text = lines[row].text.strip()
     if header := _HEADER.fullmatch(text):
@@ -44,14 +75,14 @@ def section_at(lines: list[Line], row: int) -> Block | None:
     return None
 
 
-def code_block_at(lines: list[Line], row: int) -> Block | None:
+def code_block_at(lines: list[Line], row: int, aliases: Mapping[str, str]) -> Block | None:
     """The directive or fence that opens at `row`, if one does."""
     text = lines[row].text.strip()
     if directive := _DIRECTIVE.fullmatch(text):
         body = _indented_body(lines, row, _end_of_options(lines, row + 1), BlockKind.DIRECTIVE)
         return Block(BlockKind.DIRECTIVE, directive[1].lower(), row, body)
-    if directive := _TEST_DIRECTIVE.fullmatch(text):
-        return _test_block(lines, row, directive[1], directive[2])
+    if directive := _OTHER_DIRECTIVE.fullmatch(text):
+        return _other_directive(lines, row, directive[1], directive[2], aliases)
     fence = FENCE_OPENER.fullmatch(text)
     # A bare row of tildes underlines a title, and so does one of backticks that nothing closes.
     if not fence or not (fence[1][0] == "`" or fence[2]):
@@ -62,10 +93,12 @@ def code_block_at(lines: list[Line], row: int) -> Block | None:
     if closer is None and not fence[2]:
         return None
     body = trimmed(lines, row + 1, closer or len(lines))
-    return Block(BlockKind.FENCE, fence[2].lower(), row, body, closer, skip=why_not_tested(text))
+    return with_attributes(Block(BlockKind.FENCE, fence[2].lower(), row, body, closer), text)
 
 
-def _test_block(lines: list[Line], row: int, name: str, argument: str) -> Block | None:
+def _other_directive(
+    lines: list[Line], row: int, name: str, argument: str, aliases: Mapping[str, str]
+) -> Block | None:
     end = end_of_indented(lines, row + 1, lines[row].indent)
     start = row + 1
     if start < end and OPTION.fullmatch(lines[start].text.strip()):
@@ -74,25 +107,12 @@ def _test_block(lines: list[Line], row: int, name: str, argument: str) -> Block 
             if lines[start].indent <= indent and not OPTION.fullmatch(lines[start].text.strip()):
                 break
             start += 1
-    block = Block(BlockKind.LITERAL, name, row, trimmed(lines, start, end))
-    if name in FOREIGN:
-        return None if any(lines[at].is_prompt for at in block.body) else as_foreign(block)
     margin = min((line.indent for line in lines[row + 1 : end] if line.text.strip()), default=0)
-    return as_test(block, argument, [line.text for line in lines[row + 1 : start]], margin)
-
-
-def as_foreign(block: Block) -> Block:
-    """A block that another tool runs is reported as skipped."""
-    return block._replace(
-        skip=not_understood(f"the {block.label} directive"), runs_without_prompts=True
+    block = Block(BlockKind.LITERAL, name, row, trimmed(lines, start, end), margin=margin)
+    options, body = (
+        [line.text for line in part] for part in (lines[row + 1 : start], lines[start:end])
     )
-
-
-def why_not_tested(opener: str) -> Skip | None:
-    """Why a fence that opens with this line is not meant to run, if it says so."""
-    return (
-        Skip("in a fence marked notest", SkipCause.ONLY_SHOWN) if _NOTEST.search(opener) else None
-    )
+    return as_directive(block, argument, options, body, aliases)
 
 
 def end_of_indented(lines: list[Line], first: int, indent: int) -> int:
@@ -107,22 +127,6 @@ def end_of_indented(lines: list[Line], first: int, indent: int) -> int:
 def closes_fence(text: str, opening: str) -> bool:
     text = text.strip()
     return text.startswith(opening) and not text.strip(opening[0])
-
-
-def why_only_shown(
-    block: Block, lines: list[Line], *, may_show_docstrings: bool = False
-) -> Skip | None:
-    """Why the prompts in a code block are not meant to run, if they are not."""
-    if block.skip or block.test:
-        return block.skip
-    if block.label and not block.is_python and block.label != "doctest":
-        return Skip(f"in a block marked as {block.label}", SkipCause.ONLY_SHOWN)
-    first = (
-        next((row for row in block.body if lines[row].is_prompt), 0) if may_show_docstrings else 0
-    )
-    if any('"""' in line.text or "'''" in line.text for line in lines[block.body.start : first]):
-        return Skip("in a docstring that a code block shows", SkipCause.ONLY_SHOWN)
-    return None
 
 
 def _end_of_options(lines: list[Line], row: int) -> int:

@@ -3,32 +3,10 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from functools import partial
 
-from doccheck.config import Settings
-from doccheck.formats.blocks import code_block_at, section_at, why_only_shown
-from doccheck.formats.guards import guards_in
-from doccheck.model import Block, Docstring, Line, Markup, ParsedDocstring, ParsedFile
+from doccheck.model import ParsedDocstring, ParsedFile
 
 CHANGES_PROGRAM = "it would change the program outside its docstrings"
-# A quick test that spares nearly every line of a docstring the patterns of the blocks.
-_FIRST_CHARACTERS = frozenset("EDISB.`~")
-
-
-def markup_of(docstring: Docstring, settings: Settings) -> Markup:
-    block_at = partial(_block_at, docstring.lines, settings.split == "code-block")
-    return Markup(block_at, guards=guards_in(docstring, block_at))
-
-
-def _block_at(lines: list[Line], by_block: bool, row: int) -> Block | None:
-    """`by_block` says whether each code block is an example of its own."""
-    if lines[row].text.lstrip()[:1] not in _FIRST_CHARACTERS:
-        return None
-    block = section_at(lines, row) or code_block_at(lines, row)
-    if block and block.is_code and by_block and not block.test:
-        skip = why_only_shown(block, lines)
-        return block._replace(skip=skip, starts_example=not skip)
-    return block
 
 
 def reach_from(parsed: ParsedFile, line: int) -> range:

@@ -1,40 +1,79 @@
-"""pytest-doctestplus's marks, such as `.. doctest-skip::`, which say when the prompts below them may run."""
+"""Marks that say when the code below them may run: pytest-doctestplus's, and Sybil's `skip:`."""
 
 from __future__ import annotations
 
+import ast
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from doccheck.model import Block, Docstring, Guard, Line
 from doccheck.model.dialect import REMOTE_DATA
+from doccheck.syntax.parsing import parse_python
 
 # A directive or a comment, in reStructuredText, Markdown, MyST, TeX or plain text.
 _MARK = re.compile(
     r"(?:\.\.|<!--|%|#(?=.*(?:::|-all$))|(?:`{3,}|~{3,}|:{3,})\s*\{)\s*"
     r"doctest-(?P<name>[a-z]+(?:-[a-z]+)*)\s*(?:(?:(?P<colons>::|\})|:)(?P<argument>.*?))?\s*(?:-->)?"
 )
+_SYBIL_SKIP = re.compile(r"(?:\.\.|<!--+|%)\s*skip::?\s*(next|start|end)\b\s*(.*?)\s*(?:--+>)?")
+_STATEMENT = re.compile(r"\s*>>>\s+[^\s#]")
 _REQUIREMENT = re.compile(r"[\w.-]+(?:(?:\s*,)?\s*[<>=!~]=?=?\s*[\w.*]+)*")
 _BlockAt = Callable[[int], "Block | None"]
 
 
-def guards_in(docstring: Docstring, block_at: _BlockAt) -> list[tuple[range, Guard]]:
-    """Each mark's rows and meaning. `block_at` gives the block that opens at a row."""
-    return list(_guards(docstring.lines, block_at)) if "doctest-" in docstring.text else []
+def guards_in(docstring: Docstring, block_at: _BlockAt) -> dict[int, list[Guard]]:
+    """What the marks say about each row. `block_at` gives the block that opens at a row."""
+    guards = defaultdict(list)
+    if "doctest-" in docstring.text or "skip:" in docstring.text:
+        for rows, guard in _marks(docstring.lines, block_at):
+            for row in rows:
+                guards[row].append(guard)
+    return guards
 
 
-def _guards(lines: list[Line], block_at: _BlockAt) -> Iterator[tuple[range, Guard]]:
-    shown = range(0)
+def _marks(lines: list[Line], block_at: _BlockAt) -> Iterator[tuple[range, Guard]]:
+    shown = range(0)  # A page about these marks shows them in its code blocks.
+    started: list[tuple[int, Guard]] = []
     for row, line in enumerate(lines):
-        mark = _MARK.fullmatch(line.text.strip())
-        if mark and row not in shown and (guard := _meaning(mark)):
-            yield (
-                range(
-                    row, len(lines) if mark["name"].endswith("-all") else _end(lines, row, block_at)
-                ),
-                guard,
-            )
-        elif row not in shown and (block := block_at(row)) and block.is_code and not block.test:
-            shown = block.body  # A page about these marks shows them in its code blocks.
+        if row in shown:
+            continue
+        mark, skip = (pattern.fullmatch(line.text.strip()) for pattern in (_MARK, _SYBIL_SKIP))
+        if mark and (guard := _meaning(mark)):
+            end = len(lines) if mark["name"].endswith("-all") else _end(lines, row, block_at)
+            yield range(row, end), guard
+        elif skip and skip[1] == "next":
+            yield range(row, _end_of_next_example(lines, row, block_at)), _sybil_guard(skip[2])
+        elif skip:
+            yield from ((range(start, row), guard) for start, guard in started)
+            started = [(row, _sybil_guard(skip[2]))] if skip[1] == "start" else []
+        elif (block := block_at(row)) and block.is_code and not block.role:
+            shown = block.body
+    yield from ((range(start, len(lines)), guard) for start, guard in started)
+
+
+def _sybil_guard(argument: str) -> Guard:
+    """Behind `skip: next` may stand a reason in quotes, or `if(condition, reason)`."""
+    try:
+        match parse_python(re.sub(r"^if\b", "if_", argument)).body:
+            case [ast.Expr(ast.Call(ast.Name("if_"), [condition, *_]))]:
+                return Guard(skip_if=ast.unparse(condition))
+    except SyntaxError:
+        pass
+    reason = re.sub(r"""[()'"]""", "", argument) or "below a `skip:` comment"
+    return Guard(f"+SKIP({reason})")
+
+
+def _end_of_next_example(lines: list[Line], mark: int, block_at: _BlockAt) -> int:
+    """To Sybil, an example is one statement with a prompt, or a block of code without any."""
+    for row in range(mark + 1, len(lines)):
+        block = block_at(row)
+        is_script = block and (block.is_python or block.runs_without_prompts)
+        if block and is_script and not any(lines[at].is_prompt for at in block.body):
+            return block.body.stop
+        if _STATEMENT.match(lines[row].text):
+            return row + 1
+    return len(lines)
 
 
 def _meaning(mark: re.Match[str]) -> Guard | None:

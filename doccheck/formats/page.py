@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 from abc import abstractmethod
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from doccheck.config import Settings
 from doccheck.formats.base import Contents, Format, Search, spelled
-from doccheck.formats.blocks import why_only_shown
 from doccheck.formats.guards import guards_in
-from doccheck.formats.sphinx import FOREIGN, ROLES
+from doccheck.formats.options import INVISIBLE, as_configured, only_shown, why_only_shown
 from doccheck.model import (
     Block,
     Docstring,
@@ -20,27 +19,28 @@ from doccheck.model import (
     Markup,
     ParsedFile,
     Skip,
-    SkipCause,
     SourceFile,
     Span,
 )
 
 _OPENS_COMMENT = re.compile(r"[\s>]*(?:<!--|\.\.|\{/\*)\s*")
-_DIRECTIVE_WORDS = [name.encode() for name in (*ROLES, *FOREIGN) if name != "doctest"]
+# What opens a directive or a fence of Python, in any markup.
+_OPENS_BLOCK = re.compile(rb"::|(?:```|~~~)[ \t]*(?:\{|i?py)", re.IGNORECASE)
 
 
 class Page:
     """The rows of a file while its parser takes the containers' markers off them, and what the parser has found.
 
     Attributes:
+        aliases: The `block-aliases` setting.
         texts: What is left of each row.
         prefixes: By row, what a new line below it must start with to stay in its container, such as "> ".
         blocks: The code blocks, by the row that opens them.
         breaks: See `Markup`, as for `structure`.
     """
 
-    def __init__(self, source: SourceFile) -> None:
-        self._source = source
+    def __init__(self, source: SourceFile, aliases: Mapping[str, str]) -> None:
+        self._source, self.aliases = source, aliases
         self.written = [source.line_text(line) for line in range(1, len(source.line_starts) + 1)]
         self.texts = list(self.written)
         # For each row that has lost something, the columns of what is left. Its text may have more spaces in front.
@@ -120,18 +120,16 @@ class PageFormat(Format):
         """Finds the page's blocks, and takes the containers' markers off its rows."""
 
     def may_hold(self, data: bytes, search: Search, settings: Settings) -> bool:
-        return (
-            settings.run_fences
-            or super().may_hold(data, search, settings)
-            or _names_a_directive(data)
-        )
+        return super().may_hold(data, search, settings) or bool(_OPENS_BLOCK.search(data))
 
     def read(self, source: SourceFile, search: Search, settings: Settings) -> Contents:
-        page = Page(source)
+        page = Page(source, settings.block_aliases)
         self.parse(page)
         docstring = page.docstring()
+        by_block = settings.split == "code-block" and INVISIBLE not in docstring.text
         blocks = {
-            row: _as_it_runs(block, docstring.lines, settings) for row, block in page.blocks.items()
+            row: _as_it_runs(block, docstring.lines, settings, by_block)
+            for row, block in page.blocks.items()
         }
         guards, unmarked = guards_in(docstring, blocks.get), _not_a_test(settings, "directives")
         markup = Markup(
@@ -187,21 +185,16 @@ class PageFormat(Format):
         )
 
 
-def _names_a_directive(data: bytes) -> bool:
-    return any(word + b"::" in data or word + b"}" in data for word in _DIRECTIVE_WORDS)
-
-
-def _as_it_runs(block: Block, lines: list[Line], settings: Settings) -> Block:
-    skip = why_only_shown(block, lines, may_show_docstrings=True)
-    is_run = settings.run_fences and block.is_python
-    if not (skip or is_run or block.test or block.label == "doctest"):
-        has_prompts = settings.page_prompts != "all" and any(
-            lines[row].is_prompt for row in block.body
-        )
-        skip = _not_a_test(settings, "directives", "doctest-blocks") if has_prompts else None
-    return block._replace(skip=skip, runs_without_prompts=is_run or block.runs_without_prompts)
+def _as_it_runs(block: Block, lines: list[Line], settings: Settings, by_block: bool) -> Block:
+    if block.role:
+        return block
+    skip = why_only_shown(block, lines, in_page=True)
+    is_test = block.label == "doctest" or (settings.run_fences and block.is_python)
+    if not (skip or is_test) and any(lines[row].is_prompt for row in block.body):
+        skip = _not_a_test(settings, "directives", "doctest-blocks")
+    return as_configured(block._replace(skip=skip), lines, settings, by_block=by_block)
 
 
 def _not_a_test(settings: Settings, *choices: str) -> Skip | None:
     message = f'only shown, because page-prompts is "{settings.page_prompts}"'
-    return Skip(message, SkipCause.ONLY_SHOWN) if settings.page_prompts in choices else None
+    return only_shown(message) if settings.page_prompts in choices else None

@@ -7,6 +7,7 @@ The tests hold those rules against docutils.
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 
 from doccheck.formats.blocks import code_block_at, end_of_indented, trimmed
 from doccheck.formats.page import Page, PageFormat
@@ -26,7 +27,7 @@ class ReStructuredText(PageFormat):
 
     comment = ".. %s\n"
     suffixes = (".rst",)
-    named_suffixes = (".txt",)
+    listed_suffixes = (".txt", ".text", ".rest", ".doctest", ".adoc", ".asciidoc", ".org", ".tex")
 
     def parse(self, page: Page) -> None:
         read_rest(page, range(len(page.texts)))
@@ -46,7 +47,7 @@ def read_rest(page: Page, rows: range) -> None:
             lines[at] = item
         if lines[at].is_prompt:
             at = _end_of_paragraph(lines, at)
-        elif block := _block_at(lines, at, item):
+        elif block := _block_at(lines, at, item, page.aliases):
             at = _add(page, lines, block, rows.start)
         else:
             at += 1
@@ -67,12 +68,14 @@ def _without_marker(lines: list[Line], row: int) -> Line:
     return line
 
 
-def _block_at(lines: list[Line], row: int, paragraph: Line) -> Block | None:
+def _block_at(
+    lines: list[Line], row: int, paragraph: Line, aliases: Mapping[str, str]
+) -> Block | None:
     """The code block that opens at a row. `paragraph` is that row without its marker."""
     text, above = paragraph.text.strip(), lines[row - 1].text.strip() if row else ""
     if not text.strip("`") and 0 < len(above) <= len(text):
         return None  # The backticks underline a title.
-    if block := code_block_at(lines, row):
+    if block := code_block_at(lines, row, aliases):
         return block
     if not text.endswith("::") or text.startswith((".. ", "# doctest-", "% doctest-")):
         return None

@@ -11,7 +11,7 @@ from doccheck.model.example import (
     Step,
 )
 from doccheck.model.findings import CannotEditError, Edit, Finding, Fix, Rewrite
-from doccheck.model.markup import Block, BlockKind, Guard, Markup, Role, SphinxTest
+from doccheck.model.markup import Block, BlockKind, Guard, Markup, Role
 from doccheck.model.outcome import Failure, Outcome, Status, StepOutput
 from doccheck.model.skips import Skip, SkipCause, cause_of
 from doccheck.model.text import Docstring, Line, Literal, Module, SourceFile, Span
@@ -45,7 +45,6 @@ __all__ = [
     "SkipCause",
     "SourceFile",
     "Span",
-    "SphinxTest",
     "Status",
     "Step",
     "StepOutput",

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import heapq
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -70,6 +72,10 @@ class Step:
         is_interwoven: Whether its example shares blocks with another, or runs them out of the file's order.
         skipped_by: All SKIPs in force. Those that come from markup or the settings are in no step's `directives`.
         place: Where `want` stands if it is a `testoutput` or follows a `print` without prompts.
+        printed_at: For the output of a nested `print`, the file lines of that call. Such a step has
+            no code. It comes after the rest of its block, and shows all that the call has printed.
+        may_raise: Whether an exception only ends this step, and is no failure.
+        cell: The number of its cell in a notebook, counted from 1.
     """
 
     code: tuple[CodeLine, ...]
@@ -87,6 +93,9 @@ class Step:
     is_interwoven: bool = False
     skipped_by: tuple[Directive, ...] = ()
     place: OutputPlace | None = None
+    printed_at: range = range(0)
+    may_raise: bool = False
+    cell: int = 0
 
     @property
     def output_rows(self) -> range:
@@ -183,10 +192,17 @@ class Example:
 
 @dataclass(frozen=True, eq=False)
 class ParsedDocstring:
+    """`unrun` has a skipped example for each block of Python without prompts that does not run."""
+
     docstring: Docstring
     markup: Markup
     blocks: tuple[Block, ...]
     examples: tuple[Example, ...]
+    unrun: tuple[Example, ...] = ()
+
+    @property
+    def all_examples(self) -> Iterable[Example]:
+        return heapq.merge(self.examples, self.unrun, key=lambda example: example.line)
 
     def code_block_at(self, row: int) -> Block | None:
         """The outermost code block that holds a row."""
@@ -212,7 +228,7 @@ class ParsedFile:
     @property
     def examples(self) -> list[Example]:
         if self.problem is None:
-            return [example for parsed in self.docstrings for example in parsed.examples]
+            return [example for parsed in self.docstrings for example in parsed.all_examples]
         source = self.source
         first, last = source.line_at(max(source.text.find(">>>"), 0)), len(source.line_starts)
         return [

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
+from types import MappingProxyType
 from typing import NamedTuple
 
 from doccheck.model.skips import Skip
 
 DEFAULT_GROUP, ALL_GROUPS = "default", "*"
-PYTHON_LABELS = frozenset({"python", "python3", "py", "py3", "pycon"})
+CELL_LABELS = frozenset({"ipython", "ipython3"})
+PYTHON_LABELS = CELL_LABELS | {"python", "python3", "py", "py3"}
+PYTHON_LABELS |= {"pycon", "python-console", "python-repl"}
 
 
 class BlockKind(Enum):
@@ -17,11 +20,11 @@ class BlockKind(Enum):
     OPT_OUT = auto()  # Under `Ignore:` or a similar header.
     DIRECTIVE = auto()  # Under `.. code-block::`.
     FENCE = auto()
-    LITERAL = auto()  # Code that only its indentation marks.
+    LITERAL = auto()  # Any other code, such as that which only its indentation marks.
 
 
 class Role(Enum):
-    """What the text of a block is to its example. All but the first are written without prompts."""
+    """What a step is to its example. All but the first are whole blocks without prompts."""
 
     PROMPTS = auto()
     SETUP = auto()
@@ -44,15 +47,6 @@ class Guard(NamedTuple):
     skip_if: str = ""
 
 
-class SphinxTest(NamedTuple):
-    """The meaning of a `doctest`, `testcode` or similar directive. `margin` is the indentation of its text."""
-
-    role: Role
-    groups: tuple[str, ...]
-    guard: Guard
-    margin: int
-
-
 class Block(NamedTuple):
     """A marked part of a docstring or page.
 
@@ -64,7 +58,12 @@ class Block(NamedTuple):
         starts_example: Whether the code in it gets a namespace of its own.
         skip: Why the code in it is not meant to run.
         runs_without_prompts: Whether plain code in it runs as it is.
-        test: Set for a directive of Sphinx's doctest extension.
+        guard: What its options say about running it.
+        groups: The names of the examples that it belongs to. None means the one above it.
+        role: Set for a directive of Sphinx's doctest extension.
+        margin: The indentation of such a directive's text.
+        may_raise: Whether an exception only ends the block, and is no failure.
+        cell: Its number in a notebook, counted from 1.
     """
 
     kind: BlockKind
@@ -75,7 +74,12 @@ class Block(NamedTuple):
     starts_example: bool = False
     skip: Skip | None = None
     runs_without_prompts: bool = False
-    test: SphinxTest | None = None
+    guard: Guard = Guard()
+    groups: tuple[str, ...] = ()
+    role: Role | None = None
+    margin: int = 0
+    may_raise: bool = False
+    cell: int = 0
 
     @property
     def is_code(self) -> bool:
@@ -85,18 +89,23 @@ class Block(NamedTuple):
     def is_python(self) -> bool:
         return self.is_code and self.label in PYTHON_LABELS
 
+    @property
+    def is_cell(self) -> bool:
+        """Whether it is written for IPython, and so may hold magics and shell commands."""
+        return self.label in CELL_LABELS
+
 
 class Markup(NamedTuple):
     """How a docstring or page is laid out, as its format reads it.
 
     Attributes:
-        block_at: Gives the block that opens at a row. It is asked only about rows that are neither code nor output.
+        block_at: Gives the block that opens at a row which is neither code nor output.
         breaks: The rows, in order, that no statement or expected output reaches from above.
-        has_sections: Whether headers divide it into examples. If not, it is one example, and a directive comment holds
-            only to the end of its block.
+        has_sections: Whether it is a docstring, which headers divide into examples. In a page, a
+            directive comment holds only to the end of its block.
         has_directives: Whether `.. code-block::` is markup in it.
-        structure: What a safe rewrite must leave as it is, in a form that only its format understands.
-        guards: Stretches of rows that a mark above them, such as `.. doctest-skip::`, is about.
+        structure: What a safe rewrite must leave as it is. Only its format can read that.
+        guards: By row, what marks such as `.. doctest-skip::` say about a statement there.
         unmarked: Why prompts that stand in no block are not meant to run, if they are not.
     """
 
@@ -105,5 +114,5 @@ class Markup(NamedTuple):
     has_sections: bool = True
     has_directives: bool = True
     structure: Sequence[object] = ()
-    guards: Sequence[tuple[range, Guard]] = ()
+    guards: Mapping[int, Sequence[Guard]] = MappingProxyType({})
     unmarked: Skip | None = None

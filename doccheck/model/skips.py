@@ -44,3 +44,6 @@ class Skip(str):
 
 def cause_of(reason: str | None) -> SkipCause | None:
     return reason.cause if isinstance(reason, Skip) else None
+
+
+NO_PROMPTS = Skip("has no prompts; `run-fences` would run it", SkipCause.NO_PROMPTS)

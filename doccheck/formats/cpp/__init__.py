@@ -9,7 +9,8 @@ import re
 
 from doccheck.config import Settings
 from doccheck.formats.base import Contents, Format, Search
-from doccheck.formats.embedded import CHANGES_PROGRAM, markup_of, reach_from, text_around_docstrings
+from doccheck.formats.blocks import markup_of
+from doccheck.formats.embedded import CHANGES_PROGRAM, reach_from, text_around_docstrings
 from doccheck.model import Docstring, Edit, ParsedFile, SourceFile
 
 # Templates and kernel launches also end in ">>>", but not at the start of a line or of a string.
@@ -37,7 +38,9 @@ class Cpp(Format):
     is_module = False
 
     def may_hold(self, data: bytes, search: Search, settings: Settings) -> bool:
-        others = (word.encode() in data for word in (*search.words, "\0") if word != ">>>")
+        others = (
+            word.encode() in data for word in (*search.words(settings), "\0") if word != ">>>"
+        )
         return (
             search is Search.EVERYTHING
             or any(others)
@@ -48,7 +51,10 @@ class Cpp(Format):
         from doccheck.formats.cpp.docstrings import find_docstrings  # Most projects have no C++.
 
         return Contents(
-            [(one, markup_of(one, settings)) for one in find_docstrings(source, search)]
+            [
+                (one, markup_of(one, settings))
+                for one in find_docstrings(source, search.words(settings))
+            ]
         )
 
     def edit(self, docstring: Docstring, start: int, end: int, value: str) -> Edit:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from doccheck.formats.base import Search
 from doccheck.formats.cpp.literals import decoded
 from doccheck.formats.cpp.places import Places
 from doccheck.formats.cpp.tokens import Token, tokens_of
@@ -16,13 +15,11 @@ from doccheck.model import Docstring, SourceFile
 _SECTION = re.compile(r"^\s*Examples?(?:::?|\s*\n\s*---+)\s*$", re.MULTILINE)
 
 
-def find_docstrings(source: SourceFile, search: Search) -> Iterator[Docstring]:
-    """The strings that hold one of the words of `search`, in file order."""
+def find_docstrings(source: SourceFile, words: Sequence[str]) -> Iterator[Docstring]:
+    """The strings that hold one of these words, in file order."""
     tokens = list(tokens_of(source.text))
     wanted = [
-        run
-        for run in _strings(tokens)
-        if any(w in tokens[at].text for at in run for w in search.words)
+        run for run in _strings(tokens) if any(w in tokens[at].text for at in run for w in words)
     ]
     if not wanted:
         return

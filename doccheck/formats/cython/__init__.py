@@ -8,7 +8,8 @@ from pathlib import Path
 
 from doccheck.config import Settings
 from doccheck.formats.base import Contents, Search
-from doccheck.formats.embedded import CHANGES_PROGRAM, markup_of, text_around_docstrings
+from doccheck.formats.blocks import markup_of
+from doccheck.formats.embedded import CHANGES_PROGRAM, text_around_docstrings
 from doccheck.formats.python import Python
 from doccheck.formats.python.docstrings import find_docstrings
 from doccheck.model import ParsedFile, SourceFile, limits
@@ -29,7 +30,7 @@ class Cython(Python):
         from doccheck.formats.cython.outline import Outline  # Most projects have no Cython.
 
         outline = Outline(source.text)
-        docstrings, _ = find_docstrings(source, search, outline.tree)
+        docstrings, _ = find_docstrings(source, search, settings, outline.tree)
         return Contents(
             [(one, markup_of(one, settings)) for one in docstrings], outline.seen_from_python()
         )

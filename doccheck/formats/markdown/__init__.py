@@ -8,6 +8,7 @@ from doccheck.formats.page import Page, PageFormat
 class Markdown(PageFormat):
     comment = "<!-- %s -->"
     suffixes: tuple[str, ...] = (".md", ".markdown")
+    listed_suffixes: tuple[str, ...] = (".mdown", ".mkd", ".myst", ".qmd", ".rmd")
     has_directives = False
     has_indented_code = True
 
@@ -21,6 +22,6 @@ class Mdx(Markdown):
     """In MDX, indentation lays out components and marks no code."""
 
     comment = "{/* %s */}"
-    suffixes = ()
-    named_suffixes = (".mdx",)
+    suffixes = (".mdx",)
+    listed_suffixes = ()
     has_indented_code = False

@@ -3,28 +3,33 @@
 from __future__ import annotations
 
 import re
+from itertools import groupby
 
 from markdown_it.token import Token
 
-from doccheck.formats.blocks import FENCE_OPENER, OPTION, as_foreign, why_not_tested
+from doccheck.formats.blocks import FENCE_OPENER, OPTION
 from doccheck.formats.markdown.parser import PROMPT_MASK, block_tokens, masked
 from doccheck.formats.markdown.tags import Tags
+from doccheck.formats.options import INVISIBLE, as_directive, with_attributes, with_tags
 from doccheck.formats.page import Page
 from doccheck.formats.rest import read_rest
-from doccheck.formats.sphinx import FOREIGN, ROLES, as_test
 from doccheck.model import Block, BlockKind
 from doccheck.model.markup import PYTHON_LABELS
 
 _DIRECTIVE = re.compile(r"\{([\w:-]+)[^{}.]*\}\s*([\w+#-]*)")
 _LANGUAGE = re.compile(r"[\w+#-]+|\{.*?(?<![^\s{])\.([\w+#-]+)")
-_CODE_DIRECTIVES = frozenset({"code", "code-block", "code-cell", "sourcecode"})
+_CODE_DIRECTIVES = frozenset({"code", "code-block", "sourcecode"})
 # These MyST directives and Quarto cells hold text as it is. Any other directive holds more Markdown.
 _VERBATIM = PYTHON_LABELS | {
     *("bash", "csv-table", "dot", "graphviz", "julia", "math", "mermaid", "ojs"),
     *("parsed-literal", "r", "raw", "sh", "sql"),
 }
+_LONGEST_FRONT_MATTER = 60
 _CONTAINERS = ("blockquote_open", "list_item_open", "note_open")
-_LIST_MARKER = re.compile(r"[^\s>]")
+_LIST_MARKER = re.compile(r"[^\s>%]")
+_COMMENT_END = re.compile(r"\s*--+>")
+_INVISIBLE = re.compile(rf"\s*(?:<!--+|%)\s*{INVISIBLE}:+\s*([\w-]+)\s*")
+_KERNEL = re.compile(r"---\n(?:.*\n)*?kernelspec:\n(?: .*\n)*? +language: *(\w+)")
 
 
 def read_markdown(page: Page, *, has_indented_code: bool) -> None:
@@ -45,6 +50,9 @@ class _Reader:
 
     def __init__(self, page: Page) -> None:
         self._page, self._tags = page, Tags(page.written)
+        front_matter = "\n".join(page.written[:_LONGEST_FRONT_MATTER])
+        kernel = _KERNEL.match(front_matter)
+        self._cell_language = kernel[1].lower() if kernel else "python"
         self.waiting: list[tuple[range, frozenset[str]]] = []
 
     def read(self, rows: range, without: frozenset[str]) -> None:
@@ -87,12 +95,13 @@ class _Reader:
                 return
         self._unwrap(rows, content if token.content else [])
         if token.type == "raw_html":
-            if (closer := page.texts[rows[-1]].find("-->")) >= 0 and len(rows) > 1:
-                page.drop_end(
-                    rows[-1],
-                    len(page.texts[rows[-1]]) - len(page.texts[rows[-1]][:closer].rstrip()),
-                )
-            self.waiting.append((rows[1:], without | {"raw_html"}))
+            last = page.texts[rows[-1]]
+            if len(rows) > 1 and (closer := _COMMENT_END.search(last)):
+                page.drop_end(rows[-1], len(last) - closer.start())
+            if not self._invisible(rows.start, rows[1:]):
+                self.waiting.append((rows[1:], without | {"raw_html"}))
+        elif token.type == "inline" and INVISIBLE in token.content:
+            self._percent_comments(rows)
         elif token.type == "code_block" and any(
             FENCE_OPENER.fullmatch(text.strip()) for text in content
         ):
@@ -119,54 +128,61 @@ class _Reader:
         info = token.info.strip()
         directive, language = _DIRECTIVE.match(info), _LANGUAGE.match(info)
         name = directive[1].lower() if directive else ""
+        # mkdocstrings writes `::: name` with no closer. Each would hold the rest of the page.
+        inner = without if closer or token.type == "fence" else without | {"colon_fence"}
         if name == "eval-rst":
             read_rest(page, body)
-        elif directive and name in ROLES:
+        elif directive:
             block = Block(BlockKind.FENCE, name, rows.start, self._without_options(body), closer)
-            options = [
-                text for text in page.texts[body.start : block.body.start] if text.strip() != "---"
-            ]
-            self._add(as_test(block, info[directive.start(2) :], options, margin=0))
-        elif name in FOREIGN:
-            self._add(
-                as_foreign(
-                    Block(BlockKind.FENCE, name, rows.start, self._without_options(body), closer)
-                )
-            )
-        elif name in _CODE_DIRECTIVES or name in _VERBATIM:
-            label = directive[2].lower() if directive and name in _CODE_DIRECTIVES else name
-            content_rows = self._without_options(body)
-            self._add(
-                Block(
-                    BlockKind.FENCE,
-                    label,
-                    rows.start,
-                    content_rows,
-                    closer,
-                    skip=why_not_tested(info),
-                )
-            )
-        elif name.startswith("doctest-"):
-            self._add(
-                Block(BlockKind.FENCE, "doctest", rows.start, self._without_options(body), closer)
-            )
-        elif directive or token.type == "colon_fence":
-            # mkdocstrings writes `::: name` with no closer. Each of those would hold the rest of the page again.
-            self.waiting.append(
-                (body, without if closer or token.type == "fence" else without | {"colon_fence"})
-            )
+            if code := self._directive(block, info, directive):
+                self._add(code)
+            else:
+                self.waiting.append((body, inner))
+        elif token.type == "colon_fence":
+            self.waiting.append((body, inner))
         else:
             label = (language[1] or language[0]).lower() if language else ""
             self._add(
-                Block(
-                    BlockKind.FENCE,
-                    label,
-                    rows.start,
-                    body,
-                    closer,
-                    skip=why_not_tested(f" {info}"),
-                )
+                with_attributes(Block(BlockKind.FENCE, label, rows.start, body, closer), info)
             )
+
+    def _directive(self, block: Block, info: str, directive: re.Match[str]) -> Block | None:
+        """The code of a MyST directive or a Quarto cell. None if it holds more Markdown."""
+        page, name, language = self._page, block.label, directive[2].lower()
+        options = page.texts[block.header + 1 : block.body.start]
+        options = [text for text in options if text.strip() != "---"]
+        if name == "code-cell":
+            is_python = (language or self._cell_language) in ("python", "python3", "ipython3")
+            block = block._replace(
+                label="ipython3" if is_python else language or self._cell_language
+            )
+            return with_tags(block, " ".join(options))
+        if name in _CODE_DIRECTIVES or name in _VERBATIM:
+            label = language if name in _CODE_DIRECTIVES else name
+            return with_attributes(block._replace(label=label), info)
+        if name.startswith("doctest-"):
+            return block._replace(label="doctest")
+        body = page.texts[block.body.start : block.body.stop]
+        return as_directive(block, info[directive.start(2) :], options, body, page.aliases)
+
+    def _invisible(self, header: int, body: range) -> bool:
+        """Adds the code of one of Sybil's comments, if such a comment opens at `header`."""
+        opener = _INVISIBLE.fullmatch(self._page.texts[header])
+        block = Block(BlockKind.LITERAL, INVISIBLE, header, body)
+        code = opener and as_directive(block, opener[1], (), (), {})
+        if code:
+            self._add(code)
+        return bool(code)
+
+    def _percent_comments(self, paragraph: range) -> None:
+        """In MyST each line of a comment starts with a percent sign."""
+        texts = self._page.texts
+        for is_comment, run in groupby(paragraph, lambda row: texts[row].lstrip().startswith("%")):
+            header, *rest = run
+            if is_comment and rest and _INVISIBLE.fullmatch(texts[header]):
+                body = range(header + 1, rest[-1] + 1)
+                self._unwrap(body, [texts[row].lstrip()[1:] for row in body])
+                self._invisible(header, body)
 
     def _unwrap(self, rows: range, content: list[str]) -> None:
         """Leaves of each row only what the parser found inside its containers, and notes their prefix."""

@@ -8,7 +8,8 @@ import tokenize
 
 from doccheck.config import Settings
 from doccheck.formats.base import Contents, Format, Search
-from doccheck.formats.embedded import CHANGES_PROGRAM, markup_of, reach_from
+from doccheck.formats.blocks import markup_of
+from doccheck.formats.embedded import CHANGES_PROGRAM, reach_from
 from doccheck.formats.python.docstrings import find_docstrings
 from doccheck.formats.python.escaping import edit_literal
 from doccheck.formats.python.program import is_same_program
@@ -29,7 +30,7 @@ class Python(Format):
         return tokenize.detect_encoding(iter(data.splitlines(keepends=True)).__next__)[0]
 
     def read(self, source: SourceFile, search: Search, settings: Settings) -> Contents:
-        docstrings, tree = find_docstrings(source, search)
+        docstrings, tree = find_docstrings(source, search, settings)
         return Contents([(one, markup_of(one, settings)) for one in docstrings], tree)
 
     def edit(self, docstring: Docstring, start: int, end: int, value: str) -> Edit:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
+from doccheck.config import Settings
 from doccheck.formats.base import Search
 from doccheck.formats.python.literals import StringBuilder
 from doccheck.formats.python.outline import parse_outline
@@ -23,8 +24,8 @@ _READS_TEXT = re.compile(
     re.IGNORECASE,
 )
 PROMPT_LINE = re.compile(r"^[^\S\n]*>>>", re.MULTILINE)
-_DIRECTIVE_LINE = re.compile(r"\n[^\S\n]*\.\. +code-block::")
-# The functions with which Python, NumPy, torch, Paddle and transformers attach a docstring.
+_DIRECTIVE_LINE = re.compile(r"\n[^\S\n]*(?:\.\. +code-block::|```+ *py)")
+# The functions with which Python and well-known libraries attach a docstring.
 _ATTACHING_CALLS = frozenset(
     {
         "property",
@@ -63,14 +64,14 @@ class _Context(NamedTuple):
 
 
 def find_docstrings(
-    source: SourceFile, search: Search, tree: ast.Module | None = None
+    source: SourceFile, search: Search, settings: Settings, tree: ast.Module | None = None
 ) -> tuple[list[Docstring], ast.Module]:
     """The strings that hold one of the words of `search`, in file order, and the tree that they were found in.
 
     Args:
         tree: The Python that stands for a file in another language. Its strings must be where the file has them.
     """
-    finder = _Finder(source, search, tree)
+    finder = _Finder(source, search, settings, tree)
     return sorted(finder.strings(), key=lambda docstring: docstring.runs[0][1]), finder.tree
 
 
@@ -149,8 +150,10 @@ def _is_named_for_docs(call: ast.AST) -> bool:
 
 
 class _Finder:
-    def __init__(self, source: SourceFile, search: Search, tree: ast.Module | None) -> None:
-        self._source, self._words, self._given_tree = source, search.words, tree
+    def __init__(
+        self, source: SourceFile, search: Search, settings: Settings, tree: ast.Module | None
+    ) -> None:
+        self._source, self._words, self._given_tree = source, search.words(settings), tree
         marks = sorted(
             found.start()
             for word in self._words

@@ -1,0 +1,157 @@
+"""What the name, options and attributes of a code block mean, in whichever markup it stands."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+
+from doccheck.config import Settings
+from doccheck.model import Block, Guard, Line, Role, Skip, SkipCause
+from doccheck.model.markup import DEFAULT_GROUP, PYTHON_LABELS
+from doccheck.syntax.parsing import is_python
+
+# The directives of Sphinx's doctest extension.
+_ROLES = {
+    "doctest": Role.PROMPTS,
+    "testsetup": Role.SETUP,
+    "testcode": Role.CODE,
+    "testoutput": Role.OUTPUT,
+    "testcleanup": Role.CLEANUP,
+}
+# Other tools run the code of these when they build a page, each by rules of its own.
+_FOREIGN = ("ipython", "jupyter-execute")
+# Sybil's comment that holds code to run. A page with one is meant to be a single session.
+INVISIBLE = "invisible-code-block"
+_KNOWN_OPTIONS = frozenset(
+    {"options", "pyversion", "skipif"}
+    | {"caption", "class", "hide", "linenos", "name", "no-trim-doctest-flags", "trim-doctest-flags"}
+)
+_OPTION = re.compile(r":?([\w-]+):(?:\s+(.*))?")
+_IN_QUOTES = re.compile(r"'[^']*'|\"[^\"]*\"")
+_NOTEST = re.compile(r"(?<![^\s{,.])notest(?![^\s,}])")
+_ATTRIBUTE = re.compile(r"""(?<![\w-])(test|requires|group)=(["'])(.*?)\2""")
+_IPYTHON_PROMPT = re.compile(r"\s*In \[\d*\]:")
+_NESTED_MARKUP = (">>>", ".. ", "```", ":::")
+
+
+def only_shown(reason: str) -> Skip:
+    return Skip(reason, SkipCause.ONLY_SHOWN)
+
+
+def as_directive(
+    block: Block,
+    argument: str,
+    option_lines: Iterable[str],
+    body: Sequence[str],
+    aliases: Mapping[str, str],
+) -> Block | None:
+    """What the directive that the block's label names makes of it. None if it holds no code."""
+    name, options = aliases.get(block.label, block.label), _options(option_lines)
+    language = argument.strip().lower()
+    has_markup = any(line.lstrip().startswith(_NESTED_MARKUP) for line in body)
+    unknown = min(options.keys() - _KNOWN_OPTIONS, default=None)
+    # A project's directive has options of its own, which matter only if they change the syntax.
+    if unknown and block.label in aliases:
+        is_readable = has_markup or name == "testoutput"
+        unknown = None if is_readable or is_python(textwrap.dedent("\n".join(body))) else unknown
+    skip = None if unknown is None else only_shown(f"the option :{unknown}: is not understood")
+    if name in _ROLES:
+        return _as_test(block._replace(label=name, skip=skip), argument, options)
+    if name == "code-block":
+        return block._replace(label=language or "python", skip=skip)
+    if name == INVISIBLE and language in PYTHON_LABELS:
+        return block._replace(label="python", runs_without_prompts=True)
+    skip = only_shown(f"the {name} directive is not understood")
+    if name in _FOREIGN and not any(line.lstrip().startswith(">>>") for line in body):
+        return block._replace(skip=skip, runs_without_prompts=True)
+    # Only the name suggests that a project's directive holds code, so its block is just counted.
+    if ("code" in name or name == "plot") and not has_markup and language in ("", *PYTHON_LABELS):
+        return block._replace(label="python", skip=only_shown(f"{skip}; see `block-aliases`"))
+    return None
+
+
+def _as_test(block: Block, argument: str, options: Mapping[str, str]) -> Block:
+    versions = "".join(options.get("pyversion", "").split())
+    requires = (f"module:python{versions}",) if versions else ()
+    role = _ROLES[block.label]
+    return block._replace(
+        role=role,
+        guard=Guard(options.get("options", ""), requires, options.get("skipif", "")),
+        groups=tuple(filter(None, map(str.strip, argument.split(",")))) or (DEFAULT_GROUP,),
+        runs_without_prompts=role is not Role.PROMPTS,
+    )
+
+
+def _options(lines: Iterable[str]) -> dict[str, str]:
+    """Reads `:name: value`, and MyST's `name: value`. A value goes on in deeper lines."""
+    options: dict[str, str] = {}
+    name, margin = "", None
+    for line in filter(str.strip, lines):
+        indent, option = len(line) - len(line.lstrip()), _OPTION.fullmatch(line.strip())
+        if option and (margin is None or indent <= margin):
+            name, margin = option[1], indent
+            options[name] = option[2] or ""
+        else:
+            options[name] = f"{options.get(name, '')} {line.strip()}".lstrip("|> ")
+    # MyST takes the quotes off a value, which reStructuredText has no use for.
+    return {
+        name: value[1:-1] if _IN_QUOTES.fullmatch(value) else value
+        for name, value in options.items()
+    }
+
+
+def with_attributes(block: Block, info: str) -> Block:
+    """The same with what stands behind a fence's language, such as `notest` or `test="skip"`."""
+    attributes = {name: value for name, _, value in _ATTRIBUTE.findall(info)}
+    test, version = attributes.get("test", ""), attributes.get("requires", "")
+    if _NOTEST.search(info):
+        return block._replace(skip=only_shown("in a fence marked notest"))
+    if test.startswith(("skip", "xfail")):
+        return block._replace(skip=only_shown(f'in a fence marked test="{test}"'))
+    if version and not re.fullmatch(r"\d+(?:\.\d+)*", version):
+        return block._replace(skip=only_shown(f'requires="{version}" is not understood'))
+    guard = Guard(
+        "+IGNORE_WANT" if test == "no-print-intercept" else "",
+        (f"module:python>={version}",) if version else (),
+    )
+    groups = (f"group {attributes['group']}",) if "group" in attributes else ()
+    return with_tags(block._replace(guard=guard, groups=groups), info)
+
+
+def with_tags(block: Block, tags: str) -> Block:
+    """The same with the tags of a notebook's cell, which are looked for in a text."""
+    if "skip-execution" in tags:
+        guard = block.guard._replace(options="+SKIP(skip-execution)")
+        return block._replace(guard=guard)
+    return block._replace(may_raise="raises-exception" in tags)
+
+
+def why_only_shown(block: Block, lines: Sequence[Line], *, in_page: bool) -> Skip | None:
+    """Why a code block is not meant to run, if its markup or its text shows that."""
+    if block.skip:
+        return block.skip
+    if block.label and not block.is_python and block.label != "doctest":
+        return only_shown(f"in a block marked as {block.label}")
+    if in_page:
+        first_prompt = next((row for row in block.body if lines[row].is_prompt), 0)
+        above = lines[block.body.start : first_prompt]
+        if any('"""' in line.text or "'''" in line.text for line in above):
+            return only_shown("in a docstring that a code block shows")
+    return None
+
+
+def as_configured(
+    block: Block, lines: Sequence[Line], settings: Settings, *, by_block: bool
+) -> Block:
+    """A code block under `run-fences`. `by_block` says whether each is an example of its own."""
+    if block.is_python and block.body and _IPYTHON_PROMPT.match(lines[block.body.start].text):
+        block = block._replace(
+            skip=block.skip or only_shown("IPython's prompts are not understood")
+        )
+    is_run = settings.run_fences and block.is_python
+    return block._replace(
+        runs_without_prompts=block.runs_without_prompts or is_run,
+        starts_example=by_block and not (block.skip or block.groups),
+        groups=block.groups if by_block else (),
+    )
