@@ -93,9 +93,9 @@ class _ScriptReader:
             else:
                 yield step
         for output in nested.values():
-            first, last = (self.code[output.statement[at] - self._rows.start] for at in (0, -1))
-            blank = CodeLine(last.row, first.line, "", "", last.start)
-            step = Step((blank,), "", range(0), printed_at=range(first.line, last.line + 1))
+            top, last = (self.code[output.statement[at] - self._rows.start] for at in (0, -1))
+            blank = CodeLine(last.row, top.line, "", "", last.start)
+            step = Step((blank,), "", range(0), printed_at=range(top.line, last.line + 1))
             yield self._expecting(step, output)
 
     def _expecting(self, step: Step, output: _Output) -> Step:

@@ -93,7 +93,7 @@ def _python_cells(notebook: Any) -> list[tuple[int, list[tuple[str, Span]], str]
         return []
     cells = []
     for number, cell in enumerate(notebook["cells"], 1):
-        strings = [cell["source"]] if isinstance(cell["source"], str) else cell["source"]
+        strings: Any = [cell["source"]] if isinstance(cell["source"], str) else cell["source"]
         if cell["cell_type"] == "code" and "".join(strings).strip():
             pieces = [(string.replace("\r\n", "\n"), string.span) for string in strings if string]
             cells.append((number, pieces, " ".join(cell.get("metadata", {}).get("tags", ()))))
