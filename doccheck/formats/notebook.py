@@ -54,11 +54,11 @@ class Notebook(Format):
                 text += value
             code = "".join(value for value, _ in pieces)
             body = range(row + 1, row + 2 + code.count("\n"))
-            block = Block(BlockKind.FENCE, "ipython3", row, body, guard=Guard("+IGNORE_WANT"))
+            block = Block(BlockKind.LITERAL, "ipython3", row, body, guard=Guard("+IGNORE_WANT"))
             blocks[row] = with_tags(block._replace(runs_without_prompts=True, cell=number), tags)
             row = body.stop
         docstring = Docstring(source, "", text, tuple(runs), prefixes={})
-        markup = Markup(blocks.get, has_sections=False, has_directives=False)
+        markup = Markup(blocks.get, list(blocks), has_sections=False, has_directives=False)
         return Contents([(docstring, markup)] if cells else [])
 
     def edit(self, docstring: Docstring, start: int, end: int, value: str) -> Edit:
