@@ -102,7 +102,7 @@ def _source_to_measure(name: str, settings: Settings) -> Path:
     except UsageError as error:
         raise UsageError(f"--cov {error}") from None
     files = [
-        os.path.abspath(path) for path, only, _ in targets if path.suffix == ".py" and not only
+        os.path.abspath(path) for path, only, *_ in targets if path.suffix == ".py" and not only
     ]
     if not files:
         raise UsageError(f"--cov {name}: not a module or package with Python source")

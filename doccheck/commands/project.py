@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from doccheck.collect.discover import Target, discover, discover_to_rewrite
-from doccheck.collect.files import collect_file
+from doccheck.collect.files import collect_file, listed_examples
 from doccheck.collect.ignoring import pattern_rule
 from doccheck.config import SETTINGS_FILE, Settings
 from doccheck.model import Example, ParsedFile
@@ -31,7 +31,12 @@ class Project:
     """Files to check, and the settings that they share."""
 
     settings: Settings
-    targets: Sequence[Target] = ()
+    found: Sequence[Target] = ()
+
+    @cached_property
+    def targets(self) -> list[Target]:
+        """The files to check. The other ones that were found are only listed."""
+        return [target for target in self.found if not target.is_listed]
 
     @cached_property
     def registry(self) -> Registry:
@@ -51,7 +56,7 @@ class Project:
         """
         settings, targets = self.settings, self.targets
         if files is None:
-            found = (collect_file(path, settings, data=content) for path, _, content in targets)
+            found = (collect_file(each.path, settings, data=each.content) for each in targets)
             files = filter(None, found)
         examples = [example for parsed in files for example in parsed.examples]
         if settings.import_docs:
@@ -60,6 +65,8 @@ class Project:
 
             with Runner(settings) as runner:
                 examples = with_imported(examples, targets, settings, runner.imported_docs)
+        for target in self.found:
+            examples += listed_examples(target.path, settings) if target.is_listed else []
         return named_examples(targets, list(with_unique_ids(examples, settings)))
 
 
@@ -85,7 +92,7 @@ def find_projects(
         for target in _search(names, settings[root], settings_of, to_write):
             targets = found[root_of(target.path)]
             # A whole file wins over a part of it.
-            if target.path not in targets or not target.only:
+            if target.path not in targets or not (target.only or target.is_listed):
                 targets[target.path] = target
     projects = [Project(settings[root], [*targets.values()]) for root, targets in found.items()]
     return projects or [Project(settings_of(Path(*paths[:1])))]

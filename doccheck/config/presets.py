@@ -147,6 +147,13 @@ PRESETS: dict[str, dict[str, object]] = {
         ),
         "page-prompts": "doctest-blocks",
     },
+    "pytest-examples": {
+        "run-fences": True,
+        "split": "code-block",
+        "convert": "never",
+        "namespace": "empty",
+        "flags": ["-ELLIPSIS", "-FLOAT_CMP", "-NORMALIZE_REPR", "-NORMALIZE_WHITESPACE"],
+    },
     "transformers": {
         **_on_doctest("ELLIPSIS", "NORMALIZE_WHITESPACE", "NUMBER"),
         "markers": {"load_dataset(": "IGNORE_WANT"},

@@ -39,6 +39,9 @@ def setting_types() -> dict[str, Any]:
     return {name: kind for name, kind in typing.get_type_hints(Settings).items() if name != "root"}
 
 
+_KNOWN_BLOCKS = ("code-block", "doctest", "testcleanup", "testcode", "testoutput", "testsetup")
+
+
 def checked(name: str, value: object, folder: Path) -> Any:
     """`value` in the form that `Settings` holds. Relative paths start at `folder`."""
     if name == "setup" and isinstance(value, list | tuple):
@@ -66,6 +69,8 @@ def checked(name: str, value: object, folder: Path) -> Any:
             check_choices(result, list(PROBES))
         case "device_aliases":
             check_choices((device.upper() for device in result.values()), DEVICES)
+        case "block_aliases":
+            check_choices(result.values(), _KNOWN_BLOCKS)
         case "directive_aliases" | "markers":
             is_alias = name == "directive_aliases"
             return dict(_with_directives(*item, is_alias=is_alias) for item in result.items())

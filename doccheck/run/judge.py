@@ -66,7 +66,7 @@ def judge(
     )
     if failures:
         outcome = outcome.with_failures(
-            [replace(failure, stderr=transcript.stderr) for failure in failures]
+            [_in_cell(job, replace(failure, stderr=transcript.stderr)) for failure in failures]
         )
     return replace(
         outcome,
@@ -82,6 +82,12 @@ def _without_devices(compare: Comparison) -> Comparison:
     return lambda want, got, flags: compare(
         with_neutral_devices(want, ""), with_neutral_devices(got, ""), flags
     )
+
+
+def _in_cell(job: Job, failure: Failure) -> Failure:
+    """A notebook's editor shows no line numbers, so the reason names the cell."""
+    cell = 0 if failure.step is None else job.example.steps[failure.step].cell
+    return replace(failure, reason=f"cell {cell}: {failure.reason}") if cell else failure
 
 
 def _opted_out(job: Job, unmet: list[str]) -> Outcome:

@@ -47,9 +47,12 @@ class Planned(NamedTuple):
             "warnings": "ignore"
             if "IGNORE_WARNINGS" in step.flags
             else "SHOW_WARNINGS" in step.flags and "show",
+            "printed_at": list(step.printed_at),
+            "ends_quietly": step.may_raise,
             "skip_if": step.skip_if,
             "want_unless": [condition for condition, _ in step.other_wants],
-            "may_raise": any(expected_error(want) for _, want in step.other_wants),
+            "may_raise": step.may_raise
+            or any(expected_error(want) for _, want in step.other_wants),
         }
         return {name: fact for name, fact in facts.items() if fact}
 
@@ -189,7 +192,7 @@ def _runnable(example: Example, lacking: set[str]) -> list[Planned]:
     for position, step in enumerate(example.steps):
         runs = step.skip is None and lacking.isdisjoint(step.requires)
         is_adjacent = is_adjacent and step.code[0].row == example.steps[position - 1].want_rows.stop
-        if step.has_code or (step.want and not is_open):
+        if step.has_code or step.printed_at or (step.want and not is_open):
             # Output below a comment that follows no open statement is expected of the comment, which shows nothing.
             planned += [Planned(position, step, position, step, step.line)] if runs else []
             is_open, above_runs, is_adjacent = not step.want, runs, True

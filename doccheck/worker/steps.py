@@ -28,6 +28,7 @@ from .definitions import Definitions
 from .errors import describe
 from .imports import loaded_since
 from .opt_outs import opted_out
+from .printing import PrintsByLine
 
 _FUTURE_FLAGS = functools.reduce(
     operator.or_, (getattr(__future__, name).compiler_flag for name in __future__.all_feature_names)
@@ -133,6 +134,8 @@ class _Session:
         )
         if any(step.get("skip_if") or step.get("want_unless") for step in self._steps):
             self._given = dict(self._namespace)
+        if watched := [step["printed_at"] for step in self._steps if "printed_at" in step]:
+            sys.stdout = self._prints = PrintsByLine(watched, self._file_lines)
 
     def compile(self, step: Message) -> types.CodeType | Exception:
         """Each step is a file of its own, so its lines count from 1 as in an interactive session."""
@@ -188,6 +191,8 @@ class _Session:
         try:
             if isinstance(code, Exception):
                 raise code
+            if "printed_at" in step:
+                self._prints.release(step["printed_at"])
             self._definitions.before_step(code)
             manner = step.get("warnings")
             with warning_filters.caught(show=manner == "show") if manner else nullcontext():
@@ -197,6 +202,8 @@ class _Session:
                     self._context.run(eval, code, self._namespace)
             self._definitions.after_step(code)
         except BaseException as error:
+            if step.get("ends_quietly") and isinstance(error, Exception):
+                return result
             result["error"] = self._described(error)
             result["uncompiled"] = isinstance(code, Exception)
             unemulated.note_failure(error, step["source"])
