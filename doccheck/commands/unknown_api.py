@@ -1,0 +1,90 @@
+"""The part of `check` that reports `unknown-api`, once the run has shown what did not run."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from doccheck.collect.files import collect_file
+from doccheck.collect.modules import module_of
+from doccheck.commands.project import Project
+from doccheck.errors import did_you_mean
+from doccheck.formats import format_of
+from doccheck.lint.choice import RuleChoice
+from doccheck.lint.code import ExampleCode, Statement
+from doccheck.lint.rules.api import unknown_api
+from doccheck.lint.suppression import Suppressions
+from doccheck.model import Finding, Outcome
+from doccheck.run.lookup import Fault
+from doccheck.run.runner import Runner
+from doccheck.selection import Selection
+from doccheck.state.baseline import Baseline
+from doccheck.syntax.snippets import parse_snippet
+
+
+class ApiCheck:
+    """Make it before the run, and ask for its findings while the runner is still open."""
+
+    def __init__(self, project: Project, runner: Runner, selection: Selection) -> None:
+        self._project, self._found = project, selection.found
+        self._choice = RuleChoice(project.settings, project.registry.rules)
+        self._is_on = cache(lambda path: self._choice.is_on(unknown_api.name, path))
+        self._suppressions = cache(self._read_suppressions)
+        self._lookup = runner.lookup(
+            [example for example in selection.examples if self._is_on(example.path)]
+        )
+
+    def sort_out(
+        self, outcomes: Collection[Outcome], baseline: Baseline
+    ) -> tuple[list[Finding], list[Finding]]:
+        """The findings that the baseline holds, and the new ones."""
+        is_whole = len(outcomes) == self._found
+        files = [target.path for target in self._project.targets if is_whole and not target.only]
+        rules = [unknown_api.name] if any(map(self._is_on, files)) else []
+        return baseline.sort_out(self._findings(outcomes), files, rules)
+
+    def _findings(self, outcomes: Iterable[Outcome]) -> list[Finding]:
+        outcomes = [outcome for outcome in outcomes if self._is_on(outcome.example.path)]
+        outcomes.sort(key=lambda outcome: (outcome.example.path, outcome.example.line))
+        found = {}
+        for fault in self._lookup.faults(outcomes, self._own_packages()):
+            finding = _finding(fault)
+            suppressions = self._suppressions(finding.path)
+            if not (suppressions and suppressions.cover(finding.rule, finding.line)):
+                # A block that several of Sphinx's groups share is reported once.
+                found[finding.path, finding.offset, finding.message] = finding
+        return [found[place] for place in sorted(found)]
+
+    def _own_packages(self) -> set[str]:
+        """The top names of the checked modules, and the packages beside the settings."""
+        settings = self._project.settings
+        names = set()
+        for target in self._project.targets:
+            if format_of(target.path).is_module:
+                names.add(module_of(target.path, settings).name.partition(".")[0])
+        for root in (settings.root, settings.root / "src", *settings.import_roots):
+            names.update(file.parent.name for file in root.glob("*/__init__.py"))
+        return names - {"setup", "conftest", "__main__"}
+
+    def _read_suppressions(self, path: Path) -> Suppressions | None:
+        if not (parsed := collect_file(path, self._project.settings)):
+            return None
+        examples = parsed.examples
+        codes = [
+            ExampleCode(example, example.docstring) for example in examples if example.docstring
+        ]
+        return Suppressions(parsed, codes, self._choice)
+
+
+def _finding(fault: Fault) -> Finding:
+    example, step = fault.example, fault.step
+    assert example.docstring
+    statement = Statement(step, step.source, parse_snippet(step.source))
+    span = ExampleCode(example, example.docstring).span(statement, fault.node)
+    message = fault.message + did_you_mean(fault.name, fault.choices)
+    finding = Finding(span, message, "this statement did not run, and would fail")
+    return replace(finding, rule=unknown_api.name, owner=example.docstring.name).placed(
+        example.source
+    )

@@ -1,0 +1,128 @@
+"""Examples that no longer fit the code that they document."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+
+from doccheck.lint.code import ExampleCode
+from doccheck.lint.file import CheckedFile
+from doccheck.lint.rule import rule
+from doccheck.model import Finding
+from doccheck.syntax.names import dotted, module_level
+from doccheck.syntax.parsing import Definition
+
+_LEAST_LIKENESS = 0.75
+
+
+@rule(
+    bad='''
+    | def total(prices, *, tax=0):
+    |     """The sum to pay.
+    |
+    |     Example:
+    |         >>> total([2, 3], vat=0.2)  # doctest: +REQUIRES(env:TILL==open)
+    |     """
+    ''',
+    good='''
+    | def total(prices, *, tax=0):
+    |     """The sum to pay.
+    |
+    |     Example:
+    |         >>> total([2, 3], tax=0.2)  # doctest: +REQUIRES(env:TILL==open)
+    |     """
+    ''',
+    needs_run=True,
+)
+def unknown_api(file: CheckedFile) -> Iterable[Finding]:
+    """A statement that did not run uses a name or an argument that does not exist.
+
+    `doccheck check` reports this and `lint` never does. It looks up the imports, attributes and
+    calls of every statement that did not run, for whatever reason, in the examples' interpreter and
+    without executing them. For that it imports the checked project's own packages. Of any other
+    package it sees only what is loaded already. It follows `x = Class()`.
+
+    It is silent where it cannot know: in a namespace that makes up its names, behind a decorator or
+    a metaclass that takes other arguments, for a name that only some builds define, where an error
+    is expected or caught, and where a required module or platform is missing.
+    """
+    return ()
+
+
+@rule(
+    bad='''
+    | def fft2(x):
+    |     """In two dimensions."""
+    |
+    | def fft3(x):
+    |     """In three dimensions.
+    |
+    |     Example:
+    |         >>> fft2([1])
+    |     """
+    ''',
+    good='''
+    | def fft2(x):
+    |     """In two dimensions."""
+    |
+    | def fft3(x):
+    |     """In three dimensions.
+    |
+    |     Example:
+    |         >>> fft3([1])
+    |     """
+    ''',
+    default=False,
+)
+def wrong_subject(file: CheckedFile) -> Iterator[Finding]:
+    """An example never uses what it documents, but calls a sibling with a similar name.
+
+    That is what an example looks like that was copied and not adapted. Siblings are defined in the
+    same module or class. A sibling that is built on the documented object does not count, and
+    neither do private names and properties.
+    """
+    scopes = {"": _definitions(module_level(file.tree))}
+    for name, node in list(scopes[""].items()):
+        if isinstance(node, ast.ClassDef):
+            scopes[name] = _definitions(node.body)
+    for parsed in file.docstrings:
+        scope, _, subject = parsed.docstring.name.rpartition(".")
+        siblings, examples = scopes.get(scope, {}), file.examples_in(parsed)
+        mention = re.compile(rf"\b{re.escape(subject)}\b")
+        if subject in siblings and not any(mention.search(code.text) for code in examples):
+            alike = get_close_matches(subject, siblings, len(siblings), _LEAST_LIKENESS)
+            others = {name for name in alike if not _uses(siblings[name], subject)}
+            yield from _first_call(examples, others, subject)
+
+
+def _definitions(nodes: Iterable[ast.AST]) -> dict[str, Definition]:
+    """The public functions and classes among these nodes, without the properties."""
+    found = {}
+    for node in nodes:
+        if isinstance(node, Definition) and not node.name.startswith("_"):
+            decorators = tuple(map(dotted, node.decorator_list))
+            if not any(name.endswith(("property", ".setter")) for name in decorators):
+                found[node.name] = node
+    return found
+
+
+def _uses(definition: Definition, name: str) -> bool:
+    spelt = (
+        getattr(node, "id", None) or getattr(node, "attr", None) for node in ast.walk(definition)
+    )
+    return name in spelt
+
+
+def _first_call(examples: list[ExampleCode], names: set[str], subject: str) -> Iterator[Finding]:
+    for code in examples:
+        for statement in code.statements if code.mentions(names) else ():
+            for node in statement.nodes():
+                if (
+                    isinstance(node, ast.Call)
+                    and (name := dotted(node.func).split(".")[-1]) in names
+                ):
+                    message = f"the example of `{subject}` never uses it, but calls `{name}`"
+                    yield Finding(code.span(statement, node.func), message)
+                    return
