@@ -66,7 +66,7 @@ def check(project: Project, request: Request) -> Events:
 
     known, new = _known_and_new(project, baseline, linter, found, is_reported)
     yield Found(new)
-    yield from _run(project, request, baseline, new, len(known))
+    yield from _run(project, request, baseline, new, len(known), looks_up=True)
 
 
 def _run(
@@ -75,7 +75,10 @@ def _run(
     baseline: Baseline,
     findings: Sequence[Finding] = (),
     known: int = 0,
+    *,
+    looks_up: bool = False,
 ) -> Events:
+    """With `looks_up`, the statements that did not run are checked for `unknown-api`."""
     from doccheck.commands.session import Session
 
     sources = [_source_to_measure(name, project.settings) for name in request.cov]
@@ -87,7 +90,15 @@ def _run(
         if request.debugger:
             session.debug_on(request.debugger)
         selection = request.select(project.examples(), project.settings)
+        if looks_up:
+            from doccheck.commands.unknown_api import ApiCheck
+
+            api = ApiCheck(project, session.runner, selection)
         yield from session.run(selection.examples, exit_first=request.exit_first)
+        if looks_up and not session.is_interrupted:
+            accepted, new = api.sort_out(session.outcomes.values(), baseline)
+            findings, known = [*findings, *new], known + len(accepted)
+            yield Found(new)
         measured = measurement.finish() if measurement else None
     finished = replace(session.finished(selection, findings, known), measured=measured)
     if record := session.reuse and session.reuse.record:

@@ -48,9 +48,8 @@ class RuleChoice:
             self._selected(settings.extend_select, "extend-select"),
         )
         narrows = bool(select & offered) if formatting else settings.select is not None
-        chosen = (
-            select if narrows else {name for name in offered if rules[name].default}
-        ) | extended
+        defaults = {name for name, rule in rules.items() if rule.default}
+        self._chosen = chosen = (select if narrows else defaults) | extended
         self._everywhere = self._named(settings.ignore, "ignore")
         self.names = tuple(
             name for name in rules if name in chosen - self._everywhere and name in offered
@@ -67,6 +66,10 @@ class RuleChoice:
     def for_file(self, path: Path) -> list[Rule]:
         ignored = self.ignored_in(path)
         return [self.rules[name] for name in self.names if name not in ignored]
+
+    def is_on(self, name: str, path: Path) -> bool:
+        """Whether a rule holds for a file, also if it is one that only a run reports."""
+        return name in self._chosen and name not in self.ignored_in(path)
 
     def ignored_in(self, path: Path) -> set[str]:
         return self._everywhere.union(

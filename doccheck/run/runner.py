@@ -31,6 +31,7 @@ from doccheck.run.transcript import Transcript
 from doccheck.run.warm import WarmProcesses, WorkerSource
 
 if TYPE_CHECKING:
+    from doccheck.run.lookup import Lookup
     from doccheck.run.reuse import Reuse
 
 
@@ -176,6 +177,13 @@ class Runner:
 
         self._reuse = Reuse(self._launcher, self._settings, files, plugin_files)
         return self._reuse
+
+    def lookup(self, examples: Sequence[Example]) -> Lookup:
+        """Gets ready to look into what these examples leave unrun. Call it before they run."""
+        from doccheck.run.lookup import Lookup
+
+        recall = partial(self._reuse.answer, machine=Machine()) if self._reuse else None
+        return Lookup(examples, self._source, self._recipes, self._settings, recall)
 
     def warm_up(self, path: Path) -> None:
         """Starts on the setup's imports, which then overlap with collection."""

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 _NO_REPLY: Message = {}
 # After one of these, a worker says what it has imported and started. Only a shared one runs checked code again.
-_FINAL_REQUESTS = ("example", "freeze", "docs", "probe", "machine")
+_FINAL_REQUESTS = ("example", "freeze", "docs", "look_up", "probe", "machine")
 
 
 def main() -> None:
@@ -77,6 +77,7 @@ class _Server:
             "machine": machine.examine,
             "probe": machine.probe,
             "docs": lambda request: docs.read(self._loader.module, request["targets"]),
+            "look_up": self._look_up,
         }
         while True:
             request = self._channel.receive()
@@ -154,6 +155,11 @@ class _Server:
     def _exit_code(self, request: Message) -> Message:
         self._exit_codes.update(children.reap())
         return {"code": self._exit_codes.get(request["pid"])}
+
+    def _look_up(self, request: Message) -> Message:
+        from .lookup import look_up  # Only `check` needs it.
+
+        return look_up(request, self._loader)
 
     def _example(self, request: Message) -> Message:
         assert self._capture

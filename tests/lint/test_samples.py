@@ -23,7 +23,8 @@ def test_the_bad_sample_is_reported(project, rule):
     found = [one for one in linted(project, rule, rule.bad) if one["rule"] == rule.name]
     if rule.needs_run:
         assert found == []
-        found = project.call("run", "sample.py", "--audit-skips").report["diagnostics"]
+        command = ("run", "--audit-skips") if rule.name == "stale-skip" else ("check",)
+        found = project.call(*command, "sample.py").report["diagnostics"]
     assert len(found) == 1
     assert found[0]["fixable"] == bool(rule.fix) or rule.name == "unknown-directive"
 
@@ -63,6 +64,7 @@ def test_rule_lists_and_explains(project):
         "skip-without-reason",
         "code-layout",
         "missing-example",
+        "wrong-subject",
         "unused-device",
     ]
     explained = project.call("rule", "wrong-prompt", report=None).out

@@ -1,6 +1,7 @@
 """The built-in rules, a topic to a module."""
 
 from doccheck.lint.rules import (
+    api,
     coverage,
     devices,
     directives,
@@ -31,6 +32,7 @@ BUILT_IN_RULES = (
     output.unseeded_random,
     packages.installs_package,
     names.banned_api,
+    api.unknown_api,
     syntax.needs_raw_docstring,
     markup.malformed_code_block,
     markup.section_header,
@@ -38,5 +40,6 @@ BUILT_IN_RULES = (
     spelling.directive_spelling,
     layout.code_layout,
     coverage.missing_example,
+    api.wrong_subject,
     devices.unused_device,
 )
