@@ -51,7 +51,7 @@ def marked(source, rule, **options):
 
 
 def prompted(code):
-    """A function whose example is `code`. A line gets a prompt unless it starts with "=", which marks output."""
+    """A function whose example is `code`. Lines get prompts, but "=" marks one as output."""
     lines = [
         line[1:]
         if line.startswith("=")

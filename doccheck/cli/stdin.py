@@ -1,4 +1,4 @@
-"""`lint -` and `format -`: a file comes on standard input, and its new text goes to standard output."""
+"""`lint -` and `format -`, which read a file from standard input and print its new text."""
 
 from __future__ import annotations
 

@@ -9,7 +9,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 from doccheck.formats.edits import replace_text
-from doccheck.model import CannotEditError, CodeLine, Docstring, Edit, Example, Span, Step
+from doccheck.model import (
+    CannotEditError,
+    CodeLine,
+    Directive,
+    Docstring,
+    Edit,
+    Example,
+    Span,
+    Step,
+)
 from doccheck.syntax.names import imported_names
 from doccheck.syntax.snippets import Snippet, parse_snippet
 
@@ -50,12 +59,12 @@ class ExampleCode:
 
     @cached_property
     def imports(self) -> dict[str, str]:
-        return imported_names(
-            node
-            for statement in self.statements
-            if "import" in statement.text
-            for node in statement.nodes()
-        )
+        importing = (statement for statement in self.statements if "import" in statement.text)
+        return imported_names(node for statement in importing for node in statement.nodes())
+
+    @property
+    def directives(self) -> list[tuple[Step, Directive]]:
+        return [(step, directive) for step in self.example.steps for directive in step.directives]
 
     @cached_property
     def bound_names(self) -> set[str]:
@@ -64,22 +73,17 @@ class ExampleCode:
     @cached_property
     def comments(self) -> list[tuple[Step, int, str]]:
         """Each comment, with its step and its index."""
-        lines = (
-            ((step, line) for step in self.example.steps for line in step.code)
-            if "#" in self.text
-            else ()
-        )
-        return [
-            (step, line.start + at, line.code[at:])
-            for step, line in lines
-            if (at := line.comment) is not None
-        ]
+        found = []
+        for step in self.example.steps if "#" in self.text else ():
+            for line in step.code:
+                if line.comment is not None:
+                    found.append((step, line.start + line.comment, line.code[line.comment :]))
+        return found
 
     def has_hole(self, step: Step) -> bool:
-        holes, last = self.docstring.holes, step.code[-1]
-        return bool(holes) and self.docstring.has_hole(
-            step.code[0].start, last.start + len(last.code)
-        )
+        """Whether a step holds a placeholder that is filled in at run time."""
+        start, end = step.code[0].start, step.code[-1].start + len(step.code[-1].code)
+        return bool(self.docstring.holes) and self.docstring.has_hole(start, end)
 
     def mentions(self, words: Iterable[str]) -> bool:
         """A quick test that spares most examples a rule's real work."""
@@ -87,11 +91,8 @@ class ExampleCode:
 
     def matching(self, pattern: re.Pattern[str]) -> list[Statement]:
         """The statements whose text matches. Most rules need to look at no other tree."""
-        return (
-            [found for found in self.statements if pattern.search(found.text)]
-            if pattern.search(self.text)
-            else []
-        )
+        statements = self.statements if pattern.search(self.text) else []
+        return [statement for statement in statements if pattern.search(statement.text)]
 
     def span(self, statement: Statement, node: ast.expr | ast.stmt | ast.alias) -> Span:
         """Where the first line of `node` stands in the file."""
@@ -100,7 +101,7 @@ class ExampleCode:
     def replace(
         self, statement: Statement, node: ast.expr | ast.stmt | ast.alias, text: str
     ) -> Iterator[Edit]:
-        """The edit that puts `text` in the place of a node of one line, for `Finding.fixed_by`."""
+        """The edit that replaces a node of one line, for `Finding.fixed_by`."""
         if node.end_lineno != node.lineno or "\n" in text:
             raise CannotEditError("the code to replace spans several lines")
         yield from replace_text(self.docstring, *self._indexes(statement, node), text)
@@ -116,7 +117,7 @@ class ExampleCode:
 
 
 def line_at(step: Step, number: int) -> CodeLine:
-    """The line that Python counts as `number`. An escaped carriage return can make it count too many."""
+    """The line that Python counts as `number`. After a carriage return it counts too many."""
     return step.code[min(max(number, 1), len(step.code)) - 1]
 
 

@@ -3,123 +3,138 @@
 from __future__ import annotations
 
 import ast
-from collections import ChainMap
-from collections.abc import Iterable, Mapping
+from bisect import bisect_right
+from collections import ChainMap, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from doccheck.codemods.scope import given_imports, sees_module
 from doccheck.codemods.script import is_meant_as_example
 from doccheck.collect.legacy import PlainBlock, plain_blocks
 from doccheck.config import Settings
 from doccheck.frameworks import CUSTOMARY_IMPORTS
-from doccheck.lint.choice import RuleChoice
 from doccheck.lint.code import ExampleCode
-from doccheck.lint.fragments import without_fragments
-from doccheck.lint.namespace import NameFinder
+from doccheck.lint.namespace import ALWAYS_DEFINED, NameFinder
 from doccheck.lint.prompting import prompt_faults
 from doccheck.lint.suppression import Suppressions
 from doccheck.model import Finding, ParsedDocstring, ParsedFile
+from doccheck.syntax.names import undefined_names
 from doccheck.syntax.snippets import parse_snippet
 
 
+@dataclass
 class CheckedFile:
     """What a rule is given.
 
     Attributes:
+        rule_names: All that a suppression may name.
+        ignored_rules: Those that the settings turn off for this file.
+        is_formatting: Whether only the formatting rules are applied.
+        is_fixing: Whether fixes are to be applied. If not, a slow one may come without its edits.
+        takes_fragments: Whether a promptless block is an example even if it uses undefined names.
+        laid_out: Code that ruff has laid out in an earlier round of fixes to this file.
         docstrings: Those that are documentation.
         examples: Those that are meant as examples, also if they are skipped.
-        is_fixing: Whether fixes are to be applied. If not, one that is slow to work out may come without its edits.
     """
 
-    def __init__(
-        self,
-        parsed: ParsedFile,
-        settings: Settings,
-        choice: RuleChoice,
-        *,
-        is_fixing: bool,
-        takes_fragments: bool,
-    ) -> None:
-        self.is_fixing, self._takes_fragments = is_fixing, takes_fragments
-        self.path: Path = parsed.source.path
-        self.parsed, self.source, self.settings = parsed, parsed.source, settings
-        self.finder = NameFinder(parsed.source.path, parsed.module)
-        self.docstrings: list[ParsedDocstring] = [
-            p for p in parsed.docstrings if p.docstring.is_documentation
-        ]
-        self._codes = {
-            parsed: [
-                ExampleCode(example, parsed.docstring)
-                for example in parsed.examples
-                if is_meant_as_example(example)
-            ]
-            for parsed in self.docstrings
-        }
-        self._plain_code: dict[ParsedDocstring, list[PlainBlock]] = {}
-        self._plains: dict[ParsedDocstring, list[PlainBlock]] = {}
-        self.examples = [code for codes in self._codes.values() for code in codes]
-        self.ignored_rules = choice.ignored_in(self.path)
+    parsed: ParsedFile
+    settings: Settings
+    rule_names: Collection[str]
+    ignored_rules: set[str]
+    is_formatting: bool
+    is_fixing: bool
+    takes_fragments: bool
+    laid_out: set[object]
+
+    def __post_init__(self) -> None:
+        parsed = self.parsed
+        self.source, self.path = parsed.source, parsed.source.path
         self.tree = parsed.tree or ast.Module([], [])
-        self.suppressions = Suppressions(parsed, self.examples, choice)
+        self.finder = NameFinder(self.path, parsed.module)
+        self.docstrings = [found for found in parsed.docstrings if found.docstring.is_documentation]
+        self._examples = {found: _codes_in(found) for found in self.docstrings}
+        self.examples = [code for codes in self._examples.values() for code in codes]
+        self.suppressions = Suppressions(parsed, self.examples, self.rule_names, self.is_formatting)
 
     def examples_in(self, parsed: ParsedDocstring) -> list[ExampleCode]:
-        return self._codes[parsed]
+        return self._examples[parsed]
 
-    def plain_code_in(self, parsed: ParsedDocstring) -> list[PlainBlock]:
-        """The promptless blocks, fragments included."""
-        if parsed not in self._plain_code:
-            self._plain_code[parsed] = plain_blocks(parsed, self.settings)
-        return self._plain_code[parsed]
+    @cached_property
+    def promptless(self) -> dict[ParsedDocstring, list[PlainBlock]]:
+        """Each docstring's blocks of code without prompts."""
+        return {parsed: plain_blocks(parsed, self.settings) for parsed in self.docstrings}
 
-    def plain_blocks_in(self, parsed: ParsedDocstring) -> list[PlainBlock]:
-        """The promptless blocks that should have prompts."""
-        plains = self.plain_code_in(parsed)
-        if not plains or self._takes_fragments:
-            return plains
-        if parsed not in self._plains:
-            self._plains[parsed] = without_fragments(plains, parsed, self.given_names, self.finder)
-        return self._plains[parsed]
+    @cached_property
+    def legacy_examples(self) -> dict[ParsedDocstring, list[PlainBlock]]:
+        """Those of the promptless blocks that should have prompts."""
+        if self.takes_fragments:
+            return self.promptless
+        return {
+            parsed: blocks and self._without_fragments(parsed, blocks)
+            for parsed, blocks in self.promptless.items()
+        }
 
     @cached_property
     def prompt_faults(self) -> list[Finding]:
         """Two rules share these."""
-        return [fault for code in self.examples for fault in prompt_faults(code)]
-
-    @property
-    def sees_module(self) -> bool:
-        """Whether examples run among the globals of their module."""
-        return sees_module(self.parsed, self.settings)
+        return [fault for code in self.examples for fault in prompt_faults(code, self.is_fixing)]
 
     @cached_property
     def given_names(self) -> set[str]:
         """The names that an example starts with, builtins aside."""
-        setup = self.finder.own_names(
-            self.settings.setup, ast.Module(list(parse_snippet(self.settings.setup).body), [])
-        )
-        return (
-            setup | self.finder.own_globals(self.source.text, self.tree)
-            if self.sees_module
-            else setup
-        )
+        setup = self.settings.setup
+        names = self.finder.own_names(setup, ast.Module(list(parse_snippet(setup).body), []))
+        if sees_module(self.parsed, self.settings):
+            names |= self.finder.own_globals(self.source.text, self.tree)
+        return names
+
+    @cached_property
+    def given_imports(self) -> dict[str, str]:
+        return given_imports(self.parsed, self.settings)
 
     @cached_property
     def conftest_seeds(self) -> dict[str, int | None]:
-        """The libraries that pytest would seed for these examples, each with its seed if that is known."""
+        """The libraries that pytest would seed for these examples, with the seed if it is known."""
         from doccheck.lint.conftests import conftest_seeds  # Only random output calls for it.
 
         return conftest_seeds(self.path, self.parsed.module, self.settings.root, self.finder)
 
     def mentions(self, words: Iterable[str]) -> bool:
         """Whether the file or the setup holds one of these words."""
-        return any(
-            word in text for word in words for text in (self.source.text, self.settings.setup)
-        )
+        return any(word in self.source.text or word in self.settings.setup for word in words)
 
     def imports(self, code: ExampleCode) -> Mapping[str, str]:
         """What the imported names that an example can see stand for."""
         return ChainMap(code.imports, self.given_imports, CUSTOMARY_IMPORTS)
 
-    @cached_property
-    def given_imports(self) -> dict[str, str]:
-        return given_imports(self.parsed, self.settings)
+    def _without_fragments(
+        self, parsed: ParsedDocstring, blocks: list[PlainBlock]
+    ) -> list[PlainBlock]:
+        """Leaves out the blocks that only show how something is used, and would hit a NameError.
+
+        A name counts as defined only if the source shows it, so a block in doubt is a fragment.
+        """
+        code_at = {block.rows.start: "\n".join(block.code) for block in blocks if not block.problem}
+        block_rows = set(code_at)
+        for example in parsed.examples:
+            steps = () if example.skip else example.steps
+            code_at |= {step.code[0].row: step.source for step in steps if step.skip is None}
+        headers = sorted(block.header for block in parsed.blocks if block.starts_example)
+        # The parts of one example share their names, but a fragment does not run and defines none.
+        defined: dict[int, set[str]] = defaultdict(lambda: {*ALWAYS_DEFINED, *self.given_names})
+        fragment_rows = set()
+        for row, code in sorted(code_at.items()):
+            names, snippet = defined[bisect_right(headers, row)], parse_snippet(code)
+            starred = self.finder.star_imported(snippet.body)
+            suspects = snippet.reads - names - starred if row in block_rows else ()
+            if suspects and any(use.id in suspects for use in undefined_names(code)):
+                fragment_rows.add(row)
+            else:
+                names |= snippet.binds | starred
+        return [block for block in blocks if block.rows.start not in fragment_rows]
+
+
+def _codes_in(parsed: ParsedDocstring) -> list[ExampleCode]:
+    examples = filter(is_meant_as_example, parsed.examples)
+    return [ExampleCode(example, parsed.docstring) for example in examples]

@@ -1,4 +1,4 @@
-"""Works out the edits that put examples where their markup says they are: under their header or directive."""
+"""Works out the edits that indent examples under their header or directive."""
 
 from __future__ import annotations
 
@@ -17,28 +17,24 @@ class Indenter:
     """For one docstring. `plains` are its promptless examples."""
 
     def __init__(self, parsed: ParsedDocstring, plains: Sequence[PlainBlock]) -> None:
-        self._parsed, self._docstring, self._lines = (
-            parsed,
-            parsed.docstring,
-            parsed.docstring.lines,
-        )
+        self._parsed, self._docstring = parsed, parsed.docstring
+        self._lines = parsed.docstring.lines
         self._plains = [plain for plain in plains if not plain.problem]
         self._converted = {plain.block.header for plain in self._plains}
 
     def edits(self, block: Block) -> Iterator[Edit] | None:
-        """What moves the examples at the start of a block one step in from its header. Prose stays where it is."""
+        """Moves the examples at a block's start one step in from its header. Prose stays."""
         lines, first, in_docstring = self._lines, block.body.start, self._parsed.markup.has_sections
         # The first line of a string has no margin of its own to indent from.
         if not block.body or (block.header == 0 and in_docstring):
             return None
         header, old = lines[block.header], lines[first].indent
         options = [row for row in range(block.header + 1, first) if lines[row].text.strip()]
-        # Two or three columns can be a house style. In code that is being rewritten anyway, an odd number is a slip.
-        step, converted = (
-            old - header.indent,
-            (block.header if block.is_code else first) in self._converted,
-        )
-        if step > 1 and not (converted and step % 2 and not options and in_docstring):
+        step = old - header.indent
+        is_converted = (block.header if block.is_code else first) in self._converted
+        # Two or three columns can be a house style, but in code that is being given its prompts
+        # an odd number is taken for a slip.
+        if step > 1 and not (is_converted and step % 2 and not options and in_docstring):
             return None
         end = self._end_of_examples(block)
         rest = range(end, block.body.stop)
@@ -53,29 +49,21 @@ class Indenter:
         margin += "" if indented else "\t" if "\t" in margin else " " * _STEP
         if self._docstring.margin_of(first).expandtabs() == margin.expandtabs():
             return None
-        return self._shifted(
-            [*(row for row in options if row not in indented), *range(first, end)], old, margin
-        )
+        unindented = [row for row in options if row not in indented]
+        return self._shifted([*unindented, *range(first, end)], old, margin)
 
     @cached_property
     def _known(self) -> dict[int, int]:
-        """Each stretch of rows that is known to be an example or its markup, as its first row and the one below it."""
+        """The stretches that are surely examples or their markup: first row, and the row below."""
         known = {plain.rows.start: plain.rows.stop for plain in self._plains}
-        for step in (
-            step for example in self._parsed.examples if not example.skip for step in example.steps
-        ):
-            known[step.code[0].row] = step.want_rows.stop
+        for example in self._parsed.examples:
+            steps = () if example.skip else example.steps
+            known |= {step.code[0].row: step.want_rows.stop for step in steps}
         for block in self._parsed.blocks:
-            if (
-                block.kind is BlockKind.DIRECTIVE
-                and block.is_python
-                and block.body
-                and block.body.start in known
-            ):
-                is_indented = (
-                    self._lines[block.body.start].indent > self._lines[block.header].indent
-                )
-                known[block.header] = block.body.stop if is_indented else block.body.start
+            body, is_directive = block.body, block.kind is BlockKind.DIRECTIVE
+            if is_directive and block.is_python and body and body.start in known:
+                is_indented = self._lines[body.start].indent > self._lines[block.header].indent
+                known[block.header] = body.stop if is_indented else body.start
         return known
 
     def _end_of_examples(self, block: Block) -> int:
@@ -86,6 +74,6 @@ class Indenter:
 
     def _shifted(self, rows: Sequence[int], old: int, margin: str) -> Iterator[Edit]:
         for line in (self._lines[row] for row in rows):
-            # White space past the margin may be part of a multi-line string, even on a line that has nothing else.
+            # White space past the margin may be part of a string, even on a blank line.
             if rest := cut_indent(line.text, old):
                 yield from replace_text(self._docstring, line.start, line.end - len(rest), margin)

@@ -14,9 +14,8 @@ from doccheck.collect.files import collect_file
 from doccheck.collect.source import UnreadableError, read_bytes
 from doccheck.config import Settings
 from doccheck.formats import Search, format_of
-from doccheck.lint.choice import RuleChoice
 from doccheck.lint.file import CheckedFile
-from doccheck.lint.rule import Rule
+from doccheck.lint.rule import Rule, RuleChoice
 from doccheck.model import Finding, ParsedFile
 from doccheck.parallel import parallel_map
 from doccheck.selection.names import check_static_names, named_findings
@@ -53,6 +52,7 @@ class Linter:
         self._takes_fragments = migrating or settings.convert == "all"
         uses_ruff = any(rules[name].uses_ruff for name in self.choice.names)
         self._settings = replace(settings, no_cache=True) if uses_ruff else settings
+        self._laid_out: dict[Path, set[object]] = {}
         # Only this rule has something to say about a file that shows no sign of an example.
         self.search = Search.EVERYTHING if "missing-example" in self.choice.names else Search.MARKUP
 
@@ -69,7 +69,7 @@ class Linter:
         return named_findings(parsed, self.apply(parsed, is_fixing=True).findings, only)
 
     def reports(self, finding: Finding) -> bool:
-        """Whether `lint` shows a finding. A matter of style it shows only if its rule is selected."""
+        """Whether `lint` shows a finding. For a matter of style, its rule must be selected."""
         return not finding.is_cosmetic or finding.rule in self.choice.selected
 
     def lint(self, targets: Sequence[Target], plugin_files: Sequence[Path] = ()) -> list[Finding]:
@@ -100,19 +100,25 @@ class Linter:
 
     def apply(self, parsed: ParsedFile, *, is_fixing: bool = False) -> Linted:
         """Applies the rules to a file. Every way of linting or formatting comes through here."""
+        path, rules = parsed.source.path, self.choice.rules
+        ignored = self.choice.ignored_in(path)
+        self._laid_out = {path: self._laid_out.get(path, set())}
         file = CheckedFile(
             parsed,
             self._settings,
-            self.choice,
+            rule_names=rules,
+            ignored_rules=ignored,
+            is_formatting=self.choice.formatting,
             is_fixing=is_fixing,
             takes_fragments=self._takes_fragments,
+            laid_out=self._laid_out[path],
         )
         # A block that several of Sphinx's groups share is linted with each, and reported once.
         found = {}
         with warnings.catch_warnings():
             # Compiling an example can draw warnings, which are not doccheck's to show.
             warnings.simplefilter("ignore")
-            for rule in self.choice.for_file(file.path):
+            for rule in (rules[name] for name in self.choice.names if name not in ignored):
                 for finding in rule.check(file):
                     if not file.suppressions.cover(rule.name, file.source.line_at(finding.offset)):
                         owner = finding.owner or _owner_at(parsed, finding.offset)

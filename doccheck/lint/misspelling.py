@@ -25,18 +25,16 @@ def slips(word: str, meant: str) -> int:
 
 
 def misspelling_of(word: str, choices: Iterable[str]) -> str | None:
-    """The choice that `word` is, but for its case or a slip of the hand. Long words are allowed two.
+    """The choice that `word` is but for its case and one slip, or two in a long word.
 
     Example:
-        >>> [misspelling_of(word, ["GPU", "DISTRIBUTED"]) for word in ("GUP", "TPU", "DITSTRIBUTE")]
+        >>> words = "GUP", "TPU", "DITSTRIBUTE"
+        >>> [misspelling_of(word, ["GPU", "DISTRIBUTED"]) for word in words]
         ['GPU', None, 'DISTRIBUTED']
     """
-    counts = {
-        choice: count
-        for choice in choices
-        if (count := _slips_within_reach(word, choice)) is not None
-    }
-    return min(counts, key=lambda choice: (counts[choice], choice), default=None)
+    counts = ((_slips_within_reach(word, choice), choice) for choice in choices)
+    near = [(count, choice) for count, choice in counts if count is not None]
+    return min(near)[1] if near else None
 
 
 def _slips_within_reach(word: str, choice: str) -> int | None:

@@ -7,7 +7,7 @@ import builtins
 import importlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -31,7 +31,7 @@ _READING_METHODS = ("copy", "get", "items", "keys", "values")
 
 
 def names_bound_by_hand(text: str, body: Sequence[ast.stmt]) -> set[str]:
-    """The names that code declares `global`, with `ANY` if it may define names that it never spells.
+    """The names that code declares `global`, and `ANY` if it may bind names without spelling them.
 
     Example:
         >>> for code in ("'x' in globals()", "globals()[name] = 1", "def f(): global x"):
@@ -75,23 +75,16 @@ def _may_bind_anything(node: ast.AST, parent: ast.AST) -> bool:
 
 def declared_exports(tree: ast.Module) -> list[str] | None:
     """The names in `__all__`; None without one, and with `ANY` if it is computed."""
-    names: list[str] | None = None
+    values: list[ast.expr] = []
     for node in module_level(tree):
-        if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == "__all__":
-            names = [*(names or ()), ANY]
+        if isinstance(node, ast.Attribute) and dotted(node.value) == "__all__":
+            values.append(node)
         elif isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign) and node.value:
             target = node.targets[0] if isinstance(node, ast.Assign) else node.target
-            if getattr(target, "id", "") == "__all__":
-                items = (
-                    node.value.elts
-                    if isinstance(node.value, ast.List | ast.Tuple)
-                    else [node.value]
-                )
-                names = [
-                    *(names or ()),
-                    *(str(i.value) if isinstance(i, ast.Constant) else ANY for i in items),
-                ]
-    return names
+            values += [node.value] if dotted(target) == "__all__" else []
+    items = [item for value in values for item in getattr(value, "elts", [value])]
+    names = [str(item.value) if isinstance(item, ast.Constant) else ANY for item in items]
+    return names if values else None
 
 
 class NameFinder:
@@ -104,17 +97,12 @@ class NameFinder:
 
     def own_globals(self, text: str, tree: ast.Module) -> set[str]:
         """The globals of this file's module. A stub or an included file has only some of them."""
-        names, home = (
-            self._globals(self._path, text, tree),
-            format_of(self._path).module_file(self._path),
-        )
+        names = self._globals(self._path, text, tree)
+        home = format_of(self._path).module_file(self._path)
         if home is None or home == self._path:
             return names
-        self.consulted.add(str(home))
-        try:
-            return names | self._globals(home, *_parsed(home, read_bytes(home)))
-        except (UnreadableError, SyntaxError):
-            return {ANY}
+        parsed = self._read(home)
+        return names | self._globals(home, *parsed) if parsed else {ANY}
 
     def own_names(self, text: str, tree: ast.Module) -> set[str]:
         """The names that a piece of code leaves behind when it runs on behalf of this file."""
@@ -122,9 +110,17 @@ class NameFinder:
 
     def tree_of(self, path: Path) -> ast.Module | None:
         """The syntax tree of another file, if there is one that can be read."""
+        parsed = self._read(path)
+        return parsed[1] if parsed else None
+
+    def star_imported(self, nodes: Iterable[ast.AST]) -> set[str]:
+        """What the star imports among some of this file's nodes bring in."""
+        return {name for node in nodes for name in self._starred(node, self._path)}
+
+    def _read(self, path: Path) -> tuple[str, ast.Module] | None:
         self.consulted.add(str(path))
         try:
-            return _parsed(path, read_bytes(path))[1] if os.path.isfile(path) else None
+            return _parsed(path, read_bytes(path))
         except (UnreadableError, SyntaxError):
             return None
 
@@ -133,7 +129,7 @@ class NameFinder:
         if path.stem == "__init__":
             # Importing a submodule, from anywhere, binds it in its package.
             self.consulted.add(str(path.parent))
-            names.update(entry.partition(".")[0] for entry in _listing(path.parent))
+            names.update(entry.name.partition(".")[0] for entry in path.parent.glob("*"))
         return names
 
     def _names(self, path: Path, text: str, tree: ast.Module) -> set[str]:
@@ -141,29 +137,27 @@ class NameFinder:
         for node in module_level(tree):
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
                 names.add(node.id)
-            elif (
-                isinstance(node, ast.Delete) and node in tree.body
-            ):  # One under a condition may never happen.
-                names.difference_update(getattr(target, "id", "") for target in node.targets)
+            elif isinstance(node, ast.Delete) and node in tree.body:
+                # Only at the top level, since a `del` under a condition may never happen.
+                names.difference_update(map(dotted, node.targets))
             elif isinstance(node, Definition):
                 names.add(node.name)
-            elif isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
-                names |= self.exports(node, path)
             elif isinstance(node, ast.Import | ast.ImportFrom):
-                names.update(map(bound_name, node.names))
+                names |= {*map(bound_name, node.names)} - {"*"} | self._starred(node, path)
         return names
 
-    def exports(self, node: ast.ImportFrom, importer: Path | None = None) -> set[str]:
-        """What a star import in `importer`, by default this file, brings in."""
-        path = self.source_of(node, importer or self._path)
+    def _starred(self, node: ast.AST, importer: Path) -> set[str]:
+        """The names that a node brings in, if it is a star import."""
+        if not isinstance(node, ast.ImportFrom) or node.names[0].name != "*":
+            return set()
+        path = self.source_of(node, importer)
         if path is None:
             return {ANY} if node.level else _built_in_exports(node.module or "")
         if path in self._entered:
             return set()
-        try:
-            text, tree = _parsed(path, read_bytes(path))
-        except (UnreadableError, SyntaxError):
+        if not (parsed := self._read(path)):
             return {ANY}
+        text, tree = parsed
         declared = declared_exports(tree)
         if declared is not None and ANY not in declared:
             return set(declared)
@@ -172,27 +166,20 @@ class NameFinder:
         self._entered.remove(path)
         if declared is None:
             return {name for name in names if not name.startswith("_")}
-        # A computed `__all__` picks among the globals, unless the module makes up attributes on request.
+        # A computed `__all__` picks among the globals, unless the module makes up attributes.
         return {ANY} if "__getattr__" in names else names
 
     def source_of(self, node: ast.ImportFrom, importer: Path) -> Path | None:
         """The file of the module that an import takes its names from."""
-        roots = (
-            list(importer.parents)[node.level - 1 : node.level]
-            if node.level
-            else map(Path, self._roots())
-        )
-        parts = (node.module or "").split(".")
-        return next(filter(None, (self._file_of(root.joinpath(*parts)) for root in roots)), None)
-
-    def _roots(self) -> list[str]:
-        return [*self._module.roots, *filter(None, sys.path[1:])]
-
-    def _file_of(self, base: Path) -> Path | None:
-        for path in (base / "__init__.py", base.parent / f"{base.name}.py"):
-            self.consulted.add(str(path))
-            if os.path.isfile(path):
-                return path
+        if node.level:
+            roots = list(importer.parents)[node.level - 1 : node.level]
+        else:
+            roots = [Path(root) for root in (*self._module.roots, *sys.path[1:]) if root]
+        for base in (root.joinpath(*(node.module or "").split(".")) for root in roots):
+            for path in (base / "__init__.py", base.parent / f"{base.name}.py"):
+                self.consulted.add(str(path))
+                if os.path.isfile(path):
+                    return path
         return None
 
 
@@ -200,13 +187,6 @@ class NameFinder:
 def _parsed(path: Path, data: bytes) -> tuple[str, ast.Module]:
     text = decode(path, data).text
     return text, parse_python(text)
-
-
-def _listing(folder: Path) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []
 
 
 def _built_in_exports(name: str) -> set[str]:
@@ -217,7 +197,5 @@ def _built_in_exports(name: str) -> set[str]:
         module = importlib.import_module(name)
     except ImportError:
         return {ANY}
-    return set(
-        getattr(module, "__all__", None)
-        or (name for name in vars(module) if not name.startswith("_"))
-    )
+    public = (name for name in vars(module) if not name.startswith("_"))
+    return set(getattr(module, "__all__", None) or public)

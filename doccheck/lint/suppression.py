@@ -1,16 +1,16 @@
-"""Comments that switch rules off, and how far each one reaches."""
+"""Reads and writes the comments that switch rules off."""
 
 from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 
 from doccheck.collect.directives import PREFIX
 from doccheck.errors import did_you_mean
 from doccheck.formats import format_of
 from doccheck.formats.edits import insert_text
-from doccheck.lint.choice import RuleChoice
 from doccheck.lint.code import ExampleCode
 from doccheck.model import (
     BlockKind,
@@ -31,10 +31,14 @@ class Suppressions:
     """Those of one file. `faults` are the names in them that belong to no rule."""
 
     def __init__(
-        self, parsed: ParsedFile, examples: Sequence[ExampleCode], choice: RuleChoice
+        self,
+        parsed: ParsedFile,
+        examples: Sequence[ExampleCode],
+        rule_names: Collection[str],
+        is_formatting: bool = False,
     ) -> None:
-        self._known, self._formatting = choice.rules, choice.formatting
-        self._by_line: dict[int, set[str]] = {}
+        self._rule_names, self._is_formatting = rule_names, is_formatting
+        self._by_line: defaultdict[int, set[str]] = defaultdict(set)
         self._everywhere: set[str] = set()
         self.faults: list[Finding] = []
         for code in examples:
@@ -47,65 +51,59 @@ class Suppressions:
         return rule in self._everywhere or rule in self._by_line.get(line, ())
 
     def _read_example(self, code: ExampleCode) -> None:
-        """On a line of its own a comment holds to the end of the example, as a directive does; else for its step."""
+        """A comment holds for its step or, on a line of its own, to the end of the example."""
         docstring = code.docstring
         for step, start, comment in code.comments:
-            ignore = _IGNORE.search(comment)
-            match = ignore or _NOQA.search(comment)
-            if not match:
-                continue
-            names = self._names(match, docstring.offset(start + match.start()))
-            stands_alone = not step.has_code and not comment[: match.start()].strip("# ")
-            last = docstring.line_number(docstring.lines[step.want_rows.stop - 1].content_start)
-            if ignore and ignore["file"]:
-                self._everywhere |= names
-            else:
-                self._add(names, step.line, code.example.end_line if stands_alone else last)
+            if match := _IGNORE.search(comment) or _NOQA.search(comment):
+                last = docstring.line_number(docstring.lines[step.want_rows.stop - 1].content_start)
+                if not step.has_code and not comment[: match.start()].strip("# "):
+                    last = code.example.end_line
+                self._add(
+                    match, docstring.offset(start + match.start()), range(step.line, last + 1)
+                )
 
     def _read_file(self, parsed: ParsedFile) -> None:
         """Reads the comments outside examples. There `noqa` is left to the linter of the code."""
-        in_examples = {
-            one.docstring.offset(line.start + match.start())
-            for one in parsed.docstrings
-            for line in (
-                line for example in one.examples for step in example.steps for line in step.code
-            )
-            for match in _IGNORE.finditer(line.code)
-        }
-        for match in (
-            match
-            for match in _IGNORE.finditer(parsed.source.text)
-            if match.start() not in in_examples
-        ):
+        in_examples = {offset for found in parsed.docstrings for offset in _offsets_in_code(found)}
+        for match in _IGNORE.finditer(parsed.source.text):
+            if match.start() in in_examples:
+                continue
             if lines := format_of(parsed.source.path).reach_of_comment(parsed, match.start()):
-                names = self._names(match, match.start())
-                if match["file"]:
-                    self._everywhere |= names
-                else:
-                    self._add(names, lines[0], lines[-1])
+                self._add(match, match.start(), lines)
+
+    def _add(self, match: re.Match[str], offset: int, lines: range) -> None:
+        names = self._names(match, offset)
+        if match.groupdict().get("file"):
+            self._everywhere |= names
+        for line in lines:
+            self._by_line[line] |= names
 
     def _names(self, match: re.Match[str], offset: int) -> set[str]:
         if match["names"] is None:
-            # A bare `noqa` is mostly meant for another linter, so it does not keep a statement from being formatted.
-            return set() if self._formatting and match.re is _NOQA else set(self._known)
+            # A bare `noqa` is mostly meant for another linter, so it does not stop formatting.
+            return set() if self._is_formatting and match.re is _NOQA else set(self._rule_names)
         names = {_FLAKE8_CODES.get(name, name) for name in match["names"].replace(",", " ").split()}
-        for name in sorted(names.difference(self._known)):
-            hint = did_you_mean(name, self._known)
-            # A `noqa` may be meant for another tool.
+        for name in sorted(names.difference(self._rule_names)):
+            hint = did_you_mean(name, self._rule_names)
+            # A name after `noqa` may be meant for another tool.
             if match.re is _IGNORE or (hint and "-" in name):
                 message = f"the suppression names no rule '{name}'{hint}"
                 self.faults.append(Finding(Span(offset, offset + len(match[0])), message))
         return names
 
-    def _add(self, names: set[str], first: int, last: int) -> None:
-        for line in range(first, last + 1):
-            self._by_line.setdefault(line, set()).update(names)
+
+def _offsets_in_code(parsed: ParsedDocstring) -> Iterator[int]:
+    """Where the examples of a docstring spell a suppression, be it in a comment or a string."""
+    steps = (step for example in parsed.examples for step in example.steps)
+    for line in (line for step in steps for line in step.code):
+        for match in _IGNORE.finditer(line.code):
+            yield parsed.docstring.offset(line.start + match.start())
 
 
 def suppressing_edits(parsed: ParsedFile, finding: Finding) -> Iterator[Edit]:
     """The edits that may each suppress a finding, from the narrowest to the widest."""
-    source, words = parsed.source, f"doccheck: ignore[{finding.rule}]"
-    comment, line = format_of(source.path).comment % words, finding.line
+    source, line = parsed.source, finding.line
+    comment = format_of(source.path).comment % f"doccheck: ignore[{finding.rule}]"
     for holder in parsed.docstrings:
         docstring = holder.docstring
         if not docstring.runs[0][1] <= finding.offset <= docstring.runs[-1][2]:
@@ -120,28 +118,23 @@ def suppressing_edits(parsed: ParsedFile, finding: Finding) -> Iterator[Edit]:
     yield Edit(Span(end, end), f"  {comment}")
 
 
-def _in_statement(parsed: ParsedDocstring, number: int, rule: str) -> Iterator[Edit]:
-    docstring = parsed.docstring
+def _in_statement(parsed: ParsedDocstring, line: int, rule: str) -> Iterator[Edit]:
     for step in (step for example in parsed.examples for step in example.steps):
         last = step.code[-1]
-        if step.line <= number <= last.line + len(step.want_rows):
-            # Other runners read a directive only if it is the whole of its comment.
-            if last.code.strip() and not PREFIX.search(last.code):
-                end = last.start + len(last.code.rstrip())
-                if listed := re.search(r"doccheck:\s*ignore\s*\[", last.code):
-                    yield from insert_text(docstring, last.start + listed.end(), f"{rule}, ")
-                else:
-                    yield from insert_text(docstring, end, f"  # doccheck: ignore[{rule}]")
-            return
+        # Other runners read a directive only if it is the whole of its comment.
+        if step.line <= line <= last.line + len(step.want_rows) and not PREFIX.search(last.code):
+            column, text = len(last.code.rstrip()), f"  # doccheck: ignore[{rule}]"
+            if (present := _IGNORE.search(last.code)) and present["names"]:
+                column, text = present.start("names"), f"{rule}, "
+            yield from insert_text(parsed.docstring, last.start + column, text)
 
 
-def _above_block(page: ParsedDocstring, number: int, comment: str) -> Edit:
+def _above_block(page: ParsedDocstring, line: int, comment: str) -> Edit:
     """Puts a comment above the block or paragraph that holds a line of a page."""
-    source, lines, row = page.docstring.source, page.docstring.lines, number - 1
-    if block := page.code_block_at(row):
-        row = block.header
+    source, block = page.docstring.source, page.code_block_at(line - 1)
+    row = block.header if block else line - 1
     is_fence = block and block.kind is BlockKind.FENCE
-    while not is_fence and row and lines[row - 1].text.strip():
+    while not is_fence and row and page.docstring.lines[row - 1].text.strip():
         row -= 1
     start, text = source.line_starts[row], source.line_text(row + 1)
     margin = text[: len(text) - len(text.lstrip(" \t>" if is_fence else " \t"))]

@@ -121,6 +121,9 @@ class Server(LanguageServer):
             if not self._verdicts.get(key):
                 self._verdicts.pop(key, None)
             self._show_verdicts(uri)
+        if not outcome.failure:
+            # A failure shows as a finding. This shows the rest where lenses are slow to refresh.
+            self._tell(f"{example_id}: {_summary(outcome)}", types.MessageType.Info)
         if rewrite:
             self._apply(uri, document, rewrite)
 
@@ -142,8 +145,7 @@ class Server(LanguageServer):
             return " (running)"
         if not running.is_current(outcome, example):
             return " (edited since its last run)"
-        reason = f": {outcome.reason}" if outcome.status is Status.SKIPPED else ""
-        return f" ({outcome.status.value}{reason})"
+        return f" ({_summary(outcome)})"
 
     def _show_verdicts(self, uri: str) -> None:
         self._publish(uri)
@@ -185,9 +187,13 @@ class Server(LanguageServer):
         loop = asyncio.get_running_loop()
         loop.call_later(_SECONDS_BETWEEN_LOOKS_AT_SETTINGS, self._watch_settings)
 
-    def _tell(self, text: str) -> None:
-        message = types.ShowMessageParams(types.MessageType.Warning, f"doccheck: {text}")
-        self.window_show_message(message)
+    def _tell(self, text: str, kind: types.MessageType = types.MessageType.Warning) -> None:
+        self.window_show_message(types.ShowMessageParams(kind, f"doccheck: {text}"))
+
+
+def _summary(outcome: Outcome) -> str:
+    status = outcome.status.value
+    return f"{status}, {outcome.reason}" if outcome.status is Status.SKIPPED else status
 
 
 def _stamp(file: Path) -> int:

@@ -1,1 +1,1 @@
-"""Reads Python code: with `ast` to inspect it, with libcst to rewrite it, and with a scanner where it may not parse."""
+"""Reads Python code: with `ast`, with libcst to rewrite it, or with a scanner if it is faulty."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from doccheck.model import CodeLine
 from doccheck.syntax.parsing import parse_python
-from doccheck.syntax.scanner import Scanner, split_statements
+from doccheck.syntax.scanner import Scanner, is_code, split_statements
 
 if TYPE_CHECKING:
     import libcst
@@ -35,8 +35,11 @@ class Layout(NamedTuple):
     in_strings: set[int]
 
 
-def layout_of(code: Sequence[str]) -> Layout:
-    """The layout of some lines. The scanner finds the statements only if libcst cannot.
+def layout_of(code: Sequence[str], to_rewrite: bool = True) -> Layout:
+    """The layout of some lines.
+
+    For a rewrite, libcst finds the statements. The scanner does so where the code does not parse,
+    and for a mere report, which is not worth the time that libcst takes to import.
 
     Example:
         >>> layout = layout_of(["# one", "@cache", "def f(a,", "      b): pass", "", "import os"])
@@ -49,7 +52,7 @@ def layout_of(code: Sequence[str]) -> Layout:
         if scanner.quote:
             in_strings.add(row)
         lines.append(CodeLine(row, 0, "", text, 0, scanner.feed(text), is_continued))
-    module = parse_code(code)
+    module = parse_code(code) if to_rewrite else None
     statements = _parsed_statements(module) if module else _scanned_statements(lines)
     return Layout(list(statements), {line.row for line in lines if line.is_continued}, in_strings)
 
@@ -64,7 +67,7 @@ def parse_code(code: Sequence[str]) -> libcst.Module | None:
     statements = ("\n".join(code[node.lineno - 1 : node.end_lineno]) for node in body)
     if any(len(_CHAIN_LINK.findall(statement)) > _LONGEST_CHAIN for statement in statements):
         return None
-    import libcst  # It is slow to import, and a file that is in order never gets here.
+    import libcst
 
     try:
         module = libcst.parse_module(text)
@@ -84,5 +87,5 @@ def _parsed_statements(module: libcst.Module) -> Iterator[range]:
 
 def _scanned_statements(lines: Sequence[CodeLine]) -> Iterator[range]:
     for part in split_statements(lines):
-        if part[0].code.strip()[:1] not in ("", "#"):
+        if is_code(part[0].code):
             yield range(part[0].row, part[-1].row + 1)

@@ -1,4 +1,4 @@
-"""Follows brackets, strings and comments through lines of code, in one pass and without parsing them."""
+"""Follows brackets, strings and comments through lines of code, without parsing them."""
 
 from __future__ import annotations
 
@@ -13,6 +13,11 @@ _QUOTE_OR_COMMENT = re.compile(r"""['"#\\]""")
 _STRING_END = {quote: re.compile(rf"\\.|\\$|{quote}") for quote in ("'''", '"""', "'", '"')}
 CLAUSE = re.compile(r"(?:else|elif|except|finally)\b")
 _OPENS_BLOCK = re.compile(r"(?:if|for|while|try)\b")
+
+
+def is_code(line: str) -> bool:
+    """Whether a line is neither blank nor a comment."""
+    return line.lstrip()[:1] not in ("", "#")
 
 
 def bracket_balance(text: str) -> int:

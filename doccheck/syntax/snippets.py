@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 import re
 import symtable
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
 
 from doccheck.syntax.parsing import parse_python
 
 _FLAGS = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-# Only code with one of these can leave a name unbound that the symbol table calls bound: `del`, `except` and `a: int`.
+# `del a`, `except E as a` and `a: int` can leave a name unbound that the symbol table calls bound.
 _MAY_UNBIND = re.compile(r"\b(?:del|except)\b|^\s*\w+\s*:[^=\n]+$", re.MULTILINE)
 # The symbol table does not count `a += 1` as a use of `a`.
 _AUGMENTS = re.compile(r"[-+*/%@&|^]=|<<=|>>=")
@@ -68,36 +69,28 @@ class Snippet:
     def _names(self) -> tuple[frozenset[str], frozenset[str]]:
         try:
             table = symtable.symtable("" if self.error else self._code, "<example>", "exec")
-        except (
-            SyntaxError
-        ):  # The symbol table of newer Pythons refuses an `await` at the top level.
-            names = [
-                node for top in self.body for node in ast.walk(top) if isinstance(node, ast.Name)
-            ]
+        except SyntaxError:  # Newer Pythons refuse an `await` at the top level here.
+            nodes = (node for statement in self.body for node in ast.walk(statement))
+            names = [node for node in nodes if isinstance(node, ast.Name)]
             stored = (name.id for name in names if isinstance(name.ctx, ast.Store))
             return frozenset(name.id for name in names), frozenset(stored)
-        symbols = table.get_symbols()
-        binds = frozenset(
-            symbol.get_name() for symbol in symbols if symbol.is_assigned() or symbol.is_imported()
-        )
-        reads, inner = (
-            {symbol.get_name() for symbol in symbols if symbol.is_referenced()},
-            table.get_children(),
-        )
-        while inner:
-            table = inner.pop()
-            # A class body falls back on the globals even for a name that it binds itself.
-            is_class = isinstance(table, symtable.Class)
-            used = (
-                one
-                for one in table.get_symbols()
-                if one.is_referenced() and (is_class or one.is_global())
-            )
-            reads.update(symbol.get_name() for symbol in used)
-            inner += table.get_children()
-        return frozenset(
-            reads | binds if self.may_unbind or _AUGMENTS.search(self._code) else reads
-        ), binds
+        bound = (name for name in table.get_symbols() if name.is_assigned() or name.is_imported())
+        binds = frozenset(symbol.get_name() for symbol in bound)
+        reads = frozenset(_read_names(table))
+        return reads | binds if self.may_unbind or _AUGMENTS.search(self._code) else reads, binds
+
+
+def _read_names(top: symtable.SymbolTable) -> Iterator[str]:
+    """The names that code reads from the globals, also within its functions and classes."""
+    tables = [top]
+    while tables:
+        table = tables.pop()
+        tables += table.get_children()
+        # A class body falls back on the globals even for a name that it binds itself.
+        is_open = table is top or isinstance(table, symtable.Class)
+        for symbol in table.get_symbols():
+            if symbol.is_referenced() and (is_open or symbol.is_global()):
+                yield symbol.get_name()
 
 
 # More than half of a library's statements are repeats, such as its own import.

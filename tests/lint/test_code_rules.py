@@ -1,4 +1,4 @@
-"""The rules that read an example's code. Each table pairs code with the text that is to be underlined."""
+"""The rules that read an example's code. Tables pair code with the text to be underlined."""
 
 import pytest
 
@@ -225,7 +225,8 @@ def test_a_ban_follows_the_module_and_gives_its_advice():
         ("@overload\ndef a(): pass\n", []),
         ('class C:\n    """>>> 1"""\n    def m(self): pass\n', []),
         (
-            'class C:\n    def a(self): ">>> 1"\n    def b(self): pass\n    @property\n    def c(self): pass\n',
+            'class C:\n    def a(self): ">>> 1"\n'
+            "    def b(self): pass\n    @property\n    def c(self): pass\n",
             ["b"],
         ),
     ],

@@ -162,7 +162,8 @@ def test_fix_keeps_line_ends_and_leaves_what_is_unsafe_or_ignored(project):
     [
         (
             "Example:\n    .. code-block:: python\n        # required: gpu\n        x = 1",
-            "Example:\n    .. code-block:: python\n\n        >>> # doctest: +REQUIRES(env:GPU)\n        >>> x = 1",
+            "Example:\n    .. code-block:: python\n\n"
+            "        >>> # doctest: +REQUIRES(env:GPU)\n        >>> x = 1",
         ),
         (">>> print('[1,\\n\\n2]')\n[1,\n\n2]", ">>> print('[1,\\n\\n2]')\n[1,\n<BLANKLINE>\n2]"),
         ("    >>> [1]\n[1]", "    >>> [1]\n    [1]"),

@@ -1,4 +1,4 @@
-"""Docstrings shuffled together from pieces of examples never crash a rule, and their fixes harm nothing."""
+"""Shuffled pieces of examples never crash a rule, and their fixes harm nothing."""
 
 import ast
 import os

@@ -61,7 +61,7 @@ def test_code_is_laid_out(formatted, before, after):
         ">>> def f( ):\n...     ''' A docstring that ruff would trim. '''",
         ">>> 1;2\n1\n2",
         ">>> x=1  # doccheck: ignore[code-layout]",
-        ">>> if x :\n...     def f(): pass",  # xdoctest would misread the blank line that ruff adds.
+        ">>> if x :\n...     def f(): pass",  # ruff's blank line would mislead xdoctest.
     ],
 )
 def test_what_would_change_its_meaning_is_left(formatted, example):
@@ -102,6 +102,16 @@ def test_pages_and_line_ends(formatted):
         '- ```python\n  s = """a"""\n  if x:\n      y\n  ```\n'
     )
     assert formatted(page.replace("\n", "\r\n"), "a.md") == tidy.replace("\n", "\r\n")
+
+
+def test_output_in_comments_keeps_its_form(formatted):
+    page = "```python\nprint( 1 )\n#> 1\n```\n"
+    assert formatted(page, "a.md") == page
+
+
+def test_a_script_is_laid_out_as_a_whole(formatted):
+    page = ".. testcode::\n\n   a=1\n\n   print( a )\n\n.. testoutput::\n\n   1\n"
+    assert formatted(page, "a.rst") == page.replace("a=1", "a = 1").replace("( a )", "(a)")
 
 
 def test_one_call_of_ruff_serves_many_examples(project, monkeypatch):

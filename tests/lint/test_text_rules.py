@@ -1,4 +1,4 @@
-"""The rules that read prompts, comments and markup. Each table pairs text with what is to be underlined."""
+"""The rules that read prompts, comments and markup. Tables pair text with what is underlined."""
 
 import pytest
 

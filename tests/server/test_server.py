@@ -198,7 +198,8 @@ async def test_a_plug_in_that_prints_and_fails_stops_no_other_rule(project, edit
     project.write("noisy.py", "raise SystemExit('half written')")
     (found,) = await editor.open("a.py", WRONG)
     assert "half written" in found.message
-    rule = "@doccheck.rule(bad='', good='')\ndef loud(file):\n    print('noise', flush=True)\n    1 / 0\n"
+    rule = "@doccheck.rule(bad='', good='')\ndef loud(file):\n"
+    rule += "    print('noise', flush=True)\n    1 / 0\n"
     hook = "@doccheck.hookimpl\ndef doccheck_rules():\n    return [loud]\n"
     project.write("noisy.py", f"import doccheck\n{rule}{hook}")
     failed, found = await editor.change(WRONG)

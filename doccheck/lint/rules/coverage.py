@@ -40,24 +40,26 @@ _EXEMPT = re.compile(
 def missing_example(file: CheckedFile) -> Iterator[Finding]:
     """A public function, class or method has no example.
 
-    Public means listed in `__all__` or, without one, named without a leading underscore in a module that is neither
-    private nor a test. An example in the docstring of a class, or of its `__init__`, covers its methods. Properties,
-    overloads, overrides and abstract or deprecated functions need none.
+    Public means listed in `__all__` or, without one, named without a leading underscore in a module
+    that is neither private nor a test. An example in the docstring of a class, or of its
+    `__init__`, covers its methods. Properties, overloads, overrides and abstract or deprecated
+    functions need none.
     """
     if any(map(_NOT_API.fullmatch, file.parsed.module.name.split("."))):
         return
     exports = declared_exports(file.tree)
-    shown = {p.docstring.name for p in file.docstrings if p.examples or file.plain_code_in(p)}
+    shown = {
+        parsed.docstring.name
+        for parsed in file.docstrings
+        if parsed.examples or file.promptless[parsed]
+    }
     for node in _public(module_level(file.tree)):
-        if exports is not None and ANY not in exports and node.name not in exports:
+        is_exported = exports is None or ANY in exports or node.name in exports
+        if not is_exported or {node.name, f"{node.name}.__init__", f"{node.name}.__new__"} & shown:
             continue
-        if {node.name, f"{node.name}.__init__", f"{node.name}.__new__"} & shown:
-            continue
-        methods = (
-            {f"{node.name}.{m.name}": m for m in _public(node.body)}
-            if isinstance(node, ast.ClassDef)
-            else {}
-        )
+        body = node.body if isinstance(node, ast.ClassDef) else []
+        methods = {f"{node.name}.{method.name}": method for method in _public(body)}
+        # A class that shows none of its methods is reported once, as a whole.
         lacking = methods if methods.keys() & shown else {node.name: node}
         yield from (_finding(file, name, lacking[name]) for name in lacking if name not in shown)
 
@@ -65,18 +67,14 @@ def missing_example(file: CheckedFile) -> Iterator[Finding]:
 def _public(nodes: Iterable[ast.AST]) -> Iterator[Definition]:
     for node in nodes:
         if isinstance(node, Definition) and not node.name.startswith("_"):
-            called = (
-                item.func if isinstance(item, ast.Call) else item for item in node.decorator_list
-            )
-            if not any(_EXEMPT.fullmatch(dotted(item).rpartition(".")[2]) for item in called):
+            decorators = (dotted(getattr(item, "func", item)) for item in node.decorator_list)
+            if not any(_EXEMPT.fullmatch(name.rpartition(".")[2]) for name in decorators):
                 yield node
 
 
 def _finding(file: CheckedFile, name: str, node: Definition) -> Finding:
     line = node_offset(file.source, node.lineno, node.col_offset)
-    written = re.compile(r"(?:def|class)[\s\\]+").search(file.source.text, line)
-    start = written.end() if written else line
-    help = "add an `Example:` section to its docstring"
-    return Finding(
-        Span(start, start + len(node.name)), f"`{name}` has no example", help, owner=name
-    )
+    keyword = re.compile(r"(?:def|class)[\s\\]+").search(file.source.text, line)
+    start = keyword.end() if keyword else line
+    span, help = Span(start, start + len(node.name)), "add an `Example:` section to its docstring"
+    return Finding(span, f"`{name}` has no example", help, owner=name)

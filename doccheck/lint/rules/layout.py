@@ -46,17 +46,22 @@ def code_layout(file: CheckedFile) -> Iterator[Finding]:
     """
     steps = [(code.docstring, step) for code in file.examples for step in _movable_steps(code)]
     excerpts = [_excerpt(docstring, step) for docstring, step in steps]
-    results = lay_out(excerpts, file.path)
+    results = lay_out([excerpt for excerpt in excerpts if excerpt not in file.laid_out], file.path)
     for (docstring, step), excerpt in zip(steps, excerpts, strict=True):
-        new = results[excerpt]
+        new = results.get(excerpt, excerpt.code)
+        # ruff is asked again only where a comment or a backslash could keep it from settling.
+        if new == excerpt.code or not ("#" in new or "\\\n" in excerpt.code):
+            file.laid_out.add(excerpt._replace(code=new))
         if new != excerpt.code and is_same_code(excerpt.code, new):
             yield from _finding(docstring, step, new)
 
 
 def _movable_steps(code: ExampleCode) -> Iterator[Step]:
     """The steps that are valid Python behind the right prompts."""
+    if code.example.skip or any(map(_is_entangled, code.example.steps)):
+        return
     is_off = False
-    for step in () if code.example.skip else code.example.steps:
+    for step in code.example.steps:
         first, *rest = step.code
         if "fmt:" in step.source and (switches := _SWITCH.findall(step.source)):
             is_off = switches[-1] == "off"
@@ -64,6 +69,11 @@ def _movable_steps(code: ExampleCode) -> Iterator[Step]:
             is_prompted = all(line.prompt == (first.prompt and "...") for line in rest)
             if is_prompted and first.code.strip() and not parse_snippet(step.source).error:
                 yield step
+
+
+def _is_entangled(step: Step) -> bool:
+    """Whether output stands among its code, or its code is not simply what the file spells."""
+    return bool(step.is_interwoven or step.printed_at or (step.place and step.place.lead.strip()))
 
 
 def _excerpt(docstring: Docstring, step: Step) -> Excerpt:

@@ -16,11 +16,14 @@ from doccheck.model import Block, BlockKind, Docstring, Finding, Line, ParsedDoc
 
 _DOTS = re.compile(r"\n[ \t]*\.{1,3}(?! code-block:: (?:python|pycon|text)\n)[ \t]*(?:[cC]|sou)")
 _LONE_WORD = re.compile(r"\n[ \t]*[Ee][A-Za-z]{4,8}[ \t]*[:;\uff1a]*[ \t]*(?=\n)")
-_DIRECTIVE_LIKE = re.compile(r"(\.{1,3})\s*([A-Za-z][\w -]{2,11}?)\s*(:{0,3})\s*([\w+#-]*)")
+_DIRECTIVE_LIKE = re.compile(
+    r"\.{1,3}\s*(?P<name>[A-Za-z][\w -]{2,11}?)\s*(?P<colons>:{0,3})\s*(?P<language>[\w+#-]*)"
+)
 _DIRECTIVE_PARTS = re.compile(r"\.\.(\s*)([\w-]+)\s*:+(\s*)([^\s:]*)\s*:*")
 _WELL_FORMED = re.compile(r"\.\. +(?:code-block|code|sourcecode) ?::(?: +[\w+#-]+)?", re.IGNORECASE)
 _CODE_ON_SAME_LINE = re.compile(r"\.\. +code-block:: *(?:python|pycon) +(?:>>>|import )")
 _PYTHON = ("python", "python3", "pycon")
+_OTHER_WORDS = ("sample", "samples", "exemplar")
 _HEADER_LIKE = re.compile(r"([A-Za-z]{5,9})\s*([:;\uff1a]*)")
 _HEADER = re.compile(r"Examples?\s*::?")
 _LISTS = re.compile(
@@ -47,53 +50,47 @@ _ODD_UNDERLINE = re.compile(r"([_~^*+.#'\"`])\1{2,}")
 def malformed_code_block(file: CheckedFile) -> Iterator[Finding]:
     """A `code-block` directive or a fence is written so that it will not render.
 
-    Sphinx then drops the block or shows it as running text, often without a warning. The directive needs the exact form
-    `.. code-block:: language`, a blank line below it and its options, and a body that is indented under it. A fence
-    must be closed.
+    Sphinx then drops the block or shows it as running text, often without a warning. The directive
+    needs the exact form `.. code-block:: language`, a blank line below it and its options, and a
+    body that is indented under it. A fence must be closed.
     """
     for parsed in file.docstrings:
-        docstring, indenter = parsed.docstring, Indenter(parsed, file.plain_code_in(parsed))
+        docstring, indenter = parsed.docstring, Indenter(parsed, file.promptless[parsed])
         rows = _rows_starting(parsed, _DOTS) if parsed.markup.has_directives else ()
-        misspelt = {row: fault for row in rows for fault in _spelling_fault(docstring, row)}
+        misspelt = {row: fault for row in rows if (fault := _spelling_fault(docstring, row))}
         yield from misspelt.values()
         end = 0
         for block in (block for block in parsed.blocks if block.is_code):
             # A block within another one is only shown, so what is wrong with it harms nothing.
-            is_shown, end = block.header < end, max(end, block.body.stop)
-            if block.kind is BlockKind.DIRECTIVE:
-                faults = [*_layout_faults(docstring, block, indenter)]
-                faults += _odd_spacing(docstring, block) if block.header not in misspelt else ()
-                if not is_shown:
-                    yield from faults
-                elif block.is_python:
-                    yield from (
-                        replace(one, is_cosmetic=True)
-                        for one in faults
-                        if one.is_fixable(unsafe=False)
-                    )
-            elif (
-                block.kind is BlockKind.FENCE
-                and block.is_python
-                and block.closer is None
-                and not is_shown
-            ):
-                help = f"add a line with {docstring.lines[block.header].text.strip()[:3]} below the code"
-                yield Finding(docstring.row_span(block.header), "this fence is never closed", help)
+            is_nested, end = block.header < end, max(end, block.body.stop)
+            faults = [*_block_faults(docstring, block, indenter)]
+            faults += _odd_spacing(docstring, block) if block.header not in misspelt else ()
+            for fault in faults:
+                if not is_nested:
+                    yield fault
+                elif block.is_python and fault.is_fixable(unsafe=False):
+                    yield replace(fault, is_cosmetic=True)
+
+
+def _respelt(docstring: Docstring, row: int, message: str, meant: str, *, safe: bool) -> Finding:
+    """The finding for a row that should read `meant`, with its fix."""
+    line = docstring.lines[row]
+    edits = replace_text(docstring, line.content_start, line.start + len(line.text.rstrip()), meant)
+    return Finding(docstring.row_span(row), message, f"write `{meant}`").fixed_by(edits, safe=safe)
 
 
 def _rows_starting(parsed: ParsedDocstring, pattern: re.Pattern[str]) -> Iterator[int]:
-    """The rows that match from the line end above them, and are neither code, output nor within a code block."""
+    """The rows of prose that a pattern matches, starting at the line end above them."""
     text, row, at = f"\n{parsed.docstring.text}\n", 0, 0
     for match in pattern.finditer(text):
         row, at = row + text.count("\n", at, match.start()), match.start()
-        if not _is_shown(parsed.docstring.lines, row, parsed.code_block_at(row)):
+        if not _is_code_or_output(parsed.docstring.lines, row, parsed.code_block_at(row)):
             yield row
 
 
-def _is_shown(lines: list[Line], row: int, block: Block | None) -> bool:
-    if block and (
-        block.kind is not BlockKind.DIRECTIVE or lines[row].indent > lines[block.header].indent
-    ):
+def _is_code_or_output(lines: list[Line], row: int, block: Block | None) -> bool:
+    is_directive = block and block.kind is BlockKind.DIRECTIVE
+    if block and (not is_directive or lines[row].indent > lines[block.header].indent):
         return True
     above = row
     while above and lines[above].text.strip() and not lines[above].is_prompt:
@@ -101,64 +98,45 @@ def _is_shown(lines: list[Line], row: int, block: Block | None) -> bool:
     return lines[above].is_prompt and lines[row].indent >= lines[above].indent
 
 
-def _spelling_fault(docstring: Docstring, row: int) -> Iterator[Finding]:
-    line = docstring.lines[row]
-    text = line.text.strip()
+def _spelling_fault(docstring: Docstring, row: int) -> Finding | None:
+    text = docstring.lines[row].text.strip()
     if _WELL_FORMED.fullmatch(text):
         language = text.rpartition(":")[2].strip().lower()
-        meant = (
-            None
-            if language.endswith(("ython", "ython2", "ython3"))
-            else misspelling_of(language, _PYTHON)
-        )
-        if meant and language not in _PYTHON:
-            end = line.content_start + len(text)
-            finding = Finding(
-                docstring.row_span(row),
-                f"unknown language `{language}`",
-                f"did you mean `{meant}`?",
-            )
-            yield finding.fixed_by(
-                replace_text(docstring, end - len(language), end, meant), safe=False
-            )
+        is_known = language in _PYTHON or language.endswith(("ython", "ython2", "ython3"))
+        if not is_known and (meant := misspelling_of(language, _PYTHON)):
+            message, right = f"unknown language `{language}`", text[: -len(language)] + meant
+            finding = _respelt(docstring, row, message, right, safe=False)
+            return replace(finding, help=f"did you mean `{meant}`?")
     elif _CODE_ON_SAME_LINE.match(text):
-        yield Finding(
-            docstring.row_span(row),
-            "code stands on the directive's line",
-            "move it below a blank line",
-        )
-    elif (like := _DIRECTIVE_LIKE.fullmatch(text)) and (like[3] or like[4]):
-        word = like[2].lower()
-        name = word if word in ("code", "sourcecode") and like[3] else "code-block"
+        message = "code stands on the directive's line"
+        return Finding(docstring.row_span(row), message, "move it below a blank line")
+    elif (like := _DIRECTIVE_LIKE.fullmatch(text)) and (like["colons"] or like["language"]):
+        word = like["name"].lower()
+        name = word if word in ("code", "sourcecode") and like["colons"] else "code-block"
         if slips(word, name) <= 2:
-            meant = f".. {name}:: {like[4]}".rstrip()
-            finding = Finding(
-                docstring.row_span(row), "this is not read as a directive", f"write `{meant}`"
-            )
-            edits = replace_text(
-                docstring, line.content_start, line.content_start + len(text), meant
-            )
-            yield finding.fixed_by(edits, safe=word == name)
+            message, meant = "this is not read as a directive", f".. {name}:: {like['language']}"
+            return _respelt(docstring, row, message, meant.rstrip(), safe=word == name)
+    return None
 
 
 def _odd_spacing(docstring: Docstring, block: Block) -> Iterator[Finding]:
-    header = docstring.lines[block.header]
-    parts = (
-        _DIRECTIVE_PARTS.fullmatch(header.text.strip()) if block.is_python and block.body else None
-    )
-    if (
-        parts
-        and (wanted := f"..{parts[1] or ' '}{parts[2]}::{parts[3] or ' '}{parts[4]}") != parts[0]
-    ):
-        message = "the directive is not in its usual form"
-        finding = Finding(
-            docstring.row_span(block.header), message, f"write `{wanted}`", is_cosmetic=True
-        )
-        yield finding.fixed_by(replace_text(docstring, header.content_start, header.end, wanted))
+    parts = _DIRECTIVE_PARTS.fullmatch(docstring.lines[block.header].text.strip())
+    if parts and block.kind is BlockKind.DIRECTIVE and block.is_python and block.body:
+        before, name, after, language = parts.groups()
+        meant = f"..{before or ' '}{name}::{after or ' '}{language}"
+        if meant != parts[0]:
+            message = "the directive is not in its usual form"
+            finding = _respelt(docstring, block.header, message, meant, safe=True)
+            yield replace(finding, is_cosmetic=True)
 
 
-def _layout_faults(docstring: Docstring, block: Block, indenter: Indenter) -> Iterator[Finding]:
+def _block_faults(docstring: Docstring, block: Block, indenter: Indenter) -> Iterator[Finding]:
     lines, span = docstring.lines, docstring.row_span(block.header)
+    if block.kind is BlockKind.FENCE and block.is_python and block.closer is None:
+        help = f"add a line with {lines[block.header].text.strip()[:3]} below the code"
+        yield Finding(span, "this fence is never closed", help)
+    if block.kind is not BlockKind.DIRECTIVE:
+        return
     if not block.body:
         yield Finding(span, "the code block is empty", "indent its code under it")
         return
@@ -167,18 +145,16 @@ def _layout_faults(docstring: Docstring, block: Block, indenter: Indenter) -> It
         finding = Finding(span, "no blank line between the directive and its code", "add one")
         yield finding.fixed_by(insert_text(docstring, above.end, "\n"))
     elif OPTION.fullmatch(first.text.strip()) and block.is_python:
-        finding = Finding(
-            span, "a blank line makes the directive's options part of its code", "remove it"
-        )
-        yield finding.fixed_by(replace_text(docstring, header.end, above.end, ""), safe=False)
+        message = "a blank line makes the directive's options part of its code"
+        removal = replace_text(docstring, header.end, above.end, "")
+        yield Finding(span, message, "remove it").fixed_by(removal, safe=False)
     edits = indenter.edits(block) if block.is_python else None
     if first.indent <= header.indent:
         finding = Finding(span, "the code is not indented under its directive", "indent it")
         yield finding.fixed_by(edits) if edits else finding
     elif edits:
-        yield Finding(
-            span, "the code is indented unevenly", "run `doccheck format`", is_cosmetic=True
-        ).fixed_by(edits)
+        message = "the code is indented unevenly"
+        yield Finding(span, message, "run `doccheck format`", is_cosmetic=True).fixed_by(edits)
 
 
 @rule(
@@ -198,24 +174,18 @@ def _layout_faults(docstring: Docstring, block: Block, indenter: Indenter) -> It
 def indentation(file: CheckedFile) -> Iterator[Finding]:
     """An example is not indented under its header.
 
-    In Google's style a section holds what is indented under its header. The fix moves the examples and leaves prose
-    where it is. This is a matter of style: `check` and `format` mind it, and `lint` only if the rule is selected.
+    In Google's style a section holds what is indented under its header. The fix moves the examples
+    and leaves prose where it is. This is a matter of style: `check` and `format` mind it, and
+    `lint` only if the rule is selected.
     """
+    message, help = "the example is not indented under its header", "run `doccheck format`"
     for parsed in file.docstrings:
-        indenter = Indenter(parsed, file.plain_blocks_in(parsed))
+        indenter = Indenter(parsed, file.legacy_examples[parsed])
         for block in parsed.blocks:
-            if (
-                block.kind is BlockKind.SECTION
-                and block.starts_example
-                and (edits := indenter.edits(block))
-            ):
-                span, message = (
-                    parsed.docstring.row_span(block.header),
-                    "the example is not indented under its header",
-                )
-                yield Finding(span, message, "run `doccheck format`", is_cosmetic=True).fixed_by(
-                    edits
-                )
+            is_section = block.kind is BlockKind.SECTION and block.starts_example
+            if is_section and (edits := indenter.edits(block)):
+                span = parsed.docstring.row_span(block.header)
+                yield Finding(span, message, help, is_cosmetic=True).fixed_by(edits)
 
 
 @rule(
@@ -234,10 +204,12 @@ def indentation(file: CheckedFile) -> Iterator[Finding]:
 def section_header(file: CheckedFile) -> Iterator[Finding]:
     """An Examples header is misspelt or misplaced.
 
-    Documentation tools then show no Examples section, and runners that go by sections miss the code. A header is
-    misplaced when it is indented into a section such as `Args:` or `Returns:`, or has a prompt on its own line.
+    Documentation tools then show no Examples section, and runners that go by sections miss the
+    code. A header is misplaced when it is indented into a section such as `Args:` or `Returns:`, or
+    has a prompt on its own line.
 
-    The fix corrects the spelling. It is unsafe because each header starts a new example, with names of its own.
+    The fix corrects the spelling. It is unsafe because each header starts a new example, with names
+    of its own.
     """
     for code in file.examples:
         for step in code.example.steps:
@@ -259,40 +231,25 @@ def _header_fault(docstring: Docstring, row: int) -> Iterator[Finding]:
             yield Finding(docstring.row_span(row), message, f"dedent it to the level of `{around}`")
         return
     word = "Examples" if like[1].lower().endswith("s") else "Example"
-    underlined = bool(UNDERLINE.fullmatch(lines[row + 1].text.strip()))
-    starts_paragraph = row == 0 or not lines[row - 1].text.strip() or like[1][0].isupper()
-    if _ODD_UNDERLINE.fullmatch(lines[row + 1].text.strip()):
-        if text == word and "_" in lines[row + 1].text:  # The others underline an ordinary title.
-            yield Finding(
-                docstring.row_span(row),
-                "this underline makes no section header",
-                "underline it with `-`",
-            )
+    below = lines[row + 1].text.strip()
+    if _ODD_UNDERLINE.fullmatch(below):
+        if text == word and "_" in below:  # The other characters underline an ordinary title.
+            message = "this underline makes no section header"
+            yield Finding(docstring.row_span(row), message, "underline it with `-`")
         return
-    meant = word if underlined else f"{word}{'::' if like[2] == '::' else ':'}"
-    is_near = slips(like[1].lower(), word.lower()) <= 2 and like[1].lower() not in (
-        "sample",
-        "samples",
-        "exemplar",
-    )
-    is_title = underlined and text.lower() == word.lower()
-    if (
-        is_near
-        and starts_paragraph
-        and text != meant
-        and not is_title
-        and not _enclosing_list(lines, row)
-    ):
-        start = lines[row].content_start
-        finding = Finding(
-            docstring.row_span(row), f"`{text}` is not read as a section header", f"write `{meant}`"
-        )
-        yield finding.fixed_by(replace_text(docstring, start, start + len(text), meant), safe=False)
+    is_underlined = UNDERLINE.fullmatch(below)
+    meant = word if is_underlined else word + ("::" if like[2] == "::" else ":")
+    is_near = slips(like[1].lower(), word.lower()) <= 2 and like[1].lower() not in _OTHER_WORDS
+    is_right = text.lower() == word.lower() if is_underlined else text == meant
+    starts_paragraph = row == 0 or not lines[row - 1].text.strip() or text[0].isupper()
+    if is_near and starts_paragraph and not is_right and not _enclosing_list(lines, row):
+        message = f"`{text}` is not read as a section header"
+        yield _respelt(docstring, row, message, meant, safe=False)
 
 
 def _heads_example(lines: list[Line], row: int) -> bool:
     """Whether a prompt or a Python block comes before the next line that is indented less."""
-    for line in map(lines.__getitem__, range(row + 1, len(lines))):
+    for line in (lines[below] for below in range(row + 1, len(lines))):
         text = line.text.strip()
         if line.is_prompt or re.match(r"\.\. code-block:: *py|```py", text):
             return True
@@ -303,10 +260,8 @@ def _heads_example(lines: list[Line], row: int) -> bool:
 
 def _enclosing_list(lines: list[Line], row: int) -> str | None:
     """The header of the section of which this row reads as one more item."""
-    indent = lines[row].indent
-    above = (line for line in map(lines.__getitem__, reversed(range(row))) if line.text.strip())
-    header = next(
-        (line for line in above if line.indent < indent or _HEADER.fullmatch(line.text.strip())),
-        None,
-    )
-    return header.text.strip() if header and _LISTS.fullmatch(header.text.strip()) else None
+    for line in (lines[above] for above in reversed(range(row))):
+        text = line.text.strip()
+        if text and (line.indent < lines[row].indent or _HEADER.fullmatch(text)):
+            return text if _LISTS.fullmatch(text) else None
+    return None

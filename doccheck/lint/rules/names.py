@@ -20,12 +20,12 @@ from doccheck.lint.misspelling import misspelling_of
 from doccheck.lint.namespace import ALWAYS_DEFINED, ANY, BINDS_BY_HAND, names_bound_by_hand
 from doccheck.lint.repairs import Repairs
 from doccheck.lint.rule import rule
-from doccheck.model import Cause, CauseKind, Finding
-from doccheck.syntax.names import dotted, imported_names
-from doccheck.syntax.parsing import parse_python
+from doccheck.model import Cause, CauseKind, Finding, Step
+from doccheck.syntax.names import dotted, undefined_names
 
 _MOST_NAMES_COMPARED = 200
 _FOR_TYPE_CHECKERS = re.compile(r"if (?:\w+\.)?TYPE_CHECKING:")
+_CONDITIONS = ast.If | ast.IfExp | ast.BoolOp
 _WORD = re.compile(r"[^\W\d]\w*")
 
 
@@ -44,160 +44,132 @@ _WORD = re.compile(r"[^\W\d]\w*")
 def undefined_name(file: CheckedFile) -> Iterator[Finding]:
     """An example uses a name that nothing defines.
 
-    It would end in a `NameError`. An example sees the builtins, the names from the `setup` setting and, unless
-    `namespace = "empty"`, the globals of its module. Star imports are followed through the source of other modules.
-    Where one leads to compiled code, or a module fills `globals()` by hand, any name may exist and none is reported.
+    It would end in a `NameError`. An example sees the builtins, the names from the `setup` setting
+    and, unless `namespace = "empty"`, the globals of its module. Star imports are followed through
+    the source of other modules. Where one leads to compiled code, or a module fills `globals()` by
+    hand, any name may exist and none is reported.
 
     Each name is reported once for each example. Examples under separate headers share no names.
 
-    The fix imports a well-known module or alias, such as `os`, `np` or `F`. It is unsafe because it goes by the name.
+    The fix imports a well-known module or alias, such as `os`, `np` or `F`. It is unsafe because it
+    goes by the name.
     """
     for code in file.examples:
         if suspects := _suspects(file, code):
-            repairs, found = Repairs(file, code), []
-            for statement, node in _confirmed(code, suspects):
-                help = _name_help(file, code, statement, node.id)
-                cause = _cause(file, repairs, code, statement, node.id)
-                finding = Finding(
-                    code.span(statement, node), f"undefined name `{node.id}`", help, cause=cause
-                )
-                needed = _missing_import(repairs, code, statement, node.id)
-                found.append((finding, (statement.step, needed) if needed else None))
+            repairs = Repairs(file, code)
+            found = [_undefined(file, code, repairs, *use) for use in _confirmed(code, suspects)]
             yield from repairs.attach("undefined-name", found, repairs.add_imports)
 
 
-def _cause(
-    file: CheckedFile, repairs: Repairs, code: ExampleCode, statement: Statement, name: str
-) -> Cause:
-    if is_from_earlier_example(
-        name, code.example, (other.example for other in file.examples), file.settings
-    ):
-        return Cause(CauseKind.EARLIER_EXAMPLE)
+def _undefined(
+    file: CheckedFile, code: ExampleCode, repairs: Repairs, statement: Statement, node: ast.Name
+) -> tuple[Finding, tuple[Step, str] | None]:
+    """The finding for a name, and the import that its step needs if the name is a module's."""
+    name, framework = node.id, repairs.scope.framework
     is_module = name not in code.bound_names and f"{name}." in statement.text
-    setup = usual_import(name, code.example.module, repairs.scope.framework) if is_module else ""
-    return Cause(CauseKind.UNDEFINED_NAME, name, setup=setup)
-
-
-def _missing_import(
-    repairs: Repairs, code: ExampleCode, statement: Statement, name: str
-) -> str | None:
-    """The import for a name that is used as a module would be."""
-    if name in code.bound_names or f"{name}." not in statement.text:
-        return None
-    module = module_called(name, repairs.scope.framework)
-    return module and import_statement(name, module)
+    setup = usual_import(name, code.example.module, framework) if is_module else ""
+    cause = Cause(CauseKind.UNDEFINED_NAME, name, setup=setup)
+    examples = (other.example for other in file.examples)
+    if is_from_earlier_example(name, code.example, examples, file.settings):
+        cause = Cause(CauseKind.EARLIER_EXAMPLE)
+    help = _name_help(file, code, statement, name)
+    finding = Finding(code.span(statement, node), f"undefined name `{name}`", help, cause=cause)
+    module = module_called(name, framework) if is_module else None
+    return finding, (statement.step, import_statement(name, module)) if module else None
 
 
 def _suspects(file: CheckedFile, code: ExampleCode) -> set[str]:
-    """The names that may be undefined. For most examples there are none, which spares them pyflakes."""
+    """The names that may be undefined. Most examples have none, which spares them pyflakes."""
     suspects: set[str] = set()
     bound: set[str] = set()
-    for statement in code.statements:
-        suspects |= statement.snippet.reads - bound
-        (bound.difference_update if statement.snippet.may_unbind else bound.update)(
-            statement.snippet.binds
-        )
+    for snippet in (statement.snippet for statement in code.statements):
+        suspects |= snippet.reads - bound
+        if snippet.may_unbind:
+            bound -= snippet.binds
+        else:
+            bound |= snippet.binds
     suspects -= ALWAYS_DEFINED
     if not suspects or _may_follow_unknown_code(code):
         return set()
     given = file.given_names & {ANY, *suspects}
     given.update(GROUP_NAMES if file.settings.join_group and code.example.is_distributed else ())
     for statement in code.statements:
-        if any(word in statement.text for word in BINDS_BY_HAND):
-            given |= names_bound_by_hand(statement.text, statement.snippet.body)
-            # A test such as `"name" in globals()` guards the uses of that name.
-            texts = (text for node in statement.snippet.body for text in strings_in(node))
-            given.update(filter(str.isidentifier, texts))
-        if statement.snippet.error:
-            given.update(
-                _WORD.findall(f"{statement.text} {statement.step.want}")
-            )  # It may bind any of these.
-        elif "*" in statement.text and "import" in statement.text:
-            stars = (node for node in statement.nodes() if isinstance(node, ast.ImportFrom))
-            given.update(
-                name
-                for node in stars
-                if node.names[0].name == ANY
-                for name in file.finder.exports(node)
-            )
+        given.update(_bound_unseen(file, statement))
     return set() if ANY in given else suspects - given
 
 
+def _bound_unseen(file: CheckedFile, statement: Statement) -> Iterator[str]:
+    """The names that a statement may define although pyflakes does not see it."""
+    text = statement.text
+    if statement.snippet.error:
+        yield from _WORD.findall(f"{text} {statement.step.want}")
+    if "*" in text and "import" in text:
+        yield from file.finder.star_imported(statement.nodes())
+    if any(word in text for word in BINDS_BY_HAND):
+        yield from names_bound_by_hand(text, statement.snippet.body)
+        # A test such as `"name" in globals()` guards the uses of that name.
+        for node in statement.snippet.body:
+            yield from filter(str.isidentifier, strings_in(node))
+
+
 def _may_follow_unknown_code(code: ExampleCode) -> bool:
-    """Whether a placeholder in the example, or on a line of its own just above, may be filled with statements."""
+    """Whether a placeholder in the example, or starting the line above, may stand for code."""
     docstring, steps = code.docstring, code.example.steps
     if not docstring.holes:
         return False
-    lines_above = (docstring.lines[row] for row in reversed(range(steps[0].code[0].row)))
-    above = next((line for line in lines_above if line.text.strip()), None)
-    start = above.content_start if above else 0
-    first, last = (
-        docstring.lines[steps[0].code[0].row],
-        docstring.lines[steps[-1].want_rows.stop - 1],
-    )
-    return docstring.has_hole(start, start + 1) or docstring.has_hole(first.start, last.end)
+    first, lines = steps[0].code[0].row, docstring.lines
+    start = next((line.content_start for line in lines[:first][::-1] if line.text.strip()), 0)
+    end = lines[steps[-1].want_rows.stop - 1].end
+    return docstring.has_hole(start, start + 1) or docstring.has_hole(lines[first].start, end)
 
 
 def _confirmed(code: ExampleCode, suspects: set[str]) -> Iterator[tuple[Statement, ast.Name]]:
     """The first use of each suspect that pyflakes finds undefined."""
-    from pyflakes import checker, messages
-
-    statements = [statement for statement in code.statements if not statement.snippet.error]
-    try:
-        found = checker.Checker(
-            parse_python("\n".join(s.text for s in statements)), withDoctest=False
-        ).messages
-    except (RecursionError, SyntaxError):
-        return
+    statements = [
+        statement
+        for statement in code.statements
+        if suspects & (statement.snippet.reads | statement.snippet.binds)
+        or statement.text.startswith("from __future__ import annotations")
+    ]
     starts = [0, *accumulate(statement.text.count("\n") + 1 for statement in statements)]
     unreported = set(suspects)
-    for message in sorted(found, key=lambda message: (message.lineno, message.col)):
-        is_undefined = isinstance(message, messages.UndefinedName | messages.ImportStarUsage)
-        if not is_undefined or (name := message.message_args[0]) not in unreported:
-            continue
-        number = min(bisect_right(starts, message.lineno - 1), len(statements)) - 1
-        statement, line = statements[number], message.lineno - starts[number]
-        # A name within a string annotation is never looked up, and pyflakes places it at the string.
-        is_name = (
-            line_at(statement.step, line)
-            .code.encode(errors="replace")
-            .startswith(name.encode(), message.col)
-        )
-        is_harmless = statement.expects("NameError") or _FOR_TYPE_CHECKERS.match(statement.text)
-        if is_name and not is_harmless and not _is_from_earlier_turn(statement, name):
-            unreported.remove(name)
-            end = message.col + len(name.encode())
-            yield (
-                statement,
-                ast.Name(
-                    name, lineno=line, end_lineno=line, col_offset=message.col, end_col_offset=end
-                ),
-            )
+    for node in undefined_names("\n".join(statement.text for statement in statements)):
+        number = min(bisect_right(starts, node.lineno - 1), len(statements)) - 1
+        statement = statements[number]
+        node.lineno = node.end_lineno = node.lineno - starts[number]
+        if node.id in unreported and _would_raise(statement, node):
+            unreported.remove(node.id)
+            yield statement, node
+
+
+def _would_raise(statement: Statement, node: ast.Name) -> bool:
+    """Whether the use of an undefined name would end the example."""
+    line = line_at(statement.step, node.lineno).code.encode(errors="replace")
+    # A name within a string annotation is never looked up, and pyflakes places it at the string.
+    is_in_string = not line.startswith(node.id.encode(), node.col_offset)
+    is_meant = statement.expects("NameError") or _FOR_TYPE_CHECKERS.match(statement.text)
+    return not (is_in_string or is_meant or _is_from_earlier_turn(statement, node.id))
 
 
 def _is_from_earlier_turn(statement: Statement, name: str) -> bool:
-    """Whether a loop binds the name and reads it only under a condition, as in `if turn: print(previous)`."""
+    """Whether a loop binds the name and reads it under a condition: `if turn: print(last)`."""
     loop = statement.snippet.body[-1] if statement.snippet.body else None
     if name not in statement.snippet.binds or not isinstance(loop, ast.For | ast.While):
         return False
-    branches = (
-        node for node in ast.walk(loop) if isinstance(node, ast.If | ast.IfExp | ast.BoolOp)
-    )
+    branches = (node for node in ast.walk(loop) if isinstance(node, _CONDITIONS))
     reads = (node for branch in branches for node in ast.walk(branch) if isinstance(node, ast.Name))
     return any(node.id == name and isinstance(node.ctx, ast.Load) for node in reads)
 
 
 def _name_help(file: CheckedFile, code: ExampleCode, statement: Statement, name: str) -> str:
     if any(isinstance(node, ast.ClassDef) and node.name == name for node in statement.snippet.body):
-        return f"this line is in the body of `{name}`; if it should follow the class, dedent it and start it with `>>>`"
+        advice = "if it should follow the class, dedent it and start it with `>>>`"
+        return f"this line is in the body of `{name}`; {advice}"
     bound = code.bound_names
     if name in bound:
         return f"the example binds `{name}` elsewhere, but not by the time this line runs"
-    if (
-        len(name) > 3
-        and len(bound) < _MOST_NAMES_COMPARED
-        and (meant := misspelling_of(name, bound))
-    ):
+    may_be_slip = len(name) > 3 and len(bound) < _MOST_NAMES_COMPARED
+    if may_be_slip and (meant := misspelling_of(name, bound)):
         return f"did you mean `{meant}`?"
     if file.settings.namespace == "empty":
         return "define or import it in the example"
@@ -217,11 +189,13 @@ def _name_help(file: CheckedFile, code: ExampleCode, statement: Statement, name:
 def banned_api(file: CheckedFile) -> Iterator[Finding]:
     """An example uses a module or function that the project has banned.
 
-    Readers copy examples, so one that shows a retired API keeps it alive. The `banned-api` setting maps dotted names to
-    the advice to show, and a name bans everything below it. Imports, aliases and attribute access are all followed.
+    Readers copy examples, so one that shows a retired API keeps it alive. The `banned-api` setting
+    maps dotted names to the advice to show, and a name bans everything below it. Imports, aliases
+    and attribute access are all followed.
 
-    In place of the advice there may be a table with a `replacement`, and optionally `advice`. The fix then renames the
-    uses and the imports, by the narrowest ban that covers each. It is unsafe because the two may behave differently.
+    In place of the advice there may be a table with a `replacement`, and optionally `advice`. The
+    fix then renames the uses and the imports, by the narrowest ban that covers each. It is unsafe
+    because the two may behave differently.
     """
     bans = file.settings.banned_api
     banned = _reported(tuple(bans.items()))
@@ -230,21 +204,18 @@ def banned_api(file: CheckedFile) -> Iterator[Finding]:
         return
     for code in file.examples:
         imports = file.imports(code)
-        aliases = [
-            alias
-            for alias, name in imports.items()
-            if alias not in code.imports and _ban(name, banned)
-        ]
+        given = imports.keys() - code.imports.keys()
+        aliases = [alias for alias in given if _ban(imports[alias], banned)]
         found = []
         for statement in code.matching(re.compile("|".join(map(re.escape, [*words, *aliases])))):
             for node, name in _banned_in(statement, code, imports, banned):
-                finding = Finding(
-                    code.span(statement, node), f"`{name}` is banned", advice_for(name, bans)
+                span, covered = (
+                    code.span(statement, node),
+                    [ban for ban in bans if _ban(ban, [name])],
                 )
-                has_replacement = any(
-                    replacement_of(ban, bans) for ban in bans if f"{ban}.".startswith(f"{name}.")
-                )
-                found.append((finding, statement.step if has_replacement else None))
+                can_fix = any(replacement_of(ban, bans) for ban in covered)
+                finding = Finding(span, f"`{name}` is banned", advice_for(name, bans))
+                found.append((finding, statement.step if can_fix else None))
         repairs = Repairs(file, code)
         yield from repairs.attach("banned-api", found, repairs.rename)
 
@@ -265,14 +236,11 @@ def _banned_in(
 ) -> Iterator[tuple[ast.expr | ast.stmt, str]]:
     for node in statement.nodes():
         if isinstance(node, ast.Import | ast.ImportFrom):
-            names = (
-                [a.name for a in node.names]
-                if isinstance(node, ast.Import)
-                else imported_names([node]).values()
+            package = (
+                f"{'.' * node.level}{node.module}." if isinstance(node, ast.ImportFrom) else ""
             )
-            yield from (
-                (node, ban) for ban in dict.fromkeys(_ban(name, banned) for name in names) if ban
-            )
+            found = dict.fromkeys(_ban(package + alias.name, banned) for alias in node.names)
+            yield from ((node, ban) for ban in found if ban)
         elif isinstance(node, ast.Attribute | ast.Name):
             first, name = dotted(node).partition(".")[0], dotted(node, imports)
             # What the example imports under a name of its own is reported at that import.

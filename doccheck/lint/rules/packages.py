@@ -14,11 +14,12 @@ from doccheck.syntax.names import dotted
 
 _HINTS = ("install", "uv", "poetry", "pdm")
 _COMMAND = re.compile(
-    r"(?:^|[\s/;&|!%])(?:(?:pip[\d.x]*|conda|(?:micro)?mamba|apt(?:-get)?|yum|dnf|brew|npm|setup\.py)"
-    r"(?: +-\S+)* +install|(?:uv|poetry|pdm) +add|easy_install)\b"
+    r"(?:^|[\s/;&|!%])(?:(?:pip[\d.x]*|conda|(?:micro)?mamba|apt(?:-get)?|yum|dnf|brew|npm"
+    r"|setup\.py)(?: +-\S+)* +install|(?:uv|poetry|pdm) +add|easy_install)\b"
 )
 _STARTS_PROCESS = re.compile(
-    r"subprocess\.\w+|os\.(?:system|popen|exec\w+|spawn\w+)|asyncio\.create_subprocess_\w+|.*\.(?:system|run_line_magic)"
+    r"subprocess\.\w+|os\.(?:system|popen|exec\w+|spawn\w+)|asyncio\.create_subprocess_\w+"
+    r"|.*\.(?:system|run_line_magic)"
 )
 _INSTALLER = re.compile(r"pip(?:\.[\w.]+)?\.main|(?:micropip|piplite)\.install")
 
@@ -37,9 +38,10 @@ _INSTALLER = re.compile(r"pip(?:\.[\w.]+)?\.main|(?:micropip|piplite)\.install")
 def installs_package(file: CheckedFile) -> Iterator[Finding]:
     """An example installs a package.
 
-    That changes the environment of whoever runs it, needs a network, and makes other examples depend on the order in
-    which they run. The rule knows pip, conda, uv and the system's package managers, called through `subprocess`, `os`
-    or a shell escape. A command in a comment or a message is fine.
+    That changes the environment of whoever runs it, needs a network, and makes other examples
+    depend on the order in which they run. The rule knows pip, conda, uv and the system's package
+    managers, called through `subprocess`, `os` or a shell escape. A command in a comment or a
+    message is fine.
     """
     message = "the example installs a package"
     help = "name the package in the text, and add `# doctest: +REQUIRES(module:NAME)`"
@@ -48,9 +50,8 @@ def installs_package(file: CheckedFile) -> Iterator[Finding]:
             continue
         imports, variables = file.imports(code), dict[str, list[str]]()
         for statement in code.statements:
-            if statement.snippet.error and _COMMAND.match(
-                statement.text.removeprefix("!").removeprefix("python -m")
-            ):
+            shell_command = statement.text.removeprefix("!").removeprefix("python -m")
+            if statement.snippet.error and _COMMAND.match(shell_command):
                 yield Finding(code.docstring.row_span(statement.step.code[0].row), message, help)
             for node in statement.nodes():
                 if isinstance(node, ast.Assign):
@@ -66,13 +67,11 @@ def _installs(
     is_installer = bool(_INSTALLER.fullmatch(name))
     if not is_installer and not _STARTS_PROCESS.fullmatch(name):
         return False
-    held = [
-        text
-        for node in ast.walk(call)
-        if isinstance(node, ast.Name)
-        for text in variables.get(node.id, ())
+    used = (node.id for node in ast.walk(call) if isinstance(node, ast.Name))
+    words = [
+        *(text for variable in used for text in variables.get(variable, ())),
+        *strings_in(call),
     ]
-    words = [*held, *strings_in(call)]
     if is_installer:
         return "install" in (*words, name.rpartition(".")[2])
     command = " ".join(words)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import chain, islice
 
 from doccheck.lint.code import ExampleCode, Statement, line_at
 from doccheck.lint.file import CheckedFile
@@ -11,7 +12,7 @@ from doccheck.lint.rule import rule
 from doccheck.model import Docstring, Edit, Finding, Fix, Literal, Span, Step
 from doccheck.syntax.snippets import parse_snippet
 
-# Python's message counts the lines of the statement, which would mislead beside a line of the file.
+# Python counts the lines of the statement, which would mislead beside a line of the file.
 _LINE_MENTION = re.compile(r" \(detected at line \d+\)| on line \d+")
 _ESCAPE = re.compile(r"\\(?:\r\n|x[0-9a-fA-F]{2}|.)", re.DOTALL)
 _PROMPT_AHEAD = re.compile(r"[ \t]*(?:>>>|\.\.\.)")
@@ -33,11 +34,12 @@ _CONTROLS = {"n": "line break", "t": "tab", "r": "carriage return"}
 def invalid_syntax(file: CheckedFile) -> Iterator[Finding]:
     """A statement is not valid Python.
 
-    A reader who pastes it gets a `SyntaxError`. Skipped and GPU-only examples are checked as well, since no run may
-    ever reach them. A statement whose expected output is a `SyntaxError` is left alone, and so is one that holds a
-    template's placeholder, such as `%(name)s`.
+    A reader who pastes it gets a `SyntaxError`. Skipped and GPU-only examples are checked as well,
+    since no run may ever reach them. A statement whose expected output is a `SyntaxError` is left
+    alone, and so is one that holds a template's placeholder, such as `%(name)s`.
 
-    The rule also reports a file that cannot be read or parsed, because its examples would go unchecked.
+    The rule also reports a file that cannot be read or parsed, because its examples would go
+    unchecked.
     """
     if problem := file.parsed.problem:
         yield problem
@@ -46,18 +48,16 @@ def invalid_syntax(file: CheckedFile) -> Iterator[Finding]:
             error = statement.snippet.error
             if error and not statement.expects("SyntaxError", "IndentationError", "TabError"):
                 message = _LINE_MENTION.sub("", error.msg).rstrip(".")
-                yield Finding(
-                    _error_span(code, statement.step, error), message, _syntax_help(statement)
-                )
+                span = _error_span(code, statement.step, error)
+                yield Finding(span, message, _syntax_help(statement))
 
 
 def _error_span(code: ExampleCode, step: Step, error: SyntaxError) -> Span:
     line = line_at(step, error.lineno or 1)
     start = min(max((error.offset or 1) - 1, 0), max(len(line.code) - 1, 0))
     end = (error.end_offset or 0) - 1 if error.end_lineno == error.lineno else len(line.code)
-    return code.docstring.span(
-        line.start + start, line.start + min(max(end, start + 1), len(line.code))
-    )
+    end = min(max(end, start + 1), len(line.code))
+    return code.docstring.span(line.start + start, line.start + end)
 
 
 def _syntax_help(statement: Statement) -> str:
@@ -99,33 +99,23 @@ def _syntax_help(statement: Statement) -> str:
 def needs_raw_docstring(file: CheckedFile) -> Iterator[Finding]:
     r"""An example holds a backslash that its docstring uses up.
 
-    Python decodes the escapes of a docstring before anything reads the example, so `\n` cuts the line in two, a
-    backslash at the end of a line joins it to the next prompt, and `\d` draws a warning. Doubled backslashes, escaped
-    quotes and escapes that spell a printable character are fine.
+    Python decodes the escapes of a docstring before anything reads the example, so `\n` cuts the
+    line in two, a backslash at the end of a line joins it to the next prompt, and `\d` draws a
+    warning. Doubled backslashes, escaped quotes and escapes that spell a printable character are
+    fine.
 
-    The fix adds the `r` prefix. It is offered only where no other escape of the docstring relies on being decoded, and
-    is unsafe because it changes backslashes in the prose too.
+    The fix adds the `r` prefix. It is offered only where no other escape of the docstring relies on
+    being decoded, and is unsafe because it changes backslashes in the prose too.
     """
+    help = "make the docstring raw with an `r` prefix, or double the backslash"
     for parsed in file.docstrings:
         for literal in parsed.docstring.literals:
-            if (
-                literal.raw
-                or len(literal.quote) == 1
-                or file.source.text.find("\\", *literal.body) < 0
-            ):
+            is_exempt = literal.raw or len(literal.quote) == 1
+            if is_exempt or file.source.text.find("\\", *literal.body) < 0:
                 continue
-            escapes = (
-                found
-                for code in file.examples_in(parsed)
-                for found in _harmful_escapes(code, literal)
-            )
-            if first := next(escapes, None):
-                help = "make the docstring raw with an `r` prefix, or double the backslash"
-                yield Finding(
-                    *first,
-                    help,
-                    _raw_prefix(parsed.docstring, literal) if parsed.docstring.is_certain else None,
-                )
+            escapes = (_harmful_escapes(code, literal) for code in file.examples_in(parsed))
+            for span, message in islice(chain.from_iterable(escapes), 1):
+                yield Finding(span, message, help, _raw_prefix(parsed.docstring, literal))
 
 
 def _harmful_escapes(code: ExampleCode, literal: Literal) -> Iterator[tuple[Span, str]]:
@@ -134,16 +124,14 @@ def _harmful_escapes(code: ExampleCode, literal: Literal) -> Iterator[tuple[Span
         statement.step.code[0].row for statement in code.statements if statement.snippet.error
     }
     for step in code.example.steps:
+        is_broken = step.code[0].row in broken
         for row in range(step.code[0].row, step.want_rows.stop):
             line, is_want = docstring.lines[row], row in step.want_rows
             start, end = docstring.span(line.start, min(line.end + 1, len(docstring.text)))
-            for escape in _ESCAPE.finditer(
-                text, max(start, literal.body.start), min(end, literal.body.end)
-            ):
+            within = max(start, literal.body.start), min(end, literal.body.end)
+            for escape in _ESCAPE.finditer(text, *within):
                 before = text[start : escape.start()]
-                if message := _harm(
-                    escape, before, is_want=is_want, is_broken=step.code[0].row in broken
-                ):
+                if message := _harm(escape, before, is_want=is_want, is_broken=is_broken):
                     yield Span(escape.start(), escape.start() + len(escape[0].rstrip())), message
 
 
@@ -159,18 +147,16 @@ def _harm(escape: re.Match[str], before: str, *, is_want: bool, is_broken: bool)
     if letter in "\\uUN":
         return None
     if letter == "x" and len(written) == 4 and chr(int(written[2:], 16)).isprintable():
-        return (
-            f"`{written}` becomes a character in a bytes literal"
-            if _BYTES_LITERAL.search(before)
-            else None
-        )
+        is_bytes = _BYTES_LITERAL.search(before)
+        return f"`{written}` becomes a character in a bytes literal" if is_bytes else None
     if letter not in "abfnrtvx01234567":
         return f"`{written}` is not a valid escape in a docstring that is not raw"
     if not in_quotes and (is_want or not is_broken):
         return None  # The escape lays out the example on purpose.
     if letter == "n" and not is_broken and _LINE_ENDS_AHEAD.match(escape.string, escape.end()):
         return None
-    return f"`{written}` becomes a real {_CONTROLS.get(letter, 'control character')} before the example is read"
+    character = _CONTROLS.get(letter, "control character")
+    return f"`{written}` becomes a real {character} before the example is read"
 
 
 def _raw_prefix(docstring: Docstring, literal: Literal) -> Fix | None:
@@ -182,4 +168,5 @@ def _raw_prefix(docstring: Docstring, literal: Literal) -> Fix | None:
             return None
     quote = literal.body.start - len(literal.quote)
     prefix = "r" + literal.prefix.lower().replace("u", "")
-    return Fix((Edit(Span(quote - len(literal.prefix), quote), prefix),), safe=False)
+    edit = Edit(Span(quote - len(literal.prefix), quote), prefix)
+    return Fix((edit,), safe=False) if docstring.is_certain else None
