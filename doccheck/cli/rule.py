@@ -8,8 +8,7 @@ from collections.abc import Collection
 from doccheck.cli import flags
 from doccheck.cli.call import settings_from
 from doccheck.errors import UsageError
-from doccheck.lint.choice import rule_named
-from doccheck.lint.rule import Rule
+from doccheck.lint.rule import Rule, rule_named
 from doccheck.plugins import Registry
 from doccheck.report.terminal import Terminal
 

@@ -16,8 +16,8 @@ from doccheck.fix.auditing import stale_skips
 from doccheck.fix.draft import Draft
 from doccheck.fix.unskipping import STALE_SKIP, findings_of, remove_skips
 from doccheck.formats import Search
-from doccheck.lint.choice import RuleChoice
 from doccheck.lint.code import ExampleCode
+from doccheck.lint.rule import RuleChoice
 from doccheck.lint.suppression import Suppressions
 from doccheck.model import Directive, Example, Finding, ParsedFile
 from doccheck.state.baseline import Baseline
@@ -89,7 +89,7 @@ def _permission(
         return Suppressions(
             files[path],
             [ExampleCode(one, one.docstring) for one in examples if one.docstring],
-            choice,
+            choice.rules,
         )
 
     def may_try(example: Example, skip: Directive) -> bool:

@@ -12,8 +12,8 @@ from doccheck.collect.modules import module_of
 from doccheck.commands.project import Project
 from doccheck.errors import did_you_mean
 from doccheck.formats import format_of
-from doccheck.lint.choice import RuleChoice
 from doccheck.lint.code import ExampleCode, Statement
+from doccheck.lint.rule import RuleChoice
 from doccheck.lint.rules.api import unknown_api
 from doccheck.lint.suppression import Suppressions
 from doccheck.model import Finding, Outcome
@@ -75,7 +75,7 @@ class ApiCheck:
         codes = [
             ExampleCode(example, example.docstring) for example in examples if example.docstring
         ]
-        return Suppressions(parsed, codes, self._choice)
+        return Suppressions(parsed, codes, self._choice.rules)
 
 
 def _finding(fault: Fault) -> Finding:
