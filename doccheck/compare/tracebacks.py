@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from doccheck.compare.matching import Comparison
 
 TRACEBACK_HEADER = re.compile(
     r"^(?: *\+ Exception Group )?Traceback \((?:most recent call last|innermost last)\):[ \t]*$",
@@ -59,43 +61,37 @@ def expected_error(want: str) -> Traceback | None:
     return Traceback(text[header.start() :], text[message.end() :], above.rstrip("\n"))
 
 
-def outline(traceback: Traceback) -> str:
-    r"""What is compared of a chain or group: all but its stacks.
+def texts_to_show(want: Traceback, got: Traceback) -> tuple[str, str]:
+    """What a report sets side by side: the messages, or of a chain or group all but the stacks."""
+    if len(_entries(want.text)) == 1:
+        return want.message, got.message
+    return _outline(want), _outline(got)
 
-    Example:
-        >>> header = "Traceback (most recent call last):\n  ...\n"
-        >>> print(outline(expected_error(f"{header}A: 1\n\n{CHAIN_LINKS[0]}\n\n{header}B: 2")))
-        A: 1
-        During handling of the above exception, another exception occurred:
-        B: 2
-    """
+
+def _outline(traceback: Traceback) -> str:
     lines = [line for link, lines in _entries(traceback.text) for line in (link, *lines)]
     return "\n".join(filter(None, lines))
 
 
-def has_several(traceback: Traceback) -> bool:
-    """Whether it shows a chain or a group of exceptions."""
-    return len(_entries(traceback.text)) > 1
-
-
 def error_matches(
-    want: Traceback, got: Traceback, matches: Callable[[str, str], bool], *, class_only: bool
+    want: Traceback, got: Traceback, flags: frozenset[str], compare: Comparison
 ) -> bool:
-    """Whether `got` is the expected exception. An expected chain may leave out its start.
-
-    `matches` is given an expected text and a real one.
-    """
+    """Whether `got` is the expected exception. An expected chain may leave out its start."""
 
     def is_same(written: str, real: str) -> bool:
         pairs = [(written, real), (_HINT.sub(r"\1", written), real)]
         pairs.append((written, _HINT.sub(r"\1", real)))
-        pairs += [(_class_name(written), _class_name(real))] if class_only else []
-        return any(matches(*pair) for pair in dict.fromkeys(pairs))
+        pairs += (
+            [(_class_name(written), _class_name(real))]
+            if "IGNORE_EXCEPTION_DETAIL" in flags
+            else []
+        )
+        return any(compare(*pair, flags) for pair in dict.fromkeys(pairs))
 
     wanted = _entries(want.text)
     if len(wanted) == 1:
         return is_same(want.message, got.message)
-    if matches(want.message, got.message):
+    if compare(want.message, got.message, flags):
         return True  # It is one exception, whose message quotes a traceback.
     found = _entries(got.text)[-len(wanted) :]
     return (

@@ -11,77 +11,126 @@ from itertools import accumulate, chain
 from doccheck.collect.opt_outs import LISTED
 from doccheck.compare.matching import Comparison
 from doccheck.compare.neutral import with_neutral_devices
-from doccheck.compare.tracebacks import (
-    Traceback,
-    error_matches,
-    expected_error,
-    has_several,
-    outline,
+from doccheck.compare.tracebacks import Traceback, error_matches, expected_error, texts_to_show
+from doccheck.model import (
+    Cause,
+    CauseKind,
+    Failure,
+    Outcome,
+    Role,
+    Skip,
+    SkipCause,
+    Status,
+    Step,
+    StepOutput,
 )
-from doccheck.config import Settings
-from doccheck.model import Failure, Outcome, Role, Skip, SkipCause, Status, Step, StepOutput, limits
+from doccheck.run import failures
 from doccheck.run.plan import Job, Planned, why_skipped
 from doccheck.run.process import Message
 from doccheck.run.stages import StageError
 from doccheck.run.transcript import StepRecord, Transcript
 from doccheck.syntax.parsing import parse_python
 
-# An expected output may begin at the first unchecked statement above it that printed, or at one of this many nearest.
+# An expected output may also cover what the statements above it printed: all of that since the last
+# expected output, or the part from one of this many nearest statements on.
 _LOOK_BACK = 32
 # All those readings together may be twice as long as the output, and this much more.
 _LOOK_BACK_CHARACTERS = 250_000
 
 
-def judge(
-    job: Job,
-    transcript: Transcript,
-    settings: Settings,
-    compare: Comparison,
-    *,
-    record: bool = False,
-) -> Outcome:
-    """Finds everything that went wrong. The first failure decides the status, and any failure outranks a skip."""
+def judge(job: Job, transcript: Transcript, compare: Comparison, *, strict: bool) -> Outcome:
+    """Finds all that went wrong. The first failure decides the status, and it outranks a skip."""
     if "opted_out" in transcript.ending:
         return _opted_out(job, transcript.ending["opted_out"])
-    steps = _StepJudge(settings, _without_devices(compare) if job.emulated else compare)
-    for planned, step_record in zip(job.steps, transcript.records, strict=False):
-        steps.take(planned, step_record)
-    if skip := skip_in(transcript.ending.get("error", {})):
-        steps.skip = steps.skip or (skip, 0)
+    steps = _StepJudge(job, compare, strict)
+    for planned, record in zip(job.steps, transcript.records, strict=False):
+        steps.take(planned, record)
     unreached = job.steps[len(transcript.records) :]
-    outcome, failures = replace(job.base, status=job.clean_status), steps.failures
-    if steps.skip:
-        outcome = job.skipped(*steps.skip)
+    found = steps.failures
+    outcome = steps.skipped
+    if not outcome and (skip := failures.skip_in(transcript.ending.get("error", {}))):
+        outcome = job.skipped(skip)
+    if not outcome:
+        found += filter(None, [_ending(job, transcript)])
+        found += [] if unreached or steps.has_raised else steps.unexpected_output()
+        outcome = _clean(job, steps.ruled_out)
+    not_run = len(steps.ruled_out)
+    if found:
+        found = [_in_cell(job, replace(failure, stderr=transcript.stderr)) for failure in found]
+        outcome = outcome.with_failures(found)
     else:
-        failures += _ending(job, transcript)
-        failures += [] if unreached or steps.has_raised else steps.unexpected_output()
-        tests = [one.step for one in job.steps if one.step.is_test] or [
-            one.step for one in job.steps
-        ]
-        if not failures and len([step for step in steps.ruled_out if step in tests]) == len(tests):
-            reason = Skip(f"SKIP: {tests[0].skip_if} is true", SkipCause.DIRECTIVE)
-            outcome = replace(outcome, status=Status.SKIPPED, reason=reason)
-    not_run = len(steps.ruled_out) + (
-        0 if failures else sum(one.step.has_code for one in unreached)
-    )
-    if failures:
-        outcome = outcome.with_failures(
-            [_in_cell(job, replace(failure, stderr=transcript.stderr)) for failure in failures]
-        )
+        not_run += sum(planned.step.has_code for planned in unreached)
     return replace(
         outcome,
         checked_outputs=steps.checked,
         skipped_steps=outcome.skipped_steps + not_run,
         seconds=transcript.seconds,
-        outputs=tuple(steps.outputs) if record else (),
+        outputs=tuple(steps.outputs) if job.is_recorded else (),
     )
 
 
-def _without_devices(compare: Comparison) -> Comparison:
-    """The tensors of an emulated GPU are on the CPU, and so have no device tag."""
-    return lambda want, got, flags: compare(
-        with_neutral_devices(want, ""), with_neutral_devices(got, ""), flags
+def judge_stage(job: Job, error: StageError) -> Outcome:
+    """The verdict on an example whose module or setup could not be imported."""
+    stage, raised = error.stage, error.error
+    if stage["do"] == "emulate":
+        return job.skipped(failures.not_emulated(error.reason))
+    if skip := failures.skip_in(raised):
+        return job.skipped(skip)
+    path = os.path.abspath(job.example.path)
+    lines = [line for file, line in raised.get("frames", ()) if file == path]
+    what = f"cannot import {stage['name']}: " if stage["do"] == "import" else ""
+    reason = what + failures.first_line(error.reason)
+    failure = Failure(
+        lines[0] if lines else job.example.line,
+        stderr=error.stderr,
+        status=error.status,
+        reason=reason,
+        # All examples of the module have one cause, even if its import died or hung.
+        cause=Cause(CauseKind.EXCEPTION, message=reason),
     )
+    failure = failures.raised(job, failure, raised) if raised else failures.died(job, failure)
+    return job.base.with_failures([failure if what else failures.of_the_setup(failure)])
+
+
+def _clean(job: Job, ruled_out: list[Step]) -> Outcome:
+    """The verdict if nothing went wrong. It is no pass if conditions ruled out every test."""
+    steps = [planned.step for planned in job.steps]
+    tests = [step for step in steps if step.is_test] or steps
+    if all(step in ruled_out for step in tests):
+        reason = Skip(f"SKIP: {tests[0].skip_if} is true", SkipCause.DIRECTIVE)
+        return replace(job.base, status=Status.SKIPPED, reason=reason)
+    return replace(job.base, status=job.clean_status)
+
+
+def _opted_out(job: Job, missing: list[str]) -> Outcome:
+    """The verdict on an example that its module lists as skipped, or as needing these packages."""
+    statements = sum(step.has_code for step in job.example.steps)
+    if not missing:
+        return Outcome(job.example, Status.SKIPPED, LISTED, skipped_steps=statements)
+    needs = tuple(f"module:{name}" for name in missing)
+    outcome = job.skipped(why_skipped(job.example, needs))
+    lines = sorted({*outcome.unrun_lines, *(planned.step.line for planned in job.steps)})
+    return replace(
+        outcome, skipped_steps=statements, unmet=outcome.unmet + needs, unrun_lines=tuple(lines)
+    )
+
+
+def _ending(job: Job, transcript: Transcript) -> Failure | None:
+    """What went wrong outside the steps that ran to their end."""
+    last = job.steps[min(len(transcript.records), len(job.steps) - 1)]
+    ending, failure = transcript.ending, Failure(last.step.line, stderr=transcript.stderr)
+    if ended := transcript.ended:
+        reason = ended.reason if transcript.began else f"the setup failed: {ended.reason}"
+        failure = replace(failure, status=ended.status, reason=reason, step=last.position)
+        return failures.died(job, failure)
+    if invalid := ending.get("invalid"):
+        kind, step = invalid["class"], invalid["step"]
+        line, reason = job.example.steps[step].line, f"{kind}: {invalid['message']}"
+        return Failure(line, status=Status.ERROR, reason=reason, kind=kind, step=step)
+    if "error" in ending:
+        failure = failures.raised(job, replace(failure, status=Status.ERROR), ending["error"])
+        return failure if transcript.began else failures.of_the_setup(failure)
+    return failures.raised(job, failure, ending["late"]) if "late" in ending else None
 
 
 def _in_cell(job: Job, failure: Failure) -> Failure:
@@ -90,260 +139,105 @@ def _in_cell(job: Job, failure: Failure) -> Failure:
     return replace(failure, reason=f"cell {cell}: {failure.reason}") if cell else failure
 
 
-def _opted_out(job: Job, unmet: list[str]) -> Outcome:
-    """The verdict on an example that its imported module lists as skipped, or as in need of these packages."""
-    statements, needs = (
-        sum(step.has_code for step in job.example.steps),
-        tuple(f"module:{name}" for name in unmet),
-    )
-    if not needs:
-        return Outcome(job.example, Status.SKIPPED, LISTED, skipped_steps=statements)
-    outcome = replace(job.skipped(why_skipped(job.example, needs)), skipped_steps=statements)
-    lines = tuple(planned.step.line for planned in job.steps)
-    return replace(
-        outcome,
-        unmet=outcome.unmet + needs,
-        unrun_lines=tuple(sorted({*outcome.unrun_lines, *lines})),
-    )
-
-
-def stage_failed(job: Job, error: StageError) -> Outcome:
-    """The verdict on an example whose module or setup could not be imported."""
-    example, stage, raised = job.example, error.stage, error.error
-    if (
-        skip := _not_emulated(_first_line(error.reason))
-        if stage["do"] == "emulate"
-        else skip_in(raised)
-    ):
-        return job.skipped(skip)
-    what = f"cannot import {stage['name']}" if stage["do"] == "import" else "the setup failed"
-    own_lines = (
-        line for file, line in raised.get("frames", ()) if file == os.path.abspath(example.path)
-    )
-    traceback = _cut(raised.get("traceback", ""))
-    failure = Failure(
-        next(own_lines, example.line),
-        traceback=traceback,
-        stderr=error.stderr,
-        status=error.status,
-        reason=f"{what}: {_first_line(error.reason)}",
-        kind=raised.get("class", ""),
-    )
-    return job.base.with_failures([failure])
-
-
-def skip_in(error: Message) -> Skip | None:
-    """The skip that an exception stands for, if it is not a fault."""
-    if error.get("cannot_emulate"):
-        return _not_emulated(_first_line(error["message"]))
-    if not error.get("skip"):
-        return None
-    detail = _first_line(error["message"].partition(": ")[2])
-    return Skip(f"{error['skip']}: {detail}".removesuffix(": "), SkipCause.SELF)
-
-
-def _not_emulated(what: str) -> Skip:
-    return Skip(f"cannot be emulated: {what}", SkipCause.NOT_EMULATED)
-
-
-def _cut(text: str) -> str:
-    half, extra = limits.REPORT_CHARACTERS // 2, len(text) - limits.REPORT_CHARACTERS
-    return f"{text[:half]}\n[{extra} characters left out]\n{text[-half:]}" if extra > 0 else text
-
-
-def _first_line(message: str) -> str:
-    return message.strip().partition("\n")[0][:300]
-
-
-def _is_expression(step: Step) -> bool:
-    try:
-        return step.role is Role.PROMPTS and isinstance(
-            parse_python(step.source).body[-1], ast.Expr
-        )
-    except (SyntaxError, IndexError):
-        return False
-
-
-def _line_to_blame(planned: Planned, error: Message | None) -> int:
-    """In a script, the line that raised, or else the last statement, after which its output is compared."""
-    step = planned.step
-    if step.role is Role.PROMPTS:
-        return step.line if error else planned.line
-    if error:
-        numbers = [
-            number
-            for file, number in error["frames"][:1]
-            if file == f"<example {planned.position}>"
-        ]
-    else:
-        starts = (line.code[:1].strip("# \t") and not line.is_continued for line in step.code)
-        numbers = [number for number, is_start in enumerate(starts, 1) if is_start]
-    return step.code[min(numbers[-1], len(step.code)) - 1].line if numbers else step.line
-
-
-def _raised(line: int, error: Message, status: Status = Status.FAILED, lead: str = "") -> Failure:
-    reason = f"{lead}{error.get('where', '')}{_first_line(error['message'])}"
-    return Failure(
-        line, traceback=_cut(error["traceback"]), status=status, reason=reason, kind=error["class"]
-    )
-
-
-def _mismatch(line: int, want: str, got: str, reason: str) -> Failure:
-    return Failure(line, _cut(want), _cut(got), reason=reason, kind="output")
-
-
-def _at(step: int, failure: Failure) -> Failure:
-    return replace(failure, step=step) if failure.step is None else failure
-
-
-def _ending(job: Job, transcript: Transcript) -> Iterator[Failure]:
-    """What went wrong outside the steps that ran to their end."""
-    last = job.steps[min(len(transcript.records), len(job.steps) - 1)]
-    line = last.step.line
-    ending, lead = transcript.ending, "" if transcript.began else "the setup failed: "
-    if transcript.ended:
-        yield Failure(
-            line,
-            status=transcript.ended.status,
-            reason=lead + transcript.ended.reason,
-            step=last.position,
-        )
-    elif invalid := ending.get("invalid"):
-        reason = f"{invalid['class']}: {invalid['message']}"
-        step = invalid["step"]
-        yield Failure(
-            job.example.steps[step].line,
-            status=Status.ERROR,
-            reason=reason,
-            kind=invalid["class"],
-            step=step,
-        )
-    elif "error" in ending:
-        yield _raised(line, ending["error"], Status.ERROR, lead)
-    elif "late" in ending:
-        yield _raised(line, ending["late"])
-
-
 class _StepJudge:
-    """Judges the steps in turn, until one of them skips the example. `skip` then has its reason and its position."""
+    """Judges the steps in turn.
 
-    def __init__(self, settings: Settings, compare: Comparison) -> None:
-        self._strict, self._compare = settings.strict, compare
+    Attributes:
+        skipped: The verdict, once a step has skipped the example. No later failure counts.
+        has_raised: Whether an exception that was not expected has ended the example.
+        ruled_out: The steps whose `skip_if` was true.
+        checked: How many outputs were compared.
+    """
+
+    def __init__(self, job: Job, compare: Comparison, strict: bool) -> None:
+        self._job, self._compare, self._strict = job, compare, strict
         self._unclaimed: list[tuple[Planned, str]] = []  # Output since the last expected output.
         self.failures: list[Failure] = []
-        self.skip: tuple[Skip, int] | None = None
-        self.has_raised = False  # Whether an exception that was not expected has ended the example.
-        self.ruled_out: list[Step] = []  # Those whose `skip_if` was true.
+        self.skipped: Outcome | None = None
+        self.has_raised = False
+        self.ruled_out: list[Step] = []
         self.checked = 0
         self.outputs: list[StepOutput] = []
 
     def take(self, planned: Planned, record: StepRecord) -> None:
-        report, error = record.report, record.report.get("error")
+        report, error = record.report, record.report.get("error", {})
         if report.get("ruled_out"):
             self.ruled_out.append(planned.step)
             return
         if "want" in report:
             step = replace(planned.step, want=planned.step.other_wants[report["want"]][1])
             planned = planned._replace(step=step, check=step)
-        want_error = expected_error(planned.check.want)
         # doctest holds each statement to its own expected output, be that empty.
         stands_alone = self._strict and "DOCTEST_CMP" in planned.check.flags
-        failures: list[Failure] = []
-        skip = None
-        if report.get("bad_condition"):
-            failures, self.has_raised = (
-                [_raised(planned.step.line, report["error"], Status.ERROR)],
-                True,
-            )
-        elif error and want_error is None:
-            failures, skip, self.has_raised = (
-                [_raised(_line_to_blame(planned, error), error)],
-                skip_in(error),
-                True,
-            )
-        elif error and want_error:
-            self.checked += 1
-            failures = self._other_exception(planned, record, want_error)
-            skip = skip_in(error) if failures else None
-            if not failures and want_error.printed:
-                failures = self._other_output(planned, record, want_error.printed)
-            failures = failures or ([] if want_error.printed else self.unexpected_output())
-        elif planned.is_checked:
-            self.checked += 1
-            failures = self._other_output(
-                planned, record, planned.check.want, raises=want_error is not None
-            )
-        elif stands_alone and record.shown:
-            failures = self._other_output(planned, record, "")
-        if unemulated := report.get("unemulated") or (
-            failures and not error and report.get("doubt")
-        ):
-            skip = _not_emulated(unemulated)
-        if skip and not self.skip:
-            self.skip = skip, planned.position
-        self.failures += (
-            [] if self.skip else [_at(planned.position, failure) for failure in failures]
-        )
+        found = []
+        if error:
+            found = self._check_exception(planned, record)
+        elif planned.is_checked or (stands_alone and record.shown):
+            self.checked += planned.is_checked
+            found = self._check_output(planned, record, planned.check.want)
+        skip = failures.skip_in(error) if found else None
+        doubt = report.get("doubt") if found and not error else None
+        if unemulated := report.get("unemulated") or doubt:
+            skip = failures.not_emulated(unemulated)
+        if skip and not self.skipped:
+            self.skipped = self._job.skipped(skip, planned.position)
+        self.failures += [] if self.skipped else found
         if planned.check.want or stands_alone:
             self._unclaimed = []
         elif shown := (record.shown if self._strict else record.printed):
             self._unclaimed.append((planned, shown))
-        matches = not (failures or skip)
-        output = StepOutput(
-            planned.position, record.printed, record.shown, error and error["message"], matches
-        )
+        texts = record.printed, record.shown, error.get("message")
         if planned.check is not planned.step:
-            self.outputs.append(output._replace(matches=True))
-        self.outputs.append(output._replace(step=planned.check_position))
+            self.outputs.append(StepOutput(planned.position, *texts, matches=True))
+        self.outputs.append(StepOutput(planned.check_position, *texts, not (found or skip)))
 
     def unexpected_output(self) -> list[Failure]:
         return [
-            _at(planned.position, _mismatch(planned.step.line, "", text, "unexpected output"))
+            failures.mismatch(planned.step.line, planned.position, "", text, "unexpected output")
             for planned, text in self._unclaimed
             if self._strict and "IGNORE_WANT" not in planned.step.flags
         ]
 
-    def _other_exception(
-        self, planned: Planned, record: StepRecord, want: Traceback
-    ) -> list[Failure]:
-        error = record.report["error"]
-        line = _line_to_blame(planned, error)
-        flags = planned.check.flags
-        for message in (error["message"], f"{error['message']}\n{error['notes']}"):
-            if error_matches(
-                want,
-                Traceback(error["traceback"], message),
-                lambda written, real: self._compare(written, real, flags),
-                class_only="IGNORE_EXCEPTION_DETAIL" in flags,
-            ):
-                return []
-        if record.report.get("uncompiled"):
-            return [_raised(line, error, Status.ERROR)]
-        written, real = want.message, error["message"]
-        if has_several(want):
-            written, real = outline(want), outline(Traceback(error["traceback"], real))
-        failure = _raised(line, error)
-        return [replace(failure, want=_cut(written), got=_cut(real), reason="exception differs")]
+    def _matches(self, want: str, got: str, flags: frozenset[str]) -> bool:
+        if self._job.emulated:  # Its tensors are on the CPU, and so have no device tag.
+            want, got = with_neutral_devices(want, ""), with_neutral_devices(got, "")
+        return self._compare(want, got, flags)
 
-    def _other_output(
-        self, planned: Planned, record: StepRecord, want: str, *, raises: bool = False
-    ) -> list[Failure]:
+    def _check_exception(self, planned: Planned, record: StepRecord) -> list[Failure]:
+        report, error, flags = record.report, record.report["error"], planned.check.flags
+        want = None if report.get("bad_condition") else expected_error(planned.check.want)
+        status = (
+            Status.ERROR
+            if report.get("bad_condition") or report.get("uncompiled")
+            else Status.FAILED
+        )
+        failure = Failure(_line_that_raised(planned, error), status=status, step=planned.position)
+        if want is None:
+            self.has_raised = True
+            return [failures.raised(self._job, failure, error)]
+        self.checked += 1
+        got = Traceback(error["traceback"], error["message"])
+        with_notes = got._replace(message=f"{got.message}\n{error['notes']}")
+        if any(error_matches(want, real, flags, self._matches) for real in (got, with_notes)):
+            if want.printed:
+                return self._check_output(planned, record, want.printed)
+            return self.unexpected_output()
+        if status is Status.FAILED:
+            written, real = map(failures.shortened, texts_to_show(want, got))
+            failure = replace(failure, want=written, got=real, reason="exception differs")
+        return [failures.raised(self._job, failure, error)]
+
+    def _check_output(self, planned: Planned, record: StepRecord, want: str) -> list[Failure]:
         flags = planned.check.flags
-        if "IGNORE_WANT" in flags or any(
-            self._compare(want, got, flags) for got in self._readings(planned, record)
-        ):
+        readings = () if "IGNORE_WANT" in flags else self._readings(planned, record)
+        if not readings or any(self._matches(want, got, flags) for got in readings):
             return []
-        if self._strict and self._unclaimed and self._compare(want, record.shown, flags):
+        if self._strict and self._unclaimed and self._matches(want, record.shown, flags):
             return self.unexpected_output()
         got = record.shown or "".join(text for _, text in self._unclaimed)
-        reason = (
-            "no exception was raised"
-            if raises
-            else "output differs"
-            if want
-            else "unexpected output"
-        )
-        return [_mismatch(_line_to_blame(planned, None), want, got, reason)]
+        reason = "output differs" if want else "unexpected output"
+        reason = "no exception was raised" if expected_error(want) else reason
+        return [failures.mismatch(_line_that_shows(planned), planned.position, want, got, reason)]
 
     def _readings(self, planned: Planned, record: StepRecord) -> Iterator[str]:
         """Each text that the expected output may be meant to show."""
@@ -351,10 +245,9 @@ class _StepJudge:
         if self._strict:
             yield "".join(earlier) + record.shown
             return
-        # A statement that both prints and has a value may show either. Nothing else excuses a value.
-        own = dict.fromkeys(
-            (record.shown, record.printed if record.printed.strip() else record.shown)
-        )
+        # A statement that both prints and has a value may show either. An earlier print excuses none.
+        printed = record.printed if record.printed.strip() else record.shown
+        own = dict.fromkeys((record.shown, printed))
         yield from own
         if record.printed and record.value and record.printed + record.value == record.shown:
             yield record.value
@@ -362,10 +255,37 @@ class _StepJudge:
             yield "None"
         everything = "".join(earlier)
         room = _LOOK_BACK_CHARACTERS + 2 * len(everything)
-        nearest = accumulate(
-            reversed(earlier[1:][-_LOOK_BACK:]), lambda below, above: above + below
-        )
-        for above in chain([everything] if earlier else [], nearest):
+        nearest = reversed(earlier[1:][-_LOOK_BACK:])
+        endings = accumulate(nearest, lambda below, above: above + below)
+        for above in chain([everything] if earlier else [], endings):
             if (room := room - len(above)) < 0:
                 return
             yield from (above + text for text in own)
+
+
+def _is_expression(step: Step) -> bool:
+    try:
+        last = parse_python(step.source).body[-1]
+    except (SyntaxError, IndexError):
+        return False
+    return step.role is Role.PROMPTS and isinstance(last, ast.Expr)
+
+
+def _line_that_raised(planned: Planned, error: Message) -> int:
+    """A statement's prompt, or the line of a script that was running."""
+    step = planned.step
+    file, number = error["frames"][0] if error["frames"] else ("", 0)
+    if step.role is Role.PROMPTS or file != f"<example {planned.position}>":
+        return step.line
+    return step.code[min(number, len(step.code)) - 1].line
+
+
+def _line_that_shows(planned: Planned) -> int:
+    """The line to blame for wrong output. In a script, that of its last statement."""
+    step = planned.step
+    if step.role is Role.PROMPTS:
+        return planned.line
+    starts = [
+        line.line for line in step.code if line.code[:1].strip("# \t") and not line.is_continued
+    ]
+    return starts[-1] if starts else step.line

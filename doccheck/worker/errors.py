@@ -1,17 +1,23 @@
-"""Describes an exception without the worker's own frames."""
+"""Describes an exception without the worker's own frames, and looks into it for its cause."""
 
 from __future__ import annotations
 
+import errno
 import os
+import socket
 import sys
-import traceback
+from traceback import TracebackException, walk_tb
 
 from ..frameworks.unemulated import CannotEmulate
 from .channel import Message
-from .faults import facts_about
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_OWN_FOLDERS = (os.path.join(_PACKAGE, "worker"), os.path.join(_PACKAGE, "frameworks"))
+_MACHINERY = (
+    os.path.join(_PACKAGE, "worker"),
+    os.path.join(_PACKAGE, "frameworks"),
+    os.path.join(os.path.dirname(os.__file__), "importlib", "__init__.py"),
+    "<frozen importlib",
+)
 _LONGEST = 1 << 20
 # The exceptions with which test runners skip. Their module is loaded if one has been raised.
 _SKIPS = (
@@ -20,28 +26,53 @@ _SKIPS = (
     ("_pytest.outcomes", "XFailed", "known to fail"),
     ("xdoctest.exceptions", "ExitTestException", "skipped itself"),
 )
+_UNREACHABLE = (errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH)
+_WEB_CLIENTS = ("http.client.", "urllib3.", "httpcore.", "aiohttp.")
 
 
 def describe(error: BaseException) -> Message:
-    """The exception's class, its message as a traceback ends, and the whole traceback."""
-    report = traceback.TracebackException.from_exception(error)
+    """The exception's class, its message as a traceback ends, the traceback, and what it lacked."""
+    report = TracebackException.from_exception(error)
     files = [frame.filename for frame in report.stack]
     example = next((at for at, file in enumerate(files) if file.startswith("<example")), 0)
-    _trim(report, example, set())
+    del report.stack[:example]
+    _trim(report)
     lines = list(report.format_exception_only())
     # A SyntaxError starts with indented lines that show the code.
     while len(lines) > 1 and lines[0].startswith(" "):
         del lines[0]
+    chain = _chain(error)
+    undefined, exporter = _undefined(error)
     return {
         "class": type(error).__name__,
-        "skip": _skip_reason(error),
-        "cannot_emulate": isinstance(error, CannotEmulate),
         "message": lines[0].rstrip("\n")[:_LONGEST],
         "notes": "".join(lines[1:])[:_LONGEST],
         "traceback": "".join(report.format())[-_LONGEST:],
         "frames": [[frame.filename, frame.lineno] for frame in report.stack],
-        **facts_about(error),
+        "skip": _skip_reason(error),
+        "cannot_emulate": isinstance(error, CannotEmulate),
+        "undefined": undefined,
+        "exported_by": exporter,
+        "missing_module": _missing_module(chain),
+        "is_offline": any(map(_is_offline, chain)),
     }
+
+
+def _trim(report: TracebackException) -> None:
+    reports = [report]
+    for link in reports:  # Python has cut any circle out of this chain.
+        link.stack[:] = [frame for frame in link.stack if not frame.filename.startswith(_MACHINERY)]
+        reports += filter(None, (link.__cause__, link.__context__))
+
+
+def _chain(error: BaseException) -> list[BaseException]:
+    """The exception and those that led to it, from the last to the first."""
+    links: dict[int, BaseException] = {}
+    link: BaseException | None = error
+    while link is not None and id(link) not in links:
+        links[id(link)] = link
+        link = link.__cause__ if link.__cause__ is not None else link.__context__
+    return list(links.values())
 
 
 def _skip_reason(error: BaseException) -> str | None:
@@ -51,15 +82,31 @@ def _skip_reason(error: BaseException) -> str | None:
     return None
 
 
-def _trim(report: traceback.TracebackException | None, first: int, seen: set[int]) -> None:
-    if report is None or id(report) in seen:
-        return
-    seen.add(id(report))
-    report.stack[:] = [frame for frame in report.stack[first:] if not _is_machinery(frame.filename)]
-    _trim(report.__cause__, 0, seen)
-    _trim(report.__context__, 0, seen)
+def _missing_module(chain: list[BaseException]) -> str | None:
+    """None if no module is missing, and empty if the exception does not say which."""
+    absent = [link for link in chain if isinstance(link, ModuleNotFoundError)]
+    # A library often catches the error of an optional import, and raises one of its own from it.
+    if not (absent and (isinstance(chain[0], ImportError) or chain[0].__cause__ in absent)):
+        return None
+    return next((link.name for link in reversed(absent) if isinstance(link.name, str)), "")
 
 
-def _is_machinery(file: str) -> bool:
-    importlib = os.path.join("importlib", "__init__.py")
-    return file.startswith((*_OWN_FOLDERS, "<frozen importlib")) or file.endswith(importlib)
+def _undefined(error: BaseException) -> tuple[str, str]:
+    """The global name that the example's own code lacks, and its top package if that has it."""
+    frames = [frame for frame, _ in walk_tb(error.__traceback__)]
+    in_example = frames and frames[-1].f_code.co_filename.startswith("<example")
+    if type(error) is not NameError or not in_example:
+        return "", ""
+    # Before Python 3.10 the exception has no `name`.
+    names = frames[-1].f_code.co_names
+    name = next((name for name in names if str(error).startswith(f"name {name!r} is not")), "")
+    package = str(frames[-1].f_globals.get("__name__")).partition(".")[0]
+    return name, package if name in getattr(sys.modules.get(package), "__dict__", ()) else ""
+
+
+def _is_offline(error: BaseException) -> bool:
+    if not isinstance(error, OSError):
+        return False
+    modules = (f"{frame.f_globals.get('__name__')}." for frame, _ in walk_tb(error.__traceback__))
+    in_client = any(module.startswith(_WEB_CLIENTS) for module in modules)
+    return in_client or isinstance(error, socket.gaierror) or error.errno in _UNREACHABLE

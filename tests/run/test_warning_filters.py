@@ -52,3 +52,9 @@ def test_a_category_that_cannot_be_imported_is_an_error(project):
     [example] = project.run(documented(PASSING)).examples
     assert example["status"] == "error"
     assert "filterwarnings: 'ignore::nowhere.Stale': No module named" in example["reason"]
+
+
+def test_they_hold_for_the_import_of_the_module_too(project):
+    project.configure("filterwarnings = ['error']")
+    [example] = project.run(f"{MODULE}warn('moved')\n{documented(PASSING)}").examples
+    assert example["reason"] == "cannot import sample: UserWarning: moved"
