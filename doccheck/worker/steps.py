@@ -15,7 +15,7 @@ import re
 import sys
 import threading
 import types
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from time import perf_counter
 from typing import Any
 
@@ -35,7 +35,7 @@ _FUTURE_FLAGS = functools.reduce(
 )
 _FRAME = re.compile(r'File "(<example \d+>)", line (\d+)')
 _CALLS_UNDERSCORE = re.compile(r"(?<![\w.])_\(")
-_MOST_ECHOES = 100_000
+_MOST_VALUES = 100_000
 _THREAD_GRACE_SECONDS = 0.1
 
 
@@ -46,54 +46,37 @@ def run_example(
     capture: Capture,
     debugger: Debugger | None = None,
 ) -> Message:
-    """Sends a message for each step. Returns what ended the example before or after its steps, if anything did."""
+    """Sends a message for each step. Returns what else ended the example, if anything did."""
     if request.get("owner") and (unmet := opted_out(request["owner"], module)) is not None:
         return {"opted_out": unmet}
     with warning_filters.filtered(request["filterwarnings"]):
-        return _run_steps(request, module, channel, capture, debugger)
-
-
-def _run_steps(
-    request: Message,
-    module: types.ModuleType | None,
-    channel: Channel,
-    capture: Capture,
-    debugger: Debugger | None,
-) -> Message:
-    # Without a module the steps run in the real __main__, where pickle can find what they define.
-    namespace = dict(vars(module)) if module else vars(sys.modules["__main__"])
-    namespace.update(request.get("names", ()))
-    session = _Session(request, namespace, Definitions(namespace, module), capture)
-    try:
-        compiled = [session.compile(step) for step in request["steps"]]
-    except _InvalidStepError as invalid:
-        return {"invalid": invalid.args[0]}
-    session.set_up(request["setup"])
-    if request["memory_limit"]:
-        _limit_memory(request["memory_limit"])
-    capture.end_step()
-    channel.send({"begin": True})
-    remaining = zip(request["steps"], compiled)
-    for step, code in remaining:
-        modules, started = len(sys.modules), perf_counter()
-        result = session.run(step, code, debugger)
-        if new := loaded_since(modules):
-            result["import"] = new[-1], perf_counter() - started
+        try:
+            session = _Session(request, module, capture)
+        except _InvalidStepError as invalid:
+            return {"invalid": invalid.args[0]}
+        session.set_up(request["setup"])
+        if request["memory_limit"]:
+            _limit_memory(request["memory_limit"])
         capture.end_step()
-        channel.send(result)
-        if debugger:
-            debugger.after_step(namespace, code)
-        if (
-            result.get("unemulated")
-            or result.get("bad_condition")
-            or ("error" in result and not step["may_raise"])
-        ):
-            # Cleanup code still runs, but what it makes of the example's ruins is not reported.
-            for later, later_code in remaining:
-                if later.get("is_cleanup"):
-                    session.run(later, later_code)
-            return {}
-    return session.wait_for_threads()
+        channel.send({"begin": True})
+        remaining = zip(request["steps"], session.codes)
+        for step, code in remaining:
+            modules, started = len(sys.modules), perf_counter()
+            result = session.run(step, code, debugger)
+            if new := loaded_since(modules):
+                result["import"] = new[-1], perf_counter() - started
+            capture.end_step()
+            channel.send(result)
+            if debugger:
+                debugger.after_step(session.namespace, code)
+            has_raised = "error" in result and not step["may_raise"]
+            if has_raised or result.get("unemulated") or result.get("bad_condition"):
+                # Cleanup code still runs, but how it fares after a failure is not reported.
+                for later, later_code in remaining:
+                    if later.get("is_cleanup"):
+                        session.run(later, later_code)
+                return {}
+        return session.wait_for_threads()
 
 
 class _InvalidStepError(Exception):
@@ -101,111 +84,81 @@ class _InvalidStepError(Exception):
 
 
 class _Session:
-    def __init__(
-        self,
-        request: Message,
-        namespace: dict[str, Any],
-        definitions: Definitions,
-        capture: Capture,
-    ) -> None:
-        self._namespace, self._definitions, self._capture = namespace, definitions, capture
+    """An example's namespace, and its steps in compiled form.
+
+    Attributes:
+        codes: For each step its code, or a SyntaxError that it may raise when its turn comes.
+    """
+
+    def __init__(self, request: Message, module: types.ModuleType | None, capture: Capture) -> None:
+        # Without a module the steps run in the real __main__, where pickle finds what they define.
+        self.namespace = dict(vars(module)) if module else vars(sys.modules["__main__"])
+        self.namespace.update(request.get("names", ()))
         self._path, self._steps = request["path"], request["steps"]
+        self._definitions = Definitions(self.namespace, module)
         self._flags = int(ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-        if namespace.get("annotations") is __future__.annotations:
+        if self.namespace.get("annotations") is __future__.annotations:
             self._flags |= __future__.annotations.compiler_flag
         self._file_lines: dict[str, list[int]] = {}
-        self._step: Message = {"echo": False}
-        self._echoes = 0
-        self._given: dict[str, Any] = {}
+        self._loop: EventLoop | None = None
+        self.codes = [self._compile(step) for step in self._steps]
+        self._given: dict[str, Any] = {}  # The names that the setup has left.
         self._conditions: dict[str, bool] = {}
-        self._last_value: object = None
         self._thread_errors: list[BaseException] = []
         self._threads = set(threading.enumerate())
-        self._loop: EventLoop | None = None
-        self._is_strict = request["strict"]
         self._context = contextvars.copy_context()
-        # A hook that an import has set would change how values look. The setup and the example may set their own.
-        sys.displayhook = self._display
+        # A hook that an import has set would change how values look. The example may set its own.
+        sys.displayhook = self._display = _Display(request, self.namespace, capture)
         threading.excepthook = self._thread_failed
 
-    def set_up(self, code: str) -> None:
-        self._context.run(
-            exec, compile(code, "<setup>", "exec", dont_inherit=True), self._namespace
-        )
+    def set_up(self, source: str) -> None:
+        code = compile(source, "<setup>", "exec", dont_inherit=True)
+        self._context.run(exec, code, self.namespace)
         if any(step.get("skip_if") or step.get("want_unless") for step in self._steps):
-            self._given = dict(self._namespace)
+            self._given = dict(self.namespace)
         if watched := [step["printed_at"] for step in self._steps if "printed_at" in step]:
             sys.stdout = self._prints = PrintsByLine(watched, self._file_lines)
 
-    def compile(self, step: Message) -> types.CodeType | Exception:
-        """Each step is a file of its own, so its lines count from 1 as in an interactive session."""
-        file = f"<example {step['index']}>"
+    def _compile(self, step: Message) -> types.CodeType | Exception:
+        """Each step is a file of its own, so its lines count from 1 as at a prompt."""
+        file, source = f"<example {step['index']}>", step["source"] + "\n"
         self._file_lines[file] = step["lines"]
-        # An entry without a time stamp is never thrown out, so inspect.getsource and JIT compilers find the code.
-        linecache.cache[file] = (
-            0,
-            None,
-            [f"{line}\n" for line in step["source"].split("\n")],
-            file,
-        )
+        # An entry without a time stamp stays, so inspect.getsource and JIT compilers find the code.
+        lines = [f"{line}\n" for line in step["source"].split("\n")]
+        linecache.cache[file] = 0, None, lines, file
         try:
-            code = self._compiled(step["source"] + "\n", file, step.get("is_script", False))
+            code = _compiled(
+                source, file, "exec" if step.get("is_script") else "single", self._flags
+            )
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             if (step["may_raise"] or step.get("skip_if")) and isinstance(error, SyntaxError):
                 return error
             message = getattr(error, "msg", None) or str(error) or "nested too deeply"
-            raise _InvalidStepError(
-                {"step": step["index"], "class": type(error).__name__, "message": message}
-            ) from None
+            invalid = {"step": step["index"], "class": type(error).__name__, "message": message}
+            raise _InvalidStepError(invalid) from None
         if code.co_flags & inspect.CO_COROUTINE:
             self._loop = self._loop or EventLoop()
         self._flags |= code.co_flags & _FUTURE_FLAGS & ~inspect.CO_NESTED
         return code
 
-    def _compiled(self, source: str, file: str, is_script: bool) -> types.CodeType:
-        try:
-            code: types.CodeType = compile(
-                source, file, "exec" if is_script else "single", self._flags, True
-            )
-        except SyntaxError:
-            # This mode takes only one statement as text, but several as a tree. The tree is slower, so it comes second.
-            tree: Any = compile(source, file, "exec", self._flags | ast.PyCF_ONLY_AST, True)
-            code = compile(ast.Interactive(tree.body), file, "single", self._flags, True)
-        return code
-
     def run(
         self, step: Message, code: types.CodeType | Exception, debugger: Debugger | None = None
     ) -> Message:
-        self._step, self._echoes = step, 0
+        self._display.start(step)
         result: Message = {"step": step["index"]}
         try:
             result.update(self._by_conditions(step))
         except Exception as error:
-            return {
-                **result,
-                "error": self._described(error, "in :skipif: "),
-                "bad_condition": True,
-            }
+            result["error"] = self._described(error, "in :skipif: ")
+            return {**result, "bad_condition": True}
         if result.get("ruled_out"):
             return result
         try:
-            if isinstance(code, Exception):
-                raise code
-            if "printed_at" in step:
-                self._prints.release(step["printed_at"])
-            self._definitions.before_step(code)
-            manner = step.get("warnings")
-            with warning_filters.caught(show=manner == "show") if manner else nullcontext():
-                if self._loop:
-                    self._loop.run(code, self._namespace, self._context)
-                else:
-                    self._context.run(eval, code, self._namespace)
-            self._definitions.after_step(code)
+            self._execute(step, code)
         except BaseException as error:
             if step.get("ends_quietly") and isinstance(error, Exception):
                 return result
-            result["error"] = self._described(error)
-            result["uncompiled"] = isinstance(code, Exception)
+            result.update(error=self._described(error), uncompiled=isinstance(code, Exception))
             unemulated.note_failure(error, step["source"])
             if debugger:
                 debugger.error = error
@@ -214,55 +167,94 @@ class _Session:
                 result["error"] = self._described(self._thread_errors.pop(0), "in a thread: ")
         return {**result, **unemulated.report()}
 
+    def _execute(self, step: Message, code: types.CodeType | Exception) -> None:
+        if isinstance(code, Exception):
+            raise code
+        if "printed_at" in step:
+            self._prints.release(step["printed_at"])
+        self._definitions.before_step(code)
+        manner = step.get("warnings")
+        with warning_filters.caught(show=manner == "show") if manner else nullcontext():
+            if self._loop:
+                self._loop.run(code, self.namespace, self._context)
+            else:
+                self._context.run(eval, code, self.namespace)
+        self._definitions.after_step(code)
+
     def _by_conditions(self, step: Message) -> Message:
         """Whether the step is ruled out, or else which of its expected outputs holds."""
         if "skip_if" in step and self._holds(step["skip_if"]):
             return {"ruled_out": True}
-        left = (
-            number
-            for number, condition in enumerate(step.get("want_unless", ()))
-            if not self._holds(condition)
-        )
-        return next(({"want": number} for number in left), {})
+        for number, condition in enumerate(step.get("want_unless", ())):
+            if not self._holds(condition):
+                return {"want": number}
+        return {}
 
     def _holds(self, condition: str) -> bool:
-        """A condition is about the machine, so it is asked once, and the setup's names win over the example's."""
+        """A condition is about the machine. So it is asked once, and the setup's names win."""
         if condition not in self._conditions:
             code = compile(condition, "<skipif>", "eval", dont_inherit=True)
-            self._conditions[condition] = bool(eval(code, {**self._namespace, **self._given}))
+            self._conditions[condition] = bool(eval(code, {**self.namespace, **self._given}))
         return self._conditions[condition]
 
     def wait_for_threads(self) -> Message:
         # This reads no clock, because the example may have patched it.
-        started = [
-            thread for thread in set(threading.enumerate()) - self._threads if not thread.daemon
-        ]
+        new = set(threading.enumerate()) - self._threads
+        started = [thread for thread in new if not thread.daemon]
         for thread in started:
             thread.join(_THREAD_GRACE_SECONDS / len(started))
-        return (
-            {"late": self._described(self._thread_errors[0], "in a thread: ")}
-            if self._thread_errors
-            else {}
-        )
+        errors = self._thread_errors
+        return {"late": self._described(errors[0], "in a thread: ")} if errors else {}
 
-    def _display(self, value: object) -> None:
+    def _thread_failed(self, arguments: threading.ExceptHookArgs) -> None:
+        if arguments.exc_value and not isinstance(arguments.exc_value, SystemExit):
+            self._thread_errors.append(arguments.exc_value)
+
+    def _described(self, error: BaseException, where: str = "") -> Message:
+        """An exception, with the example's frames placed at their lines of the file."""
+
+        def in_file(frame: re.Match[str]) -> str:
+            if not (lines := self._file_lines.get(frame[1])):
+                return frame[0]
+            return f'File "{self._path}", line {lines[min(int(frame[2]), len(lines)) - 1]}'
+
+        found = describe(error)
+        return {**found, "traceback": _FRAME.sub(in_file, found["traceback"]), "where": where}
+
+
+def _compiled(source: str, file: str, mode: str, flags: int) -> Any:
+    try:
+        return compile(source, file, mode, flags, True)
+    except SyntaxError:
+        # The mode "single" takes several statements only as a tree, which is slower to compile.
+        tree: Any = compile(source, file, "exec", flags | ast.PyCF_ONLY_AST, True)
+        return compile(ast.Interactive(tree.body), file, "single", flags, True)
+
+
+class _Display:
+    """The display hook. It shows the values of a step only if they are wanted."""
+
+    def __init__(self, request: Message, namespace: dict[str, Any], capture: Capture) -> None:
+        self._request, self._namespace, self._capture = request, namespace, capture
+        self._room, self._must_show = 0, False
+        self._last_value: object = None
+
+    def start(self, step: Message) -> None:
+        self._room = _MOST_VALUES if step["echo"] else 0
+        self._must_show = step["checked"] or self._request["strict"]
+
+    def __call__(self, value: object) -> None:
         if value is None:
             return
         self._set_underscore(value)
-        # A repr can be slow or broken, which matters only where the example shows it.
-        if not self._step["echo"] or self._echoes >= _MOST_ECHOES:
-            return
-        try:
-            text = repr(value)
-        except Exception:
-            if self._step["checked"] or self._is_strict:
-                raise
-            return
-        self._echoes += 1
-        self._capture.write_value(text + "\n")
+        # A repr can be slow or broken, which matters only where its text is compared.
+        with suppress() if self._must_show else suppress(Exception):
+            if self._room:
+                self._room -= 1
+                self._capture.write_value(f"{value!r}\n")
 
     def _set_underscore(self, value: object) -> None:
-        """`_` is the last value. If gettext has installed its own, only an example that never calls it sees ours."""
+        """`_` is the last value. If gettext has its own there, an example that calls `_` gets that."""
         last, self._last_value = self._last_value, value
         if vars(builtins).get("_", last) is last:
             vars(builtins)["_"] = value
@@ -271,27 +263,7 @@ class _Session:
 
     @functools.cached_property
     def _calls_underscore(self) -> bool:
-        return any(_CALLS_UNDERSCORE.search(step["source"]) for step in self._steps)
-
-    def _thread_failed(self, arguments: threading.ExceptHookArgs) -> None:
-        if arguments.exc_value and not isinstance(arguments.exc_value, SystemExit):
-            self._thread_errors.append(arguments.exc_value)
-
-    def _described(self, error: BaseException, where: str = "") -> Message:
-        def in_file(match: re.Match[str]) -> str:
-            lines = self._file_lines.get(match[1])
-            return (
-                f'File "{self._path}", line {lines[min(int(match[2]), len(lines)) - 1]}'
-                if lines
-                else match[0]
-            )
-
-        described = describe(error)
-        return {
-            **described,
-            "traceback": _FRAME.sub(in_file, described["traceback"]),
-            "where": where,
-        }
+        return any(_CALLS_UNDERSCORE.search(step["source"]) for step in self._request["steps"])
 
 
 def _limit_memory(mebibytes: int) -> None:
