@@ -1,4 +1,4 @@
-"""Writes one side's verdicts for `runners.py`: pytest's when it loads this as a plug-in, and doccheck's as a script."""
+"""Writes verdicts for `runners.py`: pytest's as a plug-in, and doccheck's as a script."""
 
 from __future__ import annotations
 
@@ -41,12 +41,12 @@ def pytest_sessionfinish(session: Any) -> None:
 
 
 def _record(outcome: Any) -> dict[str, Any]:
-    """`outputs` holds the place in the file of each expected output that is written there as it reads."""
+    """`outputs` holds the place of each expected output that stands in the file as it reads."""
     example, docstring = outcome.example, outcome.example.docstring
     rows = [step.want_rows for step in example.steps if step.want and step.skip is None]
     spans = [
-        docstring.span(docstring.lines[some[0]].content_start, docstring.lines[some[-1]].end)
-        for some in rows
+        docstring.span(docstring.lines[lines[0]].content_start, docstring.lines[lines[-1]].end)
+        for lines in rows
     ]
     return {
         "name": example.id,
@@ -58,7 +58,7 @@ def _record(outcome: Any) -> dict[str, Any]:
             for span in spans
             if docstring.literals and "\\" not in example.source.text[slice(*span)]
         ],
-        "failures": [[one.reason, one.want, one.got] for one in outcome.failures],
+        "failures": [[found.reason, found.want, found.got] for found in outcome.failures],
     }
 
 

@@ -1,7 +1,8 @@
-"""Runs real libraries under their own doctest runners, and under doccheck with the settings of `doccheck init`.
+"""Runs real libraries under their own doctest runners, and under doccheck as `init` sets it up.
 
-Then it changes expected outputs at random and runs both again. Exits 1 if fewer than 99% of a library's verdicts agree,
-if a disagreement has no explanation, or if doccheck misses a change that the library's runner catches.
+Then it changes expected outputs at random and runs both again. Exits 1 if fewer than 99% of a
+library's verdicts agree, if a disagreement has no explanation, or if doccheck misses a change that
+the library's runner catches.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ Record = dict[str, Any]
 
 @dataclass(frozen=True)
 class Tree:
-    """`pytest` is the library's configuration, which its wheel leaves out. `unused` are the other runners' plug-ins."""
+    """`pytest` is the configuration that its wheel leaves out. `unused` are plug-ins to block."""
 
     package: str
     parts: tuple[str, ...]
@@ -71,13 +72,14 @@ TREES = {
         Tree(
             "pandas",
             ("core/strings", "core/series.py"),
-            f"{MODULES}\ndoctest_optionflags = NORMALIZE_WHITESPACE IGNORE_EXCEPTION_DETAIL ELLIPSIS",
+            f"{MODULES}\n"
+            "doctest_optionflags = NORMALIZE_WHITESPACE IGNORE_EXCEPTION_DETAIL ELLIPSIS",
             (PLUS, SCIPY),
             ("pandas/__init__.py", "-k", "pandas.Series or strings"),
         ),
     )
 }
-# The disagreements that were looked into, by the end of the example's name. All are in other parts than those above.
+# Known disagreements, by the end of the example's name. All are in other parts than those above.
 EXPLAINED = {
     **dict.fromkeys(
         (
@@ -91,7 +93,7 @@ EXPLAINED = {
         "the expected shape is wrong, which scipy_doctest hides by broadcasting",
     ),
     "goodness_of_fit": "scipy_doctest compares only the named tuple within this output",
-    "repack_fields": "the two spellings of this structured type are equal only when they are evaluated",
+    "repack_fields": "the two spellings of this type are equal only when they are evaluated",
     "float_power": "a list is expected where a range is shown",
 }
 
@@ -112,7 +114,7 @@ CHANGES = {
 
 
 def lay_out(tree: Tree, folder: Path) -> None:
-    """Makes the folder a project with a copy of the library, and has `doccheck init` write its settings."""
+    """Makes the folder a project with a copy of the library, and runs `doccheck init` in it."""
 
     def link(source: str, target: str) -> None:
         try:
@@ -154,31 +156,32 @@ def verdicts(tree: Tree, folder: Path) -> tuple[list[Record], list[Record]]:
 def by_docstring(records: list[Record]) -> dict[str, Record]:
     """For each docstring that ran, a failure of it if there is one."""
     ran = sorted(
-        (one for one in records if one["status"] != "skipped"),
-        key=lambda one: one["status"] == "failed",
+        (record for record in records if record["status"] != "skipped"),
+        key=lambda record: record["status"] == "failed",
     )
-    return {one["key"]: one for one in ran}
+    return {record["key"]: record for record in ran}
 
 
 def compare(tree: Tree, ours: dict[str, Record], theirs: dict[str, Record]) -> list[str]:
     both = sorted(ours.keys() & theirs.keys())
     differing = [ours[key] for key in both if ours[key]["status"] != theirs[key]["status"]]
     share = 1 - len(differing) / len(both) if both else 0
-    print(
-        f"  both run {len(both)} docstrings, and agree on {len(both) - len(differing)} ({share:.1%})"
-    )
+    agreeing = len(both) - len(differing)
+    print(f"  both run {len(both)} docstrings, and agree on {agreeing} ({share:.1%})")
     faults = [f"{tree.package}: only {share:.1%} agree"] if share < LEAST_AGREEMENT else []
-    for one in differing:
+    for record in differing:
         cause = next(
-            (cause for name, cause in EXPLAINED.items() if one["name"].endswith(f"{name}:0")), None
+            (cause for name, cause in EXPLAINED.items() if record["name"].endswith(f"{name}:0")),
+            None,
         )
         print(
-            f"    {one['name']} {one['status']} only under doccheck: {cause or one['failures'][:1]}"
+            f"    {record['name']} {record['status']} only under doccheck: "
+            f"{cause or record['failures'][:1]}"
         )
-        faults += [] if cause else [f"{tree.package}: unexplained: {one['name']}"]
+        faults += [] if cause else [f"{tree.package}: unexplained: {record['name']}"]
     for side, other, tool in ((ours, theirs, "doccheck"), (theirs, ours, "its runner")):
-        alone = [one for key, one in side.items() if key not in other]
-        failed = [one["name"] for one in alone if one["status"] == "failed"]
+        alone = [record for key, record in side.items() if key not in other]
+        failed = [record["name"] for record in alone if record["status"] == "failed"]
         print(
             f"  only {tool} runs {len(alone)}, of which {len(failed)} fail",
             *failed[:10],
@@ -193,19 +196,19 @@ def change_outputs(
     """Makes one change in each of some docstrings, and says what it was, by the docstring's key."""
     edits: defaultdict[str, list[tuple[int, int, str]]] = defaultdict(list)
     made = {}
-    for one in generator.sample(candidates, min(CHANGES_PER_TREE, len(candidates))):
-        start, end = generator.choice(one["outputs"])
-        old = (folder / one["path"]).read_bytes().decode()[start:end]
+    for record in generator.sample(candidates, min(CHANGES_PER_TREE, len(candidates))):
+        start, end = generator.choice(record["outputs"])
+        old = (folder / record["path"]).read_bytes().decode()[start:end]
         kind = generator.choice(
             [kind for kind, (pattern, _) in CHANGES.items() if re.search(pattern, old)]
         )
         found = generator.choice(list(re.finditer(CHANGES[kind][0], old)))
         new = CHANGES[kind][1](found)
-        edits[one["path"]].append((start + found.start(), start + found.end(), new))
-        made[one["key"]] = f"{one['name']}: {kind}, {found[0][:40]!r} to {new[:40]!r}"
-    for path, some in edits.items():
+        edits[record["path"]].append((start + found.start(), start + found.end(), new))
+        made[record["key"]] = f"{record['name']}: {kind}, {found[0][:40]!r} to {new[:40]!r}"
+    for path, changes in edits.items():
         text = (folder / path).read_bytes().decode()
-        for start, end, new in sorted(some, reverse=True):
+        for start, end, new in sorted(changes, reverse=True):
             text = text[:start] + new + text[end:]
         (folder / path).unlink()  # It is a link to the installed file.
         (folder / path).write_bytes(text.encode())
@@ -220,7 +223,7 @@ def check(tree: Tree, folder: Path) -> list[str]:
     faults = compare(tree, ours, theirs)
     # A docstring that another one repeats could hide its change behind that one's verdict.
     repeated = {
-        key for key, count in Counter(one["key"] for one in records[0]).items() if count > 1
+        key for key, count in Counter(record["key"] for record in records[0]).items() if count > 1
     }
     passing = [
         key
@@ -228,18 +231,21 @@ def check(tree: Tree, folder: Path) -> list[str]:
         if ours[key]["status"] == theirs[key]["status"] == "passed"
     ]
     candidates = [ours[key] for key in passing if ours[key]["outputs"] and key not in repeated]
-    # scipy compiles this file's texts in when it is built, so its runner would see no change to them.
-    candidates = [one for one in candidates if one["path"] != "scipy/special/_add_newdocs.py"]
+    # scipy compiles this file's texts in, so its runner would see no change to them.
+    candidates = [
+        record for record in candidates if record["path"] != "scipy/special/_add_newdocs.py"
+    ]
     made = change_outputs(
         candidates, folder, random.Random(os.environ.get("SEED", "0") + tree.package)
     )
     ours, theirs = (
-        {key for key, one in by_docstring(side).items() if one["status"] == "failed"}
+        {key for key, record in by_docstring(side).items() if record["status"] == "failed"}
         for side in verdicts(tree, folder)
     )
     caught, found = made.keys() & theirs, made.keys() & ours
     print(
-        f"  of {len(made)} changes its runner catches {len(caught)}, doccheck {len(caught & found)} of those",
+        f"  of {len(made)} changes its runner catches {len(caught)}, "
+        f"doccheck {len(caught & found)} of those",
         end="",
     )
     print(
@@ -252,7 +258,7 @@ def check(tree: Tree, folder: Path) -> list[str]:
 
 
 def main() -> None:
-    """Arguments such as `scipy` or `scipy:stats,signal` choose libraries, and other parts of them."""
+    """Arguments such as `scipy` or `scipy:stats,signal` choose libraries and their parts."""
     faults = []
     for name, _, parts in (argument.partition(":") for argument in sys.argv[1:] or TREES):
         tree = (

@@ -1,4 +1,4 @@
-"""Real and expected output, with each preset's verdict. `tests/corpus` holds them against the runners themselves."""
+"""Outputs with each preset's verdict. `tests/corpus` holds them against the real runners."""
 
 # The preset, further flags, what is shown, what is expected, and whether that passes.
 SHARED = [

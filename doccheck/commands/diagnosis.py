@@ -96,10 +96,11 @@ class Diagnosis:
 
     def _flag(self, step: Step, want: str, got: str) -> Cause | None:
         for flag in _SPELLING_FLAGS:
-            if flag not in step.flags and self._compare(want, got, step.flags | {flag}):
-                # Where only floats differ, it is the flag's tolerance that hides a wrong digit.
-                if flag != "NUMPY_CMP" or not self._differ_only_in([Kind.FLOAT], step, want, got):
-                    return Cause(CauseKind.FLAG, flag)
+            if flag in step.flags or not self._compare(want, got, step.flags | {flag}):
+                continue
+            # Where only floats differ, it is this flag's tolerance that would hide a wrong digit.
+            if flag != "NUMPY_CMP" or not self._differ_only_in([Kind.FLOAT], step, want, got):
+                return Cause(CauseKind.FLAG, flag)
         return None
 
     def _randomness(self, example: Example, step: Step, want: str, got: str) -> Cause | None:
@@ -137,7 +138,7 @@ class Diagnosis:
 
 
 def _masked(text: str, kinds: Collection[Kind]) -> str:
-    """`text` with the same value for all numbers of each of these kinds. Shapes stay as they are."""
+    """`text` with one value for all numbers of each of these kinds. Shapes stay as they are."""
     samples = {kind: _SAMPLES[kind] for kind in kinds}
     pieces = _SHAPE.split(text)
     for at in range(0, len(pieces), 2):

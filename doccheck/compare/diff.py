@@ -15,7 +15,7 @@ _MOST_TOKENS = 1000
 
 
 class DiffLine(NamedTuple):
-    """`sign` is "-" for expected, "+" for actual and " " for both. Each piece says whether it is marked."""
+    """`sign` is "-" for expected, "+" for actual and " " for both. A piece may be marked."""
 
     sign: str
     pieces: list[tuple[str, bool]]
@@ -29,16 +29,13 @@ def diff_lines(want: str, got: str) -> Iterator[DiffLine]:
     """The lines to show.
 
     Example:
-        >>> [(line.sign, text) for line in diff_lines("[1, 2]", "[1, 3]") for text, marked in line.pieces if marked]
-        [('-', '2'), ('+', '3')]
+        >>> [(line.sign, line.pieces[1]) for line in diff_lines("[1]", "[3]")]
+        [('-', ('1', True)), ('+', ('3', True))]
     """
-    wanted, found = (
-        visible_text(want.replace("<BLANKLINE>", "")).splitlines(),
-        visible_text(got).splitlines(),
-    )
-    for number, group in enumerate(
-        difflib.SequenceMatcher(None, wanted, found).get_grouped_opcodes(_CONTEXT)
-    ):
+    wanted = visible_text(want.replace("<BLANKLINE>", "")).splitlines()
+    found = visible_text(got).splitlines()
+    groups = difflib.SequenceMatcher(None, wanted, found).get_grouped_opcodes(_CONTEXT)
+    for number, group in enumerate(groups):
         if number:
             yield DiffLine(" ", [("...", False)])
         for kind, start, end, other_start, other_end in group:
@@ -50,32 +47,25 @@ def diff_lines(want: str, got: str) -> Iterator[DiffLine]:
             yield from (DiffLine("+", _marked(new, old)) for old, new in pairs if new is not None)
 
 
-def _key(token: Token) -> str:
-    # 0.50 and 0.5 are not what made the example fail, but 1 and 1.0 may be.
-    return f"{value_of(token.parts[0]):.5g}." if token.kind is Kind.FLOAT else token.text
+def _keys(found: list[Token]) -> dict[int, str]:
+    """What is compared of each token, by its position. 0.50 is 0.5, but 1 is not 1.0."""
+    return {
+        at: f"{value_of(token.parts[0]):.5g}." if token.kind is Kind.FLOAT else token.text
+        for at, token in enumerate(found)
+        if token.kind is not Kind.SPACE
+    }
 
 
 def _marked(line: str, other: str | None) -> list[tuple[str, bool]]:
     own, others = (list(tokens(text, split_strings=True)) for text in (line, other or ""))
     if not others or len(own) + len(others) > _MOST_TOKENS:
         return [(line, False)]
-    solid = [at for at, token in enumerate(own) if token.kind is not Kind.SPACE]
-    keys, other_keys = (
-        [_key(own[at]) for at in solid],
-        [_key(one) for one in others if one.kind is not Kind.SPACE],
-    )
+    keys, other_keys = _keys(own), list(_keys(others).values())
     if len(keys) == len(other_keys):
-        same = {
-            at
-            for at, key, other_key in zip(solid, keys, other_keys, strict=True)
-            if key == other_key
-        }
+        marked = {at for at, key in zip(keys, other_keys, strict=True) if keys[at] != key}
     else:
-        blocks = difflib.SequenceMatcher(
-            None, keys, other_keys, autojunk=False
-        ).get_matching_blocks()
-        same = {at for start, _, size in blocks for at in solid[start : start + size]}
-    return [
-        (token.text, at not in same and token.kind is not Kind.SPACE)
-        for at, token in enumerate(own)
-    ]
+        marked, positions = set(keys), list(keys)
+        matcher = difflib.SequenceMatcher(None, list(keys.values()), other_keys, autojunk=False)
+        for start, _, size in matcher.get_matching_blocks():
+            marked.difference_update(positions[start : start + size])
+    return [(token.text, at in marked) for at, token in enumerate(own)]

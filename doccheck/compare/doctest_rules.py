@@ -1,4 +1,4 @@
-"""DOCTEST_CMP: the standard library's own comparison, with the flags that pytest and doctestplus add to it."""
+"""DOCTEST_CMP: doctest's own comparison, with the flags that pytest and doctestplus add to it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import math
 import re
 from functools import partial
 
-from doccheck.compare.tokens import Kind, Token, precision_of, tokens, value_of, without_prefixes
+from doccheck.compare.tokens import Token, precision_of, value_of, without_prefixes
 from doccheck.compare.values import equal_by_value
 
 _STANDARD_FLAGS = (
@@ -22,7 +22,7 @@ _FLOAT = re.compile(
     r"[-+]?(?:(?<!\d)\d+(?:\.\d*|(?=[eE][-+]?\d))|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII
 )
 _BLANKLINE = re.compile(r"^<BLANKLINE>[^\S\n]*$", re.MULTILINE)
-# A plug-in in this process, such as doctestplus under pytest, may have put a subclass in the place of this class.
+# A plug-in in this process, such as doctestplus, may have replaced the class by a subclass.
 _CHECKER = doctest.OutputChecker.__mro__[-2]()
 
 
@@ -41,12 +41,10 @@ def doctest_accepts(
         got, want = "".join(got.split()), "".join(_BLANKLINE.sub("", want).split())
     got, want = got + "\n" * (got[-1:] not in ("", "\n")), want and f"{want}\n"
     readings = [got]
-    readings += [_rounded_like(got, want)] if "NUMBER" in flags else []
-    readings += (
-        [f"{got[1:-2]}\n"]
-        if "NORMALIZE_REPR" in flags and got[:1] in ("'", '"') and got[-2] == got[0]
-        else []
-    )
+    if "NUMBER" in flags:
+        readings.append(_rounded_like(got, want))
+    if "NORMALIZE_REPR" in flags and got[:1] in ("'", '"') and got[-2] == got[0]:
+        readings.append(f"{got[1:-2]}\n")
     standard = sum(getattr(doctest, name) for name in _STANDARD_FLAGS if name in flags)
     if any(_CHECKER.check_output(want, reading, standard) for reading in readings):
         return True
@@ -63,9 +61,7 @@ def _is_close(rtol: float, atol: float, got: Token, want: Token, in_prose: bool)
     """doctestplus compares each part of a complex number, and takes one without a point as text."""
     for real, written in zip(got.parts, want.parts, strict=True):
         found, expected = value_of(real), value_of(written)
-        are_floats = all(
-            token.kind is Kind.FLOAT for token in tokens(f"{real},{written}") if token.parts
-        )
+        are_floats = not any(text.lstrip("+-").isdigit() for text in (real, written))
         is_near = abs(found - expected) <= atol + rtol * abs(expected) < math.inf
         if real != written and not (are_floats and (is_near or str(found) == str(expected))):
             return False
@@ -73,7 +69,7 @@ def _is_close(rtol: float, atol: float, got: Token, want: Token, in_prose: bool)
 
 
 def _rounded_like(got: str, want: str) -> str:
-    """`got` with the expected spelling for each float that is within one unit of its last written digit."""
+    """`got` with the expected spelling for each float that is within a unit of its last digit."""
     written = _FLOAT.findall(want)
     if len(written) != len(_FLOAT.findall(got)):
         return got
@@ -81,10 +77,7 @@ def _rounded_like(got: str, want: str) -> str:
 
     def spelling(real: re.Match[str]) -> str:
         expected: str = next(remaining)
-        return (
-            expected
-            if abs(float(real[0]) - float(expected)) <= precision_of(expected)[1] < math.inf
-            else real[0]
-        )
+        is_near = abs(float(real[0]) - float(expected)) <= precision_of(expected)[1] < math.inf
+        return expected if is_near else real[0]
 
     return _FLOAT.sub(spelling, got)

@@ -34,11 +34,9 @@ def share_of(want: str, rank: int) -> str:
     if not (ranks := labels_in(want)):
         return want
     lines = _lines(want)
-    # A value of several lines is often labelled only at its end. Its brackets tell that from a line that all share.
-    if not _is_balanced(lines, ranks) and _is_balanced(
-        by_values := _labelled_by_values(lines), ranks
-    ):
-        lines = by_values
+    # A value of several lines is often labelled only at its end, which its brackets give away.
+    readings = (lines, _labelled_by_values(lines))
+    lines = next((reading for reading in readings if _is_balanced(reading, ranks)), lines)
     return "\n".join(line.text for line in _share(lines, rank))
 
 
@@ -51,23 +49,21 @@ def joined(texts: Sequence[str]) -> str:
     """
     if len(set(map(with_addresses_elided, texts))) == 1:
         return texts[0]
-    lines = (
-        (line, rank)
-        for rank, text in enumerate(texts)
-        if text.strip()
-        for line in text.rstrip().split("\n")
-    )
-    return "".join(f"{line.rstrip() or _BLANK} # Rank {rank}\n" for line, rank in lines)
+    lines = []
+    for rank, text in enumerate(texts):
+        shown = text.rstrip().split("\n") if text.strip() else []
+        lines += [f"{line.rstrip() or _BLANK} # Rank {rank}\n" for line in shown]
+    return "".join(lines)
 
 
 def _lines(want: str) -> list[_Line]:
-    found = ((line, _LABEL.search(line)) for line in want.split("\n"))
-    return [
-        _Line(line[: label.start()].rstrip() or _BLANK, int(label[1]))
-        if label
-        else _Line(line, None)
-        for line, label in found
-    ]
+    return [_line(text) for text in want.split("\n")]
+
+
+def _line(text: str) -> _Line:
+    if label := _LABEL.search(text):
+        return _Line(text[: label.start()].rstrip() or _BLANK, int(label[1]))
+    return _Line(text, None)
 
 
 def _share(lines: Iterable[_Line], rank: int) -> list[_Line]:

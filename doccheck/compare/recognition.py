@@ -22,18 +22,15 @@ def is_value(text: str) -> bool:
     """Whether a line is, or begins, the way Python shows a value.
 
     Example:
-        >>> [is_value(text) for text in ("[[1., 2.],", "Tensor(shape=[2],", "True", "[N, C]", "2 ways to do it")]
+        >>> list(map(is_value, ["[[1., 2.],", "Tensor(shape=[2],", "True", "[N, C]", "2 ways"]))
         [True, True, True, False, False]
     """
     if _REPR.match(text):
         return True
     has_value = text in ("[]", "{}", "()")
     for token in tokens(_DTYPE.sub("None", text.partition("  #")[0])):
-        if (
-            token.parts
-            or (token.kind is Kind.STRING and token.text[0] != "r")
-            or token.text in _CONSTANTS
-        ):
+        is_string = token.kind is Kind.STRING and token.text[0] != "r"
+        if token.parts or is_string or token.text in _CONSTANTS:
             has_value = True
         elif token.kind not in (Kind.SPACE, Kind.ELLIPSIS) and token.text not in "[](){},:":
             return False
@@ -41,7 +38,7 @@ def is_value(text: str) -> bool:
 
 
 def is_array(text: str) -> bool:
-    """Whether a line begins the way a tensor, an array or an object without a repr of its own is shown."""
+    """Whether a line begins as an array is shown, or an object without a repr of its own."""
     return bool(_REPR.match(text))
 
 
@@ -51,7 +48,7 @@ def is_repr(text: str) -> bool:
 
 
 def traceback_height(lines: Sequence[str]) -> int:
-    """How many of the lines belong to a traceback at their top, down to the first line of its exception."""
+    """How many of the lines are a traceback, down to the first line of its exception."""
     error = expected_error("\n".join(lines))
     if error and TRACEBACK_HEADER.match(lines[0].strip()):
         return len(lines) - error.message.count("\n")

@@ -21,7 +21,7 @@ _RESPELLINGS = {
     r"\b(?:Inf|np\.inf)\b": "inf",
     r"(?<=[-+]) +(?=[\d.]|inf)": "",
     r"(?<==)(?:<\w+>|\w+\(\w+:\d+\))": "None",  # The values of fields such as `grad_fn`.
-    r"<(?P<name>[\w.]+): (?P<fields>[^<>]*)numpy=(?P<data>[^<>]*)>": r"\g<name>(\g<fields>\g<data>)",
+    r"<(?P<name>[\w.]+): (?P<rest>[^<>]*)numpy=(?P<data>[^<>]*)>": r"\g<name>(\g<rest>\g<data>)",
 }
 _DTYPE_CODE = re.compile(r"[|<=]?([biufcSU])(\d{1,9})")
 _DTYPE_PREFIX = re.compile(rf"^(?:{any_of(re.escape(reprs.dtype_prefix) for reprs in REPRS)})")

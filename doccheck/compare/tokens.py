@@ -7,14 +7,16 @@ from collections.abc import Iterator
 from enum import Enum
 from typing import NamedTuple
 
-# A point belongs to a number unless it starts an ellipsis: "1..." is 1 and an ellipsis, "1...." is 1. and one.
+# A point belongs to a number unless it starts an ellipsis: "1..." has "1", and "1...." has "1.".
 _UNSIGNED = r"(?:(?:[0-9]+(?:\.(?!\.\.(?!\.))[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|nan\.?|inf\.?)"
 _NUMBER = re.compile(
     rf"""(?P<complex>(?:(?P<open>\()|(?<!\w))
-        (?:(?P<real>[-+]?{_UNSIGNED})[ ]*(?=[-+]))?(?P<imaginary>[-+]?{_UNSIGNED})j(?(open)\)|(?!\w)))
+        (?:(?P<real>[-+]?{_UNSIGNED})[ ]*(?=[-+]))?
+        (?P<imaginary>[-+]?{_UNSIGNED})j(?(open)\)|(?!\w)))
     |(?P<float>(?:(?<![\w.+-])[-+]|(?<!\w)(?<!\w\.))
-        (?:(?:{_UNSIGNED}|[0-9]+L)(?!\w|(?<=\d)\.\d)(?<!\.(?=\d))  # Not part of a word, or of a version such as 1.2.3.
-        |[0-9]+\.[0-9]+(?=[a-zA-Z])))                    # With a unit, as in 1.5s.
+        # Not part of a word, or of a version such as 1.2.3.
+        (?:(?:{_UNSIGNED}|[0-9]+L)(?!\w|(?<=\d)\.\d)(?<!\.(?=\d))
+        |[0-9]+\.[0-9]+(?=[a-zA-Z])))  # With a unit, as in 1.5s.
     """,
     re.VERBOSE,
 )
@@ -28,7 +30,7 @@ _TOKEN = re.compile(
 )
 _STRING_PIECE = re.compile(rf"{_PLAIN}|(?P<string>\w+|.)")
 _COLOUR = re.compile(r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]")
-# No object lives below 0x100000. NumPy's generators are shown without brackets: Generator(PCG64) at 0x7F3A5C1B2E40.
+# No object lives below 0x100000. Some have no brackets: Generator(PCG64) at 0x7F3A5C1B2E40.
 _ADDRESS_OR_BRACKET = re.compile(
     r"<(?=[\w<])|>|(?P<lead>\w\(\w+\) at |\bat )0x0*[1-9a-fA-F][0-9a-fA-F]{5,15}\b"
 )
@@ -57,7 +59,7 @@ class Token(NamedTuple):
 
 
 def tokens(text: str, *, split_strings: bool = False) -> Iterator[Token]:
-    """Divides all of `text`. With `split_strings`, a quoted string comes in pieces, of which none is a number.
+    """Divides all of `text`. With `split_strings`, a string comes in pieces that are no numbers.
 
     Example:
         >>> [token.kind.value for token in tokens("[1, 2.5]")]
@@ -114,7 +116,7 @@ def without_prefixes(text: str, letters: str) -> str:
 
 
 def with_addresses_elided(text: str, mark: str = "0x...") -> str:
-    """Real output with `mark` in place of the address of each object. Other hexadecimal numbers stay.
+    """Real output with `mark` in place of each object's address. Other hexadecimal numbers stay.
 
     Example:
         >>> with_addresses_elided("<A object at 0x7f3a5c1b2e40> has bad magic at 0x400000", "here")

@@ -78,6 +78,7 @@ class Cause:
     subject: str = ""
     message: str = ""
     setup: str = field(default="", compare=False)
+    is_confirmed: bool = field(default=False, compare=False)
 
     @property
     def title(self) -> str:

@@ -21,7 +21,7 @@ FLAGS = DEFAULT_FLAGS | {
     "NUMPY_CMP",
     "SHOW_WARNINGS",
     "STRICT_DTYPE",
-    # Accepted for other runners' sake: these describe what doccheck does anyway, or how a report looks.
+    # These are accepted for other runners' sake, and change nothing.
     "ASYNC",
     "FAIL_FAST",
     "REPORT_CDIFF",

@@ -245,7 +245,7 @@ class _StepJudge:
         if self._strict:
             yield "".join(earlier) + record.shown
             return
-        # A statement that both prints and has a value may show either. An earlier print excuses none.
+        # A statement that prints and has a value may show either. An earlier print excuses neither.
         printed = record.printed if record.printed.strip() else record.shown
         own = dict.fromkeys((record.shown, printed))
         yield from own

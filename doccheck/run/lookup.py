@@ -67,7 +67,7 @@ class Lookup:
             source.expect(recipe.stages)
 
     def faults(self, outcomes: Iterable[Outcome], own: Collection[str]) -> Iterator[Fault]:
-        """`own` names the packages that may be imported. One worker serves all files of a package."""
+        """`own` names the packages to import. One worker serves all files of a package."""
         files: dict[Recipe, dict[object, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
         for outcome in outcomes:
             if outcome.example.docstring and cause_of(outcome.reason) not in _NOT_CODE:

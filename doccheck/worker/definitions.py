@@ -1,7 +1,7 @@
 """Lets pickle, typing and inspect find the classes and functions that an example defines.
 
-Those say that they belong to the example's module, as under doctest, so these tools look for them there. They cannot be
-put into the module's globals, where they would change what the module's own code does.
+Those claim to belong to the example's module, as under doctest, so these tools look for them there.
+They cannot be put into the module's globals, where they would change what its own code does.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ _ANNOTATION_READERS = ("typing", "typing_extensions", "dataclasses", "annotation
 
 
 def fork_by_default() -> None:
-    """Keeps "fork" as multiprocessing's start method on Linux. A forkserver's children lack an example's functions."""
+    """Has multiprocessing fork on Linux. A forkserver's children lack an example's functions."""
 
     def choose(context: ModuleType) -> None:
         context._default_context._default_context = context._concrete_contexts["fork"]
@@ -36,9 +36,8 @@ class Definitions:
         self._namespace, self._module, self._name = namespace, module, namespace.get("__name__")
         self._globals = vars(module) if module else {}
         self._class_files: dict[str, str] = {}
-        self._gives_attributes = self._gives_globals = (
-            module is None
-        )  # The real __main__ needs neither.
+        # The real __main__ needs neither.
+        self._gives_attributes = self._gives_globals = module is None
 
     def before_step(self, code: CodeType) -> None:
         for inner in _inner_code(code):
@@ -84,7 +83,7 @@ class Definitions:
         self._globals["__getattr__"], self._gives_attributes = look_up, True
 
     def _give_globals(self) -> None:
-        """The readers of annotations, and only they, see the example's names in the module's `__dict__`."""
+        """Only the readers of annotations see the example's names in the module's `__dict__`."""
         if self._gives_globals:
             return
 

@@ -248,13 +248,13 @@ class _Display:
             return
         self._set_underscore(value)
         # A repr can be slow or broken, which matters only where its text is compared.
-        with suppress() if self._must_show else suppress(Exception):
+        with nullcontext() if self._must_show else suppress(Exception):
             if self._room:
                 self._room -= 1
                 self._capture.write_value(f"{value!r}\n")
 
     def _set_underscore(self, value: object) -> None:
-        """`_` is the last value. If gettext has its own there, an example that calls `_` gets that."""
+        """`_` is the last value. An example that calls `_` keeps the one that gettext installs."""
         last, self._last_value = self._last_value, value
         if vars(builtins).get("_", last) is last:
             vars(builtins)["_"] = value

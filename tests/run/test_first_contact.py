@@ -1,4 +1,4 @@
-"""What a real GPU machine can spring on a run, played by stand-ins for torch, CuPy and `nvidia-smi`."""
+"""What a real GPU machine can do to a run, played by stand-ins for frameworks and the driver."""
 
 import os
 
@@ -21,7 +21,8 @@ def ones(size, device):
     if visible()[0] == "2":
         os._exit(9)
     return types.SimpleNamespace(sum=lambda: types.SimpleNamespace(item=lambda: 1))
-cuda = types.SimpleNamespace(is_available=lambda: bool(visible()), device_count=lambda: len(visible()))
+cuda = types.SimpleNamespace(is_available=lambda: bool(visible()))
+cuda.device_count = lambda: len(visible())
 version = types.SimpleNamespace(hip=os.getenv("TOY_HIP"))
 """
 LISTING = "GPU 0: Toy (UUID: GPU-aa11)\nGPU 1: Toy (UUID: GPU-ab22)"
@@ -105,7 +106,7 @@ def test_variables_that_would_undo_hiding_or_renumbering(monkeypatch):
 
 
 def test_an_exit_for_want_of_a_gpu_gets_the_hint(project):
-    log = "os.write(2, b'E1 place.cc:1] Cannot use GPU because there is no GPU detected on your machine.')"
+    log = "os.write(2, b'E1 place.cc:1] Cannot use GPU because there is no GPU detected.')"
     result = project.run(
         module_with(f">>> import os; {log}; os._exit(255)", ">>> import os; os._exit(255)")
     )

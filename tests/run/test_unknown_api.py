@@ -41,7 +41,9 @@ EXAMPLES = {
     "submodule": f"{SKIP}>>> import shop\n>>> shop.lazy.pay()\n>>> shop.lazy.pey()  # <-",
     "keyword": f"{SKIP}>>> total(\n...     1,\n...     vat=2,  # <-\n... )",
     "count": f"{SKIP}>>> total()  # <-\n>>> total(1, 2)  # <-\n>>> Cart.of()  # <-\n>>> Cart.of(1)",
-    "object": f"{SKIP}>>> c = Cart()\n>>> c.items, c.add(1)\n>>> c.pop()  # <-\n>>> c.add(n=1)  # <-",
+    "object": (
+        f"{SKIP}>>> c = Cart()\n>>> c.items, c.add(1)\n>>> c.pop()  # <-\n>>> c.add(n=1)  # <-"
+    ),
     "loaded already": f"{SKIP}>>> json.lods  # <-\n>>> math.root  # <-\n>>> os.startfile",
     "in a body": f"{SKIP}>>> def pay(Cart):\n...     Cart.anything\n...     total()  # <-",
     "unmet requirement": ">>> total()  # doctest: +REQUIRES(env:TILL==open)  # <-\n>>> 1",

@@ -48,7 +48,9 @@ PASSES = {
     "printed text and a value": ">>> print('x') or 1\nx\n1",
     "printed text without the value": ">>> print('x') or 1\nx",
     "output of earlier statements": ">>> print(1)\n>>> print(2)\n1\n2",
-    "output of the nearest statements": ">>> print(0)\n>>> print(1)\n>>> print(2)\n>>> print(3)\n1\n2\n3",
+    "output of the nearest statements": (
+        ">>> print(0)\n>>> print(1)\n>>> print(2)\n>>> print(3)\n1\n2\n3"
+    ),
     "output below a comment": ">>> 1 + 1\n>>> # which is\n2",
     "None spelt out": ">>> {}.get(1)\nNone",
     "underscore": ">>> 5\n>>> _ * 2\n10",
@@ -59,13 +61,18 @@ PASSES = {
     ),
     "future import": ">>> from __future__ import annotations\n>>> def g(x: Unknown): pass",
     "exception": f">>> [][0]\n{TRACEBACK}IndexError: list ...\n{PASSING}",
-    "exception without detail": f">>> [][0]  # doctest: +IGNORE_EXCEPTION_DETAIL\n{TRACEBACK}a.IndexError: other",
+    "exception without detail": (
+        f">>> [][0]  # doctest: +IGNORE_EXCEPTION_DETAIL\n{TRACEBACK}a.IndexError: other"
+    ),
     "expected exit": f">>> raise SystemExit(2)\n{TRACEBACK}SystemExit: 2",
     "expected syntax error": f">>> 1 +\n{TRACEBACK}SyntaxError: ...",
-    "output of C and of children": ">>> import os\n>>> _ = os.write(1, b'a\\n'); _ = os.system('echo b')\na\nb",
+    "output of C and of children": (
+        ">>> import os\n>>> _ = os.write(1, b'a\\n'); _ = os.system('echo b')\na\nb"
+    ),
     "standard error is not output": ">>> import sys; print('a', file=sys.stderr); print('b')\nb",
     "source of a function": (
-        ">>> import inspect\n>>> def g(): return 'mark'\n>>> print(inspect.getsource(g))\ndef g(): return 'mark'"
+        ">>> import inspect\n>>> def g(): return 'mark'\n"
+        ">>> print(inspect.getsource(g))\ndef g(): return 'mark'"
     ),
     "broken repr that is not shown": ">>> class A:\n...     __repr__ = None\n>>> A()",
     "skipped output": ">>> print(3)\n>>> # doctest: +SKIP\n4",
@@ -73,7 +80,8 @@ PASSES = {
     "inline requirement": f">>> missing  # doctest: +REQUIRES(env:GPU)\n{PASSING}",
     "skipped syntax error": f">>> a b c  # doctest: +SKIP\n{PASSING}",
     "process pool": (
-        ">>> from multiprocessing import Pool\n>>> with Pool(1) as pool:\n...     pool.map(str, [1])\n['1']"
+        ">>> from multiprocessing import Pool\n"
+        ">>> with Pool(1) as pool:\n...     pool.map(str, [1])\n['1']"
     ),
     "pickle of its own class": (
         ">>> import pickle\n>>> class A: pass\n>>> type(pickle.loads(pickle.dumps(A()))) is A\nTrue"
@@ -81,43 +89,59 @@ PASSES = {
     "several statements on a line": ">>> a = 1; a; a + 1\n1\n2\n>>> b = 1\n... b\n1",
     "fork": ">>> import os\n>>> pid = os.fork()\n>>> os.waitpid(pid, 0)[1]\n0",
     "empty scratch folder": ">>> import os; os.listdir()\n[]\n>>> open('left', 'w').close()",
-    "patched json and stdout": ">>> import json, sys; json.dumps = None; sys.stdout.close()\n>>> 1\n1",
+    "patched json and stdout": (
+        ">>> import json, sys; json.dumps = None; sys.stdout.close()\n>>> 1\n1"
+    ),
     "output below a comment after a gap": ">>> 3 + 4\n\n>>> # which is\n7",
     "output of a skipped statement": f"{PASSING}\n>>> print(3)  # doctest: +SKIP\n>>> # gives\n4",
     "text above a traceback": f">>> print('opening') or [][0]\nopening\n{TRACEBACK}IndexError: ...",
-    "line in a syntax error": f">>> n = 1\n>>> if n:\n... n = 2\n{TRACEBACK}IndentationError: expected an indented...1",
-    "output through /dev/stdout": (
-        ">>> import os\n>>> print('a'); _ = os.system('echo b > /dev/stdout')  # doctest: +REQUIRES(posix)\na\nb"
+    "line in a syntax error": (
+        f">>> n = 1\n>>> if n:\n... n = 2\n{TRACEBACK}IndentationError: expected an indented...1"
     ),
-    "CRLF": ">>> import os\n>>> _ = os.write(1, b'a\\r\\nb\\r\\n')  # doctest: -NORMALIZE_WHITESPACE\na\nb",
+    "output through /dev/stdout": (
+        ">>> import os\n"
+        ">>> print('a'); _ = os.system('echo b > /dev/stdout')  # doctest: +REQUIRES(posix)\na\nb"
+    ),
+    "CRLF": (
+        ">>> import os\n"
+        ">>> _ = os.write(1, b'a\\r\\nb\\r\\n')  # doctest: -NORMALIZE_WHITESPACE\na\nb"
+    ),
     "more output than a pipe holds": ">>> print('x' * 300_000, 1)\nxx... 1",
     "context across await": (
-        ">>> import asyncio, contextvars\n>>> user = contextvars.ContextVar('user', default='guest')\n"
-        ">>> async def log_in():\n...     await asyncio.sleep(0.001)\n...     return user.set('admin')\n"
-        ">>> token = await log_in()\n>>> user.get()\n'admin'\n>>> user.reset(token); user.get()\n'guest'"
+        ">>> import asyncio, contextvars\n"
+        ">>> user = contextvars.ContextVar('user', default='guest')\n"
+        ">>> async def log_in():\n...     await asyncio.sleep(0.001)\n"
+        "...     return user.set('admin')\n"
+        ">>> token = await log_in()\n>>> user.get()\n"
+        "'admin'\n>>> user.reset(token); user.get()\n'guest'"
     ),
     "cancelled await": (
         ">>> import asyncio\n>>> async def stop():\n...     asyncio.current_task().cancel()\n"
-        f"...     await asyncio.sleep(9)\n>>> await stop()\n{TRACEBACK}asyncio.exceptions.CancelledError"
+        "...     await asyncio.sleep(9)\n>>> await stop()\n"
+        f"{TRACEBACK}asyncio.exceptions.CancelledError"
     ),
     "pickle of a named tuple": (
         ">>> import collections, pickle\n>>> Size = collections.namedtuple('Size', 'w')\n"
         ">>> pickle.loads(pickle.dumps(Size(1)))\nSize(w=1)"
     ),
     "hints of its own class": (
-        ">>> from typing import Optional, get_type_hints\n>>> class Node:\n...     parent: 'Optional[Node]'\n"
-        ">>> get_type_hints(Node) == {'parent': Optional[Node]}, Node\n(True, <class 'sample.Node'>)\n"
+        ">>> from typing import Optional, get_type_hints\n"
+        ">>> class Node:\n...     parent: 'Optional[Node]'\n"
+        ">>> get_type_hints(Node) == {'parent': Optional[Node]}, Node\n"
+        "(True, <class 'sample.Node'>)\n"
         ">>> import sample; 'Optional' in vars(sample), hasattr(sample, 'Optional')\n(False, False)"
     ),
     "source of a class": (
-        ">>> import inspect\n>>> class A: x = 1\n>>> class A: y = 1\n>>> inspect.getsource(A)\n'class A: y = 1\\n'"
+        ">>> import inspect\n>>> class A: x = 1\n>>> class A: y = 1\n"
+        ">>> inspect.getsource(A)\n'class A: y = 1\\n'"
     ),
     "pool with its own function": (
         ">>> from multiprocessing import Pool\n>>> def square(n): return n * n\n"
         ">>> with Pool(1) as pool:  # doctest: +REQUIRES(linux)\n...     pool.map(square, [3])\n[9]"
     ),
     "patched clock": (
-        ">>> from unittest import mock\n>>> _ = mock.patch('time.monotonic', side_effect=[1.0]).start()\n"
+        ">>> from unittest import mock\n"
+        ">>> _ = mock.patch('time.monotonic', side_effect=[1.0]).start()\n"
         ">>> import time; time.monotonic()\n1.0"
     ),
 }
@@ -135,10 +159,15 @@ FAILS = {
     "last value of a loop for all": ">>> for n in (1, 2): n  # <-\n2",
     "output below a lone comment": ">>> x = 5\n\n>>> # x is now  # <-\n7",
     "output below a comment that follows output": f"{PASSING}\n>>> # and then  # <-\n7",
-    "wrong text above a traceback": f">>> print('opening') or [][0]  # <-\nclosing\n{TRACEBACK}IndexError: ...",
-    "own exception named like a skip": ">>> class SkipTest(Exception): pass\n>>> raise SkipTest  # <-",
+    "wrong text above a traceback": (
+        f">>> print('opening') or [][0]  # <-\nclosing\n{TRACEBACK}IndexError: ..."
+    ),
+    "own exception named like a skip": (
+        ">>> class SkipTest(Exception): pass\n>>> raise SkipTest  # <-"
+    ),
     "output that a later write would replace": (
-        ">>> import os\n>>> print('wrong')  # <-\nright\n>>> _ = os.system('echo right > /dev/stdout')"
+        ">>> import os\n>>> print('wrong')  # <-\nright\n"
+        ">>> _ = os.system('echo right > /dev/stdout')"
     ),
     "mismatch before a skip": ">>> 1  # <-\n2\n>>> import unittest; raise unittest.SkipTest",
     "wrong value": ">>> 1\n1\n>>> 2  # <-\n3",
@@ -150,10 +179,18 @@ FAILS = {
     "None after printing": ">>> print('a')  # <-\nNone",
     "clean exit": ">>> raise SystemExit(0)  # <-",
     "input": ">>> input()  # <-",
-    "thread": ">>> from threading import Thread\n>>> t = Thread(target=[].pop)\n>>> t.start(); t.join()  # <-",
+    "thread": (
+        ">>> from threading import Thread\n"
+        ">>> t = Thread(target=[].pop)\n>>> t.start(); t.join()  # <-"
+    ),
     "comment that looks like an opt-out": ">>> # Script the model first\n>>> 1  # <-\n2",
-    "after a skip has ended": ">>> # doctest: +SKIP(':(')\n>>> missing\n>>> # doctest: -SKIP\n>>> 1  # <-\n2",
-    "met requirements": ">>> # doctest: +REQUIRES(module:json.decoder, cpython, env:PATH, env:PATH!=a)\n>>> 1  # <-\n2",
+    "after a skip has ended": (
+        ">>> # doctest: +SKIP(':(')\n>>> missing\n>>> # doctest: -SKIP\n>>> 1  # <-\n2"
+    ),
+    "met requirements": (
+        ">>> # doctest: +REQUIRES(module:json.decoder, cpython, env:PATH, env:PATH!=a)\n"
+        ">>> 1  # <-\n2"
+    ),
 }
 ERRORS = {
     "syntax": ">>> 1\n1\n>>> a b  # <-",
@@ -166,7 +203,9 @@ ERRORS = {
 CRASHES = {
     "hard exit": ">>> import os\n>>> os._exit(0)  # <-",
     "signal": ">>> import os\n>>> os.kill(os.getpid(), 9)  # <-",
-    "exit with a copy left running": ">>> import os, time\n>>> os._exit(1) if os.fork() else time.sleep(50)  # <-",
+    "exit with a copy left running": (
+        ">>> import os, time\n>>> os._exit(1) if os.fork() else time.sleep(50)  # <-"
+    ),
 }
 SKIPS = {
     "skip": f">>> # doctest: +SKIP('a), b')\n{FAILING}",

@@ -1,4 +1,4 @@
-"""Every failure is found and named, a skip hides nothing, and what a module does on import fails no right example."""
+"""Every failure is named, a skip hides none, and an import's effects fail no right example."""
 
 import pytest
 
@@ -30,7 +30,10 @@ def failures_of(outcome):
 
 
 def test_every_failure_is_reported_with_its_line_status_and_kind(project):
-    mismatches = f"{FAILING}\n{PASSING}\n>>> [][0]\n{TRACEBACK}KeyError: 0\n>>> 'a'\n'b'\n>>> 1 / 0\n{FAILING}"
+    mismatches = (
+        f"{FAILING}\n{PASSING}\n>>> [][0]\n{TRACEBACK}KeyError: 0\n"
+        f">>> 'a'\n'b'\n>>> 1 / 0\n{FAILING}"
+    )
     crash = f"{FAILING}\n>>> import os; os._exit(3)"
     hang = f">>> # doctest: +TIMEOUT(0.5)\n{FAILING}\n>>> while True: pass"
     several, crashed, hung = outcomes_of(project, module_with(mismatches, crash, hang))
