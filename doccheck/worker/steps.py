@@ -222,13 +222,14 @@ class _Session:
         return {**found, "traceback": _FRAME.sub(in_file, found["traceback"]), "where": where}
 
 
-def _compiled(source: str, file: str, mode: str, flags: int) -> Any:
+def _compiled(source: str, file: str, mode: str, flags: int) -> types.CodeType:
     try:
-        return compile(source, file, mode, flags, True)
+        code: types.CodeType = compile(source, file, mode, flags, True)
     except SyntaxError:
         # The mode "single" takes several statements only as a tree, which is slower to compile.
         tree: Any = compile(source, file, "exec", flags | ast.PyCF_ONLY_AST, True)
-        return compile(ast.Interactive(tree.body), file, "single", flags, True)
+        code = compile(ast.Interactive(tree.body), file, "single", flags, True)
+    return code
 
 
 class _Display:

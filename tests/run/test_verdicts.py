@@ -349,6 +349,7 @@ def test_pages_share_one_namespace_and_can_run_plain_fences(project):
     )
     first = project.call("run")
     assert [(example["status"], example["reason"][:9]) for example in first.examples] == [
+        ("skipped", "has no pr"),
         ("failed", "NameError"),
         ("passed", ""),
     ]
