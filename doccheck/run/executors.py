@@ -12,10 +12,9 @@ from typing import NamedTuple
 from doccheck.compare.matching import Comparison
 from doccheck.config import Settings
 from doccheck.model import Outcome
-from doccheck.run.causes import with_causes, with_stage_cause
 from doccheck.run.debugging import Debugging, FailureWatcher
 from doccheck.run.folders import listing, tidy
-from doccheck.run.judge import judge, stage_failed
+from doccheck.run.judge import judge, judge_stage
 from doccheck.run.measurement import Measurement
 from doccheck.run.plan import Job
 from doccheck.run.process import Observed, Worker, WorkerEndedError
@@ -60,11 +59,7 @@ class Supervisor:
         return Result(self.judge(job, transcript), worker.observed)
 
     def judge(self, job: Job, transcript: Transcript) -> Outcome:
-        outcome = judge(job, transcript, self.settings, self.compare, record=job.is_recorded)
-        return with_causes(outcome, job, transcript)
-
-    def judge_stage(self, job: Job, error: StageError) -> Outcome:
-        return with_stage_cause(stage_failed(job, error), job, error)
+        return judge(job, transcript, self.compare, strict=self.settings.strict)
 
 
 class OwnProcess:
@@ -78,7 +73,7 @@ class OwnProcess:
             with self._source.worker(recipe) as worker:
                 return self._supervisor.run(job, worker)
         except StageError as error:
-            return Result(self._supervisor.judge_stage(job, error))
+            return Result(judge_stage(job, error))
 
 
 @dataclass(eq=False)

@@ -18,7 +18,8 @@ from doccheck.errors import UsageError
 from doccheck.model import Example, Module, Outcome, limits
 from doccheck.run.debugging import Debugging
 from doccheck.run.executors import OwnProcess, Result, SharedWorkers, Supervisor
-from doccheck.run.judge import skip_in
+from doccheck.run.failures import skip_in
+from doccheck.run.judge import judge_stage
 from doccheck.run.launcher import Launcher
 from doccheck.run.machine import Machine, examine, examine_for
 from doccheck.run.measurement import Measurement
@@ -134,7 +135,7 @@ class Runner:
         try:
             return self._supervisor.judge(job, execute(job))
         except StageError as error:
-            return self._supervisor.judge_stage(job, error)
+            return judge_stage(job, error)
 
     def _run_job(self, job: Job, gpus: Gpus) -> Outcome:
         recipe = self._recipes.for_job(job, self._machine, gpus)

@@ -109,8 +109,11 @@ class Recipes:
             stages.append(Stage(do="emulate"))
         if self._preload:
             stages.append(Stage(do="preload", modules=self._preload))
+        filters = self._settings.filterwarnings
         if file and "." in module.name:
-            stages.append(Stage(do="import", name=module.name.partition(".")[0], file=None))
+            stages.append(
+                Stage(do="import", name=module.name.partition(".")[0], file=None, filters=filters)
+            )
         if file:
-            stages.append(Stage(do="import", name=module.name, file=file))
+            stages.append(Stage(do="import", name=module.name, file=file, filters=filters))
         return tuple(stages)

@@ -14,6 +14,7 @@ from itertools import islice
 from types import ModuleType
 
 from .channel import Message
+from .warning_filters import filtered
 
 
 @contextmanager
@@ -73,7 +74,7 @@ class Loader:
         if loaded == (file or os.path.join(self._root, name, "__init__.py")):
             self.module = sys.modules[name]
             return
-        with gc_paused():
+        with gc_paused(), filtered(request.get("filters", ())):
             self._claim(name.partition(".")[0])
             if file is None:
                 if os.path.isfile(os.path.join(self._root, name, "__init__.py")):

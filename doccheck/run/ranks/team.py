@@ -11,6 +11,7 @@ from functools import partial
 from doccheck.model import Failure, Outcome, Status
 from doccheck.run import cleaner
 from doccheck.run.executors import Result, Supervisor
+from doccheck.run.judge import judge_stage
 from doccheck.run.launcher import Launcher
 from doccheck.run.plan import Job
 from doccheck.run.process import Worker, WorkerEndedError
@@ -129,7 +130,7 @@ class _Team:
         except StageError as error:
             if is_forked and any(name in error.reason for name in addresses):
                 self.imports_need_ports = True
-            self._settle(rank, self._supervisor.judge_stage(rank.job, error))
+            self._settle(rank, judge_stage(rank.job, error))
         except BaseException as error:
             with self._changed:
                 self._errors.append(error)
