@@ -5,18 +5,17 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from doccheck.collect.ignoring import ignoring_in, pattern_rule
+from doccheck.collect.folders import pattern_rule, search
 from doccheck.collect.modules import forget_folders
 from doccheck.config import Settings
 from doccheck.errors import NoSuchPathError, UsageError, did_you_mean
 from doccheck.formats import FORMATS, format_of, is_supported
 
-_NEVER_ENTERED = ("__pycache__", "node_modules", "site-packages")
 _INSTALLED = frozenset({"site-packages", "dist-packages"})
 _DOTTED_NAME = re.compile(r"[\w.-]+(?::\d+)?")
 _SOURCE_SUFFIXES = tuple(suffix for kind in FORMATS if kind.has_text for suffix in kind.suffixes)
@@ -43,7 +42,7 @@ class Target(NamedTuple):
 def discover(
     paths: _Paths, settings: Settings, search_path: _SearchPath | None = None
 ) -> list[Target]:
-    """The files that `paths` stand for, each once. `search_path` gives the folders that hold installed modules."""
+    """The files that `paths` stand for, each once. `search_path` gives where modules are."""
     forget_folders()
     excluded = pattern_rule(settings.root, settings.exclude)
     targets: dict[str, Target] = {}
@@ -51,7 +50,7 @@ def discover(
     for given in paths:
         path, only = _locate(os.fspath(given), settings, search_path or (lambda: sys.path))
         if os.path.isdir(path):
-            found = _search(path, settings)
+            found = search(path, settings)
         else:
             found = iter([] if excluded(os.path.abspath(path)) else [(path, False)])
         for file, is_listed in found:
@@ -70,7 +69,7 @@ def discover(
 def discover_to_rewrite(
     paths: _Paths, settings: Settings, search_path: _SearchPath | None = None
 ) -> list[Target]:
-    """The same for a command that writes. A mistyped folder must not lead to the installed package of that name."""
+    """The same for a command that writes, which a mistyped folder must not lead astray."""
     given = [os.fspath(path) for path in paths]
     for name in (name for name in given if not os.path.lexists(name.partition("::")[0])):
         for target in discover([name], settings, search_path):
@@ -88,7 +87,7 @@ def is_checked(path: Path, settings: Settings) -> bool:
 
 
 def _shown(path: Path, here: str) -> Path:
-    """Relative to the working folder where it lies below that. It works on strings, which is faster than on paths."""
+    """Relative to the working folder if it lies below that. Strings are faster here than paths."""
     shown = os.path.abspath(path).removeprefix(here)
     return path if shown == str(path) else Path(shown)
 
@@ -103,8 +102,9 @@ def _locate(
         file, name = holder, given
     if os.path.lexists(file):
         if not os.path.isdir(file) and not _is_taken(file, settings):
-            kinds = "Python, Cython, C++, Markdown or reStructuredText"
-            raise UsageError(f"{file}: not a {kinds} file, and `include` does not match it")
+            raise UsageError(
+                f"{file}: not a kind of file that doccheck reads, and `include` does not match it"
+            )
         return Path(file), (name,) if name else ()
     if _DOTTED_NAME.fullmatch(given) and not given.endswith(_SOURCE_SUFFIXES):
         own = [
@@ -115,7 +115,7 @@ def _locate(
             settings.root / "src",
         ]
         found = _find_module(given, own) or _find_module(
-            given, [Path(folder) for folder in search_path() if folder]
+            given, [*map(Path, filter(None, search_path()))]
         )
         if found:
             return found
@@ -123,26 +123,20 @@ def _locate(
 
 
 def _file_in_id(given: str, settings: Settings) -> str | None:
-    """The ids of a file without a module start with its path, as in `guide.md:0` or `bind.cc.Stream.wait:0`."""
+    """The ids of a file without a module start with its path, as in `bind.cc.Stream.wait:0`."""
     name = given.rpartition(":")[0] if re.fullmatch(r"(?:(?!::).)+:\d+", given) else ""
-    starts = (
-        [name, *(name[:at] for at in reversed(range(len(name))) if name[at] == ".")] if name else []
-    )
-    files = (
-        start
-        for start in starts
-        if _is_taken(start, settings) and (start == name or os.path.isfile(start))
-    )
-    return next(
-        (file for file in files if not format_of(file).module_file(Path(os.path.abspath(file)))),
-        None,
-    )
+    file = name
+    while file:
+        is_file = _is_taken(file, settings) and (file == name or os.path.isfile(file))
+        if is_file and not format_of(file).module_file(Path(os.path.abspath(file))):
+            return file
+        file = file.rpartition(".")[0]
+    return None
 
 
 def _is_taken(file: str, settings: Settings) -> bool:
-    return is_supported(file) or pattern_rule(settings.root, settings.include)(
-        os.path.abspath(file)
-    )
+    is_included = pattern_rule(settings.root, settings.include)
+    return is_supported(file) or is_included(os.path.abspath(file))
 
 
 def _nearest_path(path: Path) -> str:
@@ -172,61 +166,3 @@ def _find_module(name: str, roots: Sequence[Path]) -> tuple[Path, tuple[str, ...
                 if os.path.isdir(candidate) if candidate == base else os.path.isfile(candidate):
                     return candidate, () if whole else (name,)
     return None
-
-
-def walk(start: Path, settings: Settings) -> Iterator[Path]:
-    """The files to check below a folder, as absolute paths in a fixed order."""
-    return (file for file, is_listed in _search(start, settings) if not is_listed)
-
-
-def _search(start: Path, settings: Settings) -> Iterator[tuple[Path, bool]]:
-    """Each file that is not hidden, ignored or excluded, with whether it is only to be listed."""
-    searched = tuple(suffix for kind in FORMATS for suffix in kind.searched_suffixes(settings))
-    suffixes = searched + tuple(suffix for kind in FORMATS for suffix in kind.listed_suffixes)
-    included, excluded = (
-        pattern_rule(settings.root, patterns) for patterns in (settings.include, settings.exclude)
-    )
-    start = Path(os.path.abspath(start))
-    stack, entered = [(start, ignoring_in(start))], set()
-    while stack:
-        folder, ignoring = stack.pop()
-        real = os.path.realpath(folder)
-        if real in entered:
-            continue
-        entered.add(real)
-        try:
-            with os.scandir(folder) as listing:
-                entries = sorted(listing, key=lambda entry: entry.name)
-        except OSError:
-            yield (
-                folder,
-                False,
-            )  # Collection reports it, so that its examples are not lost in silence.
-            continue
-        folders = []
-        for entry in entries:
-            is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
-            is_wanted = is_folder or entry.name.lower().endswith(suffixes) or included(entry.path)
-            if entry.name.startswith(".") or not is_wanted:
-                continue
-            if ignoring.ignores(entry.path, is_folder=is_folder) or excluded(
-                entry.path + os.sep * is_folder
-            ):
-                continue
-            if not is_folder:
-                is_checked = entry.name.lower().endswith(searched) or included(entry.path)
-                yield Path(entry.path), not is_checked
-            elif _is_entered(entry, start):
-                folders.append((Path(entry.path), ignoring.within(Path(entry.path))))
-        stack += reversed(folders)
-
-
-def _is_entered(entry: os.DirEntry[str], start: Path) -> bool:
-    if entry.is_symlink():
-        # A link within the tree adds nothing but a second name, and one to a folder above it is a loop.
-        target, top = Path(os.path.realpath(entry)), Path(os.path.realpath(start))
-        if target.is_relative_to(top) or top.is_relative_to(target):
-            return False
-    return entry.name not in _NEVER_ENTERED and not os.path.exists(
-        os.path.join(entry, "pyvenv.cfg")
-    )

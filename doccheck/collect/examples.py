@@ -10,8 +10,7 @@ from dataclasses import replace
 
 from doccheck.collect.directives import DirectiveReader
 from doccheck.collect.groups import Entry, Group, Groups
-from doccheck.collect.opt_outs import skip_in_settings
-from doccheck.collect.placeholders import unfilled_placeholders
+from doccheck.collect.opt_outs import unfilled_placeholders, why_not_run, with_skip_setting
 from doccheck.collect.prompts import read_steps
 from doccheck.collect.scripts import read_script
 from doccheck.config import Settings
@@ -27,55 +26,47 @@ from doccheck.model import (
     Module,
     ParsedDocstring,
     Role,
-    Skip,
-    SkipCause,
     Step,
 )
-from doccheck.model.dialect import OPT_OUT_COMMENTS
 from doccheck.model.skips import NO_PROMPTS
 
-TEMPLATE = Skip(
-    "the string is a template that needs run-time values (try --import-docs)", SkipCause.TEMPLATE
-)
-NOT_DOCUMENTATION = Skip("the string is not used as documentation", SkipCause.NOT_DOCUMENTATION)
 _PROMPT_AFTER_HEADER = re.compile(r"\s*Examples?\s*::?\s*(?=>>> )")
 _UNGUARDED = Guard()
 
 
 def parse_docstring(
-    docstring: Docstring, markup: Markup, module: Module, settings: Settings, seen: Counter[str]
+    docstring: Docstring, markup: Markup, module: Module, settings: Settings, counts: Counter[str]
 ) -> ParsedDocstring:
-    """The blocks and examples of a docstring. `seen` counts a file's examples under each name."""
+    """The blocks and examples of a docstring. `counts` numbers a file's examples under each name."""
     divider = _Divider(docstring, markup, settings)
     groups = divider.divide()
     steps = (entry.step for group in groups for entry in group.entries)
     if holes := unfilled_placeholders(docstring, steps):
         docstring = replace(docstring, holes=holes)
-    examples = [_example(group, docstring, markup, module, settings, seen) for group in groups]
-    return ParsedDocstring(docstring, markup, tuple(divider.blocks), tuple(examples))
+
+    def example(name: str, group: Group) -> Example:
+        counts[name] += 1
+        found = _example(f"{name}:{counts[name] - 1}", group, docstring, markup, module, settings)
+        return with_skip_setting(found, settings)
+
+    name = f"{module.name}.{docstring.name}" if docstring.name else module.name
+    examples = tuple(example(name, group) for group in groups)
+    # These are numbered apart, so that a block without prompts never moves an example's id.
+    blocks = _unrun_blocks(docstring, divider.blocks) if docstring.is_documentation else ()
+    unrun = tuple(example(f"{name}.code-block", group) for group in blocks)
+    return ParsedDocstring(docstring, markup, tuple(divider.blocks), examples, unrun)
 
 
-def with_unrun(
-    parsed: ParsedDocstring, module: Module, settings: Settings, seen: Counter[str]
-) -> ParsedDocstring:
-    """The same with a skipped example for each block of plain Python that does not run."""
-    docstring, markup = parsed.docstring, parsed.markup
-    unrun = tuple(
-        _example(group, docstring, markup, module, settings, seen)
-        for group in (_unrun_blocks(parsed) if docstring.is_documentation else ())
-    )
-    return replace(parsed, unrun=unrun) if unrun else parsed
-
-
-def _unrun_blocks(parsed: ParsedDocstring) -> Iterator[Group]:
+def _unrun_blocks(docstring: Docstring, blocks: list[Block]) -> Iterator[Group]:
+    """A skipped group for each block of Python that has no prompts and does not run."""
     shown: Block | None = None  # The last block that is not meant to run, which may hold others.
-    for block in parsed.blocks:
+    for block in blocks:
         if block.skip and not (shown and block.header in shown.body):
             shown = block
         is_plain = block.is_python and block.body and not block.runs_without_prompts
-        if is_plain and not _has_prompts(parsed.docstring, block):
+        if is_plain and not _has_prompts(docstring, block):
             skip = shown.skip if shown and block.body.start in shown.body else NO_PROMPTS
-            steps = read_script(parsed.docstring, block)
+            steps = read_script(docstring, block)
             yield Group(skip, entries=[Entry(step, block, block.guard) for step in steps])
 
 
@@ -177,18 +168,18 @@ class _Divider:
 
 
 def _example(
+    name: str,
     group: Group,
     docstring: Docstring,
     markup: Markup,
     module: Module,
     settings: Settings,
-    seen: Counter[str],
 ) -> Example:
     reader = DirectiveReader(docstring, settings, (entry.step for entry in group.entries))
     steps: list[Step] = []
     above = group.entries[0]
     for entry in group.entries:
-        step, row = entry.step, entry.step.code[0].row
+        step, row = entry.step, entry.row
         # A page is one example, and a SKIP in its first block must not silence the rest of it.
         is_same_block = entry.block is above.block and (
             entry.block or above.step.want_rows.stop == row
@@ -199,18 +190,16 @@ def _example(
         steps.append(reader.apply(step, [*own, *markup.guards.get(row, ())]))
         above = entry
     reader.check_labels(steps)
-    name = f"{module.name}.{docstring.name}" if docstring.name else module.name
-    seen[name] += 1
     last = docstring.lines[max([step.want_rows.stop for step in steps]) - 1]
-    example = Example(
-        f"{name}:{seen[name] - 1}",
+    return Example(
+        name,
         docstring.source,
         module,
         line=next((step for step in steps if step.role is not Role.SETUP), steps[0]).line,
         end_line=docstring.line_number(max(last.end - 1, last.start)),
         docstring=docstring,
         steps=tuple(steps),
-        skip=group.skip or _why_not_run(docstring, steps),
+        skip=group.skip or why_not_run(docstring, steps),
         problems=reader.problems,
         timeout=reader.timeout,
         solo=reader.solo,
@@ -218,19 +207,3 @@ def _example(
         # An imported object's text comes without the source that would show its module's opt-outs.
         asks_module=module.is_importable and not docstring.literals,
     )
-    if settings.skip and example.skip in (None, NO_PROMPTS):
-        return replace(example, skip=skip_in_settings(example, settings) or example.skip)
-    return example
-
-
-def _why_not_run(docstring: Docstring, steps: list[Step]) -> Skip | None:
-    if not docstring.is_documentation:
-        return NOT_DOCUMENTATION
-    lines = docstring.lines
-    for step in steps if docstring.holes else ():
-        if docstring.has_hole(lines[step.code[0].row].start, lines[step.want_rows.stop - 1].end):
-            return TEMPLATE
-    first = steps[0].code[0].code.strip()
-    if first.startswith("#") and first[1:].strip() in OPT_OUT_COMMENTS:
-        return Skip(f"opted out by the comment {first[1:].strip()}", SkipCause.OPTED_OUT)
-    return None

@@ -1,4 +1,4 @@
-"""Gathers steps into the groups that become examples, by the rules of Sphinx's doctest extension where it is used."""
+"""Gathers steps into the groups that become examples, as Sphinx's doctest extension does."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from typing import NamedTuple
 from doccheck.collect.prompts import cut_indent
 from doccheck.config import Settings
 from doccheck.formats.options import only_shown
-from doccheck.model import Block, Docstring, Guard, OutputPlace, Role, Skip, SkipCause, Step
+from doccheck.model import Block, Docstring, Guard, OutputPlace, Role, Skip, Step
 from doccheck.model.directives import BadDirectiveError, parse_directives
 from doccheck.model.markup import ALL_GROUPS, DEFAULT_GROUP
 
-_STRAY_OUTPUT = Skip("the testoutput follows no testcode of its group", SkipCause.ONLY_SHOWN)
-_UNGUARDED = Guard()
-_AROUND_TESTS = (Role.SETUP, Role.CLEANUP)
+_STRAY_OUTPUT = only_shown("the testoutput follows no testcode of its group")
+# Setup code runs before the rest of its group, and cleanup code after it.
+_TURNS = {Role.SETUP: -1, Role.CLEANUP: 1}
 
 
 class Entry(NamedTuple):
@@ -24,8 +24,12 @@ class Entry(NamedTuple):
 
     step: Step
     block: Block | None = None
-    guard: Guard = _UNGUARDED
+    guard: Guard = Guard()
     skip: Skip | None = None
+
+    @property
+    def row(self) -> int:
+        return self.step.code[0].row
 
 
 @dataclass(eq=False)
@@ -37,57 +41,55 @@ class Group:
     entries: list[Entry] = field(default_factory=list)
 
     @property
-    def rows(self) -> list[int]:
-        return [entry.step.code[0].row for entry in self.entries]
+    def first_row(self) -> int:
+        """That of its first test, by which it is ordered among the others."""
+        tests = (entry for entry in self.entries if entry.step.role not in _TURNS)
+        return next(tests, self.entries[0]).row
 
 
 class Groups:
-    """The groups of one docstring or page. Steps go to the `current` one unless their block names others."""
+    """Those of one docstring or page. Steps go to the current one unless their block names others."""
 
     def __init__(self, docstring: Docstring, settings: Settings) -> None:
         self._docstring, self._settings = docstring, settings
-        self.current = Group()
-        self._groups = [self.current]
+        self._groups: list[Group] = []
         self._named: dict[str, Group] = {}
-        # Setup and cleanup code, and the blocks that are for all groups, each under the name of its group.
-        self._shared: list[tuple[str, Entry]] = []
-        self._has_tests = False
+        # Setup and cleanup code, and the blocks that are for all groups, by the name of their group.
+        self._shared: dict[str, list[Entry]] = {}
+        self._uses_sphinx = False
+        self.start()
 
     def start(self) -> None:
-        self.current = self.add_group(Group())
+        """Begins a new current group."""
+        self._named[DEFAULT_GROUP] = self.add_group(Group())
 
     def add_group(self, group: Group) -> Group:
         self._groups.append(group)
         return group
 
     def add(self, steps: list[Step], block: Block | None) -> None:
-        guard = block.guard if block else _UNGUARDED
-        if not (block and block.groups):
-            self.current.entries += [Entry(step, block, guard) for step in steps]
-            return
-        self._has_tests = self._has_tests or bool(block.role)
-        skip = block.skip or self._why_unreadable(guard.options)
+        guard, names, skip = Guard(), (DEFAULT_GROUP,), None
+        if block:
+            self._uses_sphinx = self._uses_sphinx or bool(block.role)
+            guard = block.guard
+            skip = (block.skip or self._why_unreadable(guard.options)) if block.role else None
         entries = [Entry(step, block, guard, skip) for step in steps]
-        for name in [ALL_GROUPS] if ALL_GROUPS in block.groups else dict.fromkeys(block.groups):
-            if name == ALL_GROUPS or steps[0].role in _AROUND_TESTS:
-                self._shared += [(name, entry) for entry in entries]
-            else:
-                self._group_named(name).entries += entries
+        wanted = dict.fromkeys(block.groups if block and block.groups else names)
+        for name in [ALL_GROUPS] if ALL_GROUPS in wanted else wanted:
+            if name == ALL_GROUPS or steps[0].role in _TURNS:
+                self._shared.setdefault(name, []).extend(entries)
+                continue
+            if name not in self._named:
+                self._named[name] = self.add_group(Group(name=name))
+            self._named[name].entries += entries
 
     def finished(self) -> list[Group]:
-        """The groups that have steps, in the order of their first own one."""
+        """The groups that have steps, in the order of the text."""
         groups = [group for group in self._groups if group.entries]
-        found = (
-            self._arranged(groups)
-            if self._has_tests
-            else [(g.entries[0].step.code[0].row, g) for g in groups]
-        )
-        return [group for _, group in sorted(found, key=lambda pair: pair[0])]
-
-    def _group_named(self, name: str) -> Group:
-        if name != DEFAULT_GROUP and name not in self._named:
-            self._named[name] = self.add_group(Group(name=name))
-        return self._named.get(name, self.current)
+        if self._uses_sphinx:
+            running = [group for group in groups if not group.skip]
+            groups = [*(group for group in groups if group.skip), *self._arranged(running)]
+        return sorted(groups, key=lambda group: group.first_row)
 
     def _why_unreadable(self, options: str) -> Skip | None:
         try:
@@ -96,47 +98,24 @@ class Groups:
             return only_shown(f"`:options: {options}` ({error}) is not understood")
         return None
 
-    def _arranged(self, groups: list[Group]) -> list[tuple[int, Group]]:
-        running = [group for group in groups if not group.skip]
+    def _arranged(self, groups: list[Group]) -> list[Group]:
+        """Each group with its shared blocks and outputs, and one for each block that is left out."""
         # Setup code runs even where its group has nothing else, so that it cannot go wrong unseen.
-        names = {name for name, _ in self._shared} - {
-            ALL_GROUPS,
-            *(group.name for group in running),
-        }
-        running += [
-            Group(name=name) for name in sorted(names or ([] if running else [DEFAULT_GROUP]))
-        ]
-        found = [(group.entries[0].step.code[0].row, group) for group in groups if group.skip]
-        left_out: dict[int, Group] = {}
-        arranged: list[tuple[int, Group]] = []
-        for group in running:
-            shared = [
-                entry
-                for wanted in (group.name, ALL_GROUPS)
-                for name, entry in self._shared
-                if name == wanted
-            ]
-            entries = list(self._with_outputs([*group.entries, *shared]))
-            for entry in entries:
-                if entry.skip and entry.block:
-                    aside = left_out.setdefault(entry.block.header, Group(entry.skip)).entries
-                    aside += (
-                        [] if any(one.step.code == entry.step.code for one in aside) else [entry]
-                    )
-            if kept := [entry for entry in entries if not entry.skip]:
-                order = sorted(
-                    kept, key=lambda e: (e.step.role is not Role.SETUP, e.step.role is Role.CLEANUP)
-                )
-                first = next((entry for entry in kept if entry.step.is_test), kept[0])
-                arranged.append((first.step.code[0].row, replace(group, entries=order)))
-        uses = Counter(row for _, group in arranged for row in group.rows)
-        for _, group in arranged:
-            if group.rows != sorted(group.rows) or any(uses[row] > 1 for row in group.rows):
-                group.entries = [
-                    one._replace(step=replace(one.step, is_interwoven=True))
-                    for one in group.entries
-                ]
-        return [*found, *arranged, *left_out.items()]
+        unused = self._shared.keys() - {ALL_GROUPS, *(group.name for group in groups)}
+        groups = [*groups, *(Group(name=name) for name in sorted(unused))] or [Group()]
+        left_out: dict[Block | None, dict[int, Entry]] = {}
+        for group in groups:
+            shared = [*self._shared.get(group.name, ()), *self._shared.get(ALL_GROUPS, ())]
+            entries, group.entries = self._with_outputs([*group.entries, *shared]), []
+            for entry in sorted(entries, key=lambda entry: _TURNS.get(entry.step.role, 0)):
+                if entry.skip:
+                    left_out.setdefault(entry.block, {}).setdefault(entry.row, entry)
+                else:
+                    group.entries.append(entry)
+        _mark_interwoven(groups)
+        skipped = ([*by_row.values()] for by_row in left_out.values())
+        groups += [Group(entries[0].skip, entries=entries) for entries in skipped]
+        return [group for group in groups if group.entries]
 
     def _with_outputs(self, entries: list[Entry]) -> Iterator[Entry]:
         """The same with each `testoutput` made the expected output of the `testcode` above it."""
@@ -146,7 +125,7 @@ class Groups:
                 code = self._expecting(code, entry)
             elif entry.step.role is Role.OUTPUT:
                 yield entry._replace(skip=_STRAY_OUTPUT)
-            elif entry.step.role in _AROUND_TESTS:
+            elif entry.step.role in _TURNS:
                 yield entry
             else:
                 yield from [code] if code else []
@@ -157,19 +136,27 @@ class Groups:
     def _expecting(self, code: Entry, output: Entry) -> Entry:
         """A later output replaces an earlier one, unless its own condition rules it out."""
         assert output.block
-        lines, margin, condition = (
-            self._docstring.lines,
-            output.block.margin,
-            output.guard.skip_if,
-        )
-        want = "\n".join(cut_indent(lines[row].text, margin).rstrip() for row in output.block.body)
+        rows, margin, condition = output.block.body, output.block.margin, output.guard.skip_if
+        lines = self._docstring.lines[rows.start : rows.stop]
+        want = "\n".join(cut_indent(line.text, margin).rstrip() for line in lines)
         if condition and condition != code.guard.skip_if:
             step = replace(code.step, other_wants=((condition, want), *code.step.other_wants))
         else:
-            lead = self._docstring.margin_of(output.block.body.start)[:margin]
-            place = OutputPlace(output.block.body, lead)
+            place = OutputPlace(rows, self._docstring.margin_of(rows.start)[:margin])
             step = replace(code.step, want=want, other_wants=(), place=place)
         # The block can hold real blank lines, so there `<BLANKLINE>` is plain text.
         options = f"{code.guard.options} +DONT_ACCEPT_BLANKLINE {output.guard.options}"
         guard = Guard(options, code.guard.requires + output.guard.requires, code.guard.skip_if)
         return Entry(step, code.block, guard, code.skip or output.skip)
+
+
+def _mark_interwoven(groups: list[Group]) -> None:
+    """Marks the steps of the groups that share a block, or that run out of the text's order."""
+    uses = Counter(entry.row for group in groups for entry in group.entries)
+    for group in groups:
+        rows = [entry.row for entry in group.entries]
+        if rows != sorted(rows) or any(uses[row] > 1 for row in rows):
+            group.entries = [
+                entry._replace(step=replace(entry.step, is_interwoven=True))
+                for entry in group.entries
+            ]

@@ -10,17 +10,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from doccheck.collect.discover import Target
-from doccheck.collect.examples import NOT_DOCUMENTATION, TEMPLATE, parse_docstring
+from doccheck.collect.examples import parse_docstring
 from doccheck.collect.modules import module_of
+from doccheck.collect.opt_outs import with_skip_setting
 from doccheck.config import Settings
 from doccheck.formats import format_of
 from doccheck.formats.blocks import markup_of
 from doccheck.model import Docstring, Example, Finding, Module, Skip, SourceFile
-from doccheck.model.skips import NO_PROMPTS
+from doccheck.model.skips import NO_PROMPTS, NOT_DOCUMENTATION, TEMPLATE
 
 _PROGRAMS = ("__main__.py", "conftest.py", "setup.py")
-# Imports each module from its file, and gives an error or its docstrings by name, also those of the further names. Each
-# comes with the public name of its object.
+# Takes modules, each with its file and the names of its templates. For each it gives an error, or
+# by name its docstrings with the public names of their objects.
 _Importer = Callable[
     [Sequence[tuple[Module, str, list[str]]]], list[dict[str, tuple[str, str]] | str]
 ]
@@ -29,88 +30,104 @@ _Importer = Callable[
 def with_imported(
     static: list[Example], targets: Sequence[Target], settings: Settings, importer: _Importer
 ) -> list[Example]:
-    """`static` with its templates replaced by what they become, and with the examples that no source spells out."""
-    by_path: defaultdict[Path, list[Example]] = defaultdict(list)
-    # As in a file, the blocks that do not run are numbered last.
-    unrun = [example for example in static if example.skip == NO_PROMPTS]
-    static = [example for example in static if example.skip != NO_PROMPTS]
-    for example in static:
-        by_path[example.path].append(example)
-    paths = [target.path for target in targets if _is_importable(target.path, by_path[target.path])]
-    modules = {path: module_of(path, settings) for path in paths}
-    requests = [
-        (modules[path], os.path.abspath(path), _template_names(by_path[path])) for path in paths
-    ]
-    answers = importer(requests)
-    known = {_signature(example) for example in static if example.skip != TEMPLATE}
-    templates = {example: _patterns(example) for example in static if example.skip == TEMPLATE}
-    filled: set[Example] = set()
-    texts: set[str] = set()
-    added: set[tuple[str, str]] = set()
-    attached: dict[str, Skip | None] = {}  # Each imported example, with why it is skipped.
-    seen = Counter(example.id.rpartition(":")[0] for example in static if example not in templates)
-    for path, answer in zip(paths, answers, strict=True):
-        module, there = modules[path], by_path[path]
-        if isinstance(answer, str):
-            # Where the file has examples that run, they report the failure themselves. A skip is no failure.
-            if all(example.skip for example in there) and not isinstance(answer, Skip):
-                there.append(_unimportable(path, module, answer, seen))
-            continue
-        for name, (text, public_name) in answer.items():
-            if text in texts:
-                continue  # Another module exports the same object.
-            texts.add(text)
-            squeezed = _squeezed(text)
-            origins = [
-                one
-                for one, patterns in templates.items()
-                if all(p.search(squeezed) for p in patterns)
-            ]
-            origins.sort(
-                key=lambda example: not example.docstring or example.docstring.name != name
-            )
-            anchor = next((example for example in origins if example.path == path), None)
-            docstring = _docstring(path, name, text, anchor)
-            for example in parse_docstring(
-                docstring, markup_of(docstring, settings), module, settings, Counter()
-            ).examples:
-                signature = _signature(example)
-                attached[signature] = example.skip
-                if signature in known:
-                    continue
-                filled.update(origins)
-                # Docstrings that differ only in their prose have the same example, which sees the same names.
-                if (module.name, signature) not in added:
-                    added.add((module.name, signature))
-                    there.append(replace(_numbered(example, seen), public_name=public_name))
-    for example in unrun:
-        by_path[example.path].append(_numbered(example, seen))
-    examples = (
-        example
+    """`static` with its templates filled in, and with the examples that no source spells out."""
+    merger = _Merger(static, settings)
+    modules = {
+        target.path: module_of(target.path, settings)
         for target in targets
-        for example in sorted(by_path[target.path], key=lambda e: e.line)
-    )
-    return [_promoted(example, attached) for example in examples if example not in filled]
+        if _is_importable(target.path, merger.by_path[target.path])
+    }
+    requests = [
+        (module, os.path.abspath(path), _template_names(merger.by_path[path]))
+        for path, module in modules.items()
+    ]
+    for (path, module), answer in zip(modules.items(), importer(requests), strict=True):
+        if not isinstance(answer, str):
+            for name, (text, public_name) in answer.items():
+                merger.add_docstring(path, module, name, text, public_name)
+        elif not isinstance(answer, Skip):  # A module that skips itself has not failed.
+            merger.add_failure(path, module, answer)
+    return [example for target in targets for example in merger.examples_in(target.path)]
 
 
-def _promoted(example: Example, attached: dict[str, Skip | None]) -> Example:
-    """A string that did not look like documentation runs after all, at its own lines, if an object carries it."""
-    if example.skip != NOT_DOCUMENTATION:
-        return example
-    return replace(example, skip=attached.get(_signature(example), NOT_DOCUMENTATION))
+class _Merger:
+    """Joins the examples of imported docstrings with those that the source shows."""
+
+    def __init__(self, static: list[Example], settings: Settings) -> None:
+        self._settings = settings
+        self.by_path: defaultdict[Path, list[Example]] = defaultdict(list)
+        for example in static:
+            self.by_path[example.path].append(example)
+        self._templates = {found: _patterns(found) for found in static if found.skip == TEMPLATE}
+        complete = [example for example in static if example.skip not in (TEMPLATE, NO_PROMPTS)]
+        self._known = set(map(_signature, complete))
+        self._counts = Counter(example.id.rpartition(":")[0] for example in complete)
+        self._filled: set[Example] = set()  # The templates that an imported text came from.
+        self._texts: set[str] = set()
+        self._added: set[tuple[str, str]] = set()  # The module and signature of each new example.
+        self._imported: dict[str, Skip | None] = {}  # Why each signature is skipped, if it is.
+
+    def add_docstring(
+        self, path: Path, module: Module, name: str, text: str, public_name: str
+    ) -> None:
+        if text in self._texts:
+            return  # Another module exports the same object.
+        self._texts.add(text)
+        squeezed = _squeezed(text)
+        templates = [
+            template
+            for template, patterns in self._templates.items()
+            if all(pattern.search(squeezed) for pattern in patterns)
+        ]
+        docstring = _docstring(path, name, text, templates)
+        markup = markup_of(docstring, self._settings)
+        for example in parse_docstring(
+            docstring, markup, module, self._settings, Counter()
+        ).examples:
+            signature = _signature(example)
+            self._imported[signature] = example.skip
+            if signature in self._known:
+                continue
+            self._filled.update(templates)
+            # Docstrings that differ only in their prose have the same example.
+            if (module.name, signature) not in self._added:
+                self._added.add((module.name, signature))
+                new_id = self._next_id(example.id.rpartition(":")[0])
+                self.by_path[path].append(replace(example, id=new_id, public_name=public_name))
+
+    def add_failure(self, path: Path, module: Module, reason: str) -> None:
+        message = f"cannot import {module.name} to read its docstrings: {reason}"
+        problems = (Finding.at(0, "invalid-syntax", message),)
+        example = Example(
+            self._next_id(module.name), SourceFile(path, ""), module, 1, 1, problems=problems
+        )
+        self.by_path[path].append(with_skip_setting(example, self._settings))
+
+    def examples_in(self, path: Path) -> list[Example]:
+        examples = []
+        for example in sorted(self.by_path[path], key=lambda example: example.line):
+            if example.skip == NOT_DOCUMENTATION:
+                # Such a string runs after all, at its own lines, if an object carries it.
+                skip = self._imported.get(_signature(example), NOT_DOCUMENTATION)
+                examples.append(replace(example, skip=skip))
+            elif example not in self._filled:
+                examples.append(example)
+        return examples
+
+    def _next_id(self, name: str) -> str:
+        self._counts[name] += 1
+        return f"{name}:{self._counts[name] - 1}"
 
 
 def _is_importable(path: Path, examples: list[Example]) -> bool:
     is_module = format_of(path).is_module and path.suffix in format_of(path).suffixes
-    broken = any(example.docstring is None for example in examples)
-    return is_module and path.name not in _PROGRAMS and not broken
+    is_broken = any(example.docstring is None for example in examples)
+    return is_module and path.name not in _PROGRAMS and not is_broken
 
 
 def _template_names(examples: list[Example]) -> list[str]:
     return [
-        example.docstring.name
-        for example in examples
-        if example.skip == TEMPLATE and example.docstring
+        found.docstring.name for found in examples if found.skip == TEMPLATE and found.docstring
     ]
 
 
@@ -119,54 +136,35 @@ def _squeezed(text: str) -> str:
 
 
 def _signature(example: Example) -> str:
+    """What two copies of an example have in common, wherever they stand."""
     return _squeezed("\0".join(f"{step.source}\0{step.want}" for step in example.steps))
 
 
-def _patterns(example: Example) -> list[re.Pattern[str]]:
-    """They match the first line of each statement of a template, whatever its placeholders became."""
-    assert example.docstring
-    return [_pattern(example.docstring, step.code[0].row) for step in example.steps]
+def _patterns(template: Example) -> list[re.Pattern[str]]:
+    """They match the first line of each statement, whatever its placeholders have become."""
+    assert template.docstring
+    return [_pattern(template.docstring, step.code[0].row) for step in template.steps]
 
 
 def _pattern(docstring: Docstring, row: int) -> re.Pattern[str]:
-    line = docstring.lines[row]
-    holes = (hole for hole in docstring.holes if line.start < hole.end and hole.start < line.end)
-    edges = [
-        line.start,
-        *(min(max(edge, line.start), line.end) for hole in holes for edge in hole),
-        line.end,
-    ]
-    fixed = (
-        _squeezed(docstring.text[start:end])
-        for start, end in zip(edges[::2], edges[1::2], strict=True)
-    )
-    return re.compile(
-        ".{0,200}?".join(map(re.escape, fixed)) if len(edges) < 8 else re.escape(next(fixed))
-    )
+    line, fixed = docstring.lines[row], []
+    at = line.start
+    for hole in docstring.holes:
+        if line.start < hole.end and hole.start < line.end:
+            fixed.append(docstring.text[at : hole.start])
+            at = hole.end
+    fixed.append(docstring.text[at : line.end])
+    # Many wildcards would make the search slow, so then the start of the line has to do.
+    parts = fixed if len(fixed) <= 3 else fixed[:1]
+    return re.compile(".{0,200}?".join(re.escape(_squeezed(part)) for part in parts))
 
 
-def _docstring(path: Path, name: str, text: str, template: Example | None) -> Docstring:
-    """An imported text has no place of its own in the file, so all of it stands at its template's first prompt."""
-    source = template.source if template else SourceFile(path, "")
-    offset = source.line_starts[template.line - 1] if template else 0
-    return Docstring(source, name, text, ((0, offset, offset),))
-
-
-def _numbered(example: Example, seen: Counter[str]) -> Example:
-    name = example.id.rpartition(":")[0]
-    seen[name] += 1
-    return replace(example, id=f"{name}:{seen[name] - 1}")
-
-
-def _unimportable(path: Path, module: Module, reason: str, seen: Counter[str]) -> Example:
-    problem = Finding.at(
-        0, "invalid-syntax", f"cannot import {module.name} to read its docstrings: {reason}"
-    )
-    return Example(
-        f"{module.name}:{seen[module.name]}",
-        SourceFile(path, ""),
-        module,
-        1,
-        1,
-        problems=(problem,),
-    )
+def _docstring(path: Path, name: str, text: str, templates: list[Example]) -> Docstring:
+    """An imported text has no place in the file, so all of it stands at its template's prompt."""
+    here = [template for template in templates if template.path == path]
+    if not here:
+        return Docstring(SourceFile(path, ""), name, text, ((0, 0, 0),))
+    named = (found for found in here if found.docstring and found.docstring.name == name)
+    template = next(named, here[0])
+    offset = template.source.line_starts[template.line - 1]
+    return Docstring(template.source, name, text, ((0, offset, offset),))

@@ -1,79 +1,136 @@
-"""Opt-outs that stand apart from an example: `__doctest_skip__`, `__doctest_requires__` and the `skip` setting."""
+"""What keeps a whole example from running, apart from its directives.
+
+That may be a placeholder in it, its first comment, the `skip` setting, or its module's
+`__doctest_skip__` and `__doctest_requires__`.
+"""
 
 from __future__ import annotations
 
 import ast
 import os
 import re
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from doccheck.config import Settings
-from doccheck.model import Example, ParsedDocstring, Skip, SkipCause
+from doccheck.model import Docstring, Example, ParsedDocstring, Skip, SkipCause, Span, Step
+from doccheck.model.dialect import OPT_OUT_COMMENTS
+from doccheck.model.skips import NO_PROMPTS, NOT_DOCUMENTATION, TEMPLATE
+from doccheck.syntax.snippets import parse_snippet
 
-_SKIP, _REQUIRES = "__doctest_skip__", "__doctest_requires__"
-LISTED = Skip(f"listed in {_SKIP}", SkipCause.OPTED_OUT)
-_PRIVATE_PART = re.compile(r"\._\w+")
+LISTED = Skip("listed in __doctest_skip__", SkipCause.OPTED_OUT)
 
 
-def skip_in_settings(example: Example, settings: Settings) -> Skip | None:
-    """A key of `skip` is an id, the name of what holds examples, or a path, and may have wildcards."""
-    path = Path(os.path.abspath(example.path))
+class _Template(NamedTuple):
+    """How one kind of template is written.
+
+    Attributes:
+        field: Matches a placeholder.
+        escape: What stands for a single character once the template is filled in.
+        is_distinct: Whether no slip of the hand would give such a placeholder.
+    """
+
+    field: str
+    escape: str = ""
+    is_distinct: bool = False
+
+
+_TEMPLATES = (
+    _Template(r"%\(\w+\)[-#0+]?\d*(?:\.\d+)?[sdrfgi]", "%%", is_distinct=True),
+    _Template(r"(?<![\w)\]%])%(?:\.\d+)?[sdrf]\b", "%%"),
+    _Template(r"\$\{\w+\}", r"\$\$", is_distinct=True),
+    _Template(r"\$[A-Za-z_]\w*", r"\$\$"),
+    _Template(r"\{\{ *[A-Za-z_][\w.]* *\}\}"),
+    _Template(r"\{(?:\w[\w.]*(?:![rs])?)?\}"),
+    _Template(r"@[A-Z_]+@", is_distinct=True),
+)
+_FIELD_STARTS = frozenset("%${@")
+_ANY_FIELD = re.compile("|".join(template.field for template in _TEMPLATES))
+_STRING_OR_COMMENT = re.compile(r"""'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"|#.*""")
+
+
+def why_not_run(docstring: Docstring, steps: list[Step]) -> Skip | None:
+    """The reason that an example's own text gives, if any."""
+    if not docstring.is_documentation:
+        return NOT_DOCUMENTATION
+    lines = docstring.lines
+    for step in steps if docstring.holes else ():
+        if docstring.has_hole(lines[step.code[0].row].start, lines[step.want_rows.stop - 1].end):
+            return TEMPLATE
+    first = steps[0].code[0].code.strip()
+    if first.startswith("#") and first[1:].strip() in OPT_OUT_COMMENTS:
+        return Skip(f"opted out by the comment {first[1:].strip()}", SkipCause.OPTED_OUT)
+    return None
+
+
+def unfilled_placeholders(docstring: Docstring, steps: Iterable[Step]) -> tuple[Span, ...]:
+    """The indexes of all placeholders, if one of them is what keeps a statement from being Python.
+
+    A decorator or another module fills such a docstring in, so only its broken code can tell.
+    """
+    if not docstring.literals or docstring.holes:
+        return ()
+    patterns = set()
+    for step in steps:
+        # Looking for single characters first is much faster than the pattern.
+        if not _FIELD_STARTS.isdisjoint(code := step.source) and _ANY_FIELD.search(code):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # What compiling warns of is not ours to show.
+                patterns.update(_patterns_that_break(code))
+    found = (match for pattern in patterns for match in re.finditer(pattern, docstring.text))
+    return tuple(sorted(Span(*match.span()) for match in found))
+
+
+def _patterns_that_break(code: str) -> Iterator[str]:
+    bare = _STRING_OR_COMMENT.sub("''", code) if parse_snippet(code).error else ""
+    for field, escape, is_distinct in _TEMPLATES:
+        if not re.search(field, bare):
+            continue
+        if is_distinct or not parse_snippet(re.sub(field, "name", code)).error:
+            yield from filter(None, (field, escape))
+
+
+def with_skip_setting(example: Example, settings: Settings) -> Example:
+    """A key of `skip` is an id, the name of what holds examples, or a path, with wildcards."""
+    if not settings.skip or example.skip not in (None, NO_PROMPTS):
+        return example
+    path, module = Path(os.path.abspath(example.path)), example.module.name
     file = (
-        path.relative_to(settings.root).as_posix()
-        if path.is_relative_to(settings.root)
-        else path.as_posix()
-    )
+        path.relative_to(settings.root) if path.is_relative_to(settings.root) else path
+    ).as_posix()
     # What a private module defines is known by the name of the package that exports it.
-    public = _PRIVATE_PART.sub("", example.module.name) + example.id.removeprefix(
-        example.module.name
-    )
+    public = re.sub(r"\._\w+", "", module) + example.id.removeprefix(module)
     names = (example.id, public, f"{file}::{example.id}", f"{file}::{example.short_name}")
     for key, reason in settings.skip.items():
-        if any(
-            fnmatchcase(name, pattern)
-            for name in names
-            for pattern in (key, f"{key.rstrip('/')}[.:/]*")
-        ):
-            return Skip(f"skipped in the settings: {reason}", SkipCause.OPTED_OUT)
-    return None
+        below = f"{key.rstrip('/')}[.:/]*"
+        if any(fnmatchcase(name, key) or fnmatchcase(name, below) for name in names):
+            skip = Skip(f"skipped in the settings: {reason}", SkipCause.OPTED_OUT)
+            return replace(example, skip=skip)
+    return example
 
 
 def with_module_opt_outs(
     docstrings: Sequence[ParsedDocstring], tree: ast.Module
-) -> tuple[ParsedDocstring, ...]:
-    """Applies the two variables where they are plain data. Where code builds them, the examples ask the module."""
-    skipped, required = (
-        _strings(_value_of(_SKIP, tree, [])),
-        _required(_value_of(_REQUIRES, tree, {})),
-    )
-
-    def applied(example: Example, name: str) -> Example:
-        needs = [
-            f"module:{need}"
-            for patterns, some in required or ()
-            if _covers(patterns, name)
-            for need in some
-        ]
-        steps = tuple(
-            replace(step, requires=tuple(dict.fromkeys([*needs, *step.requires])))
-            for step in example.steps
-        )
-        skip = example.skip or (LISTED if _covers(skipped or (), name) else None)
-        return replace(
-            example, steps=steps, skip=skip, asks_module=skipped is None or required is None
-        )
-
-    return tuple(
-        replace(
-            parsed,
-            examples=tuple(applied(example, parsed.docstring.name) for example in parsed.examples),
-        )
-        for parsed in docstrings
-    )
+) -> Iterator[ParsedDocstring]:
+    """Applies the two variables where they are plain data. If not, the examples ask the module."""
+    skipped = _strings(_value_of("__doctest_skip__", tree, []))
+    required = _required(_value_of("__doctest_requires__", tree, {}))
+    asks_module = skipped is None or required is None
+    for parsed in docstrings:
+        name, examples = parsed.docstring.name, []
+        needs = [need for patterns, need in required or () if _covers(patterns, name)]
+        for example in parsed.examples:
+            steps = tuple(
+                replace(step, requires=tuple(dict.fromkeys([*needs, *step.requires])))
+                for step in example.steps
+            )
+            skip = example.skip or (LISTED if _covers(skipped or (), name) else None)
+            examples.append(replace(example, steps=steps, skip=skip, asks_module=asks_module))
+        yield replace(parsed, examples=tuple(examples))
 
 
 def _covers(patterns: Sequence[str], name: str) -> bool:
@@ -83,34 +140,33 @@ def _covers(patterns: Sequence[str], name: str) -> bool:
 
 
 def _value_of(variable: str, tree: ast.Module, default: object) -> object:
-    """None unless the module's only mention of the variable is one assignment of a literal, at its top level."""
-    fields = (
-        getattr(node, field, None)
-        for node in ast.walk(tree)
-        for field in ("id", "name", "asname", "value")
+    """None unless the variable's only mention is one assignment of a literal, at the top level."""
+    fields = ("id", "name", "asname", "value")
+    mentions = sum(
+        getattr(node, field, None) == variable for node in ast.walk(tree) for field in fields
     )
-    mentions = sum(value == variable for value in fields)
     for node in tree.body if mentions == 1 else ():
-        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
-            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
-            if isinstance(target, ast.Name) and target.id == variable:
+        match node:
+            case ast.Assign([ast.Name(name), *_]) | ast.AnnAssign(ast.Name(name)) if (
+                name == variable
+            ):
                 try:
-                    return ast.literal_eval(node.value)
-                except (ValueError, TypeError):
+                    return ast.literal_eval(node.value or "")
+                except (ValueError, TypeError, SyntaxError):
                     return None
     return None if mentions else default
 
 
 def _strings(value: Any) -> list[str] | None:
     items = [value] if isinstance(value, str) else value
-    return (
-        [*items]
-        if isinstance(items, list | tuple | set) and all(isinstance(one, str) for one in items)
-        else None
+    is_valid = isinstance(items, list | tuple | set) and all(
+        isinstance(item, str) for item in items
     )
+    return list(items) if is_valid else None
 
 
-def _required(value: object) -> list[tuple[list[str], list[str]]] | None:
+def _required(value: object) -> list[tuple[list[str], str]] | None:
+    """Each requirement in `__doctest_requires__`, behind the patterns of the names that it is for."""
     if not isinstance(value, dict):
         return None
     required = []
@@ -118,5 +174,5 @@ def _required(value: object) -> list[tuple[list[str], list[str]]] | None:
         patterns, needs = _strings(key), _strings(item)
         if patterns is None or needs is None:
             return None
-        required.append((patterns, ["".join(need.split()) for need in needs]))
+        required += [(patterns, f"module:{''.join(need.split())}") for need in needs]
     return required

@@ -7,8 +7,7 @@ import codecs
 import re
 import unicodedata
 from abc import ABC, abstractmethod
-from bisect import bisect_right
-from enum import Enum
+from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,13 +16,11 @@ from doccheck.model import (
     CannotEditError,
     Docstring,
     Edit,
-    Literal,
     Markup,
     ParsedFile,
     Skip,
     SkipCause,
     SourceFile,
-    Span,
 )
 
 # Control characters, surrogates, and the separators that some tools take for line ends.
@@ -34,10 +31,9 @@ _NOT_PLAIN = re.compile(r"[^\t\n -~]")
 class Search(Enum):
     """What a file must hold to be worth reading."""
 
-    PROMPTS = "an example that can run"
-    MARKUP = "any sign of an example"
-    SKIM = "the same, but code that holds no example may go unparsed, so nothing may be rewritten"
-    EVERYTHING = "nothing"
+    PROMPTS = auto()  # A prompt or a block of code.
+    MARKUP = auto()  # That, or the header of an Examples section.
+    EVERYTHING = auto()  # Nothing: every file is read.
 
     def words(self, settings: Settings) -> tuple[str, ...]:
         """Looking for plain words one by one is ten times as fast as looking for a pattern."""
@@ -53,15 +49,17 @@ class Contents(NamedTuple):
 
 
 class Format(ABC):
-    """Finds the examples' texts in one kind of file, spells edits for it, and verifies a rewrite of it.
+    """Finds the texts with examples in one kind of file, spells edits and verifies a rewrite.
+
+    Only `read` has to be written. Without `edit`, the files are never rewritten.
 
     Attributes:
         language: What to call it when a file is not valid.
         comment: How a comment is written, with `%s` for its text.
         suffixes: Those of the files that a folder is searched for.
         named_suffixes: Those of the further files that are taken when a user names them.
-        listed_suffixes: Those of the files that a search finds, but that run only when named.
-        why_listed: The reason for which the examples of such a file are skipped.
+        listed_suffixes: The same, but in a folder their examples are reported as skipped.
+        why_listed: The reason that is given for those.
         is_module: Whether such a file is imported, so that its examples can see its globals.
         has_text: False for a compiled module, whose docstrings only an import reveals.
     """
@@ -74,14 +72,17 @@ class Format(ABC):
     why_listed = Skip(
         "this kind of file runs only when it is named, or under `include`", SkipCause.NOT_NAMED
     )
-    is_module = True
+    is_module = False
     has_text = True
 
+    @abstractmethod
+    def read(self, source: SourceFile, search: Search, settings: Settings) -> Contents:
+        """Raises SyntaxError if the file is not valid."""
+
     def may_hold(self, data: bytes, search: Search, settings: Settings) -> bool:
-        """Whether a file is worth decoding. One with a null byte is, so that its encoding gets reported."""
-        return search is Search.EVERYTHING or any(
-            word.encode() in data for word in (*search.words(settings), "\0")
-        )
+        """Whether a file is worth decoding. One with a null byte is, to have that reported."""
+        words = (*search.words(settings), "\0")
+        return search is Search.EVERYTHING or any(word.encode() in data for word in words)
 
     def searched_suffixes(self, settings: Settings) -> tuple[str, ...]:
         """Those of the files whose examples run when a folder holds them."""
@@ -91,20 +92,16 @@ class Format(ABC):
         return "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8"
 
     def module_file(self, path: Path) -> Path | None:
-        """The file that defines the module whose globals this file's examples see, if any. Both paths are absolute."""
+        """The file of the module whose globals the examples see. Both paths are absolute."""
         return path if self.is_module else None
 
     def stated_name(self, path: Path) -> tuple[Path, list[str]] | None:
-        """The import root and the packages of a module's file, where its format has a rule of its own for them."""
+        """The import root and the packages of a module's file, if its format decides them."""
         return None
 
-    @abstractmethod
-    def read(self, source: SourceFile, search: Search, settings: Settings) -> Contents:
-        """Raises SyntaxError if the file is not valid."""
-
-    @abstractmethod
     def edit(self, docstring: Docstring, start: int, end: int, value: str) -> Edit:
-        """The edit that makes `docstring.text[start:end]` read `value`. Raises CannotEditError if there is none."""
+        """The edit that makes `docstring.text[start:end]` read `value`."""
+        raise CannotEditError("this kind of file is never rewritten")
 
     def harm(self, before: ParsedFile, after: ParsedFile, *, may_change_prose: bool) -> str | None:
         """What a rewrite has changed outside the examples, if anything."""
@@ -120,32 +117,21 @@ def syntax_error(text: str, offset: int, message: str) -> SyntaxError:
     return SyntaxError(message, (None, line, column, None))
 
 
-def literal_around(docstring: Docstring, span: Span) -> Literal:
-    """The token that holds these file offsets. Raises CannotEditError if no single one does."""
-    at = bisect_right(docstring.literals, span.start, key=lambda literal: literal.body.start)
-    if not at or span.end > docstring.literals[at - 1].body.end:
-        raise CannotEditError("the text is not within one string literal")
-    return docstring.literals[at - 1]
-
-
 def spelled(text: str, source: SourceFile, *, without_escapes: str = "") -> str:
-    """`text` with an escape for each character that should not, or cannot, stand in the file as itself.
+    """`text` with an escape for each character that should not, or cannot, stand in the file.
 
     Args:
-        without_escapes: What to call the place, if it has no escapes. Then such a character is refused.
+        without_escapes: What to call the place, if it has no escapes. Then those are refused.
     """
 
     def spell(match: re.Match[str]) -> str:
-        character = match[0]
+        character, encoding = match[0], source.encoding
         printable = unicodedata.category(character) not in _UNPRINTABLE
-        if (
-            printable
-            and character.encode(source.encoding, "ignore").decode(source.encoding) == character
-        ):
+        if printable and character.encode(encoding, "ignore").decode(encoding) == character:
             return character
         if not without_escapes:
             return character.encode("unicode_escape").decode()
-        cause = f"does not exist in {source.encoding}" if printable else "is not printable"
+        cause = f"does not exist in {encoding}" if printable else "is not printable"
         raise CannotEditError(
             f"the character {character!a} {cause}, and {without_escapes} has no escapes"
         )

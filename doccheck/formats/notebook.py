@@ -13,9 +13,7 @@ from doccheck.formats.options import with_tags
 from doccheck.model import (
     Block,
     BlockKind,
-    CannotEditError,
     Docstring,
-    Edit,
     Guard,
     Markup,
     Skip,
@@ -31,7 +29,6 @@ class Notebook(Format):
     why_listed = Skip(
         "a notebook runs when it is named, or under `run-fences`", SkipCause.NO_PROMPTS
     )
-    is_module = False
 
     def searched_suffixes(self, settings: Settings) -> tuple[str, ...]:
         return self.listed_suffixes if settings.run_fences else ()
@@ -61,8 +58,8 @@ class Notebook(Format):
         markup = Markup(blocks.get, list(blocks), has_sections=False, has_directives=False)
         return Contents([(docstring, markup)] if cells else [])
 
-    def edit(self, docstring: Docstring, start: int, end: int, value: str) -> Edit:
-        raise CannotEditError("a notebook is never rewritten")
+
+FORMATS = (Notebook(),)
 
 
 class _String(str):

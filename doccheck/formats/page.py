@@ -112,7 +112,6 @@ class Page:
 
 
 class PageFormat(Format):
-    is_module = False
     has_directives = True
 
     @abstractmethod

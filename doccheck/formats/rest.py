@@ -33,6 +33,9 @@ class ReStructuredText(PageFormat):
         read_rest(page, range(len(page.texts)))
 
 
+FORMATS = (ReStructuredText(),)
+
+
 def read_rest(page: Page, rows: range) -> None:
     """Finds the code blocks in those rows of a page that are reStructuredText."""
     lines, at = page.lines(rows), 0

@@ -47,3 +47,7 @@ def cause_of(reason: str | None) -> SkipCause | None:
 
 
 NO_PROMPTS = Skip("has no prompts; `run-fences` would run it", SkipCause.NO_PROMPTS)
+NOT_DOCUMENTATION = Skip("the string is not used as documentation", SkipCause.NOT_DOCUMENTATION)
+TEMPLATE = Skip(
+    "the string is a template that needs run-time values (try --import-docs)", SkipCause.TEMPLATE
+)

@@ -98,6 +98,10 @@ class Literal(NamedTuple):
     def raw(self) -> bool:
         return "r" in self.prefix.lower()
 
+    @property
+    def is_interpolated(self) -> bool:
+        return not {"f", "t"}.isdisjoint(self.prefix.lower())
+
 
 class Line(NamedTuple):
     """A line of a docstring. `start` is its index, and `indent` its width with tabs expanded."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from doccheck.collect.files import collect_text
+from doccheck.collect.files import collect_file
 from doccheck.config import Settings
 from doccheck.model import SkipCause
 from support import FAILING, PASSING, documented
@@ -18,7 +18,7 @@ def fence(code, info="python"):
 
 
 def examples(name, text, **options):
-    return collect_text(Path(name), text, Settings(**options)).examples
+    return collect_file(Path(name), Settings(**options), data=text).examples
 
 
 def sources(name, text, **options):
@@ -71,7 +71,11 @@ def test_a_block_that_is_not_meant_to_run_says_why(name, text, reason, run_fence
 
 def test_counted_blocks_move_no_id():
     source = documented(fence("a")) + documented(f"{fence('b')}\n{PASSING}")
-    assert [example.id for example in examples("m.py", source)] == ["m.f:1", "m.f:2", "m.f:0"]
+    assert [example.id for example in examples("m.py", source)] == [
+        "m.f.code-block:0",
+        "m.f.code-block:1",
+        "m.f:0",
+    ]
 
 
 def test_counted_blocks_are_neither_linted_nor_formatted(project):

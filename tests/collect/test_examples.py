@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from xdoctest.parser import DoctestParser
 
 from doccheck import find_examples
-from doccheck.collect.examples import NOT_DOCUMENTATION, TEMPLATE
 from doccheck.collect.files import parse_source
 from doccheck.config import Settings
 from doccheck.model import Module, SourceFile
+from doccheck.model.skips import NOT_DOCUMENTATION, TEMPLATE
 from support import REPOSITORY, documented
 
 TEXT = '"""Words.\n\n>>> 1\n1\n"""'

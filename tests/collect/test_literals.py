@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
-from doccheck.formats.python.literals import StringBuilder
+from doccheck.formats.python_literals import PythonString
 from doccheck.model import SourceFile, Span
 
 PIECES = [
@@ -54,7 +54,7 @@ literals = st.builds(
 
 
 def decoded(text, template=""):
-    builder = StringBuilder(SourceFile(Path("a.py"), text))
+    builder = PythonString(SourceFile(Path("a.py"), text))
     builder.add_literals(Span(0, len(text)), template)
     return builder.build("")
 

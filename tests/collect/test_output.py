@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from doccheck.collect.files import collect_text
+from doccheck.collect.files import collect_file
 from doccheck.config import Settings
 from doccheck.formats.edits import replace_output
 from doccheck.model import CannotEditError
@@ -16,7 +16,7 @@ CAUSE = "The above exception was the direct cause of the following exception:"
 
 
 def examples(name, text, **options):
-    return collect_text(Path(name), text, Settings(**options)).examples
+    return collect_file(Path(name), Settings(**options), data=text).examples
 
 
 def wants(name, text, **options):
@@ -98,4 +98,4 @@ def test_output_that_would_read_as_something_else_is_refused(line):
 
 
 def test_unsaved_text_is_refused_as_a_file_is():
-    assert "null bytes" in collect_text(Path("a.py"), "\0", Settings()).problem.message
+    assert "null bytes" in collect_file(Path("a.py"), Settings(), data="\0").problem.message

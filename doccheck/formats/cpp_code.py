@@ -1,4 +1,4 @@
-"""Works out what a string is for from the calls, tables and assignments around it.
+"""Divides C and C++ into tokens, and works out what a string is for from the code around it.
 
 It knows how Python's C API, pybind11, nanobind and Boost.Python attach a docstring.
 """
@@ -10,8 +10,20 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from doccheck.formats.cpp.tokens import Token
+from doccheck.formats.base import syntax_error
 
+_TOKEN = "|".join(
+    [
+        r"(?P<end>\r\n?|\n)",
+        r"(?P<gap>[ \t\f\v]+|\\(?:\r\n?|\n)|//(?:[^\\\r\n]|\\(?:\r\n|.))*|/\*.*?(?:\*/|\Z))",
+        r'(?P<raw>(?:u8|[uUL])?R"(?P<delimiter>[^\s()\\]{0,16})\()',
+        r'(?P<string>(?:u8|[uUL])?"(?:[^"\\\r\n]|\\\r\n|\\.)*")',
+        # A number may have apostrophes between its digits, which open no character literal.
+        r"(?P<value>\d(?:'?\w|\.)*|(?:u8|[uUL])?'(?:[^'\\\r\n]|\\.)+')",
+        r"(?P<word>\w+)",
+        r"(?P<mark>::|->|[=!]=|.)",
+    ]
+)
 _TYPES = frozenset({"class_", "classh", "enum_", "native_enum"})
 _BINDS = re.compile(r"def(?:_\w+)?|add_(?:static_)?property|value")
 _TABLES = frozenset(
@@ -20,6 +32,63 @@ _TABLES = frozenset(
 _DOC_FIELDS = frozenset({"tp_doc", "ml_doc", "m_doc", "__doc__"})
 _DOC_AFFIX = re.compile(r"^_*doc_+|_+(?:doc|docs|docstr|docstring)_*$", re.IGNORECASE)
 _PAIRS = {")": "(", "]": "[", "}": "{"}
+
+
+class Token(NamedTuple):
+    """`kind` is "string", "word", "value" or "mark"."""
+
+    kind: str
+    text: str
+    start: int
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+
+def tokens_of(text: str) -> Iterator[Token]:
+    """The code that may be compiled, without comments and the preprocessor's conditions.
+
+    `#define NAME value` reads as `; NAME = value ;`, and other directives as nothing.
+
+    Raises:
+        SyntaxError: A raw string is never closed.
+    """
+    dead = 0  # How many conditions are open since an `#if 0`, itself included.
+    for line in _lines(text):
+        if line[0].text != "#":
+            yield from () if dead else line
+            continue
+        directive, *rest = [token.text for token in line[1:3]] or [""]
+        if dead:
+            closes = directive == "endif" or (dead == 1 and directive.startswith("el"))
+            dead += directive.startswith("if") - closes
+        elif directive == "if" and rest == ["0"] and len(line) == 3:
+            dead = 1
+        elif directive == "define" and rest:
+            end, equals = (Token("mark", mark, line[0].start) for mark in ";=")
+            yield from (end, line[2], equals, *line[3:], end)
+
+
+def _lines(text: str) -> Iterator[list[Token]]:
+    line: list[Token] = []
+    at, pattern = 0, re.compile(_TOKEN, re.DOTALL)
+    while match := pattern.match(text, at):
+        kind, at = match.lastgroup or "", match.end()
+        if kind == "raw":
+            closing = f'){match["delimiter"]}"'
+            if (found := text.find(closing, at)) < 0:
+                raise syntax_error(
+                    text, match.start(), f"this raw string is never closed by {closing}"
+                )
+            kind, at = "string", found + len(closing)
+        if kind not in ("gap", "end"):
+            line.append(Token(kind, text[match.start() : at], match.start()))
+        elif kind == "end" and line:
+            yield line
+            line = []
+    if line:
+        yield line
 
 
 class Place(NamedTuple):
@@ -37,7 +106,7 @@ class Place(NamedTuple):
 
 
 class Places:
-    """Answers by the position of a token. Brackets need not pair up, since both sides of an `#ifdef` are there."""
+    """Answers by a token's position. Brackets may not pair up: both sides of `#ifdef` are read."""
 
     def __init__(self, tokens: list[Token]) -> None:
         self._tokens, self._texts = tokens, [*(token.text for token in tokens), ""]
@@ -67,11 +136,11 @@ class Places:
         return uses
 
     def _directly(self, at: int) -> Place:
-        """Goes outwards through calls such as `dedent(...)`, up to one that binds or to the end of the statement."""
+        """Goes outwards through calls such as `dedent(...)`, to one that binds or to the top."""
         is_wrapped = False
         while True:
             before, bracket = list(self._item_before(at)), self._around[at]
-            if equals := next((one for one in before if self._texts[one] == "="), None):
+            if equals := next((left for left in before if self._texts[left] == "="), None):
                 return self._assigned(equals, bracket, is_wrapped)
             if self._texts[bracket] == "{" and self._is_table(bracket):
                 return Place(self._first_name(bracket), True)
@@ -86,7 +155,7 @@ class Places:
         name, inside = self._texts[target], "".join(self._texts[target + 1 : equals])
         if name in _DOC_FIELDS or (name, inside) in (("doc", "()"), ("attr", '("__doc__")')):
             return Place(self._type_behind(target - 1), True)
-        # An assignment among the arguments of a call is a default value, as in `py::arg("text") = "..."`.
+        # Among the arguments of a call it is a default value, as in `py::arg("text") = "..."`.
         if self._texts[bracket] == "(" or self._tokens[target].kind != "word":
             return Place()
         return Place(
@@ -109,13 +178,13 @@ class Places:
         return None
 
     def _item_before(self, at: int) -> Iterator[int]:
-        """The tokens from here back to the start of the argument or statement, without those in brackets."""
+        """The tokens back to the start of the argument or statement, without those in brackets."""
         while (at := at - 1) > self._around[at + 1] and self._texts[at] not in (",", ";", "}"):
             yield at
             at = self._opener.get(at, at)
 
     def _start_of_callee(self, bracket: int) -> int:
-        """The position of the name before a bracket, in front of its template arguments if it has any."""
+        """The position of the name before a bracket, and before any template arguments."""
         at, depth = bracket - 1, 0
         while (
             at > 0 and (depth or self._texts[at] == ">") and self._texts[at] not in (";", "{", "}")
@@ -151,7 +220,7 @@ class Places:
         return ""
 
     def _type_behind(self, dot: int) -> str:
-        """The Python name of the class that the chain of calls before this dot binds to, if the file shows it."""
+        """The Python name of the class that the calls before this dot bind to, if it shows."""
         while self._texts[dot] in (".", "->") and (bracket := self._opener.get(dot - 1)):
             if self._is_type(bracket):
                 return self._first_name(bracket)
@@ -159,9 +228,8 @@ class Places:
         if self._texts[dot] not in (".", "->"):
             return ""
         # The chain starts at a variable, whose nearest declaration counts.
-        for use in reversed(
-            [at for at in self._uses.get(self._texts[dot - 1], ()) if at < dot - 1]
-        ):
+        earlier = [at for at in self._uses.get(self._texts[dot - 1], ()) if at < dot - 1]
+        for use in reversed(earlier):
             if self._texts[use + 1] in ("(", "="):
                 bracket = next((at for at in range(use + 1, dot) if self._texts[at] == "("), use)
                 return self._first_name(bracket) if self._is_type(bracket) else ""

@@ -8,8 +8,7 @@ from itertools import groupby
 from markdown_it.token import Token
 
 from doccheck.formats.blocks import FENCE_OPENER, OPTION
-from doccheck.formats.markdown.parser import PROMPT_MASK, block_tokens, masked
-from doccheck.formats.markdown.tags import Tags
+from doccheck.formats.markdown_parser import PROMPT_MASK, Tags, block_tokens, masked
 from doccheck.formats.options import INVISIBLE, as_directive, with_attributes, with_tags
 from doccheck.formats.page import Page
 from doccheck.formats.rest import read_rest

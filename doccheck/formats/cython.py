@@ -1,44 +1,149 @@
-"""Writes a Cython file again as Python, so that its docstrings are found by the same rules as Python's.
+"""Cython. Its examples see the compiled module, which the project has to build.
 
-Each line keeps its number, and each string its column. A definition keeps its name. Any other statement stays if it is
-Python, and otherwise loses all but its strings.
+A file is written again as Python, so that its docstrings are found by the same rules. Each line
+keeps its number, and each string its column. A definition keeps its name. Any other statement stays
+if it is Python, and otherwise loses all but its strings.
 """
 
 from __future__ import annotations
 
 import ast
 import keyword
+import os
 import re
 from collections.abc import Iterator
 from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
 
-from doccheck.formats.cython.lines import Token, logical_lines
+from doccheck.config import Settings
+from doccheck.formats.base import Contents, Search, syntax_error
+from doccheck.formats.blocks import markup_of
+from doccheck.formats.python import Python
+from doccheck.formats.python_strings import find_docstrings
+from doccheck.model import SourceFile, limits
 from doccheck.syntax.parsing import is_python, parse_python
 
+_INCLUDE = rb"""(?:^|[\r\n])[ \t]*include[ \t]*["']([^"'\r\n]+)"""
+_STRINGS = [rf"{q * 3}(?:[^{q}\\]|\\.|{q}(?!{q * 2}))*{q * 3}" for q in "'\""]
+_STRINGS += [rf"(?!{q * 3}){q}(?:[^{q}\\\r\n]|\\\r\n|\\.)*{q}" for q in "'\""]
+_TOKEN = "|".join(
+    [
+        r"(?P<gap>[ \t\f]+|\\(?:\r\n?|\n)|#[^\r\n]*)",
+        r"(?P<end>\r\n?|\n)",
+        rf"(?P<string>[A-Za-z]{{0,2}}(?:{'|'.join(_STRINGS)}))",
+        r"(?P<word>\w+)",
+        r"(?P<mark>[-+*/%&|^<>=!:]=|.)",
+    ]
+)
 _DECLARING = frozenset({"cdef", "cpdef", "ctypedef"})
 _MODIFIERS = _DECLARING | {"inline", "public", "api", "static", "const", "volatile"}
 _TYPES = frozenset({"class", "cppclass", "struct", "union", "enum", "fused"})
-_OPENS_BLOCK = _DECLARING | {
-    "def",
-    "async",
-    "class",
-    "if",
-    "elif",
-    "else",
-    "for",
-    "while",
-    "with",
-    "try",
-    "except",
-}
+_OPENS_BLOCK = _DECLARING | {"def", "async", "class", "if", "elif", "else"}
+_OPENS_BLOCK |= {"for", "while", "with", "try", "except"}
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
-class Outline:
-    """`tree` is that of the Python which stands for the file. Making one raises SyntaxError if the file is broken."""
+class Cython(Python):
+    language = "Cython"
+    suffixes = ()
+    named_suffixes: tuple[str, ...] = (".pyx",)
+
+    def encoding_of(self, data: bytes) -> str:
+        # This directive looks like a declaration of the file's encoding, but is none.
+        return super().encoding_of(data.replace(b"c_string_encoding", b""))
+
+    def read(self, source: SourceFile, search: Search, settings: Settings) -> Contents:
+        outline = _Outline(source.text)
+        docstrings = find_docstrings(source, outline.tree, search.words(settings))
+        texts = [(text, markup_of(text, settings)) for text in docstrings]
+        return Contents(texts, outline.seen_from_python())
+
+    def is_same_program(self, before: str, after: str) -> bool:
+        return before == after  # Python's parser cannot compare Cython.
+
+
+class CythonDeclarations(Cython):
+    """A `.pxd` file belongs to the module of its name, unless it only declares a C library."""
+
+    named_suffixes = (".pxd",)
+
+    def module_file(self, path: Path) -> Path | None:
+        return next(filter(os.path.isfile, map(path.with_suffix, (".pyx", ".py"))), None)
+
+
+class CythonInclude(Cython):
+    """A `.pxi` file is part of the module that includes it, in its folder or the one above."""
+
+    named_suffixes = (".pxi",)
+
+    def module_file(self, path: Path) -> Path | None:
+        modules = (file for folder in path.parents[:2] for file in sorted(folder.glob("*.pyx")))
+        return next((module for module in modules if path in _included_by(module)), None)
+
+
+FORMATS = (Cython(), CythonDeclarations(), CythonInclude())
+
+
+def _included_by(module: Path) -> set[Path]:
+    found, waiting = set[Path](), [module]
+    while waiting:
+        file = waiting.pop()
+        try:
+            with open(file if os.path.isfile(file) else os.devnull, "rb") as stream:
+                names = re.findall(_INCLUDE, stream.read(limits.FILE_BYTES))
+        except OSError:
+            continue
+        new = {
+            Path(os.path.normpath(file.parent / name.decode(errors="replace"))) for name in names
+        } - found
+        found |= new
+        waiting += new
+    return found
+
+
+class Token(NamedTuple):
+    """`kind` is "string", "word" or "mark". `depth` counts the brackets around it, without its own."""
+
+    kind: str
+    text: str
+    start: int
+    depth: int
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+
+def _logical_lines(text: str) -> Iterator[list[Token]]:
+    """The tokens of each line. Raises SyntaxError for a string or bracket that is never closed."""
+    tokens: list[Token] = []
+    opened: list[int] = []
+    for match in re.finditer(_TOKEN, text, re.DOTALL):
+        kind, written = match.lastgroup or "", match[0]
+        if kind == "end" and tokens and not opened:
+            yield tokens
+            tokens = []
+        if kind in ("gap", "end"):
+            continue
+        if written in ("'", '"'):
+            raise syntax_error(text, match.start(), "this string is never closed")
+        if written in (")", "]", "}") and opened:
+            opened.pop()
+        tokens.append(Token(kind, written, match.start(), len(opened)))
+        if written in ("(", "[", "{"):
+            opened.append(match.start())
+    if opened:
+        raise syntax_error(text, opened[-1], f"'{text[opened[-1]]}' is never closed")
+    if tokens:
+        yield tokens
+
+
+class _Outline:
+    """`tree` is that of the Python which stands for a file. A broken file raises SyntaxError."""
 
     def __init__(self, text: str) -> None:
-        lines = list(logical_lines(text))
+        lines = list(_logical_lines(text))
         self._text = text = _without_old_prefixes(text, lines)
         self._only_in_c: set[str] = set()
         self._has_unseen_names = False
@@ -65,19 +170,16 @@ class Outline:
                 continue
             colon = _block_colon(line)
             header = "" if colon is None else self._header(line[: colon + 1])
+            is_definition = header.startswith(("def ", "class "))
             for decorator in decorators:
-                if not (
-                    header.startswith(("def ", "class "))
-                    and is_python(self._written(decorator[1:]))
-                ):
+                if not (is_definition and is_python(self._written(decorator[1:]))):
                     yield self._instead(decorator, "")
             decorators = []
             if colon is not None:
                 yield self._block(header, line, colon)
             elif _opens_extern(above) and line[0].kind == "string":
-                yield self._instead(
-                    line, "pass"
-                )  # This string is C code, which Cython copies into its output.
+                # This string is C code, which Cython copies into its output.
+                yield self._instead(line, "pass")
             else:
                 yield self._statement(line)
         yield from (self._instead(decorator, "") for decorator in decorators)
@@ -94,9 +196,8 @@ class Outline:
             )
         if _TYPES.intersection(words[: words.index(name)]):
             return f"class {name}:"
-        if words[0] == "cdef" and not self._text[tokens[0].start - 1 : tokens[0].start].strip(
-            "\r\n"
-        ):
+        is_indented = self._text[tokens[0].start - 1 : tokens[0].start].strip("\r\n")
+        if words[0] == "cdef" and not is_indented:
             self._only_in_c.add(name)
         return f"def {name}():"
 
@@ -133,11 +234,11 @@ class Outline:
         return self._only_strings(line)
 
     def _only_strings(self, line: list[Token]) -> tuple[int, int, str]:
-        """Of a statement that is not Python, only a list of its strings with prompts is left, so that none is lost."""
+        """Of a statement that is not Python, only a list of its strings with prompts is left."""
         parts, at = ["["], line[0].start + 1
-        for token in (
-            token for token in line[1:] if token.kind == "string" and ">>>" in token.text
-        ):
+        for token in line[1:]:
+            if token.kind != "string" or ">>>" not in token.text:
+                continue
             gap = self._text[at : token.start].encode()
             parts += [re.sub(rb"[^\r\n]", b" ", gap).decode(), self._written([token])]
             at = token.end
@@ -152,14 +253,14 @@ class Outline:
         return line[0].start, line[-1].end, code + "".join(lost)
 
     def _lead(self, code: str, first: Token, kept: Token) -> str | None:
-        """`code` padded so that the token `kept` stays in its column, which counts bytes. None if there is no room."""
+        """`code` padded so that the token `kept` stays in its column of bytes, if there is room."""
         replaced = self._text[first.start : kept.start]
         room = len(replaced.encode()) - len(code.encode())
         return None if room < 0 or _LINE_END.search(replaced) else code + " " * room
 
 
 def _without_old_prefixes(text: str, lines: list[list[Token]]) -> str:
-    """Cython still takes `ur"text"`. That becomes `r" text"`, which starts and ends at the same place."""
+    """Cython still takes `ur"text"`. That becomes `r" text"`, which is just as long."""
     parts, at = [], 0
     for token in (token for line in lines for token in line if token.kind == "string"):
         if opening := re.match(r"[uU]([rR](?:'''|\"\"\"|['\"]))", token.text):

@@ -5,40 +5,30 @@ from __future__ import annotations
 import ast
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import NamedTuple
 
-from doccheck.config import Settings
-from doccheck.formats.base import Search
-from doccheck.formats.python.literals import StringBuilder
-from doccheck.formats.python.outline import parse_outline
+from doccheck.formats.program import DOC_WORD
+from doccheck.formats.python_literals import PythonString
 from doccheck.model import Docstring, SourceFile, Span
-from doccheck.syntax.parsing import Definition, node_offset, parse_python
+from doccheck.syntax.parsing import Definition, node_offset
 
-DOC_WORD = re.compile(r"(?<!clean)doc(?!test|k|um)|documentation|^__test__$", re.IGNORECASE)
+# The names of functions that are handed text as data.
 _READS_TEXT = re.compile(
-    r"print|write|warn|^log|info|debug|error|exception|compile|exec|dedent|strip|format|parse|param|assert|check|test"
-    r"|split|extract|lint|^run|^get",
+    r"print|write|warn|^log|info|debug|error|exception|compile|exec|dedent|strip|format|parse"
+    r"|param|assert|check|test|split|extract|lint|^run|^get",
     re.IGNORECASE,
 )
-PROMPT_LINE = re.compile(r"^[^\S\n]*>>>", re.MULTILINE)
+_PROMPT_LINE = re.compile(r"^[^\S\n]*>>>", re.MULTILINE)
 _DIRECTIVE_LINE = re.compile(r"\n[^\S\n]*(?:\.\. +code-block::|```+ *py)")
 # The functions with which Python and well-known libraries attach a docstring.
 _ATTACHING_CALLS = frozenset(
-    {
-        "property",
-        "add_newdoc",
-        "add_docstring",
-        "add_docstr",
-        "_add_docstr",
-        "add_docstr_all",
-        "add_sample_code",
-    }
-    | {"add_doc_and_signature", "add_start_docstrings", "add_end_docstrings"}
+    {"property", "add_newdoc", "add_docstring", "add_docstr", "_add_docstr", "add_docstr_all"}
+    | {"add_sample_code", "add_doc_and_signature", "add_start_docstrings", "add_end_docstrings"}
 )
-_ATTACHED: dict[str, Any] = {"documents": True, "certain": True, "attached": True}
 # A t-string, which Python has from 3.14 on, is written like an f-string.
 _INTERPOLATED = (ast.JoinedStr, getattr(ast, "TemplateStr", ast.JoinedStr))
 
@@ -47,32 +37,32 @@ class _Context(NamedTuple):
     """What a string found at some point of the tree would be.
 
     Attributes:
+        scope: The dotted name of the definition that it stands in.
+        owner: What it would document.
         documents: Whether it is taken for documentation, if only by a guess.
-        certain: Whether it stands where a docstring is expected, so that even a single line can be an example.
-        attached: Whether the code shows that it becomes documentation. Only such a string may be rewritten.
+        expected: Whether a docstring is expected there, so that a single line can be an example.
+        attached: Whether the code shows that it becomes documentation. Only that is rewritten.
+        is_data: Whether it is handed to a function that reads text.
+        template: How it is filled in later: "{", "%", or "whole" if any part of it may change.
     """
 
     scope: str
     owner: str
     documents: bool = False
-    certain: bool = False
+    expected: bool = False
     attached: bool = False
     in_function: bool = False
-    decorates: bool = False
-    reads: bool = False
+    in_decorator: bool = False
+    is_data: bool = False
     template: str = ""
 
+    def as_docstring(self, owner: str) -> _Context:
+        return self._replace(owner=owner, documents=True, expected=True, attached=True)
 
-def find_docstrings(
-    source: SourceFile, search: Search, settings: Settings, tree: ast.Module | None = None
-) -> tuple[list[Docstring], ast.Module]:
-    """The strings that hold one of the words of `search`, in file order, and the tree that they were found in.
 
-    Args:
-        tree: The Python that stands for a file in another language. Its strings must be where the file has them.
-    """
-    finder = _Finder(source, search, settings, tree)
-    return sorted(finder.strings(), key=lambda docstring: docstring.runs[0][1]), finder.tree
+def find_docstrings(source: SourceFile, tree: ast.Module, words: Sequence[str]) -> list[Docstring]:
+    """The strings of a tree that hold one of these words, in file order."""
+    return sorted(_Finder(source, tree, words).strings(), key=lambda found: found.runs[0][1])
 
 
 def _dotted(node: ast.AST) -> str:
@@ -99,6 +89,14 @@ def _target(node: ast.AST | None) -> str:
     return _dotted(node.target) if isinstance(node, ast.AnnAssign | ast.AugAssign) else ""
 
 
+def _sets_doc(node: ast.AST) -> bool:
+    return _target(node).endswith(("__doc__", "__test__"))
+
+
+def _names_in(nodes: Iterable[ast.AST]) -> set[str]:
+    return {name.id for node in nodes for name in ast.walk(node) if isinstance(name, ast.Name)}
+
+
 def _is_literal(node: ast.AST) -> bool:
     return isinstance(node, _INTERPOLATED) or (
         isinstance(node, ast.Constant) and isinstance(node.value, str)
@@ -119,7 +117,7 @@ def _formatted(node: ast.AST) -> tuple[ast.expr, str] | None:
 
 
 def _pieces(node: ast.AST, template: str) -> list[tuple[ast.AST, str]]:
-    """The operands of a string expression in order, each with the formatting that is applied to it."""
+    """The operands of a string expression in order, each with the formatting that it gets."""
     pieces, stack = [], [(node, template)]
     while stack:
         node, template = stack.pop()
@@ -144,35 +142,22 @@ def _is_text(pieces: list[tuple[ast.AST, str]]) -> bool:
 
 
 def _is_named_for_docs(call: ast.AST) -> bool:
-    """Whether a call is named like `add_docstr`. One such as `parse_docstring` is handed data, not documentation."""
+    """Whether a call is named like `add_docstr`. One such as `parse_docstring` is handed data."""
     name = _called(call)
     return bool(DOC_WORD.search(name) and not _READS_TEXT.search(name))
 
 
 class _Finder:
-    def __init__(
-        self, source: SourceFile, search: Search, settings: Settings, tree: ast.Module | None
-    ) -> None:
-        self._source, self._words, self._given_tree = source, search.words(settings), tree
-        marks = sorted(
-            found.start()
-            for word in self._words
-            for found in re.finditer(re.escape(word), source.text)
+    def __init__(self, source: SourceFile, tree: ast.Module, words: Sequence[str]) -> None:
+        self._source, self._tree, self._words = source, tree, words
+        marks = (
+            mark.start() for word in words for mark in re.finditer(re.escape(word), source.text)
         )
-        self._marked = [*map(partial(bisect_right, source.line_starts), marks)]
-        self.tree = (
-            tree
-            or (parse_outline(source.text, marks) if search is Search.SKIM else None)
-            or self._whole_tree
-        )
-
-    @cached_property
-    def _whole_tree(self) -> ast.Module:
-        return self._given_tree or parse_python(self._source.text)
+        self._marked_lines = sorted(map(partial(bisect_right, source.line_starts), marks))
 
     def strings(self) -> Iterator[Docstring]:
-        # This uses a stack of its own, because generated code can nest deeper than Python's call stack.
-        stack: list[tuple[ast.AST, _Context]] = [(self.tree, _Context("", ""))]
+        # Generated code can nest deeper than Python's call stack allows.
+        stack: list[tuple[ast.AST, _Context]] = [(self._tree, _Context("", ""))]
         while stack:
             node, context = stack.pop()
             pieces = _pieces(node, context.template) if isinstance(node, ast.expr) else []
@@ -188,7 +173,7 @@ class _Finder:
             stack += [child for child in children if self._is_marked(child[0])]
 
     def _is_marked(self, node: ast.AST) -> bool:
-        """Whether one of the words stands on the node's lines. Skipping all other nodes makes collection fast."""
+        """Whether one of the words stands on the node's lines. Passing over the rest is fast."""
         last = getattr(node, "end_lineno", None)
         if last is None:
             return not isinstance(node, ast.expr_context | ast.operator)
@@ -204,14 +189,14 @@ class _Finder:
         return self._has_mark(node.lineno, node.body[0].lineno)
 
     def _has_mark(self, first: int, last: int) -> bool:
-        at = bisect_left(self._marked, first)
-        return at < len(self._marked) and self._marked[at] <= last
+        at = bisect_left(self._marked_lines, first)
+        return at < len(self._marked_lines) and self._marked_lines[at] <= last
 
     def _children(self, node: ast.AST, context: _Context) -> Iterator[tuple[ast.AST, _Context]]:
         if isinstance(node, Definition):
             name = _join(context.scope, node.name)
             yield from (
-                (decorator, context._replace(owner=name, decorates=True))
+                (decorator, context._replace(owner=name, in_decorator=True))
                 for decorator in node.decorator_list
             )
             context = _Context(
@@ -224,16 +209,16 @@ class _Finder:
         elif (
             isinstance(node, ast.keyword)
             and node.arg in ("doc", "__doc__", "docstring", "docstr")
-            and not context.reads
+            and not context.is_data
         ):
             context = context._replace(
-                documents=True, certain=True, attached=context.attached or node.arg == "__doc__"
+                documents=True, expected=True, attached=context.attached or node.arg == "__doc__"
             )
         elif isinstance(node, ast.Dict):
             for key, value in zip(node.keys, node.values, strict=True):
                 name = _dotted(key) if key else ""
                 if name == "__doc__":
-                    yield value, context._replace(**_ATTACHED)
+                    yield value, context.as_docstring(context.owner)
                 else:
                     yield value, context._replace(owner=_join(context.owner, name))
             return
@@ -244,7 +229,7 @@ class _Finder:
             if isinstance(child, ast.Expr) and _is_text(_pieces(child.value, "")):
                 attribute = _target(previous).removeprefix("self.")
                 scope = context.scope.removesuffix(".__init__") if attribute else context.scope
-                yield child, context._replace(owner=_join(scope, attribute), **_ATTACHED)
+                yield child, context.as_docstring(_join(scope, attribute))
             elif child not in getattr(node, "decorator_list", ()):
                 yield child, context
             previous = child
@@ -253,8 +238,8 @@ class _Finder:
         target = _target(node)
         holder, _, name = target.rpartition(".")
         if name == "__doc__":
-            return context._replace(owner=_join(context.scope, holder), **_ATTACHED)
-        # How a variable is used takes a pass over the whole file, which a name such as `example_input` is not worth.
+            return context.as_docstring(_join(context.scope, holder))
+        # How a variable is used takes a pass over the whole file, so only long texts get that.
         texts = (part.value for part in ast.walk(node) if isinstance(part, ast.Constant))
         is_long = any(isinstance(text, str) and ("\n" in text or ">>>" in text) for text in texts)
         named_so = bool(DOC_WORD.search(name)) and not context.in_function
@@ -266,7 +251,7 @@ class _Finder:
         return context._replace(
             owner=_join(context.scope, target),
             documents=documents,
-            certain=documents,
+            expected=documents,
             attached=attached,
             template=template,
         )
@@ -280,19 +265,19 @@ class _Finder:
         context = context._replace(attached=self._attaches(call))
         documents = context.attached or _is_named_for_docs(call)
         if not documents and _READS_TEXT.search(called):
-            return context._replace(reads=True)
+            return context._replace(is_data=True)
         if context.owner == context.scope and names:
             named_by_strings = isinstance(call.args[0], ast.Constant)
             context = context._replace(
                 owner=_join(context.scope, *names[: 2 if named_by_strings else 1])
             )
         if documents:
-            return context._replace(documents=True, certain=True)
-        # Outside functions, a call that is handed an object and a long text is nearly always documenting the object.
+            return context._replace(documents=True, expected=True)
+        # Outside functions, a call with an object and a long text nearly always documents it.
         objects = (
             isinstance(first, ast.Name | ast.Attribute | ast.Subscript) for first in call.args[:1]
         )
-        has_object = context.decorates or any(objects)
+        has_object = context.in_decorator or any(objects)
         return context._replace(
             documents=context.documents or (has_object and not context.in_function)
         )
@@ -300,7 +285,7 @@ class _Finder:
     def _attaches(self, node: ast.AST) -> bool:
         """Whether a node is an assignment or a call that is known to set a docstring."""
         if not isinstance(node, ast.Call):
-            return _target(node).endswith(("__doc__", "__test__"))
+            return _sets_doc(node)
         called = _called(node)
         if called in _ATTACHING_CALLS or "__doc__" in map(_dotted, node.args[:2]):
             return True
@@ -309,7 +294,7 @@ class _Finder:
     @cached_property
     def _attaching_functions(self) -> set[str]:
         """The functions of this file that assign to a `__doc__`."""
-        functions = (node for node in self._whole_tree.body if isinstance(node, ast.FunctionDef))
+        functions = (node for node in self._tree.body if isinstance(node, ast.FunctionDef))
         return {
             node.name
             for node in functions
@@ -318,19 +303,14 @@ class _Finder:
 
     @cached_property
     def _attached_variables(self) -> set[str]:
-        setting = (node for node in self._nodes if self._attaches(node))
-        return {
-            name.id for node in setting for name in ast.walk(node) if isinstance(name, ast.Name)
-        }
+        return _names_in(filter(self._attaches, self._nodes))
 
     @cached_property
     def _used_as_docs(self) -> set[str]:
         """The variables that are given to `__doc__` or to a call such as `add_docstr`."""
-        names: set[str] = set()
-        for node in self._nodes:
-            if _target(node).endswith(("__doc__", "__test__")) or _is_named_for_docs(node):
-                names.update(name.id for name in ast.walk(node) if isinstance(name, ast.Name))
-        return names
+        return _names_in(
+            node for node in self._nodes if _sets_doc(node) or _is_named_for_docs(node)
+        )
 
     @cached_property
     def _templates(self) -> dict[str, str]:
@@ -346,34 +326,30 @@ class _Finder:
     def _nodes(self) -> list[ast.AST]:
         """The assignments, calls and operations of the whole file."""
         kinds = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Call, ast.BinOp)
-        return [node for node in ast.walk(self._whole_tree) if isinstance(node, kinds)]
+        return [node for node in ast.walk(self._tree) if isinstance(node, kinds)]
 
     def _span(self, node: ast.AST) -> Span:
-        assert (
-            isinstance(node, ast.expr)
-            and node.end_lineno is not None
-            and node.end_col_offset is not None
-        )
-        return Span(
-            node_offset(self._source, node.lineno, node.col_offset),
-            node_offset(self._source, node.end_lineno, node.end_col_offset),
-        )
+        first, last, start, end = attrgetter(
+            "lineno", "end_lineno", "col_offset", "end_col_offset"
+        )(node)
+        return Span(node_offset(self._source, first, start), node_offset(self._source, last, end))
 
     def _string(self, pieces: list[tuple[ast.AST, str]], context: _Context) -> Iterator[Docstring]:
-        builder = StringBuilder(self._source)
+        builder = PythonString(self._source)
         for piece, template in pieces:
             if _is_literal(piece):
                 builder.add_literals(self._span(piece), "" if template == "whole" else template)
             else:
                 builder.add_hole(self._span(piece))
-        docstring = builder.build(context.owner, is_documentation=context.documents)
-        docstring = replace(docstring, is_certain=context.attached)
+        docstring = builder.build(
+            context.owner, is_documentation=context.documents, is_certain=context.attached
+        )
         if context.template == "whole":
             docstring = replace(docstring, holes=(Span(0, len(docstring.text)),))
-        if context.certain or (context.documents and _DIRECTIVE_LINE.search(docstring.text)):
+        if context.expected or (context.documents and _DIRECTIVE_LINE.search(docstring.text)):
             wanted = any(word in docstring.text for word in self._words)
         else:
-            # A single line, such as a banner or a prompt to print, is an example only where a docstring stands.
-            wanted = "\n" in docstring.text.strip() and bool(PROMPT_LINE.search(docstring.text))
+            # Elsewhere a single line, such as a banner or a prompt to print, is no example.
+            wanted = "\n" in docstring.text.strip() and bool(_PROMPT_LINE.search(docstring.text))
         if wanted:
             yield docstring

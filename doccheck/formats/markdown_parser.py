@@ -1,22 +1,26 @@
-"""markdown-it-py, taught that a prompt opens an example and not three block quotes."""
+"""markdown-it-py, taught about prompts, MkDocs's notes and HTML around examples."""
 
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, fence, html_block
 from markdown_it.token import Token
 from mdit_py_plugins.colon_fence import colon_fence_plugin
 
-# The parser sees these characters in place of a prompt. They are as many, so that all columns stay.
+# The parser sees these in place of a prompt, which it would take for three block quotes.
 PROMPT_MASK = "\ue000" * 3
 _PROMPT = re.compile(r"(?<!>)>>>(?!>)|(?<=>)(?<!>>)>>>(?= \S)")
 # An MkDocs note, folded note or tab. Its content is indented by four columns.
 _NOTE = re.compile(r'(?:!!!|\?\?\?\+?) *[\w"]|===[+!]* +"')
 _RUNS_TO_ITS_CLOSER = re.compile(r"<!--|<(?:pre|script|style|textarea)\b", re.IGNORECASE)
+_TAG = re.compile(r"<(/?)([A-Za-z][\w.-]*)(?:\s[^<>]*)?(?<!/)>")
+_CLOSER = re.compile(r"</([A-Za-z][\w.-]*)>\s*")
 _INTERRUPTS = ["paragraph", "reference", "blockquote"]
 _DEEPEST = 100
 
@@ -66,7 +70,7 @@ def _note(state: StateBlock, first: int, stop: int, silent: bool) -> bool:
 
 
 def _doctest(state: StateBlock, first: int, stop: int, silent: bool) -> bool:
-    """An example without markup runs to a blank line or a fence. Its output is text, even if it looks like a list."""
+    """Prompts without markup run to a blank line or a fence, even if output looks like a list."""
     if state.is_code_block(first) or not state.src.startswith(PROMPT_MASK, _start(state, first)):
         return False
     if not silent:
@@ -76,11 +80,8 @@ def _doctest(state: StateBlock, first: int, stop: int, silent: bool) -> bool:
                 break
             end += 1
         token = state.push("doctest", "pre", 0)
-        token.map, token.content, state.line = (
-            [first, end],
-            state.getLines(first, end, state.blkIndent, True),
-            end,
-        )
+        token.map, token.content = [first, end], state.getLines(first, end, state.blkIndent, True)
+        state.line = end
     return True
 
 
@@ -97,5 +98,38 @@ def _raw_html(state: StateBlock, first: int, stop: int, silent: bool) -> bool:
 
 
 def _line_of_tags(state: StateBlock, first: int, stop: int, silent: bool) -> bool:
-    """Any other HTML ends with its line, as it does in MDX and MkDocs, so that a fence right below it is a fence."""
+    """Other HTML ends with its line, as in MDX and MkDocs, so a fence right below it is a fence."""
     return not _raw_html(state, first, stop, True) and html_block(state, first, first + 1, silent)
+
+
+class Tags:
+    """Knows which elements are open at each row of a page."""
+
+    def __init__(self, rows: Sequence[str]) -> None:
+        self._rows = rows
+
+    def closers_at_end(self, text: str, row: int, first: int) -> int:
+        """How many characters at the end of `text` close elements opened above the row `first`.
+
+        Tags that the example opened itself are part of its output, and so are their closers.
+        """
+        start = len(text)
+        while closer := _CLOSER.fullmatch(text, max(text.rfind("</", 0, start), 0), start):
+            if self._depth_above(closer[1], first) <= self._depth_above(closer[1], row + 1):
+                break
+            start = closer.start()
+        return len(text) - start
+
+    def _depth_above(self, name: str, row: int) -> int:
+        depths = self._depths[name.lower()]
+        return depths[bisect_left(depths, (row,)) - 1][1]
+
+    @cached_property
+    def _depths(self) -> dict[str, list[tuple[int, int]]]:
+        """For each element, the row of each of its tags and how many are open behind that."""
+        depths: defaultdict[str, list[tuple[int, int]]] = defaultdict(lambda: [(-1, 0)])
+        for row, text in enumerate(self._rows):
+            for closes, name in _TAG.findall(text):
+                known = depths[name.lower()]
+                known.append((row, max(known[-1][1] + (-1 if closes else 1), 0)))
+        return depths

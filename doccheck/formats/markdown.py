@@ -13,7 +13,7 @@ class Markdown(PageFormat):
     has_indented_code = True
 
     def parse(self, page: Page) -> None:
-        from doccheck.formats.markdown.reader import read_markdown  # Its parser is slow to import.
+        from doccheck.formats.markdown_reader import read_markdown  # It is slow to import.
 
         read_markdown(page, has_indented_code=self.has_indented_code)
 
@@ -25,3 +25,6 @@ class Mdx(Markdown):
     suffixes = (".mdx",)
     listed_suffixes = ()
     has_indented_code = False
+
+
+FORMATS = (Markdown(), Mdx())

@@ -1,0 +1,117 @@
+"""What the formats share whose examples stand in the string literals of a program."""
+
+from __future__ import annotations
+
+import re
+from abc import abstractmethod
+from bisect import bisect_left, bisect_right
+
+from doccheck.formats.base import Format
+from doccheck.model import CannotEditError, Docstring, Edit, Literal, ParsedFile, SourceFile, Span
+
+# Matches a name such as `add_docstr` or `SAMPLE_DOC`, but not `doctest` or `docker`.
+DOC_WORD = re.compile(r"(?<!clean)doc(?!test|k|um)|documentation|^__test__$", re.IGNORECASE)
+
+
+class ProgramFormat(Format):
+    @abstractmethod
+    def escape(self, value: str, literal: Literal, source: SourceFile, span: Span) -> str:
+        """Spells `value` for these file offsets of a literal, or raises CannotEditError."""
+
+    @abstractmethod
+    def opens_comment(self, code: str) -> bool:
+        """Whether the start of a line ends with the mark that opens a comment."""
+
+    def is_same_program(self, before: str, after: str) -> bool:
+        """Compares two versions of a file whose docstrings have been emptied."""
+        return before == after
+
+    def edit(self, docstring: Docstring, start: int, end: int, value: str) -> Edit:
+        span, literals = docstring.span(start, end), docstring.literals
+        at = bisect_right(literals, span.start, key=lambda literal: literal.body.start)
+        if not at or span.end > literals[at - 1].body.end:
+            raise CannotEditError("the text is not within one string literal")
+        return Edit(span, self.escape(value, literals[at - 1], docstring.source, span))
+
+    def harm(self, before: ParsedFile, after: ParsedFile, *, may_change_prose: bool) -> str | None:
+        is_same = self.is_same_program(_without_docstrings(before), _without_docstrings(after))
+        if is_same and _interpolated(before) == _interpolated(after):
+            return None
+        return "it would change the program outside its docstrings"
+
+    def reach_of_comment(self, parsed: ParsedFile, offset: int) -> range | None:
+        """A comment is about the docstring that its line belongs to or stands just above."""
+        source = parsed.source
+        line = source.line_at(offset)
+        if not self.opens_comment(source.text[source.line_starts[line - 1] : offset].rstrip()):
+            return None
+        docstrings = _documentation(parsed)
+        at = bisect_left(docstrings, line, key=lambda docstring: _lines_of(docstring)[-1])
+        if at < len(docstrings) and (lines := _lines_of(docstrings[at])).start - 1 <= line:
+            return range(min(lines.start, line), lines.stop)
+        return range(line, line + 1)
+
+
+class StringBuilder:
+    """Joins pieces of a file into one `Docstring`, keeping where each character came from."""
+
+    def __init__(self, source: SourceFile) -> None:
+        self.source = source
+        self.literals: list[Literal] = []
+        self._parts: list[str] = []
+        self._length = 0
+        self._runs: list[tuple[int, int, int]] = []
+        self._holes: list[Span] = []
+
+    def add(self, value: str, start: int, end: int) -> None:
+        """Adds the text that the file spells between these offsets."""
+        if value:
+            self._parts.append(value)
+            self._runs.append((self._length, start, end))
+            self._length += len(value)
+
+    def copy(self, start: int, end: int) -> None:
+        self.add(self.source.text[start:end], start, end)
+
+    def add_hole(self, span: Span, shown: str = "{}") -> None:
+        """Adds a placeholder, whose text is known only at run time."""
+        self._holes.append(Span(self._length, self._length + len(shown)))
+        self.add(shown, *span)
+
+    def build(
+        self, name: str, *, is_documentation: bool = True, is_certain: bool = True
+    ) -> Docstring:
+        text, runs = "".join(self._parts), tuple(self._runs) or ((0, 0, 0),)
+        literals, holes = tuple(self.literals), tuple(self._holes)
+        return Docstring(
+            self.source, name, text, runs, literals, holes, is_documentation, is_certain
+        )
+
+
+def _documentation(parsed: ParsedFile) -> list[Docstring]:
+    return [found.docstring for found in parsed.docstrings if found.docstring.is_documentation]
+
+
+def _lines_of(docstring: Docstring) -> range:
+    literals, source = docstring.literals, docstring.source
+    return range(source.line_at(literals[0].body.start), source.line_at(literals[-1].body.end) + 1)
+
+
+def _without_docstrings(parsed: ParsedFile) -> str:
+    """An edit that ends a string early moves text out of it, and so changes the result."""
+    text, around, at = parsed.source.text, [], 0
+    literals = (literal for docstring in _documentation(parsed) for literal in docstring.literals)
+    for body, prefix, quote, _ in sorted(literals):
+        # The prefix goes too, because a fix may make the string raw.
+        around.append(text[at : body.start - len(quote) - len(prefix)])
+        at = body.end + len(quote)
+    return '"" '.join([*around, text[at:]])
+
+
+def _interpolated(parsed: ParsedFile) -> list[str]:
+    """The fields of the docstrings that are f-strings, which are part of the program."""
+    fields = []
+    for docstring in _documentation(parsed):
+        if any(literal.is_interpolated for literal in docstring.literals):
+            fields += [docstring.text[start:end] for start, end in docstring.holes]
+    return fields
