@@ -74,7 +74,7 @@ def unfilled_placeholders(docstring: Docstring, steps: Iterable[Step]) -> tuple[
     """
     if not docstring.literals or docstring.holes:
         return ()
-    patterns = set()
+    patterns: set[str] = set()
     for step in steps:
         # Looking for single characters first is much faster than the pattern.
         if not _FIELD_STARTS.isdisjoint(code := step.source) and _ANY_FIELD.search(code):
