@@ -181,9 +181,12 @@ def test_include_adds_files_of_any_suffix(project):
     for name in ("a.txt", "docs/b.doctest", "c.tex", "d.mdx"):
         project.write(name, PASSING)
     project.configure('include = ["*.txt", "docs/*.doctest"]')
-    assert sorted(project.call("list").verdicts) == ["a.txt:0", "docs/b.doctest:0"]
+    verdicts = project.call("run").verdicts
+    assert [name for name in verdicts if verdicts[name] == "skipped"] == ["c.tex:0"]
+    assert sorted(verdicts) == ["a.txt:0", "c.tex:0", "d.mdx:0", "docs/b.doctest:0"]
     assert project.call("run", "docs/b.doctest:0").statuses == ["passed"]
-    assert project.call("list", "c.tex", report=None).code == 2
+    project.write("e.other", PASSING)
+    assert project.call("list", "e.other", report=None).code == 2
 
 
 def test_convert_never_leaves_code_without_prompts(project):
