@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from doccheck.collect.discover import walk
+from doccheck.collect.folders import walk
 from doccheck.config import Settings
 from doccheck.state.cache import digest, names_in
 from doccheck.worker.origins import is_installed

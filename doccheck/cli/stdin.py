@@ -9,7 +9,7 @@ from pathlib import Path
 
 from doccheck.cli.call import Call
 from doccheck.collect.discover import is_checked
-from doccheck.collect.source import source_of
+from doccheck.collect.files import source_of
 from doccheck.commands import checking, rewriting, unsaved
 from doccheck.commands.events import Finished, Result
 from doccheck.commands.project import Project

@@ -47,7 +47,7 @@ class Diagnosis:
     def __init__(self, settings: Settings, compare: Comparison) -> None:
         self._settings, self._compare = settings, compare
         # Failures come file by file, from as many files at once as there are jobs.
-        collect = partial(collect_file, settings=settings, search=Search.SKIM)
+        collect = partial(collect_file, settings=settings, search=Search.MARKUP)
         self._parsed = lru_cache(maxsize=64)(collect)
         # A long page can have thousands of failures, and its draws are traced once for all.
         self._draws = lru_cache(maxsize=1)(self._trace_draws)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from doccheck.collect.discover import Target, discover, discover_to_rewrite
 from doccheck.collect.files import collect_file, listed_examples
-from doccheck.collect.ignoring import pattern_rule
+from doccheck.collect.folders import pattern_rule
 from doccheck.config import SETTINGS_FILE, Settings
 from doccheck.model import Example, ParsedFile
 from doccheck.plugins import Registry

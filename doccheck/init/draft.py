@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from doccheck.collect.source import UnreadableError, read_bytes
+from doccheck.collect.files import UnreadableError, read_bytes
 from doccheck.config.presets import PRESETS
 from doccheck.model.dialect import DEFAULT_FLAGS, FLAGS
 

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from doccheck.collect.discover import Target
-from doccheck.collect.files import collect_file
-from doccheck.collect.source import UnreadableError, read_bytes
+from doccheck.collect.files import UnreadableError, collect_file, read_bytes
 from doccheck.config import Settings
 from doccheck.formats import Search, format_of
 from doccheck.lint.file import CheckedFile

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from doccheck.collect.source import UnreadableError, decode, read_bytes
+from doccheck.collect.files import UnreadableError, decode, read_bytes
 from doccheck.formats import format_of
 from doccheck.model import Module
 from doccheck.syntax.names import bound_name, dotted, module_level

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
-from doccheck.collect.source import source_of
+from doccheck.collect.files import source_of
 from doccheck.commands.events import (
     Event,
     Events,

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
+from doccheck.collect.files import UnreadableError, decode, read_bytes
 from doccheck.collect.modules import module_of
-from doccheck.collect.source import UnreadableError, decode, read_bytes
 from doccheck.config import Settings
 from doccheck.syntax.parsing import parse_python
 

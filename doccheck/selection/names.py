@@ -9,8 +9,9 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from doccheck.collect.discover import Target, walk
+from doccheck.collect.discover import Target
 from doccheck.collect.files import collect_file
+from doccheck.collect.folders import walk
 from doccheck.collect.modules import module_of
 from doccheck.config import Settings
 from doccheck.errors import UsageError, did_you_mean

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from doccheck.changed.fingerprints import Change, fingerprint
-from doccheck.collect.source import UnreadableError, read_bytes
+from doccheck.collect.files import UnreadableError, read_bytes
 from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.formats import FORMATS

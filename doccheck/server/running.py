@@ -10,7 +10,7 @@ from typing import NamedTuple
 from lsprotocol import types
 
 from doccheck.changed.fingerprints import Change, fingerprint
-from doccheck.collect.source import UnreadableError, read_bytes
+from doccheck.collect.files import UnreadableError, read_bytes
 from doccheck.commands import checking, rewriting
 from doccheck.commands.events import Judged, Rewritten
 from doccheck.commands.project import Project

@@ -18,8 +18,8 @@ from typing import Any, NamedTuple
 import pyflakes
 
 from doccheck.atomic import locked, replace_file
+from doccheck.collect.files import UnreadableError, read_bytes
 from doccheck.collect.modules import module_of
-from doccheck.collect.source import UnreadableError, read_bytes
 from doccheck.config import Settings
 from doccheck.model import Cause, CauseKind, Edit, Finding, Fix, Outcome, Span, Status
 from doccheck.version import VERSION

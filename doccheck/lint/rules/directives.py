@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from doccheck.collect.directives import PREFIX
-from doccheck.collect.examples import TEMPLATE
 from doccheck.formats.edits import replace_text
 from doccheck.frameworks import COMPANIONS, FRAMEWORKS
 from doccheck.lint.code import ExampleCode
@@ -16,6 +15,7 @@ from doccheck.lint.misspelling import misspelling_of, slips
 from doccheck.lint.rule import rule
 from doccheck.model import Directive, Docstring, Finding, Span
 from doccheck.model.dialect import DEVICES, DIRECTIVES
+from doccheck.model.skips import TEMPLATE
 
 _WORD_AT = re.compile(r"[+-]?\s*\w+")
 _NEAR_PREFIX = re.compile(r"#\s*([A-Za-z -]{0,10}?)\s*[:;=\uff1a]?\s*(?=\+\s*([A-Z_]{4,})\b)")
