@@ -11,7 +11,7 @@ _waiting: dict[str, list[Callable[[ModuleType], object]]] = {}
 
 
 def after_import(name: str, callback: Callable[[ModuleType], object]) -> None:
-    """The callback runs only for a module that is loaded from now on, from a source file on the search path."""
+    """The callback runs only if the module is loaded from now on, from a source file."""
     _waiting.setdefault(name, []).append(callback)
     if _Finder not in sys.meta_path and PathFinder in sys.meta_path:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder)

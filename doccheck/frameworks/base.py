@@ -10,6 +10,8 @@ RANDOM_LAYERS = (
     r"(?:Lazy|Simple)?"
     r"(?:Linear|Bilinear|Conv\w*[123][dD]|Embedding|RNN|LSTM|GRU|Multi[hH]eadAttention)(?!TLoss)\w*"
 )
+# The methods with which both fill a tensor with random values.
+RANDOM_METHODS = r"(?:uniform|normal|exponential|cauchy|log_normal|geometric|bernoulli|random)_"
 # In a module called `random`, every function draws except those that manage a generator.
 ANY_DRAW = r"(?!seed$|[gs]et_?state$|[A-Z]|default_rng$)\w+"
 
@@ -43,6 +45,8 @@ class GlobalGenerator:
         draws: A pattern for the dotted names of the functions that draw from it.
         layers: The same for the classes whose objects start with weights drawn from it.
         distributions: The same for the classes whose `sample` method draws from it.
+        methods: The same for the names of the methods that fill an array with its draws.
+        hints: Words of which all code that does any of that holds one. They are quick to look for.
         module: The module whose import makes it. Empty if a worker cannot look at it.
     """
 
@@ -51,6 +55,12 @@ class GlobalGenerator:
     draws: str
     layers = ""
     distributions = ""
+    methods = ""
+    hints = """
+        rand sample shuffle choice normal uniform gaussian bernoulli nomial poisson gamma
+        exponential_ cauchy_ geometric_ orthogonal_ dropout gumbel
+        Linear Bilinear Conv Embedding RNN LSTM GRU Attention
+    """
     module = ""
 
     def find(self, module: Any) -> Any:
@@ -106,6 +116,7 @@ class DeviceCalls(NamedTuple):
         taking_name: The calls that are given a device's name, such as "cuda", by position.
         naming: The calls that only wrap a device's name, and so need no device themselves.
         numbering: The packages in which a number, as in `device=0`, stands for a GPU.
+        implicit: Words with which code may use a device without naming one.
         set_default: The function that sets the default device.
         names: What that function calls each of doccheck's devices.
     """
@@ -115,6 +126,7 @@ class DeviceCalls(NamedTuple):
     taking_name: str = ""
     naming: str = ""
     numbering: tuple[str, ...] = ()
+    implicit: str = ""
     set_default: str = ""
     names: Mapping[str, str] = {}
 

@@ -20,6 +20,7 @@ class CuPy(Framework):
     device_calls = DeviceCalls(
         needing={r"cupyx?(?:\..+)?": "GPU"},
         harmless=r"cupyx?\.(?:.+\.)?(?:is_available|get_array_module|asnumpy)",
+        implicit="cupy",
     )
     no_gpu_messages = r"no CUDA-capable device|cudaErrorNoDevice|CUDA driver version|libcuda\.so"
     variable_prefixes = ("CUPY_",)

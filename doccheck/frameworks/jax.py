@@ -40,7 +40,9 @@ class Jax(Framework):
     reprs = Reprs(arrays=("Array", "DeviceArray"), fields=("dtype", "shape", "weak_type"))
     uses_gpus = True
     probe = _Probe()
-    device_calls = DeviceCalls(taking_name=r"jax\.(?:(?:local_)?devices|config\.update)")
+    device_calls = DeviceCalls(
+        taking_name=r"jax\.(?:(?:local_)?devices|config\.update)", implicit="jax"
+    )
     no_gpu_messages = r"Unknown backend:? '?(?:gpu|cuda)"
     variable_prefixes = ("XLA_",)
 

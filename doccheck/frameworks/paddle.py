@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from .base import RANDOM_LAYERS, DeviceCalls, Framework, GlobalGenerator, Probe, Reprs
+from .base import (
+    RANDOM_LAYERS,
+    RANDOM_METHODS,
+    DeviceCalls,
+    Framework,
+    GlobalGenerator,
+    Probe,
+    Reprs,
+)
 
 _RANK_VARIABLES = ("TRAINER_ID", "GLOBAL_RANK", "LOCAL_RANK", "RANK_IN_NODE")
 _SIZE_VARIABLES = ("TRAINERS_NUM", "GLOBAL_SIZE", "LOCAL_SIZE")
@@ -21,6 +29,7 @@ class _Generator(GlobalGenerator):
     )
     layers = rf"paddle\.nn\.{RANDOM_LAYERS}"
     distributions = r"paddle\.distribution\..+"
+    methods = RANDOM_METHODS
     module = "paddle"
 
     def find(self, module: Any) -> Any:
@@ -75,6 +84,7 @@ class Paddle(Framework):
         harmless=r"paddle\.device\.\w+\.(?:is_\w+|device_count|empty_cache|manual_seed\w*"
         r"|(?:max_)?memory_(?:allocated|reserved|stats)\w*)",
         taking_name=r"paddle\.(?:device\.)?set_device",
+        implicit=r"init_parallel_env|fleet\.init",
         set_default="paddle.device.set_device",
         names={"GPU": "gpu", "CUDA": "gpu", "ROCM": "gpu", "XPU": "xpu"},
     )

@@ -1,21 +1,23 @@
-"""Keeps note of what the CPU stand-in for a GPU could not do, so that the example is skipped instead of judged."""
+"""Notes what an emulated GPU could not do, so that the example is skipped instead of judged."""
 
 from __future__ import annotations
 
 import re
 from typing import Any, NoReturn
 
-_NEEDS_CUDA = re.compile(
-    r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|CUDA (is )?not available|ATen_cuda|linked with support"
-    r"|'\w*(CPU|CUDA)' backend|dummy base class|has no attribute '_(cuda|cudnn|cudart|nccl)|NCCL|active drivers"
-    r"|\b([oO]nly|must|[eE]xpected|requires?|needs?)\b[^.\n]{0,80}\b(CUDA|cuda|GPU)\b|Cannot access accelerator"
-    r"|\b(CUDA|cuda)\b[^.\n]{0,80}\b(only|required)|No (viable backend|available kernel)|CUDA_HOME"
+# What code says when it finds out that the GPU is not real.
+_NEEDS_CUDA = (
+    r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|CUDA (is )?not available|ATen_cuda"
+    r"|linked with support|'\w*(CPU|CUDA)' backend|dummy base class|NCCL|active drivers|CUDA_HOME"
+    r"|has no attribute '_(cuda|cudnn|cudart|nccl)|Cannot access accelerator"
+    r"|\b([oO]nly|must|[eE]xpected|requires?|needs?)\b[^.\n]{0,80}\b(CUDA|cuda|GPU)\b"
+    r"|\b(CUDA|cuda)\b[^.\n]{0,80}\b(only|required)|No (viable backend|available kernel)"
     r"|not (implemented|supported) (for|on) (CPU|cpu|'(Half|BFloat16|ComplexHalf)')"
 )
 
 
 class CannotEmulate(BaseException):
-    """Not an Exception, so that a broad `except` in the example does not carry on with wrong results."""
+    """Not an Exception, so that a broad `except` cannot carry on with wrong results."""
 
 
 _notes: dict[str, Any] = {}
@@ -47,14 +49,9 @@ def doubt(what: str, *, is_lasting: bool = True) -> None:
 
 
 def note_failure(error: BaseException, statement: str) -> None:
-    if (
-        _notes
-        and not isinstance(error, (NameError, SyntaxError))
-        and _NEEDS_CUDA.search(str(error))
-    ):
-        named = (
-            "CUDA's random numbers"
-            if "Generator(" in statement
-            else "a CUDA-only kernel or library"
-        )
-        _notes["unemulated"] = _notes["unemulated"] or named
+    if not _notes or isinstance(error, (NameError, SyntaxError)):
+        return
+    if re.search(_NEEDS_CUDA, str(error)) and not _notes["unemulated"]:
+        is_random = "Generator(" in statement
+        what = "CUDA's random numbers" if is_random else "a CUDA-only kernel or library"
+        _notes["unemulated"] = what

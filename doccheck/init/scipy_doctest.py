@@ -63,7 +63,7 @@ def _options(file: PythonFile) -> Iterator[tuple[str, Assignment]]:
 
 
 def _enter_contexts(name: str, file: PythonFile, draft: Draft) -> None:
-    """Carries over the contexts that a function opens and the calls that it makes, as for a seed."""
+    """Carries over the contexts that a function opens and its calls, such as one that seeds."""
     if name not in file.functions:
         raise UnknownValueError
     setup = SetupCode(file, file.functions[name])

@@ -4,29 +4,46 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from doccheck.frameworks import ALL, any_of
+from doccheck.frameworks import ALL, FRAMEWORKS, any_of
 from doccheck.lint.code import ExampleCode, Statement, strings_in
+from doccheck.lint.file import CheckedFile
 from doccheck.syntax.names import dotted
 
-_DEVICE_NAME = re.compile(r"(cuda|gpu|xpu|mps)(?::\d*)?")
-_AVAILABILITY = re.compile(
-    r"available|device_count|compiled_with|is_built|cuda|gpu|xpu|mps|accel|backend", re.IGNORECASE
-)
-_DEVICE_KEYWORDS = ("device", "map_location", "place", "backend", "platform")
 _CALLS = [framework.device_calls for framework in ALL]
 _NEEDING = {pattern: device for calls in _CALLS for pattern, device in calls.needing.items()}
-_HARMLESS = re.compile(any_of(calls.harmless for calls in _CALLS))
-_TAKES_DEVICE = re.compile(any_of([r".*\.to(?:_empty)?", *(calls.taking_name for calls in _CALLS)]))
-_NAMES_DEVICE = re.compile(any_of(calls.naming for calls in _CALLS))
-_FRAMEWORKS = [framework.name for framework in ALL if framework.device_calls.taking_name]
 _NUMBER_THEIR_GPUS = [package for calls in _CALLS for package in calls.numbering]
-_HOLDS_SETTINGS = re.compile(
+# The frameworks that are told which device to use, and those that always use a GPU.
+_TAKE_DEVICES = [framework.name for framework in ALL if framework.device_calls.taking_name]
+_ALWAYS_ON_GPU = tuple(name for name in FRAMEWORKS if re.fullmatch(any_of(_NEEDING), name))
+_DEVICE_KEYWORDS = ("device", "map_location", "place", "backend", "platform")
+
+# The text of an example that uses a device holds one of these, or gives a device's number.
+_HINTS = ("cuda", "CUDAP", "gpu", "xpu", "XPUP", "mps", "nccl", "device_map", *_ALWAYS_ON_GPU)
+# These are left for `re` to compile on first use, since most files never need them.
+_DEVICE_NAME = r"(cuda|gpu|xpu|mps)(?::\d*)?"
+_HARMLESS = any_of(calls.harmless for calls in _CALLS)
+_TAKES_DEVICE = any_of([r".*\.to(?:_empty)?", *(calls.taking_name for calls in _CALLS)])
+_NAMES_DEVICE = any_of(calls.naming for calls in _CALLS)
+_COUNTS_DEVICES = "available|device_count|compiled_with"
+_TESTS_FOR_DEVICE = rf"(?i){_COUNTS_DEVICES}|is_built|cuda|gpu|xpu|mps|accel|backend"
+_HOLDS_SETTINGS = (
     r"dict|partial|format|update|GradScaler|\w*(?:Config|Options|Args|Arguments|Namespace|Spec)"
 )
-_STOPS = re.compile(r"(?:.*\.)?(?:exit|quit|skip|importorskip)")
+_STOPS = r"(?:.*\.)?(?:exit|quit|skip|importorskip)"
+
+
+def may_use_device(code: ExampleCode, file: CheckedFile) -> bool:
+    """A quick test that spares most examples the real work."""
+    if code.mentions(_HINTS) or re.search(r"device *= *\d", code.text):
+        return True
+    if not file.mentions(_ALWAYS_ON_GPU):
+        return False
+    imports = file.imports(code)
+    names = (name for statement in code.statements for name in statement.snippet.reads)
+    return any(imports.get(name, "").startswith(_ALWAYS_ON_GPU) for name in names)
 
 
 class Use(NamedTuple):
@@ -35,17 +52,17 @@ class Use(NamedTuple):
 
 
 class DeviceUses:
-    """Goes through the statements of one example in order, remembering what its variables hold."""
+    """Goes through the statements of one example in order, noting what its variables hold."""
 
     def __init__(self, code: ExampleCode, imports: Mapping[str, str]) -> None:
         self._imports = imports
         self._read = {name for statement in code.statements for name in statement.snippet.reads}
         self._own = code.bound_names - code.imports.keys()
-        libraries = (*_FRAMEWORKS, *_NUMBER_THEIR_GPUS)
+        libraries = (*_TAKE_DEVICES, *_NUMBER_THEIR_GPUS)
         self._has_framework = code.mentions(libraries) or any(name in imports for name in libraries)
-        self._devices: dict[str, str] = {}
-        self._tests: set[str] = set()
-        self._is_ensured = False
+        self._devices: dict[str, str] = {}  # The variables that name a device.
+        self._tests: set[str] = set()  # Those that say whether there is one.
+        self._is_ensured = False  # Whether the example has ended by now if there is none.
 
     def first_in(self, statement: Statement) -> Use | None:
         """The first use that nothing guards."""
@@ -62,11 +79,8 @@ class DeviceUses:
                     self._devices.pop(name, None)
                 self._is_ensured = _stops(node)
                 continue
-            if (
-                node is top
-                and isinstance(node, ast.FunctionDef | ast.ClassDef)
-                and node.name not in self._read
-            ):
+            is_definition = node is top and isinstance(node, ast.FunctionDef | ast.ClassDef)
+            if is_definition and getattr(node, "name", "") not in self._read:
                 continue
             if isinstance(node, ast.Assign):
                 self._remember(node)
@@ -75,23 +89,22 @@ class DeviceUses:
             stack += reversed([*ast.iter_child_nodes(node)])
 
     def _is_guard(self, node: ast.AST) -> bool:
-        if isinstance(node, ast.If | ast.IfExp | ast.While | ast.Assert):
-            return self._is_test(node.test)
-        if isinstance(node, ast.For | ast.ListComp):
-            return "device_count" in _words(
-                node.iter if isinstance(node, ast.For) else node.generators[0].iter
-            )
-        if isinstance(node, ast.BoolOp):
-            return self._is_test(node.values[0])
-        if isinstance(node, ast.With):
-            return any(
-                re.search("FakeTensorMode|suppress|raises", _words(item)) for item in node.items
-            )
+        """Whether what it holds runs only where there is a device, or may fail."""
+        match node:
+            case ast.If(test) | ast.IfExp(test) | ast.While(test) | ast.Assert(test):
+                return self._is_test(test)
+            case ast.BoolOp(_, [test, *_]):
+                return self._is_test(test)
+            case ast.For(_, items) | ast.ListComp(_, [ast.comprehension(_, items), *_]):
+                return "device_count" in _words(items)
+            case ast.With(contexts):
+                words = " ".join(map(_words, contexts))
+                return bool(re.search("FakeTensorMode|suppress|raises", words))
         return isinstance(node, ast.Try) and bool(node.handlers)
 
     def _is_test(self, node: ast.expr) -> bool:
         words = _words(node)
-        return bool(_AVAILABILITY.search(words)) or not self._tests.isdisjoint(words.split())
+        return bool(re.search(_TESTS_FOR_DEVICE, words) or self._tests & set(words.split()))
 
     def _remember(self, node: ast.Assign) -> None:
         device = self._device_in(node.value)
@@ -99,86 +112,73 @@ class DeviceUses:
             self._devices.pop(name, None)
             if device:
                 self._devices[name] = device
-            elif re.search("available|device_count|compiled_with", _words(node.value)):
+            elif re.search(_COUNTS_DEVICES, _words(node.value)):
                 self._tests.add(name)
 
     def _device_in(self, node: ast.expr) -> str | None:
-        """The device that an expression names. Naming one needs none; handing the name to a framework does."""
-        if (
-            isinstance(node, ast.Call)
-            and node.args
-            and _NAMES_DEVICE.fullmatch(dotted(node.func, self._imports))
-        ):
-            node = node.args[0]
-        if isinstance(node, ast.Name):
-            return self._devices.get(node.id)
-        if isinstance(node, ast.BinOp):
-            node = node.left
-        elif isinstance(node, ast.JoinedStr) and node.values:
-            node = node.values[0]
-        text = (
-            node.value.removesuffix("%d")
-            if isinstance(node, ast.Constant) and isinstance(node.value, str)
-            else ""
-        )
-        named = _DEVICE_NAME.fullmatch(text)
-        return _requirement(named[1]) if named else None
+        """The device that an expression names. It is only needed once a framework is given it."""
+        match node:
+            case ast.Call(called, [name, *_]):
+                is_wrapper = re.fullmatch(_NAMES_DEVICE, dotted(called, self._imports))
+                return self._device_in(name) if is_wrapper else None
+            case ast.Name(variable):
+                return self._devices.get(variable)
+            case ast.BinOp(ast.Constant() as start) | ast.JoinedStr([start, *_]):
+                return self._device_in(start)
+            case ast.Constant(str(text)):
+                named = re.fullmatch(_DEVICE_NAME, text.removesuffix("%d"))
+                return _requirement(named[1]) if named else None
+        return None
+
+    def _first_device(self, nodes: Iterable[ast.expr]) -> str | None:
+        return next(filter(None, map(self._device_in, nodes)), None)
 
     def _needed_by(self, node: ast.expr | ast.stmt) -> str | None:
         if isinstance(node, ast.With):
-            contexts = (
-                item.context_expr for item in node.items if isinstance(item.context_expr, ast.Call)
-            )
-            return next(filter(None, map(self._device_in, contexts)), None)
+            contexts = [item.context_expr for item in node.items]
+            return self._first_device(call for call in contexts if isinstance(call, ast.Call))
         if not isinstance(node, ast.Call):
             return None
         name = dotted(node.func, self._imports)
         package, last = name.partition(".")[0], name.rpartition(".")[2]
-        if _HARMLESS.fullmatch(name):
+        if re.fullmatch(_HARMLESS, name):
             return None
         for pattern, device in _NEEDING.items():
             if re.fullmatch(pattern, name):
                 return device
-        if last in ("cuda", "xpu") and "." in name and package not in _FRAMEWORKS:
+        if last in ("cuda", "xpu") and "." in name and package not in _TAKE_DEVICES:
             return _requirement(last)
         if last == "init_process_group" and "nccl" in strings_in(node):
             return "GPU"
-        values = node.args[:2] if _TAKES_DEVICE.fullmatch(name) else []
-        is_setting = package in self._own or _HOLDS_SETTINGS.fullmatch(last)
-        if package in _FRAMEWORKS or not is_setting:
+        return self._given_to(node, name)
+
+    def _given_to(self, call: ast.Call, name: str) -> str | None:
+        """The device among a call's arguments, unless it is there only as a setting."""
+        package, last = name.partition(".")[0], name.rpartition(".")[2]
+        keywords = {keyword.arg: keyword.value for keyword in call.keywords}
+        values = call.args[:2] if re.fullmatch(_TAKES_DEVICE, name) else []
+        is_setting = package in self._own or re.fullmatch(_HOLDS_SETTINGS, last)
+        if package in _TAKE_DEVICES or not is_setting:
+            # A `device_map` is one device or a table of them.
+            device_map = keywords.get("device_map", ast.Dict([], []))
+            mapped = device_map.values if isinstance(device_map, ast.Dict) else [device_map]
             takes_number = package in _NUMBER_THEIR_GPUS or name == "pipeline"
-            if takes_number and any(
-                one.arg == "device" and _is_gpu_number(one.value) for one in node.keywords
+            if any(
+                map(_is_gpu_number, [*mapped, keywords.get("device") if takes_number else None])
             ):
                 return "GPU"
-            if mapped := next(filter(None, map(self._mapped_to, node.keywords)), None):
-                return mapped
+            values += mapped
         # Away from a framework, `device="cuda"` may be no more than a setting.
-        is_foreign = self._has_framework and not is_setting
-        if is_foreign or last.startswith(("to", "new_")):
-            values += [
-                keyword.value for keyword in node.keywords if keyword.arg in _DEVICE_KEYWORDS
-            ]
-        return next(filter(None, map(self._device_in, values)), None)
-
-    def _mapped_to(self, keyword: ast.keyword) -> str | None:
-        """The device in a `device_map`, which is one device or a table of them. "auto" makes do with what there is."""
-        if keyword.arg != "device_map":
-            return None
-        values = keyword.value.values if isinstance(keyword.value, ast.Dict) else [keyword.value]
-        return next(
-            filter(
-                None, ("GPU" if _is_gpu_number(one) else self._device_in(one) for one in values)
-            ),
-            None,
-        )
+        if (self._has_framework and not is_setting) or last.startswith(("to", "new_")):
+            values += [keywords[keyword] for keyword in _DEVICE_KEYWORDS if keyword in keywords]
+        return self._first_device(values)
 
 
 def _requirement(name: str) -> str:
     return "GPU" if name == "cuda" else name.upper()
 
 
-def _is_gpu_number(node: ast.expr) -> bool:
+def _is_gpu_number(node: ast.expr | None) -> bool:
     """-1, which stands for the CPU, is an operation and not a constant."""
     return isinstance(node, ast.Constant) and type(node.value) is int
 
@@ -190,12 +190,9 @@ def _words(node: ast.AST) -> str:
 
 def _stops(node: ast.AST) -> bool:
     """Whether a test ends the example where it does not hold."""
-    if not isinstance(node, ast.If):
-        return isinstance(node, ast.Assert)
-    last = node.body[-1]
-    called = (
-        dotted(last.value.func)
-        if isinstance(last, ast.Expr) and isinstance(last.value, ast.Call)
-        else ""
-    )
-    return isinstance(last, ast.Raise | ast.Return) or bool(_STOPS.fullmatch(called))
+    match node:
+        case ast.Assert() | ast.If(_, [*_, ast.Raise() | ast.Return()]):
+            return True
+        case ast.If(_, [*_, ast.Expr(ast.Call(called))]):
+            return bool(re.fullmatch(_STOPS, dotted(called)))
+    return False

@@ -122,7 +122,7 @@ def _folder_of(package: str) -> str:
 
 
 def _is_cpu_build(name: str) -> bool:
-    """Whether the framework's version file rules out a GPU. That spares the seconds of an import."""
+    """Whether the framework's version file rules out a GPU. That spares a slow import."""
     path = os.path.join(_folder_of(name), PROBES[name].version_file)
     if sys.platform == "darwin" or not os.path.isfile(path):  # No file tells of Apple's GPUs.
         return False

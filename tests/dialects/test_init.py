@@ -63,7 +63,8 @@ SET_UPS = {
     ),
     "xdoctest": (
         {
-            "pytest.ini": "[pytest]\naddopts = --xdoctest --xdoctest-global-exec='import os\\nimport re'",
+            "pytest.ini": "[pytest]\naddopts = --xdoctest --xdoctest-global-exec='import os\\n"
+            "import re'",
             "pyproject.toml": "[tool.xdoctest]\noptions = '+IGNORE_WHITESPACE,-ELLIPSIS'",
         },
         {"setup": ["import os\nimport re"], "flags": ["IGNORE_WHITESPACE", "-ELLIPSIS"]},
@@ -72,8 +73,10 @@ SET_UPS = {
         {
             "conftest.py": "from scipy_doctest.conftest import dt_config\n"
             "if dt_config:\n  dt_config.strict_check = True\n"
-            "  dt_config.rndm_markers.add('# noise')\n  dt_config.skiplist = set(['a.b'])\n  dt_config.atol = 0.5\n"
-            "  dt_config.pytest_extra_xfail['x.rst'] = 'old'\n  dt_config.pytest_extra_ignore += ['a/c']\n"
+            "  dt_config.rndm_markers.add('# noise')\n  dt_config.skiplist = set(['a.b'])\n"
+            "  dt_config.atol = 0.5\n"
+            "  dt_config.pytest_extra_xfail['x.rst'] = 'old'\n"
+            "  dt_config.pytest_extra_ignore += ['a/c']\n"
             "  dt_config.optionflags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE\n"
         },
         {
@@ -87,8 +90,10 @@ SET_UPS = {
     ),
     "a context around each example": (
         {
-            "conftest.py": "import numpy as np\nfrom scipy_doctest.conftest import dt_config\ndef around(test):\n"
-            "  print(test)\n  with np.printoptions(2):\n    yield\ndt_config.user_context_mgr = around\n"
+            "conftest.py": "import numpy as np\nfrom scipy_doctest.conftest import dt_config\n"
+            "def around(test):\n"
+            "  print(test)\n  with np.printoptions(2):\n    yield\n"
+            "dt_config.user_context_mgr = around\n"
         },
         {
             "preset": "scipy",
@@ -156,7 +161,8 @@ SET_UPS = {
     ),
     "warning filters": (
         {
-            "pytest.ini": f"[pytest]\naddopts = {NUMBER_ON} -Wignore:a.b\nfilterwarnings =\n  error\n"
+            "pytest.ini": f"[pytest]\naddopts = {NUMBER_ON} -Wignore:a.b\nfilterwarnings =\n"
+            "  error\n"
             "  ignore:old .*:UserWarning\n  ignore::pytest.PytestWarning"
         },
         {**NUMBER, "filterwarnings": ["error", "ignore:old .*:UserWarning", r"ignore:a\.b"]},
@@ -192,7 +198,8 @@ SET_UPS = {
     "directives of the project's own": (
         {
             "docs/_ext/tabs.py": "from sphinx.ext.doctest import TestcodeDirective as Code\n"
-            "class Tab(Code): pass\nclass Diff(Directive):\n  def run(self): node(testnodetype='a')\n"
+            "class Tab(Code): pass\nclass Diff(Directive):\n"
+            "  def run(self): node(testnodetype='a')\n"
             "def setup(app):\n  app.add_directive('tab', Tab)\n  app.add_directive('diff', Diff)\n"
             "  app.add_directive('logo', Logo)"
         },
@@ -224,7 +231,8 @@ def test_the_namespace_becomes_setup_code_that_works(project):
     files = {
         "shop/conftest.py": head + FIXTURE + "".join(f"    {line}\n" for line in body),
         "shop/__init__.py": documented(
-            ">>> fr.Fraction(1), twice(half), prices.TEA, join('a')\n(Fraction(1, 1), Fraction(1, 1), 3, 'a')"
+            ">>> fr.Fraction(1), twice(half), prices.TEA, join('a')\n"
+            "(Fraction(1, 1), Fraction(1, 1), 3, 'a')"
         ),
         "shop/prices.py": "TEA = 3",
     }
@@ -279,9 +287,11 @@ def test_in_a_subfolder_the_projects_file_is_the_one_that_counts(project, monkey
 def test_what_is_not_carried_over_is_named(project):
     files = {
         "pytest.ini": "[pytest]\ndoctest_optionflags = SLOW",
-        "conftest.py": "doctest.register_optionflag('SLOW')\nif OLD:\n    collect_ignore = ['a.py']\n",
+        "conftest.py": "doctest.register_optionflag('SLOW')\nif OLD:\n"
+        "    collect_ignore = ['a.py']\n",
         "broken/conftest.py": "doctest(",
-        "docs/conf.py": "extensions = ['sphinx.ext.doctest']\ndoctest_global_setup = open('a').read()",
+        "docs/conf.py": "extensions = ['sphinx.ext.doctest']\n"
+        "doctest_global_setup = open('a').read()",
     }
     settings, said = init(project, files)
     assert "exclude" not in settings and "setup" not in settings

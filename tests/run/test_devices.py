@@ -10,7 +10,8 @@ STAND_IN = """
 import os, types
 def count():
     return len([name for name in os.environ.get("CUDA_VISIBLE_DEVICES", "0,1").split(",") if name])
-cuda = types.SimpleNamespace(is_available=lambda: count() > 0, device_count=count, get_device_name=lambda n: "Toy")
+cuda = types.SimpleNamespace(is_available=lambda: count() > 0, device_count=count)
+cuda.get_device_name = lambda number: "Toy"
 """
 # Its GPU 1 is full.
 JAX = """
@@ -139,7 +140,8 @@ def test_an_undeclared_gpu_gets_a_hint(project):
 def test_on_a_real_gpu(project):
     if not pytest.importorskip("torch").cuda.is_available():
         pytest.skip("needs a GPU")
-    declared = f"{NEEDS_GPU}>>> torch.cuda.device_count(), torch.ones(2, device='cuda').sum().item()\n(1, 2.0)"
+    uses = ">>> torch.cuda.device_count(), torch.ones(2, device='cuda').sum().item()\n(1, 2.0)"
+    declared = NEEDS_GPU + uses
     source = "import torch\ntorch.cuda.is_available()\n" + module_with(
         *[declared] * 3, ">>> torch.ones(1).cuda()"
     )

@@ -14,8 +14,8 @@ TIMED = (
 )
 CASES = {
     "placement": (
-        ONES
-        + ">>> x + torch.ones(2).cuda() + torch.ones(2).to('cuda:0')\ntensor([3., 3.], device='cuda:0')",
+        ONES + ">>> x + torch.ones(2).cuda() + torch.ones(2).to('cuda:0')\n"
+        "tensor([3., 3.], device='cuda:0')",
         "emulated",
     ),
     "queries": (
@@ -32,8 +32,8 @@ CASES = {
         "emulated",
     ),
     "training under autocast": (
-        ONES
-        + ">>> net = torch.nn.Linear(2, 1).to('cuda')\n>>> with torch.autocast('cuda'):\n...     y = net(x)\n"
+        ONES + ">>> net = torch.nn.Linear(2, 1).to('cuda')\n>>> with torch.autocast('cuda'):\n"
+        "...     y = net(x)\n"
         ">>> y.backward(); torch.optim.SGD(net.parameters()).step(); torch.cuda.synchronize()\n"
         ">>> y.dtype, net.weight.grad.is_cuda\n(torch.float16, True)",
         "emulated",
@@ -47,15 +47,18 @@ CASES = {
     "real error": (ONES + ">>> x @ torch.ones(3, device='cuda')", "failed"),
     "numpy without cpu": (ONES + ">>> x.numpy()", "failed"),
     "stream": (
-        ONES
-        + ">>> side, main = torch.cuda.Stream(), torch.cuda.current_stream()\n>>> side.wait_stream(main)\n"
-        ">>> with torch.cuda.stream(side):\n...     y = x * 2\n...     torch.cuda.current_stream() == side\nTrue\n"
+        ONES + ">>> side, main = torch.cuda.Stream(), torch.cuda.current_stream()\n"
+        ">>> side.wait_stream(main)\n"
+        ">>> with torch.cuda.stream(side):\n...     y = x * 2\n"
+        "...     torch.cuda.current_stream() == side\nTrue\n"
         ">>> y.record_stream(main); main.wait_event(side.record_event()); torch.cuda.current_stream() == main\nTrue\n"
-        ">>> y, side.device.type, isinstance(side, torch.Stream)\n(tensor([2., 2.], device='cuda:0'), 'cuda', True)",
+        ">>> y, side.device.type, isinstance(side, torch.Stream)\n"
+        "(tensor([2., 2.], device='cuda:0'), 'cuda', True)",
         "emulated",
     ),
     "stream of any device": (
-        ">>> with torch.Stream(device='cuda') as s:\n...     torch.accelerator.current_stream() is s\nTrue\n"
+        ">>> with torch.Stream(device='cuda') as s:\n"
+        "...     torch.accelerator.current_stream() is s\nTrue\n"
         ">>> torch.Stream('cpu').device.type\n'cpu'",
         "emulated",
     ),

@@ -8,7 +8,15 @@ from contextlib import suppress
 from typing import Any
 
 from ..after_import import when_imported
-from ..base import RANDOM_LAYERS, DeviceCalls, Framework, GlobalGenerator, Probe, Reprs
+from ..base import (
+    RANDOM_LAYERS,
+    RANDOM_METHODS,
+    DeviceCalls,
+    Framework,
+    GlobalGenerator,
+    Probe,
+    Reprs,
+)
 
 
 class _Generator(GlobalGenerator):
@@ -21,6 +29,7 @@ class _Generator(GlobalGenerator):
     )
     layers = rf"torch\.nn\.{RANDOM_LAYERS}"
     distributions = r"torch\.distributions\..+"
+    methods = RANDOM_METHODS
     module = "torch"
 
     def find(self, module: Any) -> Any:
@@ -82,6 +91,7 @@ class Torch(Framework):
             "sentence_transformers",
             "transformers",
         ),
+        implicit=r"triton|accelerat|pin_memory|device_map",
         set_default="torch.set_default_device",
         names={"GPU": "cuda", "CUDA": "cuda", "ROCM": "cuda", "XPU": "xpu", "MPS": "mps"},
     )

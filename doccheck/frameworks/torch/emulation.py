@@ -1,10 +1,11 @@
-"""The CPU stand-in for one GPU: the simple `torch.cuda` calls answer as if there were one, and the rest refuse."""
+"""An emulated GPU: the simple calls of `torch.cuda` answer as for a real one; the rest refuse."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import importlib
+import inspect
 import re
 import sys
 from collections.abc import Callable
@@ -12,17 +13,20 @@ from typing import Any
 
 from .. import unemulated
 from ..after_import import when_imported
-from . import gloo, streams
-from .placement import Placement, is_framework, means_gpu
+from . import streams
+from .placement import GPU_COUNT, OWN_GPU, Placement, is_framework, means_gpu
 
 _Function = Callable[..., object]
+# What cannot be emulated, each with a pattern for its names in `torch.cuda`.
 _REFUSED = {
     "the handles of CUDA streams and events": r"External|external",
     "CUDA memory statistics": r"[mM]em|caching_allocator",
     "CUDA graphs": r"[gG]raph",
     "CUDA's random numbers": r"rng_state",
-    "CUDA device properties": r"^get_(device|arch|gencode)|utilization|temperature|power_draw|clock_rate|peer",
+    "CUDA device properties": r"^get_(device|arch|gencode)|utilization|temperature|power_draw"
+    r"|clock_rate|peer",
 }
+_MAKE_GROUPS = ("init_process_group", "new_group", "new_subgroups", "new_subgroups_by_enumeration")
 
 
 def install() -> None:
@@ -32,7 +36,7 @@ def install() -> None:
     _patch_accelerator(torch)
     _patch_cuda(torch)
     _patch_autocast(torch)
-    gloo.stand_in_for_nccl(torch)
+    _patch_distributed(torch)
     Placement(torch).enter()
 
 
@@ -49,8 +53,8 @@ def _patch_cuda(torch: Any) -> None:
     stand_ins: dict[str, _Function] = {
         "is_available": lambda: True,
         "is_bf16_supported": lambda *arguments, **options: True,
-        "device_count": lambda: gloo.GPU_COUNT,
-        "current_device": lambda: gloo.OWN_GPU,
+        "device_count": lambda: GPU_COUNT,
+        "current_device": lambda: OWN_GPU,
         "set_device": _select,
         "synchronize": _select,
         "device": lambda device: contextlib.nullcontext(means_gpu(device)),
@@ -84,9 +88,9 @@ def _patch_cuda(torch: Any) -> None:
 def _patch_accelerator(torch: Any) -> None:
     stand_ins: dict[str, _Function] = {
         "is_available": lambda: True,
-        "device_count": lambda: gloo.GPU_COUNT,
+        "device_count": lambda: GPU_COUNT,
         "current_accelerator": lambda check_available=False: torch.device("cuda"),
-        **dict.fromkeys(("current_device_index", "current_device_idx"), lambda: gloo.OWN_GPU),
+        **dict.fromkeys(("current_device_index", "current_device_idx"), lambda: OWN_GPU),
         **dict.fromkeys(("set_device_index", "set_device_idx", "synchronize"), _select),
         "device_index": lambda device: contextlib.nullcontext(means_gpu(device)),
         "current_stream": streams.current_stream,
@@ -108,7 +112,7 @@ def _put_in(holder: object, stand_ins: dict[str, _Function]) -> None:
 
 
 def _outside_framework(real: Any, stand_in: _Function, *kinds: type) -> object:
-    """What torch itself calls stays `real`. If that is a class, `kinds` are those of the stand-in's objects."""
+    """Calls `real` for torch itself, and `stand_in` for others. `kinds` are the latter's types."""
 
     def call(*arguments: object, **options: object) -> object:
         return (real if is_framework(sys._getframe(1)) else stand_in)(*arguments, **options)
@@ -116,14 +120,14 @@ def _outside_framework(real: Any, stand_in: _Function, *kinds: type) -> object:
     if not isinstance(real, type):
         return functools.wraps(real)(call)
 
-    # Classes stay classes, for isinstance, for subclasses and for annotations such as `Stream | None`.
+    # A class stays a class, for isinstance, for subclasses and for `Stream | None`.
     class StandIn(type):
         def __new__(cls, name: str, bases: tuple[type, ...], namespace: dict[str, object]) -> Any:
             if not bases:
                 return super().__new__(cls, name, bases, namespace)
             base = real if is_framework(sys._getframe(1)) or not kinds else kinds[0]
             return type(
-                name, tuple(base if isinstance(one, cls) else one for one in bases), namespace
+                name, tuple(base if isinstance(given, cls) else given for given in bases), namespace
             )
 
         def __call__(cls, *arguments: object, **options: object) -> object:
@@ -172,15 +176,38 @@ def _register_on_cpu(
     *rest: object,
     **options: object,
 ) -> object:
-    """Autocast runs on the CPU, so a rule for CUDA has to be registered there. `devices` are those seen so far."""
+    """Autocast runs on the CPU, so a rule for CUDA goes there. `devices` have had one so far."""
     devices.add(device_type)
     if {"cpu", "cuda"} <= devices:
         unemulated.refuse("autocast rules for both CUDA and the CPU")
     return register(op, "cpu" if device_type == "cuda" else device_type, *rest, **options)
 
 
+def _patch_distributed(torch: Any) -> None:
+    """Puts gloo in the place of NCCL."""
+    dist = getattr(torch, "distributed", None)
+    for name in _MAKE_GROUPS:
+        if hasattr(dist, name):
+            setattr(dist, name, _on_gloo(getattr(dist, name)))
+
+
+def _on_gloo(real: _Function) -> _Function:
+    @functools.wraps(real)
+    def make(*arguments: object, **options: object) -> object:
+        call = inspect.signature(real).bind(*arguments, **options)
+        # A backend may be given for each device, as in "cpu:gloo,cuda:nccl".
+        parts = str(call.arguments.get("backend")).lower().split(",")
+        if any(part.rpartition(":")[2] == "nccl" or part.startswith("cuda:") for part in parts):
+            call.arguments["backend"] = "gloo"
+            call.arguments.pop("pg_options", None)
+        call.arguments.pop("device_id", None)
+        return real(*call.args, **call.kwargs)
+
+    return make
+
+
 def _patch_triton() -> None:
-    """Its interpreter compiles a kernel again, which quotes the annotation `"tl.constexpr"` twice and so loses it."""
+    """Its interpreter quotes the annotation `"tl.constexpr"` a second time, and so loses it."""
 
     def patch(jit: Any) -> None:
         if normalize := getattr(jit, "_normalize_ty", None):

@@ -1,25 +1,27 @@
-"""Maps torch's CUDA placement to the CPU, and remembers which tensors are meant to be on the GPU."""
+"""Maps torch's CUDA placement to the CPU, and notes which tensors are meant to be on the GPU."""
 
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import FrameType
 from typing import Any
 
 from .. import unemulated
-from .gloo import OWN_GPU
 
+# On several ranks, each has the GPU of its number.
+OWN_GPU, GPU_COUNT = map(int, os.environ.get("DOCCHECK_RANK", "0/1").split("/"))
 _RANDOM = re.compile(
     r"rand|normal|uniform_|bernoulli|multinomial|poisson|\w*dropout|exponential_|cauchy_|geometric_"
 )
 
 
 def is_framework(frame: FrameType) -> bool:
-    """Whether the caller is torch or Triton. They must see that there is no GPU, or they would try to use it."""
+    """Whether the caller is torch or Triton, which would try to use a GPU that they saw."""
     while frame.f_code.co_name == "__torch_function__" and frame.f_back:
         frame = frame.f_back  # Another mode, passing a call on.
     package = frame.f_globals.get("__name__", "").partition(".")[0]
@@ -27,19 +29,17 @@ def is_framework(frame: FrameType) -> bool:
 
 
 def means_gpu(device: object) -> bool:
-    name = (
-        f"cuda:{device}"
-        if type(device) is int
-        else str(device)
-        if type(device).__name__ in ("str", "device")
-        else ""
-    )
+    if type(device).__name__ not in ("int", "str", "device"):
+        return False
+    name = f"cuda:{device}" if isinstance(device, int) else str(device)
     if re.fullmatch(r"cuda:\d+", name) and name != f"cuda:{OWN_GPU}":
         unemulated.refuse("a second GPU")
     return name in ("cuda", f"cuda:{OWN_GPU}")
 
 
 class Placement:
+    """Sees each call of a torch function, once it has been entered."""
+
     def __init__(self, torch: Any) -> None:
         self._torch = torch
         # Tensors are tracked by their storage, because views, parameters and `.data` share it.
@@ -53,9 +53,9 @@ class Placement:
         ) -> Any:
             return self._call(function, args, dict(kwargs or {}), sys._getframe(1))
 
-        type(
-            "OnCpu", (self._torch.overrides.TorchFunctionMode,), {"__torch_function__": dispatch}
-        )().__enter__()
+        base = self._torch.overrides.TorchFunctionMode
+        on_cpu = type("OnCpu", (base,), {"__torch_function__": dispatch})
+        on_cpu().__enter__()
 
     def _call(self, function: Any, args: Any, kwargs: dict[str, Any], caller: FrameType) -> Any:
         name = getattr(function, "__name__", "")
@@ -105,18 +105,13 @@ class Placement:
         elif args and isinstance(args[0], self._torch.Tensor):
             to_gpu, moved = self._is_on_gpu(args[0]), tensor.to(*args, **kwargs)
         else:
-            device = (
-                kwargs.get("device")
-                if not args or isinstance(args[0], self._torch.dtype)
-                else args[0]
-            )
+            is_positional = args and not isinstance(args[0], self._torch.dtype)
+            device = args[0] if is_positional else kwargs.get("device")
             to_gpu = was_on_gpu if device is None else means_gpu(device)
-            if to_gpu and device is not None:
-                args, kwargs = (
-                    (args, {**kwargs, "device": "cpu"})
-                    if "device" in kwargs
-                    else (("cpu", *args[1:]), kwargs)
-                )
+            if to_gpu and is_positional and device is not None:
+                args = ("cpu", *args[1:])
+            elif to_gpu and device is not None:
+                kwargs["device"] = "cpu"
             moved = tensor.to(*args, **kwargs)
         if moved is tensor and to_gpu != was_on_gpu:
             moved = tensor.clone()
@@ -133,10 +128,12 @@ class Placement:
                 storage = None
                 with contextlib.suppress(RuntimeError), self._torch._C.DisableTorchFunction():
                     storage = value.untyped_storage()  # Sparse and batched tensors have none.
-                yield from () if storage is None else (storage,)
-            elif (
-                isinstance(value, (list, tuple))
-                and value
-                and not isinstance(value[0], (int, float))
-            ):
+                if storage is not None:
+                    yield storage
+            elif isinstance(value, (list, tuple)) and not _holds_numbers(value):
                 yield from self._storages(value)
+
+
+def _holds_numbers(values: Sequence[object]) -> bool:
+    """A long list of data need not be searched for tensors."""
+    return not values or isinstance(values[0], (int, float))

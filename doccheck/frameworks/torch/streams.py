@@ -1,6 +1,7 @@
-"""Stand-ins for CUDA's streams and events. A CPU does all work at once and in order, so there is never a wait.
+"""Stand-ins for CUDA's streams and events. They refuse what torch refuses.
 
-They refuse what torch refuses. They cannot show that an example lacks a synchronisation.
+A CPU does all work at once and in order. So they never wait, and cannot show that an example lacks
+a synchronisation.
 """
 
 from __future__ import annotations
@@ -13,8 +14,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .. import unemulated
-from .gloo import OWN_GPU
-from .placement import means_gpu
+from .placement import OWN_GPU, means_gpu
 
 _Kind = TypeVar("_Kind")
 _of_thread = threading.local()
@@ -144,7 +144,7 @@ def using(stream: Stream | None) -> contextlib.AbstractContextManager[object]:
 def on_gpu_only(
     real: Callable[..., object], stand_in: Callable[..., object]
 ) -> Callable[..., object]:
-    """For `torch.Stream` and `torch.Event`, which take any device, and the GPU if they are given none."""
+    """For `torch.Stream` and `torch.Event`, which take any device, and by default the GPU."""
 
     def make(device: object = None, *arguments: object, **options: object) -> object:
         if arguments or "stream_id" in options or not (device is None or means_gpu(device)):
