@@ -195,6 +195,21 @@ SET_UPS = {
             "skip": {"README.md": "the project's runner does not run its code"},
         },
     ),
+    "pytest-examples": (
+        {
+            "pytest.ini": "[pytest]\nfilterwarnings = error",
+            "tests/test_docs.py": "import pytest\nfrom pytest_examples import find_examples\n"
+            "DOCS = Path(__file__).parent.parent / 'docs'\n@pytest.mark.filterwarnings('ignore:a')\n"
+            "@pytest.mark.parametrize('example', find_examples(str(DOCS)))\ndef test(): pass",
+            "docs/a.md": "```py\npass\n```",
+            "README.md": "```py\ninstall()\n```",
+        },
+        {
+            "preset": "pytest-examples",
+            "filterwarnings": ["error", "ignore:a"],
+            "skip": {"README.md": "the project's runner does not run its code"},
+        },
+    ),
     "directives of the project's own": (
         {
             "docs/_ext/tabs.py": "from sphinx.ext.doctest import TestcodeDirective as Code\n"
@@ -265,6 +280,21 @@ def test_a_runner_of_the_projects_own_is_read_as_far_as_it_can_be(project):
     assert "tools/docs.py:9: this is a runner of the project's own" in said
     assert "the name `own` is not known" in said
     assert project.call("run", "m.py").statuses == ["passed", "passed", "failed"]
+
+
+def test_a_statement_that_doctest_cuts_at_a_blank_line_runs_whole(project):
+    cut = ">>> class Cart:\n...     size = 1\n\n...     total = {}"
+    source = module_with(cut.format("size") + "\n>>> Cart.total\n1", cut.format("1 / 0"))
+    init(project, {"test.sh": "pytest --doctest-modules", "m.py": source})
+    assert project.call("run").statuses == ["passed", "failed"]
+    assert project.call("lint").out.count("blank-line-in-statement") >= 2
+
+
+def test_transformers_generated_docstrings_run_and_one_that_names_cuda_is_skipped(project):
+    generated = "def forward(): pass\nforward.__doc__ = '>' * 3 + ' 1 / 0'\n"
+    project.configure('preset = "transformers"\nmarkers = { cuda = "REQUIRES(env:GPU)" }')
+    source = generated + documented(">>> 1 / 0\n>>> model.to('cuda')\n>>> model.device")
+    assert sorted(project.run(source, "--device", "cpu").statuses) == ["failed", "skipped"]
 
 
 def test_a_runner_that_cannot_be_read_is_named(project):

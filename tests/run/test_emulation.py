@@ -51,7 +51,8 @@ CASES = {
         ">>> side.wait_stream(main)\n"
         ">>> with torch.cuda.stream(side):\n...     y = x * 2\n"
         "...     torch.cuda.current_stream() == side\nTrue\n"
-        ">>> y.record_stream(main); main.wait_event(side.record_event()); torch.cuda.current_stream() == main\nTrue\n"
+        ">>> y.record_stream(main); main.wait_event(side.record_event())\n"
+        ">>> torch.cuda.current_stream() == main\nTrue\n"
         ">>> y, side.device.type, isinstance(side, torch.Stream)\n"
         "(tensor([2., 2.], device='cuda:0'), 'cuda', True)",
         "emulated",
