@@ -36,7 +36,9 @@ def read_steps(
     docstring: Docstring, row: int, stop: int, fence: str, flags: frozenset[str]
 ) -> list[Step]:
     """The steps from the prompt at `row` to the end of their output, which is `stop` at most."""
-    reader = _CodeReader(docstring, row, stop)
+    # doctest drops what follows a blank line in a statement, so its users have never seen that as
+    # an error. For them the whole statement runs, and only lint reports the line.
+    reader = _CodeReader(docstring, row, stop, allows_gaps="DOCTEST_CMP" in flags)
     statements = list(split_statements(reader.read()))
     lines, indent, problems = docstring.lines, reader.indent, reader.problems
     first = statements[-1][-1].row + 1
@@ -104,7 +106,8 @@ def code_line(docstring: Docstring, row: int, prompt: str, code: str, scanner: S
 class _CodeReader:
     """Decides how far code goes on from a prompt, and strips the prompts."""
 
-    def __init__(self, docstring: Docstring, row: int, stop: int) -> None:
+    def __init__(self, docstring: Docstring, row: int, stop: int, *, allows_gaps: bool) -> None:
+        self._allows_gaps = allows_gaps
         self._docstring, self._lines, self._row, self._stop = docstring, docstring.lines, row, stop
         self._scanner = Scanner()
         self._code: list[CodeLine] = []
@@ -163,9 +166,9 @@ class _CodeReader:
         if not self._scanner.is_open:
             if not self._resumes(after):
                 return False
-            self._complain(
-                "blank-line-in-statement", "a blank line cuts this statement in two", after
-            )
+            if not self._allows_gaps:
+                message = "a blank line cuts this statement in two"
+                self._complain("blank-line-in-statement", message, after)
         self._code += [
             code_line(self._docstring, row, "", "", self._scanner)
             for row in range(self._row, after)

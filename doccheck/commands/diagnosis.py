@@ -22,8 +22,8 @@ from doccheck.formats import Search
 from doccheck.frameworks import CUSTOMARY_IMPORTS, REPRS, any_of
 from doccheck.lint.code import ExampleCode
 from doccheck.lint.conftests import conftest_seeds
-from doccheck.lint.draws import may_show_draws, shown_draws, unseeded, varying_mark
 from doccheck.lint.namespace import NameFinder
+from doccheck.lint.randomness import may_show_draws, shown_draws, unseeded, varying_mark
 from doccheck.model import Cause, CauseKind, Example, Failure, Outcome, Step
 from doccheck.syntax.names import dotted
 

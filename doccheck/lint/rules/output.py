@@ -13,8 +13,8 @@ from doccheck.collect.legacy import is_prose
 from doccheck.compare.recognition import is_value
 from doccheck.formats.edits import replace_text
 from doccheck.lint.code import ExampleCode, Statement, strings_in
-from doccheck.lint.draws import may_show_draws, random_outputs, unseeded, varying_mark
 from doccheck.lint.file import CheckedFile
+from doccheck.lint.randomness import may_show_draws, random_outputs, unseeded, varying_mark
 from doccheck.lint.repairs import Repairs
 from doccheck.lint.rule import rule
 from doccheck.model import Block, BlockKind, Edit, Finding
