@@ -1,6 +1,7 @@
 """Times doccheck beside its peers: whole processes, in turn, on two cores. Prints a Markdown table.
 
-Peak memory is the largest proportional set size of all the command's processes together, sampled in a separate run.
+Peak memory is the largest proportional set size of all the command's processes together, sampled
+in a separate run.
 """
 
 from __future__ import annotations
@@ -20,10 +21,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-from corpora import CORPORA, DOCCHECK, XDOCTEST, installed
+from corpora import CORPORA, DOCCHECK, XDOCTEST, Corpus, installed
 
 ORDINARY_FILE = "paddle/nn/layer/distance.py"
 COPY = "to_format"
+# What the summary of a run without `preload` advises.
+NETWORKX_PRELOAD = [
+    "numpy",
+    "scipy.linalg",
+    "scipy.optimize",
+    "scipy.sparse",
+    "scipy.sparse.linalg",
+    "scipy.spatial",
+]
+POLARS = Corpus("polars/series", ("--setup", "import polars as pl"))
 
 
 class Case(NamedTuple):
@@ -60,17 +71,24 @@ def generated(count: int, lines: int = 1) -> list[str]:
     return [*DOCCHECK, "check", str(folder), "--no-cache"]
 
 
-def cases() -> Iterator[Case]:
-    for name, target in (("torch/nn", 0.9), ("networkx", 0.8), ("paddle/tensor", 0.9)):
+def run_cases() -> Iterator[Case]:
+    """The default isolation and shared workers, each with its target."""
+    Path("networkx.toml").write_text(f"preload = {NETWORKX_PRELOAD}")
+    for name, flags, target, shared_target in (
+        ("torch/nn", (), 1.0, 0.9),
+        ("networkx", ("--config", "networkx.toml"), 1.5, 0.8),
+        ("paddle/tensor", (), 1.3, 0.9),
+    ):
         corpus = CORPORA[name]
-        yield Case(f"run {name}", corpus.ours(), "xdoctest", corpus.theirs())
-        yield Case(
-            f"shared {name}",
-            corpus.ours("--isolation", "shared"),
-            "xdoctest",
-            corpus.theirs(),
-            target,
-        )
+        yield Case(f"default {name}", corpus.ours(*flags), "xdoctest", corpus.theirs(), target)
+        shared = corpus.ours("--isolation", "shared")
+        yield Case(f"shared {name}", shared, "xdoctest", corpus.theirs(), shared_target)
+    shared = POLARS.ours("--isolation", "shared")
+    yield Case("default polars/series", POLARS.ours(), "--isolation shared", shared, 4.0)
+
+
+def cases() -> Iterator[Case]:
+    yield from run_cases()
     paddle = copy_sources("paddle", "sources/paddle")
     lint, listing = (
         [*DOCCHECK, "lint", "--preset", "paddle"],
@@ -137,7 +155,7 @@ def start(command: list[str]) -> subprocess.Popen[bytes]:
 
 def finish(process: subprocess.Popen[bytes]) -> None:
     code, errors = process.wait(), Path("errors").read_text(errors="replace")
-    # 1 means findings, but Python also exits so on a missing module or a crash, and then the work was not done.
+    # 1 means findings, but Python also exits so on a missing module or a crash.
     if code not in (0, 1) or errors.startswith(sys.executable) or 'File "<frozen runpy>"' in errors:
         raise SystemExit(f"error: {process.args!r} exited {code}:\n{errors[-2000:]}")
 
@@ -154,9 +172,8 @@ def peak_megabytes(command: list[str]) -> tuple[float, float]:
     while process.poll() is None:
         with contextlib.suppress(psutil.Error):
             parent = psutil.Process(process.pid)
-            sizes = [
-                one.memory_full_info().pss for one in (parent, *parent.children(recursive=True))
-            ]
+            family = parent, *parent.children(recursive=True)
+            sizes = [member.memory_full_info().pss for member in family]
             total, first = max(total, sum(sizes)), max(first, sizes[0])
         time.sleep(0.01)
     finish(process)
@@ -177,7 +194,7 @@ def row(case: Case, rounds: int) -> str:
         for _ in range(case.rounds or rounds)
     ]
     ours, peer = (statistics.median(times) for times in zip(*pairs, strict=True))
-    ratios = [one / other for one, other in pairs]
+    ratios = [own / other for own, other in pairs]
     ratio = statistics.median(ratios)
     spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" if len(ratios) > 1 else ""
     target = (
@@ -204,9 +221,8 @@ def main(cases: Callable[[], Iterator[Case]]) -> None:
     # As an installation would, since the peers have their bytecode too.
     compileall.compile_dir(installed("doccheck"), quiet=1)
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-    print(
-        "| Work | Seconds | Peer | Its seconds | Ratio | Target | Peak MB (controller) | Peer's MB |"
-    )
+    print("| Work | Seconds | Peer | Its seconds | Ratio | Target", end=" ")
+    print("| Peak MB (controller) | Peer's MB |")
     print("|---|--:|---|--:|--:|---|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         for case in cases():

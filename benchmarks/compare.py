@@ -26,7 +26,7 @@ Record = dict[str, Any]
 
 
 def xdoctest_verdicts(corpus: Corpus) -> list[Record]:
-    """xdoctest's verdicts when all examples share a process, as it runs them, and when each has its own."""
+    """xdoctest's verdicts as it runs examples, in one process, and when each has its own."""
     from xdoctest import core
 
     examples = list(
@@ -81,24 +81,24 @@ def joined(statuses: list[str]) -> str:
 
 
 def explanation(corpus: Corpus, ours: list[Record], theirs: list[Record]) -> str | None:
-    """Which deliberate difference accounts for a disagreement. Each is tested, by a run where one is needed."""
+    """Which deliberate difference accounts for a disagreement. Some take a run to confirm."""
     verdict, alone = (
-        joined([one["status"] for one in ours]),
-        joined([one["alone"] for one in theirs]),
+        joined([record["status"] for record in ours]),
+        joined([record["alone"] for record in theirs]),
     )
     if not theirs:
         return "xdoctest does not collect it"
-    if not ours and not any(one["has_prompt"] for one in theirs):
+    if not ours and not any(record["has_prompt"] for record in theirs):
         return "a section without a prompt is no example to run; lint reports it"
     if verdict == alone:
         return "xdoctest agrees once the example has a process of its own"
     if verdict == "failed" and len(ours) > len(theirs):
         return "xdoctest collects only some of the docstring's examples"
-    if verdict == "passed" and alone == "skipped" and any(one["requires"] for one in ours):
+    if verdict == "passed" and alone == "skipped" and any(record["requires"] for record in ours):
         return "doccheck probes the requirement, and xdoctest only reads the variable"
     if verdict == "passed" and alone == "failed":
         Path("exact.toml").write_text('flags = ["-FLOAT_CMP"]')
-        names = [f"{one['path']}::{one['id']}" for one in ours]
+        names = [f"{record['path']}::{record['id']}" for record in ours]
         command = [
             *offline(),
             *DOCCHECK,
@@ -111,9 +111,9 @@ def explanation(corpus: Corpus, ours: list[Record], theirs: list[Record]) -> str
         ]
         if subprocess.run(command, capture_output=True, check=False).returncode == 1:
             return "equal by value, not as text"
-        if any(one["wants_more"] for one in theirs):
+        if any(record["wants_more"] for record in theirs):
             return "expected output may be printed text followed by the value"
-        if any("place=" in line for one in ours for line in source_lines(one)):
+        if any("place=" in line for record in ours for line in source_lines(record)):
             return "device tags are neutral"
     return None
 
@@ -139,18 +139,17 @@ def compare(corpus: Corpus) -> list[str]:
     docstrings: defaultdict[tuple[str, str], tuple[list[Record], list[Record]]] = defaultdict(
         lambda: ([], [])
     )
-    for one in ours:
-        name = one["id"].removeprefix(one["module"]).rpartition(":")[0].lstrip(".")
-        docstrings[one["path"], name or "__doc__"][0].append(one)
-    for one in theirs:
-        docstrings[one["path"], one["name"]][1].append(one)
-    counts = Counter(one["status"] for one in ours)
-    print(
-        f"\n{corpus.name}\n  doccheck: {dict(counts)}\n  xdoctest: {dict(Counter(one['status'] for one in theirs))}"
-    )
+    for record in ours:
+        name = record["id"].removeprefix(record["module"]).rpartition(":")[0].lstrip(".")
+        docstrings[record["path"], name or "__doc__"][0].append(record)
+    for record in theirs:
+        docstrings[record["path"], record["name"]][1].append(record)
+    counts = Counter(record["status"] for record in ours)
+    peer_counts = Counter(record["status"] for record in theirs)
+    print(f"\n{corpus.name}\n  doccheck: {dict(counts)}\n  xdoctest: {dict(peer_counts)}")
     causes = defaultdict(list)
     for (path, name), pair in docstrings.items():
-        mine, other = (joined([one["status"] for one in side]) for side in pair)
+        mine, other = (joined([record["status"] for record in side]) for side in pair)
         if mine != other:
             causes[explanation(corpus, *pair)].append(
                 f"{Path(path).name}::{name}: {mine}; under xdoctest {other}"
@@ -163,9 +162,9 @@ def compare(corpus: Corpus) -> list[str]:
     ):
         faults.append(f"{corpus.name}: only {counts['passed']} examples pass")
     return faults + [
-        f"{one['id']} should fail"
-        for one in ours
-        if one["id"] in REALLY_BROKEN and one["status"] != "failed"
+        f"{record['id']} should fail"
+        for record in ours
+        if record["id"] in REALLY_BROKEN and record["status"] != "failed"
     ]
 
 

@@ -12,24 +12,24 @@ from typing import Any, TypeVar
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _CHUNKS_PER_PROCESS = 32
-# A child inherits its work when it is forked, so that neither the function nor the items have to be pickled.
+# A child inherits its work with the fork, so neither the function nor the items are pickled.
 _work: Callable[[int], Any]
 
 
 def parallel_map(
     function: Callable[[_Item], _Result], items: Sequence[_Item], processes: int
 ) -> list[_Result]:
-    """`function` of each item, in order. Give the largest items first, so that all processes finish together."""
+    """`function` of each item, in order. With the largest first, all processes finish together."""
     results: list[_Result] = []
     processes = min(processes, len(items))
     if processes > 1 and hasattr(os, "fork") and threading.active_count() == 1:
         import multiprocessing
         from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
-        work, chunk = (
-            lambda number: function(items[number]),
-            len(items) // (processes * _CHUNKS_PER_PROCESS) + 1,
-        )
+        def work(number: int) -> _Result:
+            return function(items[number])
+
+        chunk = len(items) // (processes * _CHUNKS_PER_PROCESS) + 1
         with contextlib.suppress(BrokenExecutor, OSError, NotImplementedError):
             pool = ProcessPoolExecutor(
                 processes, multiprocessing.get_context("fork"), _start, (work,)

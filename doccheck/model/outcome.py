@@ -34,10 +34,10 @@ class Failure:
     Attributes:
         line: The prompt of the statement at fault, or the faulty line of the file.
         status: The status that it would give its example if it came first.
-        kind: What tells it from another failure of that status at that statement: "output" for a mismatch, or the
-            class of the exception that was raised. Baselines store it.
+        kind: "output" for a mismatch, or the class of the exception that was raised. Baselines
+            store it, to tell the failure from others at its statement.
         baselined: Whether the baseline accepts it.
-        step: The position of its statement in `Example.steps`. The line alone does not tell for imported text.
+        step: The position of its statement in `Example.steps`. Imported text has only one line.
     """
 
     line: int
@@ -88,10 +88,11 @@ class Outcome:
         failure: The first thing that went wrong, which gives the status and the reason.
         later_failures: What else went wrong. An example goes on after a mismatch.
         unmet: The requirements that kept statements from running here.
-        unrun_lines: The lines of those statements, and of any with a requirement that a skip at run time cut off.
+        unrun_lines: The lines of those statements, and of any with a requirement that a skip
+            at run time cut off.
         outputs: Every step that ran; filled only when a rewrite asks for it.
         ranks: On how many processes it ran, if it is an example for several.
-        cached: Whether it did not run, because it has passed before and nothing that it depends on has changed.
+        cached: Whether it did not run, because an earlier pass still holds.
     """
 
     example: Example

@@ -1,15 +1,16 @@
-"""Ends processes and removes folders. As a script it does so after the controller has ended, however that happened.
+"""Ends processes and removes folders. As a script it does so once the controller has ended.
 
-The script reads lines until the controller's pipe closes: "+pid" when a worker starts, "-pid" when it has been ended,
-and "?pid" in place of that if a process of its own may have escaped.
+psutil is imported only where it is needed, since a clean run does without it.
 """
 
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import os
 import shutil
 import signal
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Container
@@ -24,15 +25,50 @@ _BRIEF_SECONDS = 0.5
 _RELEASE_SECONDS = 60.0
 
 
+class Cleaner:
+    """A process that waits for the controller to end, however it does, and removes what is left.
+
+    Attributes:
+        marker: An environment variable for all workers, by which their descendants are found.
+    """
+
+    def __init__(self, folder: str) -> None:
+        self.marker = f"DOCCHECK_RUN_{os.urandom(6).hex()}".upper()
+        spec = importlib.util.find_spec("psutil")
+        assert spec and spec.origin
+        libraries = os.path.dirname(os.path.dirname(spec.origin))
+        self._process = subprocess.Popen(
+            [sys.executable, "-I", "-S", __file__, folder, self.marker, libraries],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,  # Neither Ctrl-C nor a signal to our group may reach it.
+        )
+
+    def started(self, pid: int) -> None:
+        self._tell(f"started {pid}")
+
+    def ended(self, pid: int, *, is_childless: bool) -> None:
+        self._tell(f"{'ended' if is_childless else 'ended-with-children'} {pid}")
+
+    def finish(self) -> None:
+        self._process.communicate()
+
+    def _tell(self, line: str) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(OSError, ValueError):
+            self._process.stdin.write(f"{line}\n".encode())
+
+
 def kill_worker(pid: int, *, is_childless: bool = False, has_gpu: bool = False) -> None:
-    """Kills a worker, its descendants and its process group. With `has_gpu` it waits until they have all ended."""
+    """Kills a worker, its descendants and its group. With `has_gpu` it waits for their end."""
     if not is_childless:
         import psutil
 
+        # It must not go on to its next statement when its children die.
         with contextlib.suppress(psutil.Error, OSError):
-            psutil.Process(
-                pid
-            ).suspend()  # It must not go on to its next statement when its children die.
+            psutil.Process(pid).suspend()
         kill_descendants(pid, has_gpu=has_gpu)
     if sys.platform == "win32":
         with contextlib.suppress(OSError):
@@ -47,17 +83,16 @@ def kill_worker(pid: int, *, is_childless: bool = False, has_gpu: bool = False) 
 
 
 def kill_descendants(pid: int, spared: Container[int] = (), *, has_gpu: bool = False) -> None:
-    """Kills the descendants of a process, except for those in `spared` and theirs, and waits for their end."""
+    """Kills the descendants of a process, but for `spared` and theirs, and waits for their end."""
     import psutil
 
     def descendants() -> list[psutil.Process]:
         found = []
         with contextlib.suppress(psutil.Error, OSError):
-            for child in (
-                child for child in psutil.Process(pid).children() if child.pid not in spared
-            ):
+            for child in psutil.Process(pid).children():
                 with contextlib.suppress(psutil.Error, OSError):
-                    found += [] if _has_ended(child) else [child, *child.children(recursive=True)]
+                    if child.pid not in spared and not _has_ended(child):
+                        found += [child, *child.children(recursive=True)]
         return found
 
     _kill_until_gone(descendants, _RELEASE_SECONDS if has_gpu else _BRIEF_SECONDS)
@@ -91,7 +126,7 @@ def _kill_until_gone(find: Callable[[], list[psutil.Process]], seconds: float) -
 
 
 def _has_ended(process: psutil.Process) -> bool:
-    """A process shows as a zombie once its first thread has ended, but holds its files until the last one has."""
+    """A process is a zombie once its first thread ends, but holds its files until the last does."""
     import psutil
 
     try:
@@ -118,7 +153,7 @@ def remove_folder(folder: str) -> None:
 
 
 def _kill_marked(marker: str) -> None:
-    """Finds the processes that are no worker's descendants any more, by the variable that they inherited."""
+    """Finds the processes that have left their worker, by the variable that they inherited."""
     import psutil
 
     for process in psutil.process_iter():
@@ -128,13 +163,13 @@ def _kill_marked(marker: str) -> None:
 
 
 def _main(folder: str, marker: str, library_folder: str) -> None:
-    """`marker` is an environment variable that all workers have, and `library_folder` holds psutil."""
+    """Reads what `Cleaner` tells it until the pipe closes. `library_folder` holds psutil."""
     sys.path.append(library_folder)
     alive: set[int] = set()
     may_have_escaped = False
-    for line in sys.stdin:
-        (alive.add if line[0] == "+" else alive.discard)(int(line[1:]))
-        may_have_escaped = may_have_escaped or line[0] == "?"
+    for event, number in map(str.split, sys.stdin):
+        (alive.add if event == "started" else alive.discard)(int(number))
+        may_have_escaped = may_have_escaped or event == "ended-with-children"
     for pid in alive:
         kill_worker(pid)
     if alive or may_have_escaped:

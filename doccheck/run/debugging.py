@@ -1,10 +1,11 @@
-"""`--pdb`: judges each step as it ends, and connects the user to a debugger in the worker at a failure."""
+"""`--pdb`: judges each step as it ends, and opens a debugger in the worker at a failure."""
 
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from doccheck.model import Outcome
@@ -31,11 +32,13 @@ class Debugging:
     Attributes:
         final: Makes a verdict final, which marks the failures that the baseline accepts.
         has_quit: Whether the user has left the debugger with `quit`.
+        turn: Held by whoever uses the console, since the ranks of an example run side by side.
     """
 
     console: Console
     final: Callable[[Outcome], Outcome]
     has_quit: bool = False
+    turn: threading.RLock = field(default_factory=threading.RLock)
 
 
 class FailureWatcher:
@@ -48,27 +51,26 @@ class FailureWatcher:
         self._failures_seen = 0
 
     def relay(self, message: Message) -> bool:
-        if "write" in message:
-            self._debugging.console.write(message["write"])
-        elif "read" in message:
-            self._worker.send({"line": self._debugging.console.read_line()})
-        elif "quit" in message:
-            self._debugging.has_quit = True
+        with self._debugging.turn:
+            if "write" in message:
+                self._debugging.console.write(message["write"])
+            elif "read" in message:
+                self._worker.send({"line": self._debugging.console.read_line()})
+            elif "quit" in message:
+                self._debugging.has_quit = True
         return not message.keys().isdisjoint(("write", "read", "quit"))
 
     def after_step(self, so_far: Transcript) -> None:
-        outcome, new = self._judge(so_far), []
-        if len(outcome.failures) > self._failures_seen:
-            new = [
-                one
-                for one in self._debugging.final(outcome).failures[self._failures_seen :]
-                if not one.baselined
-            ]
-            self._failures_seen = len(outcome.failures)
-        if not new or self._debugging.has_quit:
-            self._worker.send({"do": "go on"})
-            return
-        self._debugging.console.announce(outcome.with_failures(new))
-        self._worker.send({"do": "debug"})
-        while self.relay(self._worker.receive(math.inf)):
-            continue
+        with self._debugging.turn:
+            outcome, new = self._judge(so_far), []
+            if len(outcome.failures) > self._failures_seen:
+                unseen = self._debugging.final(outcome).failures[self._failures_seen :]
+                new = [failure for failure in unseen if not failure.baselined]
+                self._failures_seen = len(outcome.failures)
+            if not new or self._debugging.has_quit:
+                self._worker.send({"do": "go on"})
+                return
+            self._debugging.console.announce(outcome.with_failures(new))
+            self._worker.send({"do": "debug"})
+            while self.relay(self._worker.receive(math.inf)):
+                continue

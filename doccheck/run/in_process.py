@@ -1,4 +1,4 @@
-"""Runs examples in this very process, for a caller whose objects they need: pytest with its fixtures."""
+"""Runs examples in this very process, where they can reach pytest's fixtures."""
 
 from __future__ import annotations
 
@@ -15,16 +15,16 @@ from types import ModuleType
 
 from doccheck.config import Settings
 from doccheck.errors import UsageError
-from doccheck.model import Example, Status
-from doccheck.run.capture import Capture
+from doccheck.model import Example, Module, Status
+from doccheck.run.folders import copy_data_files, data_files
 from doccheck.run.plan import Job
-from doccheck.run.process import Message, WorkerEndedError
-from doccheck.run.stages import StageError
-from doccheck.run.transcript import Transcript, request_for, step_records
+from doccheck.run.process import Capture, Message, WorkerEndedError
+from doccheck.run.stages import StageError, imports_module, preloaded
+from doccheck.run.transcript import Transcript, request_for
 from doccheck.worker import channel, errors, imports, steps
-from doccheck.worker.tidying import hooks_restored
+from doccheck.worker.cleanup import hooks_restored
 
-_NEED_ANOTHER_PROCESS = ("python", "use_venv", "emulate_gpu", "memory_limit")
+_NEED_ANOTHER_PROCESS = ("python", "use-venv", "emulate-gpu", "memory-limit")
 
 
 class _TimeUpError(BaseException):
@@ -33,40 +33,41 @@ class _TimeUpError(BaseException):
 
 class InProcess:
     def __init__(self, settings: Settings) -> None:
-        if name := next((name for name in _NEED_ANOTHER_PROCESS if getattr(settings, name)), None):
-            raise UsageError(
-                f"`{name.replace('_', '-')}` needs a process for each example, so no fixture can reach it"
-            )
+        for name in _NEED_ANOTHER_PROCESS:
+            if getattr(settings, name.replace("-", "_")):
+                raise UsageError(
+                    f"`{name}` needs a process for each example, so no fixture can reach it"
+                )
         self._settings = settings
+        self._start_folder, self._data_files = os.getcwd(), data_files(settings)
         self._loaders: dict[tuple[str, ...], imports.Loader] = {}
-        self._modules: dict[str, ModuleType | StageError] = {}
+        self._modules: dict[str, ModuleType | StageError | None] = {}
 
     def load(self, example: Example) -> ModuleType | StageError:
-        """The module whose names the example sees, or why that cannot be imported."""
-        module, file = example.module, os.path.abspath(example.path)
-        if module.roots not in self._loaders:
-            self._loaders[module.roots] = imports.Loader()
-            self._loaders[module.roots].prepare({"roots": module.roots, "code": ""})
-        if self._settings.namespace != "module" or not module.is_importable:
-            return ModuleType("__main__")
+        """The module whose names the example sees, or why an import failed."""
+        file = os.path.abspath(example.path)
         if file not in self._modules:
-            loader, stage = (
-                self._loaders[module.roots],
-                {"do": "import", "name": module.name, "file": file},
-            )
-            try:
-                with _variables(self._settings.env):
-                    loader.load(stage)
-                assert loader.module
-                self._modules[file] = loader.module
-            except KeyboardInterrupt:
-                raise
-            except BaseException as error:
-                described = errors.describe(error)
-                self._modules[file] = StageError(
-                    stage, Status.ERROR, described["message"], described, ""
-                )
-        return self._modules[file]
+            with _variables(self._settings.env):
+                self._modules[file] = self._import(example.module, file)
+        return self._modules[file] or ModuleType("__main__")
+
+    def _import(self, module: Module, file: str) -> ModuleType | StageError | None:
+        stage: Message = {"do": "setup", "roots": module.roots, "code": ""}
+        try:
+            if module.roots not in self._loaders:
+                self._loaders[module.roots] = imports.Loader()
+                self._loaders[module.roots].prepare(stage)
+            imports.preload(preloaded(self._settings))
+            if not imports_module(module, self._settings):
+                return None
+            stage = {"do": "import", "name": module.name, "file": file}
+            self._loaders[module.roots].load(stage)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            described = errors.describe(error)
+            return StageError(stage, Status.ERROR, described["message"], described, "")
+        return self._loaders[module.roots].module if self._settings.namespace == "module" else None
 
     def execute(self, job: Job, names: Mapping[str, object]) -> Transcript:
         """Runs a job with further names. Raises StageError if its module cannot be imported."""
@@ -79,6 +80,7 @@ class InProcess:
             capture = Capture(os.path.join(folder, "example"), is_pipe=False)
             try:
                 with (
+                    self._among_data_files(os.path.join(folder, "work")),
                     _variables(settings.env),
                     hooks_restored(module),
                     _captured(capture) as marks,
@@ -86,9 +88,8 @@ class InProcess:
                 ):
                     transcript.ending = steps.run_example(request, module, messages, marks)  # type: ignore[arg-type]
             except _TimeUpError:
-                transcript.ended = WorkerEndedError(
-                    Status.TIMEOUT, f"still running after {seconds:g} s"
-                )
+                reason = f"still running after {seconds:g} s"
+                transcript.ended = WorkerEndedError(Status.TIMEOUT, reason)
             except KeyboardInterrupt:
                 raise
             except BaseException as error:  # The setup has raised it.
@@ -98,8 +99,17 @@ class InProcess:
                 transcript.stderr = capture.stderr_tail()
                 capture.close()
         transcript.began, transcript.seconds = messages.began, time.monotonic() - started
-        transcript.take(step_records(capture, messages.reports), len(messages.reports))
-        return transcript
+        return transcript.add_steps(capture, messages.reports)
+
+    @contextmanager
+    def _among_data_files(self, folder: str) -> Iterator[None]:
+        """Moves to a folder with the `data-files`, if there are any and no fixture has moved."""
+        with ExitStack() as stack:
+            if self._data_files and os.getcwd() == self._start_folder:
+                copy_data_files(self._data_files, self._settings.root, folder)
+                stack.callback(os.chdir, self._start_folder)
+                os.chdir(folder)
+            yield
 
 
 class _Messages:
@@ -115,25 +125,23 @@ class _Messages:
             if message.get("error", {}).get("class") == ending.__name__:
                 raise ending
         self.began = True
-        self.reports += [message] if "step" in message else []
+        if "step" in message:
+            self.reports.append(message)
 
 
 @contextmanager
-def _captured(capture: Capture) -> Iterator[channel.Capture]:
+def _captured(capture: Capture) -> Iterator[channel.MarkedOutput]:
     with ExitStack() as stack:
         for descriptor in (1, 2):
             saved = os.dup(descriptor)
             stack.callback(os.close, saved)
             stack.callback(os.dup2, saved, descriptor)
-        marks = channel.Capture(capture.stdout, capture.stderr, capture.mark)
+        marks = channel.MarkedOutput(capture.stdout, capture.stderr, capture.mark)
         stack.callback(marks.close)
         for descriptor, redirect in ((1, redirect_stdout), (2, redirect_stderr)):
             file = io.FileIO(descriptor, "w", closefd=False)
-            stack.enter_context(
-                redirect(
-                    io.TextIOWrapper(file, "utf-8", "backslashreplace", "\n", write_through=True)
-                )
-            )
+            stream = io.TextIOWrapper(file, "utf-8", "backslashreplace", "\n", write_through=True)
+            stack.enter_context(redirect(stream))
         yield marks
 
 
@@ -151,7 +159,7 @@ def _variables(variables: Mapping[str, str]) -> Iterator[None]:
 
 @contextmanager
 def _limit(seconds: float) -> Iterator[None]:
-    """Interrupts the code after that time, where the system has alarms and nobody else has set one."""
+    """Interrupts the code after that time, if the system has alarms and none is set already."""
     is_main = threading.current_thread() is threading.main_thread()
     if sys.platform == "win32" or not is_main or signal.getitimer(signal.ITIMER_REAL)[0]:
         yield

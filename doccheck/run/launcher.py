@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import importlib.util
 import itertools
 import os
 import shutil
@@ -19,12 +18,11 @@ from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.model import Status
 from doccheck.run import cleaner
-from doccheck.run.capture import Capture
 from doccheck.run.folders import Folders, copy_data_files, data_files
-from doccheck.run.process import Worker, WorkerEndedError, bridge
+from doccheck.run.process import Capture, Worker, WorkerEndedError, bridge
 
 _PACKAGE_FOLDER = str(Path(__file__).resolve().parent.parent)
-# Loads the worker as a package of another name, so that neither doccheck nor its neighbours become importable.
+# Loads the worker under another name, so that doccheck and its neighbours stay unimportable.
 _BOOTSTRAP = """\
 def start():
     import sys
@@ -37,29 +35,23 @@ def start():
 start()
 """
 _TEMPORARY_VARIABLES = ("TMPDIR", "TEMP", "TMP")
-# How many descriptors the controller holds for a running example and for a warm process, and needs for itself.
+# The descriptors that the controller holds for a job, for a warm process, and for itself.
 _JOB_DESCRIPTORS, _WARM_DESCRIPTORS, _SPARE_DESCRIPTORS = 6, 2, 14
 _DYING_SECONDS = 5.0
 
 
 def find_interpreter(settings: Settings) -> str:
-    given = settings.python
-    if given is None:
-        venv = (folder / ".venv" for folder in (settings.root, Path.cwd()) if settings.use_venv)
-        given = next((str(folder) for folder in venv if folder.is_dir()), sys.executable)
-    inside = (
-        os.path.join(given, *parts) for parts in (("bin", "python"), ("Scripts", "python.exe"))
-    )
+    given = settings.python or _project_venv(settings) or sys.executable
+    inside = os.path.join(given, "bin", "python"), os.path.join(given, "Scripts", "python.exe")
     found = next(filter(None, map(shutil.which, (given, *inside))), None)
     if found is None:
         raise UsageError(f"--python {given}: no such interpreter or virtual environment")
     return os.path.abspath(found)
 
 
-def _folder_of(package: str) -> str:
-    spec = importlib.util.find_spec(package)
-    assert spec and spec.origin
-    return str(Path(spec.origin).parent.parent)
+def _project_venv(settings: Settings) -> str | None:
+    folders = (settings.root / ".venv", Path.cwd() / ".venv") if settings.use_venv else ()
+    return next((str(folder) for folder in folders if folder.is_dir()), None)
 
 
 def _free_descriptors() -> int:
@@ -73,21 +65,24 @@ def _free_descriptors() -> int:
 
 
 class Launcher:
-    """`jobs` is how many examples may run at once, and `most_warm` how many warm processes may live beside them."""
+    """The one place where processes start and end.
+
+    Attributes:
+        jobs: How many examples may run at once.
+        most_warm: How many warm processes may live beside them.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self.interpreter = find_interpreter(settings)
-        self._root, self._data_files = settings.root, data_files(settings)
         free = _free_descriptors() - _SPARE_DESCRIPTORS
-        self.jobs = max(
-            min(settings.processes, free // (_JOB_DESCRIPTORS + 2 * _WARM_DESCRIPTORS)), 1
-        )
+        affordable = free // (_JOB_DESCRIPTORS + 2 * _WARM_DESCRIPTORS)
+        self.jobs = max(min(settings.processes, affordable), 1)
         self.most_warm = (free - self.jobs * _JOB_DESCRIPTORS) // _WARM_DESCRIPTORS
-        # On macOS the usual folder has a long path, and that of a socket in an example's TMPDIR must fit 104 bytes.
-        self._folder = os.path.abspath(
-            tempfile.mkdtemp(prefix="dc-" if sys.platform == "darwin" else "doccheck-")
-        )
-        self._marker = f"DOCCHECK_RUN_{os.urandom(6).hex()}".upper()
+        self._root, self._data_files = settings.root, data_files(settings)
+        # On macOS the usual folder has a long path, and a socket's path must fit 104 bytes.
+        prefix = "dc-" if sys.platform == "darwin" else "doccheck-"
+        self._folder = os.path.abspath(tempfile.mkdtemp(prefix=prefix))
+        self._cleaner = cleaner.Cleaner(self._folder)
         in_use = [name for name in _TEMPORARY_VARIABLES if name == "TMPDIR" or name in os.environ]
         self._variables = [] if settings.env.keys() & _TEMPORARY_VARIABLES else in_use
         self._numbers = itertools.count()
@@ -95,26 +90,9 @@ class Launcher:
         self._workers: set[Worker] = set()
         self._closed = False
         self._observe: dict[str, list[str]] | None = None
-        # The cleaner gets a session of its own, so that neither Ctrl-C nor a signal to our group reaches it.
-        self._cleaner = subprocess.Popen(
-            [
-                sys.executable,
-                "-I",
-                "-S",
-                cleaner.__file__,
-                self._folder,
-                self._marker,
-                _folder_of("psutil"),
-            ],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            bufsize=0,
-            start_new_session=True,
-        )
 
     def observe(self, checked: list[str]) -> None:
-        """Has each later worker report what it depends on. The `checked` installed packages count as the project."""
+        """Has each later worker report what it depends on."""
         self._observe = {
             "checked": checked,
             "scratch": [self._folder, os.path.realpath(self._folder)],
@@ -122,7 +100,7 @@ class Launcher:
 
     def spawn(self, environment: Mapping[str, str], *, warm: bool = False) -> Worker:
         """A new interpreter. Only one started as a warm process can fork."""
-        # Interpreters start one at a time, because starting takes several descriptors for a moment.
+        # They start one at a time, because starting takes several descriptors for a moment.
         with self._spawning:
             stem = self._new_stem()
             folders, capture = self._new_folders(stem), Capture(stem)
@@ -136,7 +114,7 @@ class Launcher:
                         stdout=ends,
                         stderr=stderr,
                         cwd=folders.work,
-                        env={**environment, self._marker: "1"},
+                        env={**environment, self._cleaner.marker: "1"},
                         start_new_session=True,
                     )
                 except OSError as error:
@@ -149,7 +127,7 @@ class Launcher:
         return self._adopt(worker, warm)
 
     def fork(self, parent: Worker, *, warm: bool = False) -> Worker:
-        """A copy of a warm process. If that has saved folders, only one of its forks may work at a time."""
+        """A copy of a warm process. If that lends its folders, one copy may work at a time."""
         stem = self._new_stem()
         try:
             folders = parent.saved and parent.folders.restore_from(parent.saved)
@@ -157,7 +135,7 @@ class Launcher:
             raise WorkerEndedError(Status.CRASHED, "its folder cannot be copied") from None
         folders = folders or self._new_folders(stem)
         ours, theirs = socket.socketpair()
-        # The lock is held until the fork is known as a worker, so that `end` cannot take it for a leftover.
+        # Until the fork is known as a worker, `end` would take it for a leftover. Hence the lock.
         with theirs, parent.lock:
             try:
                 pid = parent.fork(theirs)
@@ -167,15 +145,14 @@ class Launcher:
             return self._adopt(Worker(pid, ours, folders, Capture(stem), parent), warm)
 
     def save_folders(self, worker: Worker) -> None:
-        """Sets a warm process's folders aside. Each of its forks then gets copies of them, at the same paths."""
+        """Sets a warm process's folders aside. Its forks then get copies, at the same paths."""
         saved = Folders.at(self._new_stem())
         try:
             for folder, aside in zip(worker.folders, saved, strict=True):
                 os.rename(folder, aside)
         except OSError as error:
-            raise WorkerEndedError(
-                Status.CRASHED, f"its folder is gone: {error.strerror}"
-            ) from None
+            reason = f"its folder is gone: {error.strerror}"
+            raise WorkerEndedError(Status.CRASHED, reason) from None
         worker.saved = saved
 
     def new_folder(self) -> str:
@@ -189,15 +166,12 @@ class Launcher:
                 return
             self._workers.remove(worker)
         cleaner.kill_worker(worker.pid, is_childless=worker.is_childless, has_gpu=worker.has_gpu)
-        if (
-            not worker.is_childless
-            and isinstance(worker.origin, Worker)
-            and worker.origin in self._workers
-        ):
+        parent = worker.origin
+        if not worker.is_childless and isinstance(parent, Worker) and parent in self._workers:
             # If the worker has crashed, its warm process has adopted what it left running.
-            with worker.origin.lock:
+            with parent.lock:
                 spared = {other.pid for other in self._workers.copy()}
-                cleaner.kill_descendants(worker.origin.pid, spared, has_gpu=worker.has_gpu)
+                cleaner.kill_descendants(parent.pid, spared, has_gpu=worker.has_gpu)
         self._let_go(worker)
         for folder in worker.saved or worker.folders:
             cleaner.remove_folder(folder)
@@ -209,7 +183,7 @@ class Launcher:
         for worker in sorted(workers, key=lambda worker: worker.is_childless):
             cleaner.kill_worker(worker.pid, is_childless=worker.is_childless)
             self._let_go(worker)
-        self._cleaner.communicate()
+        self._cleaner.finish()
 
     def _new_stem(self) -> str:
         with self._lock:
@@ -225,13 +199,13 @@ class Launcher:
         return folders
 
     def _adopt(self, worker: Worker, warm: bool) -> Worker:
-        # The cleaner misses no worker, because a worker that loses its connection before the first message exits.
+        # The cleaner misses none: a worker exits if its connection ends before the first message.
         with self._lock:
             if self._closed:
                 cleaner.kill_worker(worker.pid)
             else:
                 self._workers.add(worker)
-                self._tell_cleaner(f"+{worker.pid}")
+                self._cleaner.started(worker.pid)
         capture = {
             "stdout": worker.capture.stdout,
             "stderr": worker.capture.stderr,
@@ -242,14 +216,9 @@ class Launcher:
         return worker
 
     def _let_go(self, worker: Worker) -> None:
-        """Releases what is held of a worker that has been killed. One that will not die must not hold up the run."""
-        self._tell_cleaner(f"{'-' if worker.is_childless else '?'}{worker.pid}")
+        """Releases what is held of a killed worker. One that will not die holds up nothing."""
+        self._cleaner.ended(worker.pid, is_childless=worker.is_childless)
         worker.close()
         if not isinstance(worker.origin, Worker):
             with contextlib.suppress(subprocess.TimeoutExpired):
                 worker.origin.wait(_DYING_SECONDS)
-
-    def _tell_cleaner(self, line: str) -> None:
-        assert self._cleaner.stdin
-        with contextlib.suppress(OSError, ValueError):
-            self._cleaner.stdin.write(f"{line}\n".encode())

@@ -1,4 +1,4 @@
-"""`--cov`: has the workers measure coverage, and joins their data. The controller itself needs no coverage.py."""
+"""`--cov`: has the workers measure coverage, and joins their data. Only they need coverage.py."""
 
 from __future__ import annotations
 
@@ -47,7 +47,8 @@ class Measurement:
             is_saved = is_alive and "error" not in worker.ask({"do": "save_measured"})
         except WorkerEndedError:
             is_saved = False
-        self._lost += [] if is_saved else [worker.pid]
+        if not is_saved:
+            self._lost.append(worker.pid)
 
     def finish(self) -> Measured:
         reply = self._ask("combine_measured")
@@ -62,9 +63,8 @@ class Measurement:
         finally:
             self._launcher.end(worker)
         if (error := reply.get("error")) and error["missing_module"] == "coverage":
-            raise UsageError(
-                f"--cov needs coverage.py: run `{self._launcher.interpreter} -m pip install coverage`"
-            )
+            install = f"{self._launcher.interpreter} -m pip install coverage"
+            raise UsageError(f"--cov needs coverage.py: run `{install}`")
         if error:
             raise UsageError(f"--cov: {error['message']}")
         return reply

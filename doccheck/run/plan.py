@@ -41,12 +41,9 @@ class Planned(NamedTuple):
     def manner(self) -> dict[str, object]:
         """What the worker must know of a step that does not simply run as at a prompt."""
         step = self.step
-        facts = {
+        facts: dict[str, object] = {
             "is_script": step.role is not Role.PROMPTS,
             "is_cleanup": step.role is Role.CLEANUP,
-            "warnings": "ignore"
-            if "IGNORE_WARNINGS" in step.flags
-            else "SHOW_WARNINGS" in step.flags and "show",
             "printed_at": list(step.printed_at),
             "ends_quietly": step.may_raise,
             "skip_if": step.skip_if,
@@ -54,12 +51,16 @@ class Planned(NamedTuple):
             "may_raise": step.may_raise
             or any(expected_error(want) for _, want in step.other_wants),
         }
+        if "IGNORE_WARNINGS" in step.flags:
+            facts["warnings"] = "ignore"
+        elif "SHOW_WARNINGS" in step.flags:
+            facts["warnings"] = "show"
         return {name: fact for name, fact in facts.items() if fact}
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """An example that has something to run. `base` is its outcome as far as that is known beforehand."""
+    """An example that has something to run. `base` is what is known of its outcome beforehand."""
 
     base: Outcome
     steps: tuple[Planned, ...]
@@ -90,7 +91,7 @@ class Job:
         }
 
     def skipped(self, reason: Skip, position: int = 0) -> Outcome:
-        """The outcome if the example gives up at this step. From there on, statements with a requirement are unrun."""
+        """The outcome if it gives up at this step. Later steps with a requirement are unrun."""
         unrun = {
             *self.base.unrun_lines,
             *_lines_requiring(self.example.steps[position:], self.example.requires),
@@ -121,7 +122,7 @@ def plan(example: Example, machine: Machine, settings: Settings) -> Job | Outcom
     devices = frozenset(filter(None, map(settings.device_of, used)))
     is_emulated = bool(used.intersection(emulated))
     ranks = ranks if steps and (example.ranks or any(map(means_ranks, used))) else None
-    # In a GPU job the ranks are to talk through NCCL, which an example cannot ask for without losing its CPU run.
+    # In a GPU job, ranks get GPUs unasked: an example that asked would lose its run on the CPU.
     if ranks and not devices and settings.device == "gpu" and len(machine.gpus) >= max(ranks, 2):
         devices = frozenset({"GPU"})
     base = Outcome(
@@ -143,23 +144,24 @@ def plan(example: Example, machine: Machine, settings: Settings) -> Job | Outcom
 
 
 def _ranks_for(example: Example, settings: Settings) -> int | None:
-    """On how many ranks it can run. The `ranks` setting must be high enough for the labels in its output."""
+    """On how many ranks it can run. The setting must be high enough for its output's labels."""
     if example.ranks or not (settings.ranks and example.is_distributed):
         return example.ranks
     return settings.ranks if settings.ranks >= _ranks_shown(example) else None
 
 
 def _ranks_shown(example: Example) -> int:
-    return max(
-        (rank + 1 for step in example.steps if step.skip is None for rank in labels_in(step.want)),
-        default=0,
-    )
+    labels: list[int] = []
+    for step in example.steps:
+        if step.skip is None:
+            labels += labels_in(step.want)
+    return max(labels, default=-1) + 1
 
 
 def _unmet(
     example: Example, machine: Machine, settings: Settings, ranks: int | None
 ) -> tuple[list[str], list[str]]:
-    """The requirements that do not hold, and those of them that the stand-in for a GPU makes up for."""
+    """The requirements that do not hold, and those of them that emulation makes up for."""
 
     def holds(name: str) -> bool:
         if means_ranks(name) and (ranks or settings.ranks):
@@ -187,34 +189,34 @@ def _shortfall(name: str, example: Example, machine: Machine, settings: Settings
 def _runnable(example: Example, lacking: set[str]) -> list[Planned]:
     """The steps to run, each with the step that holds its expected output."""
     planned: list[Planned] = []
-    # Whether the last statement still lacks expected output, whether it runs, and whether only comments followed it.
-    is_open = above_runs = is_adjacent = False
+    awaits_output = False  # Whether the last statement has no expected output yet.
+    statement_runs = False
+    is_adjacent = False  # Whether only comments stand between that statement and this step.
     for position, step in enumerate(example.steps):
         runs = step.skip is None and lacking.isdisjoint(step.requires)
         is_adjacent = is_adjacent and step.code[0].row == example.steps[position - 1].want_rows.stop
-        if step.has_code or step.printed_at or (step.want and not is_open):
-            # Output below a comment that follows no open statement is expected of the comment, which shows nothing.
-            planned += [Planned(position, step, position, step, step.line)] if runs else []
-            is_open, above_runs, is_adjacent = not step.want, runs, True
-        elif step.want and above_runs:
+        # Output below a comment is the comment's own if no statement awaits it, and so must fail.
+        if step.has_code or step.printed_at or (step.want and not awaits_output):
+            if runs:
+                planned.append(Planned(position, step, position, step, step.line))
+            awaits_output, statement_runs, is_adjacent = not step.want, runs, True
+        elif step.want and statement_runs:
             if runs or is_adjacent:
-                check = (
-                    step if runs else replace(step, flags=step.flags | {"IGNORE_WANT"}, requires=())
+                unchecked = replace(step, flags=step.flags | {"IGNORE_WANT"}, requires=())
+                planned[-1] = planned[-1]._replace(
+                    check_position=position,
+                    check=step if runs else unchecked,
+                    line=planned[-1].line if is_adjacent else step.line,
                 )
-                line = planned[-1].line if is_adjacent else step.line
-                planned[-1] = planned[-1]._replace(check_position=position, check=check, line=line)
-            is_open = False
+            awaits_output = False
     # Setup code alone proves nothing about the tests that it was written for.
-    has_tests = any(step.is_test for step in example.steps)
-    return (
-        planned
-        if any(one.step.is_test if has_tests else one.step.has_code for one in planned)
-        else []
-    )
+    if any(step.is_test for step in example.steps):
+        return planned if any(entry.step.is_test for entry in planned) else []
+    return planned if any(entry.step.has_code for entry in planned) else []
 
 
 def _lines_requiring(steps: Iterable[Step], names: Iterable[str]) -> tuple[int, ...]:
-    """The lines of the steps that are meant to run, but only where one of these requirements is met."""
+    """The lines of the steps that are meant to run where one of these requirements is met."""
     wanted = set(names)
     active = (step for step in steps if step.skip is None and (step.has_code or step.want))
     return tuple(step.line for step in active if wanted.intersection(step.requires))

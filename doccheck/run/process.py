@@ -1,4 +1,4 @@
-"""The controller's handle on one worker process."""
+"""The controller's handle on one worker process: its messages, its output and its end."""
 
 from __future__ import annotations
 
@@ -9,17 +9,21 @@ import selectors
 import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
 from typing import Any
 
 from doccheck.changed.record import Observed as Observed
 from doccheck.model import Status, limits
-from doccheck.run.capture import Capture
 from doccheck.run.folders import Folders
 
 Message = dict[str, Any]
 _TICK_SECONDS = 0.05
+# Most messages come this soon. Watching the output meanwhile would only wake the controller more.
+_SOON_SECONDS = 0.005
+# On Linux, `> /dev/stdout` opens the output again, which would empty a file.
+_USES_PIPE = sys.platform == "linux"
 # Neither of these takes a descriptor of its own.
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
@@ -32,16 +36,79 @@ class WorkerEndedError(Exception):
         self.status, self.reason = status, reason
 
 
+class Capture:
+    """What a worker writes to standard output and standard error.
+
+    The worker puts marks into its output: one after the setup, one after each step, and two
+    around each value.
+    """
+
+    def __init__(self, stem: str, *, is_pipe: bool = _USES_PIPE) -> None:
+        self.stdout, self.stderr = f"{stem}.out", f"{stem}.err"
+        self.mark = os.urandom(6).hex()
+        self.is_pipe = is_pipe
+        self._output = bytearray()
+        self._cleared = 0
+        if self.is_pipe:
+            os.mkfifo(self.stdout)
+        # A pipe that is open at both ends neither waits for the worker nor ever ends.
+        flags = os.O_RDWR | (os.O_NONBLOCK if self.is_pipe else os.O_CREAT)
+        flags |= getattr(os, "O_BINARY", 0)
+        self.file = os.fdopen(os.open(self.stdout, flags, 0o600), "rb", buffering=0)
+
+    def read(self) -> int:
+        """Takes in what has been written, up to the limit, and returns the size of all of it."""
+        with contextlib.suppress(OSError, ValueError):  # A stopped run has closed the file.
+            if not self.is_pipe:
+                # Once it has met the end, a C runtime may read on only after a seek.
+                self.file.seek(self._cleared + len(self._output))
+            while len(self._output) <= limits.OUTPUT_BYTES and (data := self.file.read(1 << 16)):
+                self._output += data
+        return len(self._output)
+
+    def clear(self) -> None:
+        """Forgets what has been written, before the worker's next example."""
+        self._cleared += len(self._output)
+        self._output.clear()
+        if self.stderr_size():
+            with contextlib.suppress(OSError):
+                os.truncate(self.stderr, 0)
+
+    def steps(self) -> list[list[str]]:
+        """The output of each finished step, in pieces: printed text and shown values by turns."""
+        # A child process on Windows ends its lines with CRLF.
+        text = self._output.decode(errors="replace").replace("\r\n", "\n")
+        return [step.split(f"\0{self.mark}|") for step in text.split(f"\0{self.mark}.")[1:-1]]
+
+    def stderr_size(self) -> int:
+        with contextlib.suppress(OSError):
+            return os.path.getsize(self.stderr)
+        return 0
+
+    def stderr_tail(self) -> str:
+        if size := self.stderr_size():
+            with contextlib.suppress(OSError), open(self.stderr, "rb") as file:
+                file.seek(max(size - limits.REPORT_CHARACTERS, 0))
+                return file.read(limits.REPORT_CHARACTERS).decode(errors="replace")
+        return ""
+
+    def close(self) -> None:
+        self.file.close()
+        for path in (self.stdout, self.stderr):
+            with contextlib.suppress(OSError):
+                os.unlink(path)
+
+
 class Worker:
     """A worker process.
 
     Attributes:
         origin: The warm process that it was forked from, or the new interpreter that it is.
-        saved: For a warm process whose forks need the very paths of its folders: what those must hold.
+        saved: If it is a warm process that lends its folders to its forks, their saved content.
         is_childless: Whether it has said that it left no process running.
         is_reusable: Whether it has said that it can run another example.
         observed: What it has depended on, if it was told to observe that.
-        has_gpu: Whether it can see a GPU, which is then not free until it and its descendants have ended.
+        has_gpu: Whether it can see a GPU. That is busy until it and its descendants have ended.
     """
 
     def __init__(
@@ -60,18 +127,19 @@ class Worker:
         self.lock = threading.RLock()
         self._connection = connection
         self._buffer = bytearray()
-        self._selector = _Selector()
-        for source in (connection, capture.file) if capture.is_pipe else (connection,):
-            self._selector.register(source, selectors.EVENT_READ)
+        self._messages, self._messages_or_output = _Selector(), _Selector()
+        self._messages.register(connection, selectors.EVENT_READ)
+        self._messages_or_output.register(connection, selectors.EVENT_READ)
+        if capture.is_pipe:
+            self._messages_or_output.register(capture.file, selectors.EVENT_READ)
+        connection.settimeout(limits.IMPORT_GRACE_SECONDS)
 
     def send(self, message: Message) -> None:
         if self.is_reusable and message["do"] in ("import", "example"):
-            self.is_childless = self.is_reusable = (
-                False  # Checked code runs again, and may start or break anything.
-            )
+            # Checked code runs again, and may start or break anything.
+            self.is_childless = self.is_reusable = False
         # If the worker is gone, `receive` will say how it went.
         with contextlib.suppress(OSError):
-            self._connection.settimeout(limits.IMPORT_GRACE_SECONDS)
             self._connection.sendall(json.dumps(message).encode() + b"\n")
 
     def receive(self, seconds: float, started: float | None = None) -> Message:
@@ -82,6 +150,7 @@ class Worker:
             while (end := self._buffer.find(b"\n", searched)) >= 0:
                 text, searched = self._buffer[:end], 0
                 del self._buffer[: end + 1]
+                # Anything else was printed by a start-up hook of the interpreter.
                 if text.startswith(b"{"):
                     with contextlib.suppress(ValueError):
                         return self._noted(json.loads(text.decode()))
@@ -95,7 +164,7 @@ class Worker:
             return self.receive(seconds)
 
     def fork(self, connection: socket.socket) -> int:
-        """Makes this worker fork a copy that talks on `connection`, and returns its process id."""
+        """Has this worker fork a copy that talks on `connection`, and returns its process id."""
         with self.lock:
             with contextlib.suppress(OSError):
                 socket.send_fds(self._connection, [b'{"do": "fork"}\n'], [connection.fileno()])
@@ -130,27 +199,31 @@ class Worker:
         return None
 
     def _read(self) -> bool:
-        """Waits one tick for a message, and meanwhile sees that the worker lives and keeps to its limits."""
+        """Waits one tick for a message, and sees that the worker lives and keeps to its limits."""
         if not self._wait(_TICK_SECONDS):
             self.read_output(self.capture.stderr_size())
-            # A process that the example started can hold the connection open after the example has died.
+            # A child of the example can hold the connection open after the example has died.
             if self._exit_code() is None:
                 return False
+            if not self._wait(_TICK_SECONDS):
+                raise WorkerEndedError(Status.CRASHED, self._cause_of_death())
         data = b""
         with contextlib.suppress(OSError):
-            self._connection.settimeout(_TICK_SECONDS)
-            data = self._connection.recv(1 << 18)
+            data = self._connection.recv(1 << 16)
         if not data:
             raise WorkerEndedError(Status.CRASHED, self._cause_of_death())
         self._buffer += data
         return True
 
     def _wait(self, seconds: float) -> bool:
-        """Whether the connection has become readable. Output is taken in meanwhile, or a full pipe would block."""
+        """Whether the connection has become readable. It empties the pipe, which could block."""
         deadline = time.monotonic() + seconds
         try:
+            if self._messages.select(_SOON_SECONDS):
+                return True
             while (left := deadline - time.monotonic()) > 0:
-                if any(key.fileobj is self._connection for key, _ in self._selector.select(left)):
+                ready = self._messages_or_output.select(left)
+                if any(key.fileobj is self._connection for key, _ in ready):
                     return True
                 self.read_output()
         except OSError:
@@ -171,7 +244,7 @@ class Worker:
 
 
 def bridge(process: subprocess.Popen[bytes]) -> socket.socket:
-    """A socket that stands for a process's pipes, on which not every system can wait with a time-out."""
+    """A socket that stands for a process's pipes. Windows cannot wait on a pipe with a limit."""
     ours, theirs = socket.socketpair()
     assert process.stdin and process.stdout
     stdin, stdout = process.stdin, process.stdout

@@ -57,6 +57,17 @@ class StageError(Exception):
         self.stderr = stderr
 
 
+def preloaded(settings: Settings) -> tuple[str, ...]:
+    """The modules that are imported ahead for every example."""
+    return tuple(name for name in settings.preload if name != _OWN_MODULE)
+
+
+def imports_module(module: Module, settings: Settings) -> bool:
+    """Whether a module is imported ahead of its own examples."""
+    is_wanted = settings.namespace == "module" or _OWN_MODULE in settings.preload
+    return is_wanted and module.is_importable
+
+
 class Recipes:
     """Makes the recipes of one run. `first_stages` come before all others."""
 
@@ -66,7 +77,7 @@ class Recipes:
         statements = ast.parse(settings.setup).body
         imports = takewhile(lambda node: isinstance(node, ast.Import | ast.ImportFrom), statements)
         self._setup_imports = "\n".join(map(ast.unparse, imports))
-        self._preload = tuple(name for name in settings.preload if name != _OWN_MODULE)
+        self._preload = preloaded(settings)
         self._environments: dict[object, Variables] = {}
 
     def for_job(self, job: Job, machine: Machine, gpus: Gpus) -> Recipe:
@@ -87,9 +98,8 @@ class Recipes:
         return Recipe(variables, self._stages(Module("", roots), None), machine.gpus)
 
     def stages_of(self, job: Job) -> Stages:
-        module, settings = job.example.module, self._settings
-        is_wanted = settings.namespace == "module" or _OWN_MODULE in settings.preload
-        file = os.path.abspath(job.example.path) if is_wanted and module.is_importable else None
+        module = job.example.module
+        file = os.path.abspath(job.example.path) if imports_module(module, self._settings) else None
         return self._stages(module, file, emulated=job.emulated)
 
     def _environment(

@@ -10,9 +10,8 @@ from typing import NamedTuple, Protocol
 from doccheck.compare.tracebacks import expected_error
 from doccheck.config import Settings
 from doccheck.model import Status, limits
-from doccheck.run.capture import Capture
 from doccheck.run.plan import Job
-from doccheck.run.process import Message, Worker, WorkerEndedError
+from doccheck.run.process import Capture, Message, Worker, WorkerEndedError
 
 
 class StepRecord(NamedTuple):
@@ -35,17 +34,18 @@ class Transcript:
     stderr: str = ""
     seconds: float = 0.0
 
-    def take(self, records: list[StepRecord], reported: int) -> None:
-        """Keeps the records, of which there should be one for each step that has reported."""
-        self.records = records
-        if len(records) < reported:
-            self.ended = self.ended or WorkerEndedError(
-                Status.FAILED, "part of its output was lost"
-            )
+    def add_steps(self, capture: Capture, reports: Sequence[Message]) -> Transcript:
+        """Pairs the report of each step with its output."""
+        for pieces, report in zip(capture.steps(), reports, strict=False):
+            value = pieces[-2] if len(pieces) > 1 else None
+            self.records.append(StepRecord("".join(pieces[::2]), "".join(pieces), value, report))
+        if len(self.records) < len(reports) and not self.ended:
+            self.ended = WorkerEndedError(Status.FAILED, "part of its output was lost")
+        return self
 
 
 class Watcher(Protocol):
-    """Takes part while an example runs. The time that it takes does not count against the example."""
+    """Takes part while an example runs. Its time does not count against the example."""
 
     def relay(self, message: Message) -> bool:
         """Whether the message was one for the watcher."""
@@ -64,52 +64,31 @@ def execute(
 ) -> Transcript:
     """With `shared`, the worker is to run other examples afterwards."""
     transcript, reports = Transcript(), []
-    started = time.monotonic()
-    worker.send(
-        {
-            **request_for(job, settings),
-            "debug": watcher is not None,
-            "shared": shared,
-        }
-    )
+    started, seconds = time.monotonic(), settings.timeout + limits.IMPORT_GRACE_SECONDS
+    worker.send({**request_for(job, settings), "debug": watcher is not None, "shared": shared})
     try:
-        seconds = settings.timeout + limits.IMPORT_GRACE_SECONDS
         while True:
             message = worker.receive(seconds, started)
             arrived = time.monotonic()
-            if "begin" in message:
-                transcript.began, started, seconds = (
-                    True,
-                    arrived,
-                    job.example.timeout or settings.timeout,
-                )
+            if "begin" in message:  # The setup is done, and the example's own time starts.
+                transcript.began = True
+                started, seconds = arrived, job.example.timeout or settings.timeout
             elif "step" in message:
                 reports.append(message)
                 if watcher:
                     worker.read_output()
-                    watcher.after_step(
-                        Transcript(step_records(worker.capture, reports), began=True)
-                    )
+                    watcher.after_step(Transcript(began=True).add_steps(worker.capture, reports))
             elif not (watcher and watcher.relay(message)):
                 transcript.ending = message
                 break
-            started += time.monotonic() - arrived if watcher else 0
+            if watcher:
+                started += time.monotonic() - arrived
         worker.read_output()
     except WorkerEndedError as ended:
         transcript.ended = ended
         worker.capture.read()
     transcript.seconds, transcript.stderr = time.monotonic() - started, worker.capture.stderr_tail()
-    transcript.take(step_records(worker.capture, reports), len(reports))
-    return transcript
-
-
-def step_records(capture: Capture, reports: Sequence[Message]) -> list[StepRecord]:
-    return [
-        StepRecord(
-            "".join(pieces[::2]), "".join(pieces), pieces[-2] if len(pieces) > 1 else None, report
-        )
-        for pieces, report in zip(capture.steps(), reports, strict=False)
-    ]
+    return transcript.add_steps(worker.capture, reports)
 
 
 def request_for(job: Job, settings: Settings) -> Message:

@@ -1,5 +1,5 @@
 """The code that runs in the examples' interpreter.
 
-It uses the standard library alone and only relative imports, because it is loaded from its folder, under another
+It uses the standard library alone and only relative imports, because it is loaded under another
 name, in environments where doccheck is not installed. It executes and reports, and judges nothing.
 """

@@ -45,14 +45,14 @@ class Channel:
         return message
 
     def accept_descriptors(self) -> None:
-        """From now on a message may come with a socket, which is how a fork gets its own connection."""
+        """From now on a message may come with a socket, which becomes a fork's own connection."""
         self._socket = socket.socket(fileno=self._incoming)
         self._socket.setblocking(True)  # An import may have set a default time-out.
 
     def send(self, message: Message) -> None:
         if _getpid() != self._pid:
             os._exit(0)  # The example forked, and the copy has come back out of its statement.
-        # The leading line end sets the message apart from anything that a start-up hook has printed.
+        # The leading line end sets the message apart from what a start-up hook has printed.
         _write_all(self._outgoing, f"\n{_dumps(message)}\n")
 
     def close(self) -> None:
@@ -72,10 +72,10 @@ def _write_all(descriptor: int, text: str) -> None:
         data = data[_write(descriptor, data) :]
 
 
-class Capture:
+class MarkedOutput:
     """Redirects descriptors 1 and 2, which also catches what C code and child processes write.
 
-    Marks in the output tell the controller where a step ends, and which parts are the values of expressions.
+    Marks tell the controller where a step ends, and which parts are the values of expressions.
     """
 
     def __init__(self, stdout: str, stderr: str, mark: str) -> None:

@@ -1,4 +1,4 @@
-"""Runs pdb for `--pdb`. A worker has no terminal, so what pdb reads and writes goes through the controller."""
+"""Runs pdb for `--pdb`. A worker has no terminal, so pdb talks through the controller."""
 
 from __future__ import annotations
 
@@ -33,9 +33,8 @@ class Debugger:
     def _break(self, *arguments: object, **options: object) -> None:
         frame = sys._getframe(1)
         if frame.f_code.co_name == "<module>" and frame.f_code.co_filename.startswith("<example"):
-            self._interact(
-                frame, None
-            )  # The next line to stop at would be one of the worker's own.
+            # The next line to stop at would be one of the worker's own.
+            self._interact(frame, None)
         else:
             self._pdb().set_trace(frame)
 
@@ -64,7 +63,7 @@ class Debugger:
 
 
 def _stand_in(namespace: dict[str, Any], code: CodeType | Exception) -> TracebackType | None:
-    """A statement with wrong output has left no frame, so this makes one at its place, with the example's names."""
+    """Makes a frame with the example's names, since a statement with wrong output left none."""
     try:
         exec(compile("1 / 0", getattr(code, "co_filename", "<example>"), "exec"), namespace)
     except ZeroDivisionError as error:

@@ -8,7 +8,7 @@ import importlib.machinery
 import importlib.util
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from types import ModuleType
@@ -19,7 +19,7 @@ from .warning_filters import filtered
 
 @contextmanager
 def gc_paused() -> Iterator[None]:
-    """Pauses the garbage collector, which takes a tenth of an import's time and finds next to nothing."""
+    """Pauses the garbage collector, which takes a tenth of an import's time and finds little."""
     thresholds = gc.get_threshold()
     gc.set_threshold(0)
     try:
@@ -31,11 +31,11 @@ def gc_paused() -> Iterator[None]:
 
 def loaded_since(count: int) -> list[str]:
     """The modules that came after the first `count`, in the order in which their imports ended."""
-    # Read only the new names: touching an old one would copy a page of the warm process's memory.
+    # Only the new names are read: touching an old one would copy a page of the warm process.
     return list(islice(reversed(sys.modules), max(len(sys.modules) - count, 0)))[::-1]
 
 
-def preload(names: list[str]) -> Message:
+def preload(names: Sequence[str]) -> Message:
     """Imports the modules of the `preload` setting. The reply names those that are not there."""
     not_installed = []
     for name in names:
@@ -51,6 +51,8 @@ def preload(names: list[str]) -> Message:
 
 
 class Loader:
+    """`module` is the one that was loaded last."""
+
     def __init__(self, root: str = "") -> None:
         self.module: ModuleType | None = None
         self._root = root
@@ -85,16 +87,14 @@ class Loader:
                 self.module = _load_file(file)
 
     def _claim(self, top: str) -> None:
-        """Makes the checkout win over a module of the same name that is loaded already, or built in."""
+        """Makes the checkout win over a module of the same name that is loaded or built in."""
         spec = importlib.machinery.PathFinder.find_spec(top, [self._root])
         if spec is None or spec.origin is None or top == "__main__":
             return
-        loaded = sys.modules.get(top)
-        usual = (
-            getattr(loaded, "__file__", None)
-            if loaded
-            else getattr(importlib.util.find_spec(top), "origin", None)
-        )
+        if loaded := sys.modules.get(top):
+            usual = getattr(loaded, "__file__", None)
+        else:
+            usual = getattr(importlib.util.find_spec(top), "origin", None)
         if usual and os.path.realpath(usual) == os.path.realpath(spec.origin):
             return
         for name in [name for name in sys.modules if name.partition(".")[0] == top]:
@@ -102,7 +102,7 @@ class Loader:
         _execute(spec)
 
     def _is_importable(self, name: str, file: str) -> bool:
-        """Whether `name` leads to the file. An installed package wins over a folder without `__init__.py`."""
+        """Whether `name` leads to the file. An installed package wins over a namespace folder."""
         top, stem = name.partition(".")[0], os.path.splitext(os.path.basename(file))[0]
         if file.endswith((".so", ".pyd", ".pyi", ".pyx", ".pxd", ".pxi")):
             return True

@@ -1,7 +1,7 @@
-"""Measures which lines run, with coverage.py. That is imported only if the controller asks for a measurement.
+"""Measures which lines run, with coverage.py, which is imported only if the controller asks.
 
-Each process saves what it has seen into a folder, a warm process before it forks. So the lines that run on import
-count, although no example's own process runs them.
+Each process saves what it has seen into a folder, a warm process before it forks. So the lines that
+run on import count, although no example's own process runs them.
 """
 
 from __future__ import annotations
@@ -20,31 +20,22 @@ _running: Any = None
 
 
 def begin(request: Message) -> None:
-    """Records every file of the sources as not run, so that those which nothing imports are in the data too."""
+    """Records every source file as not run, so that those which nothing imports count too."""
     with _in_project(request):
         folders = [*filter(os.path.isdir, request["sources"])]
-        coverage = (
-            _coverage(request, source=folders)
-            if folders
-            else _coverage(request, include=request["sources"])
-        )
+        files = [path for path in request["sources"] if path not in folders]
+        coverage = _coverage(request, **({"source": folders} if folders else {"include": files}))
         coverage.start()
         coverage.stop()
         data, is_relative = coverage.get_data(), coverage.get_option("run:relative_files")
         (data.add_arcs if coverage.get_option("run:branch") else data.add_lines)({})
-        data.touch_files(
-            [
-                os.path.relpath(one) if is_relative else one
-                for one in request["sources"]
-                if one not in folders
-            ]
-        )
+        data.touch_files([os.path.relpath(file) if is_relative else file for file in files])
         coverage.save()
 
 
 def start(request: Message) -> None:
     global _running
-    # `source` would make every process look for unused files, and import the parents of a dotted name.
+    # With `source`, every process would look for unused files and import a dotted name's parents.
     patterns = [
         re.sub(r"[][*]", "?", path) + ("/*" if os.path.isdir(path) else "")
         for path in request["sources"]
@@ -63,16 +54,15 @@ def save() -> None:
 def combine(request: Message) -> Message:
     """Joins what all processes have saved into the project's data file."""
     with _in_project(request):
-        coverage = importlib.import_module("coverage").Coverage(data_suffix=False)
+        library = importlib.import_module("coverage")
+        coverage = library.Coverage(data_suffix=False)
         coverage.set_option("run:parallel", False)
         coverage.erase()
         coverage.combine([entry.path for entry in os.scandir(request["folder"])])
         coverage.save()
         try:
             percent = coverage.report(file=io.StringIO(), ignore_errors=True)
-        except importlib.import_module(
-            "coverage"
-        ).CoverageException:  # The project's settings omit every file.
+        except library.CoverageException:  # The project's settings omit every file.
             percent = None
         return {"file": coverage.get_data().data_filename(), "percent": percent}
 
@@ -90,7 +80,7 @@ def _coverage(request: Message, **chosen: list[str]) -> Any:
 
 @contextmanager
 def _in_project(request: Message) -> Iterator[None]:
-    """coverage.py reads its settings from the working folder, and takes relative paths from there."""
+    """coverage.py reads its settings from the working folder, and starts relative paths there."""
     here = os.getcwd()
     os.chdir(request["project"])
     try:

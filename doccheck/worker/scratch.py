@@ -1,4 +1,4 @@
-"""A worker's working folder and temporary folder, and whether its imports have come to depend on them."""
+"""A worker's working folder and temporary folder, and whether its imports depend on their paths."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import product
 from types import FrameType
 from typing import Any
 
@@ -20,7 +21,7 @@ _is_watching = _was_asked_for = False
 
 
 def enter(request: Message) -> None:
-    """Moves to the folders of the request. A variable that an import has pointed elsewhere stays as it is."""
+    """Moves to the request's folders. A variable that an import has pointed elsewhere stays."""
     global _work, _temporary
     os.chdir(request["work"])
     if not _temporary or tempfile.tempdir == _temporary:
@@ -56,15 +57,11 @@ def watching() -> Iterator[None]:
 
     # Before Python 3.11, pathlib keeps its own reference to getcwd.
     holders = (os, tempfile, getattr(sys.modules.get("pathlib"), "_normal_accessor", None))
-    names = ("getcwd", "getcwdb", "gettempdir", "gettempdirb")
-    functions = [
-        (holder, name, getattr(holder, name))
-        for holder in holders
-        for name in names
-        if hasattr(holder, name)
-    ]
-    for holder, name, function in functions:
-        setattr(holder, name, _Watched(function))
+    functions = []
+    for holder, name in product(holders, ("getcwd", "getcwdb", "gettempdir", "gettempdirb")):
+        if function := getattr(holder, name, None):
+            functions.append((holder, name, function))
+            setattr(holder, name, _Watched(function))
     environment.__getitem__, _is_watching = get_variable, True
     try:
         yield
@@ -76,7 +73,7 @@ def watching() -> Iterator[None]:
 
 
 class _Watched:
-    """Stands in for a function. A plain function would turn into a method where a class keeps it."""
+    """Stands in for a function. A plain one would turn into a method where a class keeps it."""
 
     def __init__(self, function: Callable[[], object]) -> None:
         self._function = function
@@ -87,7 +84,11 @@ class _Watched:
 
 
 def _note_question() -> None:
-    """Installed packages do not count: nearly all large ones ask, so each job would have to import them again."""
+    """Notes the question if it comes from importing the project's code.
+
+    Nearly all large packages ask, and few keep the answer. So an installed one does not count
+    until the controller finds that an example has written to such a path.
+    """
     global _was_asked_for
     frame: FrameType | None = sys._getframe() if _is_watching else None
     while frame and (

@@ -10,29 +10,28 @@ from typing import TYPE_CHECKING
 
 from .. import frameworks
 from . import (
-    children,
     definitions,
-    docs,
     imports,
+    introspection,
     machine,
     measuring,
-    memory,
     randomness,
     rank,
     scratch,
+    system,
 )
-from .channel import Capture, Channel, Message
+from .channel import Channel, MarkedOutput, Message
+from .cleanup import cleaned_up
 from .debugger import Debugger
 from .errors import describe
 from .steps import run_example
-from .tidying import tidied
 
 if TYPE_CHECKING:
     from .observing import Observer
 
 _NO_REPLY: Message = {}
-# After one of these, a worker says what it has imported and started. Only a shared one runs checked code again.
 _FINAL_REQUESTS = ("example", "freeze", "docs", "look_up", "probe", "machine")
+# The reply to these also says whether the worker has started a process, and what it has observed.
 
 
 def main() -> None:
@@ -51,7 +50,7 @@ def main() -> None:
 class _Server:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
-        self._capture: Capture | None = None
+        self._capture: MarkedOutput | None = None
         self._exit_codes: dict[int, int] = {}
         self._descriptor_count = 0
         self._loader = imports.Loader()
@@ -76,8 +75,10 @@ class _Server:
             "example": self._example,
             "machine": machine.examine,
             "probe": machine.probe,
-            "docs": lambda request: docs.read(self._loader.module, request["targets"]),
             "look_up": self._look_up,
+            "docs": lambda request: introspection.read_docs(
+                self._loader.module, request["targets"]
+            ),
         }
         while True:
             request = self._channel.receive()
@@ -86,10 +87,7 @@ class _Server:
             except BaseException as error:
                 reply = {"error": describe(error)}
             if request["do"] in _FINAL_REQUESTS:
-                reply = {
-                    **(reply or {}),
-                    "childless": not children.may_have_any(),
-                }
+                reply = {**(reply or {}), "childless": not system.may_have_children()}
                 if self._observer:
                     reply["observed"] = self._observer.report(of_example=request["do"] == "example")
             if request["do"] != "enter" and reply is not _NO_REPLY:
@@ -102,9 +100,9 @@ class _Server:
             randomness.after_fork(for_example=not request["warm"])
         elif request["warm"]:
             randomness.watch()
-        self._capture = Capture(request["stdout"], request["stderr"], request["mark"])
+        self._capture = MarkedOutput(request["stdout"], request["stderr"], request["mark"])
         scratch.enter(request)
-        children.adopt_orphans()
+        system.adopt_orphans()
         if self._observer:
             self._observer.after_fork()
         elif request["observe"]:
@@ -116,19 +114,19 @@ class _Server:
             self._until_frozen.enter_context(scratch.watching())
 
     def _freeze(self, request: Message) -> Message:
-        """Gets ready to serve as a warm process, and names what a fork of it would share or lose."""
+        """Gets ready to serve as a warm process, and names what a fork would share or lose."""
         self._until_frozen.close()
         measuring.save()
         self._channel.accept_descriptors()
-        memory.settle()
+        system.settle_memory()
         randomness.before_forks()
-        self._exit_codes.update(children.reap())
-        threads = children.needed_threads()
+        self._exit_codes.update(system.reap())
+        threads = system.needed_threads()
         found = {
             f"a thread ({', '.join(threads)})": threads,
             "an open file": len(os.listdir("/proc/self/fd")) > self._descriptor_count,
-            "a child process": children.has_child(),
-            "shared memory": memory.is_shared(),
+            "a child process": system.has_child(),
+            "shared memory": system.has_shared_memory(),
             "another working folder": scratch.has_moved(),
         }
         obstacles = [what for what, is_present in found.items() if is_present]
@@ -141,7 +139,7 @@ class _Server:
     def _fork(self, request: Message) -> Message:
         [descriptor] = self._channel.descriptors
         os.set_inheritable(descriptor, False)
-        self._exit_codes.update(children.reap())
+        self._exit_codes.update(system.reap())
         pid = os.fork()
         if pid:
             os.close(descriptor)
@@ -153,7 +151,7 @@ class _Server:
         return _NO_REPLY
 
     def _exit_code(self, request: Message) -> Message:
-        self._exit_codes.update(children.reap())
+        self._exit_codes.update(system.reap())
         return {"code": self._exit_codes.get(request["pid"])}
 
     def _look_up(self, request: Message) -> Message:
@@ -165,10 +163,6 @@ class _Server:
         assert self._capture
         debugger = Debugger(self._channel) if request["debug"] else None
         module = self._loader.module if request["sees_module"] else None
-        with tidied(module) if request["shared"] else nullcontext():
+        with cleaned_up(module) if request["shared"] else nullcontext():
             ending = run_example(request, module, self._channel, self._capture, debugger)
-        return (
-            {**ending, "reusable": True}
-            if request["shared"] and not children.surely_has_any()
-            else ending
-        )
+        return {**ending, "reusable": request["shared"] and not system.surely_has_children()}

@@ -7,7 +7,10 @@ import pytest
 
 from support import FAILING, PASSING, module_with
 
-LIBRARY = "def used(n):\n    if n:\n        return 1 / (n - 1)\n    return 0\ndef unused():\n    return 2\n"
+LIBRARY = (
+    "def used(n):\n    if n:\n        return 1 / (n - 1)\n"
+    "    return 0\ndef unused():\n    return 2\n"
+)
 
 
 def missing_lines(project):

@@ -24,10 +24,11 @@ pytestmark = linux_only
 
 
 def hanging(file):
-    """Starts a child and a daemon, writes down the four processes involved and its folder, and hangs."""
+    """Starts a child and a daemon, writes down its folder and the four processes, and hangs."""
     return (
         ">>> import json, os, subprocess, time\n"
-        ">>> pids = [subprocess.Popen(['sleep', '90'], start_new_session=new).pid for new in (False, True)]\n"
+        ">>> pids = [subprocess.Popen(['sleep', '90'], "
+        "start_new_session=new).pid for new in (False, True)]\n"
         f">>> with open({str(file)!r}, 'w') as file:\n"
         "...     json.dump([os.getcwd(), *pids, os.getpid(), os.getppid()], file)\n"
         ">>> time.sleep(90)"

@@ -128,7 +128,8 @@ def test_a_module_is_imported_once_for_all_its_examples(project):
 def test_different_modules_are_imported_side_by_side(project):
     for own, other in ("ab", "ba"):
         meet = (
-            f"import os, time\nopen({str(project.folder / own)!r}, 'w').close()\nend = time.time() + 20\n"
+            f"import os, time\nopen({str(project.folder / own)!r}, 'w').close()\n"
+            f"end = time.time() + 20\n"
             f"while not os.path.exists({str(project.folder / other)!r}):\n"
             "    assert time.time() < end\n    time.sleep(0.01)\n"
         )
@@ -140,7 +141,10 @@ def test_different_modules_are_imported_side_by_side(project):
     ("start", "example"),
     [
         (
-            "from concurrent.futures import ThreadPoolExecutor as T\npool = T(1); pool.submit(int).result()",
+            (
+                "from concurrent.futures import ThreadPoolExecutor as T\n"
+                "pool = T(1); pool.submit(int).result()"
+            ),
             ">>> pool.submit(int).result()\n0",
         ),
         ("source = open(__file__, 'rb', buffering=0)", ">>> source.read(3)\nb'sou'"),
@@ -183,7 +187,8 @@ def test_examples_run_in_an_environment_without_doccheck(project):
 
     venv.create(project.folder / ".venv")
     source = documented(
-        ">>> import importlib.util, sys\n>>> importlib.util.find_spec('doccheck'), sys.prefix[-5:]\n(None, '.venv')"
+        ">>> import importlib.util, sys\n"
+        ">>> importlib.util.find_spec('doccheck'), sys.prefix[-5:]\n(None, '.venv')"
     )
     python = ".venv/Scripts/python.exe" if os.name == "nt" else ".venv/bin/python"
     for flags in (("--python", python), ("--python", ".venv"), ("--use-venv",)):

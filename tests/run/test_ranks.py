@@ -1,4 +1,4 @@
-"""Examples on several ranks. Most meet through files or a plain socket, so they need no framework."""
+"""Examples on several ranks. Most meet through files or a socket, and need no framework."""
 
 import io
 import signal
@@ -17,7 +17,9 @@ TORCH = """
 import os, types
 def count():
     return len([name for name in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if name])
-cuda = types.SimpleNamespace(is_available=lambda: count() > 0, device_count=count, get_device_name=lambda n: "Toy")
+cuda = types.SimpleNamespace(
+    is_available=lambda: count() > 0, device_count=count, get_device_name=lambda n: "Toy"
+)
 cuda.set_device = lambda number: setattr(cuda, "current", number)
 """
 
@@ -67,9 +69,11 @@ def test_output_is_judged_rank_by_rank(project):
 def test_ranks_get_the_variables_of_a_launcher_and_one_folder(project, isolation):
     example = """\
 >>> import socket
->>> AT_IMPORT == (os.environ["PADDLE_TRAINER_ID"], os.environ["PADDLE_TRAINERS_NUM"]) == (str(rank), "2")
+>>> now = os.environ["PADDLE_TRAINER_ID"], os.environ["PADDLE_TRAINERS_NUM"]
+>>> AT_IMPORT == now == (str(rank), "2")
 True
->>> os.environ["PADDLE_TRAINER_ENDPOINTS"].split(",").index(os.environ["PADDLE_CURRENT_ENDPOINT"]) == rank
+>>> endpoints = os.environ["PADDLE_TRAINER_ENDPOINTS"].split(",")
+>>> endpoints.index(os.environ["PADDLE_CURRENT_ENDPOINT"]) == rank
 True
 >>> address = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
 >>> if rank == 0:
@@ -142,10 +146,11 @@ def test_a_module_that_reads_the_port_on_import(project):
 def holding(project):
     """Each rank starts a child, listens at its port, and writes both down."""
     return f"""\
->>> import socket, subprocess, sys
->>> child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"], start_new_session=True)
->>> server = socket.create_server(("127.0.0.1", int(os.environ["PADDLE_CURRENT_ENDPOINT"].split(":")[1])))
->>> os.mkdir({str(project.folder)!r} + f"/held-{{os.getpid()}}-{{child.pid}}-{{server.getsockname()[1]}}")
+>>> import socket, subprocess, sys; sleeps = [sys.executable, "-c", "import time; time.sleep(600)"]
+>>> child = subprocess.Popen(sleeps, start_new_session=True)
+>>> port = int(os.environ["PADDLE_CURRENT_ENDPOINT"].split(":")[1])
+>>> server = socket.create_server(("127.0.0.1", port)); os.chdir({str(project.folder)!r})
+>>> os.mkdir(f"held-{{os.getpid()}}-{{child.pid}}-{{port}}")
 """
 
 
@@ -166,9 +171,9 @@ def test_a_deadlock_shows_the_line_of_each_rank_and_leaves_nothing(project):
         documented(TWO.replace("(2)", "(3), +TIMEOUT(2)") + holding(project) + waits)
     )
     assert reasons(result) == [
-        "still running after 2 s (rank 0 at line 13; rank 1 at line 15; rank 2 finished)"
+        "still running after 2 s (rank 0 at line 14; rank 1 at line 16; rank 2 finished)"
     ]
-    assert "rank 1, line 15: ...     time.sleep(700)" in result.out
+    assert "rank 1, line 16: ...     time.sleep(700)" in result.out
     assert_all_is_let_go(project, 3)
 
 
@@ -241,7 +246,10 @@ True"""
 
 def test_an_example_takes_a_job_for_each_rank(project):
     lock = repr(str(project.folder / "lock"))
-    holds = f">>> import os, time\n>>> if os.getenv('RANK') != '1': os.mkdir({lock}); time.sleep(0.1); os.rmdir({lock})"
+    holds = (
+        f">>> import os, time\n"
+        f">>> if os.getenv('RANK') != '1': os.mkdir({lock}); time.sleep(0.1); os.rmdir({lock})"
+    )
     assert (
         project.run(module_with(TWO + holds, TWO + holds, holds), "-j", 2).statuses
         == ["passed"] * 3

@@ -13,10 +13,10 @@ def run_logged(project, *examples):
     """The result, and the process of each run, numbered in order of appearance."""
     log = project.folder / "log"
     source = f"LOG = {str(log)!r}\nSTATE = []\n" + module_with(
-        *(NOTE_PROCESS + one for one in examples)
+        *(NOTE_PROCESS + example for example in examples)
     )
     result, processes = project.run(source, *SHARED), log.read_text().split()
-    return result, [list(dict.fromkeys(processes)).index(one) for one in processes]
+    return result, [list(dict.fromkeys(processes)).index(pid) for pid in processes]
 
 
 def test_a_failure_is_confirmed_alone_and_the_worker_goes_on(project):
@@ -36,7 +36,10 @@ def test_a_spoilt_worker_is_replaced(project, middle, status):
 
 @pytest.mark.parametrize("namespace", ["module", "empty"])
 def test_names_files_and_definitions_do_not_help_a_neighbour(project, namespace):
-    first = ">>> import os\n>>> class A: pass\n>>> x = 1\n>>> open('left', 'w').close(); os.chdir('..')\n>>> 5\n5"
+    first = (
+        ">>> import os\n>>> class A: pass\n>>> x = 1\n"
+        ">>> open('left', 'w').close(); os.chdir('..')\n>>> 5\n5"
+    )
     later = (">>> x", ">>> _", ">>> open('left')", ">>> import sys; sys.modules[__name__].A")
     result = project.run(module_with(first, *later), *SHARED, "--namespace", namespace)
     assert result.statuses == ["passed", *["failed"] * 4]
@@ -63,7 +66,10 @@ def test_a_rewrite_records_what_an_example_shows_alone(project):
 
 @linux_only
 def test_a_child_does_not_outlive_its_example(project):
-    start = ">>> import subprocess; _ = open(LOG + '2', 'w').write(str(subprocess.Popen(['sleep', '60']).pid))"
+    start = (
+        ">>> import subprocess; _ = open(LOG + '2', "
+        "'w').write(str(subprocess.Popen(['sleep', '60']).pid))"
+    )
     result, processes = run_logged(project, start, PASSING)
     assert (result.statuses, processes) == (["passed", "passed"], [0, 1])
     assert not is_alive(int((project.folder / "log2").read_text()))

@@ -19,7 +19,8 @@ def test_each_example_has_a_temporary_folder_of_its_own_that_goes(
     monkeypatch.setenv("TMPDIR", str(usual))
     monkeypatch.setattr("tempfile.tempdir", None)
     example = (
-        ">>> import os, tempfile\n>>> os.listdir(tempfile.gettempdir()), os.listdir(os.environ['TMPDIR'])\n([], [])\n"
+        ">>> import os, tempfile\n"
+        ">>> os.listdir(tempfile.gettempdir()), os.listdir(os.environ['TMPDIR'])\n([], [])\n"
         ">>> kept = tempfile.TemporaryDirectory(), tempfile.mkstemp()"
     )
     assert (
@@ -51,11 +52,13 @@ def test_a_detached_child_with_its_own_environment_ends_with_its_example(
     note = project.folder / "pid"
     detaches = (
         ">>> import os, subprocess\n"
-        f">>> _ = subprocess.run('sleep 90 & echo $! > {note}', shell=True, env={{}}, start_new_session=True)\n"
+        f">>> _ = subprocess.run('sleep 90 & echo $! > {note}', "
+        f"shell=True, env={{}}, start_new_session=True)\n"
         f">>> {ending}"
     )
     looks = (
-        f'>>> import glob\n>>> stats = glob.glob(f"/proc/{{open({str(note)!r}).read().strip()}}/stat")\n'
+        f">>> import glob\n"
+        f'>>> stats = glob.glob(f"/proc/{{open({str(note)!r}).read().strip()}}/stat")\n'
         ">>> [stat for stat in stats if ') Z' not in open(stat).read()]\n[]"
     )
     assert project.run(
@@ -68,7 +71,10 @@ def test_a_detached_child_with_its_own_environment_ends_with_its_example(
 def test_a_crash_does_not_end_the_children_of_a_neighbour(project):
     started, crashed = (repr(str(project.folder / name)) for name in ("started", "crashed"))
     wait = ">>> while not os.path.exists({}): time.sleep(0.01)\n"
-    parent = f">>> child = subprocess.Popen(['sleep', '90'])\n>>> os.mkdir({started})\n{wait.format(crashed)}"
+    parent = (
+        f">>> child = subprocess.Popen(['sleep', '90'])\n"
+        f">>> os.mkdir({started})\n{wait.format(crashed)}"
+    )
     examples = (
         parent + ">>> child.poll()\nNone",
         wait.format(started) + ">>> os._exit(1)",

@@ -19,7 +19,10 @@ MODULES = (
     "",
     "from pathlib import Path\nDATA = Path('data').resolve()",
     "import os, tempfile\nDATA = os.path.join(tempfile.mkdtemp(), 'data')",
-    "import os\nDATA = os.environ['PWD'] + '/data'\nos.environ['MODE'] = 'module'\nimport lazy.reads",
+    (
+        "import os\nDATA = os.environ['PWD'] + '/data'\n"
+        "os.environ['MODE'] = 'module'\nimport lazy.reads"
+    ),
 )
 # Some of these fail, and some pass under only some of the modules above.
 EXAMPLES = (
@@ -30,7 +33,10 @@ EXAMPLES = (
     ">>> import os; os.environ['LOADED']\n'1'",
     ">>> import lazy; lazy.plain",
     ">>> import lazy.reads; lazy.reads.MODE\n'usual'",
-    ">>> import os; getattr(os, 'environ').update(MODE='own')\n>>> import lazy.reads; lazy.reads.MODE\n'own'",
+    (
+        ">>> import os; getattr(os, 'environ').update(MODE='own')\n"
+        ">>> import lazy.reads; lazy.reads.MODE\n'own'"
+    ),
     ">>> import warnings\n>>> with warnings.catch_warnings(record=True) as seen:\n"
     "...     warnings.simplefilter('always'); import lazy.warns\n>>> len(seen)\n1",
     ">>> import warnings; warnings.simplefilter('error')\n>>> import lazy.warns",
@@ -77,7 +83,7 @@ def test_a_variable_from_the_setup_reaches_a_module_that_others_have_imported(pr
 
 @pytest.mark.parametrize("isolation", ["fork", "spawn", "shared"])
 def test_every_isolation_gives_the_same_verdicts(project, isolation):
-    """Shared workers may help an example pass with what a neighbour left, so none relies on that."""
+    """None of these can pass with a neighbour's help, which shared workers would allow."""
     examples = {
         ">>> STATE.append(1); STATE\n[1]": "passed",
         ">>> STATE.append(2); STATE\n[2]": "passed",
@@ -112,7 +118,10 @@ def test_a_path_that_an_installed_package_took_carries_nothing_to_a_neighbour(pr
 
 def test_a_module_that_took_its_folder_is_imported_once_for_each_job(project):
     log = project.folder / "imports"
-    module = f"import os\nopen({str(log)!r}, 'a').write('.')\nHERE = os.getcwd()\nopen('made', 'w').write('a')\n"
+    module = (
+        f"import os\nopen({str(log)!r}, 'a').write('.')\n"
+        f"HERE = os.getcwd()\nopen('made', 'w').write('a')\n"
+    )
     example = ">>> HERE == os.getcwd(), os.listdir(), open('made').read()\n(True, ['made'], 'a')\n"
     example += (
         ">>> _ = open('made', 'w').write('b'); os.mkdir('more'); import time; time.sleep(0.02)"

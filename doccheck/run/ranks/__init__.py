@@ -1,1 +1,1 @@
-"""Runs one example on several processes, which talk through their framework's own process group."""
+"""Runs one example on several processes, which talk through their framework's process group."""

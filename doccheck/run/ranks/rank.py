@@ -42,18 +42,14 @@ class Rank:
 
     @classmethod
     def of(cls, job: Job, number: int) -> Rank:
-        return cls(
-            number, replace(job, steps=tuple(_planned_for(one, number) for one in job.steps))
-        )
+        steps = tuple(_planned_for(planned, number) for planned in job.steps)
+        return cls(number, replace(job, steps=steps))
 
     @property
     def ending(self) -> Failure | None:
         """The failure that cut it short. After any other one, an example goes on."""
-        return (
-            next((one for one in self.outcome.failures if one.want is None), None)
-            if self.outcome
-            else None
-        )
+        failures = self.outcome.failures if self.outcome else ()
+        return next((failure for failure in failures if failure.want is None), None)
 
     @property
     def has_timed_out(self) -> bool:
@@ -65,7 +61,7 @@ class Rank:
         return bool(self.ending or (self.outcome and self.outcome.status is Status.SKIPPED))
 
     def enter(self, folders: Folders, addresses: Mapping[str, str], gpu: int | None) -> None:
-        """Tells the process where the ranks work and meet, and which of the visible GPUs is its own."""
+        """Tells the process where the ranks work and meet, and which visible GPU is its own."""
         assert self.worker
         request = {
             "do": "rank",
@@ -85,7 +81,7 @@ class Rank:
         return f"{self.worker.capture.stderr}.stack"
 
     def look_where_it_stands(self) -> None:
-        """Has the process write its stack into a file. A statement such as `if rank == 0:` has a line for each rank."""
+        """Has the process write down its stack: ranks may wait at different lines of a step."""
         if not (self.worker and self._signal):
             return
         with contextlib.suppress(OSError, IndexError):
@@ -100,9 +96,8 @@ class Rank:
 
 def _planned_for(planned: Planned, rank: int) -> Planned:
     step = _step_for(planned.step, rank)
-    return planned._replace(
-        step=step, check=step if planned.check is planned.step else _step_for(planned.check, rank)
-    )
+    check = step if planned.check is planned.step else _step_for(planned.check, rank)
+    return planned._replace(step=step, check=check)
 
 
 def _step_for(step: Step, rank: int) -> Step:

@@ -10,15 +10,15 @@ from functools import partial
 
 from doccheck.model import Failure, Outcome, Status
 from doccheck.run import cleaner
+from doccheck.run.debugging import FailureWatcher
 from doccheck.run.executors import Result, Supervisor
 from doccheck.run.judge import judge_stage
 from doccheck.run.launcher import Launcher
 from doccheck.run.plan import Job
 from doccheck.run.process import Worker, WorkerEndedError
 from doccheck.run.ranks import rendezvous
-from doccheck.run.ranks.debugging import SharedDebugger
 from doccheck.run.ranks.rank import Rank
-from doccheck.run.ranks.verdict import joint_verdict
+from doccheck.run.ranks.verdict import joint_verdict, named
 from doccheck.run.stages import Recipe, StageError
 from doccheck.run.transcript import Transcript, execute
 from doccheck.run.warm import WarmProcesses, WorkerSource
@@ -63,7 +63,8 @@ class _Team:
     ) -> None:
         self._job, self._recipe, self._ports = job, recipe, ports
         self._source, self._supervisor = source, supervisor
-        self._debugger = SharedDebugger(supervisor.debugging)
+        self._first_to_fail: dict[int | None, Rank] = {}  # For each statement, under `--pdb`.
+        self._is_debugger_closed = False
         self._ranks = [Rank.of(job, number) for number in range(job.base.ranks or 1)]
         self._has_gpus = bool(recipe.gpus)
         self._changed = threading.Condition()
@@ -82,7 +83,9 @@ class _Team:
             with self._changed:
                 self._changed.wait_for(lambda: self._is_done() or self._is_in_trouble())
                 self._changed.wait_for(self._is_done, _GRACE_SECONDS)
-            self._debugger.close()
+            if debugging := self._supervisor.debugging:
+                with debugging.turn:  # This waits until the user has left the debugger.
+                    self._is_debugger_closed = True
             self._locate_waiting_ranks()
         finally:
             self._stop()
@@ -96,6 +99,9 @@ class _Team:
 
     def _is_done(self) -> bool:
         return all(rank.outcome for rank in self._ranks)
+
+    def _have_all_started(self) -> bool:
+        return all(rank.worker for rank in self._ranks)
 
     def _is_in_trouble(self) -> bool:
         return bool(self._errors) or any(rank.has_given_up for rank in self._ranks)
@@ -140,10 +146,10 @@ class _Team:
         with self._changed:
             rank.worker = worker
             self._changed.notify_all()
-            self._changed.wait_for(lambda: self._is_over or all(r.worker for r in self._ranks))
+            self._changed.wait_for(lambda: self._is_over or self._have_all_started())
             if self._is_over or not (first := self._ranks[0].worker):
                 return
-        settings, judge = self._supervisor.settings, partial(self._supervisor.judge, rank.job)
+        settings = self._supervisor.settings
         if settings.join_group:
             store = f"{first.capture.stderr}.store"
             settings = rendezvous.with_group(settings, rank.job, store, has_gpus=self._has_gpus)
@@ -152,17 +158,28 @@ class _Team:
         except WorkerEndedError as ended:
             transcript = Transcript(ended=ended)
         else:
-            watcher = self._debugger.watcher(rank, judge)
-            job = _without_time_limit(rank.job) if watcher else rank.job
+            job, watcher = rank.job, None
+            if debugging := self._supervisor.debugging:
+                job = _without_time_limit(job)
+                watcher = FailureWatcher(debugging, worker, partial(self._failures_to_debug, rank))
             transcript = execute(job, worker, settings, watcher=watcher)
         if transcript.ended:
             self._cut_short = worker
         elif self._supervisor.measurement:
             self._supervisor.measurement.save(worker, is_alive=True)
-        self._settle(rank, judge(transcript))
+        self._settle(rank, self._supervisor.judge(rank.job, transcript))
         # The process stays until all are done: another rank may need its store or its folder.
         with self._changed:
             self._changed.wait_for(lambda: self._is_over)
+
+    def _failures_to_debug(self, rank: Rank, so_far: Transcript) -> Outcome:
+        """The debugger opens once for each failing statement, on the first rank that fails."""
+        failures = []
+        for failure in self._supervisor.judge(rank.job, so_far).failures:
+            is_first = self._first_to_fail.setdefault(failure.step, rank) is rank
+            if is_first and not self._is_debugger_closed:
+                failures.append(named(failure, f"rank {rank.number}"))
+        return rank.job.base.with_failures(failures) if failures else rank.job.base
 
     def _settle(self, rank: Rank, outcome: Outcome) -> None:
         with self._changed:

@@ -1,4 +1,4 @@
-"""Tidies up after an example whose process goes on to run others."""
+"""Cleans up after an example whose process goes on to run others."""
 
 from __future__ import annotations
 
@@ -17,13 +17,14 @@ from typing import Any
 def hooks_restored(module: ModuleType) -> Iterator[None]:
     """Undoes what the worker's own code changes, which elsewhere ends with its process."""
     places: list[tuple[dict[str, Any], str]] = [
-        *((vars(sys), "displayhook"), (vars(threading), "excepthook"), (vars(inspect), "getfile")),
-        *((vars(builtins), "_"), (vars(module), "__getattr__")),
+        (vars(sys), "displayhook"),
+        (vars(threading), "excepthook"),
+        (vars(inspect), "getfile"),
+        (vars(builtins), "_"),
+        (vars(module), "__getattr__"),
     ]
-    before, kind = (
-        [{name: holder[name]} if name in holder else {} for holder, name in places],
-        type(module),
-    )
+    before = [{name: holder[name]} if name in holder else {} for holder, name in places]
+    kind = type(module)
     try:
         yield
     finally:
@@ -34,13 +35,10 @@ def hooks_restored(module: ModuleType) -> Iterator[None]:
 
 
 @contextmanager
-def tidied(module: ModuleType | None) -> Iterator[None]:
-    """Gives an example a `__main__` of its own, and afterwards puts the streams and the working folder back."""
-    main, streams, folder = (
-        sys.modules["__main__"],
-        (sys.stdin, sys.stdout, sys.stderr),
-        os.getcwd(),
-    )
+def cleaned_up(module: ModuleType | None) -> Iterator[None]:
+    """Gives an example its own `__main__`, and then puts the streams and working folder back."""
+    main, folder = sys.modules["__main__"], os.getcwd()
+    streams = sys.stdin, sys.stdout, sys.stderr
     sys.modules["__main__"] = own = ModuleType("__main__")
     vars(own).update(vars(main))
     try:

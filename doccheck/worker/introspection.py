@@ -1,17 +1,22 @@
-"""Reads docstrings from imported objects, for those that the source does not spell out."""
+"""Reads from an imported module what its source does not spell out: docstrings and opt-outs."""
 
 from __future__ import annotations
 
+import importlib.util
 import inspect
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from types import ModuleType
+from typing import Any
 
 from .channel import Message
+from .imports import Loader
+from .requirements import is_installed
 
 
-def read(module: ModuleType | None, targets: list[str]) -> Message:
+def read_docs(module: ModuleType | None, targets: list[str]) -> Message:
     """The texts with a prompt, each with the public name of its object.
 
     They are those of the module, of what it defines, and of the dotted names in `targets`.
@@ -22,9 +27,8 @@ def read(module: ModuleType | None, targets: list[str]) -> Message:
     named = [(target, _look_up(module, target)) for target in targets]
     for name, value in [("", module), *_members(module, "", _homes(module), set()), *named]:
         with suppress(Exception):
-            text = (
-                value if name.startswith("__test__") and isinstance(value, str) else value.__doc__
-            )
+            is_test = name.startswith("__test__") and isinstance(value, str)
+            text = value if is_test else value.__doc__
             is_own = isinstance(value, (type, str)) or text != type(value).__doc__
             if not isinstance(text, str) or ">>>" not in text or text in texts:
                 continue
@@ -35,16 +39,16 @@ def read(module: ModuleType | None, targets: list[str]) -> Message:
 
 
 def _is_inherited(module: ModuleType, name: str, value: object, text: str) -> bool:
-    """Whether the text is that of a base class, of the member that it overrides, or of another package's object."""
+    """Whether the text is a base class's, an overridden member's, or another package's."""
     path, _, last = name.rpartition(".")
     holder = _look_up(module, path) if path else None
     sources = [*_bases(value), *(vars(base).get(last) for base in _bases(holder))]
     if isinstance(holder, type) or hasattr(value, "__wrapped__"):
         original = inspect.unwrap(value.fget if isinstance(value, property) else value)  # type: ignore[arg-type]
         home = sys.modules.get(getattr(original, "__module__", None) or "")
-        # Functions that a helper of another package has made claim its module, but cannot be found there.
-        is_foreign = home and home.__name__.partition(".")[0] != module.__name__.partition(".")[0]
-        sources += [_look_up(home, getattr(original, "__qualname__", ""))] if is_foreign else []
+        # What another package's helper has made claims that module, but cannot be found there.
+        if home and home.__name__.partition(".")[0] != module.__name__.partition(".")[0]:
+            sources.append(_look_up(home, getattr(original, "__qualname__", "")))
     texts = (
         getattr(source, "__func__", source).__doc__ for source in sources if source is not None
     )
@@ -52,30 +56,28 @@ def _is_inherited(module: ModuleType, name: str, value: object, text: str) -> bo
 
 
 def _bases(value: object) -> list[type]:
-    """The base classes whose docstrings are checked in their own place. One that a function defines has none."""
-    return (
-        [base for base in value.__mro__[1:] if "<locals>" not in base.__qualname__]
-        if isinstance(value, type)
-        else []
-    )
+    """The base classes whose docstrings are checked in their own place. Local ones have none."""
+    bases = value.__mro__[1:] if isinstance(value, type) else ()
+    return [base for base in bases if "<locals>" not in base.__qualname__]
 
 
 def _public_name(module: ModuleType, name: str) -> str:
-    """The shortest dotted name without private parts that leads to the object, or else its name in this module."""
+    """The shortest public name that leads to the object, or else its name in this module."""
     first, dot, rest = name.partition(".")
     value, parts = vars(module).get(first, module), module.__name__.split(".")
     homes = [".".join(parts[:length]) for length in range(1, len(parts) + 1)]
     with suppress(Exception):
         homes.append(value.__module__ or "")
+    names = []
+    for home in homes:
+        if home not in sys.modules or "._" in f".{home}":
+            continue
+        for key, exported in list(vars(sys.modules[home]).items()):
+            is_its_name = key == first or first.startswith("_")
+            if exported is value and is_its_name and not key.startswith("_"):
+                names.append(f"{home}.{key}{dot}{rest}")
     own = f"{module.__name__}.{name}".rstrip(".")
-    names = [
-        f"{home}.{key}{dot}{rest}"
-        for home in homes
-        if home in sys.modules and not any(part.startswith("_") for part in home.split("."))
-        for key, exported in list(vars(sys.modules[home]).items())
-        if exported is value and not key.startswith("_") and (key == first or first.startswith("_"))
-    ]
-    return min(names, key=lambda one: one.count("."), default=own)
+    return min(names, key=lambda public: public.count("."), default=own)
 
 
 def _look_up(value: object, name: str) -> object:
@@ -108,10 +110,9 @@ def _members(
 
 
 def _is_submodule(module: ModuleType, holder: object) -> bool:
-    """Whether an extension made this module itself, as pybind11's `def_submodule` does. It has no file of its own."""
-    if not isinstance(holder, ModuleType) or (file := vars(holder).get("__file__") or "").endswith(
-        ".py"
-    ):
+    """Whether an extension made this module itself, as pybind11's `def_submodule` does."""
+    file = vars(holder).get("__file__") or ""
+    if not isinstance(holder, ModuleType) or file.endswith(".py"):
         return False
     own = vars(module)
     return (
@@ -130,7 +131,53 @@ def _homes(module: ModuleType) -> set[str]:
     """The module names that its own objects may claim."""
     if (getattr(module, "__file__", None) or "").endswith(".py"):
         return {module.__name__}
-    # An extension's objects often claim its package, its bare name, or the public module that it stands behind.
+    # An extension's objects often claim its package, its bare name, or its public counterpart.
     parts = module.__name__.split(".")
-    ends = (end for cut in range(1, len(parts) + 1) for end in (parts[:cut], parts[cut - 1 :]))
-    return set(map(".".join, (*ends, [*parts[:-1], parts[-1].lstrip("_")])))
+    homes = {".".join([*parts[:-1], parts[-1].lstrip("_")])}
+    for cut in range(len(parts)):
+        homes.update((".".join(parts[: cut + 1]), ".".join(parts[cut:])))
+    return homes
+
+
+def opted_out(owner: Message, module: ModuleType | None) -> list[str] | None:
+    """Asks `__doctest_skip__` and `__doctest_requires__`, which a module's code may build.
+
+    Returns None if the example may run. Otherwise it returns the packages that the example lacks,
+    of which there are none if it is simply skipped.
+    """
+    if module is None:  # The example is not to see its module, which still has a say.
+        loader = Loader(owner["roots"][0] if owner["roots"] else "")
+        loader.load(owner)
+        module = loader.module
+    name, variables = owner["object"], vars(module)
+    if _covers(_strings(variables.get("__doctest_skip__", ()), "__doctest_skip__"), name):
+        return []
+    required = variables.get("__doctest_requires__", {})
+    if not hasattr(required, "items"):
+        raise TypeError(f"__doctest_requires__ must be a dictionary, not {required!r}")
+    needs = []
+    for key, value in required.items():
+        if _covers(_strings(key, "a key of __doctest_requires__"), name):
+            needs += _strings(value, "a value of __doctest_requires__")
+    lacking = [need for need in needs if not (_is_importable(need) or is_installed(need))]
+    return ["".join(need.split()) for need in lacking] or None
+
+
+def _is_importable(name: str) -> bool:
+    try:
+        return importlib.util.find_spec(name) is not None
+    except (ImportError, ValueError):
+        return False
+
+
+def _strings(value: Any, what: str) -> list[str]:
+    items = [value] if isinstance(value, str) or not hasattr(value, "__iter__") else list(value)
+    if not all(isinstance(item, str) for item in items):
+        raise TypeError(f"{what} must be a list of strings, not {value!r}")
+    return items
+
+
+def _covers(patterns: list[str], name: str) -> bool:
+    return any(
+        fnmatchcase(name, pattern) if name else pattern in (".", "*") for pattern in patterns
+    )
