@@ -13,7 +13,7 @@ from functools import partial, update_wrapper
 from types import CodeType, FrameType
 from typing import Any, Optional
 
-from . import children, memory, scratch, tracing
+from . import scratch, system, tracing
 from .channel import Message
 from .origins import INSTALLED, PROJECT, STANDARD, Origins
 
@@ -54,7 +54,7 @@ class Observer:
         self._doubt = ""
         self._reads_prose = self._whole_files = self._has_compiled_code = False
         self._has_loaded_library = self._has_excused_child = False
-        self._libraries, self._children_work = memory.libraries(), children.work_done()
+        self._libraries, self._children_work = system.libraries(), system.children_usage()
         # `.pth` files and `sitecustomize` have run already.
         for module in list(sys.modules.values()):
             self._note_path("file", None, getattr(module, "__file__", None))
@@ -65,7 +65,7 @@ class Observer:
         self._tracer = tracing.start()
 
     def after_fork(self) -> None:
-        self._children_work = children.work_done()
+        self._children_work = system.children_usage()
 
     def report(self, *, of_example: bool) -> Message:
         """What was seen since the last report of this process, or of the one it was forked from."""
@@ -126,11 +126,11 @@ class Observer:
     def _note_compiled_code(self) -> None:
         """It loads libraries, starts processes and reads files, all without an audit event."""
         if self._has_loaded_library:
-            known, self._libraries = self._libraries, memory.libraries()
+            known, self._libraries = self._libraries, system.libraries()
             for path in self._libraries - known:
                 self._note_path("file", None, path)
-        work, self._children_work = self._children_work, children.work_done()
-        has_child = work != self._children_work or children.surely_has_any()
+        work, self._children_work = self._children_work, system.children_usage()
+        has_child = work != self._children_work or system.surely_has_children()
         if has_child and not self._has_excused_child:
             self._doubt = self._doubt or _CHILD
         self._has_loaded_library = self._has_excused_child = False

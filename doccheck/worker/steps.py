@@ -22,12 +22,12 @@ from typing import Any
 from ..frameworks import unemulated
 from . import warning_filters
 from .awaiting import EventLoop
-from .channel import Capture, Channel, Message
+from .channel import Channel, MarkedOutput, Message
 from .debugger import Debugger
 from .definitions import Definitions
 from .errors import describe
 from .imports import loaded_since
-from .opt_outs import opted_out
+from .introspection import opted_out
 from .printing import PrintsByLine
 
 _FUTURE_FLAGS = functools.reduce(
@@ -43,7 +43,7 @@ def run_example(
     request: Message,
     module: types.ModuleType | None,
     channel: Channel,
-    capture: Capture,
+    capture: MarkedOutput,
     debugger: Debugger | None = None,
 ) -> Message:
     """Sends a message for each step. Returns what else ended the example, if anything did."""
@@ -90,7 +90,9 @@ class _Session:
         codes: For each step its code, or a SyntaxError that it may raise when its turn comes.
     """
 
-    def __init__(self, request: Message, module: types.ModuleType | None, capture: Capture) -> None:
+    def __init__(
+        self, request: Message, module: types.ModuleType | None, capture: MarkedOutput
+    ) -> None:
         # Without a module the steps run in the real __main__, where pickle finds what they define.
         self.namespace = dict(vars(module)) if module else vars(sys.modules["__main__"])
         self.namespace.update(request.get("names", ()))
@@ -235,7 +237,7 @@ def _compiled(source: str, file: str, mode: str, flags: int) -> types.CodeType:
 class _Display:
     """The display hook. It shows the values of a step only if they are wanted."""
 
-    def __init__(self, request: Message, namespace: dict[str, Any], capture: Capture) -> None:
+    def __init__(self, request: Message, namespace: dict[str, Any], capture: MarkedOutput) -> None:
         self._request, self._namespace, self._capture = request, namespace, capture
         self._room, self._must_show = 0, False
         self._last_value: object = None

@@ -5,7 +5,7 @@ import pytest
 from doccheck import find_examples, load_settings, run_examples
 from doccheck.compare import values
 from doccheck.model import SkipCause, cause_of
-from doccheck.run import capture
+from doccheck.run import process
 from doccheck.run.runner import Runner
 from support import FAILING, PASSING, documented, module_with
 
@@ -126,7 +126,7 @@ def test_a_module_does_not_get_a_missing_name_from_its_example(project):
 
 
 def test_output_goes_to_a_file_outside_linux(project, monkeypatch):
-    monkeypatch.setattr(capture, "_USES_PIPE", False)
+    monkeypatch.setattr(process, "_USES_PIPE", False)
     source = module_with(
         f">>> print('a') or 1\na\n1\n{PASSING}", FAILING, ">>> while True: print('x' * 99999)"
     )
