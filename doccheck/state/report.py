@@ -6,19 +6,24 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from doccheck.model import Cause, Example, Failure, Finding, Outcome, SkipCause, Status, cause_of
+from doccheck.model import Cause, Finding, Outcome, SkipCause, Status, cause_of
 
 FORMAT_VERSION = 1
 _PROMPT = re.compile(r"\s*(?:>>>|\.\.\.(?=\s))?")
 _LONGEST_CODE = 160
+_MOST_LINES, _WIDEST = 20, 500
+_COPIED_FROM_FAILURE = (
+    *("line", "status", "reason", "want", "got", "traceback", "hint", "baselined", "cause", "kind"),
+)
 
 
 @dataclass(frozen=True)
 class FailureRecord:
-    """A `Failure` with the `code` of its statement, which a report must hold because the file may be gone.
+    """A `Failure` with the `code` of its statement, since the file may be gone when it is read.
 
     Attributes:
-        statement: The first line of the statement at fault, by which the baseline knows it. None in an older report.
+        statement: The first line of the statement at fault, by which the baseline knows it. None
+            in an older report.
         repeat: How many statements with the same first line stand above it in its example.
     """
 
@@ -44,37 +49,15 @@ class FailureRecord:
             code = bare(step.code[0].code)
             statements.setdefault(step.line, (code, counts[code]))
             counts[code] += 1
-        return tuple(
-            cls._of(outcome.example, one, *statements.get(one.line, ("", 0)))
-            for one in outcome.failures
-        )
-
-    @classmethod
-    def _of(cls, example: Example, failure: Failure, statement: str, repeat: int) -> FailureRecord:
-        step = failure.step_of(example)
-        code = (
-            "\n".join(f"{part.prompt:3} {part.code[:500]}" for part in step.code[:20])
-            if step
-            else ""
-        )
-        evidence = (
-            failure.want,
-            failure.got,
-            failure.traceback,
-            failure.hint,
-            failure.baselined,
-            failure.cause,
-        )
-        return cls(
-            failure.line,
-            failure.status,
-            failure.reason,
-            code,
-            *evidence,
-            failure.kind,
-            statement,
-            repeat,
-        )
+        records = []
+        for failure in outcome.failures:
+            at_fault = failure.step_of(outcome.example)
+            lines = at_fault.code[:_MOST_LINES] if at_fault else ()
+            statement, repeat = statements.get(failure.line, ("", 0))
+            code = "\n".join(f"{line.prompt:3} {line.code[:_WIDEST]}" for line in lines)
+            copied = {name: getattr(failure, name) for name in _COPIED_FROM_FAILURE}
+            records.append(cls(code=code, statement=statement, repeat=repeat, **copied))
+        return tuple(records)
 
 
 def bare(line: str) -> str:
@@ -87,7 +70,8 @@ class ExampleRecord:
     """An `Outcome` as data.
 
     Attributes:
-        unrun_unmet: For each of `unrun_lines`, those of its requirements that were not met. Empty in an older report.
+        unrun_unmet: For each of `unrun_lines`, those of its requirements that were not met. Empty
+            in an older report.
         excused: Whether `allow-unmet` excuses all of `unrun_lines`. Only a merge sets it.
     """
 
@@ -181,7 +165,7 @@ class Report:
         complete: False when Ctrl-C or -x stopped the run early.
         selection: For a shard, a digest of the examples that all shards divide.
         job: What tells the shards of one job from those of another.
-        warnings: What people should know although it fails nothing, such as why a GPU was left out.
+        warnings: What fails nothing but should be known, such as why a GPU was left out.
     """
 
     examples: list[ExampleRecord] = field(default_factory=list)
@@ -196,3 +180,9 @@ class Report:
     @property
     def has_findings(self) -> bool:
         return bool(self.findings) or any(example.new_failures for example in self.examples)
+
+    @property
+    def verdict(self) -> str:
+        if self.has_findings:
+            return "findings"
+        return "clean" if self.complete else "incomplete"

@@ -35,8 +35,8 @@ _FINDING = {
 }
 # An example's first failure also has these keys on the example itself.
 _EVIDENCE = ("code", "want", "got", "traceback", "hint")
-# The first release wrote no `skip_cause`, so for its reports the cause is recovered from how the reason begins.
-_RELEASED_REASONS = {
+# How each kind of reason begins, for a report without `skip_cause`.
+_CAUSES_BY_REASON = {
     "requires": SkipCause.REQUIREMENT,
     "skip:": SkipCause.DIRECTIVE,
     "skip without": SkipCause.DIRECTIVE,
@@ -46,7 +46,7 @@ _RELEASED_REASONS = {
 
 
 def render(report: Report) -> str:
-    """One record a line, which is easy to search and many times faster to write than indented JSON."""
+    """One record a line, which is easy to search and much faster to write than indented JSON."""
     head = {
         "version": FORMAT_VERSION,
         "doccheck": VERSION,
@@ -58,8 +58,8 @@ def render(report: Report) -> str:
     }
     encode = json.JSONEncoder(default=vars).encode
     lists = [
-        f' "{key}": [' + ",".join(f"\n  {encode(one)}" for one in some) + "]"
-        for key, some in records.items()
+        f' "{key}": [' + ",".join(f"\n  {encode(item)}" for item in items) + "]"
+        for key, items in records.items()
     ]
     return ",\n".join([json.dumps(head)[:-1], *lists]) + "}\n"
 
@@ -85,60 +85,62 @@ def _from_finding(finding: Finding) -> dict[str, object]:
 
 
 def read(path: Path) -> Report:
+    return parse(read_bytes(path), str(path))
+
+
+def read_bytes(path: Path) -> bytes:
     try:
-        return parse(path.read_bytes(), str(path))
+        return path.read_bytes()
     except OSError as error:
         raise UsageError(f"{path}: cannot be read: {error.strerror}") from None
 
 
-def parse(text: str | bytes, name: str) -> Report:
+def parse_document(text: str | bytes, name: str, kind: str, key: str) -> dict[str, Any]:
+    """A report or a baseline, which has our version and a list under `key`."""
     try:
         data = json.loads(text)
     except json.JSONDecodeError as error:
-        raise UsageError(
-            f"{name}:{error.lineno}: the report is cut short or is not JSON: {error.msg}"
-        ) from None
+        cause = f"it is cut short or is not JSON: {error.msg}"
+        cause = "it holds a merge conflict" if "\n<<<<<<< " in error.doc else cause
+        raise UsageError(f"{name}:{error.lineno}: not a valid {kind}: {cause}") from None
     except (ValueError, RecursionError):
-        raise UsageError(f"{name}: not a JSON file") from None
-    if not isinstance(data, dict) or "version" not in data or "examples" not in data:
-        raise UsageError(f"{name}: not a doccheck report: it has no 'version' or no 'examples'")
+        raise UsageError(f"{name}: not a valid {kind}: it is not JSON") from None
+    if not isinstance(data, dict) or "version" not in data or key not in data:
+        raise UsageError(f"{name}: not a doccheck {kind}: it has no 'version' or no '{key}'")
     if data["version"] != FORMAT_VERSION:
-        raise UsageError(
-            f"{name}: has format version {data['version']}, and this doccheck reads {FORMAT_VERSION}"
-        )
-    lists = _values({"examples": list, "diagnostics": list}, (), data, name)
-    examples = [
-        _to_example(one, f"{name}: examples[{at}]")
-        for at, one in enumerate(lists.get("examples", ()))
-    ]
-    findings = [
-        _to_finding(one, f"{name}: diagnostics[{at}]")
-        for at, one in enumerate(lists.get("diagnostics", ()))
-    ]
-    return Report(examples, findings, **_values(_HEAD, (), data, name))
+        versions = f"format version {data['version']}, and this doccheck reads {FORMAT_VERSION}"
+        raise UsageError(f"{name}: the {kind} has {versions}")
+    _values({key: list}, [key], data, name)
+    return data
+
+
+def parse(text: str | bytes, name: str) -> Report:
+    data = parse_document(text, name, "report", "examples")
+    diagnostics = _values({"diagnostics": list}, (), data, name).get("diagnostics", ())
+    return Report(
+        [_to_example(item, f"{name}: examples[{at}]") for at, item in enumerate(data["examples"])],
+        [_to_finding(item, f"{name}: diagnostics[{at}]") for at, item in enumerate(diagnostics)],
+        **_values(_HEAD, (), data, name),
+    )
 
 
 def _to_example(data: Any, where: str) -> ExampleRecord:
+    """The first release wrote one failure, on the example itself, and no `skip_cause`."""
     example: ExampleRecord = _record(ExampleRecord, data, where)
     if example.status.is_bad and not example.failures:
-        first = _record(
-            FailureRecord, {**data, "line": data.get("failure_line") or example.line}, where
-        )
-        example = dataclasses.replace(example, failures=(first,))
+        first = {**data, "line": data.get("failure_line") or example.line}
+        return dataclasses.replace(example, failures=(_record(FailureRecord, first, where),))
     if example.status is Status.SKIPPED and "skip_cause" not in data:
-        causes = (
-            cause
-            for start, cause in _RELEASED_REASONS.items()
-            if example.reason.lower().startswith(start)
-        )
-        example = dataclasses.replace(example, skip_cause=next(causes, None))
+        for start, cause in _CAUSES_BY_REASON.items():
+            if example.reason.lower().startswith(start):
+                return dataclasses.replace(example, skip_cause=cause)
     return example
 
 
 def _to_finding(data: object, where: str) -> Finding:
     values = _values(_FINDING, ("rule", "path", "line", "column", "message"), data, where)
-    fix, path = Fix(()) if values.pop("fixable", False) else None, Path(values.pop("path"))
-    return Finding(Span(0, 0), fix=fix, path=path, **values)
+    fix = Fix(()) if values.pop("fixable", False) else None
+    return Finding(Span(0, 0), fix=fix, path=Path(values.pop("path")), **values)
 
 
 @cache

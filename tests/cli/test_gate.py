@@ -28,6 +28,15 @@ def gate(project, *words):
     ]
 
 
+def test_a_job_that_leaves_an_example_out_does_not_count_as_having_run_it(project):
+    project.write("page.md", "```python\n# doctest: +REQUIRES(env:BIG)\nx = 1\n```\n")
+    project.call("run", report="plain.json")
+    project.configure("run-fences = true")
+    project.call("run", report="fences.json")
+    assert project.call("merge", "plain.json", "--fail-unrun").code == 0
+    assert project.call("merge", "plain.json", "fences.json", "--fail-unrun").code == 1
+
+
 def test_a_statement_is_excused_by_any_requirement_that_no_job_met(project):
     job(project, "cpu")
     assert gate(project, "cpu", "--allow-unmet", "env:IPU") == [(22, "env:BIG"), (29, "env:gpu")]

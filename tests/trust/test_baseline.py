@@ -62,6 +62,23 @@ def test_only_the_new_failures_of_an_example_are_shown(project, accept):
     ]
 
 
+@pytest.mark.parametrize(
+    ("example", "marks"),
+    [
+        (">>> two()\n1", [True]),
+        (">>> two()\n1\n>>> 1 + 1\n3", [True, False]),
+        (">>> 1 + 1\n3\n>>> two()\n1", [False, True]),
+        (TWICE.format(1, 1), [True, False]),
+    ],
+)
+def test_an_entry_without_failure_accepts_only_its_own_statement(project, example, marks):
+    entry = {"path": "sample.py", "owner": "f:0", "rule": "run", "code": "two()"}
+    project.write("known.json", json.dumps({"version": 1, "findings": [entry]}))
+    result = project.run(TWO + documented(example), "--baseline", "known.json")
+    assert [failure["baselined"] for failure in result.examples[0]["failures"]] == marks
+    assert result.code == (0 if all(marks) else 1)
+
+
 def test_entries_that_no_longer_fail_are_reported(project, accept):
     accept(module_with(FAILING, FAILING))
     result = project.run(module_with(FAILING, ">>> 2 * 4\n8"))
