@@ -24,7 +24,7 @@ from doccheck.formats import is_supported
 from doccheck.model import Example, Failure, Outcome, Skip, SkipCause, Status
 from doccheck.plugins import load_settings
 from doccheck.report.destinations import Destinations
-from doccheck.report.outcomes import show_failures
+from doccheck.report.problems import show_failures
 from doccheck.report.terminal import Terminal, visible
 from doccheck.run.in_process import InProcess
 from doccheck.selection import Selection
@@ -54,7 +54,7 @@ class Plugin:
             )
             file = None if self._xdist_worker else config.getoption("doccheck_json")
             files = {"json": config.invocation_params.dir / file} if file else {}
-            self._destinations = Destinations("full", files, self.settings.root)
+            self._destinations = Destinations("full", files, self.settings)
             self.in_process = (
                 InProcess(self.settings) if config.getoption("doccheck_fixtures") else None
             )

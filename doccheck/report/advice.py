@@ -1,96 +1,153 @@
-"""Writes the settings that would remove the causes of a report, ready to paste."""
+"""Gathers failures and findings by their cause, and writes the settings that would remove those."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
-from doccheck.model import Cause, CauseKind, Status
-from doccheck.report.causes import Group
-from doccheck.report.terminal import Terminal
+from doccheck.model import Cause, CauseKind, Finding, Status
+from doccheck.report.terminal import Terminal, plural
+from doccheck.state.report import ExampleRecord, FailureRecord
 
-# Past this many for one cause, installing what is missing or a baseline serves better than a list of ids.
+_MOST_PLACES = 4
+_WIDTH = 110
+# Equal messages alone, such as "invalid syntax", suggest a common cause only from this many on.
+_FEWEST_ALIKE = 4
+# Past this many for one cause, installing what is missing or a baseline serves better than a list.
 _MOST_SKIPS = 20
-_REASONS_TO_SKIP = (CauseKind.MISSING_MODULE, CauseKind.NETWORK)
 
 
-def settings_for(groups: Sequence[Group]) -> list[str]:
-    """Lines of TOML. There are none for a single place, whose own hint says as much."""
-    setups = [group for group in groups if group.cause.setup]
-    splits, flags, marks = (
-        [group for group in groups if group.cause.kind is kind]
-        for kind in (CauseKind.EARLIER_EXAMPLE, CauseKind.FLAG, CauseKind.VARYING)
-    )
-    skips = [
-        group
-        for group in groups
-        if group.cause.kind in _REASONS_TO_SKIP and len(_to_skip(group)) <= _MOST_SKIPS
-    ]
-    if (
-        len(
-            {
-                place
-                for group in (*setups, *splits, *flags, *marks, *skips)
-                for place in group.places
-            }
-        )
-        < 2
-    ):
-        return []
-    reasons = {name: _reason(group.cause) for group in skips for name in _to_skip(group)}
-    return [
-        "[tool.doccheck]",
-        *(f'split = "docstring"  # {group.count}' for group in splits),
-        *_list("setup", [(group.cause.setup, _remark(group)) for group in setups]),
-        *_list("flags", [(group.cause.subject, group.count) for group in flags]),
-        *(
-            f'markers.{_quoted(group.cause.subject)} = "IGNORE_WANT"  # {group.count}'
-            for group in marks
-        ),
-        *(f"skip.{_quoted(name)} = {_quoted(reason)}" for name, reason in reasons.items()),
-    ]
+@dataclass
+class Group:
+    """All that has one cause. An example stands in it once, with its first such failure."""
+
+    cause: Cause
+    failures: dict[ExampleRecord, FailureRecord] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def places(self) -> list[str]:
+        places = [f"{example.path}:{failure.line}" for example, failure in self.failures.items()]
+        places += [f"{finding.path.as_posix()}:{finding.line}" for finding in self.findings]
+        return list(dict.fromkeys(places))
+
+    @property
+    def count(self) -> str:
+        counts = ((len(self.failures), "failure"), (len(self.findings), "diagnostic"))
+        return " and ".join(plural(count, noun) for count, noun in counts if count)
+
+    @property
+    def hint(self) -> str:
+        """What to do about all of them at once."""
+        cause = self.cause
+        if cause.kind is CauseKind.UNDEFINED_NAME and not cause.setup:
+            return (
+                "define it in each example, or for all in `setup`; "
+                "`doccheck init` takes over a conftest.py's names"
+            )
+        if cause.kind is not CauseKind.RULE or self.failures:
+            return cause.hint
+        if all(finding.is_fixable(unsafe=False) for finding in self.findings):
+            return f"`doccheck lint --fix --extend-select {cause.subject}` fixes them"
+        return f'`ignore = ["{cause.subject}"]` turns the rule off'
+
+
+def by_cause(examples: Iterable[ExampleRecord], findings: Iterable[Finding] = ()) -> list[Group]:
+    """The new failures that have a cause, and the findings. The largest group comes first."""
+    groups: dict[Cause, Group] = {}
+
+    def group_of(cause: Cause) -> Group:
+        group = groups.setdefault(cause, Group(cause))
+        # Of equal causes, only some may know the setup code that removes them.
+        group.cause = group.cause if group.cause.setup else cause
+        return group
+
+    for example in examples:
+        for failure in example.new_failures:
+            if failure.cause:
+                group_of(failure.cause).failures.setdefault(example, failure)
+    for finding in findings:
+        group_of(finding.shared_cause).findings.append(finding)
+    return sorted(groups.values(), key=lambda group: -len(group.places))
+
+
+def first_of_each_cause(findings: Sequence[Finding]) -> Iterator[Finding]:
+    counts, seen = Counter(finding.shared_cause for finding in findings), set()
+    for finding in findings:
+        cause = finding.shared_cause
+        if cause not in seen or (not finding.cause and counts[cause] < _FEWEST_ALIKE):
+            yield finding
+        seen.add(cause)
+
+
+def show_repeats(terminal: Terminal, groups: Sequence[Group]) -> None:
+    """Stands in for the failures and findings that were left out, their cause being shown."""
+    terminal.line(("Each of these causes is shown once above; -v shows all:", "bold"))
+    for group in groups:
+        terminal.line((f"  {group.count}: ", "bold red"), group.cause.title)
+        places = group.places
+        more = f" and {len(places) - _MOST_PLACES} more" if len(places) > _MOST_PLACES else ""
+        listed = ", ".join(places[:_MOST_PLACES]) + more
+        for line in textwrap.wrap(listed, _WIDTH, break_long_words=False, break_on_hyphens=False):
+            terminal.line((f"    {line}", "dim"))
+        if group.hint:
+            terminal.line(("    hint: ", "bold cyan"), group.hint)
+    terminal.line()
 
 
 def show_settings(terminal: Terminal, groups: Sequence[Group]) -> None:
     if lines := settings_for(groups):
-        terminal.line(
-            ("To remove these causes, add this to your settings in pyproject.toml:", "bold")
-        )
-        terminal.line()
-        for line in lines:
+        title = "To remove these causes, add this to your settings in pyproject.toml:"
+        terminal.line((title, "bold"))
+        for line in ("", *lines, ""):
             terminal.line((line, "green"))
-        terminal.line()
 
 
-def _list(key: str, items: Sequence[tuple[str, str]]) -> list[str]:
-    """A list whose items each have a comment."""
-    return (
-        [f"{key} = [", *(f"    {_quoted(item)},  # {comment}" for item, comment in items), "]"]
-        if items
-        else []
-    )
+def settings_for(groups: Sequence[Group]) -> list[str]:
+    """Lines of TOML, ready to paste. There are none for a single place, whose hint says as much."""
+    lists: dict[str, list[str]] = {"setup": [], "flags": []}
+    lines, places = ["[tool.doccheck]"], set()
+    # The lines with a dotted key come last, and in TOML each key may stand only once.
+    dotted: dict[str, str] = {}
+    for group in groups:
+        kind, subject, comment = group.cause.kind, _quoted(group.cause.subject), f"# {group.count}"
+        if group.cause.setup:
+            if kind is CauseKind.UNSEEDED:
+                comment += "; use your tests' seed, or record new output with `run --update`"
+            lists["setup"].append(f"    {_quoted(group.cause.setup)},  {comment}")
+        elif kind is CauseKind.FLAG:
+            lists["flags"].append(f"    {subject},  {comment}")
+        elif kind is CauseKind.EARLIER_EXAMPLE:
+            lines.append(f'split = "docstring"  {comment}')
+        elif kind is CauseKind.VARYING:
+            dotted[f"markers.{subject}"] = f'"IGNORE_WANT"  {comment}'
+        elif skips := _skips(group):
+            dotted |= skips
+        else:
+            continue
+        places.update(group.places)
+    for key, items in lists.items():
+        lines += [f"{key} = [", *items, "]"] if items else []
+    lines += [f"{key} = {value}" for key, value in dotted.items()]
+    return lines if len(places) > 1 else []
 
 
-def _to_skip(group: Group) -> list[str]:
-    """The ids of its examples. A module that cannot be imported stands for all of its own."""
-    names = (
-        one.module if failure.status is Status.ERROR else one.id for one, failure in group.failures
-    )
-    return sorted(set(names))
-
-
-def _reason(cause: Cause) -> str:
-    if cause.kind is CauseKind.NETWORK:
-        return "needs the network"
-    return f"needs {cause.subject or 'a module that is not installed'}"
-
-
-def _remark(group: Group) -> str:
-    if group.cause.kind is not CauseKind.UNSEEDED:
-        return group.count
-    if group.cause.is_confirmed:
-        return f"{group.count}; this seed gave the expected output in a trial"
-    return f"{group.count}; use your tests' seed, or record new output with `run --update`"
+def _skips(group: Group) -> dict[str, str]:
+    """The entries of `skip` for its examples. A module that cannot be imported has one for all."""
+    needs = {
+        CauseKind.NETWORK: "the network",
+        CauseKind.MISSING_MODULE: group.cause.subject or "a module that is not installed",
+    }.get(group.cause.kind)
+    names = {
+        example.module if failure.status is Status.ERROR else example.id
+        for example, failure in group.failures.items()
+    }
+    if not needs or len(names) > _MOST_SKIPS:
+        return {}
+    return {f"skip.{_quoted(name)}": _quoted(f"needs {needs}") for name in sorted(names)}
 
 
 def _quoted(text: str) -> str:

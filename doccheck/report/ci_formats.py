@@ -1,199 +1,214 @@
-"""The formats that CI systems read: GitHub annotations, JUnit XML and a Markdown job summary."""
+"""The formats that CI systems read: GitHub's annotations and job summary, JUnit XML and SARIF."""
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections import Counter
+from collections.abc import Iterator
 from html import escape
 from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
 from xml.etree import ElementTree
 
 from doccheck.compare.diff import diff_lines
 from doccheck.model import Status
-from doccheck.report.account import account
-from doccheck.report.terminal import visible, visible_lines
+from doccheck.report.summary import account, what_would_run
+from doccheck.report.terminal import visible, visible_lines, without_commands
 from doccheck.state.report import FailureRecord, Report
+from doccheck.version import VERSION
 
+INCOMPLETE = "The run was stopped before all examples had run"
 # GitHub drops a job summary above 1 MiB.
 _MOST_LISTED = 50
 _MOST_CHARACTERS = 4000
 
 
+class _Problem(NamedTuple):
+    """A new failure or a finding. A failure has no column."""
+
+    rule: str
+    title: str
+    message: str
+    path: Path
+    line: int
+    column: int = 0
+
+
+def _problems(report: Report) -> Iterator[_Problem]:
+    """Failures come first, because GitHub shows only ten annotations of a step."""
+    for example in report.examples:
+        for failure in example.new_failures:
+            status, message = failure.status.value, f"{failure.reason}\n{_evidence(failure)}"
+            place = _in_repository(Path(example.path)), failure.line
+            yield _Problem(f"example-{status}", f"{example.id} {status}", message.strip(), *place)
+    for found in report.findings:
+        path, title = _in_repository(found.path), f"doccheck {found.rule}"
+        yield _Problem(found.rule, title, found.message, path, found.line, found.column)
+
+
 def _evidence(failure: FailureRecord) -> str:
     """The failing statement, and its diff or traceback, as plain text."""
-    diff = (
-        diff_lines(failure.want, failure.got)
-        if failure.want is not None and failure.got is not None
-        else ()
-    )
-    parts = [
-        failure.code,
-        "\n".join(f"{line.sign} {line.text}" for line in diff),
-        failure.traceback,
-        failure.hint,
-    ]
+    parts = [failure.code]
+    if failure.want is not None and failure.got is not None:
+        parts += [f"{line.sign} {line.text}" for line in diff_lines(failure.want, failure.got)]
+    parts += [failure.traceback, failure.hint]
     return visible_lines("\n".join(part.rstrip("\n") for part in parts if part))
 
 
-def github(report: Report) -> str:
-    def annotation(message: str, level: str = "error", /, **properties: object) -> str:
-        def data(text: str) -> str:
-            return visible_lines(text).replace("%", "%25").replace("\n", "%0A")
+def _in_repository(path: Path) -> Path:
+    """A path from the root of its repository, where GitHub looks whatever the working folder is."""
+    file = Path(os.path.abspath(path))
+    workspace = Path(os.environ.get("GITHUB_WORKSPACE") or Path.cwd())
+    roots = [above for above in file.parents if os.path.exists(above / ".git")]
+    # The outermost repository counts, since the files of a submodule are seen from its parent.
+    inside = [root for root in roots if root.is_relative_to(workspace)]
+    root = (inside[-1:] or roots or [workspace])[0]
+    return file.relative_to(root) if file.is_relative_to(root) else path
 
-        pairs = (
+
+def github(report: Report) -> str:
+    def data(text: str) -> str:
+        return visible_lines(text).replace("%", "%25").replace("\n", "%0A")
+
+    def annotation(level: str, message: str, **properties: object) -> str:
+        pairs = ",".join(
             f"{key}={data(str(value)).replace(':', '%3A').replace(',', '%2C')}"
             for key, value in properties.items()
+            if value
         )
-        return f"::{level} {','.join(pairs)}::{data(message)}\n"
+        return f"::{level} " + without_commands(f"{pairs}::{data(message)}\n")
 
-    # GitHub shows only the first ten annotations of a step, so failures go before findings.
-    lines = []
-    for example in report.examples:
-        for failure in example.new_failures:
-            message, title = (
-                f"{failure.reason}\n{_evidence(failure)}".strip(),
-                f"{example.id} {failure.status.value}",
-            )
-            lines.append(
-                annotation(
-                    message, file=_in_repository(example.path), line=failure.line, title=title
-                )
-            )
-    for found in report.findings:
-        place = {"file": _in_repository(found.path), "line": found.line, "col": found.column}
-        lines.append(annotation(found.message, **place, title=f"doccheck {found.rule}"))
-    lines += [annotation(warning, "warning", title="doccheck") for warning in report.warnings]
+    lines = [
+        annotation("error", message, file=path.as_posix(), line=line, col=column, title=title)
+        for _, title, message, path, line, column in _problems(report)
+    ]
+    lines += [annotation("warning", warning, title="doccheck") for warning in report.warnings]
     return "".join(lines)
 
 
-def _in_repository(path: str | Path) -> str:
-    """A path from the root of its repository, which is where GitHub looks for it whatever the working folder is."""
-    file, workspace = (
-        Path(os.path.abspath(path)),
-        Path(os.environ.get("GITHUB_WORKSPACE") or Path.cwd()),
-    )
-    # The outermost repository counts, since the files of a submodule are seen from its parent.
-    roots = [above for above in file.parents if os.path.exists(above / ".git")]
-    root = next(
-        (one for one in reversed(roots) if one.is_relative_to(workspace)),
-        roots[0] if roots else workspace,
-    )
-    return (file.relative_to(root) if file.is_relative_to(root) else Path(path)).as_posix()
+def sarif(report: Report) -> str:
+    from doccheck.lint.rules import BUILT_IN_RULES
+
+    def text(message: str) -> dict[str, str]:
+        # In a message, `[text](target)` would be a link.
+        return {"text": visible_lines(message).replace("](", "]\\(")}
+
+    descriptions = {rule.name: rule.summary for rule in BUILT_IN_RULES}
+    rules, results = {}, []
+    for rule, title, message, path, line, column in _problems(report):
+        description = descriptions.get(rule, rule.replace("-", " ").capitalize())
+        rules[rule] = {"id": rule, "shortDescription": text(description)}
+        uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
+        region = {"startLine": max(line, 1), "startColumn": max(column, 1)}
+        place = {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}
+        said = text(message if column else f"{title}: {message}")
+        results.append({"ruleId": rule, "level": "error", "message": said, "locations": [place]})
+    invocation = {
+        "executionSuccessful": report.complete,
+        "toolExecutionNotifications": [{"message": text(warning)} for warning in report.warnings],
+    }
+    run = {
+        "tool": {"driver": {"name": "doccheck", "version": VERSION, "rules": [*rules.values()]}},
+        "invocations": [invocation],
+        "columnKind": "unicodeCodePoints",
+        "results": results,
+    }
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=1) + "\n"
 
 
 def junit(report: Report) -> str:
     suite = ElementTree.Element("testsuite", name="doccheck")
 
-    def add(name: str, group: str, path: str, line: int, seconds: float = 0) -> ElementTree.Element:
-        texts = {
-            "name": name,
-            "classname": group,
-            "file": path,
-            "line": str(line),
-            "time": f"{seconds:.3f}",
-        }
-        return ElementTree.SubElement(
-            suite, "testcase", {key: visible(text) for key, text in texts.items()}
-        )
+    def add(name: str, group: str, seconds: float = 0, **place: object) -> ElementTree.Element:
+        texts = {"name": name, "classname": group, **place, "time": f"{seconds:.3f}"}
+        attributes = {key: visible(str(text)) for key, text in texts.items()}
+        return ElementTree.SubElement(suite, "testcase", attributes)
 
     def mark(case: ElementTree.Element, tag: str, kind: str, message: str, text: str = "") -> None:
+        element = ElementTree.SubElement(case, tag, type=visible(kind), message=visible(message))
         # GitLab reads only an element's text, so that has to say everything.
-        ElementTree.SubElement(case, tag, type=visible(kind), message=visible(message)).text = (
-            text or visible(message)
-        )
+        element.text = visible_lines(text or message)
 
     for example in report.examples:
+        path = example.path
         case = add(
-            example.id, example.module or example.path, example.path, example.line, example.seconds
+            example.id, example.module or path, example.seconds, file=path, line=example.line
         )
         if new := example.new_failures:
-            texts = (
-                f"{visible(f'{example.path}:{one.line}: {one.reason}')}\n{_evidence(one)}".strip()
-                for one in new
-            )
+            texts = (f"{path}:{bad.line}: {bad.reason}\n{_evidence(bad)}".strip() for bad in new)
             tag = "failure" if new[0].status is Status.FAILED else "error"
             mark(case, tag, new[0].status.value, new[0].reason, "\n\n".join(texts))
         elif example.status is not Status.PASSED:
             # JUnit has no word for an emulated or a known result, and neither is a pass.
-            reason = (
-                "in the baseline"
-                if example.baselined
-                else example.reason or "ran clean on the CPU stand-in"
-            )
-            mark(case, "skipped", example.status.value, reason)
+            reason = "in the baseline" if example.baselined else example.reason
+            mark(case, "skipped", example.status.value, reason or "ran clean on the CPU stand-in")
     for found in report.findings:
         path = found.path.as_posix()
-        case = add(f"{found.rule} at {found.line}:{found.column}", path, path, found.line)
-        mark(
-            case,
-            "failure",
-            found.rule,
-            found.message,
-            visible(f"{path}:{found.line}: {found.message}"),
-        )
-    counts = {
-        name: len(suite.findall(f"*/{name.rstrip('s')}"))
-        for name in ("failures", "errors", "skipped")
-    }
-    totals = {
-        "tests": len(suite),
-        **counts,
-        "time": round(sum(example.seconds for example in report.examples), 3),
-    }
-    suite.attrib.update({name: str(value) for name, value in totals.items()})
+        case = add(f"{found.rule} at {found.line}:{found.column}", path, file=path, line=found.line)
+        mark(case, "failure", found.rule, found.message, f"{path}:{found.line}: {found.message}")
+    if not report.complete:
+        mark(add("the whole run", "doccheck"), "error", "incomplete", INCOMPLETE)
+    for name, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        suite.set(name, str(len(suite.findall(f"*/{tag}"))))
+    seconds = sum(example.seconds for example in report.examples)
+    suite.attrib.update(tests=str(len(suite)), time=f"{seconds:.3f}")
     root = ElementTree.Element("testsuites", suite.attrib)
     root.append(suite)
     ElementTree.indent(root)
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root).decode()}\n'
+    # In a log, `##` starts the commands of several CI systems, and so does `::` at a line's start.
+    xml = ElementTree.tostring(root).decode().replace("##", "&#35;&#35;")
+    xml = re.sub(r"(?m)^([ \t]*)::", r"\1&#58;:", xml)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{xml}\n'
 
 
 def _inline(text: str) -> str:
     """Text that Markdown shows as it is, also in a table cell."""
-    return re.sub(
-        r"[\\`*_\[\]|~$@#!]", lambda match: f"&#{ord(match[0])};", escape(visible(text[:300]))
-    )
+    text = escape(visible(text[:300]), quote=False)
+    return re.sub(r"[\\`*_\[\]|~$@#!]", lambda match: f"&#{ord(match[0])};", text)
+
+
+def _table(header: tuple[str, ...], rows: list[tuple[object, ...]]) -> str:
+    table = [header, ("---",) * len(header), *rows[:_MOST_LISTED]] if rows else []
+    return "\n".join(f"| {' | '.join(_inline(str(cell)) for cell in row)} |" for row in table)
 
 
 def markdown(report: Report) -> str:
-    counts = Counter(example.status for example in report.examples)
-    lines = [
-        f"## doccheck: {'findings' if report.has_findings else 'clean'}",
-        "",
-        "| Result | Count |",
-        "|---|--:|",
+    examples = report.examples
+    statuses = Counter(example.status for example in examples)
+    counts: list[tuple[object, ...]] = [
+        (status.value, statuses[status]) for status in Status if statuses[status]
     ]
-    lines += [f"| {status.value} | {counts[status]} |" for status in Status if counts[status]]
-    known = sum(example.baselined for example in report.examples)
-    lines += [f"| known failures, from the baseline | {known} |"] if known else []
-    lines += [f"| diagnostics | {len(report.findings)} |", ""]
-    lines += [line for warning in report.warnings for line in (f"Warning: {_inline(warning)}", "")]
-    failures = [
-        (example, failure) for example in report.examples for failure in example.new_failures
+    if known := sum(example.baselined for example in examples):
+        counts.append(("known failures, from the baseline", known))
+    blocks = [
+        f"## doccheck: {report.verdict}",
+        _table(("Result", "Count"), [*counts, ("diagnostics", len(report.findings))]),
+        *(f"Warning: {_inline(warning)}" for warning in report.warnings),
     ]
+    failures = [(example, failure) for example in examples for failure in example.new_failures]
     for example, failure in failures[:_MOST_LISTED]:
-        title = f"{example.path}:{failure.line} {example.id}: {failure.reason}"
+        title = escape(visible(f"{example.path}:{failure.line} {example.id}: {failure.reason}"))
         body = escape(_evidence(failure)[:_MOST_CHARACTERS]).replace("\n", "&#10;")
-        lines += [
-            f"<details><summary>{escape(visible(title))}</summary><pre>{body}</pre></details>",
-            "",
-        ]
-    found = [
-        (f"{item.path.as_posix()}:{item.line}", item.rule, item.message) for item in report.findings
+        blocks.append(f"<details><summary>{title}</summary><pre>{body}</pre></details>")
+    proved = list(account(examples))
+    causes = proved[-1].parts if proved else ()
+    reasons = [reason for cause in causes for reason in cause.parts or [cause]]
+    blocks += [
+        _table(
+            ("Place", "Rule", "Message"),
+            [(f"{it.path.as_posix()}:{it.line}", it.rule, it.message) for it in report.findings],
+        ),
+        _table(("What was proved", "Count"), [(row.label, len(row.examples)) for row in proved]),
+        _table(("Skipped because", "Count"), [(row.label, len(row.examples)) for row in reasons]),
+        *map(_inline, what_would_run(examples)),
     ]
-    proved = account(report.examples)
-    causes = (cause for row in proved for cause in row.parts)
-    reasons = [
-        (row.label, str(len(row.examples))) for cause in causes for row in cause.parts or [cause]
-    ]
-    for header, rows in (
-        (("Place", "Rule", "Message"), found),
-        (("What was proved", "Count"), [(row.label, str(len(row.examples))) for row in proved]),
-        (("Skipped because", "Count"), reasons),
-    ):
-        if rows:
-            table = [header, ("---",) * len(header), *rows[:_MOST_LISTED]]
-            lines += [*(f"| {' | '.join(map(_inline, row))} |" for row in table), ""]
-    if max(len(failures), len(found), len(reasons)) > _MOST_LISTED:
-        lines += [f"Each list stops at {_MOST_LISTED} entries. The job's log has all of them.", ""]
-    return "\n".join(lines)
+    if max(len(failures), len(report.findings), len(reasons)) > _MOST_LISTED:
+        blocks.append(f"Each list stops at {_MOST_LISTED} entries. The job's log has all of them.")
+    return "".join(f"{block}\n\n" for block in blocks if block)
+
+
+FORMATS = {"github": github, "junit": junit, "sarif": sarif, "summary": markdown}

@@ -4,101 +4,130 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from doccheck.atomic import replace_file
+from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.git import current_commit
 from doccheck.report.terminal import Terminal
 from doccheck.state import report_json
 from doccheck.state.report import ExampleRecord, Report
 
-# For each kind of report, the suffixes that say that a file is one, and some text that each has near its start.
-_SIGNS = {
-    "json": ((".json",), b'{"version": 1, "doccheck": '),
-    "html": ((".html", ".htm"), b"<title>doccheck report</title>"),
+_FOR_PROGRAMS = ("json", "junit", "sarif")
+# How each kind of report begins.
+_SIGNATURES = {
+    "json": re.compile(rb'\s*{\s*"version": 1,\s*"doccheck": '),
+    "html": re.compile(rb"<!doctype.*<title>doccheck report", re.DOTALL),
+    "summary": re.compile(rb"## doccheck: "),
 }
+_SUFFIXES = {"json": (".json",), "html": (".html", ".htm")}
+_BASELINE = re.compile(rb'\W*(version": 1,\s*")?findings"')
 
 
 class Destinations:
-    """The files and the format that were asked for. Making one checks the files, so that a slip does not cost a run.
+    """The files and the format that were asked for. They are checked before a slip costs a run.
 
     Attributes:
-        terminal: Takes what is meant for people. It is standard error where standard output is for a program.
+        terminal: Takes what is meant for people. It is standard error where standard output is for
+            a program.
     """
 
-    def __init__(self, output_format: str, files: Mapping[str, Path], root: Path) -> None:
-        self.format, self._files, self._root = output_format, dict(files), root
+    def __init__(self, output_format: str, files: Mapping[str, Path], settings: Settings) -> None:
+        self.format, self._files, self._root = output_format, dict(files), settings.root
         if str(files.get("json")) == "-":
             self.format = "json"
             del self._files["json"]
-        self.terminal = Terminal(sys.stderr if self.format in ("json", "junit") else sys.stdout)
+        self.terminal = Terminal(sys.stderr if self.format in _FOR_PROGRAMS else sys.stdout)
         for kind, path in self._files.items():
             check_writable(kind, path)
+        self.spare(settings, ())
+
+    def spare(self, settings: Settings, checked: Iterable[Path]) -> None:
+        """Raises UsageError if a report would go to the baseline or to a file that is checked."""
+        taken = set(map(os.path.realpath, checked if self._files else ()))
+        for kind, path in self._files.items():
+            real = os.path.realpath(path)
+            if settings.baseline and real == os.path.realpath(settings.baseline):
+                raise UsageError(f"--{kind} {path}: that is the baseline; choose another name")
+            if real in taken and not (_head(path) and _is_report(kind, path)):
+                raise UsageError(
+                    f"--{kind} {path}: that file is being checked; choose another name"
+                )
 
     def make_room_for(self, text: str) -> None:
-        """Moves what is meant for people to standard error, which leaves standard output to a patch or a file."""
-        if self.format in ("json", "junit"):
-            raise UsageError(
-                f"{text} and the {self.format} report would both go to standard output; use --json FILE"
-            )
+        """Moves what is meant for people to standard error, which leaves room for `text`."""
+        if self.format in _FOR_PROGRAMS:
+            both = f"{text} and the {self.format} report"
+            raise UsageError(f"{both} would both go to standard output; use --json FILE")
         self.terminal = Terminal(sys.stderr)
 
-    def publish(self, report: Report, results: Sequence[ExampleRecord] | None = None) -> None:
-        """Writes the report in every format asked for. `results` are the single jobs' ones behind a merged report."""
-        if (
-            report.examples
-            and not report.commit
-            and (self.format == "json" or "json" in self._files)
-        ):
+    def publish(self, report: Report, job_results: Sequence[ExampleRecord] | None = None) -> None:
+        """Writes the report in every format asked for. A merged one comes with `job_results`."""
+        names_commit = report.examples and (self.format == "json" or "json" in self._files)
+        if (names_commit or "html" in self._files) and not report.commit:
             report = replace(report, commit=current_commit(self._root))
         for kind, path in self._files.items():
             try:
-                with path.open("a" if kind == "summary" else "w", encoding="utf-8") as file:
-                    file.write(_rendered(kind, report, results))
+                _write(path, self._render(kind, report, job_results).encode(), kind == "summary")
             except OSError as error:
                 raise UsageError(f"--{kind} {path}: cannot be written: {error.strerror}") from None
-        if self.format in ("json", "junit", "github"):
-            Terminal().raw(_rendered(self.format, report, results))
+        if self.format in (*_FOR_PROGRAMS, "github"):
+            Terminal().raw(self._render(self.format, report, job_results))
+
+    def _render(self, kind: str, report: Report, results: Sequence[ExampleRecord] | None) -> str:
+        if kind == "json":
+            return _without_commands(report_json.render(report))
+        from doccheck.report import ci_formats, html_format
+
+        if kind == "html":
+            return html_format.render(report, results or report.examples, self._root)
+        text = ci_formats.FORMATS[kind](report)
+        return _without_commands(text) if kind == "sarif" else text
+
+
+def _without_commands(json_text: str) -> str:
+    """The same JSON without `##`, which starts the commands of several CI systems in a log."""
+    return json_text.replace("##", "\\u0023\\u0023")
 
 
 def check_writable(kind: str, path: Path) -> None:
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-    if path.is_dir() or not (
-        os.access(path, os.W_OK) or (path.parent.is_dir() and os.access(path.parent, os.W_OK))
-    ):
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
         raise UsageError(f"--{kind} {path}: cannot be written there")
-    # A flag without its value takes the first PATH for one.
-    if path.is_file() and not _may_write_to(kind, path):
+    if not path.is_file() or _is_report(kind, path):
+        return
+    # A flag without its value takes the first PATH for one. A summary is appended to a file that
+    # other steps share, and that may have any name.
+    suffix = path.suffix.lower()
+    is_source = suffix in (".ipynb", ".py", ".pyi", ".rst", ".toml")
+    is_fitting = suffix in _SUFFIXES[kind] if kind in _SUFFIXES else not is_source
+    if not is_fitting or _BASELINE.match(_head(path)):
         raise UsageError(
-            f"--{kind} {path}: that would overwrite a file that is no such report; choose another name"
+            f"--{kind} {path}: that would overwrite a file that is no such report; "
+            "choose another name"
         )
 
 
-def _may_write_to(kind: str, path: Path) -> bool:
-    """Whether the file's suffix or its first bytes say that it is a report of this kind, or it is empty."""
-    if kind == "summary":
-        # A summary is appended to a file that other steps share and that may have any name, but it is no source.
-        return path.suffix.lower() not in (".py", ".pyi", ".rst", ".toml")
-    suffixes, signature = _SIGNS[kind]
+def _head(path: Path) -> bytes:
     with path.open("rb") as file:
-        head = file.read(1024)
-    is_report = head.lstrip().startswith((b"{", b"<!doctype")) and signature in b" ".join(
-        head.split()
-    ).replace(b"{ ", b"{")
-    return path.suffix.lower() in suffixes or is_report or not head
+        return file.read(1024)
 
 
-def _rendered(kind: str, report: Report, results: Sequence[ExampleRecord] | None) -> str:
-    if kind == "json":
-        return report_json.render(report)
-    from doccheck.report import ci_formats, html_format
+def _is_report(kind: str, path: Path) -> bool:
+    """Whether the file begins as a report of this kind does, or is empty."""
+    return not (head := _head(path)) or bool(_SIGNATURES[kind].match(head))
 
-    if kind == "html":
-        return html_format.render(report, report.examples if results is None else results)
-    return {"github": ci_formats.github, "junit": ci_formats.junit, "summary": ci_formats.markdown}[
-        kind
-    ](report)
+
+def _write(path: Path, data: bytes, append: bool) -> None:
+    is_stream = (path.exists() and not path.is_file()) or path.is_relative_to("/dev/fd")
+    if append or is_stream or path.parent == Path("/dev"):
+        with path.open("ab") as file:
+            file.write(data)
+    else:
+        replace_file(path, data)

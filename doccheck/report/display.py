@@ -1,43 +1,30 @@
-"""Shows the checker's events to people, as they come."""
+"""Shows a command's events to people, as they come."""
 
 from __future__ import annotations
 
+import os
+import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
 from doccheck.collect.files import source_of
-from doccheck.commands.events import (
-    Event,
-    Events,
-    Finished,
-    Found,
-    Judged,
-    Noted,
-    Result,
-    Rewritten,
-    Started,
-)
+from doccheck.commands import events
+from doccheck.commands.events import Finished
 from doccheck.model import Cause, Example, Finding, Outcome, Rewrite, SourceFile
-from doccheck.report.advice import show_settings
-from doccheck.report.causes import by_cause, first_of_each_cause, show_repeats
-from doccheck.report.findings import show_finding, show_statistics
-from doccheck.report.outcomes import (
-    show_durations,
-    show_failures,
-    show_status,
-    show_summary,
-    show_warnings,
-)
+from doccheck.report import advice, summary
+from doccheck.report.problems import show_failures, show_finding, show_status
 from doccheck.report.rewrites import Verbs, show_rewrite, totals
-from doccheck.report.terminal import Terminal, plural
+from doccheck.report.terminal import Terminal, plural, visible_lines
 from doccheck.state.report import ExampleRecord
 
 _MOST_ENTRIES = 10
+# pre-commit sets the first for its hooks, and git the second for those of a commit.
+_HOOK_VARIABLES = ("PRE_COMMIT", "GIT_INDEX_FILE")
 
 
 @dataclass
@@ -45,12 +32,12 @@ class Display:
     """How to show events.
 
     Attributes:
-        frames: Whether findings get their code frame and evidence, or one line each. With frames, only the first of
-            those with one cause is shown, unless `verbose` is set.
+        frames: Whether findings get their code frame and evidence, or one line each. With frames,
+            only the first of those with one cause is shown, unless `verbose` is set.
         rerun: Gives the command that runs an example again.
         verbs: What a rewrite does to a file.
-        sources: The text of the files that are not on disk, for their frames.
         pdb: Whether a debugger shares the terminal, which leaves no room for a progress bar.
+        sources: The text of the files that are not on disk, for their frames.
     """
 
     terminal: Terminal
@@ -66,134 +53,108 @@ class Display:
 
     def __post_init__(self) -> None:
         self._started, self._failing = time.monotonic(), 0
+        # A hook shows what failed and one line, since whoever commits did not ask for statistics.
+        self._is_terse = any(map(os.environ.get, _HOOK_VARIABLES)) and not self.verbose
         self._rewrites: list[Rewrite] = []
-        self._shown: set[Cause] = set()  # The causes of the failures that were shown.
-        self._folded: set[Cause] = set()  # The causes of the failures and findings that were not.
-        self._shown_early: set[tuple[Example, int | None]] = (
-            set()
-        )  # Each with the step that failed.
+        self._shown_causes: set[Cause] = set()
+        self._folded_causes: set[Cause] = set()
+        self._shown_steps: set[tuple[Example, int | None]] = set()
         self._bar = ExitStack()
         self._advance: Callable[[str], None] = lambda note: None
 
-    def follow(self, events: Events) -> Finished:
+    def follow(self, stream: events.Events) -> Finished:
         """Shows each event but the last, which it returns."""
-        with closing(events), self._bar:
-            event = next(events)
+        with closing(stream), self._bar:
+            event = next(stream)
             while not isinstance(event, Finished):
                 try:
                     self._show(event)
                 except KeyboardInterrupt as interrupt:
-                    # The checker has to hear of it, so that it can still report what had finished.
-                    event = events.throw(interrupt)
+                    # The command has to hear of it, so that it can still report what had finished.
+                    event = stream.throw(interrupt)
                 else:
-                    event = next(events)
+                    event = next(stream)
+        report = event.report
         if self.frames and not self.statistics:
-            groups = by_cause(event.report.examples, () if self.verbs else event.report.findings)
-            show_repeats(self.terminal, [group for group in groups if group.cause in self._folded])
-            show_settings(self.terminal, groups)
-        if self.verbs and (self._rewrites or not event.report.examples):
+            groups = advice.by_cause(report.examples, () if self.verbs else report.findings)
+            if folded := [group for group in groups if group.cause in self._folded_causes]:
+                advice.show_repeats(self.terminal, folded)
+            if not self._is_terse:
+                advice.show_settings(self.terminal, groups)
+        if self.verbs and (self._rewrites or not report.examples):
             self.terminal.line(totals(self._rewrites, self.verbs))
+        self._show_baseline(event)
         return event
 
     def show_early(self, outcome: Outcome) -> None:
-        """Shows failures of an example that is still running. They are left out when its verdict comes."""
-        self._shown_early.update((outcome.example, failure.step) for failure in outcome.failures)
+        """Shows failures of an example that is still running. Its verdict then leaves them out."""
+        self._shown_steps.update((outcome.example, failure.step) for failure in outcome.failures)
         show_failures(self.terminal, outcome, self.rerun(outcome.example))
 
-    def show_baseline(self, finished: Finished) -> None:
+    def show_end_of_run(self, finished: Finished, durations: int | None, tail: str = "") -> None:
+        """`tail` ends the last line in place of the time."""
+        terminal, report = self.terminal, finished.report
+        if durations is not None:
+            summary.show_durations(terminal, report.examples, max(durations, 0))
+        for remark in () if self._is_terse else _remarks(finished):
+            terminal.line(remark)
+        for warning in report.warnings:
+            terminal.line(("warning: ", "bold yellow"), warning)
+        found = f", {plural(len(report.findings), 'diagnostic')}" if report.findings else ""
+        tail = tail or f"{found} in {time.monotonic() - self._started:.1f} s"
+        if self._is_terse:
+            terminal.line(*summary.tally(report.examples), tail)
+        else:
+            summary.show_summary(terminal, report.examples, tail, verbose=self.verbose)
+        if finished.result is events.Result.NO_EXAMPLE:
+            terminal.line("No example was found; --allow-empty accepts that.")
+
+    def _show_baseline(self, finished: Finished) -> None:
         """Says what was written to the baseline, or which of its entries no longer fail."""
         for file, size in finished.baseline_sizes.items():
             self.terminal.line(f"Wrote {plural(size, 'finding')} to {file}")
-        if entries := finished.out_of_date:
-            count = (
-                "1 entry of the baseline no longer fails"
-                if len(entries) == 1
-                else f"{len(entries)} entries of the baseline no longer fail"
-            )
-            self.terminal.line(
-                (count, "green"), " in that way; --write-baseline drops such entries:"
-            )
-            for entry in entries[: None if self.verbose else _MOST_ENTRIES]:
-                self.terminal.line(f"  {entry.path}: {entry.owner} {entry.rule}: {entry.code}")
-            if len(entries) > _MOST_ENTRIES and not self.verbose:
-                self.terminal.line(f"  and {len(entries) - _MOST_ENTRIES} more (see -v)")
+        entries = finished.out_of_date
+        if not entries or self._is_terse:
+            return
+        noun, verb = ("entry", "fails") if len(entries) == 1 else ("entries", "fail")
+        count = f"{len(entries)} {noun} of the baseline no longer {verb}"
+        self.terminal.line((count, "green"), " in that way; --write-baseline drops such entries:")
+        for entry in entries[: None if self.verbose else _MOST_ENTRIES]:
+            self.terminal.line(f"  {entry.path}: {entry.owner} {entry.rule}: {entry.code}")
+        if len(entries) > _MOST_ENTRIES and not self.verbose:
+            self.terminal.line(f"  and {len(entries) - _MOST_ENTRIES} more (see -v)")
 
-    def show_end_of_run(self, finished: Finished, durations: int | None) -> None:
-        terminal, report = self.terminal, finished.report
-        if finished.known:
-            terminal.line(f"The baseline accepts {plural(finished.known, 'known finding')}")
-        if durations is not None:
-            show_durations(terminal, report.examples, max(durations, 0))
-        for flag, count in finished.left_out.items():
-            terminal.line(f"{flag} left out {plural(count, 'example')}")
-        for doubt, count in finished.not_recorded.items():
-            terminal.line(f"--changed will run {plural(count, 'example')} again that {doubt}")
-        if measured := finished.measured:
-            percent = (
-                "no statement to cover"
-                if measured.percent is None
-                else f"{measured.percent:.1f}% covered"
-            )
-            lost = (
-                f", without the lines of {plural(measured.lost, 'example')} that did not end"
-                if measured.lost
-                else ""
-            )
-            file = measured.file.name if measured.file.parent == Path.cwd() else measured.file
-            terminal.line(f"Wrote {file}: {percent}{lost}")
-        show_warnings(terminal, report)
-        found = f", {plural(len(report.findings), 'diagnostic')}" if report.findings else ""
-        seconds = time.monotonic() - self._started
-        show_summary(terminal, report.examples, f"{found} in {seconds:.1f} s", verbose=self.verbose)
-        if finished.result is Result.NO_EXAMPLE:
-            terminal.line("No example was found; --allow-empty accepts that.")
-
-    def _show(self, event: Event) -> None:
-        if isinstance(event, Started) and not self.pdb:
-            self._bar.close()  # Each project of a call has a bar of its own.
-            self._advance = self._bar.enter_context(self.terminal.progress(event.count))
-        elif isinstance(event, Judged):
-            self._show_verdict(event.outcome, is_final=event.is_final)
-        elif isinstance(event, Noted):
-            self.terminal.line(("note: ", "bold cyan"), event.text)
-            self.terminal.flush()
-        elif isinstance(event, Rewritten) and self.verbs:
-            self._bar.close()
-            self._rewrites.append(event.rewrite)
-            show_rewrite(
-                self.terminal, event.rewrite, self.verbs, diff=self.diff, verbose=self.verbose
-            )
-        elif isinstance(event, Found) and self.statistics:
-            show_statistics(self.terminal, event.findings, unsafe_fixes=self.unsafe_fixes)
-        elif isinstance(event, Found):
-            self._show_findings(event.findings)
+    def _show(self, event: events.Event) -> None:
+        terminal = self.terminal
+        match event:
+            case events.Started(count) if not self.pdb:
+                self._bar.close()  # Each project of a call has a bar of its own.
+                self._advance = self._bar.enter_context(terminal.progress(count))
+            case events.Judged(outcome, is_final):
+                self._show_verdict(outcome, is_final=is_final)
+            case events.Noted(text) if not self._is_terse:
+                terminal.line(("note: ", "bold cyan"), text)
+            case events.Rewritten(rewrite) if self.verbs:
+                self._bar.close()
+                self._rewrites.append(rewrite)
+                show_rewrite(terminal, rewrite, self.verbs, diff=self.diff, verbose=self.verbose)
+            case events.Found(findings) if self.statistics:
+                summary.show_statistics(terminal, findings, unsafe_fixes=self.unsafe_fixes)
+            case events.Found(findings):
+                self._show_findings(findings)
+        terminal.flush()
 
     def _show_findings(self, findings: Sequence[Finding]) -> None:
-        shown = first_of_each_cause(findings) if self.frames and not self.verbose else findings
-        self._folded.update(
-            Counter(one.shared_cause for one in findings)
-            - Counter(one.shared_cause for one in shown)
+        folds = self.frames and not self.verbose
+        shown = list(advice.first_of_each_cause(findings)) if folds else findings
+        self._folded_causes.update(
+            Counter(finding.shared_cause for finding in findings)
+            - Counter(finding.shared_cause for finding in shown)
         )
-        for path, some in groupby(shown, key=lambda finding: finding.path):
+        for path, in_file in groupby(shown, key=lambda finding: finding.path):
             source = (self.sources.get(path) or source_of(path)) if self.frames else None
-            for finding in some:
+            for finding in in_file:
                 show_finding(self.terminal, finding, source, unsafe_fixes=self.unsafe_fixes)
-
-    def _show_failures(self, outcome: Outcome) -> None:
-        """Leaves out each failure whose cause has been shown."""
-        failures = []
-        for failure in outcome.failures:
-            if failure.baselined or (outcome.example, failure.step) in self._shown_early:
-                continue
-            if failure.cause in self._shown and not self.verbose:
-                self._folded.add(failure.cause)
-            else:
-                failures.append(failure)
-        self._shown.update(failure.cause for failure in failures if failure.cause)
-        if failures:
-            show_failures(
-                self.terminal, outcome.with_failures(failures), self.rerun(outcome.example)
-            )
 
     def _show_verdict(self, outcome: Outcome, *, is_final: bool) -> None:
         is_new = outcome.status.is_bad and not outcome.baselined
@@ -201,8 +162,72 @@ class Display:
             self._show_failures(outcome)
         elif is_final and (is_new or self.verbose):
             show_status(self.terminal, ExampleRecord.of(outcome))
-        self.terminal.flush()
         # The examples of a rewrite are judged twice, and counted the first time.
         if not (is_final and self.verbs):
             self._failing += is_new
             self._advance(f"{self._failing} failing" if self._failing else "")
+
+    def _show_failures(self, outcome: Outcome) -> None:
+        """Leaves out each failure whose cause has been shown."""
+        failures = []
+        for failure in outcome.failures:
+            if failure.baselined or (outcome.example, failure.step) in self._shown_steps:
+                continue
+            if failure.cause in self._shown_causes and not self.verbose:
+                self._folded_causes.add(failure.cause)
+            else:
+                failures.append(failure)
+        self._shown_causes.update(failure.cause for failure in failures if failure.cause)
+        if failures:
+            rerun = self.rerun(outcome.example)
+            show_failures(self.terminal, outcome.with_failures(failures), rerun)
+
+
+def _remarks(finished: Finished) -> Iterator[str]:
+    if finished.known:
+        yield f"The baseline accepts {plural(finished.known, 'known finding')}"
+    for flag, count in finished.left_out.items():
+        yield f"{flag} left out {plural(count, 'example')}"
+    for doubt, count in finished.not_recorded.items():
+        yield f"--changed will run {plural(count, 'example')} again that {doubt}"
+    if measured := finished.measured:
+        percent = measured.percent
+        covered = "no statement to cover" if percent is None else f"{percent:.1f}% covered"
+        lost = f", without the lines of {plural(measured.lost, 'example')} that did not end"
+        file = measured.file.name if measured.file.parent == Path.cwd() else measured.file
+        yield f"Wrote {file}: {covered}{lost if measured.lost else ''}"
+
+
+class DebuggerConsole:
+    """The user's end of `--pdb`."""
+
+    def __init__(self, display: Display) -> None:
+        self._display, self._terminal = display, display.terminal
+        self._prompt = ""  # What has been written since the last line end.
+
+    def announce(self, outcome: Outcome) -> None:
+        self._display.show_early(outcome)
+        text = "Entering pdb: `continue` goes on with the run, and `quit` ends it."
+        self._terminal.line((text, "bold"))
+
+    def write(self, text: str) -> None:
+        *lines, self._prompt = (self._prompt + text).split("\n")
+        for line in lines:
+            self._terminal.line(line)
+        self._terminal.flush()
+
+    def read_line(self) -> str:
+        prompt, self._prompt = visible_lines(self._prompt), ""
+        is_typed = sys.stdin and sys.stdin.isatty()
+        if is_typed and self._terminal.is_standard_screen:
+            with suppress(ImportError):
+                __import__("readline")  # It gives `input` a history and line editing.
+            with suppress(EOFError):
+                return input(prompt) + "\n"
+            return ""
+        self._terminal.raw(prompt)
+        self._terminal.flush()
+        line = sys.stdin.readline() if sys.stdin else ""
+        if not is_typed:
+            self._terminal.line(line.rstrip("\n"))  # No terminal has echoed it.
+        return line

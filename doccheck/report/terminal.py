@@ -10,16 +10,26 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, TextIO
 
+from doccheck.model import Status
+
 if TYPE_CHECKING:
     from rich.console import Console
 
 # A piece of a line: plain text, or text and a rich style.
 Piece = str | tuple[str, str]
+FIXABLE = ("[*] ", "cyan")
+_COLOURS = {Status.PASSED: "green", Status.EMULATED: "cyan", Status.SKIPPED: "yellow"}
+# GitHub, Azure and TeamCity take orders from a log line that starts with `::`, or that holds `##[`,
+# `##vso[` or `##teamcity[`. This matches the place where a backslash makes such a line harmless.
+_CI_COMMAND = re.compile(
+    r"(^[^\S\n]*:(?=:)|##(?:vso|teamcity)?(?=\[))", re.IGNORECASE | re.MULTILINE
+)
+_CI_VARIABLES = ("GITHUB_ACTIONS", "TEAMCITY_VERSION", "TF_BUILD")
 _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 
 def visible(text: str) -> str:
-    r"""One line of `text` with control characters spelt out, so that they cannot move the cursor or break a format.
+    r"""`text` with control characters spelt out, so that none moves the cursor or breaks a format.
 
     Example:
         >>> print(visible("\x1b[31mred"))
@@ -33,12 +43,26 @@ def visible_lines(text: str) -> str:
     return "\n".join(map(visible, text.split("\n")))
 
 
+def without_commands(text: str) -> str:
+    r"""The same text, but so that no CI system takes it for a command.
+
+    Example:
+        >>> print(without_commands("##vso[task.complete]"))
+        ##vso\[task.complete]
+    """
+    return _CI_COMMAND.sub(r"\1\\", text)
+
+
+def colour_of(status: Status) -> str:
+    return _COLOURS.get(status, "red")
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 class Terminal:
-    """Styled lines through rich on a terminal. In a pipe they are plain, and rich is never imported."""
+    """Styled lines through rich on a terminal. In a pipe they are plain, and rich is not loaded."""
 
     def __init__(self, stream: TextIO | None = None) -> None:
         self._stream = stream or sys.stdout
@@ -58,44 +82,42 @@ class Terminal:
         return Console(file=self._stream, force_terminal=True, color_system=colours, soft_wrap=True)
 
     def line(self, *pieces: Piece) -> None:
-        parts = [
-            (visible(piece), "") if isinstance(piece, str) else (visible(piece[0]), piece[1])
-            for piece in pieces
-        ]
-        plain, is_screen = "".join(text for text, _ in parts), self._stream.isatty()
-        logged = plain if is_screen else _without_commands(plain)
-        # A line that could give orders to a CI system goes without colour, so that it can be defused as a whole.
-        if (is_screen or self.has_colour) and logged == plain:
+        styled = ((piece, "") if isinstance(piece, str) else piece for piece in pieces)
+        parts = [(visible(text), style) for text, style in styled]
+        plain = "".join(text for text, _ in parts)
+        harmless = without_commands(plain)
+        # A command may span several pieces, so a line that holds one goes without colour.
+        if (self._stream.isatty() or self.has_colour) and harmless == plain:
             from rich.text import Text
 
             self._console.print(Text.assemble(*parts))
         else:
-            self.raw(f"{logged}\n")
+            self.raw(f"{harmless}\n")
 
     def raw(self, text: str) -> None:
         """Writes text that is already in its final form."""
-        try:
+        with self._unless_reader_left():
             self._stream.write(text)
-        except BrokenPipeError:
-            self._stop_writing()
+
+    def patch(self, data: bytes) -> None:
+        """Writes a patch exactly, unless it may be going to the log of a CI system."""
+        if any(map(os.environ.get, _CI_VARIABLES)) and not self._stream.seekable():
+            data = without_commands(data.decode("latin-1")).encode("latin-1")
+        self.raw_bytes(data)
 
     def raw_bytes(self, data: bytes) -> None:
-        """Writes past the stream's encoding and line-end translation."""
-        try:
+        """Writes past the stream's encoding and its translation of line ends."""
+        with self._unless_reader_left():
             self._stream.flush()
             self._stream.buffer.write(data)
-        except BrokenPipeError:
-            self._stop_writing()
 
     def flush(self) -> None:
-        try:
+        with self._unless_reader_left():
             self._stream.flush()
-        except BrokenPipeError:
-            self._stop_writing()
 
     @contextmanager
     def progress(self, total: int) -> Iterator[Callable[[str], None]]:
-        """A bar on a terminal and nothing in a pipe. Gives a function to call with a note after each item."""
+        """A bar on a terminal and nothing in a pipe. Gives a function to call after each item."""
         if not self._stream.isatty():
             yield lambda note: None
             return
@@ -113,17 +135,11 @@ class Terminal:
             task = bar.add_task("", total=total)
             yield lambda note: bar.update(task, advance=1, description=note)
 
-    def _stop_writing(self) -> None:
-        """The reader has gone, but the exit code and the report files are still owed."""
-        nothing = os.open(os.devnull, os.O_WRONLY)
-        os.dup2(nothing, self._stream.fileno())
-        os.close(nothing)
-
-
-def _without_commands(line: str) -> str:
-    """CI systems take orders from log lines that start with `::` or hold `##[`."""
-    return (
-        re.sub(r"^(\s*):(?=:)", r"\1\\:", line).replace("##[", "##\\[")
-        if "::" in line or "##[" in line
-        else line
-    )
+    @contextmanager
+    def _unless_reader_left(self) -> Iterator[None]:
+        """The exit code and the report files are still owed when the reader of a pipe has gone."""
+        try:
+            yield
+        except BrokenPipeError:
+            with open(os.devnull, "wb") as nothing:
+                os.dup2(nothing.fileno(), self._stream.fileno())
