@@ -61,7 +61,7 @@ class Call:
 
         files = {kind: flags[kind] for kind in ("json", "html", "summary") if flags.get(kind)}
         output_format = self.settings.output_format if "output_format" in flags else "full"
-        self._destinations = Destinations(output_format, files, self.settings.root)
+        self._destinations = Destinations(output_format, files, self.settings)
         self.reads_stdin = "stdin_filename" in flags and bool(
             flags["stdin_filename"] or "-" in self.paths
         )
@@ -85,12 +85,12 @@ class Call:
         """Carries a command out on the call's paths, and shows its events."""
         to_write = self.request.write and bool(self.display.verbs or self.request.fix)
         projects = find_projects(self.paths, self.settings_of, to_write=to_write)
+        for project in projects:
+            self._destinations.spare(project.settings, (file.path for file in project.targets))
         return self.show(in_each(projects, command, self.request))
 
     def show(self, events: Events) -> Finished:
-        finished = self.display.follow(events)
-        self.display.show_baseline(finished)
-        return finished
+        return self.display.follow(events)
 
     def finish(self, finished: Finished) -> int:
         """Writes the reports, and returns the exit code."""

@@ -12,9 +12,9 @@ from doccheck.commands import checking
 from doccheck.commands.request import Command
 from doccheck.errors import UsageError
 from doccheck.model import SkipCause
-from doccheck.report.findings import show_finding, show_totals
-from doccheck.report.outcomes import show_status, show_summary, show_warnings
+from doccheck.report.problems import show_finding, show_status
 from doccheck.report.rewrites import Verbs
+from doccheck.report.summary import show_totals
 from doccheck.report.terminal import plural
 
 
@@ -66,7 +66,7 @@ def run(parser: flags.Parser, words: list[str]) -> int:
     elif arguments.update:
         from doccheck.commands.rewriting import update as command
     elif arguments.pdb:
-        from doccheck.report.console import DebuggerConsole
+        from doccheck.report.display import DebuggerConsole
 
         call.display.pdb = True
         call.request = replace(call.request, debugger=DebuggerConsole(call.display))
@@ -156,11 +156,8 @@ def merge(parser: flags.Parser, words: list[str]) -> int:
             show_status(terminal, example)
     for finding in finished.report.findings:
         show_finding(terminal, finding)
-    if finished.known:
-        terminal.line(f"The baseline accepts {plural(finished.known, 'known finding')}")
-    show_warnings(terminal, finished.report)
     reports = plural(len(set(arguments.reports)), "report")
-    show_summary(terminal, examples, f" in {reports}", verbose=arguments.verbose)
+    call.display.show_end_of_run(finished, None, f" in {reports}")
     unrun = sum(bool(example.unrun_lines) for example in examples)
     excused = sum(example.excused for example in examples)
     explicit = sum(example.skip_cause is SkipCause.DIRECTIVE for example in examples)

@@ -90,7 +90,7 @@ def add_json(parser: argparse.ArgumentParser | argparse._ArgumentGroup) -> None:
 def add_output(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("output")
     group.add_argument(
-        "--output-format", metavar="FORMAT", help="full, concise, json, github or junit"
+        "--output-format", metavar="FORMAT", help="full, concise, json, github, junit or sarif"
     )
     add_json(group)
     group.add_argument("--html", type=Path, metavar="FILE", help="also write an HTML report")

@@ -15,7 +15,7 @@ from doccheck.commands.events import Finished, Result
 from doccheck.commands.project import Project
 from doccheck.errors import UsageError
 from doccheck.model import Rewrite, limits
-from doccheck.report.findings import show_finding
+from doccheck.report.problems import show_finding
 from doccheck.report.terminal import Terminal
 from doccheck.state.report import Report
 

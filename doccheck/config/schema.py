@@ -36,7 +36,7 @@ class Settings:
     #: The file of [accepted findings](linting.md#the-baseline).
     baseline: Path | None = None
     #: How results are [shown](reports.md).
-    output_format: Literal["full", "concise", "json", "github", "junit"] = "full"
+    output_format: Literal["full", "concise", "json", "github", "junit", "sarif"] = "full"
     #: Exit with 0 when no example is found.
     allow_empty: bool = False
     #: Neither read nor write `.doccheck_cache`.

@@ -87,7 +87,7 @@ def _show_diff(rewrite: Rewrite) -> None:
     lines = _diff(source.path, old.decode("latin-1"), new.decode("latin-1"))
     buffer = getattr(sys.stdout, "buffer", None)
     if buffer and not terminal.has_colour and not sys.stdout.isatty():
-        terminal.raw_bytes("".join(lines).encode("latin-1"))
+        terminal.patch("".join(lines).encode("latin-1"))
         return
     for line in lines:
         text = line.encode("latin-1").decode(source.encoding, "replace").rstrip("\r\n").expandtabs()
