@@ -39,11 +39,10 @@ class _InForce(NamedTuple):
 
 @cache
 def _meaning(text: str, name: str) -> tuple[Directive, ...]:
-    """The directives that an alias or a marker stands for. A SKIP without a reason gets that name as one."""
-    directives = parse_directives(text)
+    """What an alias or a marker stands for. A SKIP without a reason gets its name as one."""
     return tuple(
-        one._replace(arguments=one.arguments or (name,)) if one.name == "SKIP" else one
-        for one in directives
+        found._replace(arguments=(name,)) if found.name == "SKIP" and not found.arguments else found
+        for found in parse_directives(text)
     )
 
 
@@ -84,6 +83,7 @@ class DirectiveReader:
         first, _, rest = step.want.partition("\n")
         if "DOCTEST_CMP" in state.flags and step.code[0].prompt and first.rstrip() == "...":
             step = replace(step, want=rest)
+        # Most steps are complete as they were read, and copying one is slow.
         if state == (step.flags, (), ()) and not (written or guards):
             return step
         conditions = [guard.skip_if for guard in guards if guard.skip_if]
@@ -108,10 +108,11 @@ class DirectiveReader:
                 around.append(Directive("REQUIRES", True, guard.requires, Span(0, 0)))
         in_force = list(self._resolved([*around, *self._marked(step), *written]))
         state = self._after(self._standing, in_force)
-        self._note_ranks(step, in_force)
         self._skipped_block = None
         for directive in in_force:
-            if directive.name == "SKIPBLOCK":
+            if directive.name == "RANKS" and directive.enable:
+                self._note_ranks(step, directive)
+            elif directive.name == "SKIPBLOCK":
                 self._skipped_block = (step.want_rows.stop, directive) if directive.enable else None
         if not step.has_code:
             lasting = (known for known in self._resolved(written) if known.name != "SKIPBLOCK")
@@ -120,29 +121,24 @@ class DirectiveReader:
 
     def check_labels(self, steps: Iterable[Step]) -> None:
         """Output that is labelled with a rank which never runs would never be compared."""
-        for step in steps if self.ranks else ():
-            for row, line in zip(step.want_rows[::-1], step.want.split("\n")[::-1], strict=False):
-                if (
-                    step.skip is None
-                    and self.ranks
-                    and (rank := max(labels_in(line), default=0)) >= self.ranks
-                ):
-                    message = f"there is no rank {rank}: RANKS({self.ranks}) counts from 0 to {self.ranks - 1}"
-                    self._complain(
-                        self.docstring.lines[row].content_start, "unknown-directive", message
+        count = self.ranks or 0
+        for step in (step for step in steps if count and step.skip is None):
+            for row, line in zip(step.output_rows[::-1], step.want.split("\n")[::-1], strict=False):
+                if (rank := max(labels_in(line), default=0)) >= count:
+                    message = (
+                        f"there is no rank {rank}: RANKS({count}) counts from 0 to {count - 1}"
                     )
+                    self._complain(self.docstring.lines[row].content_start, message)
                     return
 
-    def _note_ranks(self, step: Step, directives: Iterable[Directive]) -> None:
-        for count in (
-            int(one.arguments[0]) for one in directives if one.name == "RANKS" and one.enable
-        ):
-            if self.ranks not in (None, count):
-                message = f"RANKS({count}) contradicts RANKS({self.ranks}) above, which holds for the whole example"
-                self._complain(step.code[0].start, "unknown-directive", message)
-            self.ranks = self.ranks or count
+    def _note_ranks(self, step: Step, directive: Directive) -> None:
+        count = int(directive.arguments[0])
+        if self.ranks not in (None, count):
+            message = f"RANKS({count}) contradicts RANKS({self.ranks}) above"
+            self._complain(step.code[0].start, f"{message}, which holds for the whole example")
+        self.ranks = self.ranks or count
 
-    def _complain(self, index: int, rule: str, message: str) -> None:
+    def _complain(self, index: int, message: str, rule: str = "unknown-directive") -> None:
         self.problems += (Finding.at(self.docstring.offset(index), rule, message),)
 
     def _after(self, state: _InForce, directives: Iterable[Directive]) -> _InForce:
@@ -154,7 +150,7 @@ class DirectiveReader:
         return state
 
     def _resolved(self, directives: Iterable[Directive]) -> Iterator[Directive]:
-        """The same with each alias replaced by what it stands for, or with a minus sign by the opposite."""
+        """Replaces each alias by what it stands for, or behind a minus sign by the opposite."""
         for directive in directives:
             text = self.settings.directive_aliases.get(directive.name)
             for meant in [directive] if text is None else _meaning(text, directive.name):
@@ -165,7 +161,7 @@ class DirectiveReader:
                 yield known._replace(enable=enable)
 
     def _marked(self, step: Step) -> Iterator[Directive]:
-        """What the `markers` setting makes of a statement. A marker that is a comment may also stand in its output."""
+        """What `markers` makes of a step. A marker that is a comment may stand in its output."""
         source = step.source if step.has_code else ""
         for marker, text in self.settings.markers.items():
             if marker in source or (marker.startswith("#") and marker in step.want):
@@ -186,4 +182,4 @@ class DirectiveReader:
                 text, start = line.code[prefix.end() :], line.start + prefix.end()
                 yield from parse_directives(text, start, self.settings.directive_aliases)
             except BadDirectiveError as error:
-                self._complain(error.index, error.rule, str(error))
+                self._complain(error.index, str(error), error.rule)

@@ -74,9 +74,8 @@ def discover_to_rewrite(
     for name in (name for name in given if not os.path.lexists(name.partition("::")[0])):
         for target in discover([name], settings, search_path):
             if _INSTALLED.intersection(target.path.parts):
-                raise UsageError(
-                    f"{name} is installed at {target.path.parent}; give that path to rewrite it there"
-                )
+                advice = "give that path to rewrite it there"
+                raise UsageError(f"{name} is installed at {target.path.parent}; {advice}")
     return discover(paths, settings, search_path)
 
 

@@ -26,18 +26,22 @@ from doccheck.model import (
     Module,
     ParsedDocstring,
     Role,
+    Skip,
+    SkipCause,
     Step,
 )
 from doccheck.model.skips import NO_PROMPTS
 
 _PROMPT_AFTER_HEADER = re.compile(r"\s*Examples?\s*::?\s*(?=>>> )")
+_PROMPT_IN_TABLE = re.compile(r"(?=\s*\|).*?\| *`*(?=>>> )")
+_IN_TABLE = Skip("in a table, whose cells are not read", SkipCause.ONLY_SHOWN)
 _UNGUARDED = Guard()
 
 
 def parse_docstring(
     docstring: Docstring, markup: Markup, module: Module, settings: Settings, counts: Counter[str]
 ) -> ParsedDocstring:
-    """The blocks and examples of a docstring. `counts` numbers a file's examples under each name."""
+    """The blocks and examples of a docstring. `counts` has those of the file so far, by name."""
     divider = _Divider(docstring, markup, settings)
     groups = divider.divide()
     steps = (entry.step for group in groups for entry in group.entries)
@@ -52,8 +56,13 @@ def parse_docstring(
     name = f"{module.name}.{docstring.name}" if docstring.name else module.name
     examples = tuple(example(name, group) for group in groups)
     # These are numbered apart, so that a block without prompts never moves an example's id.
-    blocks = _unrun_blocks(docstring, divider.blocks) if docstring.is_documentation else ()
-    unrun = tuple(example(f"{name}.code-block", group) for group in blocks)
+    groups = (
+        [*_unrun_blocks(docstring, divider.blocks), *divider.tables]
+        if docstring.is_documentation
+        else []
+    )
+    groups.sort(key=lambda group: group.first_row)
+    unrun = tuple(example(f"{name}.code-block", group) for group in groups)
     return ParsedDocstring(docstring, markup, tuple(divider.blocks), examples, unrun)
 
 
@@ -91,6 +100,7 @@ class _Divider:
         self._aside, self._aside_end = Group(), 0
         self._code_block: Block | None = None
         self.blocks: list[Block] = []
+        self.tables: list[Group] = []  # One for each row of a table that has a prompt in a cell.
 
     def divide(self) -> list[Group]:
         row = 0
@@ -113,7 +123,11 @@ class _Divider:
             stop = block.body.stop if block and in_fence else self._next_break(row)
             return self._add(read_steps(self._docstring, row, stop, self._fence(), self._flags))
         if not in_fence and (header := _PROMPT_AFTER_HEADER.match(line.text)):
+            if self._markup.has_sections and self._splits:
+                self._groups.start()
             return self._add([self._misplaced(row, header.end())])
+        if not block and (cell := _PROMPT_IN_TABLE.match(line.text)):
+            self.tables.append(Group(_IN_TABLE, entries=[Entry(self._misplaced(row, cell.end()))]))
         return row + 1
 
     def _next_break(self, row: int) -> int:
@@ -156,8 +170,7 @@ class _Divider:
         return block.header if block.header in block.body else block.header + 1
 
     def _misplaced(self, row: int, column: int) -> Step:
-        if self._markup.has_sections and self._splits:
-            self._groups.start()
+        """The step of a prompt that does not start its line."""
         line, docstring = self._lines[row], self._docstring
         start = line.start + column
         number = docstring.line_number(start)

@@ -48,13 +48,13 @@ class Group:
 
 
 class Groups:
-    """Those of one docstring or page. Steps go to the current one unless their block names others."""
+    """Those of a docstring or page. Steps go to the current one unless their block names some."""
 
     def __init__(self, docstring: Docstring, settings: Settings) -> None:
         self._docstring, self._settings = docstring, settings
         self._groups: list[Group] = []
         self._named: dict[str, Group] = {}
-        # Setup and cleanup code, and the blocks that are for all groups, by the name of their group.
+        # Setup and cleanup code, and the blocks that are for all groups, by their group's name.
         self._shared: dict[str, list[Entry]] = {}
         self._uses_sphinx = False
         self.start()
@@ -99,7 +99,7 @@ class Groups:
         return None
 
     def _arranged(self, groups: list[Group]) -> list[Group]:
-        """Each group with its shared blocks and outputs, and one for each block that is left out."""
+        """Each group with its shared blocks and outputs, and one for each skipped block."""
         # Setup code runs even where its group has nothing else, so that it cannot go wrong unseen.
         unused = self._shared.keys() - {ALL_GROUPS, *(group.name for group in groups)}
         groups = [*groups, *(Group(name=name) for name in sorted(unused))] or [Group()]

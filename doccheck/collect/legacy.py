@@ -99,11 +99,13 @@ def _shows_output(line: Line) -> bool:
 
 
 def is_prose(text: str) -> bool:
-    """Whether a line reads as the start of a sentence or as a caption, which no Python statement does.
+    """Whether a line reads as a caption or the start of a sentence, which no statement does.
 
     Example:
-        >>> [is_prose(text) for text in ("Load the model first.", "Usage::", "return x", "x if y else z", "print x")]
-        [True, True, False, False, False]
+        >>> is_prose("Load the model first."), is_prose("Usage::")
+        (True, True)
+        >>> is_prose("return x"), is_prose("x if y else z"), is_prose("print x")
+        (False, False, False)
     """
     text = text.strip()
     if _CAPTION.fullmatch(text):
@@ -138,7 +140,7 @@ def requirement_comments(example: Example, settings: Settings) -> Iterator[Requi
 def requirement_directive(comment: str, settings: Settings) -> str | None:
     """The directive for a `# required:` comment.
 
-    One of its names must be known: made from a remark, a directive would switch the example off for good.
+    One of its names must be known, or a mere remark would switch the example off for good.
 
     Example:
         >>> requirement_directive("# required: gpu,xpu", Settings())
@@ -226,7 +228,8 @@ def _read(docstring: Docstring, block: Block, rows: range) -> tuple[PlainBlock, 
         tree = parse_python("\n".join(plain.code) + "\n")
     except SyntaxError as error:
         line = lines[min(max(error.lineno or 1, 1), len(lines)) - 1]
-        message = f"the block is not valid Python: {re.sub(r' [(]detected at line .*| on line .*', '', error.msg)}"
+        cause = re.sub(r" [(]detected at line .*| on line .*", "", error.msg)
+        message = f"the block is not valid Python: {cause}"
         problem = Finding.at(docstring.offset(line.content_start), "invalid-syntax", message)
     if docstring.has_hole(lines[0].start, lines[-1].end):
         message = "the block holds a placeholder that is filled in at run time"
@@ -235,7 +238,7 @@ def _read(docstring: Docstring, block: Block, rows: range) -> tuple[PlainBlock, 
 
 
 def _does_something(tree: ast.Module) -> bool:
-    """Tells code from text that happens to parse, such as `None`, `a/b`, `Input: x` or `f(1) == 2`."""
+    """Tells code from text that happens to parse, such as `a/b`, `Input: x` or `f(1) == 2`."""
     idle = [node for node in tree.body if _is_idle(node)]
     labelled = any(isinstance(node, ast.AnnAssign) for node in idle)
     return len(idle) < len(tree.body) and not labelled and not _lists_values(tree)

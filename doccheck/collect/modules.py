@@ -41,7 +41,7 @@ def module_of(path: Path, settings: Settings) -> Module:
         packages = list(file.parent.relative_to(root).parts)
     stem = file.stem if file_format.has_text else file.name.partition(".")[0]
     parts = [*packages, *([] if stem == "__init__" else [stem])]
-    # A loose file may import its neighbours as a script would, and any file may import the project's own code.
+    # A loose file may import its neighbours as a script would, and any file the project's code.
     others = [*([] if top else [file.parent]), *([project / "src", project] if project else [])]
     return Module(
         ".".join(parts) or stem,
@@ -77,7 +77,7 @@ def _project(folder: Path, cwd: Path) -> Path | None:
 
 @cache
 def _top_package(folder: Path) -> Path | None:
-    """The outermost regular package around `folder`. Folders without `__init__.py` may lie between."""
+    """The outermost regular package around `folder`. Plain folders may lie between."""
     top = None
     for candidate in (folder, *folder.parents):
         if _is_package(candidate):
@@ -124,7 +124,7 @@ def _root(file: Path, top: Path | None, project: Path | None) -> Path:
 
 @cache
 def _package_root(top: Path, project: Path | None) -> Path:
-    """Folders above a regular package are a namespace only under `src`, or where its imports say so."""
+    """Folders above a package are a namespace only under `src`, or where its imports say so."""
     candidates = _candidates(top.parent, project)
     if len(candidates) == 1 or candidates[-1].name in _ROOT_NAMES:
         return candidates[-1]
@@ -137,7 +137,7 @@ def _package_root(top: Path, project: Path | None) -> Path:
 def _root_shown_by_imports(
     files: list[Path], own: Path, candidates: list[Path]
 ) -> tuple[Path, bool] | None:
-    """The root that the files' imports of `own` or its neighbours need, and whether any higher one would do too."""
+    """The root that imports of `own` or its neighbours need, and whether a higher one would do."""
     named: set[str] = set()
     climbs = 0
     for file in files:

@@ -166,7 +166,7 @@ def _strings(value: Any) -> list[str] | None:
 
 
 def _required(value: object) -> list[tuple[list[str], str]] | None:
-    """Each requirement in `__doctest_requires__`, behind the patterns of the names that it is for."""
+    """Each requirement in `__doctest_requires__`, with the patterns of the names it is for."""
     if not isinstance(value, dict):
         return None
     required = []

@@ -111,7 +111,8 @@ class _CodeReader:
         self._docstring, self._lines, self._row, self._stop = docstring, docstring.lines, row, stop
         self._scanner = Scanner()
         self._code: list[CodeLine] = []
-        self._in_block = self._decorated = False  # These two describe the last logical line.
+        # Whether the last logical line is part of a compound statement, and is a decorator.
+        self._in_block = self._decorated = False
         self.indent = self._lines[row].indent
         self.problems: dict[int, Finding] = {}
 
@@ -139,7 +140,7 @@ class _CodeReader:
         return False
 
     def _continues_without_prompt(self, line: Line) -> bool:
-        """Whether it stands right of an open statement's prompts. In a string, what looks like one there is text."""
+        """Whether it stands right of an open statement's prompts, as the text of a string may."""
         if not (
             self._scanner.is_open
             and line.indent >= self.indent + _PROMPT_WIDTH
@@ -149,7 +150,7 @@ class _CodeReader:
         return bool(self._scanner.quote) or not (line.is_prompt or _SECONDARY.match(line.text))
 
     def _is_ellipsis(self, line: Line) -> bool:
-        """Whether three dots on their own are expected output rather than an empty continuation line."""
+        """Whether three dots on their own are expected output, and not an empty line of code."""
         if line.text.strip() != "..." or self._scanner.is_open:
             return False
         if self._code[-1].prompt == "...":

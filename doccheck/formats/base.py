@@ -9,18 +9,20 @@ import unicodedata
 from abc import ABC, abstractmethod
 from enum import Enum, auto
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from doccheck.config import Settings
 from doccheck.model import (
     CannotEditError,
     Docstring,
     Edit,
+    Literal,
     Markup,
     ParsedFile,
     Skip,
     SkipCause,
     SourceFile,
+    Span,
 )
 
 # Control characters, surrogates, and the separators that some tools take for line ends.
@@ -110,6 +112,39 @@ class Format(ABC):
     def reach_of_comment(self, parsed: ParsedFile, offset: int) -> range | None:
         """The file lines that the comment whose text starts at `offset` is about, if one does."""
         return None
+
+
+class StringBuilder:
+    """Joins pieces of a file into one `Docstring`, keeping where each character came from."""
+
+    def __init__(self, source: SourceFile) -> None:
+        self.source = source
+        self.literals: list[Literal] = []
+        self._parts: list[str] = []
+        self._length = 0
+        self._runs: list[tuple[int, int, int]] = []
+        self._holes: list[Span] = []
+
+    def add(self, value: str, start: int, end: int) -> None:
+        """Adds the text that the file spells between these offsets."""
+        if value:
+            self._parts.append(value)
+            self._runs.append((self._length, start, end))
+            self._length += len(value)
+
+    def copy(self, start: int, end: int) -> None:
+        self.add(self.source.text[start:end], start, end)
+
+    def add_hole(self, span: Span, shown: str = "{}") -> None:
+        """Adds a placeholder, whose text is known only at run time."""
+        self._holes.append(Span(self._length, self._length + len(shown)))
+        self.add(shown, *span)
+
+    def build(self, name: str = "", **fields: Any) -> Docstring:
+        """`fields` are the further ones of the `Docstring`."""
+        text, runs = "".join(self._parts), tuple(self._runs) or ((0, 0, 0),)
+        literals, holes = tuple(self.literals), tuple(self._holes)
+        return Docstring(self.source, name, text, runs, literals, holes, **fields)
 
 
 def syntax_error(text: str, offset: int, message: str) -> SyntaxError:

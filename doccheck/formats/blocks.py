@@ -15,11 +15,13 @@ from doccheck.formats.options import (
     INVISIBLE,
     as_configured,
     as_directive,
+    only_shown,
     why_only_shown,
     with_attributes,
 )
-from doccheck.model import Block, BlockKind, Docstring, Line, Markup, Skip, SkipCause
+from doccheck.model import Block, BlockKind, Docstring, Line, Markup
 from doccheck.model.dialect import OPT_OUT_HEADERS
+from doccheck.model.text import end_of_indented
 
 _HEADER = re.compile(rf"(Examples?|Doctest|{'|'.join(OPT_OUT_HEADERS)})\s*::?")
 _DIRECTIVE = re.compile(r"\.\.\s*(?:code-block|code|sourcecode)\s*::?\s*([\w+#-]*)[\s:]*")
@@ -56,17 +58,11 @@ def _section_at(lines: list[Line], row: int) -> Block | None:
     """The section whose header stands at `row`, if it is about examples."""
     text = lines[row].text.strip()
     if header := _HEADER.fullmatch(text):
-        if header[1] not in OPT_OUT_HEADERS:
-            body = _indented_body(lines, row, row + 1, BlockKind.SECTION)
-            return Block(BlockKind.SECTION, header[1], row, body, starts_example=True)
-        skip = Skip(f"in a section headed {header[1]}:", SkipCause.ONLY_SHOWN)
-        return Block(
-            BlockKind.OPT_OUT,
-            header[1],
-            row,
-            _indented_body(lines, row, row + 1, BlockKind.OPT_OUT),
-            skip=skip,
-        )
+        is_opt_out = header[1] in OPT_OUT_HEADERS
+        kind = BlockKind.OPT_OUT if is_opt_out else BlockKind.SECTION
+        skip = only_shown(f"in a section headed {header[1]}:") if is_opt_out else None
+        body = _indented_body(lines, row, row + 1, kind)
+        return Block(kind, header[1], row, body, starts_example=not is_opt_out, skip=skip)
     if text in ("Example", "Examples") and _is_underlined(lines, row):
         end = next(
             (end for end in range(row + 2, len(lines)) if _is_underlined(lines, end)), len(lines)
@@ -115,22 +111,13 @@ def _other_directive(
     return as_directive(block, argument, options, body, aliases)
 
 
-def end_of_indented(lines: list[Line], first: int, indent: int) -> int:
-    ends = (
-        row
-        for row in range(first, len(lines))
-        if lines[row].indent <= indent and lines[row].text.strip()
-    )
-    return next(ends, len(lines))
-
-
 def closes_fence(text: str, opening: str) -> bool:
     text = text.strip()
     return text.startswith(opening) and not text.strip(opening[0])
 
 
 def _end_of_options(lines: list[Line], row: int) -> int:
-    """The row below a directive's options. An option goes on in the lines that are indented further."""
+    """The row below a directive's options. An option goes on in lines that are indented more."""
     indent = None
     while row < len(lines):
         line = lines[row]
@@ -148,7 +135,7 @@ def _end_of_options(lines: list[Line], row: int) -> int:
 
 
 def _has_body_below(lines: list[Line], row: int, indent: int) -> bool:
-    """Whether the paragraph at `row` is followed by more of its block. If not, the paragraph itself is the code."""
+    """Whether more of the block follows the paragraph at `row`. If not, that is its code."""
     gap = next((end for end in range(row, len(lines)) if not lines[end].text.strip()), len(lines))
     below = next((lines[end] for end in range(gap, len(lines)) if lines[end].text.strip()), None)
     return (
@@ -173,7 +160,7 @@ def trimmed(lines: list[Line], start: int, end: int) -> range:
 
 
 def _indented_body(lines: list[Line], header: int, start: int, kind: BlockKind) -> range:
-    """The rows indented under a header or, where the author forgot to indent, those level with it."""
+    """The rows indented under a header or, if the author forgot that, those level with it."""
     indent = lines[header].indent
     while start < len(lines) and not lines[start].text.strip():
         start += 1

@@ -9,10 +9,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from doccheck.config import Settings
-from doccheck.formats.base import Contents, Search, spelled
+from doccheck.formats.base import Contents, Search, StringBuilder, spelled
 from doccheck.formats.blocks import markup_of
 from doccheck.formats.cpp_code import Places, Token, tokens_of
-from doccheck.formats.program import DOC_WORD, ProgramFormat, StringBuilder
+from doccheck.formats.program import DOC_WORD, ProgramFormat
 from doccheck.model import CannotEditError, Docstring, Literal, SourceFile, Span
 
 # These patterns are compiled on first use, because most projects have no C++.
@@ -73,7 +73,7 @@ def _find_docstrings(source: SourceFile, words: Sequence[str]) -> Iterator[Docst
         if not any(word in tokens[at].text for at in run for word in words):
             continue
         string, place = _decoded(source, tokens[run.start : run.stop]), places.of(run.start)
-        text = string.build("").text
+        text = string.build().text
         # A delimiter, as in R"DOC(...)DOC", is there for the author to say what the text is.
         is_certain = place.is_attached or any(
             DOC_WORD.search(part.quote) for part in string.literals

@@ -103,7 +103,7 @@ def _included_by(module: Path) -> set[Path]:
 
 
 class Token(NamedTuple):
-    """`kind` is "string", "word" or "mark". `depth` counts the brackets around it, without its own."""
+    """`kind` is "string", "word" or "mark". `depth` counts the brackets around it."""
 
     kind: str
     text: str

@@ -13,7 +13,7 @@ from doccheck.model.text import PROMPT
 def replace_text(docstring: Docstring, start: int, end: int, value: str) -> Iterator[Edit]:
     """The edit that makes `docstring.text[start:end]` read `value`, in which lines end in LF.
 
-    It is a generator, so that `Finding.fixed_by` can catch the CannotEditError of an edit that is impossible.
+    It is a generator, so that `Finding.fixed_by` can catch its CannotEditError.
     """
     kept = 0
     while start + kept < end and value[kept : kept + 1] == docstring.text[start + kept] in " \t":

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 
 from doccheck.model import Block, Docstring, Guard, Line
 from doccheck.model.dialect import REMOTE_DATA
+from doccheck.model.text import end_of_indented
 from doccheck.syntax.parsing import parse_python
 
 # A directive or a comment, in reStructuredText, Markdown, MyST, TeX or plain text.
@@ -93,7 +94,7 @@ def _meaning(mark: re.Match[str]) -> Guard | None:
 
 
 def _end(lines: list[Line], mark: int, block_at: _BlockAt) -> int:
-    """The row below what a mark is about: its own body, or else the block or paragraph that follows it."""
+    """The row below what a mark is about: its body, or else the next block or paragraph."""
     if block := block_at(mark):
         if block.body:
             return block.body.stop
@@ -102,10 +103,7 @@ def _end(lines: list[Line], mark: int, block_at: _BlockAt) -> int:
     first = next((row for row in filled if not _is_stacked(lines[row], lines[mark])), len(lines))
     below = range(first, len(lines))
     if below and lines[first].indent > lines[mark].indent:
-        return next(
-            (r for r in below if lines[r].text.strip() and lines[r].indent <= lines[mark].indent),
-            len(lines),
-        )
+        return end_of_indented(lines, first, lines[mark].indent)
     for row in below:
         if not lines[row].text.strip():
             return row

@@ -2,7 +2,34 @@
 
 from __future__ import annotations
 
+import re
+from itertools import groupby, takewhile
+from typing import TYPE_CHECKING
+
+from doccheck.formats.blocks import FENCE_OPENER, OPTION
+from doccheck.formats.options import INVISIBLE, as_directive, with_attributes, with_tags
 from doccheck.formats.page import Page, PageFormat
+from doccheck.formats.rest import read_rest
+from doccheck.model import Block, BlockKind
+from doccheck.model.markup import PYTHON_LABELS
+
+if TYPE_CHECKING:
+    from markdown_it.token import Token
+
+_DIRECTIVE = re.compile(r"\{([\w:-]+)[^{}.]*\}\s*([\w+#-]*)")
+_LANGUAGE = re.compile(r"[\w+#-]+|\{.*?(?<![^\s{])\.([\w+#-]+)")
+_CODE_DIRECTIVES = frozenset({"code", "code-block", "sourcecode"})
+# These MyST directives and Quarto cells hold text as it is, and no Markdown.
+_VERBATIM = PYTHON_LABELS | {
+    *("bash", "csv-table", "dot", "graphviz", "julia", "math", "mermaid", "ojs"),
+    *("parsed-literal", "r", "raw", "sh", "sql"),
+}
+_LONGEST_FRONT_MATTER = 60
+_CONTAINERS = ("blockquote_open", "list_item_open", "note_open")
+_LIST_MARKER = re.compile(r"[^\s>%]")
+_COMMENT_END = re.compile(r"\s*--+>")
+_INVISIBLE = re.compile(rf"\s*(?:<!--+|%)\s*{INVISIBLE}:+\s*([\w-]+)\s*")
+_KERNEL = re.compile(r"---\n(?:.*\n)*?kernelspec:\n(?: .*\n)*? +language: *(\w+)")
 
 
 class Markdown(PageFormat):
@@ -13,9 +40,11 @@ class Markdown(PageFormat):
     has_indented_code = True
 
     def parse(self, page: Page) -> None:
-        from doccheck.formats.markdown_reader import read_markdown  # It is slow to import.
-
-        read_markdown(page, has_indented_code=self.has_indented_code)
+        reader = _Reader(page)
+        without = frozenset(() if self.has_indented_code else ["code"])
+        reader.waiting.append((range(len(page.texts)), without))
+        while reader.waiting:
+            reader.read(*reader.waiting.pop())
 
 
 class Mdx(Markdown):
@@ -28,3 +57,176 @@ class Mdx(Markdown):
 
 
 FORMATS = (Markdown(), Mdx())
+
+
+class _Reader:
+    """Reads a page, and then the Markdown inside its fences and HTML blocks.
+
+    Attributes:
+        waiting: The stretches of rows that are still to be parsed, each with the rules that are off.
+    """
+
+    def __init__(self, page: Page) -> None:
+        from doccheck.formats.markdown_parser import Tags, block_tokens  # It is slow to import.
+
+        self._page, self._tags, self._parse = page, Tags(page.written), block_tokens
+        front_matter = "\n".join(page.written[:_LONGEST_FRONT_MATTER])
+        kernel = _KERNEL.match(front_matter)
+        self._cell_language = kernel[1].lower() if kernel else "python"
+        self.waiting: list[tuple[range, frozenset[str]]] = []
+
+    def read(self, rows: range, without: frozenset[str]) -> None:
+        page, covered, previous = self._page, set[int](), ""
+        page.breaks.update((rows.start, rows.stop))
+        for token in self._parse(page.texts[rows.start : rows.stop], without):
+            own = rows[token.map[0] : token.map[1]] if token.map else range(0)
+            if token.type in _CONTAINERS:
+                page.breaks.update((own.start, own.stop))
+            elif token.nesting == 0 and own:
+                covered.update(own)
+                self._leaf(token, own, without)
+            # An example may be cut in two or joined with the next, so a run of them counts as one.
+            if token.type != "doctest" or previous != "doctest":
+                is_prose = token.type in ("inline", "html_block")
+                prose = token.content.partition(">>>")[0] if is_prose else ""
+                page.structure.append((token.type, token.markup, token.info, prose))
+            previous = token.type
+        for row in rows:
+            if row not in covered and not page.texts[row].strip("> \t"):
+                page.keep_end(row, "")
+
+    def _leaf(self, token: Token, rows: range, without: frozenset[str]) -> None:
+        page, content = self._page, token.content.split("\n")
+        if token.type in ("fence", "colon_fence"):
+            self._fence(token, rows, content[:-1], without)
+            return
+        if token.type == "inline":
+            # The parser has stripped the paragraph, so the white space at its end is put back.
+            last = page.texts[rows[: len(content)][-1]]
+            content[-1] += last[len(last.rstrip()) :]
+            pairs = zip(rows, content, strict=False)
+            if not all(page.texts[row].endswith(text.lstrip()) for row, text in pairs):
+                return
+        self._unwrap(rows, content if token.content else [])
+        if token.type == "raw_html":
+            last = page.texts[rows[-1]]
+            if len(rows) > 1 and (closer := _COMMENT_END.search(last)):
+                page.drop_end(rows[-1], len(last) - closer.start())
+            if not self._invisible(rows.start, rows[1:]):
+                self.waiting.append((rows[1:], without | {"raw_html"}))
+        elif token.type == "inline" and INVISIBLE in token.content:
+            self._percent_comments(rows)
+        elif token.type == "code_block" and any(
+            FENCE_OPENER.fullmatch(text.strip()) for text in content
+        ):
+            # Other dialects read a fence as a fence however far it is indented.
+            self.waiting.append((rows, without | {"code"}))
+        elif token.type == "code_block":
+            self._add(Block(BlockKind.LITERAL, "", rows.start, rows))
+        if token.type != "raw_html" and ">>>" in token.content:
+            self._end_at_closing_tags(rows)
+            if rows.stop < len(page.texts) and page.texts[rows.stop].strip("> \t"):
+                page.breaks.add(rows.stop)
+
+    def _fence(
+        self, token: Token, rows: range, content: list[str], without: frozenset[str]
+    ) -> None:
+        page, body = self._page, rows[1 : 1 + len(content)]
+        closer = rows[-1] if len(rows) > len(content) + 1 else None
+        opening = page.texts[rows.start]
+        page.keep_end(rows.start, opening[opening.index(token.markup) :])
+        self._unwrap(body, content)
+        if closer is not None:
+            page.keep_end(closer, "")
+        page.breaks.update((rows.start, body.stop))
+        info = token.info.strip()
+        directive, language = _DIRECTIVE.match(info), _LANGUAGE.match(info)
+        name = directive[1].lower() if directive else ""
+        # mkdocstrings writes `::: name` with no closer. Each would hold the rest of the page.
+        inner = without if closer or token.type == "fence" else without | {"colon_fence"}
+        if name == "eval-rst":
+            read_rest(page, body)
+        elif directive:
+            block = Block(BlockKind.FENCE, name, rows.start, self._without_options(body), closer)
+            if code := self._directive(block, info, directive):
+                self._add(code)
+            else:
+                self.waiting.append((body, inner))
+        elif token.type == "colon_fence":
+            self.waiting.append((body, inner))
+        else:
+            label = (language[1] or language[0]).lower() if language else ""
+            self._add(
+                with_attributes(Block(BlockKind.FENCE, label, rows.start, body, closer), info)
+            )
+
+    def _directive(self, block: Block, info: str, directive: re.Match[str]) -> Block | None:
+        """The code of a MyST directive or a Quarto cell. None if it holds more Markdown."""
+        page, name, language = self._page, block.label, directive[2].lower()
+        options = page.texts[block.header + 1 : block.body.start]
+        options = [text for text in options if text.strip() != "---"]
+        if name == "code-cell":
+            is_python = (language or self._cell_language) in ("python", "python3", "ipython3")
+            block = block._replace(
+                label="ipython3" if is_python else language or self._cell_language
+            )
+            return with_tags(block, " ".join(options))
+        if name in _CODE_DIRECTIVES or name in _VERBATIM:
+            label = language if name in _CODE_DIRECTIVES else name
+            return with_attributes(block._replace(label=label), info)
+        if name.startswith("doctest-"):
+            return block._replace(label="doctest")
+        body = page.texts[block.body.start : block.body.stop]
+        return as_directive(block, info[directive.start(2) :], options, body, page.aliases)
+
+    def _invisible(self, header: int, body: range) -> bool:
+        """Adds the code of one of Sybil's comments, if such a comment opens at `header`."""
+        opener = _INVISIBLE.fullmatch(self._page.texts[header])
+        block = Block(BlockKind.LITERAL, INVISIBLE, header, body)
+        code = opener and as_directive(block, opener[1], (), (), {})
+        if code:
+            self._add(code)
+        return bool(code)
+
+    def _percent_comments(self, paragraph: range) -> None:
+        """In MyST each line of a comment starts with a percent sign."""
+        texts = self._page.texts
+        for is_comment, run in groupby(paragraph, lambda row: texts[row].lstrip().startswith("%")):
+            header, *rest = run
+            if is_comment and rest and _INVISIBLE.fullmatch(texts[header]):
+                body = range(header + 1, rest[-1] + 1)
+                self._unwrap(body, [texts[row].lstrip()[1:] for row in body])
+                self._invisible(header, body)
+
+    def _unwrap(self, rows: range, content: list[str]) -> None:
+        """Leaves of each row only what stands inside its containers, and notes their prefix."""
+        page = self._page
+        for row, text in zip(rows, content, strict=False):
+            page.keep_end(row, text)
+            if text.strip():
+                prefix = _LIST_MARKER.sub(" ", page.dropped_start(row))
+                page.prefixes[row] = f"{prefix} " if prefix.endswith(">") else prefix
+
+    def _without_options(self, body: range) -> range:
+        """A MyST directive may start with `:name: value` lines, or with YAML between two rules."""
+        texts = [text.strip() for text in self._page.texts[body.start : body.stop]]
+        if texts[:1] == ["---"] and "---" in texts[1:]:
+            return body[texts.index("---", 1) + 1 :]
+        return body[len(list(takewhile(OPTION.fullmatch, texts))) :]
+
+    def _end_at_closing_tags(self, rows: range) -> None:
+        page, first = self._page, rows.start
+        for row in rows:
+            text = page.texts[row]
+            if text.lstrip().startswith(">>>"):
+                first = row
+            if length := self._tags.closers_at_end(text, row, first):
+                page.drop_end(row, length)
+                page.structure.append(text[-length:])
+                page.breaks.add(row + 1 if page.texts[row].strip() else row)
+
+    def _add(self, block: Block) -> None:
+        filled = [row for row in block.body if self._page.texts[row].strip()]
+        body = range(filled[0], filled[-1] + 1) if filled else block.body[:0]
+        self._page.blocks[block.header] = block._replace(body=body)
+        self._page.breaks.update((block.header, block.body.stop))

@@ -14,7 +14,7 @@ from markdown_it.token import Token
 from mdit_py_plugins.colon_fence import colon_fence_plugin
 
 # The parser sees these in place of a prompt, which it would take for three block quotes.
-PROMPT_MASK = "\ue000" * 3
+_PROMPT_MASK = "\ue000" * 3
 _PROMPT = re.compile(r"(?<!>)>>>(?!>)|(?<=>)(?<!>>)>>>(?= \S)")
 # An MkDocs note, folded note or tab. Its content is indented by four columns.
 _NOTE = re.compile(r'(?:!!!|\?\?\?\+?) *[\w"]|===[+!]* +"')
@@ -25,14 +25,13 @@ _INTERRUPTS = ["paragraph", "reference", "blockquote"]
 _DEEPEST = 100
 
 
-def masked(text: str) -> str:
-    return _PROMPT.sub(PROMPT_MASK, text)
-
-
 def block_tokens(lines: Sequence[str], without: frozenset[str]) -> list[Token]:
     """The block structure of some lines. `without` names the parser's rules that are off."""
     parser, tokens = _parser(without), list[Token]()
-    parser.block.parse(masked("".join(f"{line}\n" for line in lines)), parser, {}, tokens)
+    text = _PROMPT.sub(_PROMPT_MASK, "".join(f"{line}\n" for line in lines))
+    parser.block.parse(text, parser, {}, tokens)
+    for token in tokens:
+        token.content = token.content.replace(_PROMPT_MASK, ">>>")
     return tokens
 
 
@@ -71,7 +70,7 @@ def _note(state: StateBlock, first: int, stop: int, silent: bool) -> bool:
 
 def _doctest(state: StateBlock, first: int, stop: int, silent: bool) -> bool:
     """Prompts without markup run to a blank line or a fence, even if output looks like a list."""
-    if state.is_code_block(first) or not state.src.startswith(PROMPT_MASK, _start(state, first)):
+    if state.is_code_block(first) or not state.src.startswith(_PROMPT_MASK, _start(state, first)):
         return False
     if not silent:
         end = first + 1

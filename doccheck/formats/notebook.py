@@ -8,12 +8,11 @@ from json.scanner import py_make_scanner  # type: ignore[attr-defined]
 from typing import Any
 
 from doccheck.config import Settings
-from doccheck.formats.base import Contents, Format, Search
+from doccheck.formats.base import Contents, Format, Search, StringBuilder
 from doccheck.formats.options import with_tags
 from doccheck.model import (
     Block,
     BlockKind,
-    Docstring,
     Guard,
     Markup,
     Skip,
@@ -43,20 +42,17 @@ class Notebook(Format):
             raise SyntaxError(error.msg, (None, error.lineno, error.colno, None)) from None
         except (AttributeError, KeyError, TypeError, ValueError, RecursionError):
             raise SyntaxError("it lacks the list of cells that nbformat 4 describes") from None
-        text, runs, blocks, row = "", [], {}, 0
+        string, blocks, row = StringBuilder(source), {}, 0
         for number, pieces, tags in cells:
             # An empty row opens each cell.
             for value, span in [("\n", pieces[0][1]), *pieces, ("\n", pieces[-1][1])]:
-                runs.append((len(text), *span))
-                text += value
-            code = "".join(value for value, _ in pieces)
-            body = range(row + 1, row + 2 + code.count("\n"))
-            block = Block(BlockKind.LITERAL, "ipython3", row, body, guard=Guard("+IGNORE_WANT"))
-            blocks[row] = with_tags(block._replace(runs_without_prompts=True, cell=number), tags)
+                string.add(value, *span)
+            body = range(row + 1, row + 2 + sum(value.count("\n") for value, _ in pieces))
+            block = Block(BlockKind.LITERAL, "ipython3", row, body, runs_without_prompts=True)
+            blocks[row] = with_tags(block._replace(guard=Guard("+IGNORE_WANT"), cell=number), tags)
             row = body.stop
-        docstring = Docstring(source, "", text, tuple(runs), prefixes={})
         markup = Markup(blocks.get, list(blocks), has_sections=False, has_directives=False)
-        return Contents([(docstring, markup)] if cells else [])
+        return Contents([(string.build(prefixes={}), markup)] if cells else [])
 
 
 FORMATS = (Notebook(),)

@@ -1,14 +1,14 @@
-"""What Markdown and reStructuredText share: the whole file is one text, in which containers hold the code blocks."""
+"""What Markdown and reStructuredText share: the file is one text, whose containers hold blocks."""
 
 from __future__ import annotations
 
 import re
 from abc import abstractmethod
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from doccheck.config import Settings
-from doccheck.formats.base import Contents, Format, Search, spelled
+from doccheck.formats.base import Contents, Format, Search, StringBuilder, spelled
 from doccheck.formats.guards import guards_in
 from doccheck.formats.options import INVISIBLE, as_configured, only_shown, why_only_shown
 from doccheck.model import (
@@ -29,12 +29,12 @@ _OPENS_BLOCK = re.compile(rb"::|(?:```|~~~)[ \t]*(?:\{|i?py)", re.IGNORECASE)
 
 
 class Page:
-    """The rows of a file while its parser takes the containers' markers off them, and what the parser has found.
+    """The rows of a file while a parser takes the containers' markers off them, and what it finds.
 
     Attributes:
         aliases: The `block-aliases` setting.
         texts: What is left of each row.
-        prefixes: By row, what a new line below it must start with to stay in its container, such as "> ".
+        prefixes: By row, what a new line below it needs to stay in its container, such as "> ".
         blocks: The code blocks, by the row that opens them.
         breaks: See `Markup`, as for `structure`.
     """
@@ -43,7 +43,7 @@ class Page:
         self._source, self.aliases = source, aliases
         self.written = [source.line_text(line) for line in range(1, len(source.line_starts) + 1)]
         self.texts = list(self.written)
-        # For each row that has lost something, the columns of what is left. Its text may have more spaces in front.
+        # The columns that are left of each row that has lost some. Its text may add spaces.
         self._kept: dict[int, Span] = {}
         self.prefixes: dict[int, str] = {}
         self.blocks: dict[int, Block] = {}
@@ -51,13 +51,9 @@ class Page:
         self.structure: list[object] = []
 
     def keep_end(self, row: int, content: str) -> None:
-        """Drops the start of a row. `content` is what stays: the row's end, behind any number of spaces."""
+        """Drops the start of a row. `content` is what stays: its end, behind any spaces."""
         text, length = self.texts[row], len(content.lstrip(" "))
-        if (
-            len(content) == len(text)
-            and content[:1] == text[:1]
-            and len(text.lstrip(" ")) == length
-        ):
+        if content == text:
             return
         before, indent = text[: len(text) - length], len(content) - length
         spaces = min(len(before) - len(before.rstrip(" ")), indent)
@@ -71,7 +67,7 @@ class Page:
         self._kept[row], self.texts[row] = Span(start, end - length), self.texts[row][:-length]
 
     def dropped_start(self, row: int) -> str:
-        """What has been taken off the start of a row. Of a tab that was taken in part, only that part."""
+        """What has been taken off the start of a row, which may end with a part of a tab."""
         start, end = self._kept.get(row, (0, len(self.texts[row])))
         padding, dropped = len(self.texts[row]) - (end - start), self.written[row][:start]
         return dropped.expandtabs(4)[:-padding] if padding else dropped
@@ -82,36 +78,22 @@ class Page:
         return [Line(0, text, len(wide) - len(wide.lstrip())) for text, wide in widened]
 
     def docstring(self) -> Docstring:
-        runs: list[tuple[int, int, int]] = []
-        index, plain = 0, False
-        for length, start, end in self._pieces():
-            if plain and length == end - start and runs[-1][2] == start:
-                runs[-1] = (*runs[-1][:2], end)
-            elif length:
-                runs.append((index, start, end))
-                plain = length == end - start
-            index += length
-        text = "\n".join(self.texts)
-        return Docstring(
-            self._source, "", text, tuple(runs) or ((0, 0, 0),), prefixes=self.prefixes
-        )
-
-    def _pieces(self) -> Iterator[tuple[int, int, int]]:
-        """The length in the text and the offsets in the file of each line end, padding and kept part of a row."""
-        line_end = 0
-        for row, (offset, text) in enumerate(
-            zip(self._source.line_starts, self.texts, strict=True)
-        ):
+        """What is left of the rows, as one text."""
+        string, line_end = StringBuilder(self._source), 0
+        for row, offset in enumerate(self._source.line_starts):
+            text = self.texts[row]
             start, end = self._kept.get(row, (0, len(text)))
-            if row:
-                # The line end stands for the next row's prefix too, so that deleting a line deletes its prefix.
-                yield 1, line_end, offset + start
-            yield len(text) - (end - start), offset + start, offset + start
-            yield end - start, offset + start, offset + end
+            # A line end stands for the next row's prefix too, so deleting a line deletes its prefix.
+            string.add("\n" if row else "", line_end, offset + start)
+            string.add(" " * (len(text) - (end - start)), offset + start, offset + start)
+            string.copy(offset + start, offset + end)
             line_end = offset + len(self.written[row])
+        return string.build(prefixes=self.prefixes)
 
 
 class PageFormat(Format):
+    """A documentation file. A subclass only has to `parse` it."""
+
     has_directives = True
 
     @abstractmethod
@@ -130,15 +112,14 @@ class PageFormat(Format):
             row: _as_it_runs(block, docstring.lines, settings, by_block)
             for row, block in page.blocks.items()
         }
-        guards, unmarked = guards_in(docstring, blocks.get), _not_a_test(settings, "directives")
         markup = Markup(
             blocks.get,
-            sorted(page.breaks),
-            False,
-            self.has_directives,
-            page.structure,
-            guards,
-            unmarked,
+            breaks=sorted(page.breaks),
+            has_sections=False,
+            has_directives=self.has_directives,
+            structure=page.structure,
+            guards=guards_in(docstring, blocks.get),
+            unmarked=_not_a_test(settings, "directives"),
         )
         return Contents([(docstring, markup)])
 
@@ -159,11 +140,10 @@ class PageFormat(Format):
         return Edit(span, source.line_end(span.start).join([first, *rest]))
 
     def harm(self, before: ParsedFile, after: ParsedFile, *, may_change_prose: bool) -> str | None:
-        same = (
-            may_change_prose
-            or before.docstrings[0].markup.structure == after.docstrings[0].markup.structure
-        )
-        return None if same else "it would change how the page around the example is rendered"
+        old, new = (parsed.docstrings[0].markup.structure for parsed in (before, after))
+        if may_change_prose or old == new:
+            return None
+        return "it would change how the page around the example is rendered"
 
     def reach_of_comment(self, parsed: ParsedFile, offset: int) -> range | None:
         """A comment in a page is about the block or paragraph below it."""
@@ -177,11 +157,8 @@ class PageFormat(Format):
         at = bisect_left(page.blocks, row, key=lambda block: block.header)
         if at < len(page.blocks) and page.blocks[at].header == row:
             return range(line, page.blocks[at].body.stop + 1)
-        return range(
-            line,
-            next((end for end in range(row, len(lines)) if not lines[end].text.strip()), len(lines))
-            + 1,
-        )
+        gaps = (end for end in range(row, len(lines)) if not lines[end].text.strip())
+        return range(line, next(gaps, len(lines)) + 1)
 
 
 def _as_it_runs(block: Block, lines: list[Line], settings: Settings, by_block: bool) -> Block:

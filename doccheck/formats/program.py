@@ -52,42 +52,6 @@ class ProgramFormat(Format):
         return range(line, line + 1)
 
 
-class StringBuilder:
-    """Joins pieces of a file into one `Docstring`, keeping where each character came from."""
-
-    def __init__(self, source: SourceFile) -> None:
-        self.source = source
-        self.literals: list[Literal] = []
-        self._parts: list[str] = []
-        self._length = 0
-        self._runs: list[tuple[int, int, int]] = []
-        self._holes: list[Span] = []
-
-    def add(self, value: str, start: int, end: int) -> None:
-        """Adds the text that the file spells between these offsets."""
-        if value:
-            self._parts.append(value)
-            self._runs.append((self._length, start, end))
-            self._length += len(value)
-
-    def copy(self, start: int, end: int) -> None:
-        self.add(self.source.text[start:end], start, end)
-
-    def add_hole(self, span: Span, shown: str = "{}") -> None:
-        """Adds a placeholder, whose text is known only at run time."""
-        self._holes.append(Span(self._length, self._length + len(shown)))
-        self.add(shown, *span)
-
-    def build(
-        self, name: str, *, is_documentation: bool = True, is_certain: bool = True
-    ) -> Docstring:
-        text, runs = "".join(self._parts), tuple(self._runs) or ((0, 0, 0),)
-        literals, holes = tuple(self.literals), tuple(self._holes)
-        return Docstring(
-            self.source, name, text, runs, literals, holes, is_documentation, is_certain
-        )
-
-
 def _documentation(parsed: ParsedFile) -> list[Docstring]:
     return [found.docstring for found in parsed.docstrings if found.docstring.is_documentation]
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 
-from doccheck.formats.base import spelled
-from doccheck.formats.program import StringBuilder
+from doccheck.formats.base import StringBuilder, spelled
 from doccheck.model import CannotEditError, Literal, SourceFile, Span
 from doccheck.syntax.parsing import is_python
 

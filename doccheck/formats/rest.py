@@ -1,7 +1,7 @@
 """reStructuredText.
 
-doccheck reads it with rules of its own, because docutils gives up on the malformed blocks that lint is meant to find.
-The tests hold those rules against docutils.
+doccheck reads it with rules of its own, because docutils gives up on the malformed blocks that lint
+is meant to find. The tests hold those rules against docutils.
 """
 
 from __future__ import annotations
@@ -9,9 +9,10 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from doccheck.formats.blocks import code_block_at, end_of_indented, trimmed
+from doccheck.formats.blocks import code_block_at, trimmed
 from doccheck.formats.page import Page, PageFormat
 from doccheck.model import Block, BlockKind, Line
+from doccheck.model.text import end_of_indented
 
 # The text behind a bullet or a number sets the indentation of its item.
 _ITEM = re.compile(
@@ -83,12 +84,12 @@ def _block_at(
     if not text.endswith("::") or text.startswith((".. ", "# doctest-", "% doctest-")):
         return None
     body = trimmed(lines, row + 1, end_of_indented(lines, row + 1, paragraph.indent))
-    # Without a blank line below them, two colons end a term of a definition list, whose body is more markup.
+    # Without a blank line below, it is a term of a definition list, whose body is more markup.
     return Block(BlockKind.LITERAL, "", row, body) if body and body.start > row + 1 else None
 
 
 def _add(page: Page, lines: list[Line], block: Block, shift: int) -> int:
-    """Puts a block of `lines` on the page, and returns the position in `lines` at which to read on."""
+    """Puts a block on the page, where rows count `shift` higher. Returns where to read on."""
     body, header = block.body, block.header
     is_level = (
         block.kind is BlockKind.DIRECTIVE
@@ -96,7 +97,7 @@ def _add(page: Page, lines: list[Line], block: Block, shift: int) -> int:
         and lines[body.start].indent <= lines[header].indent
     )
     if is_level and lines[body.start].is_prompt:
-        # Nothing marks the end of code that was never indented, so it ends before the first paragraph of prose.
+        # Nothing marks the end of code that was never indented, so it ends where prose begins.
         after_gaps = (
             row for row in body if lines[row].text.strip() and not lines[row - 1].text.strip()
         )

@@ -1,4 +1,4 @@
-"""The grammar of directives, which stand in comments, in the options of a block and in the settings."""
+"""The grammar of directives, which stand in comments, in options of blocks and in settings."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from doccheck.model.text import Span
 _NAME = re.compile(r"[\s,]*(([+-]?)\s*([^\s,()#+]+))(\s*\()?")
 _END = re.compile(r"[\s,]*(?:#|$)")
 _QUOTED_REASON = re.compile(r"""\s*(?:reason\s*=\s*)?(['"])(.*?)\1\s*\)(?=\s*(?:$|[,#+-]))""")
+# What stands in the brackets of a directive, which may hold brackets itself.
+_IN_BRACKETS = re.compile(r"((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)")
 _REQUIREMENT = re.compile(r"-.+|module:[\w.-]+(?:(?:[<>]=?|[=!~]=)\d[\w.*]*)?|env:\w+(?:[=!]=.*)?")
 
 
@@ -26,7 +28,7 @@ class BadDirectiveError(Exception):
 def parse_directives(
     text: str, start: int = 0, own_names: Collection[str] = ()
 ) -> Iterator[Directive]:
-    """The directives in a text that begins at index `start`. `own_names` are those that the project adds.
+    """The directives in a text that begins at index `start`. `own_names` are the project's.
 
     Example:
         >>> [directive[:3] for directive in parse_directives("+SKIP('slow :)'), -ellipsis")]
@@ -54,48 +56,39 @@ def parse_directives(
 def _arguments(comment: str, at: int, name: str, index: int) -> tuple[tuple[str, ...], int]:
     if name != "REQUIRES" and (quoted := _QUOTED_REASON.match(comment, at)):
         return (quoted[2],), quoted.end()
-    depth = 1
-    for bracket in re.compile(r"[()]").finditer(comment, at):
-        depth += 1 if bracket[0] == "(" else -1
-        if not depth:
-            text = comment[at : bracket.start()].strip()
-            parts = (
-                ["".join(part.split()).strip("'\"") for part in text.split(",")]
-                if name == "REQUIRES"
-                else [text]
-            )
-            return tuple(filter(None, parts)), bracket.end()
-    raise BadDirectiveError(f"the bracket after {name} is never closed", index)
+    inside = _IN_BRACKETS.match(comment, at)
+    if not inside:
+        raise BadDirectiveError(f"the bracket after {name} is never closed", index)
+    parts = [inside[1].strip()]
+    if name == "REQUIRES":
+        parts = ["".join(part.split()).strip("'\"") for part in inside[1].split(",")]
+    return tuple(filter(None, parts)), inside.end()
 
 
 def _check(directive: Directive) -> None:
-    index = directive.span.start
-    if directive.name == "TIMEOUT" and directive.enable:
-        try:
-            valid = 0 < float(directive.arguments[0]) < math.inf
-        except (IndexError, ValueError):
-            valid = False
-        if not valid:
-            raise BadDirectiveError(
-                "TIMEOUT takes a number of seconds above 0, as in TIMEOUT(60)", index
-            )
-    if directive.name == "RANKS":
-        if not directive.enable:
-            raise BadDirectiveError(
-                "RANKS holds for the whole example, and cannot be turned off", index
-            )
-        if "".join(directive.arguments) not in map(str, range(1, MOST_RANKS + 1)):
-            raise BadDirectiveError(
-                f"RANKS takes a whole number from 1 to {MOST_RANKS}, as in RANKS(2)", index
-            )
-    if directive.name == "REQUIRES":
-        if directive.enable and not directive.arguments:
-            raise BadDirectiveError("REQUIRES takes an argument, as in REQUIRES(env:GPU)", index)
-        for argument in directive.arguments:
-            if not _REQUIREMENT.fullmatch(argument) and argument.lower() not in PLATFORM_TAGS:
-                forms = "env:NAME, env:NAME==value, module:name, a platform or a --flag"
-                hint = did_you_mean(
-                    argument, [*PLATFORM_TAGS, f"env:{argument.rpartition(':')[2].upper()}"]
-                )
-                message = f"unknown requirement '{argument}': expected {forms}{hint}"
-                raise BadDirectiveError(message, index, "unknown-requirement")
+    name, enable, arguments, (index, _) = directive
+    message = ""
+    if name == "TIMEOUT" and enable and not _is_seconds("".join(arguments)):
+        message = "TIMEOUT takes a number of seconds above 0, as in TIMEOUT(60)"
+    elif name == "RANKS" and not enable:
+        message = "RANKS holds for the whole example, and cannot be turned off"
+    elif name == "RANKS" and "".join(arguments) not in map(str, range(1, MOST_RANKS + 1)):
+        message = f"RANKS takes a whole number from 1 to {MOST_RANKS}, as in RANKS(2)"
+    elif name == "REQUIRES" and enable and not arguments:
+        message = "REQUIRES takes an argument, as in REQUIRES(env:GPU)"
+    if message:
+        raise BadDirectiveError(message, index)
+    for argument in arguments if name == "REQUIRES" else ():
+        if not _REQUIREMENT.fullmatch(argument) and argument.lower() not in PLATFORM_TAGS:
+            forms = "env:NAME, env:NAME==value, module:name, a platform or a --flag"
+            as_variable = f"env:{argument.rpartition(':')[2].upper()}"
+            hint = did_you_mean(argument, [*PLATFORM_TAGS, as_variable])
+            message = f"unknown requirement '{argument}': expected {forms}{hint}"
+            raise BadDirectiveError(message, index, "unknown-requirement")
+
+
+def _is_seconds(text: str) -> bool:
+    try:
+        return 0 < float(text) < math.inf
+    except ValueError:
+        return False

@@ -1,4 +1,4 @@
-"""Examples and their parts. A *row* is a position in `Docstring.lines`; a *line* is a line of the file."""
+"""Examples and their parts. A *row* counts in `Docstring.lines`, and a *line* in the file."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class Directive(NamedTuple):
 
 
 class OutputPlace(NamedTuple):
-    """Where expected output stands that is not below a prompt, and what starts each of its lines."""
+    """Where expected output stands that is not below a prompt, and what starts its lines."""
 
     rows: range
     lead: str
@@ -54,7 +54,7 @@ class OutputPlace(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """One statement, or a run of comment lines, with its expected output and the directives in force.
+    """A statement or a comment, with its expected output and the directives in force.
 
     Attributes:
         want: The expected output without its indentation; empty when there is none.
@@ -64,13 +64,15 @@ class Step:
         skip: The reason for a SKIP in force, which may be empty; None without one.
         requires: The REQUIRES arguments in force.
         problem: What is wrong with its prompts. That matters only if the step is to run.
-        fence: The marks of the closed fence that it stands in, if any. There the text below it is surely output.
-        role: Any other than PROMPTS makes it a whole block that runs as a script, so that it shows only what it prints.
-            Its expected output then stands in another block, and `want_rows` is empty.
+        fence: The marks of the closed fence that it stands in. There all text below it is output.
+        role: Any other than PROMPTS makes it a whole block that runs as a script, and so shows only
+            what it prints. Its expected output then stands elsewhere, and `want_rows` is empty.
         skip_if: A Python expression. The step does not run where it is true.
-        other_wants: Expected outputs, each behind an expression that rules it out. The first one left replaces `want`.
-        is_interwoven: Whether its example shares blocks with another, or runs them out of the file's order.
-        skipped_by: All SKIPs in force. Those that come from markup or the settings are in no step's `directives`.
+        other_wants: Expected outputs, each behind an expression that rules it out. The first one
+            that is left replaces `want`.
+        is_interwoven: Whether its code must not be rewritten, because its example shares blocks or
+            runs them out of order, or because output or IPython's magics stand within the code.
+        skipped_by: All SKIPs in force, also those that come from markup or the settings.
         place: Where `want` stands if it is a `testoutput` or follows a `print` without prompts.
         printed_at: For the output of a nested `print`, the file lines of that call. Such a step has
             no code. It comes after the rest of its block, and shows all that the call has printed.
@@ -134,9 +136,9 @@ class Example:
         docstring: None for the stand-in that reports a file which cannot be read or parsed.
         skip: Why none of it can or should run.
         problems: What makes all of it an error.
-        steps: In the order in which they run. Only a block of setup or cleanup code can be out of the file's order.
+        steps: In the order in which they run, which for interwoven ones is not that of the file.
         asks_module: Whether its module may opt it out in a way that only an import reveals.
-        public_name: For the docstring of an imported object, the dotted name that users know the object by.
+        public_name: For the docstring of an imported object, the name that users know it by.
         ranks: The number of processes that a RANKS directive asks for.
     """
 
@@ -176,7 +178,7 @@ class Example:
         return bool(self.ranks) or any(map(means_ranks, self.requires))
 
     def step_at(self, line: int) -> Step | None:
-        """The step whose first prompt is on this file line, or else the script that holds the line."""
+        """The step that starts on this file line, or else the script that holds the line."""
         return self._steps_by_line.get(line)
 
     @cached_property

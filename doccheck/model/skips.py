@@ -6,7 +6,7 @@ from enum import Enum
 
 
 class SkipCause(str, Enum):
-    """The kinds of reason. Code decides by these, never by a message. The values stand in the JSON report."""
+    """Code decides by these, never by a message. The values stand in the JSON report."""
 
     REQUIREMENT = "requirement"  # This machine lacks something that the example requires.
     DIRECTIVE = "directive"  # A SKIP covers it.
@@ -23,7 +23,7 @@ class SkipCause(str, Enum):
 
 
 class Skip(str):
-    """A message for people that also carries its cause. It is a string because `Outcome.reason` is one.
+    """A message that carries its cause. It is a string because `Outcome.reason` is one.
 
     Example:
         >>> reason = Skip("requires env:GPU", SkipCause.REQUIREMENT)

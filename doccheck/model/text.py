@@ -1,7 +1,7 @@
 """Files, the strings in them, and positions.
 
-An *offset* counts characters of a decoded file. An *index* counts characters of a string's value, in which escapes
-are decoded and line ends are LF. `Docstring` maps the second to the first.
+An *offset* counts characters of a decoded file. An *index* counts characters of a string's value,
+in which escapes are decoded and line ends are LF. `Docstring` maps the second to the first.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-# str.splitlines would also split at form feeds and other characters that Python's parser leaves alone.
+# str.splitlines would also split at form feeds and others, which Python's parser leaves alone.
 _LINE_END = re.compile(r"\r\n?|\n")
 # A rule or a conflict marker made of ">" is no prompt.
 PROMPT = re.compile(r"\s*>>>(?!>>|>\s*$)")
@@ -40,7 +40,7 @@ class Module(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SourceFile:
-    """A decoded file. `text` keeps its line ends, and `text.encode(encoding)` restores a byte-order mark."""
+    """A decoded file. `text` keeps its line ends, and `encoding` restores a byte-order mark."""
 
     path: Path
     text: str = field(repr=False)
@@ -57,9 +57,8 @@ class SourceFile:
         """Identifies the content, whichever line ends a checkout gave it."""
         import hashlib
 
-        return hashlib.sha256(self.text.replace("\r\n", "\n").encode(errors="replace")).hexdigest()[
-            :16
-        ]
+        data = self.text.replace("\r\n", "\n").encode(errors="replace")
+        return hashlib.sha256(data).hexdigest()[:16]
 
     def line_at(self, offset: int) -> int:
         return bisect_right(self.line_starts, offset)
@@ -71,9 +70,8 @@ class SourceFile:
 
     def line_text(self, line: int) -> str:
         starts = self.line_starts
-        return self.text[starts[line - 1] : starts[line] if line < len(starts) else None].rstrip(
-            "\r\n"
-        )
+        end = starts[line] if line < len(starts) else None
+        return self.text[starts[line - 1] : end].rstrip("\r\n")
 
     def line_end(self, offset: int) -> str:
         """The line end in use at `offset`. A last line without one goes by the line above it."""
@@ -84,9 +82,9 @@ class SourceFile:
 
 
 class Literal(NamedTuple):
-    """One string token: the offsets of what stands between its quotes, and how text is escaped there.
+    """A string token: the offsets of what stands between its quotes, and how text is escaped.
 
-    `template` is "{" where braces are doubled (f-strings, `.format`), "%" where percent signs are, else empty.
+    `template` is "{" where braces are doubled, as in an f-string, and "%" where percent signs are.
     """
 
     body: Span
@@ -129,14 +127,16 @@ class Docstring:
 
     Attributes:
         name: What it documents, relative to the module; empty for the module itself.
-        runs: The source map. Each is (index, offset, end offset) and lasts until the next one. A run whose
-            lengths in value and file agree maps character by character; any other is one escape or placeholder.
-        literals: Its tokens. Empty for a documentation file and for text taken from an imported object.
+        runs: The source map. Each is (index, offset, end offset) and lasts until the next one. If
+            its lengths in value and file agree, it maps character by character. Any other is one
+            escape or placeholder.
+        literals: Its tokens. Empty for a page and for text taken from an imported object.
         holes: Indexes of placeholders, whose text is known only at run time.
-        is_documentation: False for a string that merely holds prompts, such as a message or test data. Those are
-            reported, but never run, linted or rewritten.
-        is_certain: False where only a name suggests that it is documentation. Those are checked, but never rewritten.
-        prefixes: For a page, what its containers put before each row that has text. None for a string in code.
+        is_documentation: False for a string that merely holds prompts, such as a message or test
+            data. That is reported, but never run, linted or rewritten.
+        is_certain: False where only a name suggests that it is documentation. That is checked, but
+            never rewritten.
+        prefixes: For a page, what its containers put before each row that has text. Otherwise None.
     """
 
     source: SourceFile
@@ -154,17 +154,8 @@ class Docstring:
         texts = self.text.split("\n")
         starts = accumulate([len(text) + 1 for text in texts], initial=0)
         widened = [text.expandtabs() for text in texts] if "\t" in self.text else texts
-        lines = [
-            *map(
-                Line._make,
-                zip(
-                    starts,
-                    texts,
-                    [len(text) - len(text.lstrip()) for text in widened],
-                    strict=False,
-                ),
-            )
-        ]
+        indents = [len(text) - len(text.lstrip()) for text in widened]
+        lines = list(map(Line._make, zip(starts, texts, indents, strict=False)))
         if lines[0].text and not lines[0].indent and self.prefixes is None:
             # The first line starts at the quotes, so it belongs at the margin of the others.
             lines[0] = lines[0]._replace(
@@ -177,9 +168,8 @@ class Docstring:
         if index >= len(self.text):
             return self.runs[-1][2]
         first, offset, end = self.runs[0]
-        if len(self.runs) == 1 and end - offset == len(
-            self.text
-        ):  # Most docstrings have no escapes.
+        # Most docstrings have no escapes.
+        if len(self.runs) == 1 and end - offset == len(self.text):
             return offset + index - first
         return self._written(index).start
 
@@ -205,13 +195,10 @@ class Docstring:
         written = line.text[: line.content_start - line.start]
         if written or row or not line.indent:
             return written
-        # The first line starts at the quotes, and counts as level with the least indented of the others.
-        level = (
-            n
-            for n, other in enumerate(self.lines)
-            if n and other.text.strip() and other.indent == line.indent
-        )
-        return self.margin_of(next(level))
+        # The first line starts at the quotes, and counts as level with the least indented other.
+        rest = self.lines[1:]
+        level = next(other for other in rest if other.text.strip() and other.indent == line.indent)
+        return level.text[: level.content_start - level.start]
 
     def has_hole(self, start: int, end: int) -> bool:
         return any(hole.start < end and start < hole.end for hole in self.holes)
@@ -219,9 +206,17 @@ class Docstring:
     def _written(self, index: int) -> Span:
         number = bisect_right(self.runs, (index + 1,)) - 1
         first, offset, end = self.runs[number]
-        length = (
-            self.runs[number + 1][0] if number + 1 < len(self.runs) else len(self.text)
-        ) - first
-        if length != end - offset:
+        stop = self.runs[number + 1][0] if number + 1 < len(self.runs) else len(self.text)
+        if stop - first != end - offset:
             return Span(offset, end)
         return Span(offset + index - first, offset + index - first + 1)
+
+
+def end_of_indented(lines: list[Line], first: int, indent: int) -> int:
+    """The first row from `first` on whose text is not indented by more than `indent`."""
+    ends = (
+        row
+        for row in range(first, len(lines))
+        if lines[row].indent <= indent and lines[row].text.strip()
+    )
+    return next(ends, len(lines))

@@ -200,3 +200,17 @@ def test_a_marker_gives_its_requirement_to_the_whole_example():
     markers = {"cuda": "REQUIRES(env:GPU)"}
     [example] = examples("a.md", ">>> a\n>>> a.cuda()\n\n>>> b", markers=markers)
     assert {step.requires for step in example.steps} == {("env:GPU",)}
+
+
+@pytest.mark.parametrize(
+    ("name", "table"),
+    [
+        ("a.md", "| a | b |\n|---|---|\n| Sum | `>>> 1 + 1` |"),
+        ("a.rst", "+-----------+\n| >>> 1 + 1 |\n| 3         |\n+-----------+"),
+    ],
+)
+def test_a_prompt_in_a_table_is_counted(project, name, table):
+    project.write(name, table)
+    result = project.call("check")
+    assert (result.code, result.statuses) == (0, ["skipped"])
+    assert "table" in result.examples[0]["reason"]

@@ -238,3 +238,11 @@ def test_prompts_in_a_t_string_are_accounted_for(project):
 def test_import_docs_passes_over_a_module_that_skips_itself(project):
     project.write("m.py", "import unittest\nraise unittest.SkipTest('no driver')\n")
     assert project.call("run", "--import-docs", "--allow-empty").code == 0
+
+
+def test_import_docs_reports_a_failed_import_beside_examples_that_need_none(project):
+    project.write("m.py", f"raise OSError\n{SOURCE}")
+    words = ("run", "--import-docs", "--namespace", "empty")
+    assert project.call(*words).verdicts == {"m:0": "error", "m.f:0": "passed"}
+    project.configure('skip = { "m:0" = "needs a device" }')
+    assert project.call(*words).code == 0
