@@ -24,9 +24,7 @@ def assert_left(project, cases, *words):
     assert examples == {name: case[0] for name, case in cases.items()}
     messages = [one["message"] for one in result.report["diagnostics"]]
     causes = [cause for case in cases.values() for cause in case[1:]]
-    assert [
-        (cause, message)
-        for cause, message in zip(causes, messages, strict=True)
-        if cause not in message
-    ] == []
+    assert len(messages) == len(causes), messages
+    assert [pair for pair in zip(causes, messages, strict=True) if pair[0] not in pair[1]] == []
     assert result.code == 1
+    return result

@@ -1,128 +1,102 @@
-"""A file on its way through rounds of fixes, and the one loop that applies fixes until none is left."""
+"""A file on its way through rounds of fixes in memory, and the one place that saves it."""
 
 from __future__ import annotations
 
-from bisect import bisect_right
+import os
+import stat
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from doccheck.atomic import replace_file
+from doccheck.collect.files import with_text
 from doccheck.config import Settings
-from doccheck.fix.apply import apply_fixes
-from doccheck.fix.verify import Guarantee
-from doccheck.model import Edit, Finding, Fix, ParsedFile, Rewrite, SourceFile, Span
+from doccheck.fix.verify import Keep, harms
+from doccheck.model import (
+    CannotEditError,
+    Edit,
+    Finding,
+    Fix,
+    ParsedFile,
+    Rewrite,
+    SourceFile,
+    Span,
+)
+from doccheck.model.findings import Shift
 
-# Fixes that overlap take a round each, and one fix can uncover the next, as prompts uncover a `# required:` comment.
+# Fixes that overlap take a round each, and one fix can uncover the next.
 _MOST_ROUNDS = 12
-
-
-class _Round:
-    """Maps offsets between the texts before and after a set of edits."""
-
-    def __init__(self, edits: Iterable[Edit]) -> None:
-        self._before, self._after, growth = [Span(0, 0)], [Span(0, 0)], 0
-        for (start, end), text in sorted(edits, key=lambda edit: edit.span):
-            self._before.append(Span(start, end))
-            self._after.append(Span(start + growth, start + growth + len(text)))
-            growth += len(text) - (end - start)
-
-    def forward(self, finding: Finding) -> Finding:
-        return self._moved(finding, self._before, self._after)
-
-    def backward(self, finding: Finding) -> Finding:
-        return self._moved(finding, self._after, self._before)
-
-    @staticmethod
-    def _moved(finding: Finding, here: list[Span], there: list[Span]) -> Finding:
-        at = bisect_right(here, finding.offset, key=lambda span: span.start) - 1
-        start = (
-            there[at].start
-            if finding.offset < here[at].end
-            else there[at].end + finding.offset - here[at].end
-        )
-        # The edits of its fix were made for the other text.
-        return replace(
-            finding,
-            span=Span(start, start + finding.width),
-            fix=finding.fix and Fix((), finding.fix.safe),
-        )
 
 
 @dataclass(frozen=True)
 class Draft:
-    """The file as it was read and as it is now, in memory.
+    """The file as it was read, and as it is now.
 
     Attributes:
         made: The findings that have been fixed, with offsets in `original`.
         left: Those that remain, with offsets in `parsed`.
+        shifts: How each round of fixes has moved the offsets.
     """
 
     original: SourceFile
     parsed: ParsedFile
     made: tuple[Finding, ...] = ()
     left: tuple[Finding, ...] = ()
-    rounds: tuple[_Round, ...] = ()
+    shifts: tuple[Shift, ...] = ()
 
     @classmethod
     def of(cls, parsed: ParsedFile) -> Draft:
         return cls(parsed.source, parsed)
 
-    def leaving(self, findings: Iterable[Finding]) -> Draft:
+    def apply(
+        self, findings: Sequence[Finding], settings: Settings, safe: Keep, unsafe: Keep
+    ) -> tuple[Draft, dict[Fix, str]]:
+        """Makes the fixes that do no harm, and says what harm each of the others would do.
+
+        Of two fixes that overlap, only the first is tried.
+
+        Args:
+            safe: What the safe fixes have to keep.
+            unsafe: What the unsafe ones have to keep.
+        """
+        fixes = disjoint(findings)
+        trial = _Trial(self.parsed, settings)
+        trial.add([fix for fix in fixes if fix.safe], safe)
+        trial.add([fix for fix in fixes if not fix.safe], unsafe)
+        if not trial.applied:
+            return self, trial.refused
+        applied, shift = set(trial.applied), Shift(_edits_of(trial.applied))
+        made = [self._in_original(finding) for finding in findings if finding.fix in applied]
+        left = tuple(_moved(finding, shift.forward) for finding in self.left)
+        result = Draft(
+            self.original, trial.result, (*self.made, *made), left, (*self.shifts, shift)
+        )
+        return result, trial.refused
+
+    def leaving(self, findings: Iterable[Finding], found_in: Draft | None = None) -> Draft:
+        """The same with more that is left. `found_in` is the earlier draft that it was found in."""
+        for shift in self.shifts[len((found_in or self).shifts) :]:
+            findings = [_moved(finding, shift.forward) for finding in findings]
         return replace(self, left=(*self.left, *findings))
 
-    def apply(
-        self, findings: Sequence[Finding], settings: Settings, guarantee: Guarantee
-    ) -> tuple[Draft, dict[Finding, Finding]]:
-        """Makes those fixes that do not overlap. Also gives each finding whose fix would do harm, with its refusal."""
-        result = apply_fixes(
-            self.parsed, dict.fromkeys(one.fix for one in findings if one.fix), settings, guarantee
-        )
-        causes, applied = dict(result.refused), set(result.applied)
-        refused = {
-            one: one.refused(causes[one.fix]) for one in findings if one.fix and one.fix in causes
-        }
-        if not applied:
-            return self, refused
-        latest = _Round(edit for fix in applied for edit in fix.edits)
-        made = (*self.made, *(self._in_original(one) for one in findings if one.fix in applied))
-        left = tuple(map(latest.forward, self.left))
-        return Draft(self.original, result.parsed, made, left, (*self.rounds, latest)), refused
-
-    def fixed(
-        self,
-        find: Callable[[ParsedFile], list[Finding]],
-        settings: Settings,
-        guarantee: Guarantee,
-        *,
-        unsafe: bool,
-    ) -> tuple[Draft, list[Finding]]:
-        """Applies the fixes of what `find` reports, until there are none that can be made. Also gives what remains."""
-        draft = self
-        for _ in range(_MOST_ROUNDS):
-            found = find(draft.parsed)
-            following, refused = draft.apply(
-                [one for one in found if one.is_fixable(unsafe=unsafe)], settings, guarantee
-            )
-            if following is draft:
-                return draft, [refused.get(one, one) for one in found]
-            draft = following
-        return self, [
-            one.refused("the fixes do not settle") if one.fix else one for one in find(self.parsed)
-        ]
-
     def rewrite(self) -> Rewrite:
-        """The result without its syntax trees, which is cheap to keep and to pass between processes."""
+        """The result without its syntax trees, which is cheap to pass between processes."""
         original, source = self.original, self.parsed.source
         if self.parsed.problem:
             return Rewrite(original, original.text, error=self.parsed.problem.placed(source))
-        made, left = (
-            _placed(self.made, original),
-            _placed(map(self._in_original, self.left), original),
+        return Rewrite(
+            original,
+            source.text,
+            made=_placed(self.made, original),
+            left=_placed(map(self._in_original, self.left), original),
+            left_in_text=_placed(self.left, source),
+            shifts=self.shifts,
         )
-        return Rewrite(original, source.text, made, left, _placed(self.left, source))
 
     def _in_original(self, finding: Finding) -> Finding:
-        for earlier in reversed(self.rounds):
-            finding = earlier.backward(finding)
+        for shift in reversed(self.shifts):
+            finding = _moved(finding, shift.backward)
         return finding
 
 
@@ -133,10 +107,153 @@ def fix_all(
     *,
     unsafe: bool = False,
 ) -> Draft:
-    """A file after the fixes of `format` or `lint`, with what they cannot fix left in it."""
-    draft, remaining = Draft.of(parsed).fixed(find, settings, Guarantee.SAME_OUTPUT, unsafe=unsafe)
-    return draft.leaving(remaining)
+    """Makes the fixes of what `find` reports until no more can be made, without running anything."""
+    draft = Draft.of(parsed)
+    for _ in range(_MOST_ROUNDS):
+        found = find(draft.parsed)
+        fixable = [finding for finding in found if finding.is_fixable(unsafe=unsafe)]
+        result, refused = draft.apply(fixable, settings, Keep.CODE | Keep.OUTPUT, Keep.NOTHING)
+        if result is draft:
+            return draft.leaving(with_refusals(found, refused))
+        draft = result
+    found = find(parsed)
+    unsettled = {finding.fix: "the fixes do not settle" for finding in found if finding.fix}
+    return Draft.of(parsed).leaving(with_refusals(found, unsettled))
+
+
+def with_refusals(findings: Iterable[Finding], reasons: dict[Fix, str]) -> list[Finding]:
+    return [
+        finding.refused(reasons[finding.fix]) if finding.fix and finding.fix in reasons else finding
+        for finding in findings
+    ]
+
+
+def obstacles(findings: Iterable[Finding]) -> list[Finding]:
+    """What to list for the findings whose fix was refused."""
+    return [
+        replace(found.obstacle, rule=found.rule, owner=found.owner, is_cosmetic=found.is_cosmetic)
+        for found in findings
+        if found.obstacle
+    ]
+
+
+def disjoint(findings: Iterable[Finding]) -> list[Fix]:
+    """The fixes, without each that overlaps or touches an earlier one."""
+    chosen: list[Fix] = []
+    taken: list[Span] = []
+    for fix in dict.fromkeys(finding.fix for finding in findings):
+        if not fix or not fix.edits:
+            continue
+        span = _extent(fix)
+        at = bisect_left(taken, span)
+        if not any(_touch(span, other) for other in taken[max(at - 1, 0) : at + 1]):
+            taken.insert(at, span)
+            chosen.append(fix)
+    return chosen
+
+
+def _extent(fix: Fix) -> Span:
+    spans = [edit.span for edit in fix.edits]
+    return Span(min(span.start for span in spans), max(span.end for span in spans))
+
+
+def _touch(first: Span, second: Span) -> bool:
+    return first.start <= second.end and second.start <= first.end
+
+
+def _edits_of(fixes: Iterable[Fix]) -> list[Edit]:
+    return sorted((edit for fix in fixes for edit in fix.edits), key=lambda edit: edit.span)
+
+
+def _moved(finding: Finding, move: Callable[[int], int]) -> Finding:
+    """The finding in another text. It loses its edits, which were made for the old one."""
+    start = move(finding.offset)
+    fix = finding.fix and Fix((), finding.fix.safe)
+    return replace(finding, span=Span(start, start + finding.width), fix=fix)
 
 
 def _placed(findings: Iterable[Finding], source: SourceFile) -> tuple[Finding, ...]:
-    return tuple(one.placed(source) for one in sorted(findings, key=lambda one: one.offset))
+    ordered = sorted(findings, key=lambda finding: finding.offset)
+    return tuple(finding.placed(source) for finding in ordered)
+
+
+class _Trial:
+    """Finds the fixes that can be made together, so that one bad fix does not stop a file."""
+
+    def __init__(self, parsed: ParsedFile, settings: Settings) -> None:
+        self._before, self._settings = parsed, settings
+        self.result = parsed
+        self.applied: list[Fix] = []
+        self.refused: dict[Fix, str] = {}
+
+    def add(self, fixes: Sequence[Fix], keep: Keep) -> None:
+        """Tries all at once, and then halves those in each harmed docstring."""
+        if not fixes:
+            return
+        after = self._with([*self.applied, *fixes])
+        harm = harms(self._before, after, keep, self._settings)
+        if not harm:
+            self.result = after
+            self.applied += fixes
+            return
+        places = sorted(harm)
+        suspects: dict[Span, list[Fix]] = defaultdict(list)
+        innocent: list[Fix] = []
+        for fix in fixes:
+            span = _extent(fix)
+            place = places[max(bisect_right(places, span.end, key=lambda at: at.start) - 1, 0)]
+            (suspects[place] if _touch(place, span) else innocent).append(fix)
+        if not suspects:
+            suspects[places[0]], innocent = innocent, []
+        # All docstrings are halved together, so that the trials do not grow with their number.
+        first_halves, second_halves = [], []
+        for place, group in suspects.items():
+            if len(group) == 1:
+                self.refused[group[0]] = harm[place]
+            else:
+                first_halves += group[: len(group) // 2]
+                second_halves += group[len(group) // 2 :]
+        for group in (innocent, first_halves, second_halves):
+            self.add(group, keep)
+
+    def _with(self, fixes: Iterable[Fix]) -> ParsedFile:
+        old, parts, at = self._before.source.text, [], 0
+        for (start, end), text in _edits_of(fixes):
+            parts += [old[at:start], text]
+            at = end
+        return with_text(self._before, "".join(parts) + old[at:], self._settings)
+
+
+def save(rewrite: Rewrite) -> Rewrite:
+    """Writes the new text, if there is one. A failure comes back as `error`."""
+    if not rewrite.changed:
+        return rewrite
+    try:
+        _write(rewrite.source, rewrite.text)
+    except UnicodeEncodeError as error:
+        reason = f"{error.object[error.start]!a} does not exist in {rewrite.source.encoding}"
+    except OSError as error:
+        reason = error.strerror or str(error)
+    except CannotEditError as error:
+        reason = str(error)
+    else:
+        return replace(rewrite, left=rewrite.left_in_text, written=True)
+    finding = Finding.at(rewrite.made[0].offset if rewrite.made else 0, "not-written", reason)
+    return replace(rewrite, error=finding.placed(rewrite.source))
+
+
+def _write(original: SourceFile, text: str) -> None:
+    # The folder's permissions would let a rename through, and so would being root.
+    has_write_bit = original.path.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH)
+    if not has_write_bit or not os.access(original.path, os.W_OK):
+        raise CannotEditError("the file is read-only")
+    replace_file(original.path, text.encode(original.encoding), lambda: _check_unchanged(original))
+
+
+def _check_unchanged(original: SourceFile) -> None:
+    found, encoding = original.path.read_bytes(), original.encoding
+    if found == original.text.encode(encoding):
+        return
+    if found.decode(encoding, "replace") == original.text and not encoding.startswith("utf-8"):
+        raise CannotEditError(f"saving it as {encoding} would change bytes outside its docstrings")
+    raise CannotEditError("the file changed on disk after it was read")

@@ -1,23 +1,19 @@
-"""The fixes that change an example's code. libcst is imported only when one is really to be applied."""
+"""The fixes that change an example's code. libcst is imported only when one is to be applied."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
-from doccheck.codemods.scope import Addition, Scope
-from doccheck.codemods.script import Script
-from doccheck.codemods.seeds import seed_statements
+from doccheck.fix.codemods.script import Script
+from doccheck.fix.comments import Claim
+from doccheck.fix.edits import add_line, remove_comments, row_for_print
+from doccheck.fix.scope import Addition, Scope
 from doccheck.lint.code import ExampleCode
 from doccheck.lint.file import CheckedFile
 from doccheck.model import CannotEditError, Edit, Finding, Fix, Step
-
-if TYPE_CHECKING:
-    import libcst
-
-    from doccheck.codemods.claims import Claim
 
 _Need = TypeVar("_Need")
 
@@ -38,7 +34,7 @@ class Repairs:
         found: Sequence[tuple[Finding, _Need | None]],
         edits: Callable[[list[_Need]], Iterator[Edit]],
     ) -> Iterator[Finding]:
-        """Gives the findings that have a need one fix between them, since they would add lines at the same place."""
+        """Gives the findings that have a need one fix, since they add lines at the same place."""
         file = self._file
         found = [
             pair
@@ -63,53 +59,34 @@ class Repairs:
 
     def add_calls(self, needs: Sequence[tuple[Step, str, str]]) -> Iterator[Edit]:
         """Each need is the arguments of `Scope.call_for`. The call goes right above its step."""
-        return self._add(
-            [one for need in needs for one in self.scope.call_for(*need, is_early=False)]
-        )
+        calls = (self.scope.call_for(*need, is_early=False) for need in needs)
+        return self._add([addition for call in calls for addition in call])
 
     def add_seeds(self, needs: Sequence[tuple[Step, str]]) -> Iterator[Edit]:
-        """Each need is the step that draws and its library, which is empty for a generator of the example's own."""
-        from doccheck.codemods.transformers.generators import SeedGenerators
-
-        seeds = [
-            one
-            for step, library in needs
-            if library
-            for one in seed_statements(self.scope, [library], step)
-        ]
-        return self._add(
-            seeds, *(SeedGenerators(self.scope.imports) for _, library in needs if not library)
-        )
+        """Each need is the step that draws and its library, which is empty for an own generator."""
+        seeds = []
+        for step, library in needs:
+            seeds += self.scope.seeds_for(step, filter(None, [library]))
+        return self._add(seeds, None if all(library for _, library in needs) else self.scope)
 
     def add_prints(self, claims: Sequence[Claim]) -> Iterator[Edit]:
         """The comments stay, below the prints: only a run can turn them into output."""
-        from doccheck.codemods.transformers.prints import AddPrints, Print, RemoveComments
-
-        prints, beside = [], set[int]()
-        for claim in claims:
-            step = self._code.example.steps[claim.position]
-            shown = [(expression, ()) for value in claim.values for expression in value.readings[0]]
-            prints.append(Print(step.code[0].row, shown, claim.comments))
-            beside.update(comment.row for comment in claim.comments if not comment.own_line)
-        return self._transform([AddPrints(prints, copies_comments=True), RemoveComments(beside)])
+        docstring = self._code.docstring
+        for position, value, readings in claims:
+            step = self._code.example.steps[position]
+            beside = [comment for comment in value.comments if not comment.own_line]
+            lines = [f"print({expression})" for expression in readings[0]]
+            yield from remove_comments(docstring, step, beside)
+            for code in (*lines, *(f"# {comment.text}" for comment in beside)):
+                yield from add_line(docstring, step, row_for_print(step, value.comments), code)
 
     def rename(self, users: Sequence[Step]) -> Iterator[Edit]:
-        from doccheck.codemods.transformers.renames import renames
+        from doccheck.fix.codemods.renames import rename
 
-        return self._transform(
-            renames(self._script, self.scope, self._file.settings.banned_api, users[0])
-        )
+        script = Script.of(self._code.docstring, self._code.example.steps)
+        return rename(script, self.scope, self._file.settings.banned_api, users[0])
 
-    @cached_property
-    def _script(self) -> Script:
-        return Script.of(self._code.docstring, self._code.example.steps)
+    def _add(self, additions: Sequence[Addition], seed_in: Scope | None = None) -> Iterator[Edit]:
+        from doccheck.fix.codemods.statements import add_statements
 
-    def _add(self, additions: Sequence[Addition], *more: libcst.CSTTransformer) -> Iterator[Edit]:
-        from doccheck.codemods.transformers.statements import AddStatements
-
-        return self._transform([AddStatements(self._script, additions), *more])
-
-    def _transform(self, transformers: Iterable[libcst.CSTTransformer]) -> Iterator[Edit]:
-        from doccheck.codemods.splice import transform
-
-        return transform(self._script, transformers)
+        return add_statements(self._code.docstring, self._code.example.steps, additions, seed_in)

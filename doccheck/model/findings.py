@@ -1,9 +1,11 @@
-"""A finding, and the edits that put it right. Collection, lint and every rewrite use this one record."""
+"""A finding, the edits that put it right, and what became of a file."""
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +21,7 @@ class CannotEditError(Exception):
 
 
 class Edit(NamedTuple):
-    """Replaces a span of file offsets by text that is ready for the file: escaped, with the file's line ends."""
+    """Replaces a span of file offsets by text that is escaped and has the file's line ends."""
 
     span: Span
     text: str
@@ -32,17 +34,54 @@ class Fix(NamedTuple):
     safe: bool = True
 
 
+class Shift:
+    """Maps offsets between the texts before and after some edits.
+
+    An offset within replaced text goes to the start of what stands in its place.
+    """
+
+    def __init__(self, edits: Iterable[Edit]) -> None:
+        self._before, self._after, growth = [Span(0, 0)], [Span(0, 0)], 0
+        for (start, end), text in sorted(edits, key=lambda edit: edit.span):
+            self._before.append(Span(start, end))
+            self._after.append(Span(start + growth, start + growth + len(text)))
+            growth += len(text) - (end - start)
+
+    def forward(self, offset: int) -> int:
+        return self._mapped(offset, self._before, self._after)
+
+    def backward(self, offset: int) -> int:
+        return self._mapped(offset, self._after, self._before)
+
+    @staticmethod
+    def _mapped(offset: int, here: list[Span], there: list[Span]) -> int:
+        at = bisect_right(here, offset, key=lambda span: span.start) - 1
+        return there[at].start if offset < here[at].end else there[at].end + offset - here[at].end
+
+
+class Refusal(Enum):
+    """Why a rewrite leaves a place as it is. The value says what a person can do about it."""
+
+    CONTRADICTED = "correct or delete the comment, or correct the code"
+    NOT_PRINTED = "print the value, or let `doccheck migrate --unsafe-fixes` do so"
+    NOT_RUN = "try again where the statement and all above it run"
+    FAILING = "make the example pass, and try again"
+    VARYING = "seed it, or write the output with `...` for what varies"
+    UNFIT_TO_RECORD = "print something shorter that is the same on every machine"
+    WITHOUT_A_RESULT = "print something that shows the effect, if there is any"
+
+
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """Something that is wrong at a span of file offsets. A rule gives the first four fields, and the rest are added.
+    """Something that is wrong at a span of file offsets. A rule gives the first four fields.
 
     Attributes:
         owner: What the docstring documents.
         obstacle: What keeps its fix from being made, if it should have had one.
-        is_cosmetic: Whether it is only a matter of style. `check` and `format` mind those, and `lint` does not.
+        is_cosmetic: Whether it is only a matter of style, which `lint` does not report.
         line: Counted from 1, as `column` is. It is 0 until the finding is placed in its file.
         code: The text of its line, by which a baseline knows it after the line has moved.
-        cause: What it has in common with others, where the rule knows more than that their messages are equal.
+        cause: What it has in common with other findings, if that is more than its message.
     """
 
     span: Span
@@ -80,14 +119,16 @@ class Finding:
         return self.fix is not None and (self.fix.safe or unsafe)
 
     def fixed_by(self, edits: Iterable[Edit], *, safe: bool = True) -> Finding:
-        """The same with a fix. Pass a generator: if it cannot make an edit, the cause becomes the obstacle."""
+        """The same with a fix. If a generator cannot make an edit, that becomes the obstacle."""
         try:
             return replace(self, fix=Fix(tuple(edits), safe))
         except CannotEditError as error:
             return self.refused(str(error))
 
-    def refused(self, cause: str) -> Finding:
-        return replace(self, fix=None, obstacle=Finding(self.span, f"{self.message}; {cause}"))
+    def refused(self, reason: str, kind: Refusal | None = None) -> Finding:
+        """The same without a fix, and with the reason as its obstacle."""
+        obstacle = Finding(self.span, f"{self.message}; {reason}", kind.value if kind else "")
+        return replace(self, fix=None, obstacle=obstacle)
 
     def placed(self, source: SourceFile) -> Finding:
         """The same with its path, line and column."""
@@ -114,6 +155,7 @@ class Rewrite:
         left_in_text: The same at its line in `text`.
         error: Why the file could not be read or written. Then it is untouched.
         written: Whether `text` was saved.
+        shifts: How each round of edits moved the offsets, which tells a diff where to look.
     """
 
     source: SourceFile
@@ -123,6 +165,7 @@ class Rewrite:
     left_in_text: tuple[Finding, ...] = ()
     error: Finding | None = None
     written: bool = False
+    shifts: tuple[Shift, ...] = ()
 
     @property
     def changed(self) -> bool:
@@ -131,9 +174,6 @@ class Rewrite:
     @property
     def findings(self) -> list[Finding]:
         """What is still to be done in the file on disk."""
-        found = [
-            *(self.made if self.changed and not self.written else ()),
-            *self.left,
-            *filter(None, [self.error]),
-        ]
-        return sorted(found, key=lambda one: one.line)
+        unsaved = self.made if self.changed and not self.written else ()
+        errors = [self.error] if self.error else []
+        return sorted([*unsaved, *self.left, *errors], key=lambda finding: finding.line)

@@ -7,14 +7,16 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from difflib import unified_diff
-from pathlib import Path
+from difflib import Match, SequenceMatcher
+from itertools import accumulate
 from typing import NamedTuple
 
 from doccheck.model import Finding, Rewrite
+from doccheck.model.findings import Refusal
 from doccheck.report.terminal import Terminal, plural
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_LINE = r"[^\n]*\n|[^\n]+"  # In a patch only LF ends a line.
 
 
 class Verbs(NamedTuple):
@@ -42,37 +44,28 @@ def show_rewrite(
 
 
 def totals(rewrites: Sequence[Rewrite], verbs: Verbs) -> str:
-    """A summary line, such as "2 files reformatted, 1 file unchanged, 3 places left as they are"."""
-    changed, failed = sum(one.changed for one in rewrites), sum(bool(one.error) for one in rewrites)
-    left = [finding for one in rewrites for finding in one.left]
+    """A summary line, such as "2 files reformatted, 1 file unchanged, 1 place left as it is"."""
+    changed = sum(rewrite.changed for rewrite in rewrites)
+    failed = sum(bool(rewrite.error) for rewrite in rewrites)
+    left = [finding for rewrite in rewrites for finding in rewrite.left]
+    is_written = any(rewrite.written for rewrite in rewrites)
+    as_they_are = "as it is" if len(left) == 1 else "as they are"
     counts = [
-        (
-            changed,
-            "file",
-            verbs.done if any(one.written for one in rewrites) else f"would be {verbs.done}",
-        ),
+        (changed, "file", verbs.done if is_written else f"would be {verbs.done}"),
         (len(rewrites) - changed - failed, "file", "unchanged"),
         (failed, "file", "could not be rewritten"),
-        (
-            len(left),
-            "place",
-            ("left as it is" if len(left) == 1 else "left as they are") + _by_cause(left),
-        ),
+        (len(left), "place", f"left {as_they_are}{_by_refusal(left)}"),
     ]
-    return (
-        ", ".join(f"{plural(count, noun)} {rest}" for count, noun, rest in counts if count)
-        or "No file has an example"
-    )
+    parts = [f"{plural(count, noun)} {rest}" for count, noun, rest in counts if count]
+    return ", ".join(parts) or "No file has an example"
 
 
-def _by_cause(left: Sequence[Finding]) -> str:
-    """Such as " (2 contradicted, 1 not run)". Empty if no cause is known."""
-    from doccheck.fix.causes import Cause
-
-    labels = {cause.value: cause.label for cause in Cause}
-    counts = Counter(labels.get(one.help, one.rule) for one in left)
+def _by_refusal(left: Sequence[Finding]) -> str:
+    """Such as " (2 contradicted, 1 not run)". Empty if no kind of refusal is known."""
+    labels = {kind.value: kind.name.lower().replace("_", " ") for kind in Refusal}
+    counts = Counter(labels.get(finding.help, finding.rule) for finding in left)
     listed = ", ".join(f"{count} {label}" for label, count in counts.most_common())
-    return f" ({listed})" if any(one.help in labels for one in left) else ""
+    return f" ({listed})" if any(finding.help in labels for finding in left) else ""
 
 
 def _place(found: Finding) -> tuple[str, str]:
@@ -80,25 +73,74 @@ def _place(found: Finding) -> tuple[str, str]:
 
 
 def _show_diff(rewrite: Rewrite) -> None:
-    """Prints a unified diff. In a pipe it has the file's own bytes, so that `patch -p1` and `git apply` take it."""
-    terminal, source = Terminal(), rewrite.source
-    old, new = (text.encode(source.encoding) for text in (source.text, rewrite.text))
-    # Each byte is taken for one character, because a patch has lines that end in LF and no encoding.
-    lines = _diff(source.path, old.decode("latin-1"), new.decode("latin-1"))
-    buffer = getattr(sys.stdout, "buffer", None)
-    if buffer and not terminal.has_colour and not sys.stdout.isatty():
-        terminal.patch("".join(lines).encode("latin-1"))
+    """In a pipe the diff has the file's own bytes, so that `patch -p1` and `git apply` take it."""
+    terminal, lines = Terminal(), _diff(rewrite)
+    if hasattr(sys.stdout, "buffer") and not terminal.has_colour and not sys.stdout.isatty():
+        terminal.patch(b"".join(lines))
         return
     for line in lines:
-        text = line.encode("latin-1").decode(source.encoding, "replace").rstrip("\r\n").expandtabs()
-        terminal.line(
-            (text, "bold" if text.startswith(("--- ", "+++ ")) else _COLOURS.get(text[:1], ""))
+        text = line.decode(rewrite.source.encoding, "replace").rstrip("\r\n").expandtabs()
+        style = "bold" if text.startswith(("--- ", "+++ ")) else _COLOURS.get(text[:1], "")
+        terminal.line((text, style))
+
+
+def _diff(rewrite: Rewrite) -> Iterator[bytes]:
+    source = rewrite.source
+    name = os.fsencode(source.path.as_posix().lstrip("/"))
+    name += b"\t" if b" " in name else b""
+    yield from (b"--- a/%s\n" % name, b"+++ b/%s\n" % name)
+    old, new = (
+        re.findall(_LINE.encode(), text.encode(source.encoding))
+        for text in (source.text, rewrite.text)
+    )
+    for hunk in _LineMatcher(rewrite).get_grouped_opcodes():
+        (_, start, _, new_start, _), (_, _, end, _, new_end) = hunk[0], hunk[-1]
+        yield f"@@ -{_line_range(start, end)} +{_line_range(new_start, new_end)} @@\n".encode()
+        for tag, start, end, new_start, new_end in hunk:
+            lines = [(b" " if tag == "equal" else b"-") + line for line in old[start:end]]
+            lines += [b"+" + line for line in new[new_start:new_end] if tag != "equal"]
+            for line in lines:
+                yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
+
+
+def _line_range(start: int, end: int) -> str:
+    return f"{start + 1}" if end - start == 1 else f"{start + (end > start)},{end - start}"
+
+
+class _LineMatcher(SequenceMatcher[str]):
+    """Pairs a rewrite's old lines with its new ones. difflib alone would take quadratic time."""
+
+    def __init__(self, rewrite: Rewrite) -> None:
+        super().__init__()
+        self._old, self._new = (
+            re.findall(_LINE, text) for text in (rewrite.source.text, rewrite.text)
         )
+        self._shifts = rewrite.shifts
 
+    def get_matching_blocks(self) -> list[Match]:
+        blocks = [Match(0, 0, 0)]
+        for block in self._blocks():
+            last = blocks[-1]
+            if (last.a + last.size, last.b + last.size) == (block.a, block.b):
+                blocks[-1] = last._replace(size=last.size + block.size)
+            elif block.size:
+                blocks.append(block)
+        return [*blocks, Match(len(self._old), len(self._new), 0)]
 
-def _diff(path: Path, old: str, new: str) -> Iterator[str]:
-    name = os.fsencode(path.as_posix().lstrip("/")).decode("latin-1")
-    end = "\t" if " " in name else ""
-    before, after = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (old, new))
-    for line in unified_diff(before, after, f"a/{name}{end}", f"b/{name}{end}"):
-        yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+    def _blocks(self) -> Iterator[Match]:
+        """The lines that no edit has touched and, between those, what difflib finds."""
+        old, new = self._old, self._new
+        numbers = {start: at for at, start in enumerate(accumulate(map(len, new), initial=0))}
+        old_from = new_from = 0
+        for at, start in enumerate(accumulate(map(len, old), initial=0)):
+            for shift in self._shifts:
+                start = shift.forward(start)
+            to = numbers.get(start, -1) if at < len(old) else len(new)
+            if to < new_from or old[at : at + 1] != new[to : to + 1]:
+                continue
+            if old_from < at and new_from < to:
+                between = SequenceMatcher(None, old[old_from:at], new[new_from:to])
+                for block in between.get_matching_blocks():
+                    yield Match(old_from + block.a, new_from + block.b, block.size)
+            yield Match(at, to, int(at < len(old)))
+            old_from, new_from = at + 1, to + 1

@@ -75,7 +75,7 @@ def test_a_skip_on_the_first_line_of_a_docstring_or_a_page(project):
     quoted = project.write("page.md", "> ```pycon\n> " + SKIP + "> >>> 1\n> 1\n> ```\n")
     result = project.call("run", ".", "--audit-skips", "--update")
     assert (result.code, result.statuses) == (0, ["passed"] * 3)
-    assert module.read_text() == 'def f():\n    """\n    >>> 1\n    1\n    """\n'
+    assert module.read_text() == 'def f():\n    """>>> 1\n    1\n    """\n'
     assert (page.read_text(), quoted.read_text()) == (
         PASSING + "\n",
         "> ```pycon\n> >>> 1\n> 1\n> ```\n",
@@ -86,7 +86,7 @@ def test_a_comment_that_cannot_go_is_left_and_listed(project):
     source = documented(SKIP + ">>> # DISABLE_DOCTEST\n" + PASSING)
     result = project.run(source, "--audit-skips", "--update")
     assert (result.code, stale_lines(result)) == (1, [5])
-    assert "without the comment it does not: opted out" in result.out
+    assert "the example then does not pass: opted out" in result.out
     assert (project.folder / "sample.py").read_text() == source
 
 

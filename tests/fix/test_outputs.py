@@ -2,8 +2,8 @@
 
 import pytest
 
-from doccheck.compare.agreement import values_agree
 from doccheck.config import Settings
+from doccheck.fix.agreement import values_agree
 from rewrite_support import assert_left, rewritten
 from support import FAILING, NEEDS_GPU, documented
 

@@ -10,10 +10,10 @@ import pytest
 
 from doccheck.collect.files import collect_file
 from doccheck.config import Settings
-from doccheck.fix.apply import apply_fixes
-from doccheck.fix.verify import Guarantee
+from doccheck.fix.draft import Draft
+from doccheck.fix.verify import Keep
 from doccheck.formats import Search
-from doccheck.model import Edit, Fix, Span
+from doccheck.model import Edit, Finding, Fix, Span
 from lint_support import format_draft
 from support import COMMAND, PASSING, documented
 
@@ -135,6 +135,11 @@ def fix(source, old, new, *, safe=True):
     return Fix((Edit(Span(start, start + len(old)), new),), safe)
 
 
+def applied(parsed, *fixes):
+    findings = [Finding(fix.edits[0].span, "", fix=fix) for fix in fixes]
+    return Draft.of(parsed).apply(findings, Settings(), Keep.CODE | Keep.OUTPUT, Keep.NOTHING)
+
+
 SOURCE = (
     documented(PASSING) + documented(">>> 7", "g") + 'LIMIT = 10\nMESSAGE = "an Example\\n>>> 9"\n'
 )
@@ -154,17 +159,15 @@ SOURCE = (
 def test_a_harmful_fix_is_refused_and_the_others_are_applied(project, old, new, safe, cause):
     parsed = collect_file(project.write("sample.py", SOURCE), Settings(), Search.MARKUP)
     harmful, harmless = fix(SOURCE, old, new, safe=safe), fix(SOURCE, ">>> 7", ">>> 7  # seven")
-    result = apply_fixes(parsed, [harmful, harmless], Settings(), Guarantee.SAME_OUTPUT)
-    assert [(refused, cause in why) for refused, why in result.refused] == [(harmful, True)]
+    result, refused = applied(parsed, harmful, harmless)
+    assert [(fix, cause in why) for fix, why in refused.items()] == [(harmful, True)]
     assert result.parsed.source.text == SOURCE.replace(">>> 7", ">>> 7  # seven")
 
 
 def test_an_unsafe_fix_may_change_an_example_and_the_first_of_two_that_overlap_wins(project):
     parsed = collect_file(project.write("sample.py", SOURCE), Settings(), Search.MARKUP)
     fixes = [fix(SOURCE, "* 3", "+ 4", safe=False), fix(SOURCE, "2 *", "9 -", safe=False)]
-    assert apply_fixes(
-        parsed, fixes, Settings(), Guarantee.SAME_CODE
-    ).parsed.source.text == SOURCE.replace("2 * 3", "2 + 4")
+    assert applied(parsed, *fixes)[0].parsed.source.text == SOURCE.replace("2 * 3", "2 + 4")
 
 
 LONG = {

@@ -25,15 +25,10 @@ CHANGED = {
         ">>> a = abs(-1j)\n>>> b = complex(a)\n>>> print(a)\n1.0\n>>> print(b.imag)\n0.0",
     ),
     "shapes": (
-        NUMPY
-        + ">>> a, b = np.eye(2), np.eye(3)\n>>> # a shape: [2, 2], b.shape (3, 3)\n>>> c = b[:2]  # [2, 3]",
-        NUMPY
-        + ">>> a, b = np.eye(2), np.eye(3)\n>>> print(a.shape)\n(2, 2)\n>>> print(b.shape)\n(3, 3)\n"
-        ">>> c = b[:2]\n>>> print(c.shape)\n(2, 3)",
-    ),
-    "a value and its shape": (
-        NUMPY + ">>> a = np.eye(1)[0]\n>>> # [1.] with shape: [1]",
-        NUMPY + ">>> a = np.eye(1)[0]\n>>> print(a)\n[1.]\n>>> print(a.shape)\n(1,)",
+        NUMPY + ">>> a, b = np.eye(2), np.eye(3)\n>>> # a shape: [2, 2]\n>>> # b.shape (3, 3)\n"
+        ">>> c = b[:2]  # [2, 3]",
+        NUMPY + ">>> a, b = np.eye(2), np.eye(3)\n>>> print(a.shape)\n(2, 2)\n"
+        ">>> print(b.shape)\n(3, 3)\n>>> c = b[:2]\n>>> print(c.shape)\n(2, 3)",
     ),
     "two targets": (
         "a, b = divmod(7, 2)  # (3, 1)",
@@ -74,10 +69,6 @@ CHANGED = {
         NUMPY + ">>> x = np.random.rand(9, 9)",
         NUMPY + ">>> np.random.seed(0)\n>>> x = np.random.rand(9, 9)\n>>> print(x.shape)\n(9, 9)",
     ),
-    "a shape that the author gives needs no seed": (
-        NUMPY + ">>> x = np.random.rand(9, 9)\n>>> y = x @ x  # shape: (9, 9)",
-        NUMPY + ">>> x = np.random.rand(9, 9)\n>>> y = x @ x\n>>> print(y.shape)\n(9, 9)",
-    ),
     "last result": (
         ">>> a = 2\n>>> b = a * 3  # scaled",
         ">>> a = 2\n>>> b = a * 3  # scaled\n>>> print(b)\n6",
@@ -89,7 +80,6 @@ UNCHANGED = {
     "a remark": ">>> n = 3  # three heads",
     "another choice": ">>> size = 3\n>>> # size = 5",
     "about the next": ">>> a = abs(1)\n\n>>> # a = 2\n>>> a = abs(2)\n>>> assert a",
-    "the size of an input": NUMPY + ">>> a = np.ones((2, 3))  # (2, 3)\n>>> a.ndim\n2",
     "an object": ">>> a = object()",
     "a path": ">>> import os\n>>> a = os.path.abspath(os.__file__)",
     "given further down": ">>> print([1])\n\n[1]",
@@ -122,7 +112,10 @@ def test_what_cannot_be_kept_is_undone_and_listed(project):
             SEEDED + ">>> print(random.random())  # 0.12",
             "the run shows 0.84",
         ),
-        "no seed helps": (">>> import time\n>>> a = time.time()  # 1.5", "no seed stops that"),
+        "no seed helps": (
+            ">>> import time\n>>> a = 1 + time.perf_counter() / 1e12  # 1.0",
+            "differs from run to run",
+        ),
         "wrong rename": (
             ">>> import math\n>>> math.exp(0)\n1.0",
             "undone, because the example then does not pass",
@@ -204,10 +197,6 @@ def test_strict_update_minds_seeds_comments_and_chance(project):
         "generator": (seed + ">>> print(1)\n2", seed + ">>> print(1)\n1"),
         "agreeing comment": (">>> print([1.0])\n>>> # [1]", ">>> print([1.0])\n[1.0]"),
         "contradicted comment": (">>> print(2)  # 3",) * 2,
-        "labelled comment": (
-            ">>> a = abs(2)\n>>> print(a)\n>>> # a's value is as follows:\n>>> # 2",
-        )
-        * 2,
         "varies above": (RANDOM + ">>> print(1 + random.random() / 1e9)\n>>> print(1)\n2",) * 2,
         **{
             f"coin {number}": (RANDOM + ">>> print(random.randrange(4))",) * 2

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from doccheck.fix.evidence import first_doubtful_line
+from doccheck.fix.update import first_authored_line
 from doccheck.git import without_repository
 from support import FAILING, PASSING, documented, module_with
 
@@ -83,7 +83,7 @@ OUTPUTS = st.sampled_from(
         (["epoch 1 done", "epoch 2 done"], ["epoch 1 done"]),
         (["Hello, Ann"], ["Hello, Bob", "1", "2", "3"]),
         (["a", "b"], ["c", "d"]),
-        (["x = 1", "y = 2"], ["x = 3"]),
+        (["x = 1", "y = 2"], ["x = 3", "y = 4"]),
         (["Traceback (most recent call last):", "  ...", "KeyError: no such key"], ["1"]),
         (["{'a': Thing()}"], []),
     ]
@@ -94,8 +94,8 @@ OUTPUTS = st.sampled_from(
 @given(OUTPUTS, st.lists(SENTENCES, min_size=1, max_size=3))
 def test_output_may_be_replaced_and_generated_prose_below_it_may_not(output, prose):
     old, new = output
-    assert first_doubtful_line(old, new) is None
-    assert first_doubtful_line([*old, *prose], new) == len(old)
+    assert first_authored_line(old, new) is None
+    assert first_authored_line([*old, *prose], new) == len(old)
 
 
 @pytest.mark.parametrize("printed", ["```\\nls\\n```", "a\\n```"])

@@ -5,31 +5,36 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from doccheck.codemods.seeds import OWN_GENERATORS, SEED_FUNCTIONS
-from doccheck.collect.comments import OutputComment, comments_after, output_comment
 from doccheck.collect.legacy import is_prose
 from doccheck.compare.recognition import is_value
+from doccheck.fix.comments import (
+    Claim,
+    Comment,
+    claims_in,
+    comments_after,
+    has_print,
+    is_surely_output,
+    results_of,
+    shown_values,
+    values_after,
+)
 from doccheck.formats.edits import replace_text
+from doccheck.frameworks import GENERATORS, OWN_GENERATORS
 from doccheck.lint.code import ExampleCode, Statement, strings_in
 from doccheck.lint.file import CheckedFile
 from doccheck.lint.randomness import may_show_draws, random_outputs, unseeded, varying_mark
 from doccheck.lint.repairs import Repairs
 from doccheck.lint.rule import rule
-from doccheck.model import Block, BlockKind, Edit, Finding
+from doccheck.model import Block, BlockKind, Edit, Example, Finding
 from doccheck.syntax.names import dotted
-
-if TYPE_CHECKING:
-    from doccheck.codemods.claims import Claim
+from doccheck.syntax.scanner import bracket_balance
 
 _REPR = re.compile(
     r"Traceback \(most recent call last\)|[A-Z]\w*\((?:\w+=|[\[{(\d'\"-]|$)|\{['\"\d]|\[+['\"(]|b['\"]"
 )
 _BRACKET_OR_COMMA = re.compile(r"[][(){}]|,$")
-_ASSIGNMENT = re.compile(r"(\w+) = ")
 _PRINTS_TEXT = re.compile(r"""print\((['"])([^'"]+)\1\)""")
-_PRINT = re.compile(r"\bp?print\(")
 
 
 @rule(
@@ -58,52 +63,37 @@ def output_in_comment(file: CheckedFile) -> Iterator[Finding]:
         if not any(not step.directives for step, _, _ in code.comments):
             continue
         findings = []
-        for found in _output_comments(code):
-            if _reads_as_code(found, code.example.steps[found.step].source):
-                continue
-            span = code.docstring.span(*found.comments[0].span)
+        for comment, claim in sorted(_output_comments(code.example), key=lambda pair: pair[0]):
+            span = code.docstring.span(*comment.span)
             how = (
-                "`doccheck migrate` does so from a real run"
-                if found.shows
-                else "print the value to get it"
+                "print the value to get it"
+                if claim
+                else "`doccheck migrate` does so from a real run"
             )
-            finding = Finding(
-                span, "output in a comment is never checked", f"write it as expected output; {how}"
-            )
-            findings.append((finding, None if found.shows else _claim_of(code, found)))
+            help = f"write it as expected output; {how}"
+            findings.append((Finding(span, "output in a comment is never checked", help), claim))
         repairs = Repairs(file, code)
         yield from repairs.attach("output-in-comment", findings, repairs.add_prints)
 
 
-def _claim_of(code: ExampleCode, found: OutputComment) -> Claim | None:
-    from doccheck.codemods.claims import claims_in  # Most files never need its patterns.
-
-    first = next(comment for comment in found.comments if comment.text)
-    return next((claim for claim in claims_in(code.example) if first in claim.comments), None)
-
-
-def _output_comments(code: ExampleCode) -> Iterator[OutputComment]:
-    """Those that spell a value, and those that repeat the very text that is printed."""
-    for position, step in enumerate(code.example.steps):
-        if found := output_comment(code.example, position):
-            yield found
-        elif printed := _PRINTS_TEXT.match(step.code[0].code):
-            first = comments_after(code.example, position)[:1]
-            if first and first[0].text == printed[2]:
-                yield OutputComment(position, tuple(first), shows=True)
-
-
-def _reads_as_code(found: OutputComment, statement: str) -> bool:
-    """Whether comments such as `size = 2` offer other values for a variable, or are about one that is not shown."""
-    names = [match[1] for comment in found.comments if (match := _ASSIGNMENT.match(comment.text))]
-    if not names or not _ASSIGNMENT.match(found.comments[0].text):
-        return False
-    is_unrelated = (
-        names[0] not in statement
-        and not names[0].startswith(("out", "res"))
-        and not _PRINT.search(statement)
-    )
-    return is_unrelated or len(set(names)) < len(names)
+def _output_comments(example: Example) -> Iterator[tuple[Comment, Claim | None]]:
+    """The first comment of each output, with its claim if nothing prints the value."""
+    may_claim = False
+    for position, step in enumerate(example.steps):
+        if step.want or not (comments := comments_after(example, position)):
+            continue
+        printed = _PRINTS_TEXT.match(step.code[0].code)
+        if values := shown_values(example, position):
+            yield values[0], None
+        elif printed and comments[0].text == printed[2]:
+            yield comments[0], None
+        else:
+            may_claim = may_claim or bool(values_after(example, position))
+    claims = {claim.position: claim for claim in reversed(claims_in(example) if may_claim else [])}
+    for position, claim in claims.items():
+        is_result = claim.readings[0][0] in results_of(example.steps[position])
+        if is_result and is_surely_output(claim.value) and not shown_values(example, position):
+            yield claim.value.comments[0], claim
 
 
 @rule(
@@ -151,7 +141,7 @@ def _row_after(code: ExampleCode, statement: Statement) -> int | None:
 def _is_output(code: ExampleCode, statement: Statement, row: int, block: Block | None) -> bool:
     step, lines = statement.step, code.docstring.lines
     text, want = lines[row].text.strip(), step.want
-    prints = bool(_PRINT.search(statement.text))
+    prints = has_print(step)
     if not statement.snippet.body or not (
         prints or want or isinstance(statement.snippet.body[-1], ast.Expr)
     ):
@@ -167,7 +157,7 @@ def _is_output(code: ExampleCode, statement: Statement, row: int, block: Block |
         and (block.kind is BlockKind.FENCE or row > step.want_rows.stop)
     ):
         return False
-    is_unfinished = sum(map(want.count, "([{")) > sum(map(want.count, ")]}"))
+    is_unfinished = bracket_balance(want) > 0
     if is_unfinished and is_level and _BRACKET_OR_COMMA.search(text) and not is_prose(text):
         return True
     if is_value(text):
@@ -255,7 +245,7 @@ def unseeded_random(file: CheckedFile) -> Iterator[Finding]:
             reported.add(draw.library)
             message = f"the expected output depends on `{dotted(draw.call.func).lstrip('.')}`, which is not seeded"
             advice = (
-                f"call `{SEED_FUNCTIONS[draw.library]}(0)` first"
+                f"call `{GENERATORS[draw.library].seed_function}(0)` first"
                 if draw.library
                 else "use a seeded generator"
             )

@@ -1,1 +1,0 @@
-"""The libcst transformers behind `migrate --unsafe-fixes` and the unsafe fixes of lint."""

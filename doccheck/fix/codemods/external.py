@@ -1,0 +1,142 @@
+"""Applies a user's transformer or codemod command to every example of a file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import libcst
+from libcst.codemod import Codemod, CodemodContext, SkipFile
+from libcst.metadata import (
+    FullRepoManager,
+    FullyQualifiedNameProvider,
+    QualifiedNameProvider,
+    ScopeProvider,
+)
+
+from doccheck.collect.legacy import plain_blocks
+from doccheck.collect.prompts import read_promptless
+from doccheck.config import Settings
+from doccheck.errors import UsageError
+from doccheck.fix.codemods.loading import CodemodClass, described
+from doccheck.fix.codemods.marks import marked_tree
+from doccheck.fix.codemods.prelude import Prelude, package_of
+from doccheck.fix.codemods.script import Script, is_meant_as_example
+from doccheck.fix.codemods.splice import splice
+from doccheck.fix.draft import Draft, obstacles, with_refusals
+from doccheck.fix.scope import Scope, given_imports, sees_module
+from doccheck.fix.verify import Keep
+from doccheck.model import CannotEditError, Finding, Fix, ParsedFile
+from doccheck.selection.names import named_findings
+
+_NAME_PROVIDERS = {FullyQualifiedNameProvider, QualifiedNameProvider, ScopeProvider}
+# The new tree, or None if the code is as it was, and the codemod's warnings.
+_Transformed = tuple[libcst.Module | None, list[str]]
+
+
+@dataclass(frozen=True)
+class ExternalCodemod:
+    """A class with the arguments of its constructor. Each example gets an instance of its own."""
+
+    kind: CodemodClass
+    arguments: Mapping[str, object]
+
+    def __post_init__(self) -> None:
+        try:
+            self._instance(CodemodContext())
+        except (Exception, SystemExit) as error:
+            raise UsageError(f"{self.kind.__name__}: {described(error)}") from None
+
+    def apply(self, parsed: ParsedFile, settings: Settings, only: Sequence[str]) -> Draft:
+        """The file after the codemod. What is left is cosmetic, unless a change was refused."""
+        given, found = given_imports(parsed, settings), []
+        for text in parsed.docstrings:
+            docstring, findings = text.docstring, list[Finding]()
+            parts = [example.steps for example in text.examples if is_meant_as_example(example)]
+            blocks = plain_blocks(text, settings)
+            for steps in (*parts, *(read_promptless(docstring, block.rows) for block in blocks)):
+                prelude = Prelude(parsed, Scope(steps, given), given, sees_module(parsed, settings))
+                findings += self._findings(Script.of(docstring, steps), parsed, prelude)
+            # They share one fix, because a block without prompts may stand within an example.
+            edits = (edit for finding in findings if finding.fix for edit in finding.fix.edits)
+            fix = Fix(tuple(edits), safe=False)
+            found += [
+                replace(finding, fix=finding.fix and fix, rule="codemod", owner=docstring.name)
+                for finding in findings
+            ]
+        found, start = named_findings(parsed, found, only), Draft.of(parsed)
+        draft, reasons = start.apply(found, settings, Keep.NOTHING, Keep.PROSE | Keep.OUTPUT)
+        left = [finding for finding in found if not finding.fix]
+        return draft.leaving([*left, *obstacles(with_refusals(found, reasons))], found_in=start)
+
+    def _findings(self, script: Script, parsed: ParsedFile, prelude: Prelude) -> Iterator[Finding]:
+        name, docstring = self.kind.__name__, script.docstring
+        for step in script.unread[:1]:
+            more = f" and {len(script.unread) - 1} more" if script.unread[1:] else ""
+            why = "it is not valid Python or holds a placeholder"
+            message = f"{name} does not see this statement{more}: {why}"
+            yield Finding(docstring.row_span(step.code[0].row), message, is_cosmetic=True)
+        if not script.has_statement:
+            return
+        span = docstring.row_span(script.pieces[0].lines[0].row)
+        try:
+            module, remarks = self._transformed(marked_tree(script), parsed, prelude)
+            edits = [*splice(script, prelude.with_missing_packages(module))] if module else []
+        except CannotEditError as error:
+            yield Finding(span, f"{name} cannot change this example; {error}")
+            return
+        yield from (Finding(span, f"{name} says: {text}", is_cosmetic=True) for text in remarks)
+        if edits:
+            yield Finding(span, f"{name} changes this example", fix=Fix(tuple(edits)))
+
+    def _transformed(
+        self, module: libcst.Module, parsed: ParsedFile, prelude: Prelude
+    ) -> _Transformed:
+        """Raises CannotEditError if the codemod raises."""
+        if _NAME_PROVIDERS.intersection(self.kind.get_inherited_dependencies()) and prelude.code:
+            result, remarks = self._run(prelude.added_to(module), parsed)
+            if result and (result := prelude.taken_from(result, module)):
+                return result, remarks
+            # With the prelude, `old` reads as `module.old`. A codemod that was told to look for
+            # plain `old` has passed it over, so it gets another chance.
+        return self._run(module, parsed)
+
+    def _run(self, module: libcst.Module, parsed: ParsedFile) -> _Transformed:
+        context = self._context(parsed)
+        try:
+            instance = self._instance(context)
+            if isinstance(instance, Codemod):
+                result = instance.transform_module(module)
+            elif context.metadata_manager:
+                cache = context.metadata_manager.get_cache_for_path(str(context.filename))
+                result = libcst.MetadataWrapper(module, cache=cache).visit(instance)
+            else:
+                result = libcst.MetadataWrapper(module, unsafe_skip_copy=True).visit(instance)
+            is_changed = libcst.ensure_type(result, libcst.Module).code != module.code
+        except SkipFile as reason:
+            return None, [*context.warnings, f"it skips this example: {reason}".removesuffix(": ")]
+        except (Exception, SystemExit) as error:
+            raise CannotEditError(f"it raises {described(error)}") from None
+        return result if is_changed else None, context.warnings
+
+    def _instance(self, context: CodemodContext) -> libcst.CSTTransformer | Codemod:
+        if issubclass(self.kind, Codemod):
+            return self.kind(context, **self.arguments)
+        return self.kind(**self.arguments)
+
+    def _context(self, parsed: ParsedFile) -> CodemodContext:
+        file, name, manager = os.path.abspath(parsed.source.path), parsed.module.name, None
+        if FullyQualifiedNameProvider in self.kind.get_inherited_dependencies():
+            root = next(
+                (root for root in parsed.module.roots if Path(file).is_relative_to(root)),
+                Path(file).parent,
+            )
+            manager = FullRepoManager(root, [file], [FullyQualifiedNameProvider])
+        return CodemodContext(
+            filename=file,
+            full_module_name=name,
+            full_package_name=package_of(parsed),
+            metadata_manager=manager,
+        )

@@ -1,0 +1,195 @@
+"""Replaces banned APIs.
+
+libcst's `RenameCommand` does not serve here: it takes one name at a time, and it changes the style
+of imports.
+"""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Iterator, Sequence
+
+import libcst
+from libcst.helpers import get_full_name_for_node
+from libcst.metadata import QualifiedNameProvider, QualifiedNameSource
+
+from doccheck.fix.codemods.marks import marked_tree
+from doccheck.fix.codemods.script import Script
+from doccheck.fix.codemods.splice import splice
+from doccheck.fix.codemods.statements import with_statements
+from doccheck.fix.names import Bans, bans_on, import_statement, replacement_of
+from doccheck.fix.scope import Scope
+from doccheck.model import Edit, Step
+
+_Import = libcst.Import | libcst.ImportFrom
+_Line = libcst.SimpleStatementLine
+
+
+def rename(script: Script, scope: Scope, bans: Bans, user: Step) -> Iterator[Edit]:
+    """The edits for all banned names. `user` is the first statement that uses one."""
+    uses = _RenameUses(scope, bans)
+    module = libcst.MetadataWrapper(marked_tree(script)).visit(uses)
+    module = with_statements(module, script, [scope.import_for(user, code) for code in uses.needs])
+    yield from splice(script, module.visit(_RenameImports(uses)))
+
+
+def _chain(node: libcst.BaseExpression) -> list[libcst.Name] | None:
+    """The parts of a dotted name. None for anything else, such as `f().a`."""
+    if isinstance(node, libcst.Attribute):
+        head = _chain(node.value)
+        return head and [*head, node.attr]
+    return [node] if isinstance(node, libcst.Name) else None
+
+
+class _RenameUses(libcst.CSTTransformer):
+    """Renames outside import statements.
+
+    Attributes:
+        needs: The import statements that have to be added.
+        replaced: The imported names that lost a use.
+        used: The imported names that the result reads, each with what it stands for there.
+    """
+
+    METADATA_DEPENDENCIES = (QualifiedNameProvider,)
+
+    def __init__(self, scope: Scope, bans: Bans) -> None:
+        self._scope, self._bans = scope, bans
+        self._usable = {
+            name: held for name, held in scope.imports.items() if not bans_on(held, bans)
+        }
+        self._keywords: set[libcst.Name] = set()
+        self.needs: list[str] = []
+        self.replaced: set[str] = set()
+        self.used: set[tuple[str, str]] = set()
+
+    def successor(self, name: str, target: str) -> tuple[str, str] | None:
+        """The name and target of the import that replaces a banned one. An own alias stays."""
+        if not (found := replacement_of(target, self._bans)):
+            return None
+        new = "".join(found)
+        last = new.rpartition(".")[2]
+        is_free = self._scope.is_free(last) or self._scope.imports.get(last) == new
+        return last if is_free and name == target.rpartition(".")[2] else name, new
+
+    def visit_Import(self, node: _Import) -> bool:
+        for _, name, target in _aliases(node):
+            if (new := self.successor(name, target)) and "." in name:
+                self._usable[new[1].partition(".")[0]] = new[1].partition(".")[0]
+            elif new:
+                self._usable[new[0]] = new[1]
+        return False
+
+    visit_ImportFrom = visit_Import
+
+    def visit_Arg(self, node: libcst.Arg) -> None:
+        self._keywords.update([node.keyword] if node.keyword else ())
+
+    def visit_Attribute(self, node: libcst.Attribute) -> bool:
+        self._keywords.add(node.attr)
+        return not _chain(node)
+
+    def leave_Attribute(
+        self, original_node: libcst.Attribute, updated_node: libcst.Attribute
+    ) -> libcst.BaseExpression:
+        return self._renamed(original_node) or updated_node
+
+    def leave_Name(
+        self, original_node: libcst.Name, updated_node: libcst.Name
+    ) -> libcst.BaseExpression:
+        return (
+            updated_node
+            if original_node in self._keywords
+            else self._renamed(original_node) or updated_node
+        )
+
+    def _renamed(self, node: libcst.Name | libcst.Attribute) -> libcst.BaseExpression | None:
+        chain = _chain(node)
+        meanings = self.get_metadata(QualifiedNameProvider, chain[0], set()) if chain else ()
+        if not chain or any(meaning.source is QualifiedNameSource.LOCAL for meaning in meanings):
+            return None
+        first, *rest = (part.value for part in chain)
+        held = self._scope.imports.get(first, first)
+        if not (found := replacement_of(".".join([held, *rest]), self._bans)):
+            self.used.add((first, held))
+            return None
+        replacement, tail = found
+        module = replacement.rpartition(".")[0] or (
+            "" if hasattr(builtins, replacement) else replacement
+        )
+        code, needs = self._scope.reference(replacement + tail, module, self._usable)
+        self.needs += [needs] if needs else []
+        self.replaced.add(first)
+        name = code.partition(".")[0]
+        self.used.add((name, self._usable.get(name, name)))
+        return libcst.parse_expression(code).with_changes(lpar=node.lpar, rpar=node.rpar)
+
+
+def _aliases(node: _Import) -> Iterator[tuple[libcst.ImportAlias, str, str]]:
+    """Each name in an import, as it is written in the code below, with what it stands for."""
+    package = ""
+    if isinstance(node, libcst.ImportFrom):
+        package = "." * len(node.relative) + (
+            f"{get_full_name_for_node(node.module)}." if node.module else ""
+        )
+    for alias in node.names if isinstance(node.names, Sequence) else ():
+        yield alias, alias.evaluated_alias or alias.evaluated_name, package + alias.evaluated_name
+
+
+class _RenameImports(libcst.CSTTransformer):
+    """Replaces each banned import, and drops those that the renaming has left unused."""
+
+    def __init__(self, uses: _RenameUses) -> None:
+        self._uses = uses
+
+    def leave_SimpleStatementLine(
+        self, original_node: _Line, updated_node: _Line
+    ) -> _Line | libcst.FlattenSentinel[_Line] | libcst.RemovalSentinel:
+        # A line with a comment is never dropped, because the comment would go with it.
+        has_comment = updated_node.trailing_whitespace.comment or any(
+            line.comment for line in updated_node.leading_lines
+        )
+        old, body, added = updated_node.body, list[libcst.BaseSmallStatement](), list[_Line]()
+        for part in old:
+            if not isinstance(part, _Import):
+                body.append(part)
+                continue
+            kept, codes = self._divided(part, may_drop=not has_comment)
+            body += [kept] if kept else []
+            added += [libcst.ensure_type(libcst.parse_statement(code), _Line) for code in codes]
+        if added and (not body or len(old) > 1):
+            body[:0], added = added[0].body, added[1:]
+        return (
+            libcst.FlattenSentinel([updated_node.with_changes(body=body), *added])
+            if body
+            else libcst.RemoveFromParent()
+        )
+
+    def _divided(self, node: _Import, *, may_drop: bool) -> tuple[_Import | None, list[str]]:
+        """What stays of an import, and the statements to add for the rest."""
+        if isinstance(node, libcst.ImportFrom) and isinstance(node.names, libcst.ImportStar):
+            package = (
+                get_full_name_for_node(node.module) if node.module and not node.relative else None
+            )
+            new = self._uses.successor("", package) if package else None
+            return node.with_changes(module=libcst.parse_expression(new[1])) if new else node, []
+        uses, aliases, names, codes = self._uses, list(_aliases(node)), [], []
+        for alias, name, target in aliases:
+            new, is_spent = uses.successor(name, target), may_drop and name in uses.replaced
+            if (name, target) in uses.used or not (new or is_spent):
+                names.append(alias)
+            if new and (new in uses.used or not (is_spent or (name, target) in uses.used)):
+                codes += _import_like(node, name, *new)
+        if len(names) == len(aliases) or not names:
+            return node if len(names) == len(aliases) else None, codes
+        names[-1] = names[-1].with_changes(comma=aliases[-1][0].comma)
+        return node.with_changes(names=names), codes
+
+
+def _import_like(old: _Import, old_name: str, name: str, target: str) -> list[str]:
+    """An import of `target` in the style of `old`. A builtin needs none."""
+    package, _, last = target.rpartition(".")
+    if package and isinstance(old, libcst.ImportFrom):
+        return [f"from {package} import {last}" + ("" if name == last else f" as {name}")]
+    if hasattr(builtins, target):
+        return [] if name == target else [f"from builtins import {target} as {name}"]
+    return [import_statement(target if "." in old_name else name, target)]
