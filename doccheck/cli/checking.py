@@ -62,9 +62,9 @@ def run(parser: flags.Parser, words: list[str]) -> int:
     call = Call(arguments, Verbs("update", "updated") if arguments.update else None)
     command: Command = checking.run
     if arguments.audit_skips:
-        from doccheck.commands.auditing import audit_skips as command
+        from doccheck.commands.updating import audit_skips as command
     elif arguments.update:
-        from doccheck.commands.rewriting import update as command
+        from doccheck.commands.updating import update as command
     elif arguments.pdb:
         from doccheck.report.display import DebuggerConsole
 

@@ -39,12 +39,14 @@ def migrate(parser: flags.Parser, words: list[str]) -> int:
     )
     flags.add_output(parser)
     call = Call(parser.parse(words), Verbs("migrate", "migrated"))
-    return call.finish_run(call.carry_out(rewriting.migrate))
+    from doccheck.commands import updating  # It loads the runner, which `format` does not need.
+
+    return call.finish_run(call.carry_out(updating.migrate))
 
 
 def codemod(parser: flags.Parser, words: list[str]) -> int:
-    from doccheck.codemods.external import ExternalCodemod
-    from doccheck.codemods.loading import add_flags, load_class
+    from doccheck.fix.codemods.external import ExternalCodemod
+    from doccheck.fix.codemods.loading import add_flags, load_class
 
     parser.add_argument(
         "codemod", metavar="module.Class", help="a libcst transformer; its own flags follow it"

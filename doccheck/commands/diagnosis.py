@@ -11,13 +11,13 @@ from functools import lru_cache, partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from doccheck.codemods.missing import is_from_earlier_example
-from doccheck.codemods.scope import given_imports
 from doccheck.collect.files import collect_file
 from doccheck.compare.matching import Comparison
 from doccheck.compare.recognition import is_array
 from doccheck.compare.tokens import Kind, tokens
 from doccheck.config import Settings
+from doccheck.fix.names import is_from_earlier_example
+from doccheck.fix.scope import given_imports
 from doccheck.formats import Search
 from doccheck.frameworks import CUSTOMARY_IMPORTS, REPRS, any_of
 from doccheck.lint.code import ExampleCode

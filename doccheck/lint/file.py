@@ -9,10 +9,10 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from doccheck.codemods.scope import given_imports, sees_module
-from doccheck.codemods.script import is_meant_as_example
 from doccheck.collect.legacy import PlainBlock, plain_blocks
 from doccheck.config import Settings
+from doccheck.fix.codemods.script import is_meant_as_example
+from doccheck.fix.scope import given_imports, sees_module
 from doccheck.frameworks import CUSTOMARY_IMPORTS
 from doccheck.lint.code import ExampleCode
 from doccheck.lint.namespace import ALWAYS_DEFINED, NameFinder

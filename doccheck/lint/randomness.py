@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from doccheck.codemods.seeds import SEED
+from doccheck.fix.scope import SEED
 from doccheck.frameworks import GENERATORS, OWN_GENERATORS
 from doccheck.lint.code import ExampleCode, Statement
 from doccheck.model import Cause, CauseKind, Step

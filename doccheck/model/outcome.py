@@ -70,6 +70,7 @@ class StepOutput(NamedTuple):
         shown: The same with the values of its expressions, as an interactive session shows them.
         error: The last part of the traceback, if it raised.
         matches: Whether that agrees with its expected output.
+        generators: Each library whose random generator it moved, with a digest of the new state.
     """
 
     step: int
@@ -77,6 +78,7 @@ class StepOutput(NamedTuple):
     shown: str
     error: str | None
     matches: bool
+    generators: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True)

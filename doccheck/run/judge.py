@@ -187,9 +187,10 @@ class _StepJudge:
         elif shown := (record.shown if self._strict else record.printed):
             self._unclaimed.append((planned, shown))
         texts = record.printed, record.shown, error.get("message")
+        moved = tuple(record.report.get("generators", {}).items())
         if planned.check is not planned.step:
-            self.outputs.append(StepOutput(planned.position, *texts, matches=True))
-        self.outputs.append(StepOutput(planned.check_position, *texts, not (found or skip)))
+            self.outputs.append(StepOutput(planned.position, *texts, True, moved))
+        self.outputs.append(StepOutput(planned.check_position, *texts, not (found or skip), moved))
 
     def unexpected_output(self) -> list[Failure]:
         return [

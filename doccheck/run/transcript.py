@@ -112,6 +112,7 @@ def request_for(job: Job, settings: Settings) -> Message:
         "sees_module": settings.namespace == "module" and job.example.module.is_importable,
         "setup": settings.setup,
         "strict": settings.strict,
+        "is_recorded": job.is_recorded,
         "filterwarnings": settings.filterwarnings,
         "memory_limit": settings.memory_limit,
         "steps": steps,

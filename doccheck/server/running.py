@@ -11,7 +11,7 @@ from lsprotocol import types
 
 from doccheck.changed.fingerprints import Change, fingerprint
 from doccheck.collect.files import UnreadableError, read_bytes
-from doccheck.commands import checking, rewriting
+from doccheck.commands import checking, updating
 from doccheck.commands.events import Judged, Rewritten
 from doccheck.commands.project import Project
 from doccheck.commands.request import Request
@@ -32,7 +32,7 @@ def run(project: Project, example: Example, *, update: bool) -> Result:
     _check_saved(example)
     settings = replace(project.settings, shard=None)
     project = Project(settings, [project.targets[0]._replace(only=(example.id,))])
-    events = list((rewriting.update if update else checking.run)(project, Request(write=False)))
+    events = list((updating.update if update else checking.run)(project, Request(write=False)))
     outcomes = [event.outcome for event in events if isinstance(event, Judged)]
     rewrites = [event.rewrite for event in events if isinstance(event, Rewritten)]
     if not outcomes:

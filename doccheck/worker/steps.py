@@ -19,7 +19,7 @@ from contextlib import nullcontext, suppress
 from time import perf_counter
 from typing import Any
 
-from ..frameworks import unemulated
+from ..frameworks import generator_states, unemulated
 from . import warning_filters
 from .awaiting import EventLoop
 from .channel import Channel, MarkedOutput, Message
@@ -59,12 +59,17 @@ def run_example(
             _limit_memory(request["memory_limit"])
         capture.end_step()
         channel.send({"begin": True})
+        states = generator_states() if request["is_recorded"] else {}
         remaining = zip(request["steps"], session.codes)
         for step, code in remaining:
             modules, started = len(sys.modules), perf_counter()
             result = session.run(step, code, debugger)
             if new := loaded_since(modules):
                 result["import"] = new[-1], perf_counter() - started
+            if request["is_recorded"]:
+                before, states = states, generator_states()
+                moved = [name for name in before if before[name] != states.get(name, before[name])]
+                result["generators"] = {name: states[name] for name in moved}
             capture.end_step()
             channel.send(result)
             if debugger:

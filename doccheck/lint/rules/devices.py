@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from doccheck.codemods.scope import only_imports
+from doccheck.fix.scope import only_imports
 from doccheck.formats.edits import insert_text
 from doccheck.frameworks import ALL, FRAMEWORKS, any_of
 from doccheck.lint.accelerators import DeviceUses, may_use_device

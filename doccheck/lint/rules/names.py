@@ -9,10 +9,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from itertools import accumulate
 
-from doccheck.codemods.aliases import module_called
-from doccheck.codemods.bans import advice_for, bans_on, replacement_of
-from doccheck.codemods.missing import is_from_earlier_example, usual_import
-from doccheck.codemods.scope import import_statement
+from doccheck.fix.names import (
+    advice_for,
+    bans_on,
+    import_statement,
+    is_from_earlier_example,
+    module_called,
+    replacement_of,
+    usual_import,
+)
 from doccheck.frameworks import GROUP_NAMES
 from doccheck.lint.code import ExampleCode, Statement, line_at, strings_in
 from doccheck.lint.file import CheckedFile

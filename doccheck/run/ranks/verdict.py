@@ -101,6 +101,6 @@ def _time_out(ranks: Sequence[Rank], endings: Sequence[tuple[Rank, Failure]]) ->
 
 
 def _joint_output(outputs: Sequence[StepOutput]) -> StepOutput:
-    steps, printed, shown, errors, matches = zip(*outputs, strict=True)
+    steps, printed, shown, errors, matches, moved = zip(*outputs, strict=True)
     error = next(filter(None, errors), None)
-    return StepOutput(steps[0], joined(printed), joined(shown), error, all(matches))
+    return StepOutput(steps[0], joined(printed), joined(shown), error, all(matches), moved[0])
