@@ -12,7 +12,7 @@ from doccheck.init.pytest import as_gitignore, include_pattern, take_filters
 from doccheck.init.python_file import PythonFile, UnknownValueError, keywords, strings
 from doccheck.syntax.names import dotted
 
-_CODE = re.compile(rb"(?:```+|~~~+|code(?:-block|-cell)?(?:::|\})) *\{? *\.?i?py|\"cell_type\"")
+_CODE = re.compile(rb"(?:```|~~~|code(?:-block|-cell)?(?:::|\})) *\{? *\.?i?py|\"cell_type\"")
 _FINDER = "pytest_examples.find_examples"
 _PAGES = (".md", ".rst", ".ipynb")
 

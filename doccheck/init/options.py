@@ -36,7 +36,7 @@ _SCRIPT = re.compile(
 # A variable such as PYTEST_ADDOPTS counts as a call of pytest.
 _COMMAND = re.compile(
     r"^[^#\n]*?(?:\b(?:pytest|py\.test)|\bPYTEST\w*[ \t]*[+:?]?[=:]"
-    r"|(?:-m |^[\s@-]*|run:? |= *\"?)(x?doctest))(?:[ \t]+|(?<=[=:]))(.*)",
+    r"|(?:-m |^[ \t@-]*|run:? |= *\"?)(x?doctest))(?:[ \t]+|(?<=[=:]))(.*)",
     re.MULTILINE,
 )
 # A command goes on after a backslash, and in YAML also without one.
@@ -141,7 +141,8 @@ def _scripts(files: list[PythonFile], draft: Draft) -> Iterator[tuple[str, str]]
         data = content_of(path) if is_script or not path.suffix else b""
         if (is_script or data.startswith(b"#!")) and re.search(rb"doctest|xdoc|-docs", data):
             yield draft.name_of(path), data.decode(errors="replace")
-    for file in files:
+    # A test that starts pytest does so on files of its own making.
+    for file in (file for file in files if not file.path.match("test_*.py")):
         for name, call in file.calls():
             words = [word for argument in call.args for word in _words_in(argument)]
             line = words[0] if len(words) == 1 else shlex.join(words)
