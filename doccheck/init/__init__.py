@@ -21,7 +21,7 @@ from doccheck.git import GitError, listed_by
 from doccheck.init import conftest, fences, sphinx
 from doccheck.init.draft import Draft, content_of
 from doccheck.init.options import read_options
-from doccheck.init.own_runner import read_own_runners
+from doccheck.init.own_runner import NAMED_LIKE_A_RUNNER, read_own_runners
 from doccheck.init.pytest import read_plugins, read_shared_options
 from doccheck.init.python_file import PythonFile
 from doccheck.init.scipy_doctest import read_scipy_doctest
@@ -40,9 +40,7 @@ _IN_ANOTHER_FILE = re.compile(
 
 
 def project_folder(start: Path) -> Path:
-    """The folder whose `pyproject.toml` gets the settings. It is `start`, unless that is a mere
-    subfolder of a project which has such a file.
-    """
+    """Where the settings go: to `start`, unless it is inside a project with a `pyproject.toml`."""
     for folder in (start, *start.parents):
         if any((folder / name).exists() for name in _MARKS_A_PROJECT):
             return folder if (folder / SETTINGS_FILE).exists() else start
@@ -98,6 +96,8 @@ def _files_in(folder: Path) -> list[Path]:
 def _python_files(draft: Draft) -> Iterator[PythonFile]:
     for path in draft.files:
         words = _IN_A_CONFTEST if path.name == "conftest.py" else _IN_ANOTHER_FILE
+        if NAMED_LIKE_A_RUNNER.search(path.stem):
+            words = re.compile(words.pattern + rb"|exec\(|runpy")
         if path.suffix != ".py" or not words.search(data := content_of(path)):
             continue
         name = draft.name_of(path)

@@ -12,11 +12,12 @@ from doccheck.init.python_file import PythonFile, UnknownValueError, keywords, s
 from doccheck.init.setup_code import SetupCode, entries_of
 from doccheck.syntax.names import dotted
 
+NAMED_LIKE_A_RUNNER = re.compile(r"(?:^|_)(?:doc(?:test|string)?|readme|example|snippet)s?(?:_|$)")
 _CALLS_DOCTEST = re.compile(
     r"doctest\.(?:test(?:mod|file)|Doc(?:Test|File)Suite|(?:DocTest|Debug)Runner"
     r"|run_docstring_examples)"
 )
-_CALLS_ANOTHER = re.compile(r"(xdoctest|mktestdocs|phmdoctest|phmutest)\..+")
+_CALLS_ANOTHER = re.compile(r"(?:xdoctest|mktestdocs|phmdoctest|phmutest)\..+")
 _FILTER_PARTS = ("action", "message", "category", "module")
 _FILTER_PARAMETERS = {
     "warnings.simplefilter": ("action", "category"),
@@ -29,20 +30,19 @@ def read_own_runners(files: list[PythonFile], draft: Draft, *, has_runner: bool)
     scripts, was_read = [], False
     for file in files:
         calls = list(file.calls())
+        other = next((call for name, call in calls if _CALLS_ANOTHER.fullmatch(name)), None)
         if own := [call for name, call in calls if _CALLS_DOCTEST.fullmatch(name)]:
             scripts.append((file, own))
-        for name, call in calls:
-            if other := _CALLS_ANOTHER.fullmatch(name):
-                has_runner = True
-                _name_as_unread(file, call, other[1], draft)
-                break
+        elif sign := other or _sign_of_a_runner(file):
+            has_runner = has_runner or bool(other)
+            _name_as_unread(file, sign, draft)
     for file, own in scripts:
         # Many a module can test itself with `doctest.testmod()`, whatever runs the others.
         tests_others = any(call.args or not dotted(call.func).endswith("testmod") for call in own)
         if not has_runner:
             _read_flags(file, own, draft)
         if tests_others and has_runner:
-            _name_as_unread(file, own[0], "doctest", draft)
+            _name_as_unread(file, own[0], draft)
         elif tests_others:
             _read_namespace(file, own, draft)
             _read_filters(file, draft)
@@ -55,11 +55,19 @@ def read_own_runners(files: list[PythonFile], draft: Draft, *, has_runner: bool)
     return was_read
 
 
-def _name_as_unread(file: PythonFile, call: ast.Call, library: str, draft: Draft) -> None:
-    message = f"this is a runner of the project's own, built on {library}, which is not read"
-    draft.leave(
-        file.place(call), f"{message}; carry its names and flags over to `setup` and `flags`"
-    )
+def _sign_of_a_runner(file: PythonFile) -> ast.AST | None:
+    """A class derived from doctest's runner or, in a file named like a runner, a call of `exec`."""
+    for node in ast.walk(file.tree):
+        bases = node.bases if isinstance(node, ast.ClassDef) else []
+        if any(_CALLS_DOCTEST.fullmatch(dotted(base, file.imports)) for base in bases):
+            return node
+    executing = (call for name, call in file.calls() if re.fullmatch(r"exec|runpy\..+", name))
+    return next(executing, None) if NAMED_LIKE_A_RUNNER.search(file.path.stem) else None
+
+
+def _name_as_unread(file: PythonFile, node: ast.AST, draft: Draft) -> None:
+    message = "this is a runner of the project's own, which is not read"
+    draft.leave(file.place(node), f"{message}; see `preset`, `setup`, `flags` and `run-fences`")
 
 
 def _read_flags(file: PythonFile, calls: list[ast.Call], draft: Draft) -> None:

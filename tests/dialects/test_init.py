@@ -297,10 +297,19 @@ def test_transformers_generated_docstrings_run_and_one_that_names_cuda_is_skippe
     assert sorted(project.run(source, "--device", "cpu").statuses) == ["failed", "skipped"]
 
 
-def test_a_runner_that_cannot_be_read_is_named(project):
-    settings, said = init(project, {"tools/docs.py": "import xdoctest\nxdoctest.doctest_module(a)"})
+@pytest.mark.parametrize(
+    "script",
+    [
+        "import xdoctest\nxdoctest.doctest_module(name)",
+        "from doctest import DocTestRunner\nclass Runner(DocTestRunner): pass",
+        "for block in fences(README):\n    exec(block)",
+    ],
+)
+def test_a_runner_that_cannot_be_read_is_named(project, script):
+    settings, said = init(project, {"tools/check_docs.py": script, "loader.py": "exec(code)"})
     assert settings == {}
-    assert "tools/docs.py:2: this is a runner of the project's own, built on xdoctest" in said
+    assert "tools/check_docs.py:2: this is a runner of the project's own" in said
+    assert "loader.py" not in said
 
 
 def test_in_a_subfolder_the_projects_file_is_the_one_that_counts(project, monkeypatch):
