@@ -32,7 +32,7 @@ _MARKS_A_PROJECT = (SETTINGS_FILE, "setup.py", "setup.cfg", "pytest.ini", "tox.i
 _HIDDEN_SCRIPTS = (".*.y*ml", ".github/**/*", ".ci/**/*", ".circleci/**/*")
 _FOREIGN_FOLDERS = {"site-packages", "node_modules", "third_party", "vendor", "_vendor"}
 # A Python file without any of these has nothing to do with how examples are run.
-_IN_A_CONFTEST = re.compile(rb"octest|DocTest|collect_ignore|autouse|sybil")
+_IN_A_CONFTEST = re.compile(rb"octest|DocTest|collect_ignore|autouse|environ|sybil")
 _IN_ANOTHER_FILE = re.compile(
     rb"--doctest|--xdoc|sphinx\.ext\.doctest|testnodetype"
     rb"|(?:import|from) (?:[\w, ]*doctest|sybil|pytest_examples|mktestdocs|phmutest)"
@@ -60,10 +60,11 @@ def draft_for(folder: Path) -> Draft:
     # Flags for doctest in pytest's settings do not show that anything calls it.
     is_called = bool(options.runs_examples or draft.presets or draft.uses_doctest)
     collects_modules = read_plugins(options, draft)
-    for file in conftests if collects_modules else ():
-        conftest.read_other_fixtures(file, draft)
-        conftest.read_ignored_files(file, draft)
     has_fence_runner = fences.read_fence_runners(files, draft)
+    for file in conftests:
+        conftest.read_surroundings(file, draft, collects_modules=collects_modules)
+        if collects_modules:
+            conftest.read_ignored_files(file, draft)
     has_own_runner = read_own_runners(files, draft, has_runner=is_called or has_fence_runner)
     if (collects_modules or has_fence_runner) and not has_own_runner:
         read_shared_options(options, draft)

@@ -5,8 +5,15 @@ from __future__ import annotations
 import ast
 
 from doccheck.init.draft import Draft
-from doccheck.init.python_file import Function, PythonFile, UnknownValueError, keywords, strings
-from doccheck.init.setup_code import SetupCode, before_yield, only_calls
+from doccheck.init.python_file import (
+    Function,
+    PythonFile,
+    UnknownValueError,
+    keywords,
+    statements,
+    strings,
+)
+from doccheck.init.setup_code import Action, SetupCode, before_yield, only_calls
 from doccheck.model.dialect import DIRECTIVES
 
 _NAMESPACE = "doctest_namespace"
@@ -56,20 +63,49 @@ def carry_namespace_over(file: PythonFile, function: Function, name: str, draft:
     draft.set("setup", setup.lines, f"`{function.name}` in {file.name}")
 
 
-def read_other_fixtures(file: PythonFile, draft: Draft) -> None:
-    """Takes each fixture that only makes calls, as one that seeds does, and covers all examples."""
-    folders = file.path.relative_to(draft.root).parts[:-1]
-    if {"test", "tests"} & set(folders):
-        return  # A fixture among the unit tests reaches no example.
-    depth = len([name for name in folders if name != "src"])
-    covers_all = depth == 0 or (depth == 1 and file.path.with_name("__init__.py").exists())
+def read_surroundings(file: PythonFile, draft: Draft, *, collects_modules: bool) -> None:
+    """Takes the variables that the file sets, and each fixture that only makes calls, as to seed.
+
+    Args:
+        collects_modules: Whether pytest collects examples where they stand, and not through tests.
+    """
+    folder = file.path.parent
+    parts = [name for name in folder.relative_to(draft.root).parts if name != "src"]
+    is_in_tests = bool({"test", "tests"} & set(parts))
+    is_package = len(parts) == 1 and not is_in_tests and (folder / "__init__.py").exists()
+    covers_all = any(test.is_relative_to(folder) for test in draft.running_tests) or (
+        collects_modules and (is_package or not parts)
+    )
+    if not covers_all and (is_in_tests or not collects_modules):
+        return  # It reaches no example.
+    for node, conditions in statements(file.tree.body):
+        draft.set("env", _variable_set_by(node) if covers_all and not conditions else {}, file.name)
     for fixture in _autouse_fixtures(file, with_namespace=False):
-        setup, actions = SetupCode(file, fixture), before_yield(fixture.body)
-        if covers_all and all(only_calls(action) and setup.add(action) for action in actions):
-            draft.set("setup", setup.lines, f"`{fixture.name}` in {file.name}")
+        setup, origin = SetupCode(file, fixture), f"`{fixture.name}` in {file.name}"
+        is_whole = covers_all
+        for action in before_yield(fixture.body) if covers_all else ():
+            if variable := _variable_set_by(action):
+                draft.set("env", variable, origin)
+            else:
+                is_whole = is_whole and only_calls(action) and setup.add(action)
+        if is_whole:
+            draft.set("setup", setup.lines, origin)
         else:
             message = f"the autouse fixture `{fixture.name}` does not run; {_ADVICE}"
             draft.leave(file.place(fixture), message)
+
+
+def _variable_set_by(action: Action) -> dict[str, str]:
+    """The environment variable that it sets to a constant, if it does."""
+    match action:
+        case ast.Assign([ast.Subscript(called, ast.Constant(str(name)))], ast.Constant(str(text))):
+            pass
+        case ast.Expr(ast.Call(called, [ast.Constant(str(name)), ast.Constant(str(text))], [])):
+            pass
+        case _:
+            return {}
+    is_setter = ast.unparse(called).endswith(("environ", "environ.setdefault", ".setenv"))
+    return {name: text} if is_setter else {}
 
 
 def read_ignored_files(file: PythonFile, draft: Draft) -> None:

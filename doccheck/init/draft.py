@@ -35,6 +35,7 @@ class Draft:
         left: What could not be carried over, each with its place.
         paths: Where the project's runner looks for examples.
         fenced: The files whose code without prompts that runner runs.
+        running_tests: The files of tests that run examples, as under pytest-examples.
         uses_doctest: The place that shows that pytest runs examples, if its options do not.
         runs_pages: The place that has pytest run the examples of pages, if any.
     """
@@ -45,6 +46,7 @@ class Draft:
         self.left: list[str] = []
         self.paths: list[str] = []
         self.fenced: set[Path] = set()
+        self.running_tests: set[Path] = set()
         self.uses_doctest = self.runs_pages = ""
         self._origins: dict[str, list[str]] = {}
         # For each preset whose runner was given flags: those flags, by the place of their list.

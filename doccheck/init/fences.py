@@ -37,6 +37,7 @@ def read_fence_runners(files: list[PythonFile], draft: Draft) -> bool:
 
 def _read_find_examples(file: PythonFile, call: ast.Call, draft: Draft) -> None:
     draft.set("preset", ["pytest-examples"], file.place(call))
+    draft.running_tests.add(file.path)
     draft.leave(file.name, "what these tests do around an example is left out; see `setup`")
     for argument in call.args:
         path = draft.root / draft.name_of(draft.root / file.value(argument))

@@ -12,7 +12,7 @@ from doccheck.init.python_file import PythonFile, UnknownValueError, keywords, s
 from doccheck.init.setup_code import SetupCode, entries_of
 from doccheck.syntax.names import dotted
 
-NAMED_LIKE_A_RUNNER = re.compile(r"(?:^|_)(?:doc(?:test|string)?|readme|example|snippet)s?(?:_|$)")
+NAMED_LIKE_A_RUNNER = re.compile(r"doctest|(?:^|_)(?:doc|docstring|readme|example|snippet)s?$")
 _CALLS_DOCTEST = re.compile(
     r"doctest\.(?:test(?:mod|file)|Doc(?:Test|File)Suite|(?:DocTest|Debug)Runner"
     r"|run_docstring_examples)"
