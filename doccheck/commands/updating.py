@@ -123,7 +123,7 @@ def _first_run(
 def _rewrite(
     first: _FirstRun, proposers: Sequence[Proposer], *, write: bool
 ) -> Generator[Event, None, list[Finding]]:
-    """Saves what holds of the proposals, and gives the final verdicts. Returns what is left to do."""
+    """Saves the proposals that hold, and gives the final verdicts. Returns what is left to do."""
     if first.session.is_interrupted:
         return []
     drafts, outcomes, private = first.drafts, first.outcomes, first.runs.private

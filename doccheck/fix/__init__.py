@@ -1,1 +1,8 @@
-"""Applies fixes: the one loop, the check that they do no harm, and the rewrites that rest on a run."""
+"""Everything that writes into documentation.
+
+`draft` applies fixes in memory, checks with `verify` that they do no harm, and saves a file. That
+is all that `format`, `lint --fix` and `codemod` need.
+
+What rests on a run goes through `loop`, which keeps an edit only if `confirm` finds that it holds
+here and for another reader. Its proposers are `update`, `migrate`, `prints` and `skips`.
+"""

@@ -1,18 +1,17 @@
 """Decides whether a comment gives the same values as real output.
 
 People abridge what they copy into a comment: `[1., 2.]` stands for a whole array's repr, and `2`
-for `2.0`. So this is looser about form than the comparison of expected output, but not about values.
+for `2.0`. So this is looser about form than the usual comparison, but not about values.
 """
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from doccheck.compare.floats import tolerances
-from doccheck.compare.tokens import Kind, Token, precision_of, tokens, value_of
+from doccheck.compare.floats import FloatRule
+from doccheck.compare.tokens import Kind, Token, tokens
 from doccheck.config import Settings
 from doccheck.fix.comments import without_random_remark
 from doccheck.frameworks import REPRS, any_of
@@ -125,15 +124,4 @@ def _agrees(said: Token, shown: Token, settings: Settings) -> bool:
         return said.text == shown.text
     if said.kind is shown.kind is Kind.INTEGER:
         return said.parts[0].lstrip("+") == shown.parts[0].lstrip("+")
-    return all(_is_close(*pair, settings) for pair in zip(said.parts, shown.parts, strict=True))
-
-
-def _is_close(written: str, real: str, settings: Settings) -> bool:
-    said, shown = value_of(written), value_of(real)
-    if not (math.isfinite(said) and math.isfinite(shown)):
-        return str(said) == str(shown)
-    decimals, unit = precision_of(written)
-    # Two decimals may be rounded, and four cut off. With fewer, 0.5 would stand for 0.54.
-    units = 1.0 if decimals >= 4 else 0.5 if decimals >= 2 and said else 0.0
-    rtol, atol = tolerances(settings)
-    return abs(said - shown) <= max(units * unit, atol + rtol * abs(shown))
+    return FloatRule(settings, decimals=2).allows(shown, said)

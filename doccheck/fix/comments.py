@@ -20,16 +20,17 @@ from doccheck.syntax.scanner import bracket_balance
 from doccheck.syntax.snippets import parse_snippet
 
 _OUTPUT_WORDS = r"(?:expected |printed )?(?:out(?:put)?s?|res(?:ult)?s?|prints?|returns?|gives)"
-_NAME = r"(?!shape\b)[a-z_]\w*(?:\.(?!shape\b)\w+|\[[^]]*\]|\(\))*"
-_VERB = r"(?: *(?:[-=]+>|==?|:)| is\b:?)"
+_NAME = rf"{_OUTPUT_WORDS}|(?!shape\b)[a-z_]\w*(?:\.(?!shape\b)\w+|\[[^]]*\]|\(\))*"
+_SIGN = r"(?: *(?:[-=]+>|==?|:)| is\b:?)"
+_AFTER_A_VERB = r"(?:(?<=prints)|(?<=returns)|(?<=gives)|(?<=outputs))\b"
 # Such as `out =`, `Output:`, `=>`, `returns`, `out.shape is`, `the shape:` or `>>> out`.
 _LABEL = re.compile(
-    rf"""(?:the\ )?(?P<prompt>>>>\ *)?(?P<name>{_OUTPUT_WORDS.replace(" ", "[ ]")}|{_NAME})?
-    (?:(?P<shape>[.\ ]*\bshape\b)(?:{_VERB.replace(" ", "[ ]")})?|{_VERB.replace(" ", "[ ]")}
-    |(?(prompt)$|(?:(?<=prints)|(?<=returns)|(?<=gives)|(?<=outputs))\b))\s*""",
-    re.IGNORECASE | re.VERBOSE,
+    rf"(?:the )?(?P<prompt>>>> *)?(?P<name>{_NAME})?"
+    rf"(?:(?P<shape>[. ]*\bshape\b){_SIGN}?|{_SIGN}|(?(prompt)$|{_AFTER_A_VERB}))\s*",
+    re.IGNORECASE,
 )
 _INTEGERS = re.compile(r"(?:[\w.]*Size\()?[\[(][\dL, ]*[\])]\)?")
+_LIST_OF_NUMBERS = re.compile(r"(?<!\w)\[[\[\s]*[-+.\d]")
 _RANDOM_REMARK = re.compile(r" *(?:# *random(?:ly)?|\(random(?:ly)?\))\.?$", re.IGNORECASE)
 _PRINT = re.compile(r"\bp?print\s*\(")
 
@@ -173,6 +174,13 @@ def shown_values(example: Example, position: int) -> list[Comment]:
     return [comment for value in values for comment in value.comments]
 
 
+def unread_values(example: Example, position: int) -> list[Comment]:
+    """The comments that hold a list of numbers, where none is read as a value."""
+    comments = [] if example.steps[position].want else comments_after(example, position)
+    lists = [comment for comment in comments if _LIST_OF_NUMBERS.search(comment.text)]
+    return [] if lists and values_after(example, position) else lists
+
+
 def claims_in(example: Example) -> list[Claim]:
     """The values and shapes that comments give for variables which nothing prints."""
     claims = []
@@ -220,16 +228,18 @@ def _leads_on(example: Example, position: int, value: Value) -> bool:
     return bool(is_set_off and value.comments[0].own_line) and rows[-1] + 1 == step.code[0].row
 
 
-def is_surely_output(value: Value) -> bool:
-    """Whether lint can report a value beside an assignment, where `[2, 3]` is as likely a shape."""
-    if value.is_shape:
-        return False
-    if is_array(value.text) or value.is_named_output:
-        return True
-    first = value.comments[0]
-    if without_label(first.text) != first.text:
-        return not value.name or value.text.startswith("[")
-    return value.text.startswith("[") and (first.own_line or not _INTEGERS.fullmatch(value.text))
+def sure_claim(example: Example, position: int) -> Claim | None:
+    """The claim about a step's own result, if it takes no run to tell it from a remark."""
+    values = values_after(example, position)
+    if not values or values[0].is_shape or values[0].text == "None":
+        return None
+    value, first, results = values[0], values[0].comments[0], results_of(example.steps[position])
+    if value.name and not value.is_named_output:
+        results = (value.name,) if value.name in results and value.text.startswith("[") else ()
+    # Beside an assignment, `# [2, 3]` is as likely a shape.
+    is_list = value.text.startswith("[") and (first.own_line or not _INTEGERS.fullmatch(value.text))
+    is_sure = is_list or is_array(value.text) or without_label(first.text) != first.text
+    return Claim(position, value, [results]) if results and is_sure else None
 
 
 def next_statement(example: Example, position: int) -> int | None:

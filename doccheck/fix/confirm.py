@@ -11,8 +11,7 @@ from doccheck.compare.tokens import with_addresses_elided
 from doccheck.config import Settings
 from doccheck.fix.other_reader import PrivateValues, other_reader
 from doccheck.fix.scope import only_imports, uses_own_generator
-from doccheck.model import Example, Outcome, Status, StepOutput
-from doccheck.model.findings import Refusal
+from doccheck.model import Example, Outcome, Refusal, Status, StepOutput
 
 # With the three runs before them, a coin falls the same way in all once in two thousand times.
 _MORE_RUNS = 9
@@ -85,24 +84,22 @@ def confirm(trials: Sequence[Trial], runs: Runs) -> dict[Example, Verdict]:
     """Runs each trial as another reader and then here, and more often where chance has a part."""
     outcomes: dict[Example, list[Outcome]] = {trial.example: [] for trial in trials}
     doubts: dict[Example, list[Doubt]] = {}
+    standing = [*trials]
 
     def try_all(run: Callable[[Sequence[Example]], list[Outcome]], examples: list[Example]) -> None:
         for outcome in run(examples):
             outcomes[outcome.example].append(outcome)
-        for trial in undoubted():
+        for trial in standing:
             doubts[trial.example] = _doubts(trial, outcomes[trial.example], runs.private)
+        standing[:] = [trial for trial in standing if not doubts[trial.example]]
 
-    def undoubted() -> list[Trial]:
-        return [trial for trial in trials if not doubts.get(trial.example)]
-
-    for run in (runs.as_other_reader, runs.here):
-        try_all(run, [trial.example for trial in undoubted()])
+    try_all(runs.as_other_reader, [trial.example for trial in standing])
+    try_all(runs.here, [trial.example for trial in standing])
     again = []
-    for trial in undoubted():
-        seen, steps = outcomes[trial.example], trial.example.steps
-        first_draw = min(unseeded_draws(seen).values(), default=math.inf)
-        if any(steps[position].want and position >= first_draw for position in trial.changed):
-            again += [trial.example] * more_runs(seen[0])
+    for example, changed, *_ in standing:
+        first_draw = min(unseeded_draws(outcomes[example]).values(), default=math.inf)
+        if any(example.steps[position].want and position >= first_draw for position in changed):
+            again += [example] * more_runs(outcomes[example][0])
     if again:
         try_all(runs.here, again)
     return {example: Verdict(seen[-1], doubts[example]) for example, seen in outcomes.items()}
@@ -145,14 +142,13 @@ def matching_steps(outcome: Outcome) -> set[int]:
     }
 
 
-def not_run(outcome: Outcome, position: int, which: str = "the statement") -> Doubt:
+def not_run(outcome: Outcome, position: int, which: str = "the statement") -> tuple[str, Refusal]:
+    """Why a step did not run, as the arguments of `Finding.refused`."""
     step = outcome.example.steps[position]
-    if step.skip is not None:
-        return Doubt(f"{which} did not run (SKIP)", Refusal.NOT_RUN)
-    if unmet := [name for name in step.requires if name in outcome.unmet]:
-        return Doubt(f"{which} did not run (requires {', '.join(unmet)})", Refusal.NOT_RUN)
-    kind = Refusal.FAILING if outcome.status.is_bad else Refusal.NOT_RUN
-    return Doubt(f"{which} did not run ({brief(outcome.reason) or 'skipif'})", kind)
+    unmet = ", ".join(name for name in step.requires if name in outcome.unmet)
+    why = "SKIP" if step.skip is not None else unmet and f"requires {unmet}"
+    kind = Refusal.FAILING if outcome.status.is_bad and not why else Refusal.NOT_RUN
+    return f"{which} did not run ({why or brief(outcome.reason) or 'skipif'})", kind
 
 
 def brief(text: str) -> str:
@@ -196,9 +192,9 @@ def _against_steps(
         elif output is None:
             # Output that is only removed may have stood below a comment, which does not run.
             if steps[position].has_code or steps[position].want:
-                yield not_run(outcome, position, f"the statement{where}")._replace(step=position)
+                yield Doubt(*not_run(outcome, position, f"the statement{where}"), position)
         elif is_written and unrun and unrun[0] < position:
-            yield not_run(outcome, unrun[0], "a statement above it")._replace(step=position)
+            yield Doubt(*not_run(outcome, unrun[0], "a statement above it"), position)
         elif is_written and output.error:
             yield Doubt(f"it raises {brief(output.error)}{where}", Refusal.FAILING, position)
         elif is_written and position not in matching:

@@ -20,10 +20,10 @@ from doccheck.model import (
     Fix,
     ParsedFile,
     Rewrite,
+    Shift,
     SourceFile,
     Span,
 )
-from doccheck.model.findings import Shift
 
 # Fixes that overlap take a round each, and one fix can uncover the next.
 _MOST_ROUNDS = 12
@@ -107,7 +107,7 @@ def fix_all(
     *,
     unsafe: bool = False,
 ) -> Draft:
-    """Makes the fixes of what `find` reports until no more can be made, without running anything."""
+    """Makes the fixes of what `find` reports until no more can be made. Nothing is run."""
     draft = Draft.of(parsed)
     for _ in range(_MOST_ROUNDS):
         found = find(draft.parsed)

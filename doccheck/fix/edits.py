@@ -42,6 +42,17 @@ def add_line(
         )
 
 
+def row_below(docstring: Docstring, step: Step) -> int | None:
+    """The first row that is not blank below a step and its expected output."""
+    rows = range(step.want_rows.stop, len(docstring.lines))
+    return next((row for row in rows if docstring.lines[row].text.strip()), None)
+
+
+def text_below(docstring: Docstring, step: Step) -> str:
+    row = row_below(docstring, step)
+    return "" if row is None else docstring.lines[row].text.strip()
+
+
 def row_for_print(step: Step, comments: Sequence[Comment]) -> int:
     """A new `print` takes the place of its comments, but stays outside the statement."""
     return max(step.want_rows.stop, comments[0].row if comments else 0)

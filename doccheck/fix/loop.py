@@ -16,7 +16,7 @@ from doccheck.config import Settings
 from doccheck.fix.confirm import Doubt, Runs, Trial, confirm
 from doccheck.fix.draft import Draft, disjoint, obstacles, with_refusals
 from doccheck.fix.verify import Keep
-from doccheck.model import Example, Finding, Outcome, Step
+from doccheck.model import Docstring, Example, Finding, Outcome, Step
 
 Drafts = Mapping[Path, Draft]
 # Each finding has a fix, or else an obstacle that is to be listed. A safe fix changes only output
@@ -37,36 +37,38 @@ def keep_or_undo(
         The new drafts, and the verdict on each example as it stands in them.
     """
     proposals = propose(drafts, outcomes, runs)
-    changes = [_Change(outcome, [*proposals.get(outcome.example, ())]) for outcome in outcomes]
+    changes = [_Change(ran.example, ran, [*proposals.get(ran.example, ())]) for ran in outcomes]
     files = {path: _File(draft, runs.settings) for path, draft in drafts.items()}
-    pending = [change for change in changes if change.path in files]
+    pending = [change for change in changes if change.example.path in files]
     for change in pending:
-        files[change.path].add(change)
+        files[change.example.path].add(change)
     while pending:
-        for path in {change.path for change in pending}:
+        for path in {change.example.path for change in pending}:
             files[path].apply()
         pending = [change for change in pending if change.has_fix]
-        trials = {change: files[change.path].trial(change) for change in pending}
+        trials = {change: files[change.example.path].trial(change) for change in pending}
         verdicts = confirm([*trials.values()], runs)
         pending = []
         for change, trial in trials.items():
             outcome, doubts = verdicts[trial.example]
             if doubts:
-                files[change.path].undo(change, doubts)
+                files[change.example.path].undo(change, doubts)
                 pending.append(change)
             else:
                 change.outcome = outcome
     latest = [
-        files[change.path].verdict(change) if change.path in files else change.outcome
+        files[change.example.path].verdict(change)
+        if change.example.path in files
+        else change.outcome
         for change in changes
     ]
     return {path: file.result for path, file in files.items()}, latest
 
 
-def for_each(propose: Callable[[Outcome, Settings], Iterable[Finding]]) -> Proposer:
+def for_each(propose: Callable[[Outcome, Docstring, Settings], Iterable[Finding]]) -> Proposer:
     """A proposer that needs no more than the outcome of each example."""
     return lambda drafts, outcomes, runs: {
-        outcome.example: [*propose(outcome, runs.settings)]
+        outcome.example: [*propose(outcome, outcome.example.docstring, runs.settings)]
         for outcome in outcomes
         if outcome.example.docstring
     }
@@ -76,11 +78,9 @@ def for_each(propose: Callable[[Outcome, Settings], Iterable[Finding]]) -> Propo
 class _Change:
     """The proposals for one example, and the verdict on its last text that has held."""
 
+    example: Example
     outcome: Outcome
     findings: list[Finding]
-
-    def __post_init__(self) -> None:
-        self.example, self.path = self.outcome.example, self.outcome.example.path
 
     @property
     def has_fix(self) -> bool:

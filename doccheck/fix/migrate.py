@@ -5,14 +5,21 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from doccheck.config import Settings
 from doccheck.fix.agreement import values_agree
-from doccheck.fix.comments import Comment, claims_in, comments_after, shown_values, without_label
+from doccheck.fix.comments import (
+    Comment,
+    claims_in,
+    comments_after,
+    shown_values,
+    unread_values,
+    without_label,
+)
 from doccheck.fix.confirm import Runs, brief, not_run
-from doccheck.fix.draft import fix_all
+from doccheck.fix.draft import fix_all, obstacles, with_refusals
 from doccheck.fix.edits import remove_comments, write_output
 from doccheck.fix.loop import Drafts, Proposals
 from doccheck.model import (
@@ -23,11 +30,10 @@ from doccheck.model import (
     Fix,
     Outcome,
     ParsedFile,
+    Refusal,
     Span,
-    Step,
     StepOutput,
 )
-from doccheck.model.findings import Refusal
 
 # How many statements above its own a comment may give the output of.
 _LOOK_BACK = 8
@@ -43,53 +49,57 @@ class Match(NamedTuple):
     text: str
 
 
-def outputs_for_comments(outcome: Outcome, settings: Settings) -> Iterator[Finding]:
+def outputs_for_comments(
+    outcome: Outcome, docstring: Docstring, settings: Settings
+) -> Iterator[Finding]:
     """A finding for each comment that gives output, with a fix where the run bears it out."""
-    found = findings_by_step(outcome, settings)
+    found = findings_by_step(outcome, docstring, settings)
     yield from dict.fromkeys(found.values())
-    docstring, outputs = docstring_of(outcome), {output.step for output in outcome.outputs}
+    ran = {output.step for output in outcome.outputs}
+    not_printed = "the code shows nothing of it; try `--unsafe-fixes`", Refusal.NOT_PRINTED
     for position, value, _ in [] if outcome.example.skip else claims_in(outcome.example):
-        finding = comment_finding(docstring, value.comments)
-        if position not in found and position in outputs:
-            reason = "the code shows nothing of it; try `--unsafe-fixes`"
-            yield finding.refused(reason, Refusal.NOT_PRINTED)
-        elif position not in found:
-            yield finding.refused(*not_run(outcome, position)[:2])
+        if position not in found:
+            refusal = not_printed if position in ran else not_run(outcome, position)
+            yield comment_finding(docstring, value.comments).refused(*refusal)
 
 
-def findings_by_step(outcome: Outcome, settings: Settings) -> dict[int, Finding]:
+def findings_by_step(
+    outcome: Outcome, docstring: Docstring, settings: Settings
+) -> dict[int, Finding]:
     """The findings for comments that give what a step shows, by the position of that step."""
-    example, docstring = outcome.example, docstring_of(outcome)
-    found = unconfirmed_comments(outcome)
-    for match in matched_comments(
-        outcome, lambda said, real, _: values_agree(said, real, settings)
-    ):
-        edits = _comments_to_output(docstring, example.steps[match.positions[-1]], match)
-        finding = comment_finding(docstring, match.comments).fixed_by(edits)
-        found |= dict.fromkeys(match.positions, finding)
+    found = unconfirmed_comments(outcome, docstring)
+    matches = matched_comments(outcome, lambda said, real, _: values_agree(said, real, settings))
+    for positions, comments, text in matches:
+        step = outcome.example.steps[positions[-1]]
+        edits = chain(
+            write_output(docstring, step, text), remove_comments(docstring, step, comments)
+        )
+        found |= dict.fromkeys(positions, comment_finding(docstring, comments).fixed_by(edits))
     return found
 
 
-def unconfirmed_comments(outcome: Outcome) -> dict[int, Finding]:
-    """What to list for each step whose comments spell output, unless they turn out to agree."""
-    example, docstring = outcome.example, docstring_of(outcome)
-    outputs, found = {output.step: output for output in outcome.outputs}, {}
+def unconfirmed_comments(outcome: Outcome, docstring: Docstring) -> dict[int, Finding]:
+    """What to list for each step whose comments may give output, unless they turn out to agree."""
+    example, found = outcome.example, {}
+    outputs = {output.step: output for output in outcome.outputs}
     for position in range(len(example.steps) if docstring.is_documentation else 0):
-        if not (comments := shown_values(example, position)):
-            continue
-        finding, output = comment_finding(docstring, comments), outputs.get(position)
-        if output is None:
-            found[position] = finding.refused(*not_run(outcome, position)[:2])
-        elif output.error:
-            reason = f"the statement raises {brief(output.error)}"
-            found[position] = finding.refused(reason, Refusal.FAILING)
-        elif output.shown.strip():
-            reason = f"the run shows {brief(output.shown)}"
-            found[position] = finding.refused(reason, Refusal.CONTRADICTED)
-        else:
-            reason = "the statement shows nothing; print the value and migrate again"
-            found[position] = finding.refused(reason, Refusal.NOT_PRINTED)
+        output = outputs.get(position)
+        if comments := shown_values(example, position):
+            refusal = _why_not_shown(output) if output else not_run(outcome, position)
+            found[position] = comment_finding(docstring, comments).refused(*refusal)
+        elif output and (comments := unread_values(example, position)):
+            finding = comment_finding(docstring, comments, "a comment may give output")
+            finding = finding.refused("its form is not one that is read", Refusal.NOT_UNDERSTOOD)
+            found[position] = replace(finding, is_cosmetic=True)
     return found
+
+
+def _why_not_shown(output: StepOutput) -> tuple[str, Refusal]:
+    if output.error:
+        return f"the statement raises {brief(output.error)}", Refusal.FAILING
+    if output.shown.strip():
+        return f"the run shows {brief(output.shown)}", Refusal.CONTRADICTED
+    return "the statement shows nothing; print the value and migrate again", Refusal.NOT_PRINTED
 
 
 def matched_comments(outcome: Outcome, agree: Agreement) -> Iterator[Match]:
@@ -130,19 +140,13 @@ def _match(
     return None
 
 
-def docstring_of(outcome: Outcome) -> Docstring:
-    assert outcome.example.docstring
-    return outcome.example.docstring
-
-
-def comment_finding(docstring: Docstring, comments: Sequence[Comment]) -> Finding:
-    span, message = docstring.span(*comments[0].span), "output is written as a comment"
+def comment_finding(
+    docstring: Docstring,
+    comments: Sequence[Comment],
+    message: str = "output is written as a comment",
+) -> Finding:
+    span = docstring.span(*comments[0].span)
     return Finding(span, message, rule="output-in-comment", owner=docstring.name)
-
-
-def _comments_to_output(docstring: Docstring, step: Step, match: Match) -> Iterator[Edit]:
-    yield from write_output(docstring, step, match.text)
-    yield from remove_comments(docstring, step, match.comments)
 
 
 def repairs(
@@ -156,43 +160,26 @@ def repairs(
     One fix can call for the next, so they are first made in a copy of the file. The proposal then
     replaces the example's lines by those of the copy.
     """
-    examples = {id(outcome.example.steps): outcome.example for outcome in outcomes}
-    proposals: dict[Example, list[Finding]] = defaultdict(list)
+    chosen = {id(outcome.example.steps): outcome.example for outcome in outcomes}
+    proposals: dict[Example, list[Finding]] = {}
     for draft in drafts.values():
-        before = draft.parsed
-        chosen = [examples.get(id(example.steps)) for example in before.examples]
-        fixed = fix_all(before, partial(_in_chosen, find, chosen), runs.settings, unsafe=True)
-        after, numbers = fixed.parsed, _example_numbers(before)
-        if len(after.examples) != len(chosen):
-            continue
-        for finding in (*fixed.made, *fixed.rewrite().left):
-            number = numbers.get(before.source.line_at(finding.offset))
-            if number is None or (example := chosen[number]) is None:
+        copy = fix_all(draft.parsed, find, runs.settings, unsafe=True)
+        rewrite = replace(copy, left=tuple(obstacles(copy.left))).rewrite()
+        by_line = defaultdict(list)
+        for finding in (*rewrite.made, *rewrite.left):
+            by_line[finding.line].append(finding)
+        for old, new in zip(draft.parsed.examples, copy.parsed.examples, strict=False):
+            lines = (line.line for step in old.steps for line in step.code)
+            own = [finding for line in lines for finding in by_line.pop(line, ())]
+            if not own or id(old.steps) not in chosen:
                 continue
-            if finding.fix:
-                start, end = _lines_of(after.examples[number])
-                edit = Edit(_lines_of(example), after.source.text[start:end])
-                finding = replace(finding, fix=Fix((edit,), safe=False))
-            elif finding.obstacle:
-                finding = replace(finding, obstacle=replace(finding.obstacle, span=finding.span))
-            proposals[example].append(finding)
+            fix = Fix((Edit(_lines_of(old), rewrite.text[slice(*_lines_of(new))]),), safe=False)
+            found = [replace(made, fix=fix) for made in own if made.fix]
+            found += [replace(left, obstacle=left) for left in own if not left.fix]
+            if not by_line.keys().isdisjoint(range(old.line, old.end_line)):
+                found = with_refusals(found, {fix: "another example stands within this one"})
+            proposals[chosen[id(old.steps)]] = found
     return proposals
-
-
-def _in_chosen(
-    find: Callable[[ParsedFile], list[Finding]], chosen: Sequence[object], parsed: ParsedFile
-) -> list[Finding]:
-    """The findings in those examples whose entry in `chosen` is not None."""
-    lines = {line for line, at in _example_numbers(parsed).items() if any(chosen[at : at + 1])}
-    return [finding for finding in find(parsed) if parsed.source.line_at(finding.offset) in lines]
-
-
-def _example_numbers(parsed: ParsedFile) -> dict[int, int]:
-    """For each line of code, the position of its example."""
-    numbers: dict[int, int] = {}
-    for number, example in enumerate(parsed.examples):
-        numbers |= {line.line: number for step in example.steps for line in step.code}
-    return numbers
 
 
 def _lines_of(example: Example) -> Span:

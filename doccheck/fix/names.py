@@ -49,6 +49,12 @@ def import_statement(name: str, target: str) -> str:
     return f"import {target}" if name == target else f"import {target} as {name}"
 
 
+def from_import(name: str, target: str) -> str:
+    """The same in the form `from package import last`, which also serves for what is no module."""
+    package, _, last = target.rpartition(".")
+    return f"from {package} {import_statement(name, last)}".removeprefix("from  ")
+
+
 def usual_import(name: str, module: Module, framework: str | None) -> str:
     """The import of a well-known module or of the project's own package. Empty for other names.
 

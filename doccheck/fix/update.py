@@ -17,12 +17,20 @@ from doccheck.compare.labels import labels_in
 from doccheck.compare.recognition import is_array, is_repr, is_value, traceback_height
 from doccheck.config import Settings
 from doccheck.fix.confirm import brief, matching_steps
-from doccheck.fix.edits import output_lines
-from doccheck.fix.migrate import docstring_of, findings_by_step
+from doccheck.fix.edits import output_lines, text_below
+from doccheck.fix.migrate import findings_by_step
 from doccheck.fix.scope import only_seeds
 from doccheck.formats.edits import replace_output
-from doccheck.model import CannotEditError, Docstring, Edit, Finding, Outcome, Step, StepOutput
-from doccheck.model.findings import Refusal
+from doccheck.model import (
+    CannotEditError,
+    Docstring,
+    Edit,
+    Finding,
+    Outcome,
+    Refusal,
+    Step,
+    StepOutput,
+)
 from doccheck.syntax.parsing import parse_python
 from doccheck.syntax.scanner import bracket_balance, bracket_depths
 
@@ -33,11 +41,11 @@ _LINES_SEARCHED = 10
 _CHARACTERS_COMPARED = 200
 
 
-def stale_outputs(outcome: Outcome, settings: Settings) -> Iterator[Finding]:
+def stale_outputs(outcome: Outcome, docstring: Docstring, settings: Settings) -> Iterator[Finding]:
     """A finding for each step that showed something else than it expects."""
-    steps, docstring, strict = outcome.example.steps, docstring_of(outcome), settings.strict
+    steps, strict = outcome.example.steps, settings.strict
     last_want = max((at for at, step in enumerate(steps) if step.want), default=-1)
-    commented = findings_by_step(outcome, settings) if strict else {}
+    commented = findings_by_step(outcome, docstring, settings) if strict else {}
     matching = matching_steps(outcome)
     above = ""  # What was shown since the last expected output.
     for output in outcome.outputs:
@@ -86,14 +94,16 @@ def _updated(
     covers_above = words_above and step.want.split()[: len(words_above)] == words_above
     if settings.strict or covers_above or not text:
         text = above + text
-    return finding.fixed_by(_replacement(docstring, step, text))
+    return finding.fixed_by(replace_stale_output(docstring, step, text))
 
 
-def _replacement(docstring: Docstring, step: Step, text: str) -> Iterator[Edit]:
+def replace_stale_output(docstring: Docstring, step: Step, text: str) -> Iterator[Edit]:
     """Raises CannotEditError where the author's own text would be lost or left stranded."""
     old, new = step.want.split("\n"), output_lines(text, step)
     is_enclosed = bool(step.fence or step.place)
-    if not is_enclosed and _goes_on_below(docstring, step, new):
+    below, tail = text_below(docstring, step), [*dropwhile(str.strip, new)]
+    goes_on = any(is_value(below) or _is_similar(below, line.strip()) for line in tail)
+    if below and goes_on and not (is_enclosed or below.startswith(">>>")):
         raise CannotEditError(
             "the old output may go on below the blank line; write that line as <BLANKLINE>"
         )
@@ -108,17 +118,6 @@ def _replacement(docstring: Docstring, step: Step, text: str) -> Iterator[Edit]:
     if "ELLIPSIS" in step.flags and "..." in step.want and not traceback_height(old):
         new = with_wildcards(step.want.replace("<BLANKLINE>", ""), "\n".join(new)).split("\n")
     yield from replace_output(docstring, step, new)
-
-
-def _goes_on_below(docstring: Docstring, step: Step, new: list[str]) -> bool:
-    """Whether the text after the next blank line is like what the output has after one."""
-    lines, row = docstring.lines, step.want_rows.stop
-    while row < len(lines) and not lines[row].text.strip():
-        row += 1
-    if row == len(lines) or lines[row].is_prompt:
-        return False
-    below, tail = lines[row].text.strip(), [*dropwhile(str.strip, new)]
-    return any(is_value(below) or _is_similar(below, line.strip()) for line in tail)
 
 
 def with_wildcards(old: str, new: str) -> str:

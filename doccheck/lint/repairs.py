@@ -81,12 +81,12 @@ class Repairs:
                 yield from add_line(docstring, step, row_for_print(step, value.comments), code)
 
     def rename(self, users: Sequence[Step]) -> Iterator[Edit]:
-        from doccheck.fix.codemods.renames import rename
+        from doccheck.fix.codemods.transformers import rename
 
         script = Script.of(self._code.docstring, self._code.example.steps)
         return rename(script, self.scope, self._file.settings.banned_api, users[0])
 
     def _add(self, additions: Sequence[Addition], seed_in: Scope | None = None) -> Iterator[Edit]:
-        from doccheck.fix.codemods.statements import add_statements
+        from doccheck.fix.codemods.transformers import add_statements
 
         return add_statements(self._code.docstring, self._code.example.steps, additions, seed_in)

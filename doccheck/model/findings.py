@@ -64,6 +64,7 @@ class Refusal(Enum):
 
     CONTRADICTED = "correct or delete the comment, or correct the code"
     NOT_PRINTED = "print the value, or let `doccheck migrate --unsafe-fixes` do so"
+    NOT_UNDERSTOOD = "if the comment gives output, print that value in its place"
     NOT_RUN = "try again where the statement and all above it run"
     FAILING = "make the example pass, and try again"
     VARYING = "seed it, or write the output with `...` for what varies"

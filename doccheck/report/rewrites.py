@@ -11,8 +11,7 @@ from difflib import Match, SequenceMatcher
 from itertools import accumulate
 from typing import NamedTuple
 
-from doccheck.model import Finding, Rewrite
-from doccheck.model.findings import Refusal
+from doccheck.model import Finding, Refusal, Rewrite
 from doccheck.report.terminal import Terminal, plural
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}

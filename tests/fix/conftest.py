@@ -19,7 +19,7 @@ def format_files(paths, settings):
 
 @pytest.fixture
 def formatted(project):
-    """Formats a source on disk, checks that a second pass has nothing to do, and gives the new text."""
+    """Formats a source, checks that a second pass has nothing to do, and gives the new text."""
 
     def call(source, name="sample.py", **options):
         path = project.write(name, source)

@@ -1,4 +1,4 @@
-"""`doccheck codemod`: whatever a transformer does to the code, all that stands around it stays in its place."""
+"""`doccheck codemod`: whatever a transformer does to the code, all around it stays in place."""
 
 import sys
 
@@ -35,15 +35,18 @@ class Lines(cst.CSTTransformer):
         if calls(new, "rebuild"):
             return cst.parse_statement("rebuilt(\\n    1,\\n)")
         if calls(new, "expand"):
-            return cst.FlattenSentinel(map(cst.parse_statement, ["a = expand(1)", "print(a)", "del a"]))
+            parts = ["a = expand(1)", "print(a)", "del a"]
+            return cst.FlattenSentinel(map(cst.parse_statement, parts))
         if calls(new, "surround"):
-            return cst.FlattenSentinel([cst.parse_statement("before()"), new, cst.parse_statement("after()")])
+            before, after = map(cst.parse_statement, ["before()", "after()"])
+            return cst.FlattenSentinel([before, new, after])
         if calls(new, "split"):
             parts = [part.with_changes(semicolon=cst.MaybeSentinel.DEFAULT) for part in new.body]
             return cst.FlattenSentinel([new.with_changes(body=[part]) for part in parts])
         if calls(new, "wrap"):
             block = cst.IndentedBlock([new.with_changes(leading_lines=())])
-            return cst.With([cst.WithItem(cst.Name("lock"))], block, leading_lines=new.leading_lines)
+            items = [cst.WithItem(cst.Name("lock"))]
+            return cst.With(items, block, leading_lines=new.leading_lines)
         if calls(new, "join"):
             return new.with_changes(body=cst.parse_statement("joined(1)").body)
         if calls(new, "spoil"):
@@ -54,7 +57,8 @@ class Lines(cst.CSTTransformer):
 
     def leave_Module(self, old, new):
         if calls(new, "first"):
-            return new.with_changes(body=sorted(new.body, key=lambda line: not calls(line, "first")))
+            body = sorted(new.body, key=lambda line: not calls(line, "first"))
+            return new.with_changes(body=body)
         return cst.parse_module(new.code.replace("text(", "afresh(")) if calls(new, "text") else new
 
 
@@ -159,7 +163,7 @@ def test_each_statement_keeps_its_output(codemod, old, new):
         (">>> f()\n>>> drop()\n1", "output of line 6 would lose its statement"),
         (">>> drop()", "no statement of the example would be left"),
         (">>> spoil()", "the result is not valid Python"),
-        (">>> fail()", "KeyError at mods.py:44: 'no such key'"),
+        (">>> fail()", "KeyError at mods.py:47: 'no such key'"),
         (">>> f()\n\n.. code-block:: python\n\n    >>> drop()\n", "empty a block"),
     ],
 )
@@ -171,7 +175,8 @@ def test_a_refusal_leaves_the_example_and_keeps_the_other_changes(codemod, examp
 
 
 PAGES = {
-    "a.md": "> - old\n>\n>   ```pycon\n>   >>> {}\n>   1\n>   ```\n\n```text\n>>> surround()\n```\n",
+    "a.md": "> - old\n>\n>   ```pycon\n>   >>> {}\n>   1\n>   ```\n\n"
+    "```text\n>>> surround()\n```\n",
     "b.rst": "* Item::\r\n\r\n      >>> {}\r\n      1\r\n\r\nProse.\r\n",
     "c.py": 'def f():\n    """>>> {}\n    1\n    """\n',
 }
@@ -187,7 +192,8 @@ def test_new_lines_stay_in_their_container(codemod, name, prefix):
 
 
 def test_a_page_is_one_example_with_its_plain_fences(project, codemod):
-    page = "```pycon\n>>> old()\n```\n\n```python\nif a:\n    old()\n```\n\n```pycon\n>>> old()\nold\n```\n"
+    page = "```pycon\n>>> old()\n```\n\n```python\nif a:\n    old()\n```\n\n"
+    page += "```pycon\n>>> old()\nold\n```\n"
     assert codemod("mods.Rename", page, "a.md")[0] == page.replace(">>> old", ">>> new")
     for setting in ('convert = "all"', "run-fences = true"):
         project.configure(setting)
@@ -195,7 +201,8 @@ def test_a_page_is_one_example_with_its_plain_fences(project, codemod):
 
 
 def test_escapes_and_invalid_statements_stay(codemod):
-    source = 'def f():\n    """\n    >>> old("\\\\n\\x41")\n    >>> old(= 1)\n    >>> old  # old\n    """\n'
+    source = 'def f():\n    """\n    >>> old("\\\\n\\x41")\n    >>> old(= 1)\n'
+    source += '    >>> old  # old\n    """\n'
     text, result = codemod("mods.Rename --new=é", source)
     assert text == source.replace('old("', 'é("').replace("old  #", "é  #")
     assert (

@@ -156,7 +156,8 @@ def test_a_section_is_indented_up_to_its_prose(formatted):
 
 
 def test_a_level_section_is_not_cut_in_two(formatted):
-    source = 'def f():\n    """Do.\n\n    Examples:\n\n    >>> a()\n\n    And then this.\n\n    >>> b()\n    """\n'
+    source = 'def f():\n    """Do.\n\n    Examples:\n\n    >>> a()\n\n'
+    source += '    And then this.\n\n    >>> b()\n    """\n'
     assert formatted(source) == source
 
 
@@ -327,14 +328,18 @@ def test_a_broken_file_is_named_and_the_others_are_formatted(project):
 
 def test_a_clean_file_needs_neither_libcst_nor_its_own_import(project):
     project.write("sample.py", "raise SystemExit(9)\n" + documented(">>> for a in b:\n...     c()"))
-    code = "import sys; from doccheck.cli import main; sys.exit(main(['format']) or 'libcst' in sys.modules)"
+    code = "import sys; from doccheck.cli import main; "
+    code += "sys.exit(main(['format']) or 'libcst' in sys.modules)"
     assert (
         subprocess.run([sys.executable, "-c", code], capture_output=True, check=False).returncode
         == 0
     )
 
 
-UNTIDY = 'def f():\n    """Do.\n\n    Example:\n    >>> if 1:  #doctest:+ellipsis\n    >>>     pass\n    """\n'
+UNTIDY = (
+    'def f():\n    """Do.\n\n    Example:\n'
+    '    >>> if 1:  #doctest:+ellipsis\n    >>>     pass\n    """\n'
+)
 TIDIED = {
     "directive-spelling": "# doctest: +ELLIPSIS",
     "indentation": "        >>> if 1:",

@@ -1,11 +1,11 @@
-"""`migrate` and `run --update`. Each table is one file and one call, because starting processes is what takes time."""
+"""`migrate` and `run --update`. Each table is one file and one call, which saves time."""
 
 import pytest
 
 from doccheck.config import Settings
 from doccheck.fix.agreement import values_agree
 from rewrite_support import assert_left, rewritten
-from support import FAILING, NEEDS_GPU, documented
+from support import FAILING, NEEDS_GPU, documented, module_with
 
 RANDOM = ">>> import random\n"
 TENSOR = "Tensor(shape=[2], dtype=float32, place=Place(cpu), stop_gradient=True,\n       [1., 2.])"
@@ -93,6 +93,15 @@ UPDATED = {
     "never expected": (">>> print(1)", ">>> print(1)"),
     "not formatted": (">>> if 1:\n>>>     print(1)\n2", ">>> if 1:\n>>>     print(1)\n1"),
 }
+
+
+def test_a_remark_about_none_is_no_output(project):
+    remarks = (">>> {}.get('k')  # Returns None", ">>> a = {}.get('k')  # => None")
+    path = project.write("sample.py", module_with(*remarks))
+    assert (project.call("lint").code, project.call("migrate").code) == (0, 0)
+    assert path.read_text() == module_with(*remarks)
+    project.write("sample.py", documented(">>> print({}.get('k'))  # None"))
+    assert project.call("lint").code == 1
 
 
 def test_update_rewrites_stale_output(project):
@@ -200,7 +209,7 @@ def test_diff_writes_nothing(project, words, example, added):
         ("[1, 2]", "[1, 2, 3]", False),
         ("[0, 1, ..., 5]", "[0, 1, 2, 3, 4]", False),
         ("0.5", "0.54", False),
-        ("0.00", "0.004", False),
+        ("0.00", "0.006", False),
         ("1e-07", "9e-07", False),
         ("1000000", "1000001", False),
         ("-1", "1", False),

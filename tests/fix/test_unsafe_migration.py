@@ -1,4 +1,4 @@
-"""`migrate --unsafe-fixes`. Each table is one file and one call, because starting processes is what takes time."""
+"""`migrate --unsafe-fixes`. Each table is one file and one call, which saves time."""
 
 import random
 
@@ -48,6 +48,10 @@ CHANGED = {
         f"{SEEDED}>>> print(random.random())\n{DRAW}",
     ),
     "random output": (RANDOM + ">>> random.random()\n0.12", f"{SEEDED}>>> random.random()\n{DRAW}"),
+    "recorded with the seed": (
+        f"{RANDOM}>>> random.random()\n{DRAW:.5f}",
+        f"{SEEDED}>>> random.random()\n{DRAW:.5f}",
+    ),
     "a coin": (
         RANDOM + ">>> a = random.random() < 0.5  # True",
         f"{SEEDED}>>> a = random.random() < 0.5\n>>> print(a)\nFalse",
@@ -59,7 +63,8 @@ CHANGED = {
     ),
     "import and seed": (
         "# Draw.\nx = np.random.rand(2)\n# [0.1 0.2]",
-        f"{NUMPY}>>> np.random.seed(0)\n>>> # Draw.\n>>> x = np.random.rand(2)\n>>> print(x)\n{DRAWS}",
+        f"{NUMPY}>>> np.random.seed(0)\n>>> # Draw.\n"
+        f">>> x = np.random.rand(2)\n>>> print(x)\n{DRAWS}",
     ),
     "its own generator": (
         NUMPY + ">>> print(np.random.default_rng().random())",
@@ -80,12 +85,16 @@ UNCHANGED = {
     "a remark": ">>> n = 3  # three heads",
     "another choice": ">>> size = 3\n>>> # size = 5",
     "about the next": ">>> a = abs(1)\n\n>>> # a = 2\n>>> a = abs(2)\n>>> assert a",
+    "a form that is not read": ">>> a = [abs(1)]  # [1] is all that it holds\n>>> assert a",
     "an object": ">>> a = object()",
     "a path": ">>> import os\n>>> a = os.path.abspath(os.__file__)",
     "given further down": ">>> print([1])\n\n[1]",
     "too long": ">>> print(*range(99), sep='\\n')",
 }
-BANS = 'banned-api."math.root" = { replacement = "math.sqrt" }\nbanned-api."math.exp" = { replacement = "math.log" }'
+BANS = """
+banned-api."math.root" = { replacement = "math.sqrt" }
+banned-api."math.exp" = { replacement = "math.log" }
+"""
 
 
 def test_code_is_changed_and_a_second_call_has_nothing_to_do(project):
@@ -94,7 +103,7 @@ def test_code_is_changed_and_a_second_call_has_nothing_to_do(project):
     examples, result = rewritten(project, cases, *UNSAFE)
     assert examples == {name: wanted for name, (_, wanted) in cases.items()}
     assert (result.code, set(result.statuses)) == (0, {"passed"})
-    assert "(5 without a result, 2 unfit to record)" in result.out
+    assert "(5 without a result, 3 unfit to record, 1 not understood)" in result.out
     again = project.call(*UNSAFE, "sample.py")
     assert "1 file unchanged" in again.out
     assert [(one["line"], one["checked_outputs"]) for one in result.examples] == [
@@ -167,8 +176,8 @@ def test_a_framework_gets_its_device_and_a_silent_seed(project, monkeypatch, nam
     project.write(
         "site/torch.py",
         "import os, random, types\n"
-        "cuda = types.SimpleNamespace(is_available=lambda: True, device_count=lambda: 1, get_device_name=str,"
-        " is_initialized=bool)\n"
+        "cuda = types.SimpleNamespace(is_available=lambda: True, device_count=lambda: 1,"
+        " get_device_name=str, is_initialized=bool)\n"
         "source, set_default_device = random.Random(), lambda name: None\n"
         "getattr(os, 'register_at_fork', dict)(after_in_child=source.seed)\n"
         "def rand(): return source.random()\n"

@@ -1,14 +1,20 @@
-"""Applies a user's transformer or codemod command to every example of a file."""
+"""`doccheck codemod`: loads a user's transformer or command, and applies it to examples."""
 
 from __future__ import annotations
 
+import argparse
+import importlib
+import inspect
 import os
+import sys
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import libcst
-from libcst.codemod import Codemod, CodemodContext, SkipFile
+from libcst.codemod import Codemod, CodemodCommand, CodemodContext, SkipFile
 from libcst.metadata import (
     FullRepoManager,
     FullyQualifiedNameProvider,
@@ -19,9 +25,8 @@ from libcst.metadata import (
 from doccheck.collect.legacy import plain_blocks
 from doccheck.collect.prompts import read_promptless
 from doccheck.config import Settings
-from doccheck.errors import UsageError
-from doccheck.fix.codemods.loading import CodemodClass, described
-from doccheck.fix.codemods.marks import marked_tree
+from doccheck.errors import UsageError, did_you_mean
+from doccheck.fix.codemods.alignment import marked_tree
 from doccheck.fix.codemods.prelude import Prelude, package_of
 from doccheck.fix.codemods.script import Script, is_meant_as_example
 from doccheck.fix.codemods.splice import splice
@@ -34,6 +39,19 @@ from doccheck.selection.names import named_findings
 _NAME_PROVIDERS = {FullyQualifiedNameProvider, QualifiedNameProvider, ScopeProvider}
 # The new tree, or None if the code is as it was, and the codemod's warnings.
 _Transformed = tuple[libcst.Module | None, list[str]]
+CodemodClass = type[libcst.CSTTransformer] | type[Codemod]
+_LIBCST_COMMANDS = "libcst.codemod.commands"
+_FLAG_MANNERS: dict[str, dict[str, Any]] = {
+    "int": {"type": int},
+    "float": {"type": float},
+    "bool": {"action": argparse.BooleanOptionalAction},
+}
+_NOT_THE_CODEMOD = (
+    f"{Path(__file__).parents[2]}{os.sep}",
+    os.path.dirname(importlib.__file__),
+    os.path.dirname(libcst.__file__),
+    "<",
+)
 
 
 @dataclass(frozen=True)
@@ -47,7 +65,7 @@ class ExternalCodemod:
         try:
             self._instance(CodemodContext())
         except (Exception, SystemExit) as error:
-            raise UsageError(f"{self.kind.__name__}: {described(error)}") from None
+            raise UsageError(f"{self.kind.__name__}: {_described(error)}") from None
 
     def apply(self, parsed: ParsedFile, settings: Settings, only: Sequence[str]) -> Draft:
         """The file after the codemod. What is left is cosmetic, unless a change was refused."""
@@ -118,7 +136,7 @@ class ExternalCodemod:
         except SkipFile as reason:
             return None, [*context.warnings, f"it skips this example: {reason}".removesuffix(": ")]
         except (Exception, SystemExit) as error:
-            raise CannotEditError(f"it raises {described(error)}") from None
+            raise CannotEditError(f"it raises {_described(error)}") from None
         return result if is_changed else None, context.warnings
 
     def _instance(self, context: CodemodContext) -> libcst.CSTTransformer | Codemod:
@@ -140,3 +158,68 @@ class ExternalCodemod:
             full_package_name=package_of(parsed),
             metadata_manager=manager,
         )
+
+
+def load_class(name: str) -> CodemodClass:
+    """Looks in the working folder, among the installed modules, and among libcst's own commands."""
+    module_name, _, class_name = name.replace(":", ".").rpartition(".")
+    if not all(map(str.isidentifier, (*module_name.split("."), class_name))) or class_name == "py":
+        hint = "expected a codemod as module.Class, such as rename.RenameCommand"
+        raise UsageError(f"{name}: {hint}")
+    names: dict[str, object] = {}
+    for candidate in (module_name, f"{_LIBCST_COMMANDS}.{module_name}"):
+        if class_name not in names and (module := _imported(candidate)):
+            names |= vars(module)
+    codemods = {
+        key: found
+        for key, found in names.items()
+        if isinstance(found, type) and issubclass(found, libcst.CSTTransformer | Codemod)
+    }
+    if class_name in codemods:
+        return codemods[class_name]
+    if class_name in names:
+        raise UsageError(f"{name} is neither a libcst.CSTTransformer nor a libcst codemod")
+    if names:
+        hint = did_you_mean(class_name, [*codemods])
+        raise UsageError(f"{name}: {module_name} has no class {class_name}{hint}")
+    places = f"in the working folder, installed, or in {_LIBCST_COMMANDS}"
+    raise UsageError(f"{name}: no module {module_name} {places}")
+
+
+def add_flags(kind: CodemodClass, parser: argparse.ArgumentParser) -> None:
+    """A command declares its flags. For another class, each parameter of `__init__` is one."""
+    if issubclass(kind, CodemodCommand) and kind.add_args is not CodemodCommand.add_args:
+        kind.add_args(parser)
+        return
+    parameters = [*inspect.signature(kind.__init__).parameters.values()]
+    # The first is `self`, and a codemod's second is its context.
+    for parameter in parameters[2 if issubclass(kind, Codemod) else 1 :]:
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            continue
+        name, default, annotation = parameter.name, parameter.default, parameter.annotation
+        annotation = type(default) if annotation is parameter.empty else annotation
+        manner = _FLAG_MANNERS.get(str(getattr(annotation, "__name__", annotation)), {})
+        flags = dict.fromkeys((f"--{name}", f"--{name.replace('_', '-')}"))
+        parser.add_argument(*flags, required=default is parameter.empty, default=default, **manner)
+
+
+def _described(error: BaseException) -> str:
+    """An exception on one line, with the last line of the codemod's own code that ran."""
+    place = ""
+    for frame in traceback.extract_tb(error.__traceback__):
+        if not frame.filename.startswith(_NOT_THE_CODEMOD):
+            place = f" at {frame.filename.removeprefix(os.getcwd() + os.sep)}:{frame.lineno}"
+    return f"{type(error).__name__}{place}: {' '.join(str(error).split())[:300]}".removesuffix(": ")
+
+
+def _imported(name: str) -> object | None:
+    folder = os.getcwd()
+    sys.path.insert(0, folder)
+    try:
+        return importlib.import_module(name)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+            return None
+        raise UsageError(f"cannot import {name}: {_described(error)}") from None
+    finally:
+        sys.path.remove(folder)

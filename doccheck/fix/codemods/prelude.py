@@ -1,7 +1,7 @@
 """Tells a codemod what the names stand for that an example uses without importing them.
 
-They come from its module or from the setup. A codemod that follows imports gets them as imports above the code, and
-those are taken out again afterwards.
+They come from its module or from the setup. A codemod that follows imports gets them as imports
+above the code, and those are taken out again afterwards.
 """
 
 from __future__ import annotations
@@ -13,11 +13,11 @@ from importlib.util import resolve_name
 
 import libcst
 
-from doccheck.fix.codemods.marks import Entry, entries_of, last_row, with_entries
+from doccheck.fix.codemods.alignment import Entry, entries_of, last_row, with_entries
+from doccheck.fix.names import from_import
 from doccheck.fix.scope import Scope
 from doccheck.model import ParsedFile
 from doccheck.syntax.names import imported_names
-from doccheck.syntax.parsing import parse_python
 from doccheck.syntax.snippets import parse_snippet
 
 _Import = libcst.Import | libcst.ImportFrom
@@ -39,17 +39,12 @@ class Prelude:
     def __init__(
         self, parsed: ParsedFile, scope: Scope, given: Mapping[str, str], sees_module: bool
     ) -> None:
-        self._module = (
-            parsed.module.name
-            if sees_module and parsed.module.name.replace(".", "_").isidentifier()
-            else ""
-        )
+        is_importable = sees_module and parsed.module.name.replace(".", "_").isidentifier()
+        self._module = parsed.module.name if is_importable else ""
         self._given = {
             name: _absolute(target, package_of(parsed)) for name, target in given.items()
         }
-        self._packages = {
-            target.partition(".")[0] for target in scope.imports.values()
-        } - scope.reads
+        self._packages = {held.partition(".")[0] for held in scope.imports.values()} - scope.reads
         free = sorted(name for name in scope.reads - scope.bound if name != "_")
         own = {
             name: f"{self._module}.{name}"
@@ -57,28 +52,22 @@ class Prelude:
             if self._module and not hasattr(builtins, name)
         }
         targets = own | {name: self._given[name] for name in free if name in self._given}
-        self.code = "".join(f"{_import_of(name, target)}\n" for name, target in targets.items())
+        self.code = "".join(f"{from_import(name, target)}\n" for name, target in targets.items())
 
     def added_to(self, module: libcst.Module) -> libcst.Module:
         return module.with_changes(body=[*libcst.parse_module(self.code).body, *module.body])
 
     def taken_from(self, result: libcst.Module, original: libcst.Module) -> libcst.Module | None:
-        """The result with only those new imports that the example is not given. None if nothing else has changed."""
+        """The result without the imports that the example is given. None if no more has changed."""
         entries = entries_of(result)
-        is_new = [_is_new_import(entry) for entry in entries]
-        rest = with_entries(
-            result, [entry for entry, new in zip(entries, is_new, strict=True) if not new]
-        )
+        rest = with_entries(result, [entry for entry in entries if not _is_new_import(entry)])
         if [*filter(None, rest.code.split("\n"))] == [*filter(None, original.code.split("\n"))]:
             return None
-        needed = (
-            self._needed(entry) if new else entry
-            for entry, new in zip(entries, is_new, strict=True)
-        )
+        needed = (self._needed(entry) if _is_new_import(entry) else entry for entry in entries)
         return with_entries(result, [*filter(None, needed)])
 
     def with_missing_packages(self, result: libcst.Module) -> libcst.Module:
-        """Imports each package that the result names in full, though the example knew it only by an alias.
+        """Imports each package that the result names in full, and the example only by an alias.
 
         libcst's `RenameCommand` turns `np.old` into `numpy.new`, and does not import `numpy`.
         """
@@ -100,9 +89,8 @@ class Prelude:
         return entry.with_changes(body=[node.with_changes(names=needed)]) if needed else None
 
     def _is_given(self, node: _Import, alias: libcst.ImportAlias) -> bool:
-        [(name, target)] = imported_names(
-            parse_python(libcst.Module(()).code_for_node(node)).body
-        ).items()
+        statement = parse_snippet(libcst.Module(()).code_for_node(node))
+        [(name, target)] = imported_names(statement.body).items()
         is_submodule = not alias.asname and "." in alias.evaluated_name
         return not is_submodule and target in (self._given.get(name), f"{self._module}.{name}")
 
@@ -118,10 +106,3 @@ def _absolute(target: str, package: str) -> str:
     with suppress(ImportError):
         return f"{resolve_name(holder, package)}.{last}" if target.startswith(".") else target
     return target
-
-
-def _import_of(name: str, target: str) -> str:
-    package, _, last = target.rpartition(".")
-    return (f"from {package} import {last}" if package else f"import {last}") + (
-        "" if name == last else f" as {name}"
-    )

@@ -1,4 +1,4 @@
-"""An example as a transformer sees it: its code alone, without prompts, expected output and prose."""
+"""An example as a transformer sees it: its code, without prompts, expected output and prose."""
 
 from __future__ import annotations
 
@@ -16,12 +16,10 @@ from doccheck.syntax.snippets import parse_snippet
 class Kind(Enum):
     STATEMENT = auto()
     COMMENT = auto()
-    DIRECTIVE = (
-        auto()
-    )  # A comment that says how the example runs. It stays whatever a transformer does with it.
-    GAP = (
-        auto()
-    )  # A blank line that stands for rows which the transformer does not see, such as prose.
+    # A comment that says how the example runs. It stays whatever a transformer does with it.
+    DIRECTIVE = auto()
+    # A blank line that stands for rows which the transformer does not see, such as prose.
+    GAP = auto()
 
 
 class Piece(NamedTuple):
@@ -49,7 +47,7 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Script:
-    """The pieces of one example in order. `unread` holds the steps that are left out because they are not Python."""
+    """The pieces of one example in order. `unread` holds the steps that are not valid Python."""
 
     docstring: Docstring
     pieces: tuple[Piece, ...]
@@ -82,7 +80,7 @@ class Script:
 
 
 def is_meant_as_example(example: Example) -> bool:
-    """False for a part that is only shown, such as a block of another language or a section headed `Ignore:`."""
+    """False for a part that is only shown, such as a block of another language."""
     return cause_of(example.skip) in (None, SkipCause.TEMPLATE, SkipCause.OPTED_OUT)
 
 
@@ -93,7 +91,7 @@ def _is_readable(docstring: Docstring, step: Step) -> bool:
 
 
 def _end_of_output(steps: Sequence[Step], position: int) -> int | None:
-    """The row below a step's expected output, which may stand under the comments that follow the step."""
+    """The row below a step's expected output, which may stand under comments that follow it."""
     step = steps[position]
     end = step.want_rows.stop if step.want else None
     for at in range(position + 1, len(steps)) if step.has_code else ():
@@ -121,7 +119,7 @@ def _pieces_of(step: Step, end_of_output: int | None) -> Iterator[Piece]:
         if any(line.code.strip()[:1] not in ("", "#") for line in rest[len(part) :]):
             yield Piece(Kind.STATEMENT, part, step)
             continue
-        # The last statement takes the rest of the step with it, so that nothing comes between it and its output.
+        # The last statement takes the rest of the step, so that it stays with its output.
         while not rest[-1].code.strip():
             rest.pop()
         tail = range(rest[-1].row + 1, end_of_output or step.want_rows.stop)

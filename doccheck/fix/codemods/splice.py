@@ -12,7 +12,6 @@ import libcst
 from doccheck.collect.directives import PREFIX
 from doccheck.collect.prompts import cut_indent
 from doccheck.fix.codemods.alignment import NewPiece, align
-from doccheck.fix.codemods.marks import marked_lines
 from doccheck.fix.codemods.script import Kind, Piece, Script
 from doccheck.fix.edits import change_row, remove_rows
 from doccheck.formats.edits import insert_text, replace_text
@@ -25,7 +24,7 @@ def splice(script: Script, module: libcst.Module) -> Iterator[Edit]:
     """The edits that give an example the code of `module`, which comes from `marked_tree`."""
     if any(piece.step.is_interwoven for piece in script.pieces):
         raise CannotEditError("the example shares blocks with another, or runs them out of order")
-    new = align(script.pieces, marked_lines(module))
+    new = align(script.pieces, module)
     statements = [piece for piece in new if piece.is_statement]
     if not statements:
         raise CannotEditError("no statement of the example would be left")

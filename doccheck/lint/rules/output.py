@@ -11,14 +11,12 @@ from doccheck.compare.recognition import is_value
 from doccheck.fix.comments import (
     Claim,
     Comment,
-    claims_in,
     comments_after,
     has_print,
-    is_surely_output,
-    results_of,
     shown_values,
-    values_after,
+    sure_claim,
 )
+from doccheck.fix.edits import row_below
 from doccheck.formats.edits import replace_text
 from doccheck.frameworks import GENERATORS, OWN_GENERATORS
 from doccheck.lint.code import ExampleCode, Statement, strings_in
@@ -26,14 +24,16 @@ from doccheck.lint.file import CheckedFile
 from doccheck.lint.randomness import may_show_draws, random_outputs, unseeded, varying_mark
 from doccheck.lint.repairs import Repairs
 from doccheck.lint.rule import rule
-from doccheck.model import Block, BlockKind, Edit, Example, Finding
+from doccheck.model import BlockKind, Edit, Example, Finding, Step
 from doccheck.syntax.names import dotted
 from doccheck.syntax.scanner import bracket_balance
 
 _REPR = re.compile(
-    r"Traceback \(most recent call last\)|[A-Z]\w*\((?:\w+=|[\[{(\d'\"-]|$)|\{['\"\d]|\[+['\"(]|b['\"]"
+    r"Traceback \(most recent call last\)"
+    r"""|[A-Z]\w*\((?:\w+=|[\[{(\d'"-]|$)|\{['"\d]|\[+['"(]|b['"]"""
 )
 _BRACKET_OR_COMMA = re.compile(r"[][(){}]|,$")
+_MIGRATE_DOES_IT = "`doccheck migrate` does so from a real run"
 _PRINTS_TEXT = re.compile(r"""print\((['"])([^'"]+)\1\)""")
 
 
@@ -52,24 +52,21 @@ _PRINTS_TEXT = re.compile(r"""print\((['"])([^'"]+)\1\)""")
 def output_in_comment(file: CheckedFile) -> Iterator[Finding]:
     """Output is written as a comment.
 
-    Nothing compares a comment with what the code prints, so it goes out of date unnoticed. The rule reports a comment
-    that spells a value, beside or below a statement that has no expected output. Remarks and shapes such as
-    `# [batch, width]` are left alone.
+    Nothing compares a comment with what the code prints, so it goes out of date unnoticed. The rule
+    reports a comment that spells a value, beside or below a statement that has no expected output.
+    Remarks, such as `# Returns None`, and shapes, such as `# [batch, width]`, are left alone.
 
-    Only a run can tell what the real output is: `doccheck migrate` writes it in the comment's place. Where
-    nothing shows the value, the fix adds a `print` above the comment, which is then ready for that.
+    Only a run can tell what the real output is: `doccheck migrate` writes it in the comment's
+    place. Where nothing shows the value, the fix adds a `print` above the comment, which is then
+    ready for that.
     """
     for code in file.examples:
         if not any(not step.directives for step, _, _ in code.comments):
             continue
         findings = []
-        for comment, claim in sorted(_output_comments(code.example), key=lambda pair: pair[0]):
+        for comment, claim in _output_comments(code.example):
             span = code.docstring.span(*comment.span)
-            how = (
-                "print the value to get it"
-                if claim
-                else "`doccheck migrate` does so from a real run"
-            )
+            how = "print the value to get it" if claim else _MIGRATE_DOES_IT
             help = f"write it as expected output; {how}"
             findings.append((Finding(span, "output in a comment is never checked", help), claim))
         repairs = Repairs(file, code)
@@ -78,21 +75,15 @@ def output_in_comment(file: CheckedFile) -> Iterator[Finding]:
 
 def _output_comments(example: Example) -> Iterator[tuple[Comment, Claim | None]]:
     """The first comment of each output, with its claim if nothing prints the value."""
-    may_claim = False
     for position, step in enumerate(example.steps):
         if step.want or not (comments := comments_after(example, position)):
             continue
         printed = _PRINTS_TEXT.match(step.code[0].code)
-        if values := shown_values(example, position):
-            yield values[0], None
+        if shown := shown_values(example, position):
+            yield shown[0], None
         elif printed and comments[0].text == printed[2]:
             yield comments[0], None
-        else:
-            may_claim = may_claim or bool(values_after(example, position))
-    claims = {claim.position: claim for claim in reversed(claims_in(example) if may_claim else [])}
-    for position, claim in claims.items():
-        is_result = claim.readings[0][0] in results_of(example.steps[position])
-        if is_result and is_surely_output(claim.value) and not shown_values(example, position):
+        elif claim := sure_claim(example, position):
             yield claim.value.comments[0], claim
 
 
@@ -111,86 +102,56 @@ def _output_comments(example: Example) -> Iterator[tuple[Comment, Claim | None]]
 def detached_output(file: CheckedFile) -> Iterator[Finding]:
     """Output is cut off from its statement.
 
-    Expected output ends at a blank line, or at a line that is indented less than the prompt. What follows is prose and
-    is compared with nothing. A blank line within output is written as `<BLANKLINE>`.
+    Expected output ends at a line that is indented less than the prompt and, outside a fence, at a
+    blank line. What follows is prose and is compared with nothing. A blank line within output is
+    written as `<BLANKLINE>`.
 
-    The fix joins the output to its statement. It is unsafe because the output is checked from then on.
+    The fix joins the output to its statement. It is unsafe because the output is checked from then
+    on.
     """
     for parsed in file.docstrings:
         for code in file.examples_in(parsed):
             for statement in code.statements:
-                row = _row_after(code, statement)
-                if row and _is_output(
-                    code, statement, row, parsed.code_block_at(statement.step.code[0].row)
-                ):
-                    yield _detached(code, statement, row)
+                step, lines = statement.step, code.docstring.lines
+                row = row_below(code.docstring, step)
+                if row is None or lines[row].is_prompt or not step.code[0].prompt:
+                    continue
+                block = parsed.code_block_at(step.code[0].row)
+                has_ended = block and (block.kind is BlockKind.FENCE or row > step.want_rows.stop)
+                if block and has_ended and row not in block.body:
+                    continue
+                if _is_output(code, statement, row):
+                    finding = Finding(code.docstring.row_span(row), *_complaint(step, row))
+                    yield finding.fixed_by(_attached(code, statement, row), safe=False)
 
 
-def _row_after(code: ExampleCode, statement: Statement) -> int | None:
-    """The first row below a statement that is not blank, unless it has a prompt."""
-    lines, row = code.docstring.lines, statement.step.want_rows.stop
-    while row < len(lines) and not lines[row].text.strip():
-        row += 1
-    return (
-        row
-        if row < len(lines) and statement.step.code[0].prompt and not lines[row].is_prompt
-        else None
-    )
-
-
-def _is_output(code: ExampleCode, statement: Statement, row: int, block: Block | None) -> bool:
-    step, lines = statement.step, code.docstring.lines
-    text, want = lines[row].text.strip(), step.want
-    prints = has_print(step)
-    if not statement.snippet.body or not (
-        prints or want or isinstance(statement.snippet.body[-1], ast.Expr)
-    ):
+def _is_output(code: ExampleCode, statement: Statement, row: int) -> bool:
+    """Whether the text in a row below a statement is, by its looks, what the statement shows."""
+    step, line, body = statement.step, code.docstring.lines[row], statement.snippet.body
+    text, prints = line.text.strip(), has_print(step)
+    shows_something = body and (prints or step.want or isinstance(body[-1], ast.Expr))
+    is_markup = text.startswith(("...", "#", "```", "~~~"))
+    if not shows_something or is_markup or code.docstring.has_hole(line.start, line.end):
         return False
-    if text.startswith(("...", "#", "```", "~~~")) or code.docstring.has_hole(
-        lines[row].start, lines[row].end
-    ):
-        return False
-    is_level = lines[row].indent >= lines[step.code[0].row].indent
-    if (
-        block
-        and row not in block.body
-        and (block.kind is BlockKind.FENCE or row > step.want_rows.stop)
-    ):
-        return False
-    is_unfinished = bracket_balance(want) > 0
-    if is_unfinished and is_level and _BRACKET_OR_COMMA.search(text) and not is_prose(text):
+    is_level = line.indent >= code.docstring.lines[step.code[0].row].indent
+    goes_on = is_level and bracket_balance(step.want) > 0 and _BRACKET_OR_COMMA.search(text)
+    is_repr = _REPR.match(text) and not re.search(r"[)\]}'\"] [a-z]+ [a-z]+", text)
+    if (goes_on and not is_prose(text)) or is_repr or is_value(text):
         return True
-    if is_value(text):
+    if prints and is_level and not step.want and code.mentions([f"'{text}'", f'"{text}"']):
         return True
-    if _REPR.match(text) and not re.search(r"[)\]}'\"] [a-z]+ [a-z]+", text):
-        return True
-    literals = [part.strip() for part in strings_in(statement.snippet.body[-1])] if prints else []
-    if prints and is_level and not want and code.mentions([f"'{text}'", f'"{text}"']):
-        return True
+    literals = [part.strip() for part in strings_in(body[-1])] if prints else []
     return any(
         text == part or (len(part) > 3 and is_level and text.startswith(part)) for part in literals
     )
 
 
-def _detached(code: ExampleCode, statement: Statement, row: int) -> Finding:
-    step, span = statement.step, code.docstring.row_span(row)
+def _complaint(step: Step, row: int) -> tuple[str, str]:
     if row == step.want_rows.stop:
-        finding = Finding(
-            span,
-            "this output is indented less than its prompt, so it is never checked",
-            "indent it",
-        )
-    elif step.want:
-        finding = Finding(
-            span, "a blank line ends the expected output above this", "write it as `<BLANKLINE>`"
-        )
-    else:
-        finding = Finding(
-            span,
-            "this output follows a blank line, so it is never checked",
-            "remove the blank line",
-        )
-    return finding.fixed_by(_attached(code, statement, row), safe=False)
+        return "this output is indented less than its prompt, so it is never checked", "indent it"
+    if step.want:
+        return "a blank line ends the expected output above this", "write it as `<BLANKLINE>`"
+    return "this output follows a blank line, so it is never checked", "remove the blank line"
 
 
 def _attached(code: ExampleCode, statement: Statement, row: int) -> Iterator[Edit]:
@@ -224,31 +185,27 @@ def _attached(code: ExampleCode, statement: Statement, row: int) -> Iterator[Edi
 def unseeded_random(file: CheckedFile) -> Iterator[Finding]:
     """The expected output holds random values, and nothing sets a seed.
 
-    The next run prints other values. The rule follows draws from `random`, NumPy, CuPy, torch and Paddle, and the
-    weights of new layers, through variables to the statement that shows them. Each library needs its own seed, in the
-    example, in `setup`, or in a `conftest.py` that pytest would apply to it. Showing a shape or a comparison is fine,
-    and so is output under SKIP or IGNORE_WANT, or with a comment such as `# may vary` or `# random`.
+    The next run prints other values. The rule follows draws from `random` and the frameworks, and
+    the weights of new layers, through variables to the statement that shows them. Each library
+    needs its own seed, in the example, in `setup`, or in a `conftest.py` that pytest would apply to
+    it. Showing a shape or a comparison is fine, and so is output under SKIP or IGNORE_WANT, or with
+    a comment such as `# may vary` or `# random`.
 
-    The fix adds the seed, and `doccheck run --update` then records the values. `doccheck migrate --unsafe-fixes`
-    does both.
+    The fix adds the seed, and `doccheck run --update` then records the values.
+    `doccheck migrate --unsafe-fixes` does both.
     """
     for code in filter(may_show_draws, file.examples):
         reported, found = set(), []
         for draw, shown in random_outputs(code, file.imports(code), file.settings.setup):
             source = draw.library or dotted(draw.call.func, file.imports(code))
-            if (
-                draw.library in reported
-                or varying_mark(shown.step)
-                or source in file.conftest_seeds
-            ):
+            is_excused = varying_mark(shown.step) or source in file.conftest_seeds
+            if is_excused or draw.library in reported:
                 continue
             reported.add(draw.library)
-            message = f"the expected output depends on `{dotted(draw.call.func).lstrip('.')}`, which is not seeded"
-            advice = (
-                f"call `{GENERATORS[draw.library].seed_function}(0)` first"
-                if draw.library
-                else "use a seeded generator"
-            )
+            function = dotted(draw.call.func).lstrip(".")
+            message = f"the expected output depends on `{function}`, which is not seeded"
+            seed = draw.library and GENERATORS[draw.library].seed_function
+            advice = f"call `{seed}(0)` first" if seed else "use a seeded generator"
             help = f"{advice}, or mark line {shown.step.line} with `# doctest: +IGNORE_WANT`"
             can_seed = draw.library or source in OWN_GENERATORS
             finding = Finding(

@@ -1,28 +1,79 @@
-"""Replaces banned APIs.
+"""The changes that doccheck itself makes to code: imports, seeds, devices and banned APIs.
 
-libcst's `RenameCommand` does not serve here: it takes one name at a time, and it changes the style
-of imports.
+libcst's `RenameCommand` does not serve for the last: it takes one name at a time, and it changes
+the style of imports.
 """
 
 from __future__ import annotations
 
 import builtins
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import libcst
 from libcst.helpers import get_full_name_for_node
 from libcst.metadata import QualifiedNameProvider, QualifiedNameSource
 
-from doccheck.fix.codemods.marks import marked_tree
-from doccheck.fix.codemods.script import Script
+from doccheck.fix.codemods.alignment import entries_of, last_row, marked_tree, with_entries
+from doccheck.fix.codemods.script import Kind, Script
 from doccheck.fix.codemods.splice import splice
-from doccheck.fix.codemods.statements import with_statements
-from doccheck.fix.names import Bans, bans_on, import_statement, replacement_of
-from doccheck.fix.scope import Scope
-from doccheck.model import Edit, Step
+from doccheck.fix.names import Bans, bans_on, from_import, import_statement, replacement_of
+from doccheck.fix.scope import SEED, Addition, Scope
+from doccheck.frameworks import OWN_GENERATORS
+from doccheck.model import Docstring, Edit, Step
+from doccheck.syntax.layout import parse_code
 
 _Import = libcst.Import | libcst.ImportFrom
 _Line = libcst.SimpleStatementLine
+
+
+def add_statements(
+    docstring: Docstring,
+    steps: Sequence[Step],
+    additions: Iterable[Addition],
+    seed_in: Scope | None = None,
+) -> Iterator[Edit]:
+    """The edits that add statements. With `seed_in`, the example's own generators get seeds too."""
+    script = Script.of(docstring, steps)
+    module = with_statements(marked_tree(script), script, additions)
+    yield from splice(script, module.visit(_SeedGenerators(seed_in.imports)) if seed_in else module)
+
+
+def with_statements(
+    module: libcst.Module, script: Script, additions: Iterable[Addition]
+) -> libcst.Module:
+    """One that goes above a statement goes above its comments too, but not above a directive."""
+    entries = entries_of(module)
+    rows = [last_row(entry) or 0 for entry in entries]
+    comments = {piece.lines[0].row for piece in script.pieces if piece.kind is Kind.COMMENT}
+    statements = [at for at, entry in enumerate(entries) if not isinstance(entry, libcst.EmptyLine)]
+    places = []
+    for order, (code, row, is_below) in enumerate(dict.fromkeys(additions)):
+        at = next((at for at in statements if rows[at] >= row), len(entries)) + is_below
+        while not is_below and at and at - 1 not in statements and rows[at - 1] in comments:
+            at -= 1
+        places.append((at, not is_below, order, code))
+    for at, _, _, code in sorted(places, reverse=True):
+        entries.insert(at, libcst.parse_statement(code))
+    return with_entries(module, entries)
+
+
+def seeded_source(source: str, scope: Scope) -> str:
+    """A statement with a seed for each generator that it makes."""
+    tree = parse_code(source.split("\n"))
+    return tree.visit(_SeedGenerators(scope.imports)).code.rstrip("\n") if tree else source
+
+
+class _SeedGenerators(libcst.CSTTransformer):
+    """Turns `default_rng()` into `default_rng(0)`."""
+
+    def __init__(self, imports: Mapping[str, str]) -> None:
+        self._imports = imports
+
+    def leave_Call(self, original_node: libcst.Call, updated_node: libcst.Call) -> libcst.Call:
+        first, dot, rest = (get_full_name_for_node(updated_node.func) or "").partition(".")
+        if updated_node.args or self._imports.get(first, "") + dot + rest not in OWN_GENERATORS:
+            return updated_node
+        return updated_node.with_changes(args=[libcst.Arg(libcst.Integer(str(SEED)))])
 
 
 def rename(script: Script, scope: Scope, bans: Bans, user: Step) -> Iterator[Edit]:
@@ -96,11 +147,8 @@ class _RenameUses(libcst.CSTTransformer):
     def leave_Name(
         self, original_node: libcst.Name, updated_node: libcst.Name
     ) -> libcst.BaseExpression:
-        return (
-            updated_node
-            if original_node in self._keywords
-            else self._renamed(original_node) or updated_node
-        )
+        is_keyword = original_node in self._keywords
+        return (None if is_keyword else self._renamed(original_node)) or updated_node
 
     def _renamed(self, node: libcst.Name | libcst.Attribute) -> libcst.BaseExpression | None:
         chain = _chain(node)
@@ -158,11 +206,8 @@ class _RenameImports(libcst.CSTTransformer):
             added += [libcst.ensure_type(libcst.parse_statement(code), _Line) for code in codes]
         if added and (not body or len(old) > 1):
             body[:0], added = added[0].body, added[1:]
-        return (
-            libcst.FlattenSentinel([updated_node.with_changes(body=body), *added])
-            if body
-            else libcst.RemoveFromParent()
-        )
+        lines = [updated_node.with_changes(body=body), *added] if body else []
+        return libcst.FlattenSentinel(lines) if lines else libcst.RemoveFromParent()
 
     def _divided(self, node: _Import, *, may_drop: bool) -> tuple[_Import | None, list[str]]:
         """What stays of an import, and the statements to add for the rest."""
@@ -187,9 +232,8 @@ class _RenameImports(libcst.CSTTransformer):
 
 def _import_like(old: _Import, old_name: str, name: str, target: str) -> list[str]:
     """An import of `target` in the style of `old`. A builtin needs none."""
-    package, _, last = target.rpartition(".")
-    if package and isinstance(old, libcst.ImportFrom):
-        return [f"from {package} import {last}" + ("" if name == last else f" as {name}")]
+    if "." in target and isinstance(old, libcst.ImportFrom):
+        return [from_import(name, target)]
     if hasattr(builtins, target):
         return [] if name == target else [f"from builtins import {target} as {name}"]
     return [import_statement(target if "." in old_name else name, target)]
