@@ -45,8 +45,7 @@ def migrate(parser: flags.Parser, words: list[str]) -> int:
 
 
 def codemod(parser: flags.Parser, words: list[str]) -> int:
-    from doccheck.fix.codemods.external import ExternalCodemod
-    from doccheck.fix.codemods.loading import add_flags, load_class
+    from doccheck.fix.codemods.external import ExternalCodemod, add_flags, load_class
 
     parser.add_argument(
         "codemod", metavar="module.Class", help="a libcst transformer; its own flags follow it"

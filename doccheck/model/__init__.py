@@ -10,7 +10,7 @@ from doccheck.model.example import (
     ParsedFile,
     Step,
 )
-from doccheck.model.findings import CannotEditError, Edit, Finding, Fix, Rewrite
+from doccheck.model.findings import CannotEditError, Edit, Finding, Fix, Refusal, Rewrite, Shift
 from doccheck.model.markup import Block, BlockKind, Guard, Markup, Role
 from doccheck.model.outcome import Failure, Outcome, Status, StepOutput
 from doccheck.model.skips import Skip, SkipCause, cause_of
@@ -39,8 +39,10 @@ __all__ = [
     "OutputPlace",
     "ParsedDocstring",
     "ParsedFile",
+    "Refusal",
     "Rewrite",
     "Role",
+    "Shift",
     "Skip",
     "SkipCause",
     "SourceFile",
