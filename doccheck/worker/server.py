@@ -30,8 +30,8 @@ if TYPE_CHECKING:
     from .observing import Observer
 
 _NO_REPLY: Message = {}
-_FINAL_REQUESTS = ("example", "freeze", "docs", "look_up", "probe", "machine")
 # The reply to these also says whether the worker has started a process, and what it has observed.
+_FINAL_REQUESTS = ("example", "freeze", "docs", "look_up", "probe", "machine")
 
 
 def main() -> None:
@@ -76,9 +76,7 @@ class _Server:
             "machine": machine.examine,
             "probe": machine.probe,
             "look_up": self._look_up,
-            "docs": lambda request: introspection.read_docs(
-                self._loader.module, request["targets"]
-            ),
+            "docs": self._read_docs,
         }
         while True:
             request = self._channel.receive()
@@ -158,6 +156,9 @@ class _Server:
         from .lookup import look_up  # Only `check` needs it.
 
         return look_up(request, self._loader)
+
+    def _read_docs(self, request: Message) -> Message:
+        return introspection.read_docs(self._loader.module, request["targets"])
 
     def _example(self, request: Message) -> Message:
         assert self._capture

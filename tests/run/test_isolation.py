@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -105,6 +107,28 @@ def test_each_example_gets_a_fresh_copy_of_the_data_files(project, isolation):
     assert (project.folder / "data/rates").read_text() == "1"
 
 
+def test_the_advised_data_files_make_the_examples_pass(project):
+    project.write("data/rates.csv", "1")
+    source = module_with(*[">>> open('data/rates.csv').read()\n'1'"] * 2)
+    advice = project.run(source).out.partition("[tool.doccheck]\n")[2].partition("\n\n")[0]
+    project.configure(advice)
+    assert project.run(source).statuses == ["passed"] * 2
+
+
+def test_examples_among_fixtures_get_the_data_files_and_the_preloaded_modules(project):
+    project.configure('data-files = ["rates"]\npreload = ["lazy"]')
+    original = project.write("rates", "1")
+    project.write("lazy.py", "")
+    example = (
+        ">>> import sys; 'lazy' in sys.modules\nTrue\n"
+        ">>> with open('rates', 'r+') as file: file.read(), file.write('2')\n('1', 1)"
+    )
+    project.write("sample.py", module_with(example, example))
+    command = [sys.executable, "-m", "pytest", "--doccheck", "--doccheck-fixtures", "sample.py"]
+    assert "2 passed" in subprocess.run(command, capture_output=True, text=True).stdout
+    assert original.read_text() == "1"
+
+
 @linux_only
 def test_linked_data_is_copied_so_that_no_example_writes_through_the_link(project):
     project.configure('data-files = ["data/"]')
@@ -158,9 +182,7 @@ def test_a_module_that_a_fork_would_break_is_imported_for_each_example(project, 
     )
 
 
-@pytest.mark.parametrize(
-    "library", ["random", "numpy.random", pytest.param("torch", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("library", ["random", "numpy.random", "torch"])
 def test_random_state_is_fresh_unless_the_module_chose_it(project, library):
     pytest.importorskip(library)
     draw, seed = ("rand(1).item()", "manual_seed") if library == "torch" else ("random()", "seed")
