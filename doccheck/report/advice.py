@@ -108,7 +108,7 @@ def show_settings(terminal: Terminal, groups: Sequence[Group]) -> None:
 
 def settings_for(groups: Sequence[Group]) -> list[str]:
     """Lines of TOML, ready to paste. There are none for a single place, whose hint says as much."""
-    lists: dict[str, list[str]] = {"setup": [], "flags": []}
+    lists: dict[str, list[str]] = {"setup": [], "flags": [], "data-files": []}
     lines, places = ["[tool.doccheck]"], set()
     # The lines with a dotted key come last, and in TOML each key may stand only once.
     dotted: dict[str, str] = {}
@@ -120,6 +120,8 @@ def settings_for(groups: Sequence[Group]) -> list[str]:
             lists["setup"].append(f"    {_quoted(group.cause.setup)},  {comment}")
         elif kind is CauseKind.FLAG:
             lists["flags"].append(f"    {subject},  {comment}")
+        elif kind is CauseKind.DATA_FILE:
+            lists["data-files"].append(f"    {subject},  {comment}")
         elif kind is CauseKind.EARLIER_EXAMPLE:
             lines.append(f'split = "docstring"  {comment}')
         elif kind is CauseKind.VARYING:
