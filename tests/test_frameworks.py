@@ -41,8 +41,6 @@ def test_elsewhere_only_presets_and_help_name_torch_or_paddle():
 
 
 def test_each_module_is_listed():
-    homes = {type(framework).__module__ for framework in frameworks.ALL}
-    assert homes == {f"doccheck.frameworks.{name}" for name in frameworks.FRAMEWORKS}
     files = {path.stem for path in (PACKAGE / "frameworks").glob("[a-z]*")}
     assert files - {"after_import", "base", "unemulated"} == frameworks.FRAMEWORKS.keys()
 

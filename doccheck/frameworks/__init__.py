@@ -1,7 +1,7 @@
-"""All that doccheck knows of each framework. Another one takes a module and an entry below.
+"""All that doccheck knows of each framework. Another one takes a module, named in `_MODULES`.
 
 Workers load this package too. So it keeps to Python 3.9, the standard library and relative imports,
-and only a method that runs in a worker may import a framework.
+and only a function that runs in a worker may import a framework.
 """
 
 from __future__ import annotations
@@ -14,25 +14,14 @@ from contextlib import suppress
 from . import cupy, jax, keras, numpy, paddle, random, tensorflow, torch
 from .base import Framework
 
-FRAMEWORKS: dict[str, Framework] = {
-    framework.name: framework
-    for framework in (
-        random.Random(),
-        numpy.NumPy(),
-        torch.Torch(),
-        paddle.Paddle(),
-        jax.Jax(),
-        cupy.CuPy(),
-        tensorflow.TensorFlow(),
-        keras.Keras(),
-    )
-}
-ALL = tuple(FRAMEWORKS.values())
+_MODULES = (random, numpy, torch, paddle, jax, cupy, tensorflow, keras)
+ALL: tuple[Framework, ...] = tuple(module.FRAMEWORK for module in _MODULES)
+FRAMEWORKS = {framework.name: framework for framework in ALL}
 
 ALIASES = dict(item for framework in ALL for item in framework.aliases.items())
 COMPANIONS = tuple(name for framework in ALL for name in framework.companions)
 # What these names are taken for in an example that does not import them.
-CUSTOMARY_IMPORTS = {**numpy.NumPy.aliases, **torch.Torch.shared_aliases}
+CUSTOMARY_IMPORTS = {**numpy.FRAMEWORK.aliases, **torch.FRAMEWORK.shared_aliases}
 REPRS = tuple(framework.reprs for framework in ALL)
 GENERATORS = {framework.name: framework.generator for framework in ALL if framework.generator}
 OWN_GENERATORS = tuple(name for framework in ALL for name in framework.own_generators)
@@ -42,8 +31,9 @@ FORK_VARIABLES = dict(item for framework in ALL for item in framework.fork_varia
 EMULATION_VARIABLES = dict(
     item for framework in ALL for item in framework.emulation_variables.items()
 )
-RANKS_REQUIREMENTS = tuple(filter(None, (framework.ranks_requirement for framework in ALL)))
-GROUP_NAMES = tuple(name for framework in ALL for name in framework.group_names)
+RANKS = tuple(framework.ranks for framework in ALL if framework.ranks)
+RANKS_REQUIREMENTS = tuple(ranks.requirement for ranks in RANKS)
+GROUP_NAMES = tuple(name for ranks in RANKS for name in ranks.group_names)
 
 
 def any_of(patterns: Iterable[str]) -> str:
@@ -58,7 +48,7 @@ def any_of(patterns: Iterable[str]) -> str:
 
 # No framework has an exception class for these, so the messages are all that there is to go by.
 NO_GPU_MESSAGES = any_of(framework.no_gpu_messages for framework in ALL)
-UNSUPPORTED_COLLECTIVES = any_of(framework.unsupported_collective for framework in ALL)
+UNSUPPORTED_COLLECTIVES = any_of(ranks.unsupported for ranks in RANKS)
 
 
 def generator_states() -> dict[str, str]:
@@ -70,7 +60,7 @@ def generator_states() -> dict[str, str]:
     for name, generator in GENERATORS.items():
         if name in sys.modules and generator.module:
             digest = hashlib.sha256()
-            for read in (generator.state, generator.device_state):
+            for read in generator.states:
                 # It may be another release, or a project's own module of this name.
                 with suppress(Exception):
                     digest.update(pickle.dumps(read(importlib.import_module(generator.module))))

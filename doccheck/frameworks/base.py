@@ -1,8 +1,11 @@
-"""What a module of this package can say about a framework."""
+"""What a module of this package can say about a framework.
+
+A function that is given a module runs in a worker, and gets the framework's real one.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 # The layers of `torch.nn` and `paddle.nn` that start with random weights.
@@ -36,75 +39,56 @@ class Reprs(NamedTuple):
     dtype_prefix: str = ""
 
 
-class GlobalGenerator:
-    """The generator that a framework's random functions draw from. The methods run in a worker.
+class GlobalGenerator(NamedTuple):
+    """The generator that a framework's random functions draw from.
 
     Attributes:
         seed_function: The dotted name of the function that seeds it.
-        seed_returns_value: Whether that function returns something, which a prompt would show.
         draws: A pattern for the dotted names of the functions that draw from it.
+        seed_returns_value: Whether seeding returns something, which a prompt would show.
         layers: The same for the classes whose objects start with weights drawn from it.
         distributions: The same for the classes whose `sample` method draws from it.
         methods: The same for the names of the methods that fill an array with its draws.
         hints: Words of which all code that does any of that holds one. They are quick to look for.
         module: The module whose import makes it. Empty if a worker cannot look at it.
+        find: From that module, just after its import, the object for `seed_mark` and `reseed`.
+        seed_mark: A value that changes when the generator is seeded, but not with each draw.
+        states: From the module, values that can be pickled. Each draw changes one of them.
     """
 
     seed_function: str
-    seed_returns_value = False
     draws: str
-    layers = ""
-    distributions = ""
-    methods = ""
-    hints = """
+    seed_returns_value: bool = False
+    layers: str = ""
+    distributions: str = ""
+    methods: str = ""
+    hints: str = """
         rand sample shuffle choice normal uniform gaussian bernoulli nomial poisson gamma
         exponential_ cauchy_ geometric_ orthogonal_ dropout gumbel
         Linear Bilinear Conv Embedding RNN LSTM GRU Attention
     """
-    module = ""
-
-    def find(self, module: Any) -> Any:
-        """The generator, for `seed_mark` and `reseed`. Its module has just been imported."""
-        raise NotImplementedError
-
-    def seed_mark(self, generator: Any) -> object:
-        """A value that changes when the generator is seeded, but not with each draw."""
-        return generator.initial_seed()
-
-    def reseed(self, generator: Any, seed: int) -> None:
-        generator.manual_seed(seed)
-
-    def state(self, module: Any) -> object:
-        """A value that can be pickled, and that changes with each draw on the CPU."""
-        raise NotImplementedError
-
-    def device_state(self, module: Any) -> object:
-        """The same for draws on a GPU, which has a generator of its own."""
-        return None
+    module: str = ""
+    find: Callable[[Any], Any] = lambda module: module
+    seed_mark: Callable[[Any], object] = lambda generator: generator.initial_seed()
+    reseed: Callable[[Any, int], object] = lambda generator, seed: generator.manual_seed(seed)
+    states: tuple[Callable[[Any], object], ...] = ()
 
 
-class Probe:
-    """Asks a framework, given as its top module, about its GPUs. This runs in a throwaway worker.
+class Probe(NamedTuple):
+    """How to ask a framework's top module about its devices, in a throwaway worker.
 
     Attributes:
+        gpu_model: The name of the first visible GPU.
+        compute_on_gpu: Raises if that GPU is full, or if this build has no kernels for it.
+        kinds: Tests for "rocm", the kind of its GPUs, and for an "xpu" or "mps" device.
         version_file: The file of the package that says which devices it was built for, if any.
     """
 
-    version_file = ""
-
-    def count_gpus(self, module: Any) -> int:
-        raise NotImplementedError
-
-    def has_device(self, module: Any, kind: str) -> bool:
-        """Whether its GPUs are of the kind "rocm", or whether it has an "xpu" or "mps" device."""
-        return False
-
-    def gpu_model(self, module: Any) -> str:
-        raise NotImplementedError
-
-    def compute_on_gpu(self, module: Any) -> None:
-        """Raises if the first visible GPU is full, or if this build has no kernels for it."""
-        raise NotImplementedError
+    count_gpus: Callable[[Any], int]
+    gpu_model: Callable[[Any], str]
+    compute_on_gpu: Callable[[Any], object]
+    kinds: Mapping[str, Callable[[Any], object]]
+    version_file: str = ""
 
 
 class DeviceCalls(NamedTuple):
@@ -131,8 +115,34 @@ class DeviceCalls(NamedTuple):
     names: Mapping[str, str] = {}
 
 
-class Framework:
-    """A library for arrays or random numbers. A subclass states what applies to it.
+class Ranks(NamedTuple):
+    """How a framework runs on several processes.
+
+    Attributes:
+        requirement: That by which its own examples ask for several ranks.
+        variables: What its launcher tells a rank, from the rank, their number, the host and whether
+            each has a GPU.
+        addresses: Further variables, from the rank, the host and the ports. The first port is
+            shared, and each rank has one of the others.
+        select_gpu: In a worker, makes one of the visible GPUs the rank's own.
+        provide_group: In a worker, joins the process group that an example takes for granted. It is
+            given the example's namespace, the file to meet in, its code and whether it has GPUs.
+        group_names: The names that `provide_group` defines.
+        unsupported: A pattern for the error of a collective that needs GPUs. The group that matches
+            names the collective.
+    """
+
+    requirement: str
+    variables: Callable[[int, int, str, bool], dict[str, str]]
+    addresses: Callable[[int, str, Sequence[int]], dict[str, str]]
+    select_gpu: Callable[[int], None] = lambda gpu: None
+    provide_group: Callable[[dict[str, Any], str, str, bool], None] = lambda *given: None
+    group_names: tuple[str, ...] = ()
+    unsupported: str = ""
+
+
+class Framework(NamedTuple):
+    """A library for arrays or random numbers. Its module states only what applies to it.
 
     Attributes:
         name: The name of its top module.
@@ -143,54 +153,29 @@ class Framework:
         uses_gpus: Whether it can. Without a `probe`, the driver is asked in its place.
         no_gpu_messages: A pattern for what it says when it needs a GPU and has none.
         variable_prefixes: How the environment variables start that its compiled code reads.
+        adapt_variables: Changes the variables of a worker whose GPUs have been hidden or numbered
+            anew. It is also told whether that worker has any device.
         fork_variables: Variables that keep its import from starting what a fork would lose.
-        ranks_requirement: The requirement by which its own examples ask for several ranks.
-        group_names: The names that `provide_group` defines.
-        unsupported_collective: A pattern for the error of a collective that needs GPUs. The group
-            that matches names the collective.
+        fork_obstacle: In a worker, what it has started that a fork could not use.
         emulation_variables: The variables of a worker that emulates a GPU.
+        emulate_gpu: In a worker, makes it answer as if it had a GPU, and do that work on the CPU.
     """
 
     name: str
     aliases: Mapping[str, str] = {}
     shared_aliases: Mapping[str, str] = {}
     companions: tuple[str, ...] = ()
-    reprs = Reprs()
+    reprs: Reprs = Reprs()
     generator: GlobalGenerator | None = None
     own_generators: tuple[str, ...] = ()
-    uses_gpus = False
+    uses_gpus: bool = False
     probe: Probe | None = None
-    device_calls = DeviceCalls()
-    no_gpu_messages = ""
+    device_calls: DeviceCalls = DeviceCalls()
+    no_gpu_messages: str = ""
     variable_prefixes: tuple[str, ...] = ()
+    adapt_variables: Callable[[dict[str, str], bool], object] = lambda variables, has_device: None
     fork_variables: Mapping[str, str] = {}
-    ranks_requirement = ""
-    group_names: tuple[str, ...] = ()
-    unsupported_collective = ""
+    fork_obstacle: Callable[[], str | None] = lambda: None
+    ranks: Ranks | None = None
     emulation_variables: Mapping[str, str] = {}
-
-    def adapt_variables(self, variables: dict[str, str], *, has_device: bool) -> None:
-        """Changes the variables of a worker whose GPUs have been hidden or numbered anew."""
-
-    def rank_variables(self, rank: int, size: int, host: str, *, has_gpu: bool) -> dict[str, str]:
-        """What its own launcher would tell a rank, apart from ports."""
-        return {}
-
-    def rank_addresses(self, rank: int, host: str, ports: Sequence[int]) -> dict[str, str]:
-        """Where the ranks meet. The first port is shared, and each rank has one of the others."""
-        return {}
-
-    # The rest runs in a worker.
-
-    def fork_obstacle(self) -> str | None:
-        """What it has started in this process that a fork could not use."""
-        return None
-
-    def select_gpu(self, gpu: int) -> None:
-        """Makes this one of the visible GPUs the rank's own, now or when it is imported."""
-
-    def provide_group(self, namespace: dict[str, Any], store: str, code: str, gpus: bool) -> None:
-        """Joins the process group that `code` takes for granted. The ranks meet in `store`."""
-
-    def emulate_gpu(self) -> None:
-        """Makes it answer as if there were one GPU, and do that GPU's work on the CPU."""
+    emulate_gpu: Callable[[], None] = lambda: None

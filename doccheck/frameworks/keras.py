@@ -3,11 +3,9 @@
 Its examples show NumPy's arrays whatever the back end, so the preset `keras` turns `ARRAY_CMP` on.
 """
 
-from __future__ import annotations
-
 from .base import Framework
 
-
-class Keras(Framework):
-    name = "keras"
-    variable_prefixes = ("KERAS_",)
+FRAMEWORK = Framework(
+    name="keras",
+    variable_prefixes=("KERAS_",),
+)

@@ -1,37 +1,26 @@
 """The standard library's `random`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from .base import ANY_DRAW, Framework, GlobalGenerator
 
 
-class MersenneTwister(GlobalGenerator):
-    """It renews its 624 words at the first draw, and then only when they are used up.
+def after_a_draw(random: Any) -> Any:
+    """A Mersenne Twister renews its 624 words at the first draw, and then when they are used up.
 
-    So after one draw those words tell whether it has been seeded since.
+    So after one draw, those words tell whether it has been seeded since.
     """
-
-    seed_function = "random.seed"
-    draws = rf"random\.{ANY_DRAW}"
-    module = "random"
-
-    def find(self, module: Any) -> Any:
-        module.random()
-        return module
-
-    def seed_mark(self, generator: Any) -> object:
-        return generator.getstate()[1][:-1]
-
-    def reseed(self, generator: Any, seed: int) -> None:
-        generator.seed(seed)
-
-    def state(self, module: Any) -> object:
-        return module.getstate()
+    random.random()
+    return random
 
 
-class Random(Framework):
-    name = "random"
-    generator = MersenneTwister()
-    own_generators = ("random.Random",)
+_GENERATOR = GlobalGenerator(
+    seed_function="random.seed",
+    draws=rf"random\.{ANY_DRAW}",
+    module="random",
+    find=after_a_draw,
+    seed_mark=lambda random: random.getstate()[1][:-1],
+    reseed=lambda random, seed: random.seed(seed),
+    states=(lambda random: random.getstate(),),
+)
+FRAMEWORK = Framework(name="random", generator=_GENERATOR, own_generators=("random.Random",))

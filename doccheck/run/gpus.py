@@ -47,7 +47,7 @@ def seeing_only(
     """`variables` for a process that sees these GPUs as 0, 1... `is_on_cpu`: it has no device."""
     shown = {**variables, **dict.fromkeys((_HIP_LIST, _CUDA_LIST), ",".join(gpus))}
     for framework in ALL:
-        framework.adapt_variables(shown, has_device=not is_on_cpu)
+        framework.adapt_variables(shown, not is_on_cpu)
     return shown
 
 

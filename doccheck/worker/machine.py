@@ -137,9 +137,9 @@ def _count(request: Message) -> Message:
     """How many GPUs a framework sees, and which other kinds of device."""
     framework, module = PROBES[request["framework"]], importlib.import_module(request["framework"])
     kinds = []
-    for kind in ("rocm", "xpu", "mps"):
+    for kind, is_there in framework.kinds.items():
         with suppress(AttributeError):  # Each of these is missing from some release.
-            kinds += [kind] if framework.has_device(module, kind) else []
+            kinds += [kind] if is_there(module) else []
     return {"gpus": framework.count_gpus(module), "kinds": kinds}
 
 

@@ -17,8 +17,8 @@ def enter(request: Message) -> Message:
     scratch.enter({**request, "variables": [name for name in scratch.variables if name != "PWD"]})
     os.environ.update(request["addresses"])
     if (gpu := request["gpu"]) is not None:
-        for framework in frameworks.ALL:
-            framework.select_gpu(gpu)
+        for ranks in frameworks.RANKS:
+            ranks.select_gpu(gpu)
     if sys.platform == "win32":
         return {}
     import faulthandler
@@ -32,5 +32,5 @@ def enter(request: Message) -> Message:
 
 def provide_group(namespace: dict[str, Any], store: str, code: str, gpus: bool) -> None:
     """Under `join-group`, the setup ends with a call of this."""
-    for framework in frameworks.ALL:
-        framework.provide_group(namespace, store, code, gpus)
+    for ranks in frameworks.RANKS:
+        ranks.provide_group(namespace, store, code, gpus)

@@ -199,7 +199,8 @@ SET_UPS = {
         {
             "pytest.ini": "[pytest]\nfilterwarnings = error",
             "tests/test_docs.py": "import pytest\nfrom pytest_examples import find_examples\n"
-            "DOCS = Path(__file__).parent.parent / 'docs'\n@pytest.mark.filterwarnings('ignore:a')\n"
+            "DOCS = Path(__file__).parent.parent / 'docs'\n"
+            "@pytest.mark.filterwarnings('ignore:a')\n"
             "@pytest.mark.parametrize('example', find_examples(str(DOCS)))\ndef test(): pass",
             "tests/conftest.py": "os.environ.setdefault('A', '1')\nif CI: os.environ['B'] = '2'\n"
             "@fixture(autouse=True)\ndef quiet(monkeypatch):\n"

@@ -24,16 +24,16 @@ _lock = threading.Lock()
 def identity(rank: int, size: int, *, has_gpu: bool) -> dict[str, str]:
     """What is the same for this rank in every example, so a warm process can import under it."""
     variables = {name.removeprefix("env:"): "1" for name in frameworks.RANKS_REQUIREMENTS}
-    for framework in frameworks.ALL:
-        variables |= framework.rank_variables(rank, size, _HOST, has_gpu=has_gpu)
+    for ranks in frameworks.RANKS:
+        variables |= ranks.variables(rank, size, _HOST, has_gpu)
     return variables
 
 
 def addresses(rank: int, ports: Sequence[int]) -> dict[str, str]:
     """Where the ranks of one example meet."""
     variables: dict[str, str] = {}
-    for framework in frameworks.ALL:
-        variables |= framework.rank_addresses(rank, _HOST, ports)
+    for ranks in frameworks.RANKS:
+        variables |= ranks.addresses(rank, _HOST, ports)
     return variables
 
 
