@@ -18,13 +18,11 @@ from doccheck.config import Settings, check_preset
 from doccheck.config.load import SETTINGS_FILE, parse_toml
 from doccheck.errors import UsageError
 from doccheck.git import GitError, listed_by
-from doccheck.init import conftest, fences, sphinx
+from doccheck.init import conftest, runners, sphinx
 from doccheck.init.draft import Draft, content_of
 from doccheck.init.options import read_options
-from doccheck.init.own_runner import NAMED_LIKE_A_RUNNER, read_own_runners
 from doccheck.init.pytest import read_plugins, read_shared_options
 from doccheck.init.python_file import PythonFile
-from doccheck.init.scipy_doctest import read_scipy_doctest
 from doccheck.model import Rewrite, SourceFile
 from doccheck.syntax.parsing import parse_python
 
@@ -55,21 +53,23 @@ def draft_for(folder: Path) -> Draft:
     conftests = [file for file in files if file.path.name == "conftest.py"]
     options = read_options(files, draft)
     for file in conftests:
-        read_scipy_doctest(file, draft)
+        conftest.read_scipy_doctest(file, draft)
         conftest.read_doctest_hooks(file, draft)
     # Flags for doctest in pytest's settings do not show that anything calls it.
     is_called = bool(options.runs_examples or draft.presets or draft.uses_doctest)
     collects_modules = read_plugins(options, draft)
-    has_fence_runner = fences.read_fence_runners(files, draft)
+    has_fence_runner = runners.read_fence_runners(files, draft)
     for file in conftests:
         conftest.read_surroundings(file, draft, collects_modules=collects_modules)
         if collects_modules:
             conftest.read_ignored_files(file, draft)
-    has_own_runner = read_own_runners(files, draft, has_runner=is_called or has_fence_runner)
+    has_own_runner = runners.read_own_runners(
+        files, draft, has_runner=is_called or has_fence_runner
+    )
     if (collects_modules or has_fence_runner) and not has_own_runner:
         read_shared_options(options, draft)
     for file in files:
-        fences.read_marked_filters(file, draft)
+        runners.read_marked_filters(file, draft)
         if file.path.name == "conf.py":
             sphinx.read_conf(file, draft)
         sphinx.read_directives(file, draft)
@@ -97,7 +97,7 @@ def _files_in(folder: Path) -> list[Path]:
 def _python_files(draft: Draft) -> Iterator[PythonFile]:
     for path in draft.files:
         words = _IN_A_CONFTEST if path.name == "conftest.py" else _IN_ANOTHER_FILE
-        if NAMED_LIKE_A_RUNNER.search(path.stem):
+        if runners.NAMED_LIKE_A_RUNNER.search(path.stem):
             words = re.compile(words.pattern + rb"|exec\(|runpy")
         if path.suffix != ".py" or not words.search(data := content_of(path)):
             continue

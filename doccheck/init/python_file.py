@@ -96,7 +96,7 @@ class PythonFile:
     def _value(self, node: ast.expr) -> Any:
         match node:
             case ast.List(items) | ast.Tuple(items) | ast.Set(items):
-                return [self._value(item) for item in items]
+                return [value for item in items for value in self._unpacked(item)]
             case ast.Name(name) if name in self.values:
                 return self.values[name]
             case ast.Name(name) | ast.Attribute(_, name) if name in FLAGS:
@@ -115,6 +115,9 @@ class PythonFile:
                     arguments = [function.value, *arguments]
                 return _FUNCTIONS[name](*map(self._value, arguments))
         return ast.literal_eval(node)
+
+    def _unpacked(self, item: ast.expr) -> list[Any]:
+        return [*self._value(item.value)] if isinstance(item, ast.Starred) else [self._value(item)]
 
 
 def statements(

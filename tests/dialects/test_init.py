@@ -201,7 +201,7 @@ SET_UPS = {
             "tests/test_docs.py": "import pytest\nfrom pytest_examples import find_examples\n"
             "DOCS = Path(__file__).parent.parent / 'docs'\n"
             "@pytest.mark.filterwarnings('ignore:a')\n"
-            "@pytest.mark.parametrize('example', find_examples(str(DOCS)))\ndef test(): pass",
+            "@pytest.mark.parametrize('example', find_examples(*[str(DOCS)]))\ndef test(): pass",
             "tests/conftest.py": "os.environ.setdefault('A', '1')\nif CI: os.environ['B'] = '2'\n"
             "@fixture(autouse=True)\ndef quiet(monkeypatch):\n"
             "  os.environ['C'] = '3'\n  monkeypatch.setenv('D', '4')\n  yield\n",
@@ -215,6 +215,10 @@ SET_UPS = {
             "env": {"A": "1", "C": "3", "D": "4"},
             "skip": {"README.md": "the project's runner does not run its code"},
         },
+    ),
+    "no fence runs unless the runner's paths are known": (
+        {"test_docs.py": "import pytest_examples\npytest_examples.find_examples(pages())"},
+        {},
     ),
     "directives of the project's own": (
         {

@@ -1,0 +1,216 @@
+"""Reads the runners that Python code calls: pytest-examples, Sybil, and a project's own scripts."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import re
+from contextlib import suppress
+
+from doccheck.init.conftest import carry_namespace_over, read_own_flags
+from doccheck.init.draft import Draft, content_of
+from doccheck.init.pytest import as_gitignore, include_pattern, take_filters
+from doccheck.init.python_file import PythonFile, UnknownValueError, keywords, statements, strings
+from doccheck.init.setup_code import SetupCode, entries_of
+from doccheck.syntax.names import dotted
+
+_CODE = re.compile(rb"(?:```|~~~|code(?:-block|-cell)?(?:::|\})) *\{? *\.?i?py|\"cell_type\"")
+_FINDER = "pytest_examples.find_examples"
+_PAGES = (".md", ".rst", ".ipynb")
+
+NAMED_LIKE_A_RUNNER = re.compile(r"doctest|(?:^|_)(?:doc|docstring|readme|example|snippet)s?$")
+_CALLS_DOCTEST = re.compile(
+    r"doctest\.(?:test(?:mod|file)|Doc(?:Test|File)Suite|(?:DocTest|Debug)Runner"
+    r"|run_docstring_examples)"
+)
+_CALLS_ANOTHER = re.compile(r"(?:xdoctest|mktestdocs|phmdoctest|phmutest)\..+")
+_FILTER_PARTS = ("action", "message", "category", "module")
+_FILTER_PARAMETERS = {
+    "warnings.simplefilter": ("action", "category"),
+    "warnings.filterwarnings": _FILTER_PARTS,
+}
+
+
+def read_fence_runners(files: list[PythonFile], draft: Draft) -> bool:
+    """Reads pytest-examples and Sybil, and says whether the project has either."""
+    readers = {_FINDER: _read_find_examples, "sybil.Sybil": _read_sybil}
+    calls = [(file, name, call) for file in files for name, call in file.calls() if name in readers]
+    for file, name, call in calls:
+        try:
+            readers[name](file, call, draft)
+        except (UnknownValueError, TypeError):
+            message = f"arguments of {name} are worked out at run time, so no fence runs for it"
+            draft.leave(file.place(call), f"{message}; see `preset`, `run-fences` and `skip`")
+    # Code without prompts may do anything, so it runs only where the project's runner ran it.
+    for page in draft.files if draft.fenced else ():
+        if page.suffix in _PAGES and page not in draft.fenced and _CODE.search(content_of(page)):
+            reason = "the project's runner does not run its code"
+            draft.set("skip", {draft.name_of(page): reason}, "the paths that the runner is given")
+    return bool(calls)
+
+
+def _read_find_examples(file: PythonFile, call: ast.Call, draft: Draft) -> None:
+    """Without its paths the preset is not set, or every fence of the project would run."""
+    for given in file.value(ast.List(call.args)):
+        path = draft.root / draft.name_of(draft.root / given)
+        draft.add_path(path)
+        draft.fenced.update([path, *(page for page in draft.files if page.is_relative_to(path))])
+    draft.set("preset", ["pytest-examples"], file.place(call))
+    draft.running_tests.add(file.path)
+    draft.leave(file.name, "what these tests do around an example is left out; see `setup`")
+
+
+def read_marked_filters(file: PythonFile, draft: Draft) -> None:
+    """The filters on the tests that run examples. They win over those in pytest's settings."""
+    for name, call in file.calls() if _FINDER in file.imports.values() else ():
+        if name == "pytest.mark.filterwarnings":
+            with suppress(UnknownValueError):
+                take_filters(strings(list(map(file.value, call.args))), file.name, draft)
+
+
+def _read_sybil(file: PythonFile, call: ast.Call, draft: Draft) -> None:
+    given, place = keywords(call), file.place(call)
+    draft.set("preset", ["doctest"], place)
+    if "fixtures" in given:
+        draft.leave(place, "Sybil's fixtures do not run; add those names to `setup`")
+    if "setup" in given:
+        function = file.functions.get(ast.unparse(given["setup"]))
+        if function and function.args.args:
+            carry_namespace_over(file, function, function.args.args[0].arg, draft)
+        else:
+            draft.leave(place, "Sybil's `setup` is not a function of this file; see `setup`")
+
+    def listed(*names: str) -> list[str]:
+        values = [file.value(given[name]) for name in names if name in given]
+        lists = [[value] if isinstance(value, str) else strings(value) for value in values]
+        return [text for texts in lists for text in texts]
+
+    runs_fences = _read_parsers(file, call.args[0] if call.args else given.get("parsers"), draft)
+    patterns = listed("pattern", "patterns", "filenames")
+    for pattern in patterns:
+        include_pattern(pattern, place, draft)
+    draft.set("exclude", list(map(as_gitignore, listed("exclude", "excludes"))), place)
+    path = file.path.parent / file.value(given.get("path", ast.Constant(".")))
+    folder = draft.root / draft.name_of(path)
+    for page in draft.files if runs_fences else ():
+        if page.is_relative_to(folder) and any(map(page.match, filter(None, patterns))):
+            draft.fenced.add(page)
+            draft.set("run-fences", True, place)
+
+
+def _read_parsers(file: PythonFile, parsers: ast.expr | None, draft: Draft) -> bool:
+    """Takes their flags, and says whether one of them runs blocks of Python."""
+    if not isinstance(parsers, ast.List | ast.Tuple):
+        raise UnknownValueError
+    runs_fences = False
+    for parser in parsers.elts:
+        call = parser if isinstance(parser, ast.Call) else ast.Call(parser, [], [])
+        name = dotted(call.func, file.imports)
+        kind = name.rpartition(".")[2] if name.startswith("sybil.") else ""
+        if kind == "PythonCodeBlockParser" or kind.startswith("DocTest"):
+            runs_fences |= kind == "PythonCodeBlockParser"
+            flags = [value for key, value in keywords(call).items() if key.endswith("optionflags")]
+            for value in flags or (call.args if kind.startswith("DocTest") else ()):
+                draft.choose_flags("doctest", strings(file.value(value) or []), file.place(parser))
+        elif kind != "SkipParser":
+            draft.leave(file.place(parser), f"`{ast.unparse(call.func)}` has no counterpart")
+    return runs_fences
+
+
+def read_own_runners(files: list[PythonFile], draft: Draft, *, has_runner: bool) -> bool:
+    """Says whether one was read. With `has_runner` none is, as it would disturb those settings."""
+    scripts, was_read = [], False
+    for file in files:
+        calls = list(file.calls())
+        other = next((call for name, call in calls if _CALLS_ANOTHER.fullmatch(name)), None)
+        if own := [call for name, call in calls if _CALLS_DOCTEST.fullmatch(name)]:
+            scripts.append((file, own))
+        elif sign := other or _sign_of_a_runner(file):
+            has_runner = has_runner or bool(other)
+            _name_as_unread(file, sign, draft)
+    for file, own in scripts:
+        # Many a module can test itself with `doctest.testmod()`, whatever runs the others.
+        tests_others = any(call.args or not dotted(call.func).endswith("testmod") for call in own)
+        if not has_runner:
+            _read_flags(file, own, draft)
+        if tests_others and has_runner:
+            _name_as_unread(file, own[0], draft)
+        elif tests_others:
+            _read_namespace(file, own, draft)
+            _read_filters(file, draft)
+            was_read = True
+            draft.leave(
+                file.place(own[0]),
+                "this is a runner of the project's own. Its flags, names and warning filters are "
+                "read; what else it does is not, such as leaving examples out",
+            )
+    return was_read
+
+
+def _sign_of_a_runner(file: PythonFile) -> ast.AST | None:
+    """A class derived from doctest's runner or, in a file named like a runner, a call of `exec`."""
+    for node in ast.walk(file.tree):
+        bases = node.bases if isinstance(node, ast.ClassDef) else []
+        if any(_CALLS_DOCTEST.fullmatch(dotted(base, file.imports)) for base in bases):
+            return node
+    executing = (call for name, call in file.calls() if re.fullmatch(r"exec|runpy\..+", name))
+    return next(executing, None) if NAMED_LIKE_A_RUNNER.search(file.path.stem) else None
+
+
+def _name_as_unread(file: PythonFile, node: ast.AST, draft: Draft) -> None:
+    message = "this is a runner of the project's own, which is not read"
+    draft.leave(file.place(node), f"{message}; see `preset`, `setup`, `flags` and `run-fences`")
+
+
+def _read_flags(file: PythonFile, calls: list[ast.Call], draft: Draft) -> None:
+    draft.set("preset", ["doctest"], file.place(calls[0]))
+    read_own_flags(file, draft)
+    for call in calls:
+        try:
+            flags = file.value(keywords(call).get("optionflags", ast.List([])))
+            draft.choose_flags("doctest", strings(flags or []), file.place(call))
+        except UnknownValueError:
+            draft.leave(file.place(call), "the flags are worked out at run time; see `flags`")
+
+
+def _read_namespace(file: PythonFile, calls: list[ast.Call], draft: Draft) -> None:
+    setup = SetupCode(file, None, "globs")
+    tables = {ast.unparse(target): value for target, value, *_ in file.assignments()}
+    for call in calls:
+        for table in filter(None, map(keywords(call).get, ("globs", "extraglobs"))):
+            try:
+                entries = entries_of(tables.get(ast.unparse(table), table))
+            except UnknownValueError:
+                draft.leave(file.place(table), f"`{ast.unparse(table)}` is not known; see `setup`")
+                continue
+            for name, value in entries:
+                if not setup.add(ast.parse(f"globs[{name!r}] = {ast.unparse(value)}").body[0]):
+                    draft.leave(file.place(value), f"the name `{name}` is not known; see `setup`")
+    draft.set("setup", setup.lines, file.name)
+
+
+def _read_filters(file: PythonFile, draft: Draft) -> None:
+    """Spells the script's calls of `warnings` as pytest's filters."""
+    for node, conditions in statements(file.tree.body):
+        call = node.value if isinstance(node, ast.Expr) else None
+        if not isinstance(call, ast.Call) or conditions:
+            continue
+        if names := _FILTER_PARAMETERS.get(dotted(call.func, file.imports)):
+            given = dict(zip(names, call.args, strict=False)) | keywords(call)
+            try:
+                parts = [_filter_part(file, name, given.get(name)) for name in _FILTER_PARTS]
+                take_filters([":".join(parts).rstrip(":")], file.place(call), draft)
+            except UnknownValueError:
+                draft.leave(file.place(call), "this filter is not known; see `filterwarnings`")
+
+
+def _filter_part(file: PythonFile, name: str, node: ast.expr | None) -> str:
+    if node is None:
+        return ""
+    if name == "category":
+        category = dotted(node, file.imports)
+        if "." not in category[1:] and not hasattr(builtins, category):
+            raise UnknownValueError  # The script defines it, and examples cannot import that.
+        return category
+    # A colon would end the part, so the pattern spells it by its code.
+    return str(file.value(node)).replace(":", r"\x3a")
