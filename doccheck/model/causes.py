@@ -67,6 +67,7 @@ class Cause:
     Attributes:
         message: The text of the exception or finding, where the subject does not tell the cause.
         setup: Code for the `setup` setting that would remove the cause.
+        is_confirmed: A key of the JSON report. Only reports of earlier releases have it true.
 
     Example:
         >>> kind = CauseKind.UNDEFINED_NAME
