@@ -8,13 +8,17 @@ from collections.abc import Callable
 
 from doccheck.compare.floats import FloatRule, tolerances
 from doccheck.compare.neutral import with_neutral_addresses, with_neutral_devices, with_sorted_sets
-from doccheck.compare.tokens import STRING, without_colour, without_prefixes
+from doccheck.compare.tokens import (
+    STRING,
+    replaced_outside_strings,
+    without_colour,
+    without_prefixes,
+)
 from doccheck.compare.values import EXACT_SPACE, IsClose, equal_by_value
 from doccheck.config import Settings
 from doccheck.syntax.parsing import parse_python
 
 _DTYPE_CODE = re.compile(r"""(?<=['"])[|<>]?(?:([iu])[48]|([biufcSaUV][0-9]+))(?=['"])""")
-_LAYOUT = re.compile(rf"(?P<string>{STRING.pattern})|\s+|,(?=\s*[])}}])")
 # Longer output is not parsed: it is compared only along the expected output.
 _LONGEST_PARSED = 1_000_000
 
@@ -40,7 +44,7 @@ def output_matches(got: str, want: str, flags: frozenset[str], settings: Setting
         got, want = _without_platform_details(got), _without_platform_details(want)
     if "IGNORE_MAIN" in flags:
         got, want = got.replace("__main__.", ""), want.replace("__main__.", "")
-    if "IGNORE_LAYOUT" in flags and "\n" in want and _without_layout(got) == _without_layout(want):
+    if "IGNORE_LAYOUT" in flags and _differ_in_layout(got, want):
         return True
     # Each of the other comparisons is imported only where its flag asks for it.
     if "DOCTEST_CMP" in flags:
@@ -82,14 +86,13 @@ def _without_platform_details(text: str) -> str:
     return re.sub(r"(?<=[0-9])L\b", "", without_prefixes(text, "u"))
 
 
-def _without_layout(text: str) -> str:
-    r"""`text` without the white space and the last commas that a formatter of code adds.
+def _differ_in_layout(got: str, want: str) -> bool:
+    """Whether a formatter of code could have made `want` of `got`.
 
-    Example:
-        >>> _without_layout("[\n    'a, b',\n    1,\n]")
-        "['a, b',1]"
+    It changes white space, and puts a comma after the last item where it breaks lines.
     """
-    return _LAYOUT.sub(lambda found: found["string"] or "", text)
+    layout = r"\s+|,(?=\s*[])}])" if "\n" in want else r"\s+"
+    return replaced_outside_strings(layout, "", got) == replaced_outside_strings(layout, "", want)
 
 
 def _matches(got: str, want: str, flags: frozenset[str], settings: Settings) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from doccheck.compare.tokens import STRING, Kind, Token, tokens
+from doccheck.compare.tokens import Kind, Token, replaced_outside_strings, tokens
 from doccheck.frameworks import REPRS, any_of
 
 SCALAR_TYPE = re.compile(r"(?:u?int|b?float|complex)\d+|c?longdouble|bool_?|str_|bytes_")
@@ -87,13 +87,8 @@ def read_value(text: str, *, needs_commas: bool = True) -> object:
         Array(data=Container(bracket='[', items=[True, "'a"]), dtype=Name(text='object'), ...)
     """
     for pattern, spelling in _RESPELLINGS.items():
-        text = _replaced_outside_strings(pattern, spelling, text)
+        text = replaced_outside_strings(pattern, spelling, text)
     return _Reader(text, needs_commas).whole()
-
-
-def _replaced_outside_strings(pattern: str, spelling: str, text: str) -> str:
-    either = rf"(?P<string>{STRING.pattern})|{pattern}"
-    return re.sub(either, lambda found: found["string"] or found.expand(spelling), text)
 
 
 class _Reader:

@@ -108,6 +108,12 @@ def without_colour(text: str) -> str:
     return _COLOUR.sub("", text)
 
 
+def replaced_outside_strings(pattern: str, template: str, text: str) -> str:
+    """`re.sub`, but quoted strings stay as they are."""
+    either = rf"(?P<string>{STRING.pattern})|{pattern}"
+    return re.sub(either, lambda found: found["string"] or found.expand(template), text)
+
+
 def without_prefixes(text: str, letters: str) -> str:
     """`text` without these letters in front of its quoted strings."""
     if not any(letter + quote in text for letter in letters for quote in "'\""):

@@ -177,6 +177,7 @@ def test_flags_and_tolerances():
     assert not matches("3.1416", "3.15", "NUMBER")
     assert matches("f(a=[1], b='x y')", "f(\n    a=[1],\n    b='x y',\n)", "IGNORE_LAYOUT")
     assert not matches("f(b='x y')", "f(\n    b='xy',\n)", "IGNORE_LAYOUT")
+    assert matches("a=f(1)", "a = f(1)", "IGNORE_LAYOUT")
     assert not matches("(1,)", "(1)", "IGNORE_LAYOUT")
     assert matches("b'a'", "'a'", "ALLOW_BYTES")
     assert matches("' a '", "'a'", "IGNORE_WHITESPACE")
