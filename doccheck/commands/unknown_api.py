@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -32,9 +31,8 @@ class ApiCheck:
         self._choice = RuleChoice(project.settings, project.registry.rules)
         self._is_on = cache(lambda path: self._choice.is_on(unknown_api.name, path))
         self._suppressions = cache(self._read_suppressions)
-        self._lookup = runner.lookup(
-            [example for example in selection.examples if self._is_on(example.path)]
-        )
+        examples = [example for example in selection.examples if self._is_on(example.path)]
+        self._lookup = runner.lookup(examples, self._own_packages() if examples else ())
 
     def sort_out(
         self, outcomes: Collection[Outcome], baseline: Baseline
@@ -46,10 +44,8 @@ class ApiCheck:
         return baseline.sort_out(self._findings(outcomes), files, rules)
 
     def _findings(self, outcomes: Iterable[Outcome]) -> list[Finding]:
-        outcomes = [outcome for outcome in outcomes if self._is_on(outcome.example.path)]
-        outcomes.sort(key=lambda outcome: (outcome.example.path, outcome.example.line))
         found = {}
-        for fault in self._lookup.faults(outcomes, self._own_packages()):
+        for fault in self._lookup.faults(outcomes):
             finding = _finding(fault)
             suppressions = self._suppressions(finding.path)
             if not (suppressions and suppressions.cover(finding.rule, finding.line)):
@@ -57,7 +53,7 @@ class ApiCheck:
                 found[finding.path, finding.offset, finding.message] = finding
         return [found[place] for place in sorted(found)]
 
-    def _own_packages(self) -> set[str]:
+    def _own_packages(self) -> list[str]:
         """The top names of the checked modules, and the packages beside the settings."""
         settings = self._project.settings
         names = set()
@@ -66,7 +62,7 @@ class ApiCheck:
                 names.add(module_of(target.path, settings).name.partition(".")[0])
         for root in (settings.root, settings.root / "src", *settings.import_roots):
             names.update(file.parent.name for file in root.glob("*/__init__.py"))
-        return names - {"setup", "conftest", "__main__"}
+        return sorted(names - {"setup", "conftest", "__main__"})
 
     def _read_suppressions(self, path: Path) -> Suppressions | None:
         if not (parsed := collect_file(path, self._project.settings)):
@@ -84,7 +80,6 @@ def _finding(fault: Fault) -> Finding:
     statement = Statement(step, step.source, parse_snippet(step.source))
     span = ExampleCode(example, example.docstring).span(statement, fault.node)
     message = fault.message + did_you_mean(fault.name, fault.choices)
-    finding = Finding(span, message, "this statement did not run, and would fail")
-    return replace(finding, rule=unknown_api.name, owner=example.docstring.name).placed(
-        example.source
-    )
+    help = "this statement did not run, and would fail"
+    finding = Finding(span, message, help, rule=unknown_api.name, owner=example.docstring.name)
+    return finding.placed(example.source)

@@ -21,6 +21,8 @@ from .imports import Loader
 _GUARD = re.compile(r"hasattr|version|VERSION|platform|os\.name|[rR]aises|suppress")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+# A node's place, a message, the name that is missing, and the names that there are instead.
+_Fault = tuple[dict[str, int], str, str, list[str]]
 
 
 def look_up(request: Message, loader: Loader) -> Message:
@@ -29,7 +31,7 @@ def look_up(request: Message, loader: Loader) -> Message:
     @cache
     def module_globals() -> dict[str, Any]:
         with suppress(BaseException):
-            loader.load(request["module"])
+            loader.load({"name": request["module"], "file": request["file"]})
             return vars(loader.module)
         return {}
 
@@ -38,16 +40,11 @@ def look_up(request: Message, loader: Loader) -> Message:
     for number, statements in enumerate(request["docstrings"]):
         walker = _Walker(Importer(request["own"]), module_globals if request["module"] else dict)
         walker.take(request["setup"])
-        for position, statement in enumerate(statements):
-            if statement["starts_example"]:
+        for position, (source, starts_example, has_placeholder) in enumerate(statements):
+            if starts_example:
                 walker.forget_objects()
-            found = (
-                walker.take(statement["source"])
-                if statement["is_known"]
-                else walker.skip(statement["source"])
-            )
-            if statement["is_reported"]:
-                faults += [{**fault, "docstring": number, "statement": position} for fault in found]
+            found = walker.skip(source) if has_placeholder else walker.take(source)
+            faults += [(number, position, *fault) for fault in found]
     return {"faults": faults}
 
 
@@ -58,9 +55,9 @@ class _Walker:
         self._importer, self._module_globals = importer, module_globals
         self._names: dict[str, Any] = {}
         self._patched: set[str] = set()  # The attributes that the code itself may have added.
-        self._faults: list[Message] = []
+        self._faults: list[_Fault] = []
 
-    def take(self, source: str) -> list[Message]:
+    def take(self, source: str) -> list[_Fault]:
         """The faults of the next statement."""
         self._faults = []
         try:
@@ -71,7 +68,7 @@ class _Walker:
             return self.skip(source)
         return self._faults
 
-    def skip(self, source: str) -> list[Message]:
+    def skip(self, source: str) -> list[_Fault]:
         """Passes over a statement that cannot be read, and so may bind any name that it has."""
         if re.search(r"=|\b(?:import|def|class|for|as)\b", source):
             self._forget(re.findall(r"(?<![.\w])\w+(?![.(\w])|(?<=def )\w+|(?<=class )\w+", source))
@@ -204,10 +201,8 @@ class _Walker:
         return None
 
     def _report(self, node: Any, message: str, name: str, choices: Iterable[str]) -> None:
-        place = [node.lineno, node.col_offset, node.end_lineno, node.end_col_offset]
-        self._faults.append(
-            {"place": place, "message": message, "name": name, "choices": [*choices]}
-        )
+        place = {field: getattr(node, field) for field in ast.expr._attributes}
+        self._faults.append((place, message, name, list(choices)))
 
 
 def _exports(module: Any) -> dict[str, Any]:
