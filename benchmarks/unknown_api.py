@@ -18,8 +18,8 @@ PRESETS = {"torch": "pytorch", "paddle": "paddle"}
 LEAST_FLAGGED, MOST_ADDED = 38, 0.1
 
 
-def check(name: str, *flags: str) -> tuple[float, list[dict[str, object]]]:
-    """The seconds that `check` takes on a package or a part of it, and the rule's findings."""
+def check(name: str, *flags: str) -> tuple[float, int]:
+    """The seconds that `check` takes on a package or a part of it, and the examples flagged."""
     options = ["--preset", PRESETS[name.partition("/")[0]], "--no-cache", "--timeout", "15"]
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
@@ -27,8 +27,15 @@ def check(name: str, *flags: str) -> tuple[float, list[dict[str, object]]]:
         started = time.perf_counter()
         subprocess.run([*offline(), *command], cwd=folder, capture_output=True, check=False)
         seconds = time.perf_counter() - started
-        findings = json.loads(report.read_text())["diagnostics"]
-    return seconds, [finding for finding in findings if finding["rule"] == "unknown-api"]
+        data = json.loads(report.read_text())
+    flagged = set()
+    for finding in data["diagnostics"]:
+        if finding["rule"] == "unknown-api":
+            lines = [
+                found["line"] for found in data["examples"] if found["path"] == finding["path"]
+            ]
+            flagged.add((finding["path"], max(line for line in lines if line <= finding["line"])))
+    return seconds, len(flagged)
 
 
 def main() -> None:
@@ -36,15 +43,14 @@ def main() -> None:
     faults, flagged = [], 0
     for name in sys.argv[1:] or PRESETS:
         without, _ = check(name, "--ignore", "unknown-api")
-        seconds, findings = check(name)
-        docstrings = {(finding["path"], finding["owner"]) for finding in findings}
-        flagged += len(docstrings)
+        seconds, examples = check(name)
+        flagged += examples
         added = seconds / without - 1
-        print(f"{name}: {len(findings)} findings in {len(docstrings)} docstrings", end="; ")
+        print(f"{name}: {examples} examples are flagged", end="; ")
         print(f"{seconds:.1f} s against {without:.1f} s without the rule ({added:+.0%})")
         faults += [f"{name}: the rule adds {added:.0%}"] if added > MOST_ADDED else []
     if not sys.argv[1:] and flagged < LEAST_FLAGGED:
-        faults.append(f"only {flagged} docstrings are flagged")
+        faults.append(f"only {flagged} examples are flagged")
     sys.exit("\n".join(faults) or None)
 
 

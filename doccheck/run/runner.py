@@ -179,12 +179,12 @@ class Runner:
         self._reuse = Reuse(self._launcher, self._settings, files, plugin_files)
         return self._reuse
 
-    def lookup(self, examples: Sequence[Example]) -> Lookup:
+    def lookup(self, examples: Sequence[Example], own: Sequence[str]) -> Lookup:
         """Gets ready to look into what these examples leave unrun. Call it before they run."""
         from doccheck.run.lookup import Lookup
 
         recall = partial(self._reuse.answer, machine=Machine()) if self._reuse else None
-        return Lookup(examples, self._source, self._recipes, self._settings, recall)
+        return Lookup(examples, own, self._source, self._recipes, self._settings, recall)
 
     def warm_up(self, path: Path) -> None:
         """Starts on the setup's imports, which then overlap with collection."""
