@@ -7,9 +7,10 @@ repos:
         name: doccheck format
         entry: python -m doccheck format
         language: python
-        additional_dependencies: [libcst, markdown-it-py, mdit-py-plugins, pathspec, pluggy, psutil, pyflakes, rich, tomli]
+        additional_dependencies: [libcst, markdown-it-py, mdit-py-plugins, packaging, pathspec, pluggy, psutil, pyflakes, rich, tomli]
         files: ^(README\.md|(doccheck|docs|ops)/.*\.(py|md))$
         require_serial: true
+        stages: [pre-commit]
       - <<: *doccheck
         id: doccheck-lint
         name: doccheck lint

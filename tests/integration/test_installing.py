@@ -1,13 +1,17 @@
 """doccheck as people get it: from a wheel, from a git URL, through pre-commit and through the action."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import venv
 
 import pytest
+import yaml
+from pre_commit.clientlib import load_manifest
 
+from doccheck.formats import FORMATS
 from support import FAILING, PASSING, REPOSITORY, Project, documented, linux_only
 
 pytestmark = linux_only
@@ -20,6 +24,7 @@ SHIPPED = (
     ".gitignore",
     "action.yml",
 )
+STEPS = yaml.safe_load((REPOSITORY / "action.yml").read_text())["runs"]["steps"]
 
 
 def call(*words, **options):
@@ -61,7 +66,17 @@ def test_it_runs_when_installed(project, repository, tmp_path, origin):
     assert call(tmp_path / "env/bin/python", "-c", "import torch").returncode == 1
 
 
-@pytest.mark.slow
+def test_the_hooks_match_every_kind_of_file_that_is_read():
+    hooks = load_manifest(str(REPOSITORY / ".pre-commit-hooks.yaml"))
+    kinds = (kind for kind in FORMATS if kind.has_text)
+    groups = ((*kind.suffixes, *kind.named_suffixes, *kind.listed_suffixes) for kind in kinds)
+    names = {f"file{suffix}" for group in groups for suffix in group if suffix}
+    assert {"file.ipynb", "file.mdx", "file.pyx"} < names
+    for hook in (hook for hook in hooks if hook["pass_filenames"]):
+        matched = filter(re.compile(hook["files"]).search, [*names, "file.so", "file.json"])
+        assert set(matched) == names
+
+
 def test_the_hooks(project, repository, tmp_path, monkeypatch):
     monkeypatch.setenv("PRE_COMMIT_HOME", str(tmp_path / "hooks"))
     commit = repository.git("rev-parse", "HEAD").stdout.strip()
@@ -78,7 +93,8 @@ def test_the_hooks(project, repository, tmp_path, monkeypatch):
     venv.create(project.folder / ".venv", symlinks=True)
     [packages] = project.folder.glob(".venv/lib/*/site-packages")
     (packages / "only_here.py").write_text("")
-    assert call(sys.executable, "-m", "pre_commit", "install").returncode == 0
+    stages = "-t", "pre-commit", "-t", "commit-msg", "-t", "post-checkout"
+    assert call(sys.executable, "-m", "pre_commit", "install", *stages).returncode == 0
 
     def refusal():
         try:
@@ -90,7 +106,12 @@ def test_the_hooks(project, repository, tmp_path, monkeypatch):
     project.write("old.py", documented(FAILING))
     for number in range(30):
         project.write(f"plain{number}.py", "x = 1\n")
-    assert refusal() is None
+    others = {"requirements.txt": "numpy\n", "a.h": "int a;\n", "a.ipynb": '{"cells": []}'}
+    for name, text in others.items():
+        project.write(name, text)
+    project.git("add", "-A")
+    assert project.git("commit", "-m", "Add").stderr.count("doccheck run --changed.") == 1
+    assert "doccheck" not in project.git("checkout", "-b", "other").stderr
     legacy = project.write(
         "legacy.py", documented(".. code-block:: python\n\n    import only_here")
     )
@@ -103,12 +124,10 @@ def test_the_hooks(project, repository, tmp_path, monkeypatch):
     project.write("plain0.py", "x = 22\n")
     of_staged_files, _, of_project = refusal().partition("doccheck run --changed.")
     assert "wrong.py:5: failed" in of_staged_files and "user.py:5: failed" in of_project
+    assert "Of " not in of_project and "1 passed (1 cached), 2 failed in " in of_project
 
 
 def test_the_actions_script(project, tmp_path):
-    steps = pytest.importorskip("yaml").safe_load((REPOSITORY / "action.yml").read_text())["runs"][
-        "steps"
-    ]
     (tmp_path / "doccheck").symlink_to(sys.prefix)
     project.write("sample.py", documented(">>> n\n1") + documented(FAILING, "g"))
     inputs = {"COMMAND": "check", "PATHS": "*.py", "ARGS": "--setup 'n = 1'", "REPORT": "r.json"}
@@ -118,14 +137,14 @@ def test_the_actions_script(project, tmp_path):
         "PROJECT_PYTHON": sys.executable,
     }
     done = call(
-        "bash", "-eo", "pipefail", "-c", steps[1]["run"], env={**os.environ, **inputs, **runner}
+        "bash", "-eo", "pipefail", "-c", STEPS[1]["run"], env={**os.environ, **inputs, **runner}
     )
     assert done.returncode == 1
     assert "::error file=sample.py,line=12" in done.stdout
     assert "| passed | 1 |" in (project.folder / "summary.md").read_text()
     assert project.call("merge", "r.json").statuses == ["passed", "failed"]
     unclosed = {**os.environ, **inputs, **runner, "ARGS": "--setup 'n = 1 --device gpu"}
-    done = call("bash", "-eo", "pipefail", "-c", steps[1]["run"], env=unclosed)
+    done = call("bash", "-eo", "pipefail", "-c", STEPS[1]["run"], env=unclosed)
     assert (done.returncode, "never closed" in done.stdout, "passed" in done.stdout) == (
         2,
         True,
@@ -134,9 +153,6 @@ def test_the_actions_script(project, tmp_path):
 
 
 def test_the_action_does_not_install_into_a_python_that_is_too_old(project, tmp_path):
-    steps = pytest.importorskip("yaml").safe_load((REPOSITORY / "action.yml").read_text())["runs"][
-        "steps"
-    ]
     # The stand-ins answer the question about their version, and note what else they are asked.
     for name, too_old in (
         ("bin/old", 1),
@@ -146,7 +162,7 @@ def test_the_action_does_not_install_into_a_python_that_is_too_old(project, tmp_
         script = f'#!/bin/sh\n[ "$1" = -c ] && exit {too_old}\necho "{name} $2" >> log\n'
         project.write(name, script).chmod(0o755)
     runner = {"PROJECT_PYTHON": "bin/old", "RUNNER_TEMP": "temp", "PATH": "bin"}
-    bash = [shutil.which("bash"), "-eo", "pipefail", "-c", steps[0]["run"]]
+    bash = [shutil.which("bash"), "-eo", "pipefail", "-c", STEPS[0]["run"]]
     assert "needs Python 3.10" in call(*bash, env=runner).stdout
     assert call(*bash, env={**runner, "RUNNER_TOOL_CACHE": "tools"}).returncode == 0
     assert (
