@@ -20,6 +20,8 @@ from doccheck.parallel import parallel_map
 from doccheck.state.cache import CacheFile, digest
 
 _Value = TypeVar("_Value")
+# An answer that belongs to no file is never known to be needless, so the oldest ones go.
+_MOST_ANSWERS = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,10 +213,12 @@ class Record:
             numbers = sorted(inputs.setdefault(known, len(inputs)) for known in observed.inputs)
             return layers.setdefault((parent, tuple(numbers)), len(layers))
 
+        answers = [name for name, kept in passes.items() if kept and not kept.path]
+        outdated = set(answers[:-_MOST_ANSWERS])
         rows = {
             name: [*kept[:-1], _fold(kept.observed, positions, position)]
             for name, kept in passes.items()
-            if kept and os.path.exists(root / kept.path)
+            if kept and name not in outdated and os.path.exists(root / kept.path)
         }
         in_use = [*inputs, *self.seen]
         paths, states = {known.name for known in in_use}, {known.state for known in in_use}

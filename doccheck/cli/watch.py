@@ -8,8 +8,6 @@ import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from doccheck.changed.inputs import Input
-from doccheck.changed.watching import Watch
 from doccheck.cli.call import INTERRUPTED, Call
 from doccheck.commands.project import find_projects
 from doccheck.commands.request import Command
@@ -17,11 +15,14 @@ from doccheck.config import SETTINGS_FILE
 from doccheck.errors import UsageError
 from doccheck.plugins import forget_plugins
 from doccheck.report.terminal import plural
-from doccheck.run.folders import data_files
 
 
 def watch(arguments: argparse.Namespace, command: Command) -> int:
     """Returns only when it is interrupted."""
+    from doccheck.changed.inputs import Input
+    from doccheck.changed.watching import Watch
+    from doccheck.run.folders import data_files
+
     arguments.changed = True
     call = Call(arguments)
     terminal = call.terminal
