@@ -24,7 +24,7 @@ ROWS = [
     {"plugins"},
     {"commands"},
     {"report", "server"},
-    {"cli", "interface", "pytest_items"},
+    {"cli", "interface"},
     {"pytest_plugin", "__init__", "__main__"},
 ]
 PACKAGE = REPOSITORY / "doccheck"

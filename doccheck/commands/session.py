@@ -95,10 +95,8 @@ class Session:
         except KeyboardInterrupt:
             self._stopped_by, self.is_interrupted = "interrupted", True
 
-    def run_one(self, example: Example, turn: int) -> Outcome:
-        """Runs an announced example, for a caller that spreads the work. `turn` chooses its GPU."""
-        usable = self.runner.gpus
-        gpus = (usable[turn % len(usable)],) if self.runner.gpus_needed(example) == 1 else ()
+    def run_one(self, example: Example, gpus: tuple[str, ...]) -> Outcome:
+        """Runs an announced example on these GPUs, for a caller that spreads the work."""
         self.outcomes[example] = self._final(self.runner.run_one(example, gpus))
         return self.outcomes[example]
 
