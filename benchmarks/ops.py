@@ -1,4 +1,4 @@
-"""Times each op beside the usual torch call, ``torch.compile`` of that call, and a copy of the op's least traffic."""
+"""Times each op beside torch's call, its compiled form, and a copy of the op's least traffic."""
 
 import argparse
 import statistics

@@ -76,8 +76,8 @@ def clip(
     first = parameters[0].grad
 
     def after_growth(function: Function) -> Tensor:
-        # Without this, the call before would have left nothing to clip. The limit is so near the norm that the
-        # other gradients stay clear of subnormal numbers.
+        # Without this, the call before would have left nothing to clip. The limit is so near the
+        # norm that the other gradients stay clear of subnormal numbers.
         first.fill_(1.0)
         return function(parameters, 0.9999 * first.numel() ** 0.5)
 
@@ -165,6 +165,10 @@ CASES: dict[str, Callable[[torch.dtype], Case]] = {
     "norm-2d": partial(instance_norm, (16, 64, 128, 128), _PLAIN, _PLAIN),
     "norm-3d": partial(instance_norm, (2, 32, 64, 64, 64), _PLAIN, _PLAIN),
     "norm-channels-last": partial(instance_norm, (16, 64, 128, 128), channels_last, channels_last),
+    "norm-odd": partial(instance_norm, (12, 48, 150, 150), _PLAIN, _PLAIN),
+    "norm-odd-channels-last": partial(
+        instance_norm, (12, 48, 150, 150), channels_last, channels_last
+    ),
     "norm-mixed-layouts": partial(instance_norm, (16, 64, 128, 128), channels_last, _PLAIN),
     "swin-stage-1": partial(swin, (32, 56, 56, 96), 7, 3),
     "swin-stage-3": partial(swin, (32, 14, 14, 384), 7, 3),

@@ -1,4 +1,4 @@
-"""Times whole models before and after ``accelerate``. A second copy of the original shows what is only noise."""
+"""Times whole models with and without the ops. A copy of the original shows what is noise."""
 
 import argparse
 import copy
@@ -10,8 +10,6 @@ import ops_timing as timing
 import torch
 from ops_real_models import MODELS
 from torch import Tensor, nn
-
-import doccheck_ops
 
 
 def step(model: nn.Module, call: Callable[[nn.Module], Tensor]) -> None:
@@ -42,18 +40,19 @@ def main() -> None:
         timing.use_cpu_time()
     timing.pool_malloc()
     print(
-        f"torch {torch.__version__}, CPU, {torch.get_num_threads()} threads, batch {options.batch}\n"
+        f"torch {torch.__version__}, CPU, {torch.get_num_threads()} threads, "
+        f"batch {options.batch}\n"
     )
     timing.print_header("Model", "Replaced", "Mode", "Original, ms", "Accelerated", "A plain copy")
     for name in options.models or MODELS:
         torch.manual_seed(0)
-        original, call = MODELS[name](options.batch)
+        original, call = MODELS[name].build(options.batch)
         models = {
             "accelerated": copy.deepcopy(original),
             "original": original,
             "copy": copy.deepcopy(original),
         }
-        replaced = sum(doccheck_ops.accelerate(models["accelerated"]).values())
+        replaced = MODELS[name].change(models["accelerated"])
         for mode in ("inference", "training"):
             steps = {
                 label: partial(step, model.train(mode == "training"), call)

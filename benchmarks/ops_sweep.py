@@ -1,4 +1,4 @@
-"""Times each op beside torch on random shapes, layouts and dtypes. Exits with 1 if any case is slower than torch."""
+"""Times each op beside torch on random shapes, layouts and dtypes. Exits with 1 on a loss."""
 
 import argparse
 import dataclasses
@@ -107,7 +107,8 @@ def sweep(name: str, options: argparse.Namespace) -> list[tuple[float, str]]:
             results.append((ratio, f"{label}, {str(dtype).removeprefix('torch.')}"))
             if options.verbose or ratio < 1:
                 print(
-                    f"{ratio:6.2f} {statistics.median(samples['ours']) * 1e6:7.0f} us {results[-1][1]}",
+                    f"{ratio:6.2f} {statistics.median(samples['ours']) * 1e6:7.0f} us "
+                    f"{results[-1][1]}",
                     file=sys.stderr,
                 )
     return sorted(results)

@@ -1,4 +1,4 @@
-"""How the op benchmarks time things: contenders take turns in one process, so they share its load and allocator."""
+"""Timing for the op benchmarks: contenders take turns, and so share the load and the allocator."""
 
 import argparse
 import ctypes
@@ -28,14 +28,14 @@ def add_cpu_time_option(parser: argparse.ArgumentParser) -> None:
 
 
 def use_cpu_time() -> None:
-    """Leave out the time that other processes take. A second thread would spin while it waits, so there is none."""
+    """Count only this process's time, on one thread: a second would spin while it waits."""
     global _clock
     _clock = time.process_time
     torch.set_num_threads(1)
 
 
 def pool_malloc() -> bool:
-    """Make glibc keep freed memory. Otherwise each large tensor is mapped afresh, and page faults are what is timed."""
+    """Make glibc keep freed memory. Otherwise the page faults of large tensors get timed."""
     if platform.libc_ver()[0] != "glibc":
         return False
     mallopt = ctypes.CDLL(None).mallopt
@@ -53,7 +53,7 @@ def seconds_per_call(step: Step, calls: int, device: str) -> float:
 
 
 def take_turns(steps: dict[str, Step], rounds: int, device: str = "cpu") -> dict[str, list[float]]:
-    """Return the seconds of each step in each round. The order turns round, so that none always runs first."""
+    """Return the seconds of each step in each round. Every other round reverses the order."""
     for step in steps.values():
         step()
     calls = {

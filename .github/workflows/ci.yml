@@ -55,6 +55,8 @@ jobs:
         with:
           python-version: "3.11"
       - run: pip install ".[ops]"
+      # The examples that run on the CPU need its kernels here too.
+      - run: python -c "import torch, doccheck_ops; doccheck_ops.clip_by_global_norm_(torch.ones(1), 1.0)"
       - uses: ./
         with:
           command: run

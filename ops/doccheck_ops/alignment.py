@@ -1,7 +1,8 @@
 """Lets Triton load whole vectors from rows of any length.
 
-The compiler vectorises an access only if it knows that the address and the end of the mask are multiples of the
-vector. So a row is split into such a body, and a head and a tail of under eight elements that share one small tile.
+The compiler vectorises an access only if it knows that the address and the end of the mask are
+multiples of the vector. So a row is split into such a body, and a head and a tail of under eight
+elements that share one small tile.
 """
 
 import triton
@@ -12,7 +13,7 @@ VECTOR = tl.constexpr(8)
 
 
 def common_factor(size: int) -> int:
-    """Return the widest vector, in elements, that divides a row. For rows that cannot be split as above."""
+    """Return the widest vector, in elements, that divides a row that cannot be split."""
     return 8 if size % 8 == 0 else 4 if size % 4 == 0 else 1
 
 
@@ -24,8 +25,11 @@ def multiple(value, FACTOR: tl.constexpr):
 
 @triton.jit
 def split_rows(origin, size):
-    """Take the offsets of rows as a column. Return the offsets and the lengths of their bodies, and the positions
-    and the mask of their heads and tails."""
+    """Take the offsets of rows as a column.
+
+    Return the offsets and the lengths of their bodies, and the positions and the mask of their
+    heads and tails.
+    """
     body_origin = multiple(origin + (VECTOR - 1), VECTOR)
     head = tl.minimum(body_origin - origin, size)
     body = multiple(size - head, VECTOR)

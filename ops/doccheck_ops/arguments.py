@@ -1,9 +1,14 @@
 """Argument checks that the ops share. Each message names the argument and what was expected."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, fx
 
 FLOAT_DTYPES = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
+
+
+def expect_tensor(name: str, value: object) -> None:
+    if not isinstance(value, (Tensor, fx.Proxy)):
+        raise TypeError(f"{name}: expected a tensor, got {type(value).__name__}")
 
 
 def expect_float(name: str, tensor: Tensor) -> None:

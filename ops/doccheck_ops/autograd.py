@@ -1,6 +1,7 @@
 """Connects an op to its declared backward, by the names of their arguments and outputs.
 
-The names are turned into positions once, since on small tensors this code takes longer than the kernels.
+The names are turned into positions once, since on small tensors this code takes longer than the
+kernels.
 """
 
 import operator
@@ -11,15 +12,18 @@ import torch
 from torch import Tensor
 
 from doccheck_ops.declarations import DECLARATIONS, Declaration
+from doccheck_ops.derivatives import pulled_back
 
 # Takes an op's arguments and the name of a back end, and returns the op's outputs.
 Runner = Callable[[tuple[Any, ...], str], Any]
 
 
-def recorder(declaration: Declaration, run_backward: Runner | None) -> Callable[..., Any]:
-    """Return ``record(run, backend, *args)``, which runs the op and adds it to the autograd graph."""
+def recorder(
+    declaration: Declaration, run_backward: Runner | None, reference: Callable[..., Any]
+) -> Callable[..., Any]:
+    """Return ``record(run, backend, *args)``, which runs the op and adds it to autograd's graph."""
     forward, backward = (
-        _wired(declaration, run_backward) if run_backward else _without_backward(declaration)
+        _wired(declaration, run_backward) if run_backward else _through_reference(reference)
     )
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     function: Any = type(declaration.name, (torch.autograd.Function,), methods)
@@ -27,16 +31,30 @@ def recorder(declaration: Declaration, run_backward: Runner | None) -> Callable[
     return record
 
 
-def _without_backward(declaration: Declaration) -> tuple[Callable[..., Any], Callable[..., Any]]:
+def _through_reference(
+    reference: Callable[..., Any],
+) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """For an op without a declared backward, let autograd differentiate its reference."""
+
     def forward(ctx: Any, run: Runner, backend: str, *args: Any) -> Any:
+        ctx.save_for_backward(*(value if isinstance(value, Tensor) else None for value in args))
+        ctx.constants = [None if isinstance(value, Tensor) else value for value in args]
         return run(args, backend)
 
-    def refuse(ctx: Any, *grads: Tensor | None) -> Any:
-        raise NotImplementedError(
-            f"{declaration.name} cannot be differentiated: run the forward under use_backend('reference')"
-        )
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        pairs = zip(ctx.saved_tensors, ctx.constants, strict=True)
+        args = [constant if tensor is None else tensor for tensor, constant in pairs]
+        learned = [i for i, needed in enumerate(ctx.needs_input_grad[2:]) if needed]
 
-    return forward, refuse
+        def of_learned(*tensors: Tensor) -> Any:
+            changed = dict(zip(learned, tensors, strict=True))
+            return reference(*(changed.get(i, value) for i, value in enumerate(args)))
+
+        results = pulled_back(of_learned, [args[i] for i in learned], grads)
+        by_position = dict(zip(learned, results, strict=True))
+        return None, None, *map(by_position.get, range(len(args)))
+
+    return forward, backward
 
 
 def _wired(
@@ -51,7 +69,8 @@ def _wired(
     pick_constants = _picker(constants, known)
     pick_intermediates = _picker(list(declaration.intermediate), list(declaration.outputs))
     pick_arguments = _picker(grad_op.arguments, [*grads, *tensors, *constants])
-    # An output that nothing used has no gradient. If the backward cannot do without it, it gets zeros.
+    # An output that nothing used has no gradient. If the backward cannot do without it, it gets
+    # zeros.
     required = [
         i
         for i, name in enumerate(grads)
@@ -60,7 +79,8 @@ def _wired(
     sources = [
         f"grad_{declaration.same_gradient.get(name, name)}" for name in declaration.arguments
     ]
-    # Pairs of an argument's position in `forward` and its gradient's position among the backward's outputs.
+    # Pairs of an argument's position in `forward` and its gradient's position among the backward's
+    # outputs.
     routes = [
         (i + 2, grad_op.outputs.index(name))
         for i, name in enumerate(sources)
@@ -108,7 +128,7 @@ def _wired(
 
 
 def _picker(wanted: list[str], names: list[str]) -> Callable[[Any], tuple[Any, ...]]:
-    """Return a function that takes values in the order of ``names``, and returns the wanted ones."""
+    """Return a function that picks the wanted values from those in the order of ``names``."""
     positions = [names.index(name) for name in wanted]
     if len(positions) > 1:
         return operator.itemgetter(*positions)

@@ -41,8 +41,9 @@ def _check_name(name: str) -> None:
 def use_backend(name: Backend) -> Iterator[None]:
     """Choose the implementation of every op that this thread calls inside the block.
 
-    A backward uses the back end of its forward, wherever it runs. A forward that runs in another thread, as under
-    ``DataParallel``, or again after the block, as under checkpointing, follows :func:`set_default_backend`.
+    A backward uses the back end of its forward, wherever it runs. A forward that runs in another
+    thread, as under ``DataParallel``, or again after the block, as under checkpointing, follows
+    :func:`set_default_backend`.
 
     Args:
         name: ``"native"``, ``"triton"``, ``"torch"`` or ``"reference"``.
@@ -69,8 +70,9 @@ def set_default_backend(name: Backend | None) -> None:
     """Choose the implementation of every op in all threads, outside any :func:`use_backend` block.
 
     Args:
-        name: As for :func:`use_backend`. ``None`` restores the choice by device: Triton for CUDA tensors, and the
-            native kernels for CPU tensors, or Triton's interpreter under ``TRITON_INTERPRET=1``.
+        name: As for :func:`use_backend`. ``None`` restores the choice by device: Triton for CUDA
+            tensors, and the native kernels for CPU tensors, or Triton's interpreter under
+            ``TRITON_INTERPRET=1``.
 
     Raises:
         ValueError: If there is no such back end.
@@ -90,7 +92,7 @@ def set_default_backend(name: Backend | None) -> None:
 
 
 def eagerly(name: str, *args: Any) -> Any:
-    """Offer a whole call to an eager function of ``native/module.cpp``. Returns ``None`` if it does not take it."""
+    """Offer a whole call to ``native/module.cpp``. Returns ``None`` if it is declined."""
     if torch.compiler.is_compiling():
         return None
     backend = _choice.backend or _default
@@ -110,14 +112,14 @@ def _starts_on_cpu(data: object) -> bool:
 
 
 def backend_for_device(on_cpu: bool, on_cuda: bool) -> str:
-    """Return what ``"auto"`` stands for: the kernels of the device, or ``"torch"`` if there are none."""
+    """Return what ``"auto"`` stands for: the device's kernels, or else ``"torch"``."""
     if (on_cuda or (on_cpu and _interpreter_requested())) and _triton_installed():
         return "triton"
     return "native" if on_cpu and extension.is_available() else "torch"
 
 
 def backend_for_call(backend: str, args: Sequence[Any]) -> str:
-    """Return the back end that serves a call. Empty inputs, and float64 under Triton, go to the torch path."""
+    """Return the back end of a call. Empty inputs, and float64 under Triton, get ``"torch"``."""
     data: Sequence[Tensor] = args[0] if isinstance(args[0], list) else args[:1]
     first = data[0]
     if backend == "auto":

@@ -1,8 +1,9 @@
 """The contents of ``ops.yaml``."""
 
+import ast
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib import resources
+from pathlib import Path
 
 import yaml
 
@@ -25,7 +26,13 @@ class Declaration:
 
     @property
     def arguments(self) -> list[str]:
-        return [argument.split()[-1] for argument in self.args.split(",")]
+        return [argument.split()[-1].partition("=")[0] for argument in self.args.split(",")]
+
+    @property
+    def defaults(self) -> tuple[object, ...]:
+        """The default of each argument, or ``None`` for one that has none."""
+        texts = [argument.partition("=")[2] or "None" for argument in self.args.split(",")]
+        return tuple(map(ast.literal_eval, texts))
 
     @property
     def tensors(self) -> list[str]:
@@ -45,15 +52,14 @@ class Declaration:
 
     @property
     def schema(self) -> str:
-        # The back end is an argument so that a compiled graph records it and a backward inherits it.
+        # The back end is an argument so that a compiled graph records it and a backward inherits
+        # it.
         returns = ", ".join(f"Tensor {output}" for output in self.outputs)
         return f'{self.name}({self.args}, *, str backend="auto") -> ({returns})'
 
 
 def _load() -> dict[str, Declaration]:
-    entries = yaml.safe_load(
-        resources.files(NAMESPACE).joinpath("ops.yaml").read_text(encoding="utf-8")
-    )
+    entries = yaml.safe_load(Path(__file__).with_name("ops.yaml").read_text(encoding="utf-8"))
     return {name: Declaration(name, **fields) for name, fields in entries.items()}
 
 

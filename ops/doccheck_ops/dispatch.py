@@ -1,8 +1,9 @@
-"""Decides whether a call has to go through torch's dispatcher, which on small tensors takes longer than the op."""
+"""Whether a call must go through torch's dispatcher, which takes longer than a small op."""
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -11,6 +12,18 @@ from torch._C._autograd import _profiler_enabled
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 
+Function = TypeVar("Function", bound=Callable[..., object])
+
+
+def constant_under_compile(function: Function) -> Function:
+    """Make ``torch.compile`` call the function while it traces, and keep only the result.
+
+    ``torch.compiler.assume_constant_result`` sets the same mark, but first spends seconds on
+    importing the compiler.
+    """
+    vars(function)["_dynamo_marked_constant"] = True
+    return function
+
 
 def key_set(*names: str) -> torch._C.DispatchKeySet:
     return functools.reduce(
@@ -18,8 +31,9 @@ def key_set(*names: str) -> torch._C.DispatchKeySet:
     )
 
 
-# Any other key marks a tensor whose memory does not simply hold its values (sparse, meta, lazily negated, batched,
-# a subclass), or a thread that is being traced or has entered a mode or a transform.
+# Any other key marks a tensor whose memory does not simply hold its values (sparse, meta, lazily
+# negated, batched, a subclass), or a thread that is being traced or has entered a mode or a
+# transform.
 _USUAL_KEYS: int = key_set(
     "CPU",
     "CUDA",
@@ -33,7 +47,7 @@ _USUAL_KEYS: int = key_set(
 
 
 def can_bypass_dispatcher(tensors: Sequence[Tensor | None]) -> bool:
-    """Whether these are ordinary tensors, and no compiler, tracer, profiler or mode wants to see the call."""
+    """Whether these are ordinary tensors, and no compiler, tracer, profiler or mode watches."""
     if (
         is_compiling()
         or _has_torch_function(tensors)
@@ -46,8 +60,7 @@ def can_bypass_dispatcher(tensors: Sequence[Tensor | None]) -> bool:
         for tensor in tensors:
             if tensor is not None:
                 keys |= _dispatch_keys(tensor).raw_repr()
-    except (
-        TypeError
-    ):  # This is no tensor, which the dispatcher will report by the name of the argument.
+    except TypeError:
+        # This is no tensor, which the dispatcher will report by the name of the argument.
         return False
     return keys == _USUAL_KEYS

@@ -11,10 +11,10 @@ from torch import Tensor
 
 
 def streams(*pointers: str) -> Callable[[Callable[..., None]], Any]:
-    """Make a function a kernel that is specialised on the alignment of these pointers, and on no other value.
+    """Make a function a kernel that is specialised only on the alignment of these pointers.
 
-    By default Triton builds another binary whenever a size becomes 1 or a multiple of 16, and with sizes that vary
-    from batch to batch that goes on for hundreds of steps.
+    By default Triton builds another binary whenever a size becomes 1 or a multiple of 16, and with
+    sizes that vary from batch to batch that goes on for hundreds of steps.
     """
 
     def compiled(function: Callable[..., None]) -> Any:
@@ -36,7 +36,8 @@ def launch(kernel: Any, programs: int, *args: Any, **options: Any) -> None:
     """
     device = args[0].device
     if not isinstance(kernel, triton.JITFunction):
-        # The interpreter computes with NumPy, which would warn of every inf and NaN in a masked lane.
+        # The interpreter computes with NumPy, which would warn of every inf and NaN in a masked
+        # lane.
         with np.errstate(all="ignore"):
             kernel[(programs,)](*args, **options)
     elif device.type != "cuda":
@@ -60,7 +61,7 @@ def ceil_div(size: int, step: int) -> int:
 
 
 def block_size(size: int, *choices: int) -> int:
-    """Return the first choice that covers ``size``, or else the last. Each choice is one more binary to build."""
+    """Return the first choice that covers ``size``, or else the last. Each costs a binary."""
     for choice in choices:
         if size <= choice:
             return choice

@@ -1,11 +1,14 @@
 # Each entry becomes torch.ops.doccheck_ops.<name>.
 #
-# package           holds contract.check_<name>, contract.allocate_<name>, and <name> in the module of each back end
+# package           holds contract.check_<name>, contract.allocate_<name>, and <name> in the module
+#                   of each back end
 # args              in torch's schema language: `Tensor?` is optional, `Tensor(a!)` is written to
 # intermediate      outputs that are kept for the backward and hidden from the caller
-# backward          takes, by name, arguments and outputs of the forward and grad_<output>; it returns grad_<argument>
+# backward          takes, by name, arguments and outputs of the forward and grad_<output>, and
+#                   returns grad_<argument>. Without one, autograd differentiates reference.<name>
 # same_gradient     arguments that get the gradient of another
-# set_for_backward  a flag that autograd turns on when it records the call, so that no exported graph fixes it
+# set_for_backward  a flag that autograd turns on when it records the call, so that no exported
+#                   graph fixes it
 
 clip_by_global_norm_:
   package: clip
@@ -15,7 +18,7 @@ clip_by_global_norm_:
 
 instance_norm:
   package: norm
-  args: Tensor x, Tensor? weight, Tensor? bias, float eps
+  args: Tensor x, Tensor? weight, Tensor? bias, float eps, bool contiguous=False
   outputs: [y, saved_mean, saved_variance]
   intermediate: [saved_mean, saved_variance]
   backward: instance_norm_grad
@@ -54,7 +57,7 @@ ctc_loss:
   package: ctc
   args: >-
     Tensor logits, Tensor targets, Tensor input_lengths, Tensor target_lengths,
-    SymInt blank, bool normalized, bool keep_posterior
+    SymInt blank, bool allow_blank, bool normalized, bool keep_posterior
   outputs: [losses, classes, posterior, normalizers]
   intermediate: [classes, posterior, normalizers]
   backward: ctc_loss_grad
@@ -63,5 +66,7 @@ ctc_loss:
 
 ctc_loss_grad:
   package: ctc
-  args: Tensor grad_losses, Tensor logits, Tensor classes, Tensor posterior, Tensor normalizers
+  args: >-
+    Tensor grad_losses, Tensor logits, Tensor classes, Tensor posterior, Tensor normalizers,
+    bool normalized
   outputs: [grad_logits]

@@ -10,24 +10,26 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.jit._trace import is_tracing
 
+from doccheck_ops.arguments import expect_tensor
 from doccheck_ops.autograd import recorder
 from doccheck_ops.backend import backend_for_call, backend_for_device, current_backend
 from doccheck_ops.declarations import DECLARATIONS, NAMESPACE, Declaration
-from doccheck_ops.dispatch import can_bypass_dispatcher, key_set
+from doccheck_ops.dispatch import can_bypass_dispatcher, constant_under_compile, key_set
 
 # `Library` costs a third of `custom_op` per call.
 _library = torch.library.Library(NAMESPACE, "DEF")
 
 # The module of an op's package that holds each back end.
 _MODULES = {"native": "native", "triton": "kernels", "torch": "torch_calls"}
-# Inside an op, autograd must not record, and autocast must not undo the precision that the op picks.
+# Inside an op, autograd must not record, and autocast must not undo the precision that the op
+# picks.
 _SWITCHED_OFF = key_set(
     "AutogradFunctionality", "AutogradOther", "AutogradNestedTensor", "AutocastCPU", "AutocastCUDA"
 )
 
 
 class Op:
-    """A declared op. Calling it is what a public function does, and hides the intermediate outputs."""
+    """A declared op. A public function calls it, and is not shown the intermediate outputs."""
 
     def __init__(self, declaration: Declaration) -> None:
         self._name, self._package = declaration.name, declaration.package
@@ -35,20 +37,29 @@ class Op:
         self._allocate = _find(self._package, "contract", f"allocate_{self._name}")
         self._in_place = declaration.in_place
         self._tensor_positions = [declaration.arguments.index(name) for name in declaration.tensors]
-        self._record = recorder(
-            declaration, load(declaration.backward).run if declaration.backward else None
-        )
+        self._defaults = declaration.defaults
+        self._declared_tensors = [
+            (position, name, name in declaration.optional_tensors)
+            for position, name in zip(self._tensor_positions, declaration.tensors, strict=True)
+            if not self._in_place
+        ]
+        # A backward op that declares its own backward needs no reference.
+        has_reference = not (declaration.is_backward and declaration.backward)
+        reference: Any = _find(self._package, "reference", self._name) if has_reference else None
+        self._reference = reference
+        run_backward = load(declaration.backward).run if declaration.backward else None
+        self._record = recorder(declaration, run_backward, reference)
         shown = len(declaration.outputs) - len(declaration.intermediate)
         self._visible = (0 if shown == 1 else slice(shown)) if declaration.intermediate else None
-        self._reference = (
-            None if declaration.is_backward else _find(self._package, "reference", self._name)
-        )
         self._register(declaration)
         self._raw = getattr(getattr(torch.ops, NAMESPACE), self._name).default
 
     def __call__(self, *args: Any) -> Any:
+        for position, name, is_optional in self._declared_tensors:
+            if not (is_optional and args[position] is None):
+                expect_tensor(name, args[position])
         backend = current_backend()
-        if self._reference is not None and (backend == "reference" or needs_plain_torch()):
+        if backend == "reference" or needs_plain_torch():
             self._check(*args)
             return self._reference(*args)
         outputs = self.run(args, backend)
@@ -63,6 +74,10 @@ class Op:
             return self._record(self._compute, backend, *args)
         return self._compute(args, backend)
 
+    def _with_defaults(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The dispatcher leaves out the last arguments if they equal their defaults."""
+        return args + self._defaults[len(args) :]
+
     def _compute(self, args: tuple[Any, ...], backend: str) -> Any:
         self._check(*args)
         chosen = backend_for_call(backend, args)
@@ -76,13 +91,15 @@ class Op:
 
     def _register(self, declaration: Declaration) -> None:
         def on_device(*args: Any, backend: str = "auto") -> Any:
-            return self._compute(args, backend)
+            return self._compute(self._with_defaults(args), backend)
 
         def fake(*args: Any, backend: str = "auto") -> Any:
+            args = self._with_defaults(args)
             self._check(*args)
             return self._allocate(*args)
 
         def with_autograd(*args: Any, backend: str = "auto") -> Any:
+            args = self._with_defaults(args)
             tensors = [value for value in args if isinstance(value, Tensor)]
             # Going on would drop the tangents, and the caller would take the derivative for zero.
             if forward_ad._current_level >= 0 and any(
@@ -114,14 +131,18 @@ class Op:
 
 @functools.cache
 def load(name: str) -> Op:
-    """Return the op that ``ops.yaml`` declares under this name. The first call registers it and its backward."""
+    """Return the op of this name in ``ops.yaml``. The first call registers it."""
     return Op(DECLARATIONS[name])
 
 
 def needs_plain_torch() -> bool:
-    """Whether the caller wants what only torch's own ops have: forward derivatives, batching rules or ONNX nodes."""
+    """Whether the caller needs forward derivatives, batching rules or ONNX nodes."""
     if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
         return True
+    return is_exporting_to_onnx()
+
+
+def is_exporting_to_onnx() -> bool:
     return is_exporting() and torch.onnx.is_in_onnx_export()
 
 
@@ -131,7 +152,7 @@ def is_exporting() -> bool:
 
 
 def has_kernels_for(tensor: Tensor) -> bool:
-    """Whether a stand-in for one of torch's calls should use our op. Without kernels, torch's own is faster."""
+    """Whether a stand-in should use our op. Without kernels, torch's own call is faster."""
     backend = current_backend()
     if backend == "reference" or needs_plain_torch() or not (tensor.is_cpu or tensor.is_cuda):
         return False
@@ -142,13 +163,9 @@ def _needs_gradient(values: Sequence[object]) -> bool:
     return torch.is_grad_enabled() and torch._C._any_requires_grad(*values)
 
 
+@constant_under_compile
 def _device_has_kernels(on_cpu: bool) -> bool:
     return backend_for_device(on_cpu, not on_cpu) != "torch"
-
-
-# torch.compile must call this while it traces, and not trace the build of the kernels. The mark is what
-# `torch.compiler.assume_constant_result` sets, which would first spend seconds on importing the compiler.
-vars(_device_has_kernels)["_dynamo_marked_constant"] = True
 
 
 # Modules are imported on first use, so that a CPU never has to import Triton.

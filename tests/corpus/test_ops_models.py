@@ -1,6 +1,7 @@
-"""``accelerate`` on the real Swin-Ts, MONAI's UNet and wav2vec2, and the export of the norms to ONNX.
+"""``accelerate`` on the real Swin-Ts, MONAI's UNet and wav2vec2, and the norms' export to ONNX.
 
-They run in ``tox -e models``, because torchvision needs another build of torch than the other tests pin.
+They run in ``tox -e models``, because torchvision needs another build of torch than the other tests
+pin.
 """
 
 import copy
@@ -28,7 +29,7 @@ swins = pytest.mark.parametrize(
 
 
 def accelerated(built, **expected):
-    """Return an accelerated copy, the original and the call. The norms get weights that a wrong wiring would show."""
+    """Return an accelerated copy, the original and the call. The norms get random weights."""
     original, call = built
     for module in original.modules():
         if isinstance(module, nn.LayerNorm):
@@ -54,7 +55,7 @@ def test_every_block_of_a_swin_runs_the_op_and_agrees(build, training):
 
 @swins
 def test_padded_windows_take_the_original_path(build):
-    """Only the first two stages, at 84 and 42 tokens, and the third, at 21, are multiples of the window."""
+    """Only the first three stages, at 84, 42 and 21 tokens, are multiples of the window."""
     ours, original, call = accelerated(build(1, side=336), swin=12)
     assert op_calls(partial(call, ours)) == {SWIN: 10}
     assert_same_model(ours, original, call, 1e-4)
@@ -170,7 +171,8 @@ def test_the_graph_pass_points_from_transformers_to_accelerate():
 def test_every_norm_of_a_unet_runs_the_op_and_agrees(layout):
     ours, original, call = accelerated(real.monai_unet(2, layout=layout), instance_norm=17)
     assert op_calls(partial(call, pickled(ours))) == {"instance_norm": 17}
-    # A value within rounding of zero can land on either side of a PReLU, which float32 gradients would show.
+    # A value within rounding of zero can land on either side of a PReLU, which float32 gradients
+    # would show.
     torch.testing.assert_close(call(ours), call(original), rtol=1e-3, atol=1e-3)
     volumes = torch.randn(2, 1, 32, 32, 32).double()
     assert_same_model(ours.double(), original.double(), lambda model: model(volumes), 1e-9)

@@ -6,7 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-# These kernels only move a few numbers for each label or block, so the width of their loads does not matter.
+# These kernels only move a few numbers for each label or block, so the width of their loads does
+# not matter.
 NOT_STREAMING = {
     "clip.norm_kernel",
     "ctc.classes_kernel",
@@ -26,7 +27,7 @@ def compiled(*arguments):
 
 
 def assert_fast(binaries):
-    """No binary spills, and each loads whole vectors unless its launcher found that the rows allow none."""
+    """No binary spills, and each loads whole vectors if its rows allow any."""
     assert [binary for binary in binaries if binary["spilled"]] == []
     for binary in binaries:
         vector = binary["options"].get("CHANNEL_VECTOR") or binary["options"].get(

@@ -1,12 +1,14 @@
 """Builds the kernels for GPUs that are not here, and prints a JSON line for each binary.
 
-It is a script, because a process in which Triton interprets cannot also compile. The real launchers run, on
-tensors that are never read, so each kernel is specialised exactly as a launch on a GPU would specialise it.
+It is a script, because a process in which Triton interprets cannot also compile. The real launchers
+run, on tensors that are never read, so each kernel is specialised exactly as a launch on a GPU
+would specialise it.
 
     compile_kernels.py one GPU DTYPE    one variant of each kernel
     compile_kernels.py all GPU DTYPE    every variant that the launchers can choose
+    compile_kernels.py tiny GPU DTYPE   CTC's kernels with the block of 4 that a test sets
 
-The second first checks that random shapes lead to no variant beyond the listed ones.
+``all`` first checks that random shapes lead to no variant beyond the listed ones.
 """
 
 import importlib
@@ -28,6 +30,7 @@ from triton.compiler import ASTSource, make_backend
 from triton.runtime.jit import create_function_from_signature
 
 import doccheck_ops
+from doccheck_ops.norm.api import normalise
 
 TARGETS = {
     "sm_80": GPUTarget("cuda", 80, 32),
@@ -69,7 +72,7 @@ BINDERS = {}
 
 
 def resources(binary):
-    """Return the bytes spilled, and for NVIDIA's GPUs the registers and how many loads there are of each width."""
+    """Return the bytes spilled, and for NVIDIA the registers and the loads of each width."""
     if "amdgcn" in binary.asm:
         return {"spilled": int(re.search(r"ScratchSize: (\d+)", binary.asm["amdgcn"])[1])}
     with tempfile.NamedTemporaryFile(suffix=".cubin", buffering=0) as file:
@@ -112,6 +115,8 @@ def run_norm(dtype, shape, channels_last, affine=True):
         else torch.empty(shape, dtype=dtype)
     )
     parameters = [torch.empty(shape[1], dtype=dtype, requires_grad=True) for _ in range(2 * affine)]
+    if channels_last:
+        normalise(x, *(parameters or [None, None]), 1e-5, contiguous=True)
     result = doccheck_ops.instance_norm(x.requires_grad_(), *parameters)
     for _ in range(2):
         (result,) = torch.autograd.grad(result, x, torch.empty_like(x), create_graph=True)
@@ -156,7 +161,7 @@ def listed_shapes(dtype):
 
 
 def absent_inputs(dtype):
-    run_norm(dtype, (1, 1, 1), channels_last=False, affine=False)
+    run_norm(dtype, (1, 1, 2), channels_last=False, affine=False)
     run_swin(dtype, 1, 1, 96, optional=False)
 
 
@@ -170,7 +175,7 @@ def random_shapes(dtype):
         doccheck_ops.clip_by_global_norm_(
             [torch.empty(size(10**5), dtype=dtype) for _ in range(size(20))], 1.0
         )
-        run_norm(dtype, (size(8), size(100), size(30000)), rng.random() < 0.5)
+        run_norm(dtype, (size(8), size(100), 1 + size(30000)), rng.random() < 0.5)
         run_swin(dtype, size(8), size(8), size(8192))
         run_ctc(dtype, size(64), size(16), 1 + size(6000), size(1200), rng.random() < 0.5)
 
@@ -188,9 +193,15 @@ def first_variants(dtype):
     }.values()
 
 
+def tiny_variants(dtype):
+    with mock.patch("doccheck_ops.ctc.kernels.block_size", lambda *_: 4):
+        return variants(run_ctc, dtype, 11, 1, 4, 7, False).values()
+
+
 def main(mode, target, dtype):
     torch.set_num_threads(1)
-    for launch in {"one": first_variants, "all": every_variant}[mode](getattr(torch, dtype)):
+    modes = {"one": first_variants, "all": every_variant, "tiny": tiny_variants}
+    for launch in modes[mode](getattr(torch, dtype)):
         print(json.dumps(launch.build(target)), flush=True)
 
 

@@ -1,5 +1,7 @@
-"""Without a GPU, the Triton kernels run in Triton's interpreter. Without a C++ compiler, the tests of the native
-kernels are skipped. Without torch, nothing here is collected.
+"""Without a GPU, the Triton kernels run in Triton's interpreter.
+
+Without a C++ compiler, the tests of the native kernels are skipped. Without torch, nothing here is
+collected.
 """
 
 import importlib.util
@@ -18,7 +20,8 @@ else:
 
     HAS_GPU = torch.cuda.is_available()
     if HAS_TRITON and not HAS_GPU:
-        # Triton reads the variable as it is imported. Left set, it would reach the subprocesses of other tests.
+        # Triton reads the variable as it is imported. Left set, it would reach the subprocesses of
+        # other tests.
         with mock.patch.dict(os.environ, TRITON_INTERPRET="1"):
             for package in ("clip", "ctc", "norm", "swin"):
                 importlib.import_module(f"doccheck_ops.{package}.kernels")
@@ -29,8 +32,6 @@ def pytest_itemcollected(item):
     uses_triton = "triton_device" in item.fixturenames or "triton" in map(
         parameters.get, ("device", "kernels")
     )
-    if uses_triton and item.get_closest_marker("slow_with_triton"):
-        item.add_marker("slow")
     # With this keyword, .ci/gpu leaves out the tests that would not touch its GPU.
     if not (uses_triton or item.get_closest_marker("gpu")):
         item.extra_keyword_matches.add("needs_no_gpu")
@@ -54,7 +55,7 @@ def _one_thread():
 
 @pytest.fixture
 def native():
-    """Gives the module of the native kernels. A missing tool skips the test, but a build that breaks fails it."""
+    """Gives the native module. A missing tool skips the test, but a broken build fails it."""
     from doccheck_ops.native import build, extension
 
     try:

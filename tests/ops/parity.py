@@ -3,7 +3,8 @@
 import torch
 
 DTYPES = [torch.float32, torch.float16, torch.bfloat16, torch.float64]
-# Of the largest expected value. The interpreter truncates to bfloat16 where a GPU rounds, so that gets two steps.
+# Of the largest expected value. The interpreter truncates to bfloat16 where a GPU rounds, so that
+# gets two steps.
 TOLERANCE = {torch.float64: 1e-11, torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 2e-2}
 
 

@@ -1,4 +1,4 @@
-"""Small arguments for every op in ``ops.yaml``. A backward's are derived from its forward's, by name."""
+"""Small arguments for every op in ``ops.yaml``. A backward's come from its forward's, by name."""
 
 import itertools
 
@@ -13,7 +13,7 @@ FORWARD_OF = {
 FORWARDS = [name for name in DECLARATIONS if name not in FORWARD_OF]
 DIFFERENTIABLE = [name for name in FORWARDS if DECLARATIONS[name].backward]
 # Arguments of the raw ops that the public functions set themselves.
-INTERNAL = ("keep_posterior", "normalized", "torch_rule")
+INTERNAL = ("allow_blank", "contiguous", "keep_posterior", "normalized", "torch_rule")
 
 
 def raw(name):
@@ -59,6 +59,7 @@ def sample(name, device="cpu", dtype=torch.float32, absent=(), backend="torch"):
                 "weight": floats(3),
                 "bias": floats(3),
                 "eps": 1e-5,
+                "contiguous": False,
             },
             "preln_layernorm_shift_partition": {
                 "x": floats(2, 8, 5),
@@ -76,6 +77,7 @@ def sample(name, device="cpu", dtype=torch.float32, absent=(), backend="torch"):
                 "input_lengths": torch.tensor([5, 3]),
                 "target_lengths": torch.tensor([3, 2]),
                 "blank": 0,
+                "allow_blank": False,
                 "normalized": False,
                 "keep_posterior": True,
             },
@@ -108,7 +110,7 @@ def call_public(name, arguments):
 
 
 def run_public(name, arguments, call=call_public):
-    """Run forward and backward on copies. Return the outputs, then the gradients or what was written in place."""
+    """Run on copies. Return the outputs, then the gradients or what was written in place."""
     if DECLARATIONS[name].in_place:
         tensors = [tensor.clone() for tensor in arguments["tensors"]]
         return [call(name, arguments | {"tensors": tensors}), *tensors]

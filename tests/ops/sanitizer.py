@@ -1,4 +1,4 @@
-"""Makes Triton's interpreter report accesses out of bounds, and races between programs."""
+"""Makes Triton's interpreter report bad launch options, accesses out of bounds, and races."""
 
 from contextlib import contextmanager
 from unittest import mock
@@ -49,6 +49,14 @@ class Launch:
                     assert not clash.any(), f"{self.name}: two programs race for an address"
 
 
+def check_options(name, options):
+    """The interpreter ignores these, but the compiler or the driver would refuse them."""
+    warps = options.get("num_warps", 4)
+    # A block holds at most 1,024 threads, and a warp of an AMD GPU has 64.
+    assert warps in (1, 2, 4, 8, 16), f"{name}: num_warps must be a power of 2 up to 16"
+    assert options.get("num_stages", 1) >= 0, f"{name}: num_stages must not be negative"
+
+
 def extent(tensor):
     span = 1 + sum(
         (size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True)
@@ -59,7 +67,7 @@ def extent(tensor):
 
 
 def _language_patched_once():
-    """The interpreter patches Triton's language anew at each call of a helper, which takes much of a test's time."""
+    """The interpreter patches Triton's language at each call of a helper, which is slow."""
     patch_language, scopes = interpreter._patch_lang, {}
 
     def once_for_each_module(function):
@@ -76,6 +84,7 @@ def sanitized():
     run, launches = executor.__call__, []
 
     def checked_run(self, *args, **kwargs):
+        check_options(self.fn.__name__, kwargs)
         launches.append(Launch(self.fn.__name__, args))
         with _language_patched_once():
             run(self, *args, **kwargs)

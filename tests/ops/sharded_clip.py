@@ -1,4 +1,4 @@
-"""One of two gloo ranks that clip DTensor gradients, and compare the result with torch's on the whole gradients."""
+"""One of two gloo ranks that clip DTensor gradients, and compare with torch on whole ones."""
 
 import copy
 import datetime
@@ -11,7 +11,7 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 
-from doccheck_ops import clip_grad_norm_
+from doccheck_ops import ClipGradByGlobalNorm, clip_grad_norm_
 
 theirs = nn.utils.clip_grad_norm_
 
@@ -34,6 +34,11 @@ def check_fsdp(mesh, max_norm):
     for model in (sharded, whole):
         model(x).square().sum().backward()
     assert_agree(list(sharded.parameters()), list(whole.parameters()), max_norm)
+    norm = ClipGradByGlobalNorm(max_norm / 2)(sharded.parameters())
+    torch.testing.assert_close(norm.full_tensor(), theirs(whole.parameters(), max_norm / 2))
+    torch.testing.assert_close(
+        [p.grad.full_tensor() for p in sharded.parameters()], [p.grad for p in whole.parameters()]
+    )
 
 
 def check_placements(mesh, placements):

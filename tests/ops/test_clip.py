@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -88,6 +89,21 @@ def test_squares_neither_overflow_nor_vanish(device, value, dtype, clip_norm):
     assert_clips([torch.full((2,), value, dtype=dtype, device=device)], clip_norm)
 
 
+@pytest.mark.parametrize(
+    ("value", "dtype", "clip_norm", "norm"),
+    [
+        (3e38, torch.float32, 1.0, math.inf),
+        (1e200, torch.float64, 1.0, 2e200),
+        (1e308, torch.float64, 1.0, math.inf),
+        (1e-200, torch.float64, 1e-201, 2e-200),
+    ],
+)
+def test_a_finite_gradient_is_always_clipped(device, value, dtype, clip_norm, norm):
+    grad = torch.full((4,), value, dtype=dtype, device=device)
+    assert clip_by_global_norm_(grad, clip_norm).item() == pytest.approx(norm, abs=0)
+    assert grad.tolist() == pytest.approx([clip_norm / 2] * 4, rel=1e-5, abs=0)
+
+
 def test_thirty_million_elements_add_up():
     part = torch.rand(300_001)
     norm = clip_by_global_norm_(part.repeat(100), 1e9)
@@ -95,14 +111,12 @@ def test_thirty_million_elements_add_up():
 
 
 @pytest.mark.parametrize("auto_skip_clip", [None, True, False])
-@pytest.mark.parametrize(
-    ("bad", "expected"), [(math.inf, math.inf), (math.nan, math.nan), (3e38, math.inf)]
-)
-def test_a_non_finite_norm_touches_nothing(device, bad, expected, auto_skip_clip):
+@pytest.mark.parametrize("bad", [math.inf, math.nan])
+def test_a_non_finite_norm_touches_nothing(device, bad, auto_skip_clip):
     tensors = [torch.tensor([bad, bad, 2.0], device=device), torch.tensor([5.0], device=device)]
     before = [tensor.clone() for tensor in tensors]
     norm = clip_by_global_norm_(tensors, 1.0, auto_skip_clip=auto_skip_clip)
-    assert norm.item() == pytest.approx(expected, nan_ok=True)
+    assert norm.item() == pytest.approx(bad, nan_ok=True)
     torch.testing.assert_close(tensors, before, rtol=0, atol=0, equal_nan=True)
 
 
@@ -124,30 +138,74 @@ def test_autograd_notices_the_write(device):
         product.backward()
 
 
-@pytest.mark.usefixtures("native")
-def test_an_expanded_tensor_cannot_be_scaled():
-    with pytest.raises(RuntimeError, match="share memory"):
-        clip_by_global_norm_([torch.ones(1).expand(4)], 1.0)
+SHARING = {
+    "a part": lambda base: [base[:1], base],
+    "a view": lambda base: [base, base.view(-1), base.T],
+    "expanded": lambda base: [base[0], base[1].expand(3, -1)],
+    "unfolded": lambda base: [base.unfold(1, 3, 1)],
+    "interleaved": lambda base: [base[:, ::2], base[:, 1::2]],
+}
 
 
-def test_parameters_in_the_place_of_gradients_give_a_warning():
-    layer = torch.nn.Linear(2, 2)
-    with pytest.warns(UserWarning, match="scales the weights themselves.*clip_grad_norm_"):
-        assert clip_by_global_norm_(layer.parameters(), 0.1) > 0.1
-    assert clip_by_global_norm_(
-        [parameter.detach() for parameter in layer.parameters()], 1.0
-    ) == pytest.approx(0.1)
+@pytest.mark.parametrize("name", SHARING)
+def test_shared_memory_is_scaled_once(device, name):
+    assert_clips(SHARING[name](torch.randn(4, 6, device=device)), 0.5)
+
+
+def test_shared_memory_in_a_compiled_call():
+    torch.compiler.reset()
+    base = torch.full((2, 2), 3.0)
+    compiled = torch.compile(clip_by_global_norm_, fullgraph=True, backend="aot_eager")
+    assert compiled([base, base.view(-1), base[0, :1]], 3.0).item() == pytest.approx(9)
+    assert base.flatten().tolist() == pytest.approx([1] * 4)
+
+
+def test_one_gradient_of_two_parameters_counts_for_both(device):
+    first, second = (torch.nn.Parameter(torch.ones(2, device=device)) for _ in range(2))
+    first.grad = second.grad = torch.ones(2, device=device)
+    assert ClipGradByGlobalNorm(1.0)([first, second, first]).item() == pytest.approx(2)
+    assert first.grad.tolist() == pytest.approx([0.5, 0.5])
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (torch.nn.Parameter, "trainable.*clip_grad_norm_"),
+        (lambda x: torch.nn.Parameter(x, requires_grad=False), "trainable"),
+        (torch.Tensor.requires_grad_, "trainable"),
+        (lambda x: x.requires_grad_()[:2], "autograd"),
+        (lambda x: x.requires_grad_() * 1, "create_graph=True, scale out of place"),
+    ],
+    ids=["parameter", "frozen", "leaf", "view", "recorded"],
+)
+@pytest.mark.parametrize("grad_mode", [True, False])
+def test_what_autograd_tracks_is_refused_with_nothing_changed(make, message, grad_mode):
+    tensors = [torch.ones(3), make(torch.ones(3))]
+    with (
+        torch.set_grad_enabled(grad_mode),
+        pytest.raises(ValueError, match=rf"tensors\[1\]: .*{message}"),
+    ):
+        clip_by_global_norm_(tensors, 0.1)
+    assert all((tensor == 1).all() for tensor in tensors)
 
 
 @pytest.mark.filterwarnings("error")
-def test_gradients_in_the_place_of_parameters_give_a_warning():
-    with pytest.warns(UserWarning, match="nothing is clipped.*clip_by_global_norm_"):
-        assert ClipGradByGlobalNorm(1.0)([torch.ones(4)]) == 0
+def test_the_class_refuses_gradients_in_the_place_of_parameters():
+    with pytest.raises(ValueError, match=r"expected parameters.*clip_by_global_norm_"):
+        ClipGradByGlobalNorm(1.0)([torch.ones(4)])
     assert ClipGradByGlobalNorm(1.0)(torch.nn.Linear(2, 2).requires_grad_(False).parameters()) == 0
 
 
+@pytest.mark.parametrize(
+    "clip", [ClipGradByGlobalNorm(1.0), partial(clip_by_global_norm_, clip_norm=1.0)]
+)
+def test_a_spent_generator_gives_a_warning_as_in_torch(clip):
+    with pytest.warns(UserWarning, match="empty generator"):
+        assert clip(tensor for tensor in ()) == 0
+
+
 def test_a_tensor_listed_twice_counts_once(device):
-    grad = moved(torch.tensor([3.0, 4.0]), device).requires_grad_()
+    grad = moved(torch.tensor([3.0, 4.0]), device)
     norm = clip_by_global_norm_(iter([grad, grad]), 2.5)
     assert (norm.item(), norm.requires_grad, grad.tolist()) == (5, False, [1.5, 2])
 
@@ -195,6 +253,7 @@ def test_no_synchronisation():
     ("tensors", "clip_norm", "error", "message"),
     [
         ([torch.ones(1)], 0.0, ValueError, "clip_norm: expected a number > 0"),
+        ([torch.ones(1), None], 1.0, TypeError, r"tensors\[1\]: expected a tensor, got NoneType"),
         ([], math.nan, ValueError, "clip_norm: expected a number > 0"),
         ([torch.ones(1), torch.ones(1).long()], 1.0, TypeError, r"tensors\[1\]: expected float16"),
         (

@@ -4,6 +4,7 @@ import inspect
 import math
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -84,6 +85,16 @@ def test_other_arguments(options):
     assert_as_torch([torch.randn(9), torch.randn(2, 3)], **{"max_norm": 0.5} | options)
 
 
+def test_gradients_that_share_memory_get_torchs_answer(device):
+    results = []
+    for clip in (clip_grad_norm_, partial(theirs, foreach=False)):
+        base = torch.arange(4.0, device=device)
+        parameters = with_gradients([base, base[:2]])
+        parameters[0].grad, parameters[1].grad = base, base[:2]
+        results.append([clip(parameters, 1.0), base])
+    torch.testing.assert_close(*results)
+
+
 def test_complex_gradients():
     assert_as_torch([torch.randn(9, dtype=torch.complex64), torch.randn(4)], 0.5)
 
@@ -115,7 +126,6 @@ def test_several_devices():
     )
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not torch.distributed.is_available(), reason="needs torch.distributed")
 def test_sharded_gradients_on_two_ranks(tmp_path):
     command = [sys.executable, Path(__file__).with_name("sharded_clip.py"), tmp_path / "rendezvous"]

@@ -39,7 +39,6 @@ def test_dtypes(device, dtype):
     assert not grad[4:, 1].any()
 
 
-@pytest.mark.slow_with_triton
 @pytest.mark.parametrize(
     ("frames", "batch", "vocabulary", "size"),
     [(1, 1, 2, 1), (9, 2, 2, 4), (4, 2, 2100, 3), (85, 1, 40, 70)],
@@ -55,7 +54,6 @@ def test_awkward_shapes(device, frames, batch, vocabulary, size):
     assert compare(torch.randn(frames, batch, vocabulary), device, labels)[0].isfinite().all()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("size", [7, 8, 13])
 def test_a_target_longer_than_a_block(triton_device, monkeypatch, size):
     monkeypatch.setattr("doccheck_ops.ctc.kernels.block_size", lambda *_: 4)
@@ -67,7 +65,6 @@ def test_a_target_longer_than_a_block(triton_device, monkeypatch, size):
     )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_a_long_utterance_keeps_its_gradient_accurate(device):
     compare(
@@ -78,7 +75,6 @@ def test_a_long_utterance_keeps_its_gradient_accurate(device):
     )
 
 
-@pytest.mark.slow_with_triton
 @pytest.mark.parametrize("reduction", ["sum", "mean"])
 def test_torchs_reductions_with_the_blank_last(device, reduction):
     compare(
@@ -147,7 +143,6 @@ def test_extreme_logits(device, change):
     compare(change(torch.randn(7, 3, 5)), device)
 
 
-@pytest.mark.slow_with_triton
 def test_masked_classes(device):
     logits = torch.randn(7, 3, 2100)
     logits[..., 4:] = logits[0, 0, 0] = logits[3, 0, 1] = logits[1, 1, 2] = -math.inf
@@ -185,7 +180,6 @@ def test_strided_inputs(device, order):
 CONCATENATED = torch.tensor([1, 1, 2, 1, 3, 2])
 
 
-@pytest.mark.slow_with_triton
 @pytest.mark.parametrize("reduction", ["none", "mean"])
 def test_concatenated_targets(device, reduction):
     compare(
@@ -197,9 +191,8 @@ def test_concatenated_targets(device, reduction):
 
 
 @pytest.mark.parametrize("frames", [7, 2])
-@pytest.mark.slow
 def test_concatenated_targets_compile_whole(frames):
-    """With two frames, the first target is longer than the rows that a compiled graph makes room for."""
+    """With two frames, the first target is longer than the rows of a compiled graph."""
     torch.compiler.reset()
     logits, labels = (
         torch.randn(frames, 3, 5),
@@ -210,7 +203,6 @@ def test_concatenated_targets_compile_whole(frames):
     torch.testing.assert_close(compiled(logits, *labels, reduction="none"), expected)
 
 
-@pytest.mark.slow_with_triton
 @pytest.mark.parametrize("reduction", ["none", "mean"])
 @pytest.mark.parametrize("form", [torch.tensor, lambda length: (length,)], ids=["scalar", "tuple"])
 def test_unbatched_input(device, reduction, form):
@@ -220,7 +212,6 @@ def test_unbatched_input(device, reduction, form):
     assert loss.shape == ()
 
 
-@pytest.mark.slow_with_triton
 @pytest.mark.parametrize(
     "form",
     [
@@ -239,7 +230,6 @@ def test_other_forms_of_lengths(device, form):
     torch.testing.assert_close(actual, loss_and_gradient(logits, device))
 
 
-@pytest.mark.slow_with_triton
 @pytest.mark.parametrize("vocabulary", [7, 29, 263])
 @pytest.mark.parametrize("batch_first", [False, True])
 def test_rows_at_every_alignment(device, vocabulary, batch_first):
@@ -259,6 +249,51 @@ def test_log_probabilities_are_taken_as_torch_takes_them(device):
         [scores],
         device,
     )
+
+
+def compiled(function):
+    torch.compiler.reset()
+    return torch.compile(function, fullgraph=True, backend="aot_eager")
+
+
+def with_mapped_labels(loss):
+    def mapped(logits, *labels):
+        pairs = [torch.stack([tensor, tensor]) for tensor in labels]
+        return torch.func.vmap(loss, (None, 0, 0, 0))(logits, *pairs)
+
+    return mapped
+
+
+@pytest.mark.parametrize(
+    "transform", [compiled, torch.func.grad, torch.func.jacfwd, with_mapped_labels]
+)
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        ((TARGETS.flatten(), INPUT_LENGTHS, TARGET_LENGTHS), "add up to the 12 labels"),
+        ((CONCATENATED, INPUT_LENGTHS, [4, 4, 0]), "add up to the 6 labels"),
+        ((TARGETS, [7, 8, 3], TARGET_LENGTHS), r"input_lengths\[1\]"),
+        ((TARGETS, INPUT_LENGTHS, [5, 2, 0]), r"target_lengths\[0\]"),
+        ((TARGETS + 2, INPUT_LENGTHS, TARGET_LENGTHS), r"targets\[1, 0\]"),
+    ],
+    ids=["too many", "too few", "frames", "labels", "class"],
+)
+def test_values_are_checked_under_a_compiler_or_a_transform(transform, labels, message):
+    with pytest.raises(ValueError, match=message):
+        transform(ctc_loss)(torch.randn(7, 3, 5), *map(torch.as_tensor, labels))
+
+
+@pytest.mark.parametrize("targets", [TARGETS, CONCATENATED], ids=["padded", "concatenated"])
+def test_labels_may_be_mapped(targets):
+    logits, labels = torch.randn(7, 3, 5), (targets, *map(torch.tensor, LABELS[1:]))
+    expected = ctc_loss(logits, *labels).expand(2)
+    torch.testing.assert_close(with_mapped_labels(ctc_loss)(logits, *labels), expected)
+
+
+def test_a_class_masked_by_the_lowest_number(device):
+    logits = torch.randn(7, 3, 5)
+    logits[..., 4] = logits[1, 0, 2] = logits[2, 1, 0] = torch.finfo().min
+    compare(logits, device)
 
 
 def test_an_fx_trace_holds_one_call():
@@ -284,7 +319,7 @@ def test_unchecked_values_lead_no_kernel_out_of_bounds(triton_device, monkeypatc
     expected = loss_and_gradient(
         logits, triton_device, (torch.tensor([[4, 1], [1, 1]]), [4, 0], [2, 0])
     )
-    monkeypatch.setattr("doccheck_ops.ctc.contract.values_are_readable", lambda _: False)
+    monkeypatch.setattr("doccheck_ops.ctc.labels.values_are_readable", lambda _: False)
     labels = torch.tensor([[10**10, 1], [-7, -7]]), [10**6, -3], [10**6, -3]
     torch.testing.assert_close(loss_and_gradient(logits, triton_device, labels), expected)
 

@@ -8,6 +8,7 @@ import sys
 import threading
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 from torch.autograd import forward_ad
@@ -61,14 +62,12 @@ def test_opcheck(name):
     opcheck(name, (), "cpu", "native", torch.float32)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("name", "absent"), with_absences(DECLARATIONS), ids=str)
 @pytest.mark.parametrize("backend", ["native", "torch"])
 def test_opcheck_with_every_combination_of_optional_inputs(name, absent, backend):
     opcheck(name, absent, "cpu", backend, torch.float32)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", DECLARATIONS)
 @pytest.mark.parametrize(
     ("backend", "dtype"), [("native", torch.bfloat16), ("torch", torch.float16)], ids=str
@@ -77,7 +76,6 @@ def test_opcheck_in_half_precision(name, backend, dtype):
     opcheck(name, (), "cpu", backend, dtype)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", DECLARATIONS)
 def test_opcheck_of_the_kernels(name, triton_device):
     opcheck(name, (), triton_device, "triton", torch.float16)
@@ -110,7 +108,6 @@ def test_gradcheck(name, absent, backend):
         )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", FORWARDS)
 def test_no_graph_break(name, device):
     torch.compiler.reset()
@@ -119,7 +116,6 @@ def test_no_graph_break(name, device):
     torch.testing.assert_close(run_public(name, arguments, compiled), run_public(name, arguments))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", FORWARDS)
 def test_compiles_with_dynamic_shapes(name):
     torch.compiler.reset()
@@ -128,7 +124,6 @@ def test_compiles_with_dynamic_shapes(name):
     torch.testing.assert_close(run_public(name, arguments, compiled), run_public(name, arguments))
 
 
-@pytest.mark.slow_with_triton
 @pytest.mark.parametrize("name", FORWARDS)
 def test_autocast_changes_nothing(name, device):
     arguments = sample(name, device, torch.bfloat16)
@@ -140,7 +135,6 @@ def test_autocast_changes_nothing(name, device):
         assert_near(actual, expected, TOLERANCE[torch.bfloat16])
 
 
-@pytest.mark.slow_with_triton
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
 def test_inference_mode_and_then_training(name, device):
     arguments = sample(name, device)
@@ -149,7 +143,6 @@ def test_inference_mode_and_then_training(name, device):
     torch.testing.assert_close(list(inferred), run_public(name, arguments)[: len(inferred)])
 
 
-@pytest.mark.slow_with_triton
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
 def test_the_last_output_may_be_changed_in_place(name, device):
     arguments = sample(name, device)
@@ -187,16 +180,41 @@ def test_a_raw_op_refuses_a_tangent(name):
         raw(name)(forward_ad.make_dual(first, first), *rest)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [name for name in DIFFERENTIABLE if not DECLARATIONS[DECLARATIONS[name].backward].backward],
-)
-def test_an_undeclared_double_backward_is_refused_and_the_reference_has_it(name):
-    function, inputs = of_floats(name, sample(name, dtype=torch.float64))
-    with pytest.raises(NotImplementedError, match="use_backend"):
-        torch.autograd.gradgradcheck(function, inputs, fast_mode=True)
+@pytest.mark.parametrize(("name", "absent"), with_absences(DIFFERENTIABLE), ids=str)
+@pytest.mark.parametrize("backend", ["native", "torch"])
+def test_second_and_third_derivatives(name, absent, backend):
+    function, inputs = of_floats(name, sample(name, dtype=torch.float64, absent=absent))
+
+    def slopes(*values):
+        total = sum(output.sin().sum() for output in as_tuple(function(*values)))
+        return torch.autograd.grad(total, values, create_graph=True)
+
+    with use_backend(backend):
+        assert torch.autograd.gradcheck(slopes, inputs, fast_mode=True)
+        assert torch.autograd.gradgradcheck(slopes, inputs, fast_mode=True)
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_a_gradient_penalty_agrees_with_the_reference(name, device):
+    function, inputs = of_floats(name, sample(name, device))
+
+    def penalty_gradients():
+        total = as_tuple(function(*inputs))[-1].sin().sum()
+        (slope,) = torch.autograd.grad(total, inputs[0], create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), inputs)
+
+    actual = penalty_gradients()
     with use_backend("reference"):
-        assert torch.autograd.gradgradcheck(function, inputs, fast_mode=True)
+        torch.testing.assert_close(actual, penalty_gradients(), rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+@pytest.mark.parametrize("wrong", [None, [1.0], np.ones(3)], ids=["none", "list", "array"])
+def test_what_is_no_tensor_is_named(name, wrong):
+    arguments = sample(name)
+    first = next(iter(arguments))
+    with pytest.raises(TypeError, match=f"{first}: expected a tensor"):
+        call_public(name, arguments | {first: wrong})
 
 
 @pytest.mark.parametrize("name", [name for name in DECLARATIONS if not DECLARATIONS[name].in_place])
@@ -285,12 +303,15 @@ def test_the_default_back_end_holds_for_all_threads_outside_a_block(reference_by
 
 
 def test_a_checkpoint_recomputes_with_the_default_back_end(reference_by_default):
-    """Only the reference has the second derivative of the Swin op."""
-    name = "preln_layernorm_shift_partition"
-    function, inputs = of_floats(name, sample(name, dtype=torch.float64))
-    assert torch.autograd.gradgradcheck(
-        lambda *x: checkpoint(function, *x, use_reentrant=False), inputs, fast_mode=True
-    )
+    function, inputs = of_floats("instance_norm", sample("instance_norm"))
+    seen = []
+
+    def watched(*values):
+        seen.append(current_backend())
+        return function(*values)
+
+    checkpoint(watched, *inputs, use_reentrant=False).sum().backward()
+    assert seen == ["reference"] * 2
 
 
 @pytest.mark.usefixtures("native")
@@ -306,7 +327,6 @@ def test_a_compiled_function_follows_the_default_back_end(reference_by_default):
     assert ["backend = 'native'" in code for code in graphs] == [False, True]
 
 
-@pytest.mark.slow_with_triton
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
 @pytest.mark.parametrize("reentrant", [False, True])
 def test_checkpointing(name, reentrant, device):
@@ -316,7 +336,6 @@ def test_checkpointing(name, reentrant, device):
     torch.testing.assert_close(tuple(tensor.grad for tensor in inputs), expected)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
 def test_a_program_exported_without_gradients_still_trains(name, device):
     class Model(torch.nn.Module):
@@ -333,10 +352,9 @@ def test_a_program_exported_without_gradients_still_trains(name, device):
     )
 
 
-@pytest.mark.slow_with_triton
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
 def test_tensors_whose_memory_does_not_hold_their_values(name, device):
-    """A negated view holds the opposite values, and the gradient that comes out of ``sgn`` has no memory at all."""
+    """A negated view holds the opposite values, and the gradient of ``sgn`` has no memory."""
     function, inputs = of_floats(name, sample(name, device))
     torch.testing.assert_close(
         function(*(torch._neg_view(-tensor) for tensor in inputs)), function(*inputs)
@@ -360,12 +378,11 @@ def test_each_op_has_a_cpu_and_a_gpu_example(name):
     assert ["+REQUIRES(env:GPU)" in example for example in examples] == [False, True]
 
 
-@pytest.mark.slow
-def test_cpu_use_needs_neither_triton_nor_a_device():
+def test_cpu_use_loads_no_triton_no_symbolic_shapes_and_no_device():
     code = """
 import sys, torch, doccheck_ops
 doccheck_ops.instance_norm(torch.ones(1, 1, 2))
-print("triton" in sys.modules, torch.cuda.is_initialized())
+print({"triton", "sympy"} & sys.modules.keys() != set(), torch.cuda.is_initialized())
 with doccheck_ops.use_backend("triton"):
     doccheck_ops.instance_norm(torch.ones(1, 1, 2))
 """

@@ -1,5 +1,8 @@
 import copy
+import random
+import threading
 
+import numpy as np
 import pytest
 import torch
 from torch import fx, nn
@@ -169,7 +172,7 @@ def test_an_add_that_broadcasts_only_in_a_larger_batch():
 
 
 class Chain(nn.Module):
-    """Two occurrences that share a sum, which is also read before either norm, and a third that follows."""
+    """Two occurrences share a sum, which is also read before either norm. A third follows."""
 
     def __init__(self):
         super().__init__()
@@ -216,7 +219,7 @@ class Noise(nn.Module):
 
 
 class Modal(nn.Module):
-    """Has branches on the mode, constants, a parameter that it never uses and a buffer outside its state dict."""
+    """Has branches on the mode, constants, an unused parameter and a non-persistent buffer."""
 
     def __init__(self):
         super().__init__()
@@ -281,3 +284,198 @@ def test_a_model_that_cannot_be_traced():
     model = Start(view=lambda normed: normed if normed.sum() > 0 else -normed)
     with pytest.raises(fx.proxy.TraceError, match=r"cannot trace Start.*control flow.*accelerate"):
         fuse_layernorm_shift_partition(model, *torch.randn(2, 2, 32, 4))
+
+
+class ReversedGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x * 1
+
+    @staticmethod
+    def backward(ctx, grad):
+        return -grad
+
+
+class Step(nn.Module):
+    """Applies ``step(self, x)``, which may use any kind of state."""
+
+    def __init__(self, step):
+        super().__init__()
+        self.step, self.linear = step, nn.Linear(4, 4)
+        self.register_buffer("total", torch.zeros(()))
+        self.plain, self.history, self.calls = torch.zeros(()), [], 0
+
+    def forward(self, x):
+        return self.step(self, x)
+
+
+class StepThenPattern(Step):
+    def __init__(self, step):
+        super().__init__(step)
+        self.start = Start()
+
+    def forward(self, x):
+        return self.start(x, self.step(self, x))[1]
+
+
+def within(make_context):
+    def step(module, x):
+        with make_context():
+            return module.linear(x).float()
+
+    return step
+
+
+def add_through_an_alias(module, x):
+    total = alias = module.linear(x)
+    alias += x
+    return total
+
+
+def add_to_a_size(module, x):
+    size = other = x.size(0)
+    other += 1
+    return x * size + other
+
+
+def add_to_a_buffer(module, x):
+    module.total += 1
+    return x + module.total
+
+
+def add_to_data(module, x):
+    module.total.data += 1
+    return x + module.total
+
+
+def count_calls(module, x):
+    module.calls += 1
+    return x * module.calls
+
+
+def with_a_seed(module, x):
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        return x + torch.rand(4)
+
+
+# A graph holds these.
+RECORDED = {
+    "+=": add_through_an_alias,
+    "+= on a size": add_to_a_size,
+    "a draw": lambda module, x: x + torch.randn(4),
+    "a buffer in place": lambda module, x: x + module.total.add_(1),
+    "a plain tensor in place": lambda module, x: x + module.plain.add_(1),
+    "a fresh tensor in place": lambda module, x: x + torch.zeros(4).add_(x.sum()),
+    "listed parameters": lambda module, x: x + sum(p.T.sum() for p in [next(module.parameters())]),
+}
+UNRECORDABLE = {
+    "no_grad": within(torch.no_grad),
+    "enable_grad": within(torch.enable_grad),
+    "autocast": within(lambda: torch.autocast("cpu")),
+    "autocast off": within(lambda: torch.autocast("cpu", enabled=False)),
+    "a backward of its own": lambda module, x: ReversedGradient.apply(x),
+    "Python's draw": lambda module, x: x * 2 if random.random() < 0.001 else x,
+    "NumPy's draw": lambda module, x: x * np.random.rand(),
+    "a seed": with_a_seed,
+    "+= on a buffer": add_to_a_buffer,
+    "+= on data": add_to_data,
+    "a counter": count_calls,
+    "a list": lambda module, x: (module.history.append(1), x * len(module.history))[1],
+}
+
+
+def assert_same_training(fused, twin):
+    """Take three steps with each, from the same random state, and compare all that they give."""
+    x, results = torch.randn(2, 32, 4), []
+    for module in (fused, twin):
+        for seed in (torch.manual_seed, random.seed, np.random.seed):
+            seed(1)
+        leaf = x.clone().requires_grad_()
+        outputs = torch.stack([module(leaf) for _ in range(3)])
+        outputs.sin().sum().backward()
+        grads = {name: p.grad for name, p in module.named_parameters()}
+        results.append([outputs, leaf.grad, grads, module.state_dict()])
+    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3)
+
+
+def fused_with_twin(model):
+    twin = copy.deepcopy(model)
+    states = torch.get_rng_state(), random.getstate()
+    try:
+        return fuse_layernorm_shift_partition(model, torch.ones(2, 32, 4)), twin
+    finally:
+        assert torch.equal(torch.get_rng_state(), states[0]) and random.getstate() == states[1]
+        torch.testing.assert_close(model.state_dict(), twin.state_dict())
+        for step in (module for module in model.modules() if isinstance(module, Step)):
+            assert (step.plain, step.history, step.calls) == (0, [], 0)
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_what_torchs_tracer_would_lose_is_kept(name):
+    fused, twin = fused_with_twin(StepThenPattern(RECORDED[name]))
+    assert fusions(fused) == 1
+    assert_same_training(fused, twin)
+
+
+@pytest.mark.parametrize("name", UNRECORDABLE)
+def test_what_no_graph_holds_is_refused_in_the_root(name):
+    with pytest.raises(fx.proxy.TraceError, match="cannot trace StepThenPattern"):
+        fused_with_twin(StepThenPattern(UNRECORDABLE[name]))
+
+
+@pytest.mark.parametrize("name", UNRECORDABLE)
+def test_a_submodule_that_no_graph_holds_is_left_as_it_is(name):
+    model = nn.Sequential(Step(UNRECORDABLE[name]), StepThenPattern(lambda module, x: x.cos()))
+    fused, twin = fused_with_twin(model)
+    assert fusions(fused) == 1
+    assert_same_training(fused, twin)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda module, x: x * 2 if isinstance(x, torch.Tensor) else x,
+        lambda module, x: x * 2 if torch.is_grad_enabled() else x,
+        lambda module, x: x * 2 if torch.rand([]) < 0.5 else x,
+        lambda module, x: x * 2 if module.total > 0 else x,
+    ],
+    ids=["a type", "the grad mode", "a draw", "a buffer"],
+)
+def test_a_branch_that_a_graph_would_fix_is_refused(step):
+    with pytest.raises(fx.proxy.TraceError):
+        fused_with_twin(StepThenPattern(step))
+
+
+def test_hooks_are_kept_in_a_submodule_and_refused_on_the_root():
+    model, seen = nn.Sequential(Step(add_through_an_alias), StepThenPattern(add_to_a_size)), []
+    model[0].register_forward_hook(lambda module, inputs, output: seen.append(1) or output * 2)
+    fused, twin = fused_with_twin(model)
+    assert (fusions(fused), seen) == (1, [])
+    assert_same_training(fused, twin)
+    assert len(seen) == 6
+    model.register_forward_pre_hook(lambda *_: None)
+    with pytest.raises(fx.proxy.TraceError, match="would lose its hooks"):
+        fuse_layernorm_shift_partition(model, torch.ones(2, 32, 4))
+
+
+def test_a_call_under_no_grad_and_an_attribute_that_cannot_be_copied():
+    model = Start()
+    model.lock = threading.Lock()
+    with torch.no_grad(), torch.autocast("cpu"):
+        fused = fuse_layernorm_shift_partition(model, *torch.randn(2, 2, 32, 4))
+        assert torch.is_autocast_enabled("cpu") and not torch.is_grad_enabled()
+    assert fusions(fused) == 1
+    assert_same_function(fused, model, *torch.randn(2, 2, 32, 4))
+
+
+def test_an_optional_input_that_the_example_gave_cannot_be_left_out():
+    class Optional(Start):
+        def forward(self, x, flag=None):
+            return super().forward(x, x if flag is None else -x)
+
+    x = torch.randn(2, 32, 4)
+    with pytest.raises(fx.proxy.TraceError, match="its graph runs"):
+        fuse_layernorm_shift_partition(Optional(), x)
+    with pytest.raises(TypeError, match="flag: expected a tensor"):
+        fuse_layernorm_shift_partition(Optional(), x, x)(x)

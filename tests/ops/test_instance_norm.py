@@ -1,4 +1,5 @@
 import itertools
+from functools import partial
 
 import pytest
 import torch
@@ -6,6 +7,7 @@ from torch.nn import functional as F
 
 from doccheck_ops import InstanceNorm, instance_norm
 from doccheck_ops.backend import current_backend
+from doccheck_ops.norm.api import normalise
 from ops.parity import DTYPES, assert_near, assert_parity, gradients, moved
 
 
@@ -39,7 +41,7 @@ both_layouts = pytest.mark.parametrize("layout", [torch.Tensor.contiguous, chann
 @both_layouts
 @pytest.mark.parametrize(
     "shape",
-    [(3, 5), (2, 3, 1, 1), (1, 1, 7), (2, 37, 3, 5), (2, 3, 2, 3, 5), (1, 2, 2049)],
+    [(3, 5), (2, 3, 1, 5), (1, 1, 7), (2, 37, 3, 5), (2, 3, 2, 3, 5), (1, 2, 2049)],
     ids=str,
 )
 def test_awkward_shapes(device, layout, shape):
@@ -59,7 +61,6 @@ def test_dtypes(device, layout, dtype, parameter_dtype):
     assert assert_parity(instance_norm, oracle, inputs, device)[0].dtype == dtype
 
 
-@pytest.mark.slow_with_triton
 @both_layouts
 @pytest.mark.parametrize(
     ("mean", "dtype"), [(0.5, torch.float32), (100, torch.float32), (5, torch.float16)], ids=str
@@ -69,7 +70,6 @@ def test_planes_that_are_split(device, layout, mean, dtype):
     assert_parity(instance_norm, oracle, with_parameters(layout(x.to(dtype))), device)
 
 
-@pytest.mark.slow
 @both_layouts
 @pytest.mark.parametrize("mean", [3, 100])
 def test_planes_of_a_million_on_the_cpu(layout, mean):
@@ -94,7 +94,6 @@ def test_a_large_mean_costs_no_precision(device, layout):
     )
 
 
-@pytest.mark.slow_with_triton
 @both_layouts
 def test_an_outlier_at_the_start_costs_no_precision(device, layout):
     x = torch.randn(1, 2, 9001)
@@ -136,7 +135,6 @@ def test_empty_inputs(device, shape):
     )
 
 
-@pytest.mark.slow_with_triton
 @both_layouts
 @pytest.mark.parametrize(
     ("shape", "dtype"),
@@ -174,7 +172,6 @@ def test_gradgradcheck_with_every_combination_of_optional_inputs(layout, states)
     assert torch.autograd.gradgradcheck(instance_norm, inputs)
 
 
-@pytest.mark.slow_with_triton
 @pytest.mark.parametrize("states", OPTIONAL_STATES, ids="-".join)
 def test_a_gradient_penalty_with_every_combination_of_optional_inputs(triton_device, states):
     def penalised(function, tensors):
@@ -189,6 +186,33 @@ def test_a_gradient_penalty_with_every_combination_of_optional_inputs(triton_dev
         actual, penalised(oracle, [tensor.double() for tensor in tensors]), strict=True
     ):
         assert_near(got, wanted, 1e-4)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("shape", [(2, 3, 5), (2, 37, 3, 50), (1, 8, 2, 33, 35)], ids=str)
+def test_channels_last_input_can_be_written_contiguous(device, dtype, shape):
+    inputs = with_parameters(channels_last(torch.randn(shape).to(dtype)))
+    y, *_ = assert_parity(partial(normalise, eps=1e-5, contiguous=True), oracle, inputs, device)
+    assert y.is_contiguous()
+
+
+@pytest.mark.parametrize("affine", [True, False])
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [
+        ((2, 4, 5), r"batch of shape \(N, 3, ...\)"),
+        ((3, 8, 8), "unsqueeze"),
+        ((3,), "batch of shape"),
+        ((2, 3, 1, 1), "more than one position"),
+        ((3, 3), "more than one position"),
+    ],
+    ids=str,
+)
+def test_the_module_refuses_what_it_would_misread(affine, shape, message):
+    norm = InstanceNorm(3, affine=affine)
+    for module in (norm, torch.fx.symbolic_trace(norm)):
+        with pytest.raises(ValueError, match=message):
+            module(torch.randn(shape))
 
 
 def test_the_raw_op_returns_flat_statistics():
@@ -223,6 +247,7 @@ def test_the_module_stands_in_for_torchs(affine):
             ValueError,
             "bias: expected a tensor on device cpu",
         ),
+        ({"x": torch.ones(2, 3, 1, 1)}, ValueError, "x: expected more than one position"),
         ({"eps": -1.0}, ValueError, "eps: expected a number >= 0"),
     ],
 )

@@ -104,3 +104,22 @@ def test_the_sanitizer_catches_a_faulty_kernel(step, message, monkeypatch):
 
     with sanitized(), pytest.raises(Exception, match=message):
         faulty[(2,)](torch.empty(8)[:7], step)
+
+
+@interpreter_only
+@pytest.mark.parametrize("warps", [0, 3, 64])
+def test_the_sanitizer_refuses_what_the_compiler_would(warps, monkeypatch):
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+
+    @triton.jit
+    def harmless(out):
+        tl.store(out, 1.0)
+
+    with sanitized(), pytest.raises(AssertionError, match="num_warps must be a power of 2"):
+        harmless[(1,)](torch.empty(1), num_warps=warps)
+
+
+def test_the_tiny_blocks_of_the_long_target_test_compile():
+    assert "ctc.lattice_kernel" in {
+        binary["kernel"] for binary in compiled("tiny", "sm_90", "float32")
+    }

@@ -1,7 +1,7 @@
 """The last elements of tensors with more than 2**31 of them.
 
-A GPU runs each op whole. The interpreter runs only the last programs of each launch, and since memory that is
-never touched is never committed, the tensors cost next to nothing.
+A GPU runs each op whole. The interpreter runs only the last programs of each launch, and since
+memory that is never touched is never committed, the tensors cost next to nothing.
 """
 
 import pytest
@@ -87,7 +87,8 @@ def test_ctc(triton_device, last_programs):
     last_programs(3)
     frames, vocabulary = 2**17 + 1, 2**14
     logits = huge((frames, 1, vocabulary), triton_device)
-    # The forward reads rows that lie far apart, and the backward writes the last row of a huge gradient.
+    # The forward reads rows that lie far apart, and the backward writes the last row of a huge
+    # gradient.
     labels = torch.tensor([[5]]), [2], [1]
     spread = logits[:: frames - 1]
     expected = F.ctc_loss(spread.cpu().double().log_softmax(2), *labels)
@@ -100,7 +101,7 @@ def test_ctc(triton_device, last_programs):
     normalizers = torch.zeros_like(posterior)
     normalizers[-1, 0, 1] = logits[-1].float().logsumexp(1).item()
     inputs = posterior.new_ones(1), logits, classes, posterior, normalizers
-    grad = torch.ops.doccheck_ops.ctc_loss_grad(*inputs, backend="triton")
+    grad = torch.ops.doccheck_ops.ctc_loss_grad(*inputs, False, backend="triton")
     expected = logits[-1].float().softmax(1).scatter_add(1, classes, -posterior[-1])
     assert_near(grad[-1], expected, TOLERANCE[torch.float16])
 

@@ -1,10 +1,11 @@
-"""What is particular to the native kernels: threads, forks, number formats, vector tails and the build."""
+"""What is particular to the native kernels: threads, forks, formats, vector tails and the build."""
 
 import itertools
 import os
 import shutil
 import subprocess
 import sys
+import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -62,11 +63,10 @@ def test_instance_norm_on_several_threads(shape, channels_last):
     assert_as_reference(doccheck_ops.instance_norm, [x, *torch.randn(2, shape[1])])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("channels_last", [False, True])
 def test_an_output_that_is_streamed_past_the_cache(dtype, channels_last):
-    """Each sample alone is under the 16 MiB at which that begins. The odd length leaves the planes unaligned."""
+    """That begins at 16 MiB, more than one sample. The odd length leaves planes unaligned."""
     x = torch.randn(2, 12, 750_001 // dtype.itemsize | 1, dtype=dtype)
     x, grad = (tensor.mT.contiguous().mT if channels_last else tensor for tensor in (x, x.flip(2)))
 
@@ -164,7 +164,7 @@ def test_an_input_that_is_swapped_before_the_backward_is_refused(name):
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
 def test_a_checkpoint_whose_first_run_was_watched(name):
-    """The profiler sends a call through the dispatcher, and the recomputation would not go that way."""
+    """The profiler sends a call through the dispatcher, but not its recomputation."""
     arguments = sample(name)
 
     def watched(name, arguments):
@@ -224,7 +224,6 @@ print(before_import, len(os.listdir("/proc/self/task")) <= threads, in_child())
 """
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_they_start_no_threads_and_run_in_a_forked_child():
     env = os.environ | {"TRITON_INTERPRET": "0"}
@@ -298,6 +297,33 @@ def test_one_build_serves_all_and_replaces_a_damaged_one(builds, unloaded, monke
     build.load()
     assert [target.parent for target in builds] == [unloaded]
     assert caplog.messages == [f"doccheck_ops is compiling its CPU kernels into {unloaded}"]
+
+
+@pytest.mark.parametrize("fraction", [0, 0.01, 0.5, 0.99])
+def test_a_truncated_library_is_rebuilt(builds, unloaded, fraction):
+    whole = Path(build.load().__file__)
+    # The process has mapped that file, so the damage is done to a copy in its place.
+    content = whole.read_bytes()
+    whole.unlink()
+    whole.write_bytes(content[: int(len(content) * fraction)])
+    assert hasattr(build.load(), "ctc_loss")
+    assert (builds, whole.read_bytes()) == ([whole, whole], content)
+
+
+def test_builds_that_are_long_unused_are_pruned(builds, unloaded):
+    current = Path(build.load().__file__)
+    stale = ["native-old.so", "native-old.so.sha256", "native-old.so.lock"]
+    kept = ["native-recent.so", "native-recent.so.sha256", "notes.txt"]
+    for name in stale + kept:
+        (unloaded / name).touch()
+    (unloaded / "native-unfinished-1").mkdir()
+    long_ago = time.time() - 31 * 24 * 3600
+    for path in set(unloaded.iterdir()) - {unloaded / "native-recent.so"}:
+        os.utime(path, (long_ago, long_ago))
+    build.load()
+    others = {path.name for path in unloaded.iterdir() if not path.name.startswith(current.name)}
+    assert (others, builds) == (set(kept), [current])
+    assert current.stat().st_mtime > long_ago + 1
 
 
 def test_a_cache_that_cannot_be_written(builds, unloaded):

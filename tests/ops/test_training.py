@@ -72,7 +72,6 @@ def _exact_convolutions():
         yield
 
 
-@pytest.mark.slow_with_triton
 def test_the_loss_curve_is_that_of_plain_torch(device):
     curve = loss_curve(True, device, 20)
     torch.testing.assert_close(curve, loss_curve(False, device, 20), rtol=1e-4, atol=1e-5)

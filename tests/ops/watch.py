@@ -22,7 +22,7 @@ def pickled(model):
 
 
 def assert_same_model(ours, original, call, tolerance=1e-5):
-    """``call(model)`` returns a tensor. Compare it and the gradients, from the same random state."""
+    """Compare the tensor that ``call(model)`` returns, and the gradients, from one seed."""
     results = []
     for model in (ours, original):
         torch.manual_seed(1)
@@ -30,7 +30,8 @@ def assert_same_model(ours, original, call, tolerance=1e-5):
         parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
         loss = (output * torch.randn(output.shape).to(output)).sum()
         grads = torch.autograd.grad(loss, parameters, materialize_grads=True)
-        # One vector, since a gradient that should be zero, such as that of a bias before a norm, is only rounding.
+        # One vector, since a gradient that should be zero, such as that of a bias before a norm, is
+        # only rounding.
         results.append([output.detach(), torch.cat([grad.flatten() for grad in grads])])
     for actual, expected in zip(*results, strict=True):
         torch.testing.assert_close(

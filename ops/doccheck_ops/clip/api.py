@@ -1,38 +1,41 @@
 """The public face of clipping."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import cast
 
 import torch
 from torch import Tensor
 from torch.nn import Parameter
 
-from doccheck_ops import registry
+from doccheck_ops.arguments import expect_tensor
 from doccheck_ops.backend import eagerly
-from doccheck_ops.clip.contract import check_clip_norm
-
-op = registry.load("clip_by_global_norm_")
+from doccheck_ops.clip import parts
+from doccheck_ops.clip.contract import check_clip_norm, norm_dtype
+from doccheck_ops.clip.values import distinct, has_repeats
 
 
 def clip_by_global_norm_(
     tensors: Tensor | Iterable[Tensor], clip_norm: float, *, auto_skip_clip: bool | None = None
 ) -> Tensor:
-    """Scale tensors in place by ``clip_norm / max(norm, clip_norm)``, where ``norm`` is their joint L2 norm.
+    """Scale gradients in place by ``clip_norm / max(norm, clip_norm)``, with their joint L2 norm.
 
-    If the norm is not finite, the tensors are left as they are. A tensor that is listed twice counts once.
-    It takes the gradients themselves, and warns if it is given parameters: :func:`clip_grad_norm_` takes those.
+    If a value is not finite, the tensors are left as they are. A tensor that is listed twice
+    counts once. Distinct tensors each count, and memory that they share is scaled once.
 
     Args:
-        tensors: Dense or sparse tensors on one device. Their float dtypes may differ.
+        tensors: Dense or sparse tensors on one device, or DTensors. Their float dtypes may differ.
         clip_norm: The largest norm to let through.
-        auto_skip_clip: Whether the host reads the norm, to skip the multiply when nothing needs clipping.
-            ``None`` does so on a CPU, and never waits for a GPU. The result is the same either way.
+        auto_skip_clip: Whether the host reads the norm, to skip the multiply when nothing needs
+            clipping. ``None`` does so on a CPU, and never waits for a GPU. The result is the same
+            either way.
 
     Returns:
         The norm before clipping, in float32, or in float64 if any tensor is.
 
     Raises:
-        ValueError: If ``clip_norm`` is not positive, or the devices differ.
+        ValueError: If ``clip_norm`` is not positive, the devices differ, or a tensor is a
+            parameter or requires a gradient. :func:`clip_grad_norm_` takes parameters.
         TypeError: If a tensor does not hold floats.
 
     Example:
@@ -48,14 +51,15 @@ def clip_by_global_norm_(
         >>> # doctest: +REQUIRES(env:GPU)
         >>> import torch
         >>> from doccheck_ops import clip_by_global_norm_
-        >>> grads = [torch.tensor([3.0, 4.0], device="cuda"), torch.tensor([12.0], device="cuda").half()]
+        >>> grads = [torch.tensor([3.0, 4.0]).cuda(), torch.tensor([12.0]).cuda().half()]
         >>> clip_by_global_norm_(grads, 6.5).item()
         13.0
         >>> [grad.tolist() for grad in grads]
         [[1.5, 2.0], [6.0]]
 
     Example:
-        In data-parallel training, clip after the all-reduce, so that every rank scales by the same norm.
+        In data-parallel training, clip after the all-reduce, so that every rank scales by the same
+        norm.
 
         >>> # doctest: +RANKS(2), +REQUIRES(env:DISTRIBUTED)
         >>> import torch
@@ -73,40 +77,67 @@ def clip_by_global_norm_(
         [1.5, 2.0]
         >>> dist.destroy_process_group()
     """
-    listed = as_list(tensors)
-    for tensor in listed:
-        if type(tensor) is Parameter or (tensor.requires_grad and _is_trained(tensor)):
-            warnings.warn(
-                "clip_by_global_norm_ was given parameters, and scales the weights themselves. "
-                "To clip their gradients, call doccheck_ops.clip_grad_norm_.",
-                stacklevel=2,
-            )
-            break
+    listed = as_list("tensors", tensors)
+    for index, tensor in enumerate(listed):
+        if tensor.requires_grad or type(tensor) is Parameter:
+            raise ValueError(f"tensors[{index}]: {_refusal_of(tensor)}")
     if not listed:
+        _warn_if_spent("tensors", tensors)
         check_clip_norm(clip_norm)
         return torch.zeros((), dtype=torch.float32)
     norm: Tensor | None = eagerly("eager_clip", listed, clip_norm, False, auto_skip_clip is False)
-    return op(listed, clip_norm, auto_skip_clip, False) if norm is None else norm
+    if norm is not None:
+        return norm
+    if any(type(tensor) is not Tensor and parts.is_sharded(tensor) for tensor in listed):
+        return _clip_sharded(distinct(listed), clip_norm)
+    return cast(Tensor, parts.op(listed, clip_norm, auto_skip_clip, False))
 
 
-def _is_trained(tensor: Tensor) -> bool:
-    return isinstance(tensor, Parameter) or (tensor.is_leaf and tensor.grad is not None)
+def _refusal_of(tensor: Tensor) -> str:
+    if tensor.grad_fn is None:
+        return (
+            "expected a gradient, got a trainable tensor, whose own values would be scaled. "
+            "To clip the gradients of parameters, call clip_grad_norm_."
+        )
+    return (
+        "expected a gradient that autograd does not record, since it would not see the clip. "
+        "Under create_graph=True, scale out of place: grad * (clip_norm / norm).clamp(max=1)."
+    )
 
 
-def as_list(tensors: Tensor | Iterable[Tensor]) -> list[Tensor]:
-    return [tensors] if isinstance(tensors, Tensor) else list(tensors)
+def _clip_sharded(tensors: list[Tensor], clip_norm: float) -> Tensor:
+    check_clip_norm(clip_norm)
+    groups = parts.grouped(tensors)
+    if groups is None:
+        raise ValueError(
+            "tensors: expected sharded or replicated DTensors on a CPU or a GPU. "
+            "Reduce a partial gradient before it is clipped."
+        )
+    return parts.clip(groups, clip_norm, norm_dtype(tensors), torch_rule=False)
 
 
-def warn_if_gradients(caller: str, parameters: list[Tensor]) -> None:
-    """Warn if none of these tensors, which have no gradients, could ever get one."""
-    if parameters and not any(
-        isinstance(tensor, Parameter) or tensor.requires_grad for tensor in parameters
-    ):
+def as_list(name: str, tensors: Tensor | Iterable[Tensor]) -> list[Tensor]:
+    listed = [tensors] if isinstance(tensors, Tensor) else list(tensors)
+    for index, tensor in enumerate(listed):
+        if not isinstance(tensor, Tensor):
+            expect_tensor(f"{name}[{index}]", tensor)
+    return listed
+
+
+def _warn_if_spent(name: str, empty: object) -> None:
+    if isinstance(empty, Iterator):
         warnings.warn(
-            f"{caller} takes parameters, but was given tensors that have no gradient, so nothing is clipped. "
-            "If these are the gradients, call doccheck_ops.clip_by_global_norm_.",
+            f"{name} is an empty generator, so nothing is clipped. It may have been used up.",
             stacklevel=3,
         )
+
+
+def are_gradients(parameters: list[Tensor]) -> bool:
+    """Whether there are tensors, but none has a gradient or could ever get one."""
+    for tensor in parameters:
+        if tensor.requires_grad or isinstance(tensor, Parameter) or tensor.grad is not None:
+            return False
+    return bool(parameters)
 
 
 class ClipGradByGlobalNorm:
@@ -147,11 +178,21 @@ class ClipGradByGlobalNorm:
         self.auto_skip_clip = auto_skip_clip
 
     def __call__(self, parameters: Tensor | Iterable[Tensor]) -> Tensor:
-        listed = as_list(parameters)
-        grads = [p.grad for p in listed if p.grad is not None and getattr(p, "need_clip", True)]
-        if not grads and all(p.grad is None for p in listed):
-            warn_if_gradients(type(self).__name__, listed)
+        listed = as_list("parameters", parameters)
+        if not listed:
+            _warn_if_spent("parameters", parameters)
+        if are_gradients(listed):
+            raise ValueError(
+                "parameters: expected parameters, got tensors that cannot have a gradient. "
+                "If these are the gradients, call clip_by_global_norm_."
+            )
+        clipped = [p for p in distinct(listed) if getattr(p, "need_clip", True)]
+        grads = [p.grad for p in clipped if p.grad is not None]
+        if has_repeats(grads):
+            # One tensor can be the gradient of two parameters, and then counts for both.
+            grads = [grad.view_as(grad) for grad in grads]
         return clip_by_global_norm_(grads, self.clip_norm, auto_skip_clip=self.auto_skip_clip)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}(clip_norm={self.clip_norm}, auto_skip_clip={self.auto_skip_clip})"
+        options = f"clip_norm={self.clip_norm}, auto_skip_clip={self.auto_skip_clip}"
+        return f"{type(self).__name__}({options})"

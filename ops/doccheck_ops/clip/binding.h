@@ -6,16 +6,21 @@
 
 namespace clip {
 
+// From the innermost axis outwards.
+inline std::vector<Axis> axes_of(const Tensor& tensor) {
+    std::vector<Axis> axes;
+    for (Index axis = 0; axis < tensor.dim(); axis++)
+        if (tensor.size(axis) > 1) axes.push_back({tensor.size(axis), tensor.stride(axis)});
+    std::sort(axes.begin(), axes.end(), [](Axis a, Axis b) { return a.stride < b.stride; });
+    return axes;
+}
+
 inline std::vector<Values> described(const Tensors& tensors) {
     std::vector<Values> list;
     list.reserve(tensors.size());
     for (const Tensor& tensor : tensors) {
         std::vector<Axis> axes;
-        if (!tensor.is_non_overlapping_and_dense()) {
-            for (Index axis = 0; axis < tensor.dim(); axis++)
-                if (tensor.size(axis) > 1) axes.push_back({tensor.size(axis), tensor.stride(axis)});
-            std::sort(axes.begin(), axes.end(), [](Axis a, Axis b) { return a.stride < b.stride; });
-        }
+        if (!tensor.is_non_overlapping_and_dense()) axes = axes_of(tensor);
         list.push_back({tensor.data_ptr(), dtype_of(tensor), tensor.numel(), std::move(axes)});
     }
     return list;
@@ -26,29 +31,23 @@ struct Rule {
     bool is_torchs, always_multiplies;
 
     // The same as in rules.py.
-    double scale_for(double norm) const {
-        if (is_torchs) return std::min(clip_norm / (norm + 1e-6), 1.0);
-        return clip_norm < norm && std::isfinite(norm) ? clip_norm / norm : 1.0;
+    double scale_for(Norm norm) const {
+        double limit = clip_norm / norm.unit;
+        if (is_torchs) return std::min(clip_norm / (norm.size * norm.unit + 1e-6), 1.0);
+        return limit < norm.size && std::isfinite(norm.size) ? limit / norm.size : 1.0;
     }
 };
 
-// The values that are summed and those that are scaled differ from the tensors only where those are sparse.
+// The values that are summed and those that are scaled differ from the tensors only where those are
+// sparse.
 inline Tensor run(const Tensors& tensors, const Tensors& summed, const Tensors& scaled, Rule rule) {
     WithoutPython released;
     at::ScalarType type = rule.is_torchs ? tensors[0].scalar_type() : at::kFloat;
     for (const Tensor& tensor : tensors) type = c10::promoteTypes(type, tensor.scalar_type());
-    double norm = std::sqrt(sum_of_squares(pool(), described(summed)));
-    if (type != at::kDouble) norm = float(norm);
-
-    double scale = rule.scale_for(norm);
+    Norm measured = joint_norm(pool(), described(summed));
+    double norm = measured.size * measured.unit, scale = rule.scale_for(measured);
     if (scale != 1 || rule.always_multiplies) {
-        std::vector<Values> list = described(scaled);
-        for (const Values& values : list) {
-            bool is_expanded = !values.axes.empty() && values.axes[0].stride == 0;
-            TORCH_CHECK(!is_expanded,
-                        "tensors: cannot scale an expanded tensor in place, since its elements share memory");
-        }
-        multiply(pool(), list, scale);
+        multiply(pool(), described(scaled), scale);
         for (const Tensor& tensor : tensors)
             if (!tensor.is_inference()) tensor.unsafeGetTensorImpl()->bump_version();
     }
@@ -62,24 +61,40 @@ inline Tensor run(const Tensors& tensors, const Tensors& summed, const Tensors& 
 }
 
 inline Tensors raw(Arguments& arguments) {
-    Tensors tensors = arguments.tensors(), summed = arguments.tensors(), scaled = arguments.tensors();
+    Tensors tensors = arguments.tensors(), summed = arguments.tensors(),
+            scaled = arguments.tensors();
     Rule rule{arguments.real(), arguments.flag(), arguments.flag()};
     arguments.expect_well_typed();
     return {run(tensors, summed, scaled, rule)};
 }
 
-inline bool has_repeats(const Tensors& tensors) {
-    std::vector<Index> identities;
-    for (const Tensor& tensor : tensors) identities.push_back(Index(tensor.unsafeGetTensorImpl()));
-    std::sort(identities.begin(), identities.end());
-    return std::adjacent_find(identities.begin(), identities.end()) != identities.end();
+// Whether two elements may lie at one address. The same as in values.py.
+inline bool may_share_memory(const Tensors& tensors) {
+    std::vector<std::pair<Index, Index>> extents;
+    for (const Tensor& tensor : tensors) {
+        if (!tensor.numel()) continue;
+        Index reach = tensor.numel();
+        if (!tensor.is_non_overlapping_and_dense()) {
+            reach = 1;
+            for (Axis axis : axes_of(tensor)) {
+                if (axis.stride < reach) return true;
+                reach += (axis.size - 1) * axis.stride;
+            }
+        }
+        Index start = Index(address(tensor));
+        extents.emplace_back(start, start + reach * tensor.element_size());
+    }
+    std::sort(extents.begin(), extents.end());
+    auto overlap = [](auto first, auto second) { return second.first < first.second; };
+    return std::adjacent_find(extents.begin(), extents.end(), overlap) != extents.end();
 }
 
 inline Tensors eager(Arguments& arguments) {
     Tensors tensors = arguments.tensors();
     Rule rule{arguments.real(), arguments.flag(), arguments.flag()};
     if (!arguments.ordinary || tensors.empty() || !(rule.clip_norm > 0)) return {};
-    if (!std::all_of(tensors.begin(), tensors.end(), is_float) || has_repeats(tensors)) return {};
+    if (!std::all_of(tensors.begin(), tensors.end(), is_float) || may_share_memory(tensors))
+        return {};
     return {run(tensors, tensors, tensors, rule)};
 }
 

@@ -18,7 +18,8 @@ def check_clip_by_global_norm_(tensors: list[Tensor], clip_norm: float, *_: obje
         if tensor.dtype not in FLOAT_DTYPES or tensor.device != device:
             expect_float(f"tensors[{index}]", tensor)
             raise ValueError(
-                f"tensors[{index}]: expected a tensor on device {device}, got one on {tensor.device}"
+                f"tensors[{index}]: expected a tensor on device {device}, "
+                f"got one on {tensor.device}"
             )
 
 
@@ -29,7 +30,7 @@ def allocate_clip_by_global_norm_(
 
 
 def norm_dtype(tensors: list[Tensor], torch_rule: bool = False) -> torch.dtype:
-    """torch returns the dtype that the tensors promote to. We return at least float32, and always compute in that."""
+    """torch returns the dtype that the tensors promote to. We return at least float32."""
     dtype = tensors[0].dtype if torch_rule else torch.float32
     for tensor in tensors:
         if tensor.dtype is not dtype and dtype is not torch.float64:

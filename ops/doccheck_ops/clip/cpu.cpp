@@ -1,17 +1,21 @@
-// Clipping on a CPU. The tensors are laid end to end and cut into blocks, so that the threads get equal shares
-// whatever the tensors' sizes.
+// Clipping on a CPU. The tensors are laid end to end and cut into blocks, so that the threads get
+// equal shares whatever the tensors' sizes.
 #include "cpu.h"
+
+#include <cmath>
 
 #include "../native/elements.h"
 
 namespace clip {
 
-// Float32 sums stay accurate over a block of this size. The sums of the blocks are added in float64.
+// Float32 sums stay accurate over a block of this size. The sums of the blocks are added in
+// float64.
 constexpr Index BLOCK = 4096;
 
 // Copies elements of a tensor with gaps to a packed buffer, or back.
 template <class T>
-__attribute__((noinline)) void copy_block(const Values& values, Index start, Index size, T* buffer, bool back) {
+__attribute__((noinline)) void copy_block(const Values& values, Index start, Index size, T* buffer,
+                                          bool back) {
     Axis inner = values.axes[0];
     for (Index done = 0; done < size;) {
         Index rest = start + done, length = std::min(size - done, inner.size - rest % inner.size);
@@ -49,10 +53,13 @@ struct Blocks {
                 bool has_gaps = !values.axes.empty();
                 with_type(values.dtype, [&](auto type) {
                     decltype(type) buffer[BLOCK];
-                    for (Index block = std::max(begin, first); block < std::min(end, last); block++) {
-                        Index start = (block - first) * BLOCK, size = std::min(BLOCK, values.elements - start);
+                    for (Index block = std::max(begin, first); block < std::min(end, last);
+                         block++) {
+                        Index start = (block - first) * BLOCK,
+                              size = std::min(BLOCK, values.elements - start);
                         if (has_gaps) copy_block(values, start, size, buffer, false);
-                        visit(block, has_gaps ? buffer : (decltype(type)*)values.data + start, size);
+                        visit(block, has_gaps ? buffer : (decltype(type)*)values.data + start,
+                              size);
                         if (has_gaps && writes) copy_block(values, start, size, buffer, true);
                     }
                 });
@@ -63,7 +70,8 @@ struct Blocks {
 
     template <class Measure> double sum(Pool pool, Measure measure) const {
         std::vector<double> sums(count);
-        each(pool, false, [&](Index block, auto* data, Index size) { sums[block] = measure(data, size); });
+        each(pool, false,
+             [&](Index block, auto* data, Index size) { sums[block] = measure(data, size); });
         double total = 0;
         for (double value : sums) total += value;
         return total;
@@ -88,33 +96,39 @@ template <class T> double sum_squares(const T* data, Index size) {
     return sum_lanes(sums[0] + sums[1] + (sums[2] + sums[3]));
 }
 
-template <class T> double sum_wide_squares(const T* data, Index size) {
-    Vec<double, 2 * VECTOR_BYTES> sums = {};
-    if constexpr (std::is_same_v<T, double>) return sum_squares(data, size);
-    else
-        each_vector<float>(size, [&](Index i, auto count) INLINE_LAMBDA {
-            auto values = __builtin_convertvector(load(data + i, count), decltype(sums));
-            sums += values * values;
-        });
+// Sums the squares of `factor * value` in float64.
+template <class T> double sum_wide_squares(const T* data, Index size, double factor) {
+    constexpr Index L = LANES<Wide<T>>;
+    Vec<double, L * sizeof(double)> sums = {};
+    each_vector<Wide<T>>(size, [&](Index i, auto count) INLINE_LAMBDA {
+        auto values = __builtin_convertvector(load(data + i, count), decltype(sums)) * factor;
+        sums += values * values;
+    });
     double total = 0;
-    for (int lane = 0; lane < LANES<float>; lane++) total += sums[lane];
+    for (int lane = 0; lane < L; lane++) total += sums[lane];
     return total;
 }
 
-double sum_of_squares(Pool pool, const std::vector<Values>& tensors) {
+Norm joint_norm(Pool pool, const std::vector<Values>& tensors) {
     Blocks blocks(tensors);
-    double squares = blocks.sum(pool, [](auto* data, Index size) { return sum_squares(data, size); });
+    auto in_units_of = [&](double unit) {
+        return blocks.sum(
+            pool, [=](auto* data, Index size) { return sum_wide_squares(data, size, 1 / unit); });
+    };
+    double squares =
+        blocks.sum(pool, [](auto* data, Index size) { return sum_squares(data, size); });
     // Outside this range, squares that matter may have overflowed or vanished in float32.
-    if (squares < 1e-24 || squares == INF<double>)
-        squares = blocks.sum(pool, [](auto* data, Index size) { return sum_wide_squares(data, size); });
-    return squares;
+    if (squares < 1e-24 || squares == INF<double>) squares = in_units_of(1);
+    double unit = squares < 1e-280 ? 0x1p-600 : squares == INF<double> ? 0x1p600 : 1;
+    return {std::sqrt(unit == 1 ? squares : in_units_of(unit)), unit};
 }
 
 void multiply(Pool pool, const std::vector<Values>& tensors, double scale) {
     Blocks(tensors).each(pool, true, [=]<class T>(Index, T* data, Index size) {
         Wide<T> factor = scale;
-        each_vector<Wide<T>>(
-            size, [=](Index i, auto count) INLINE_LAMBDA { store(data + i, load(data + i, count) * factor, count); });
+        each_vector<Wide<T>>(size, [=](Index i, auto count) INLINE_LAMBDA {
+            store(data + i, load(data + i, count) * factor, count);
+        });
     });
 }
 

@@ -19,8 +19,13 @@ struct Values {
     std::vector<Axis> axes;
 };
 
+// A norm as `size * unit`. The unit is not 1 only where the squares would leave float64's range.
+struct Norm {
+    double size, unit;
+};
+
 // The result does not depend on the number of threads, so replicas of a model agree on it.
-double sum_of_squares(Pool pool, const std::vector<Values>& tensors);
+Norm joint_norm(Pool pool, const std::vector<Values>& tensors);
 
 void multiply(Pool pool, const std::vector<Values>& tensors, double scale);
 

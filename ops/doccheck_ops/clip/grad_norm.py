@@ -1,5 +1,6 @@
 """A stand-in for ``torch.nn.utils.clip_grad_norm_``."""
 
+import warnings
 from collections.abc import Iterable
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 from doccheck_ops.arguments import FLOAT_DTYPES
 from doccheck_ops.backend import eagerly
 from doccheck_ops.clip import parts
-from doccheck_ops.clip.api import as_list, op, warn_if_gradients
+from doccheck_ops.clip.api import are_gradients, as_list
 from doccheck_ops.clip.contract import norm_dtype
 from doccheck_ops.clip.values import has_repeats
 
@@ -20,10 +21,10 @@ def clip_grad_norm_(
     error_if_nonfinite: bool = False,
     foreach: bool | None = None,
 ) -> Tensor:
-    """Do what ``torch.nn.utils.clip_grad_norm_`` does: scale gradients by ``min(1, max_norm / (norm + 1e-6))``.
+    """Scale gradients by ``min(1, max_norm / (norm + 1e-6))``, as torch's function does.
 
-    The gradients may be dense, sparse or DTensors, on any number of devices. torch itself serves what the op
-    does not cover, such as another norm than L2 or complex gradients.
+    The gradients may be dense, sparse or DTensors, on any number of devices. torch itself serves
+    what the op does not cover, such as another norm than L2 or complex gradients.
 
     Args:
         parameters: The tensors whose gradients are clipped. Those without one are passed over.
@@ -55,7 +56,7 @@ def clip_grad_norm_(
         >>> clip_grad_norm_(layer.parameters(), 2.5).cpu(), layer.weight.grad.cpu()
         (tensor(5.), tensor([[1.5000, 2.0000]]))
     """
-    listed = as_list(parameters)
+    listed = as_list("parameters", parameters)
     grads = [parameter.grad for parameter in listed if parameter.grad is not None]
     max_norm = float(max_norm)
     if grads and float(norm_type) == 2 and max_norm > 0:
@@ -66,8 +67,12 @@ def clip_grad_norm_(
             norm = _clip(grads, max_norm, error_if_nonfinite)
         if norm is not None:
             return norm
-    if not grads:
-        warn_if_gradients("clip_grad_norm_", listed)
+    if are_gradients(listed):
+        warnings.warn(
+            "clip_grad_norm_ takes parameters, but was given tensors that have no gradient, so "
+            "nothing is clipped. If these are the gradients, call clip_by_global_norm_.",
+            stacklevel=2,
+        )
     # An empty generator is handed on as it is, so that torch warns of it.
     return torch.nn.utils.clip_grad_norm_(
         listed or parameters, max_norm, float(norm_type), error_if_nonfinite, foreach
@@ -83,10 +88,8 @@ def _clip(grads: list[Tensor], max_norm: float, error_if_nonfinite: bool) -> Ten
     if not error_if_nonfinite and all(
         type(grad) is Tensor and grad.device == device for grad in grads
     ):
-        return op(grads, max_norm, None, True) if parts.suits_op(grads) else None
-    groups = parts.grouped(grads)
-    return (
-        parts.clip(groups, max_norm, norm_dtype(grads, torch_rule=True), error_if_nonfinite)
-        if groups
-        else None
-    )
+        return parts.op(grads, max_norm, None, True) if parts.suits_op(grads) else None
+    if groups := parts.grouped(grads):
+        dtype = norm_dtype(grads, torch_rule=True)
+        return parts.clip(groups, max_norm, dtype, True, error_if_nonfinite)
+    return None

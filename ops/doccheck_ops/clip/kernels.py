@@ -1,6 +1,7 @@
-"""Clipping in three Triton launches, whatever the number of tensors, with the decision made on the device.
+"""Clipping in three Triton launches for any number of tensors, decided on the device.
 
-The host sends a table with a row for each tensor. Each program finds its tensor there and takes one block of it.
+The host sends a table with a row for each tensor. Each program finds its tensor there and takes one
+block of it.
 """
 
 import functools
@@ -10,9 +11,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from doccheck_ops.clip import torch_calls
 from doccheck_ops.clip.contract import norm_dtype
 from doccheck_ops.clip.rules import TORCH_EPSILON
-from doccheck_ops.clip.values import DenseValues
+from doccheck_ops.clip.values import DenseValues, distinct, may_share_memory
 from doccheck_ops.launch import ceil_div, launch, streams
 
 BLOCK = 8192
@@ -47,8 +49,8 @@ def _visit(pointers, mask, scale, out):
     if scale is None:
         if mask is not None:
             values = tl.where(mask, values, 0.0)
-        # Squares can overflow or vanish in float32, and float64 is slow on most GPUs. So the block is brought
-        # near 1 first, and only its sum is scaled back in float64.
+        # Squares can overflow or vanish in float32, and float64 is slow on most GPUs. So the block
+        # is brought near 1 first, and only its sum is scaled back in float64.
         shrink = 1.0 / tl.minimum(tl.maximum(tl.max(tl.abs(values)), 1e-30), 1e30)
         values *= shrink
         tl.store(
@@ -63,7 +65,8 @@ def _visit(pointers, mask, scale, out):
 @triton.jit
 def _visit_as(address, count, scale, out, DTYPE: tl.constexpr, BLOCK: tl.constexpr):
     lanes = tl.arange(0, BLOCK)
-    # The compiler knows nothing of an address from a table, and vectorises only what it is told is aligned.
+    # The compiler knows nothing of an address from a table, and vectorises only what it is told is
+    # aligned.
     if (count == BLOCK) & (address % 16 == 0):
         _visit(tl.multiple_of(address.to(tl.pointer_type(DTYPE)), 16) + lanes, None, scale, out)
     else:
@@ -87,27 +90,31 @@ def squares_kernel(table, rows, squares, BLOCK: tl.constexpr):
 
 
 @streams()
-def norm_kernel(squares, count, norm, BLOCK: tl.constexpr):
+def norm_kernel(squares, count, norm, wide_norm, BLOCK: tl.constexpr):
+    """The scale comes from the float64 norm, which is finite for any finite gradients."""
     total = tl.zeros([BLOCK], tl.float64)
     start = tl.program_id(0) * 0
     while start < count:
         lanes = start + tl.arange(0, BLOCK)
         total += tl.load(squares + lanes, mask=lanes < count, other=0.0)
         start += BLOCK
-    tl.store(norm, tl.sqrt(tl.sum(total)).to(tl.float32))
+    root = tl.sqrt(tl.sum(total))
+    tl.store(wide_norm, root)
+    tl.store(norm, root.to(tl.float32))
 
 
 @streams()
-def scale_kernel(table, rows, norm, clip_norm, torch_rule, BLOCK: tl.constexpr):
+def scale_kernel(table, rows, wide_norm, clip_norm, torch_rule, BLOCK: tl.constexpr):
     """Applies the same rules as ``rules.scale_for``."""
-    total = tl.load(norm) + torch_rule * _TORCH_EPSILON
-    too_large = ~(total <= clip_norm) | (total == float("inf"))
+    total = tl.load(wide_norm) + (torch_rule * _TORCH_EPSILON).to(tl.float64)
+    limit = tl.cast(clip_norm, tl.float64)
+    too_large = ~(total <= limit) | (total == float("inf"))
     if too_large & ((torch_rule != 0) | (total < float("inf"))):
-        _visit_block(table, rows, tl.div_rn(tl.cast(clip_norm, tl.float32), total), None, BLOCK)
+        _visit_block(table, rows, (limit / total).to(tl.float32), None, BLOCK)
 
 
 def _table(tensors: list[Tensor]) -> tuple[Tensor, int]:
-    """Return rows of (first program, address, elements, dtype code) on the device, and the number of programs."""
+    """Return rows of (first program, address, elements, dtype code), and the program count."""
     device = tensors[0].device
     columns = (
         map(Tensor.data_ptr, tensors),
@@ -141,19 +148,21 @@ def _host_table(
 def clip_by_global_norm_(
     tensors: list[Tensor], clip_norm: float, auto_skip_clip: bool | None, torch_rule: bool
 ) -> Tensor:
-    norm, dtype = (
-        torch.empty((), dtype=torch.float32, device=tensors[0].device),
-        norm_dtype(tensors, torch_rule),
-    )
+    tensors = distinct(tensors)
+    if may_share_memory(tensors):
+        return torch_calls.clip_by_global_norm_(tensors, clip_norm, auto_skip_clip, torch_rule)
+    norm = torch.empty((), dtype=torch.float32, device=tensors[0].device)
+    dtype = norm_dtype(tensors, torch_rule)
     values = DenseValues(tensors)
     rows = len(values.summed)
     table, programs = _table(values.summed)
     if programs == 0:
         return norm.zero_().to(dtype)
     squares = norm.new_empty(programs, dtype=torch.float64)
+    wide_norm = squares.new_empty(())
     launch(squares_kernel, programs, table, rows, squares, BLOCK=BLOCK, num_warps=8)
-    launch(norm_kernel, 1, squares, programs, norm, BLOCK=2048, num_warps=8)
-    if auto_skip_clip and norm.item() + torch_rule * TORCH_EPSILON <= clip_norm:
+    launch(norm_kernel, 1, squares, programs, norm, wide_norm, BLOCK=2048, num_warps=8)
+    if auto_skip_clip and wide_norm.item() + torch_rule * TORCH_EPSILON <= clip_norm:
         return norm.to(dtype)
     if values.scaled is not values.summed:
         table, programs = _table(values.scaled)
@@ -162,7 +171,7 @@ def clip_by_global_norm_(
         programs,
         table,
         rows,
-        norm,
+        wide_norm,
         float(clip_norm),
         int(torch_rule),
         BLOCK=BLOCK,

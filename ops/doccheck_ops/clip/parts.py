@@ -1,4 +1,4 @@
-"""Clipping of gradients that lie on several devices or are sharded: measure each part, add up, then scale."""
+"""Clipping of gradients that are sharded or on several devices: measure each part, then scale."""
 
 import math
 import sys
@@ -7,30 +7,35 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from doccheck_ops.clip.api import op
 from doccheck_ops.clip.rules import scale_for
 from doccheck_ops.clip.torch_calls import multiply
-from doccheck_ops.registry import has_kernels_for
+from doccheck_ops.registry import has_kernels_for, load
+
+op = load("clip_by_global_norm_")
 
 
 class Place(NamedTuple):
-    """Where gradients lie. Only DTensors have a mesh, and for each of its axes a flag for whether they are split."""
+    """Where gradients lie. DTensors also have a mesh, and may be split along each of its axes."""
 
     device: torch.device
     mesh: Any = None
     is_split: tuple[bool, ...] = ()
 
 
-def grouped(grads: list[Tensor]) -> dict[Place, list[Tensor]] | None:
-    """Return this process's share of the gradients by place, or ``None`` if torch should clip them."""
+def is_sharded(grad: Tensor) -> bool:
     # No DTensor can exist before its module is imported, and importing it takes a second.
-    dtensor = getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", None)
+    return type(grad) is getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", None)
+
+
+def grouped(grads: list[Tensor]) -> dict[Place, list[Tensor]] | None:
+    """Return this process's gradients by place, or ``None`` if the op cannot clip them."""
     groups: dict[Place, list[Tensor]] = {}
     for grad in grads:
         place = Place(grad.device)
-        if type(grad) is dtensor:
+        if is_sharded(grad):
             sharded: Any = grad
-            # A partial gradient is still a sum over ranks, so its local norms say nothing of its own.
+            # A partial gradient is still a sum over ranks, so its local norms say nothing of its
+            # own.
             if any(placement.is_partial() for placement in sharded.placements):
                 return None
             is_split = tuple(not placement.is_replicate() for placement in sharded.placements)
@@ -50,7 +55,11 @@ def suits_op(grads: list[Tensor]) -> bool:
 
 @torch.no_grad()
 def clip(
-    groups: dict[Place, list[Tensor]], max_norm: float, dtype: torch.dtype, error_if_nonfinite: bool
+    groups: dict[Place, list[Tensor]],
+    max_norm: float,
+    dtype: torch.dtype,
+    torch_rule: bool,
+    error_if_nonfinite: bool = False,
 ) -> Tensor:
     first = next(iter(groups))
     squares = [_sum_of_squares(place, part).to(first.device) for place, part in groups.items()]
@@ -58,15 +67,13 @@ def clip(
     norm = wide_norm.to(dtype)
     if error_if_nonfinite and not norm.isfinite():
         raise RuntimeError(
-            f"The total norm of order 2.0 of the gradients is non-finite ({norm.item()}), so they were not clipped. "
-            "Pass error_if_nonfinite=False to scale them anyway."
+            f"The total norm of order 2.0 of the gradients is non-finite ({norm.item()}), so they "
+            "were not clipped. Pass error_if_nonfinite=False to scale them anyway."
         )
-    scale = scale_for(wide_norm, max_norm, torch_rule=True).to(
-        torch.promote_types(dtype, torch.float32)
-    )
+    scale = scale_for(wide_norm, max_norm, torch_rule).to(torch.promote_types(dtype, torch.float32))
     if not scale.is_cpu or torch.compiler.is_compiling() or scale.item() != 1:
         for place, part in groups.items():
-            multiply(part, scale.to(place.device))
+            multiply(part, scale.to(place.device), torch_rule)
     return norm if first.mesh is None else _on_mesh(norm, first.mesh, [False] * len(first.is_split))
 
 

@@ -1,5 +1,7 @@
 """The strided tensors behind a list of dense and sparse gradients."""
 
+import itertools
+
 import torch
 from torch import Tensor
 
@@ -19,8 +21,45 @@ def distinct(tensors: list[Tensor]) -> list[Tensor]:
     )
 
 
+def may_share_memory(tensors: list[Tensor]) -> bool:
+    """Whether two elements may lie at one address, as in gradients from ``torch.autograd.grad``.
+
+    Tensors whose elements only interleave also count, which costs them nothing but speed.
+    """
+    extents = []
+    for values in map(stored_values, tensors):
+        reach = values.numel()
+        if reach and not values.is_contiguous():
+            reach = 1
+            for stride, size in sorted(zip(values.stride(), values.shape, strict=True)):
+                if size > 1 and stride < reach:
+                    return True
+                reach += (size - 1) * stride
+        if reach:
+            start = values.data_ptr()
+            extents.append((start, start + reach * values.element_size()))
+    extents.sort()
+    return any(start < end for (_, end), (start, _) in itertools.pairwise(extents))
+
+
+def unexpanded(values: Tensor) -> Tensor:
+    """Return a view that holds each element of an expanded tensor once, and so can be written."""
+    for axis, stride in enumerate(values.stride()):
+        if stride == 0 and values.shape[axis] > 1:
+            values = values.narrow(axis, 0, 1)
+    return values
+
+
+def scale_once(tensors: list[Tensor], scale: Tensor) -> None:
+    """Scale tensors that may share memory: all are read before any is written."""
+    views = [unexpanded(stored_values(tensor)) for tensor in tensors]
+    scaled = [(values.double() * scale).to(values.dtype) for values in views]
+    for values, result in zip(views, scaled, strict=True):
+        values.copy_(result)
+
+
 def summed_values(tensor: Tensor) -> Tensor:
-    """Return the values that count in the norm. Entries of a sparse tensor that share an index add up first."""
+    """Return the values that count in the norm. Sparse entries with one index add up first."""
     if tensor.layout is torch.strided:
         return tensor
     if tensor.is_sparse and not tensor.is_coalesced():
@@ -36,13 +75,14 @@ def stored_values(tensor: Tensor) -> Tensor:
 
 
 class DenseValues:
-    """What a Triton kernel sums and what it scales: for each distinct tensor, values that fill one run of memory.
+    """What a Triton kernel sums and scales: for each tensor, values in one run of memory.
 
-    The two lists are one object, unless some tensor is sparse. A tensor with gaps is worked on through a copy.
+    The two lists are one object, unless some tensor is sparse. A tensor with gaps is worked on
+    through a copy.
     """
 
     def __init__(self, tensors: list[Tensor]) -> None:
-        self.tensors = self.summed = self.scaled = distinct(tensors)
+        self.tensors = self.summed = self.scaled = tensors
         for tensor in tensors:
             if tensor.layout is not torch.strided:
                 self.summed = [_without_gaps(summed_values(tensor)) for tensor in self.tensors]

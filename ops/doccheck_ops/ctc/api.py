@@ -30,28 +30,31 @@ def ctc_loss(
 ) -> Tensor:
     """Compute the CTC loss of raw logits: ``log_softmax`` and ``F.ctc_loss`` in one op.
 
-    Padding may hold anything, and gets zero gradient. So does a sample whose target cannot be aligned, and
-    a class that is masked with ``-inf``.
+    Padding may hold anything, and gets zero gradient. So does a sample whose target cannot be
+    aligned, and a class that is masked with ``-inf``.
 
     Args:
         logits: ``(T, B, V)``, or ``(T, V)`` for one sample.
-        targets: Integers, either ``(B, S)`` and padded on the right, or 1-D with the samples laid end to end.
-            Like the lengths, they may stay on the CPU.
-        input_lengths: The number of frames of each sample, 0 to ``T``: a tensor, a NumPy array or a sequence.
+        targets: Integers, either ``(B, S)`` and padded on the right, or 1-D with the samples laid
+            end to end. Like the lengths, they may stay on the CPU.
+        input_lengths: The number of frames of each sample, 0 to ``T``: a tensor, a NumPy array or a
+            sequence.
         target_lengths: The number of labels of each sample, 0 to ``S``.
         blank: The class of the blank.
-        reduction: ``"none"``; ``"sum"``; ``"mean"``, the batch mean of each loss over its target length;
-            ``"batch"``, the sum over ``B``; or ``"frames"``, the sum over the total of ``input_lengths``.
+        reduction: ``"none"``; ``"sum"``; ``"mean"``, the batch mean of each loss over its target
+            length; ``"batch"``, the sum over ``B``; or ``"frames"``, the sum over the total of
+            ``input_lengths``.
         grad_norm: Divides the gradient but not the loss: ``"times"`` by each sample's input length,
             ``"batch_size"`` by ``B``, ``"total_logits_len"`` by the total of ``input_lengths``.
         zero_infinity: Whether a target that cannot be aligned costs 0 instead of infinity.
 
     Returns:
-        The loss, in float32, or in float64 for float64 logits. A batch without a reduction gives ``(B,)``.
+        The loss, in float32, or in float64 for float64 logits. A batch without a reduction gives
+        ``(B,)``.
 
     Raises:
-        ValueError: If a shape, a device, a length or a label does not fit, or if ``grad_norm`` is combined
-            with a reduction that averages.
+        ValueError: If a shape, a device, a length or a label does not fit, or if ``grad_norm`` is
+            combined with a reduction that averages.
         TypeError: If the logits are not floats, or the targets or lengths are not integers.
 
     Example:
@@ -90,9 +93,7 @@ def ctc_loss(
             "zero_infinity": zero_infinity,
         }
         return logits.tracer.create_proxy("call_function", ctc_loss, (logits, *labels), options)
-    return reduced_loss(
-        logits, labels, blank, reduction, grad_norm, zero_infinity, normalized=False
-    )
+    return reduced_loss(logits, labels, blank, reduction, grad_norm, zero_infinity)
 
 
 def reduced_loss(
@@ -102,17 +103,19 @@ def reduced_loss(
     reduction: str,
     grad_norm: GradNorm | None,
     zero_infinity: bool,
-    normalized: bool,
+    normalized: bool = False,
+    allow_blank: bool = False,
 ) -> Tensor:
-    """Do what :func:`ctc_loss` does. With ``normalized``, take the logits for log-probabilities, as torch does."""
+    """Do what :func:`ctc_loss` does. ``contract`` explains the last two arguments."""
+    flags = blank, allow_blank, normalized
     if grad_norm is None:
         loss: Tensor | None = eagerly(
-            "eager_ctc_loss", logits, *labels, blank, normalized, reduction, zero_infinity
+            "eager_ctc_loss", logits, *labels, *flags, reduction, zero_infinity
         )
         if loss is not None:
             return loss
     batch, targets, input_lengths, target_lengths = as_padded_batch(logits, *labels)
-    losses: Tensor = _op(batch, targets, input_lengths, target_lengths, blank, normalized, False)
+    losses: Tensor = _op(batch, targets, input_lengths, target_lengths, *flags, False)
     if zero_infinity:
         losses = losses.masked_fill(losses.isposinf(), 0.0)
     if grad_norm is not None:
@@ -139,8 +142,9 @@ def _check_options(reduction: str, grad_norm: str | None) -> None:
         raise ValueError(f"grad_norm: expected None or one of {_GRAD_NORMS}, got {grad_norm!r}")
     if grad_norm is not None and reduction not in ("none", "sum"):
         raise ValueError(
-            f"grad_norm={grad_norm!r} with reduction={reduction!r} would normalise the gradient twice, since dividing "
-            "the loss already divides its gradient: expected reduction 'sum' or 'none'"
+            f"grad_norm={grad_norm!r} with reduction={reduction!r} would normalise the gradient "
+            "twice, since dividing the loss already divides its gradient: expected reduction "
+            "'sum' or 'none'"
         )
 
 
@@ -164,7 +168,7 @@ class CTCLoss(nn.Module):
     Example:
         >>> import torch
         >>> from doccheck_ops import CTCLoss
-        >>> targets = torch.tensor([[1, 2], [1, 1]])  # the repeat needs a blank between, so a third frame
+        >>> targets = torch.tensor([[1, 2], [1, 1]])  # the repeat needs a third frame
         >>> CTCLoss(reduction="none")(torch.zeros(2, 2, 3), targets, [2, 2], [2, 2])
         tensor([2.1972,    inf])
 
@@ -173,7 +177,8 @@ class CTCLoss(nn.Module):
         >>> import torch
         >>> from doccheck_ops import CTCLoss
         >>> targets = torch.tensor([[1, 2], [1, 1]], device="cuda")
-        >>> CTCLoss(reduction="none")(torch.zeros(2, 2, 3, device="cuda"), targets, [2, 2], [2, 2]).cpu()
+        >>> logits = torch.zeros(2, 2, 3, device="cuda")
+        >>> CTCLoss(reduction="none")(logits, targets, [2, 2], [2, 2]).cpu()
         tensor([2.1972,    inf])
     """
 

@@ -12,34 +12,41 @@ struct Labels {
     Tensor targets;
     std::vector<Index> input_lengths, target_lengths;
     Index blank;
+    bool allow_blank;
 
     static Labels read(Arguments& arguments) {
-        return {arguments.tensor(), arguments.integers(), arguments.integers(), arguments.integer()};
+        return {arguments.tensor(), arguments.integers(), arguments.integers(), arguments.integer(),
+                arguments.flag()};
     }
 
-    // Returns each sample's blank and then its labels, or nothing if a shape or a value does not fit the logits.
+    // Returns each sample's blank and then its labels, or nothing if a shape or a value does not
+    // fit the logits.
     Tensor classes_for(const Tensor& logits) const {
         Index batch = logits.size(1), vocabulary = logits.size(2), longest = 0, total = 0;
         bool is_padded = targets.dim() == 2 && targets.size(0) == batch;
-        if (Index(input_lengths.size()) != batch || Index(target_lengths.size()) != batch) return {};
+        if (Index(input_lengths.size()) != batch || Index(target_lengths.size()) != batch)
+            return {};
         if ((!is_padded && targets.dim() != 1) || blank < 0 || blank >= vocabulary) return {};
         if (targets.numel() && !c10::isIntegralType(targets.scalar_type(), false)) return {};
         for (Index sample = 0; sample < batch; sample++) {
             Index frames = input_lengths[sample], size = target_lengths[sample];
-            if (frames < 0 || frames > logits.size(0) || size < 0 || size > targets.size(-1)) return {};
+            if (frames < 0 || frames > logits.size(0) || size < 0 || size > targets.size(-1))
+                return {};
             longest = std::max(longest, size);
             total += size;
         }
         if (!is_padded && total != targets.numel()) return {};
 
         Index width = is_padded ? targets.size(1) : longest;
-        Tensor labels = packed(targets, at::kLong), classes = allocate({batch, width + 1}, at::kLong);
+        Tensor labels = packed(targets, at::kLong),
+               classes = allocate({batch, width + 1}, at::kLong);
         const Index* source = (const Index*)address(labels);
         Index* row = (Index*)classes.data_ptr();
         for (Index size : target_lengths) {
             std::fill_n(row, width + 1, blank);
             for (Index s = 0; s < size; s++) {
-                if (source[s] < 0 || source[s] >= vocabulary || source[s] == blank) return {};
+                if (source[s] < 0 || source[s] >= vocabulary) return {};
+                if (source[s] == blank && !allow_blank) return {};
                 row[s + 1] = source[s];
             }
             source += is_padded ? width : size;
@@ -60,33 +67,38 @@ inline Logits described(const Tensor& logits) {
 }
 
 // Returns the outputs of the raw op.
-inline Tensors run_forward(Tensor logits, const Labels& labels, const Tensor& classes, bool normalized,
-                           bool keep_posterior) {
+inline Tensors run_forward(Tensor logits, const Labels& labels, const Tensor& classes,
+                           bool normalized, bool keep_posterior) {
     logits = with_packed_rows(logits);
-    Index frames = logits.size(0), batch = logits.size(1), slots = classes.size(1), kept = keep_posterior ? frames : 0;
+    Index frames = logits.size(0), batch = logits.size(1), slots = classes.size(1),
+          kept = keep_posterior ? frames : 0;
     at::ScalarType wide = wide_type(logits);
     Tensor losses = allocate(batch, wide), posterior = allocate({frames, batch, slots}, wide),
            normalizers = allocate({kept, batch, 2}, wide);
     Pool threads = pool();
-    Tensor alphas = allocate({std::min(threads.threads, batch), kept, slots + SPARE_LANES}, at::kDouble);
-    forward({threads, described(logits), (const Index*)address(classes), labels.input_lengths.data(),
-             labels.target_lengths.data(), slots, normalized, keep_posterior ? (double*)alphas.data_ptr() : nullptr,
-             losses.data_ptr(), posterior.data_ptr(), normalizers.data_ptr()});
-    return {losses, classes, keep_posterior ? posterior : allocate({0, batch, slots}, wide), normalizers};
+    Tensor alphas =
+        allocate({std::min(threads.threads, batch), kept, alphas_per_frame(slots)}, at::kDouble);
+    forward({threads, described(logits), (const Index*)address(classes),
+             labels.input_lengths.data(), labels.target_lengths.data(), slots, normalized,
+             keep_posterior ? (double*)alphas.data_ptr() : nullptr, losses.data_ptr(),
+             posterior.data_ptr(), normalizers.data_ptr()});
+    return {losses, classes, keep_posterior ? posterior : allocate({0, batch, slots}, wide),
+            normalizers};
 }
 
 // The saved tensors are the logits, the classes, the posterior and the normalizers.
 inline Tensor run_backward(const std::vector<double>& grad_losses, const Tensors& saved) {
     Tensor logits = with_packed_rows(saved[0]), classes = packed(saved[1], at::kLong);
-    Tensor posterior = packed(saved[2], wide_type(logits)), normalizers = packed(saved[3], wide_type(logits));
+    Tensor posterior = packed(saved[2], wide_type(logits)),
+           normalizers = packed(saved[3], wide_type(logits));
     const Index* listed = (const Index*)address(classes);
     Index vocabulary = logits.size(2);
-    bool in_range =
-        std::all_of(listed, listed + classes.numel(), [=](Index value) { return 0 <= value && value < vocabulary; });
+    bool in_range = std::all_of(listed, listed + classes.numel(),
+                                [=](Index value) { return 0 <= value && value < vocabulary; });
     TORCH_CHECK_VALUE(in_range, "classes: expected 0 <= class < V = ", vocabulary);
     Tensor grad_logits = allocate(logits.sizes(), logits.scalar_type());
-    backward({pool(), described(logits), classes.size(1), grad_losses.data(), listed, address(posterior),
-              address(normalizers), grad_logits.data_ptr()});
+    backward({pool(), described(logits), classes.size(1), grad_losses.data(), listed,
+              address(posterior), address(normalizers), grad_logits.data_ptr()});
     return grad_logits;
 }
 
@@ -109,7 +121,8 @@ inline Tensors raw_forward(Arguments& arguments) {
     arguments.expect_well_typed();
     WithoutPython released;
     Tensor classes = labels.classes_for(logits);
-    return classes.defined() ? run_forward(logits, labels, classes, normalized, keep_posterior) : Tensors{};
+    return classes.defined() ? run_forward(logits, labels, classes, normalized, keep_posterior)
+                             : Tensors{};
 }
 
 inline Tensors raw_backward(Arguments& arguments) {
@@ -132,18 +145,20 @@ struct Reduction {
             values[i] = zero_infinity && values[i] == INFINITY ? 0 : values[i] * weights[i];
         if (adds_up) values = {std::accumulate(values.begin(), values.end(), 0.0)};
         Tensor result = adds_up ? allocate({}, losses.scalar_type()) : losses;
-        if (dtype_of(result) == FLOAT64) std::copy(values.begin(), values.end(), (double*)result.data_ptr());
+        if (dtype_of(result) == FLOAT64)
+            std::copy(values.begin(), values.end(), (double*)result.data_ptr());
         else std::copy(values.begin(), values.end(), (float*)result.data_ptr());
         return result;
     }
 };
 
 struct CTCLoss : torch::autograd::Function<CTCLoss> {
-    static Tensor forward(AutogradContext* context, const Tensor& logits, const Labels& labels, const Tensor& classes,
-                          bool normalized, const Reduction& reduction) {
+    static Tensor forward(AutogradContext* context, const Tensor& logits, const Labels& labels,
+                          const Tensor& classes, bool normalized, const Reduction& reduction) {
         Tensors outputs = run_forward(logits, labels, classes, normalized, true);
         context->save_for_backward({logits, classes, outputs[2], outputs[3]});
         context->saved_data["weights"] = reduction.weights;
+        context->saved_data["normalized"] = normalized;
         return reduction.apply(outputs[0]);
     }
 
@@ -153,8 +168,8 @@ struct CTCLoss : torch::autograd::Function<CTCLoss> {
         std::vector<double> weights = context->saved_data["weights"].toDoubleVector();
         const Tensor &logits = saved[0], &posterior = saved[2];
         // Assigning to `.data` can have changed the logits since the forward.
-        bool is_unchanged =
-            is_float(logits) && logits.dim() == 3 && logits.sizes().slice(0, 2) == posterior.sizes().slice(0, 2);
+        bool is_unchanged = is_float(logits) && logits.dim() == 3 &&
+                            logits.sizes().slice(0, 2) == posterior.sizes().slice(0, 2);
         if (can_run_backward(grads, saved) && is_unchanged) {
             std::vector<double> grad_losses = by_sample(grads[0], weights.size());
             for (size_t i = 0; i < weights.size(); i++) grad_losses[i] *= weights[i];
@@ -163,7 +178,8 @@ struct CTCLoss : torch::autograd::Function<CTCLoss> {
             Tensor factors = allocate(Index(weights.size()), at::kDouble);
             std::copy(weights.begin(), weights.end(), (double*)factors.data_ptr());
             results[0] = call_declared("doccheck_ops::ctc_loss_grad",
-                                       {grads[0].mul(factors), logits, saved[1], posterior, saved[3]})[0];
+                                       {grads[0].mul(factors), logits, saved[1], posterior,
+                                        saved[3], context->saved_data["normalized"]})[0];
         }
         return results;
     }
@@ -176,7 +192,8 @@ inline Tensors eager(Arguments& arguments) {
     std::string name = arguments.text();
     bool zero_infinity = arguments.flag();
     if (!arguments.ordinary || !is_float(logits) || logits.dim() != 3 || !logits.numel()) return {};
-    // A checkpoint must see the same tensors saved in both of its runs, and the reductions in api.py save more.
+    // A checkpoint must see the same tensors saved in both of its runs, and the reductions in
+    // api.py save more.
     if (at::SavedTensorDefaultHooks::get_hooks()) return {};
     if (name != "none" && name != "sum" && name != "mean") return {};
     WithoutPython released;
@@ -184,8 +201,10 @@ inline Tensors eager(Arguments& arguments) {
     if (!classes.defined()) return {};
     Reduction reduction{{}, name != "none", zero_infinity};
     for (Index size : labels.target_lengths)
-        reduction.weights.push_back(name == "mean" ? 1.0 / (std::max<Index>(size, 1) * logits.size(1)) : 1.0);
-    if (needs_gradient({logits})) return {CTCLoss::apply(logits, labels, classes, normalized, reduction)};
+        reduction.weights.push_back(
+            name == "mean" ? 1.0 / (std::max<Index>(size, 1) * logits.size(1)) : 1.0);
+    if (needs_gradient({logits}))
+        return {CTCLoss::apply(logits, labels, classes, normalized, reduction)};
     return {reduction.apply(run_forward(logits, labels, classes, normalized, false)[0])};
 }
 

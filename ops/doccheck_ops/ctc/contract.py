@@ -1,19 +1,22 @@
 """What the CTC loss and its backward accept and return.
 
-Three intermediates carry the forward's work to the backward. ``classes``, ``(B, S + 1)``, holds the blank and then
-the target of each sample. ``posterior``, ``(T, B, S + 1)``, holds the probability that a frame emits each of them.
-A frame's posterior adds up to one, or is all zero if the frame is padding or the sample has no alignment.
-``normalizers``, ``(T, B, 2)``, holds what turns a frame's logits into log-probabilities: the largest logit, and the log
-of the sum of exponentials measured from it. They are kept apart, since adding them would round away the second.
+Three intermediates carry the forward's work to the backward. ``classes``, ``(B, S + 1)``, holds the
+blank and then the target of each sample. ``posterior``, ``(T, B, S + 1)``, holds the probability
+that a frame emits each of them. A frame's posterior adds up to one, or is all zero if the frame is
+padding or the sample has no alignment. ``normalizers``, ``(T, B, 2)``, holds what turns a frame's
+logits into log-probabilities: the largest logit, and the log of the sum of exponentials measured
+from it. They are kept apart, since adding them would round away the second.
 
-With ``normalized``, the logits already are log-probabilities and the normalizers are zero, as in ``F.ctc_loss``.
+With ``normalized``, the logits already are log-probabilities and the normalizers are zero, as in
+``F.ctc_loss``. With ``allow_blank``, a blank in a target is a label like any other, as it is there
+too.
 """
 
 import torch
 from torch import Tensor
-from torch._subclasses.fake_tensor import is_fake
 
 from doccheck_ops.arguments import expect_float, expect_floats, expect_shape
+from doccheck_ops.ctc.labels import checked_targets
 from doccheck_ops.precision import wide_dtype
 
 Outputs = tuple[Tensor, Tensor, Tensor, Tensor]
@@ -44,7 +47,8 @@ def check_ctc_loss(
     batch, vocabulary = logits.shape[1:]
     if targets.dim() != 2 or targets.shape[0] != batch:
         raise ValueError(
-            f"targets: expected padded labels of shape ({batch}, S), or 1-D labels, got {tuple(targets.shape)}"
+            f"targets: expected padded labels of shape ({batch}, S), or 1-D labels, "
+            f"got {tuple(targets.shape)}"
         )
     if not input_lengths.shape == target_lengths.shape == (batch,):
         expect_shape("input_lengths", input_lengths, (batch,))
@@ -57,28 +61,29 @@ def check_ctc_loss(
         expect_integers(name, tensor)
         if not tensor.is_cpu and tensor.device != logits.device:
             raise ValueError(
-                f"{name}: expected a tensor on device {logits.device} or cpu, got one on {tensor.device}"
+                f"{name}: expected a tensor on device {logits.device} or cpu, "
+                f"got one on {tensor.device}"
             )
     if not 0 <= blank < vocabulary:
         raise ValueError(f"blank: expected 0 <= blank < V = {vocabulary}, got {blank}")
 
 
 def checked_labels(
-    logits: Tensor, targets: Tensor, input_lengths: Tensor, target_lengths: Tensor, blank: int
+    logits: Tensor,
+    targets: Tensor,
+    input_lengths: Tensor,
+    target_lengths: Tensor,
+    blank: int,
+    allow_blank: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Check the values of the three integer tensors, and return them as packed int64 beside the logits."""
-    targets, input_lengths, target_lengths = (
-        targets.long(),
-        input_lengths.long(),
-        target_lengths.long(),
-    )
-    if values_are_readable(logits):
-        check_values(logits, targets, input_lengths, target_lengths, blank)
-    return beside(logits, targets), beside(logits, input_lengths), beside(logits, target_lengths)
+    """Check the values of the integer tensors, and return them as int64 beside the logits."""
+    lengths = input_lengths.long(), target_lengths.long()
+    targets = checked_targets(logits, targets.long(), *lengths, blank, allow_blank)
+    return beside(logits, targets), beside(logits, lengths[0]), beside(logits, lengths[1])
 
 
 def beside(other: Tensor, tensor: Tensor) -> Tensor:
-    """Return the tensor packed and on the other's device, without making the host wait for a GPU."""
+    """Return the tensor packed and on the other's device, without a wait for a GPU."""
     tensor = tensor.contiguous()
     if tensor.device == other.device:
         return tensor
@@ -86,48 +91,6 @@ def beside(other: Tensor, tensor: Tensor) -> Tensor:
     if other.is_cuda and tensor.is_cpu and not torch.compiler.is_compiling():
         tensor = tensor.pin_memory()
     return tensor.to(other.device, non_blocking=other.is_cuda)
-
-
-def values_are_readable(logits: Tensor) -> bool:
-    if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
-        return False
-    return not (
-        logits.is_meta
-        or is_fake(logits)
-        or (logits.is_cuda and torch.cuda.is_current_stream_capturing())
-    )
-
-
-def check_values(
-    logits: Tensor, targets: Tensor, input_lengths: Tensor, target_lengths: Tensor, blank: int
-) -> None:
-    _check_lengths("input_lengths", input_lengths, "T", logits.shape[0])
-    _check_lengths("target_lengths", target_lengths, "S", targets.shape[1])
-    _check_targets(targets, target_lengths, logits.shape[2], blank)
-
-
-def _check_lengths(name: str, lengths: Tensor, limit_name: str, limit: int) -> None:
-    for sample, length in enumerate(lengths.tolist()):
-        if not 0 <= length <= limit:
-            raise ValueError(
-                f"{name}[{sample}]: expected 0 <= length <= {limit_name} = {limit}, got {length}"
-            )
-
-
-def _check_targets(targets: Tensor, lengths: Tensor, vocabulary: int, blank: int) -> None:
-    wrong = within(lengths.to(targets.device), targets.shape[1])
-    wrong &= (targets < 0) | (targets >= vocabulary) | (targets == blank)
-    if wrong.any():
-        sample, position = wrong.nonzero()[0].tolist()
-        raise ValueError(
-            f"targets[{sample}, {position}]: expected a label in the range 0 <= label < V = {vocabulary} "
-            f"other than the blank, {blank}, got {targets[sample, position].item()}"
-        )
-
-
-def within(lengths: Tensor, size: int) -> Tensor:
-    """Return a ``(B, size)`` mask of what is not padding."""
-    return torch.arange(size, device=lengths.device) < lengths[:, None]
 
 
 def allocate_ctc_loss(logits: Tensor, targets: Tensor, *arguments: object) -> Outputs:
@@ -141,7 +104,12 @@ def allocate_ctc_loss(logits: Tensor, targets: Tensor, *arguments: object) -> Ou
 
 
 def check_ctc_loss_grad(
-    grad_losses: Tensor, logits: Tensor, classes: Tensor, posterior: Tensor, normalizers: Tensor
+    grad_losses: Tensor,
+    logits: Tensor,
+    classes: Tensor,
+    posterior: Tensor,
+    normalizers: Tensor,
+    normalized: bool,
 ) -> None:
     _check_logits(logits)
     frames, batch, _ = logits.shape

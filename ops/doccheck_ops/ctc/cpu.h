@@ -5,8 +5,8 @@
 
 namespace ctc {
 
-// A row of alphas is rounded up to whole vectors, which adds at most this many lanes to the slots.
-constexpr Index SPARE_LANES = 4;
+// Each alpha takes two numbers, and a frame's alphas are rounded up to whole vectors.
+constexpr Index alphas_per_frame(Index slots) { return 2 * (slots + 4); }
 
 struct Logits {
     const void* data;
@@ -16,6 +16,12 @@ struct Logits {
     template <class T> const T* row(Index frame, Index sample) const {
         return (const T*)data + frame * frame_stride + sample * sample_stride;
     }
+
+    // The row that is read after this one, or the first row at the end.
+    template <class T> const T* row_after(Index frame, Index sample) const {
+        return sample + 1 < batch ? row<T>(frame, sample + 1)
+                                  : row<T>(frame + 1 < frames ? frame + 1 : 0, 0);
+    }
 };
 
 struct Forward {
@@ -24,7 +30,8 @@ struct Forward {
     const Index *classes, *input_lengths, *target_lengths;
     Index slots;
     bool normalized;
-    // Room for a lattice of (frames, slots + SPARE_LANES) for each thread, or null if only the losses are wanted.
+    // Room for a lattice of (frames, alphas_per_frame(slots)) for each thread, or null if only the
+    // losses are wanted.
     double* alphas;
     void* losses;
     // The posterior first holds the emissions.

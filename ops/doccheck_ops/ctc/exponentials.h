@@ -1,53 +1,72 @@
-// Exponentials and logarithms of whole vectors, which the C library does not offer everywhere.
+// Exponentials of whole vectors, which the C library does not offer everywhere.
 //
-// P is the type whose precision the result needs. It may be narrower than the lanes, which saves terms of the series.
+// Each step of one waits for the step before. So they take several vectors, and go through them
+// step by step.
 #pragma once
 
 #include "../native/vectors.h"
 
-// Evaluates the polynomial whose coefficient k is term(k). Its even and odd halves do not wait for each other.
-template <int TERMS, class V, class Term> INLINE V polynomial(V x, Term term) {
-    static_assert(TERMS % 2 == 0);
-    using W = Lane<V>;
-    V square = x * x, even = splat<W>(term(TERMS - 2)), odd = splat<W>(term(TERMS - 1));
-#pragma GCC unroll 16
-    for (int k = TERMS - 4; k >= 0; k -= 2) {
-        even = even * square + W(term(k));
-        odd = odd * square + W(term(k + 1));
-    }
-    return even + odd * x;
+constexpr double LOG_2 = 0.6931471805599453, LOG2_E = 1.4426950408889634;
+
+template <class W> constexpr int MANTISSA_BITS = std::numeric_limits<W>::digits - 1;
+template <class W> constexpr int EXPONENT_BIAS = std::numeric_limits<W>::max_exponent - 1;
+
+// Adding this rounds to an integer, and leaves that integer plus the exponent's bias in the lowest
+// bits.
+template <class W> constexpr W ROUNDER = W(3ull << (MANTISSA_BITS<W> - 1)) + EXPONENT_BIAS<W>;
+
+// Returns 2 to the power of an integer, to which ROUNDER has been added.
+template <class V> INLINE V power_of_rounded(V rounded) {
+    return (V)((Vec<Unsigned<Lane<V>>>)rounded << MANTISSA_BITS<Lane<V>>);
 }
 
-constexpr auto INVERSE_FACTORIALS = [] {
-    std::array<double, 14> values{1};
-    for (int k = 1; k < 14; k++) values[k] = values[k - 1] / k;
-    return values;
+// The coefficients of a polynomial that is 2**x on [-0.5, 0.5] to the precision of the type P, and
+// is exact at 0.
+template <class P>
+constexpr auto SERIES = [] {
+    // The first three have the least relative error for their degrees: 1e-4, 3e-6 and 1e-7.
+    if constexpr (std::is_same_v<P, BFloat16>) {
+        return std::array{1.0, 0.693282928, 0.242210968, 0.0550089313};
+    } else if constexpr (std::is_same_v<P, Half>) {
+        return std::array{1.0, 0.693124193, 0.240240986, 0.0559064259, 0.00958285324};
+    } else if constexpr (std::is_same_v<P, float>) {
+        return std::array{1.0,          0.693146978,   0.240222421,
+                          0.0555073374, 0.00967151279, 0.00132647273};
+    } else {
+        std::array<double, 14> taylor{1};
+        for (int k = 1; k < 14; k++) taylor[k] = taylor[k - 1] * LOG_2 / k;
+        return taylor;
+    }
 }();
 
-// Results under exp(least) are flushed to zero, because some CPUs are very slow with subnormal numbers.
-template <class P, class V> INLINE V exp_above(V x, Lane<V> least) {
+// Replaces each x, which is within 0.5 of zero, by 2**x.
+template <class P, class V, size_t N> INLINE void small_powers(std::array<V, N>& x) {
+    std::array<V, N> sums;
+    sums.fill(splat<Lane<V>>(SERIES<P>.back()));
+#pragma GCC unroll 16
+    for (int k = SERIES<P>.size() - 2; k >= 0; k--) {
+#pragma GCC unroll 4
+        for (size_t i = 0; i < N; i++) sums[i] = sums[i] * x[i] + Lane<V>(SERIES<P>[k]);
+    }
+    x = sums;
+}
+
+// Returns exp(x) for x that is too small to overflow. Some CPUs are very slow with subnormal
+// numbers, so a tiny result becomes zero, or without FLUSH stays just above them.
+template <class P, bool FLUSH, class V, size_t N>
+INLINE std::array<V, N> exponentials(std::array<V, N> x) {
     using W = Lane<V>;
-    using Bits = Vec<std::conditional_t<sizeof(W) == 4, uint32_t, uint64_t>>;
-    constexpr int MANTISSA = std::numeric_limits<W>::digits - 1, BIAS = std::numeric_limits<W>::max_exponent - 1;
-    // Adding this rounds to an integer, and leaves that integer plus the exponent's bias in the lowest bits.
-    constexpr W ROUNDER = W(3ull << (MANTISSA - 1)) + BIAS;
-    // log(2) is split in two, so that its first part times the integer is exact.
-    constexpr W LOG_2_HIGH = 0.693145751953125, LOG_2_LOW = 1.4286068203094173e-06;
-    constexpr W MOST = (BIAS + 1) * 0.6931471805599453;
-
-    V bounded = x > MOST ? splat(MOST) : x;
-    V rounded = bounded * W(1.4426950408889634) + ROUNDER, power = rounded - ROUNDER;
-    V rest = bounded - power * LOG_2_HIGH - power * LOG_2_LOW;
-    V series = polynomial<sizeof(P) == 4 ? 8 : 14>(rest, [](int k) { return INVERSE_FACTORIALS[k]; });
-    return x < least ? V{} : series * (V)((Bits)rounded << MANTISSA);
+    constexpr int LEAST_POWER = sizeof(W) == 4 ? -100 : -950;
+    const V least = FLUSH ? power_of_rounded(splat(ROUNDER<W> + LEAST_POWER)) : V{};
+    std::array<V, N> rounded, powers;
+    for (size_t i = 0; i < N; i++) x[i] = larger(splat<W>(LEAST_POWER * LOG_2), x[i]);
+    for (size_t i = 0; i < N; i++) rounded[i] = x[i] * W(LOG2_E) + ROUNDER<W>;
+    for (size_t i = 0; i < N; i++) x[i] = x[i] * W(LOG2_E) - (rounded[i] - ROUNDER<W>);
+    for (size_t i = 0; i < N; i++) powers[i] = power_of_rounded(rounded[i]) - least;
+    small_powers<P>(x);
+    for (size_t i = 0; i < N; i++) x[i] *= powers[i];
+    return x;
 }
 
-template <class P, class V> INLINE V exponential(V x) { return exp_above<P>(x, sizeof(P) == 4 ? -70 : -660); }
-
-// Returns log(exp(a) + exp(b)), by log(1 + y) = 2 atanh(y / (2 + y)).
-template <class P> INLINE Vec<double> log_add(Vec<double> a, Vec<double> b) {
-    // Equal values are a special case, since the difference of two infinities is NaN.
-    Vec<double> gap = a == b ? Vec<double>{} : -larger(a - b, b - a);
-    Vec<double> y = exp_above<P>(gap, -40), z = y / (y + 2);
-    return larger(a, b) + z * polynomial<sizeof(P) == 4 ? 8 : 16>(z * z, [](int k) { return 2.0 / (2 * k + 1); });
-}
+// The argument from which `exponentials` gives infinity. It must get none that is larger.
+template <class W> constexpr W OVERFLOWING = (EXPONENT_BIAS<W> + 1) * LOG_2;

@@ -1,4 +1,4 @@
-"""Turns the forms of input that ``F.ctc_loss`` takes into the one that the op takes: a padded batch of tensors."""
+"""Turns each form of input that ``F.ctc_loss`` takes into a padded batch of tensors."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,8 +8,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from doccheck_ops.arguments import expect_shape
-from doccheck_ops.ctc.contract import beside, expect_integers, values_are_readable, within
+from doccheck_ops.arguments import expect_shape, expect_tensor
+from doccheck_ops.ctc.contract import beside, expect_integers
+from doccheck_ops.ctc.labels import checked_targets, values_are_readable, within
 
 Lengths = Tensor | NDArray[np.integer[Any]] | Sequence[int] | int
 
@@ -17,17 +18,14 @@ Lengths = Tensor | NDArray[np.integer[Any]] | Sequence[int] | int
 def as_padded_batch(
     logits: Tensor, targets: Tensor, input_lengths: Lengths, target_lengths: Lengths
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    for name, value in (("logits", logits), ("targets", targets)):
-        if not isinstance(value, Tensor):
-            raise TypeError(f"{name}: expected a tensor, got {type(value).__name__}")
+    expect_tensor("logits", logits)
+    expect_tensor("targets", targets)
     input_lengths = _as_vector("input_lengths", input_lengths)
     target_lengths = _as_vector("target_lengths", target_lengths)
     if logits.dim() == 2:
         # One sample's targets are a padded row, so they may be longer than their length says.
-        logits, targets = (
-            logits.unsqueeze(1),
-            targets.unsqueeze(0) if targets.dim() == 1 else targets,
-        )
+        logits = logits.unsqueeze(1)
+        targets = targets.unsqueeze(0) if targets.dim() == 1 else targets
     elif targets.dim() == 1 and logits.dim() == 3:
         targets, target_lengths = _padded(logits, targets, target_lengths)
     return logits, targets, input_lengths, target_lengths
@@ -59,18 +57,13 @@ def _padded(logits: Tensor, targets: Tensor, lengths: Tensor) -> tuple[Tensor, T
     frames, batch, _ = logits.shape
     expect_shape("target_lengths", lengths, (batch,))
     expect_integers("target_lengths", lengths)
-    if values_are_readable(logits):
-        sizes = lengths.tolist()
-        if min(sizes, default=0) < 0 or sum(sizes) != len(targets):
-            raise ValueError(
-                f"target_lengths: expected lengths >= 0 that add up to the {len(targets)} labels of the 1-D targets, "
-                f"got {sizes}"
-            )
-        if batch:
-            return torch.nn.utils.rnn.pad_sequence(
-                list(targets.split_with_sizes(sizes)), batch_first=True
-            ), lengths
-    # The width has to follow from shapes alone. A target of more than T labels has no alignment, even if cut short.
+    expect_integers("targets", targets)
+    targets = checked_targets(logits, targets, lengths, lengths, blank=0, allow_blank=True)
+    if batch and values_are_readable(logits):
+        rows = list(targets.split_with_sizes(lengths.tolist()))
+        return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True), lengths
+    # The width has to follow from shapes alone. A target of more than T labels has no alignment,
+    # even if cut short.
     width = min(targets.shape[0], frames + 1)
     lengths = beside(targets, lengths.long())
     positions = (lengths.cumsum(0) - lengths)[:, None] + torch.arange(width, device=targets.device)

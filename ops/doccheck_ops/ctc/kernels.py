@@ -1,7 +1,8 @@
 """The CTC loss in Triton. Only the logits and their gradient are ever ``(T, B, V)``.
 
-The forward lists each sample's classes, takes their log-probabilities, runs the recursion of ``lattice`` both
-ways at once, and turns that into the posterior. The backward is the softmax less the posterior.
+The forward lists each sample's classes, takes their log-probabilities, runs the recursion of
+``lattice`` both ways at once, and turns that into the posterior. The backward is the softmax less
+the posterior.
 """
 
 import torch
@@ -66,7 +67,7 @@ def _load_logits(rows, columns, mask):
 
 @triton.jit
 def _include(peak, total, values):
-    """Take more logits into each frame's largest one, and into the sum of exponentials measured from that."""
+    """Update each frame's largest logit, and its sum of exponentials measured from that."""
     higher = tl.maximum(peak, tl.max(values, axis=1)[:, None])
     base = tl.where(higher == float("-inf"), 0.0, higher)  # every class so far may be masked
     return higher, total * tl.exp(peak - base) + tl.sum(tl.exp(values - base), axis=1)[:, None]
@@ -95,7 +96,7 @@ def emissions_kernel(
     frames, batch, vocabulary, slots, frame_stride, sample_stride,
     BLOCK_FRAMES: tl.constexpr, BLOCK_CLASSES: tl.constexpr, BLOCK_SLOTS: tl.constexpr,
 ):  # fmt: skip
-    """Write the log-probabilities of a sample's classes, ``(B, T, S + 1)``. Padded frames are not touched."""
+    """Write the log-probabilities of a sample's classes, ``(B, T, S + 1)``, but for padding."""
     sample, frame = _locate(frames, BLOCK_FRAMES)
     active = frame < load_length(input_lengths, sample, frames)
     origin = frame * frame_stride + sample * sample_stride
@@ -146,7 +147,8 @@ def posterior_kernel(
         share = tl.where(
             emission == float("-inf"), 0.0, tl.exp(tl.where(log_share > 0.0, 0.0, log_share))
         )
-        # Rounded to multiples of 2**-23, shares add exactly, so the order of the atomics cannot show.
+        # Rounded to multiples of 2**-23, shares add exactly, so the order of the atomics cannot
+        # show.
         share = (share + 1.0) - 1.0
         first = tl.load(firsts + sample * slots + slot, mask=slot <= size, other=0)
         tl.atomic_add(out + first, share, mask=mask, sem="relaxed")
@@ -168,9 +170,10 @@ def _write_softmax(out, rows, columns, mask, active, peak, log_total, scale):
 def backward_kernel(
     logits, classes, normalizers, posterior, grad_losses, grad_logits,
     frames, batch, vocabulary, slots, frame_stride, sample_stride,
-    BLOCK_FRAMES: tl.constexpr, BLOCK_CLASSES: tl.constexpr, BLOCK_SLOTS: tl.constexpr, LOGITS_VECTOR: tl.constexpr,
+    BLOCK_FRAMES: tl.constexpr, BLOCK_CLASSES: tl.constexpr, BLOCK_SLOTS: tl.constexpr,
+    LOGITS_VECTOR: tl.constexpr,
 ):  # fmt: skip
-    """Rows are split where the gradient is aligned. ``LOGITS_VECTOR`` says how well the logits are aligned there."""
+    """Rows are split where the gradient is aligned. The logits there have ``LOGITS_VECTOR``."""
     sample, frame = _locate(frames, BLOCK_FRAMES)
     exists = frame < frames
     row = frame * batch + sample
@@ -202,7 +205,8 @@ def backward_kernel(
         )
         start += BLOCK_CLASSES
 
-    # The sample's own classes are now written again, by other threads, and that write has to come second.
+    # The sample's own classes are now written again, by other threads, and that write has to come
+    # second.
     tl.debug_barrier()
     start = sample * 0
     while start < slots:
@@ -252,10 +256,13 @@ def ctc_loss(
     input_lengths: Tensor,
     target_lengths: Tensor,
     blank: int,
+    allow_blank: bool,
     normalized: bool,
     keep_posterior: bool,
 ) -> Outputs:
-    targets, *lengths = checked_labels(logits, targets, input_lengths, target_lengths, blank)
+    targets, *lengths = checked_labels(
+        logits, targets, input_lengths, target_lengths, blank, allow_blank
+    )
     outputs = allocate_ctc_loss(logits, targets, keep_posterior)
     losses, classes, posterior, normalizers = outputs
     frames, batch, vocabulary = logits.shape
@@ -293,7 +300,7 @@ def ctc_loss(
         *tensors,
         *shape,
         BLOCK=lanes,
-        num_warps=min(lanes // 32, 16),
+        num_warps=min(ceil_div(lanes, 32), 16),
     )
 
     if keep_posterior:
@@ -310,7 +317,12 @@ def ctc_loss(
 
 
 def ctc_loss_grad(
-    grad_losses: Tensor, logits: Tensor, classes: Tensor, posterior: Tensor, normalizers: Tensor
+    grad_losses: Tensor,
+    logits: Tensor,
+    classes: Tensor,
+    posterior: Tensor,
+    normalizers: Tensor,
+    normalized: bool,
 ) -> Tensor:
     grad_logits, logits = allocate_ctc_loss_grad(grad_losses, logits), _with_packed_rows(logits)
     axes = zip(logits.shape[:2], logits.stride(), grad_logits.stride(), strict=False)

@@ -1,8 +1,9 @@
-"""The CTC recursion in Triton: a program for each sample and direction, with the states in registers.
+"""The CTC recursion in Triton: a program for each sample and direction, held in registers.
 
-Lane ``i`` holds label ``i`` and the blank in front of it. A step needs one value from the lane to its left, which
-``tl.gather`` brings, so the compiler places the barriers. Beta is the alpha of the mirrored problem. The states
-are float64, because they grow with the loss while the gradient depends on their small differences.
+Lane ``i`` holds label ``i`` and the blank in front of it. A step needs one value from the lane to
+its left, which ``tl.gather`` brings, so the compiler places the barriers. Beta is the alpha of the
+mirrored problem. The states are float64, because they grow with the loss while the gradient depends
+on their small differences.
 """
 
 import triton

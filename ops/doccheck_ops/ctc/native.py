@@ -14,13 +14,13 @@ def ctc_loss(
     input_lengths: Tensor,
     target_lengths: Tensor,
     blank: int,
+    allow_blank: bool,
     *flags: bool,
 ) -> contract.Outputs:
-    arguments = logits, targets, input_lengths, target_lengths, blank
+    arguments = logits, targets, input_lengths, target_lengths, blank, allow_blank
     outputs: contract.Outputs | None = extension.module().ctc_loss(*arguments, *flags)
     if outputs is None:
-        contract.check_values(
-            *arguments
-        )  # This finds the value that the kernel refused, and raises.
+        # This finds the value that the kernel refused, and raises.
+        contract.checked_labels(*arguments)
     assert outputs is not None
     return outputs

@@ -1,4 +1,4 @@
-"""The textbook CTC recursion over the target with blanks around each label. Autograd supplies the derivatives."""
+"""The textbook CTC recursion, with blanks around each label. Autograd supplies the derivatives."""
 
 import math
 
@@ -6,12 +6,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from doccheck_ops.ctc.contract import checked_labels, within
+from doccheck_ops.ctc.contract import checked_labels
+from doccheck_ops.ctc.labels import within
+from doccheck_ops.derivatives import pulled_back
 from doccheck_ops.precision import wide_dtype
 
 
 def _log_sum(terms: Tensor) -> Tensor:
-    """``logsumexp`` over the first axis, with a zero gradient instead of NaN where every term is -inf."""
+    """``logsumexp`` over the first axis, whose gradient is zero, not NaN, if all are -inf."""
     impossible = terms.isneginf().all(0)
     return terms.masked_fill(impossible, 0.0).logsumexp(0).masked_fill(impossible, -math.inf)
 
@@ -22,11 +24,12 @@ def ctc_loss(
     input_lengths: Tensor,
     target_lengths: Tensor,
     blank: int,
+    allow_blank: bool,
     normalized: bool,
     keep_posterior: bool,
 ) -> Tensor:
     targets, input_lengths, target_lengths = checked_labels(
-        logits, targets, input_lengths, target_lengths, blank
+        logits, targets, input_lengths, target_lengths, blank, allow_blank
     )
     frames = logits.shape[0]
     labels = targets.masked_fill(~within(target_lengths, targets.shape[1]), blank)
@@ -41,7 +44,8 @@ def ctc_loss(
     log_probs = scores - (log_totals - log_totals.detach() if normalized else log_totals)
     emissions = log_probs.gather(2, states.expand(frames, -1, -1))
 
-    # Summing no frames gives the first state log 1, and ties the loss to the logits even if there are none.
+    # Summing no frames gives the first state log 1, and ties the loss to the logits even if there
+    # are none.
     alpha = pad(emissions[:0, :, :1].sum(0), (0, states.shape[1] - 1), value=-math.inf)
     for emission, is_active in zip(emissions, active, strict=True):
         before = pad(alpha, (2, 0), value=-math.inf)
@@ -53,3 +57,23 @@ def ctc_loss(
         1, torch.stack([2 * target_lengths, 2 * target_lengths + 1], 1)
     )
     return -_log_sum(ends.T).to(wide_dtype(logits))
+
+
+def ctc_loss_grad(
+    grad_losses: Tensor,
+    logits: Tensor,
+    classes: Tensor,
+    posterior: Tensor,
+    normalizers: Tensor,
+    normalized: bool,
+) -> Tensor:
+    if normalized:
+        raise NotImplementedError("nn.CTCLoss has no second derivative: call doccheck_ops.ctc_loss")
+    blank, targets = int(classes[0, 0]) if len(classes) else 0, classes[:, 1:]
+    # A sample that has no alignment counts as one of no frames, whose gradient is zero too.
+    lengths = (posterior.sum(2) != 0).sum(0), (targets != blank).sum(1)
+
+    def losses(logits: Tensor) -> Tensor:
+        return ctc_loss(logits, targets, *lengths, blank, False, False, False)
+
+    return pulled_back(losses, [logits], [grad_losses])[0]

@@ -1,7 +1,7 @@
 """The CTC loss with torch calls.
 
-The recursion sees only the S + 1 classes that a sample uses. It advances the whole batch a frame at a time, in
-float64, and beta runs beside alpha as the alpha of the mirrored problem.
+The recursion sees only the S + 1 classes that a sample uses. It advances the whole batch a frame at
+a time, in float64, and beta runs beside alpha as the alpha of the mirrored problem.
 """
 
 import math
@@ -9,7 +9,8 @@ import math
 import torch
 from torch import Tensor
 
-from doccheck_ops.ctc.contract import Outputs, allocate_ctc_loss, checked_labels, within
+from doccheck_ops.ctc.contract import Outputs, allocate_ctc_loss, checked_labels
+from doccheck_ops.ctc.labels import within
 
 
 def ctc_loss(
@@ -18,11 +19,12 @@ def ctc_loss(
     input_lengths: Tensor,
     target_lengths: Tensor,
     blank: int,
+    allow_blank: bool,
     normalized: bool,
     keep_posterior: bool,
 ) -> Outputs:
     targets, input_lengths, target_lengths = checked_labels(
-        logits, targets, input_lengths, target_lengths, blank
+        logits, targets, input_lengths, target_lengths, blank, allow_blank
     )
     losses, classes, posterior, normalizers = allocate_ctc_loss(logits, targets, keep_posterior)
     batch, size = targets.shape
@@ -69,7 +71,12 @@ def ctc_loss(
 
 
 def ctc_loss_grad(
-    grad_losses: Tensor, logits: Tensor, classes: Tensor, posterior: Tensor, normalizers: Tensor
+    grad_losses: Tensor,
+    logits: Tensor,
+    classes: Tensor,
+    posterior: Tensor,
+    normalizers: Tensor,
+    normalized: bool,
 ) -> Tensor:
     grad = (logits.contiguous() - normalizers[..., :1]).sub_(normalizers[..., 1:]).exp_()
     grad.scatter_add_(2, classes.expand_as(posterior), -posterior).mul_(grad_losses[:, None])
@@ -83,8 +90,8 @@ def _recursion(
     """Run alpha from the blank in front of label ``starts``.
 
     Returns:
-        The log-probability of being on each label after each frame, ``(T, B, S)``, and that of having emitted
-        exactly the first ``i`` labels at the end, ``(B, S + 1)``.
+        The log-probability of being on each label after each frame, ``(T, B, S)``, and that of
+        having emitted exactly the first ``i`` labels at the end, ``(B, S + 1)``.
     """
     frames, batch, size = labels.shape
     # Column 0 stands for the label in front of the first, which no path is ever on.

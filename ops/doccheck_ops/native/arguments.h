@@ -25,13 +25,15 @@ class Arguments {
         return tensor;
     }
 
-    // Once an argument is refused, no more are converted: that could run the code of a tracer's proxy.
+    // Once an argument is refused, no more are converted: that could run the code of a tracer's
+    // proxy.
     Index as_integer(PyObject* object) {
         Index value = well_typed ? PyNumber_AsSsize_t(object, PyExc_OverflowError) : 0;
         return PyErr_Occurred() ? refuse<Index>() : value;
     }
 
-    template <class T> std::vector<T> as_list(PyObject* object, T (Arguments::*convert)(PyObject*)) {
+    template <class T>
+    std::vector<T> as_list(PyObject* object, T (Arguments::*convert)(PyObject*)) {
         PyObject* items = well_typed ? PySequence_Tuple(object) : nullptr;
         if (!items) return refuse<std::vector<T>>();
         std::vector<T> values;
@@ -76,7 +78,8 @@ class Arguments {
         if (!THPVariable_Check(object)) return as_list(object, &Arguments::as_integer);
         Tensor tensor = as_tensor(object);
         bool is_readable = tensor.is_cpu() && is_ordinary(tensor) && tensor.dim() == 1;
-        if (!is_readable || !c10::isIntegralType(tensor.scalar_type(), false)) return refuse<std::vector<Index>>();
+        if (!is_readable || !c10::isIntegralType(tensor.scalar_type(), false))
+            return refuse<std::vector<Index>>();
         tensor = packed(tensor, at::kLong);
         return {(const Index*)address(tensor), (const Index*)address(tensor) + tensor.numel()};
     }

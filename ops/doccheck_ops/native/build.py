@@ -1,4 +1,4 @@
-"""Compiles the package's C++ files into a Python module, once for each user, Python, torch and kind of CPU."""
+"""Compiles the C++ files into a module, once for each user, Python, torch and kind of CPU."""
 
 import hashlib
 import importlib.util
@@ -10,17 +10,19 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 
 import torch
-from filelock import FileLock
 
 _PACKAGE = Path(__file__).parents[1]
 _TORCH = Path(torch.__file__).parent
 _BINDING = _PACKAGE / "native" / "module.cpp"
+_KEPT_UNUSED_SECONDS = 30 * 24 * 3600
 
 
 class BuildError(RuntimeError):
@@ -34,34 +36,77 @@ class MissingToolError(BuildError):
 def load() -> ModuleType:
     """Return the module from the cache, after building it if it is missing or damaged."""
     try:
-        with ExitStack() as stack:
-            name = f"native-{_fingerprint()}.so"
-            with suppress(ImportError, RuntimeError):
-                return _imported(_cache_folder() / name)
-            compiler = _compiler()
-            try:
-                folder = _cache_folder()
-                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                # The ranks of a job start together, and one build serves them all.
-                stack.enter_context(FileLock(folder / f"{name}.lock"))
-            except (
-                OSError,
-                RuntimeError,
-            ):  # Without a cache that we can write to, each process builds for itself.
-                folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        name = f"native-{_fingerprint()}.so"
+        with suppress(ImportError, RuntimeError):
+            return _imported(_cache_folder() / name)
+        compiler = _compiler()
+        with _folder_to_build_in(name) as folder:
+            # Another process may have built it while this one waited for the lock.
             with suppress(ImportError):
                 return _imported(folder / name)
-            # Without a word, the wait would look like a hang. It is logged, since a warning can be made an error.
+            # Without a word, the wait would look like a hang. It is logged, since a warning can
+            # be made an error.
             logging.getLogger(__name__).warning(
                 "doccheck_ops is compiling its CPU kernels into %s", folder
             )
             _build(compiler, folder / name)
+            _checksum_file(folder / name).write_bytes(_checksum(folder / name))
             return _imported(folder / name)
     except (OSError, ImportError) as error:
         raise BuildError(str(error)) from error
 
 
+@contextmanager
+def _folder_to_build_in(name: str) -> Iterator[Path]:
+    """Lock the build in the cache, since the ranks of a job start together and one serves all."""
+    from filelock import FileLock  # Only a build needs it, and it is slow to import.
+
+    with ExitStack() as stack:
+        try:
+            folder = _cache_folder()
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            stack.enter_context(FileLock(folder / f"{name}.lock"))
+        except (OSError, RuntimeError):
+            # Without a cache that we can write to, each process builds for itself.
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        yield folder
+
+
+def _checksum_file(library: Path) -> Path:
+    return library.with_name(f"{library.name}.sha256")
+
+
+def _checksum(library: Path) -> bytes:
+    return hashlib.sha256(library.read_bytes()).hexdigest().encode()
+
+
+def _prune_beside(library: Path) -> None:
+    """Mark this build as used, and remove the builds that have not been used for long."""
+    last_used: dict[Path, float] = {}
+    with suppress(OSError):
+        library.touch()
+        for path in library.parent.glob("native-*"):
+            # A build's checksum and lock stay for as long as its library does.
+            owner = path.with_name(path.name.partition(".")[0] + ".so")
+            last_used[path] = (owner if owner.exists() else path).stat().st_mtime
+    for path, moment in last_used.items():
+        if moment < time.time() - _KEPT_UNUSED_SECONDS:
+            with suppress(OSError):
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
+
+
 def _imported(path: Path) -> ModuleType:
+    # The loader maps a truncated library without a check, and the process then dies of SIGBUS.
+    try:
+        is_whole = _checksum(path) == _checksum_file(path).read_bytes()
+    except OSError:
+        is_whole = False
+    if not is_whole:
+        raise ImportError(f"{path} is missing or damaged")
+    _prune_beside(path)
     spec = importlib.util.spec_from_file_location("doccheck_ops_native", path)
     if spec is None:
         raise ImportError(f"Python cannot import {path.name} on {sys.platform}")
@@ -120,7 +165,7 @@ def _binding_flags() -> list[str]:
     python = Path(sysconfig.get_path("include"))
     if not (python / "Python.h").exists():
         raise MissingToolError(
-            f"Python.h is not in {python}: install Python's headers, such as the package python3-dev"
+            f"Python.h is not in {python}: install Python's headers, such as python3-dev"
         )
     return [
         "-O1",
@@ -135,7 +180,8 @@ def _build(compiler: list[str], target: Path) -> None:
     # The binding takes as long as all the kernels, so it goes first.
     kernels = sorted(set(_PACKAGE.glob("*/*.cpp")) - {_BINDING})
     sources = [(_BINDING, _binding_flags()), *((path, _kernel_flags()) for path in kernels)]
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder, ThreadPoolExecutor(2) as threads:
+    scratch = tempfile.TemporaryDirectory(prefix="native-unfinished-", dir=target.parent)
+    with scratch as folder, ThreadPoolExecutor(2) as threads:
         objects = [f"{folder}/{index}.o" for index in range(len(sources))]
         commands = [
             [*compiler, *_common_flags(), *flags, "-c", str(source), "-o", output]

@@ -1,4 +1,5 @@
-// What the CPU kernels share beyond vectors: going from a dtype to a C++ type, and per-channel values.
+// What the CPU kernels share beyond vectors: going from a dtype to a C++ type, and per-channel
+// values.
 #pragma once
 
 #include <vector>

@@ -1,9 +1,10 @@
-// The Python module of the native back end. It is the only file that is compiled with torch's headers.
+// The Python module of the native back end. It is the only file that is compiled with torch's
+// headers.
 //
-// Each op has its raw forward and backward, which the native.py of each op hands to the registry, and an eager
-// function, which does the whole work of the public function: in Python, small tensors would take longer than they do
-// in torch. An eager function returns None for any call that is unusual or wrong, and leaves it to Python to serve the
-// call or to say what is wrong.
+// Each op has its raw forward and backward, which the native.py of each op hands to the registry,
+// and an eager function, which does the whole work of the public function: in Python, small tensors
+// would take longer than they do in torch. An eager function returns None for any call that is
+// unusual or wrong, and leaves it to Python to serve the call or to say what is wrong.
 #include "../clip/binding.h"
 #include "../ctc/binding.h"
 #include "../norm/binding.h"
@@ -25,7 +26,8 @@ static PyObject* call(Tensors (*function)(Arguments&), PyObject* const* items, P
     END_HANDLE_TH_ERRORS
 }
 
-template <Tensors (*function)(Arguments&), bool is_eager = false> static PyMethodDef method(const char* name) {
+template <Tensors (*function)(Arguments&), bool is_eager = false>
+static PyMethodDef method(const char* name) {
     auto enter = +[](PyObject*, PyObject* const* items, Py_ssize_t count) -> PyObject* {
         if (is_eager && !nothing_watches()) Py_RETURN_NONE;
         return call(function, items, count);
@@ -54,7 +56,14 @@ static PyMethodDef methods[] = {
     {},
 };
 
-static PyModuleDef definition = {
-    PyModuleDef_HEAD_INIT, "doccheck_ops_native", nullptr, -1, methods, nullptr, nullptr, nullptr, nullptr};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT,
+                                 "doccheck_ops_native",
+                                 nullptr,
+                                 -1,
+                                 methods,
+                                 nullptr,
+                                 nullptr,
+                                 nullptr,
+                                 nullptr};
 
 PyMODINIT_FUNC PyInit_doccheck_ops_native() { return PyModule_Create(&definition); }

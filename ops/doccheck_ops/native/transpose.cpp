@@ -5,7 +5,8 @@
 constexpr Index TILE_SIDE = 32, TILE_AREA = 2048;
 
 // Alternates the lanes of two vectors, starting from lane FIRST of each.
-template <int FIRST, class V, size_t... I> INLINE V interleave(V a, V b, std::index_sequence<I...>) {
+template <int FIRST, class V, size_t... I>
+INLINE V interleave(V a, V b, std::index_sequence<I...>) {
 #ifdef __clang__
     return __builtin_shufflevector(a, b, (FIRST + I / 2 + I % 2 * sizeof...(I))...);
 #else
@@ -23,14 +24,16 @@ template <class T> INLINE void move_square(const T* source, Index columns, T* ta
     for (int round = 1; round < N; round *= 2) {
         for (int i = 0; i < N / 2; i++) {
             mixed[2 * i] = interleave<0>(lines[i], lines[i + N / 2], std::make_index_sequence<N>());
-            mixed[2 * i + 1] = interleave<N / 2>(lines[i], lines[i + N / 2], std::make_index_sequence<N>());
+            mixed[2 * i + 1] =
+                interleave<N / 2>(lines[i], lines[i + N / 2], std::make_index_sequence<N>());
         }
         for (int i = 0; i < N; i++) lines[i] = mixed[i];
     }
     for (int i = 0; i < N; i++) write_lanes(target + i * rows, lines[i], Full{});
 }
 
-template <class T> void move_tile(const T* source, Index columns, T* target, Index rows, Index height, Index width) {
+template <class T>
+void move_tile(const T* source, Index columns, T* target, Index rows, Index height, Index width) {
     constexpr Index N = SIDE<T>;
     if (height < N) {
         for (Index r = 0; r < height; r++)
@@ -44,7 +47,8 @@ template <class T> void move_tile(const T* source, Index columns, T* target, Ind
             Index r = std::min(row, height - N), c = std::min(column, width - N);
             move_square(source + r * columns + c, columns, target + c * rows + r, rows);
         };
-        // The inner loop follows the array with the longer lines, whose lines would evict each other from the cache.
+        // The inner loop follows the array with the longer lines, whose lines would evict each
+        // other from the cache.
         if (rows > columns) {
             for (Index c = 0; c < width; c += N)
                 for (Index r = 0; r < height; r += N) move(r, c);
@@ -54,6 +58,10 @@ template <class T> void move_tile(const T* source, Index columns, T* target, Ind
         }
     }
 }
+
+template void move_tile(const uint16_t*, Index, uint16_t*, Index, Index, Index);
+template void move_tile(const uint32_t*, Index, uint32_t*, Index, Index, Index);
+template void move_tile(const uint64_t*, Index, uint64_t*, Index, Index, Index);
 
 template <class T> void transpose_as(const Transpose& call) {
     Index rows = call.rows, columns = call.columns;
@@ -68,7 +76,8 @@ template <class T> void transpose_as(const Transpose& call) {
             Index c = (rows > columns ? tile % across : tile / down) * width;
             const T* source = (const T*)call.source + origin + r * columns + c;
             T* target = (T*)call.target + origin + c * rows + r;
-            move_tile(source, columns, target, rows, std::min(height, rows - r), std::min(width, columns - c));
+            move_tile(source, columns, target, rows, std::min(height, rows - r),
+                      std::min(width, columns - c));
         }
     });
 }

@@ -1,10 +1,13 @@
-// SIMD vectors, and loads and stores that convert between a tensor's dtype and the type that we compute in.
+// SIMD vectors, and loads and stores that convert between a tensor's dtype and the type that we
+// compute in.
 //
-// The vectors are an extension of GCC and Clang that works on any CPU. AVX2 only gets faster conversions and tails.
+// The vectors are an extension of GCC and Clang that works on any CPU. AVX2 only gets faster
+// conversions and tails.
 #pragma once
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <limits>
@@ -33,6 +36,11 @@ struct BFloat16 {
 // The type that elements of type T are computed in.
 template <class T> using Wide = std::conditional_t<std::is_same_v<T, double>, double, float>;
 
+// The unsigned integer of T's size.
+template <class T>
+using Unsigned = std::conditional_t<sizeof(T) == 2, uint16_t,
+                                    std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>;
+
 template <class W, int BYTES> struct VectorOf {
     typedef W type __attribute__((vector_size(BYTES)));
 };
@@ -46,7 +54,17 @@ using Words = Vec<uint32_t>;
 using Shorts = Vec<uint16_t, VECTOR_BYTES / 2>;
 
 template <class W> INLINE Vec<W> splat(W value) { return value - Vec<W>{}; }
+// If either value is NaN, these two return the second.
 template <class V> INLINE V larger(V a, V b) { return a > b ? a : b; }
+template <class V> INLINE V smaller(V a, V b) { return a < b ? a : b; }
+
+#ifdef __AVX2__
+// Beside a constant, GCC would make a comparison and a blend of the above.
+INLINE Floats larger(Floats a, Floats b) { return _mm256_max_ps(a, b); }
+INLINE Floats smaller(Floats a, Floats b) { return _mm256_min_ps(a, b); }
+INLINE Vec<double> larger(Vec<double> a, Vec<double> b) { return _mm256_max_pd(a, b); }
+INLINE Vec<double> smaller(Vec<double> a, Vec<double> b) { return _mm256_min_pd(a, b); }
+#endif
 
 // Combines the lanes pairwise, which takes fewer dependent steps than going from left to right.
 template <class V, class Combine> INLINE Lane<V> fold_lanes(V vector, Combine combine) {
@@ -66,17 +84,21 @@ template <class V> INLINE Lane<V> sum_lanes(V vector) {
 #ifdef __AVX2__
 INLINE Words extend(Shorts bits) { return (Words)_mm256_cvtepu16_epi32((__m128i)bits); }
 INLINE Shorts shorten(Words bits) {
-    return (Shorts)_mm_packus_epi32(_mm256_castsi256_si128((__m256i)bits), _mm256_extracti128_si256((__m256i)bits, 1));
+    return (Shorts)_mm_packus_epi32(_mm256_castsi256_si128((__m256i)bits),
+                                    _mm256_extracti128_si256((__m256i)bits, 1));
 }
 INLINE Floats decode(Shorts bits, Half) { return _mm256_cvtph_ps((__m128i)bits); }
-INLINE Shorts encode(Floats values, Half) { return (Shorts)_mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT); }
+INLINE Shorts encode(Floats values, Half) {
+    return (Shorts)_mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT);
+}
 #else
 INLINE Words extend(Shorts bits) { return __builtin_convertvector(bits, Words); }
 INLINE Shorts shorten(Words bits) { return __builtin_convertvector(bits, Shorts); }
 
 INLINE Floats decode(Shorts half, Half) {
     Words bits = extend(half), size = (bits & 0x7fff) << 13;
-    // The exponents of the two formats are 112 apart. The multiplication also normalises subnormal halves.
+    // The exponents of the two formats are 112 apart. The multiplication also normalises subnormal
+    // halves.
     Words finite = (Words)((Floats)size * 0x1p112f);
     return (Floats)((size >= 0x0f800000 ? size | 0x7f800000 : finite) | (bits & 0x8000) << 16);
 }
@@ -94,13 +116,15 @@ INLINE Shorts encode(Floats values, Half) {
 
 INLINE Floats decode(Shorts bits, BFloat16) { return (Floats)(extend(bits) << 16); }
 
-// Rounds to nearest, ties to even. A NaN is left unrounded, because a carry could turn it into a number.
+// Rounds to nearest, ties to even. A NaN is left unrounded, because a carry could turn it into a
+// number.
 INLINE Shorts encode(Floats values, BFloat16) {
     Words bits = (Words)values;
     return shorten((bits + ((0x7fff + (bits >> 16 & 1)) & (Words)(values == values))) >> 16);
 }
 
-// The number of lanes that an access covers is either Full, which costs nothing, or an Index below LANES.
+// The number of lanes that an access covers is either Full, which costs nothing, or an Index below
+// LANES.
 struct Full {};
 
 template <class V, class T> INLINE V read_lanes(const T* source, Full) {
@@ -113,11 +137,15 @@ template <class V, class T> INLINE V read_lanes(const T* source, Index count) {
 #ifdef __AVX2__
     int words = count * sizeof(T) / 4;
     if constexpr (sizeof(V) == 32) {
-        return (V)_mm256_maskload_epi32((const int*)source, (__m256i)(Vec<int>{0, 1, 2, 3, 4, 5, 6, 7} < words));
+        return (V)_mm256_maskload_epi32((const int*)source,
+                                        (__m256i)(Vec<int>{0, 1, 2, 3, 4, 5, 6, 7} < words));
     } else {
-        // There is no masked load of 16-bit elements, so load whole pairs and then blend in the last element.
-        V pairs = (V)_mm_maskload_epi32((const int*)source, (__m128i)(Vec<int, 16>{0, 1, 2, 3} < words));
-        return V{0, 1, 2, 3, 4, 5, 6, 7} == uint16_t(count - 1) ? V{} + source[count - 1].bits : pairs;
+        // There is no masked load of 16-bit elements, so load whole pairs and then blend in the
+        // last element.
+        V pairs =
+            (V)_mm_maskload_epi32((const int*)source, (__m128i)(Vec<int, 16>{0, 1, 2, 3} < words));
+        return V{0, 1, 2, 3, 4, 5, 6, 7} == uint16_t(count - 1) ? V{} + source[count - 1].bits
+                                                                : pairs;
     }
 #else
     V vector{};
@@ -127,13 +155,14 @@ template <class V, class T> INLINE V read_lanes(const T* source, Index count) {
 }
 
 template <class V, class T> INLINE void write_lanes(T* target, V vector, Full) {
-    // Unlike memcpy, a typed store lets the compiler keep pointers and sizes in registers across it.
+    // Unlike memcpy, a typed store lets the compiler keep pointers and sizes in registers across
+    // it.
     typedef V Unaligned __attribute__((aligned(sizeof(T))));
     *(Unaligned*)target = vector;
 }
 
-// In the place of Full, this writes an aligned vector past the cache, which saves reading the old contents first.
-// A thread has to call finish_streaming before others read what it wrote.
+// In the place of Full, this writes an aligned vector past the cache, which saves reading the old
+// contents first. A thread has to call finish_streaming before others read what it wrote.
 struct Streamed : Full {};
 
 #ifdef __AVX2__
@@ -162,32 +191,44 @@ template <class T, class Count = Full> INLINE Vec<Wide<T>> load(const T* source,
     else return read_lanes<Vec<T>>(source, count);
 }
 
-template <class T, class Count = Full> INLINE void store(T* target, Vec<Wide<T>> values, Count count = {}) {
+template <class T, class Count = Full>
+INLINE void store(T* target, Vec<Wide<T>> values, Count count = {}) {
     if constexpr (sizeof(T) == 2) write_lanes(target, encode(values, T{}), count);
     else write_lanes(target, values, count);
 }
 
-// Where the order of the lanes does not matter, two vectors of bfloat16 are cheapest taken as the even and the odd
-// elements. These two stand in the place of a count.
+// Where the order of the lanes does not matter, two vectors of bfloat16 are cheapest taken as the
+// even and the odd elements. These two stand in the place of a count.
 struct Evens : Full {};
 struct Odds : Full {};
 
-INLINE Floats load(const BFloat16* source, Evens) { return (Floats)(read_lanes<Words>(source, Full{}) << 16); }
-INLINE Floats load(const BFloat16* source, Odds) { return (Floats)(read_lanes<Words>(source, Full{}) & 0xffff0000); }
-
-// The next two round to bfloat16 in half the steps of `store`, and differ from it only in sending ties away from
-// zero. That suits results for which a tie is rare. A NaN survives if its low half is zero, as in all that CPUs make.
-template <class Kind> INLINE void store_evens_and_odds(BFloat16* target, Floats evens, Floats odds, Kind kind) {
-    write_lanes(target, ((Words)evens + 0x8000) >> 16 | (((Words)odds + 0x8000) & 0xffff0000), kind);
+INLINE Floats load(const BFloat16* source, Evens) {
+    return (Floats)(read_lanes<Words>(source, Full{}) << 16);
+}
+INLINE Floats load(const BFloat16* source, Odds) {
+    return (Floats)(read_lanes<Words>(source, Full{}) & 0xffff0000);
 }
 
-template <class T, class Count> INLINE void store_quickly(T* target, Vec<Wide<T>> values, Count count) {
-    if constexpr (std::is_same_v<T, BFloat16>) write_lanes(target, shorten(((Words)values + 0x8000) >> 16), count);
+// The next two round to bfloat16 in half the steps of `store`, and differ from it only in sending
+// ties away from zero. That suits results for which a tie is rare. A NaN survives if its low half
+// is zero, as in all that CPUs make.
+template <class Kind>
+INLINE void store_evens_and_odds(BFloat16* target, Floats evens, Floats odds, Kind kind) {
+    write_lanes(target, ((Words)evens + 0x8000) >> 16 | (((Words)odds + 0x8000) & 0xffff0000),
+                kind);
+}
+
+template <class T, class Count>
+INLINE void store_quickly(T* target, Vec<Wide<T>> values, Count count) {
+    if constexpr (std::is_same_v<T, BFloat16>)
+        write_lanes(target, shorten(((Words)values + 0x8000) >> 16), count);
     else store(target, values, count);
 }
 
 template <class T> INLINE Wide<T> load_one(const T* source) {
-    if constexpr (sizeof(T) == 2) return decode(Shorts{source->bits}, T{})[0];
+    if constexpr (std::is_same_v<T, BFloat16>)
+        return std::bit_cast<float>(uint32_t(source->bits) << 16);
+    else if constexpr (sizeof(T) == 2) return decode(Shorts{source->bits}, T{})[0];
     else return *source;
 }
 
@@ -205,9 +246,10 @@ template <class W, class Visit> INLINE void each_vector(Index size, Visit visit)
     if (start < size) visit(start, size - start);
 }
 
-// Calls add(start, count, sums) for each vector of a run of elements, and returns the totals of the K sums.
-// With ANY_ORDER, which only bfloat16 has, the count may also be Evens or Odds.
-template <class W, int K, bool ANY_ORDER = false, class Add> INLINE std::array<W, K> sum_vectors(Index size, Add add) {
+// Calls add(start, count, sums) for each vector of a run of elements, and returns the totals of the
+// K sums. With ANY_ORDER, which only bfloat16 has, the count may also be Evens or Odds.
+template <class W, int K, bool ANY_ORDER = false, class Add>
+INLINE std::array<W, K> sum_vectors(Index size, Add add) {
     // With two sets of sums, an addition does not have to wait for the one before it.
     Vec<W> even[K] = {}, odd[K] = {};
     Index start = 0;

@@ -5,10 +5,13 @@ from torch import Tensor
 
 from doccheck_ops import registry
 from doccheck_ops.affine import AffineModule
+from doccheck_ops.arguments import expect_tensor
 from doccheck_ops.backend import eagerly
+from doccheck_ops.norm.contract import check_positions
 
 _op = registry.load("instance_norm")
 torch.fx.wrap("instance_norm")
+torch.fx.wrap("_checked_batch")
 
 
 def instance_norm(
@@ -16,10 +19,11 @@ def instance_norm(
 ) -> Tensor:
     """Bring each channel of each sample to mean 0 and variance 1, then scale and shift it.
 
-    There are no running statistics. The result can be differentiated twice.
+    There are no running statistics.
 
     Args:
-        x: ``(N, C, ...)``, of rank 2 to 5.
+        x: ``(N, C, ...)``, of rank 2 to 5. Axes after the channels must hold more than one
+            position.
         weight: ``(C,)``, of any float dtype. ``None`` stands for ones.
         bias: ``(C,)``, of any float dtype. ``None`` stands for zeros.
         eps: Added to the biased variance.
@@ -48,12 +52,32 @@ def instance_norm(
         tensor([[[-0.2247,  1.0000,  2.2247],
                  [-0.7071, -0.7071,  1.4142]]])
     """
-    y: Tensor | None = eagerly("eager_instance_norm", x, weight, bias, eps)
-    return _op(x, weight, bias, eps) if y is None else y
+    return normalise(x, weight, bias, eps, contiguous=False)
+
+
+def normalise(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, contiguous: bool
+) -> Tensor:
+    """Do what :func:`instance_norm` does. With ``contiguous``, write that layout for any input."""
+    y: Tensor | None = eagerly("eager_instance_norm", x, weight, bias, eps, contiguous)
+    return _op(x, weight, bias, eps, contiguous) if y is None else y
+
+
+def _checked_batch(x: Tensor, channels: int) -> Tensor:
+    expect_tensor("x", x)
+    if x.dim() < 2 or x.shape[1] != channels:
+        raise ValueError(
+            f"x: expected a batch of shape (N, {channels}, ...), got {tuple(x.shape)}. "
+            "For a single sample, pass x.unsqueeze(0)."
+        )
+    check_positions(x)
+    return x
 
 
 class InstanceNorm(AffineModule):
     """Applies :func:`instance_norm` with a learned weight and bias.
+
+    It takes a batch, ``(N, num_features, ...)``, with more than one position in each channel.
 
     Args:
         num_features: The number of channels, ``C``.
@@ -77,7 +101,8 @@ class InstanceNorm(AffineModule):
         >>> import torch
         >>> from doccheck_ops import InstanceNorm
         >>> norm = InstanceNorm(2).cuda()
-        >>> y = norm(torch.arange(8.0, device="cuda").view(1, 2, 2, 2).to(memory_format=torch.channels_last))
+        >>> x = torch.arange(8.0, device="cuda").view(1, 2, 2, 2)
+        >>> y = norm(x.to(memory_format=torch.channels_last))
         >>> y.is_contiguous(memory_format=torch.channels_last)
         True
         >>> y[..., 0, 0].sum().backward()
@@ -100,7 +125,8 @@ class InstanceNorm(AffineModule):
         self.eps = eps
 
     def forward(self, x: Tensor) -> Tensor:
-        return instance_norm(x, self.weight, self.bias, self.eps)
+        return instance_norm(_checked_batch(x, self.num_features), self.weight, self.bias, self.eps)
 
     def extra_repr(self) -> str:
-        return f"{self.num_features}, eps={self.eps}, affine={self.weight is not None}, bias={self.bias is not None}"
+        affine, bias = self.weight is not None, self.bias is not None
+        return f"{self.num_features}, eps={self.eps}, affine={affine}, bias={bias}"

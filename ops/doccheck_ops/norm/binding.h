@@ -7,7 +7,9 @@
 namespace norm {
 
 // The same as in layout.py.
-inline bool is_channels_last(const Tensor& x) { return !x.is_contiguous() && x.dim() > 2 && x.stride(1) == 1; }
+inline bool is_channels_last(const Tensor& x) {
+    return !x.is_contiguous() && x.dim() > 2 && x.stride(1) == 1;
+}
 
 inline c10::SmallVector<Index, 5> strides_in_layout(const Tensor& x) {
     c10::SmallVector<Index, 5> strides(x.dim(), 1);
@@ -32,41 +34,53 @@ inline bool has_strides(const Tensor& tensor, at::IntArrayRef strides) {
 }
 
 inline Shape shape_of(const Tensor& x) {
-    return {dtype_of(x), x.size(0), x.size(1), x.numel() / (x.size(0) * x.size(1)), !x.is_contiguous()};
+    return {dtype_of(x), x.size(0), x.size(1), x.numel() / (x.size(0) * x.size(1)),
+            !x.is_contiguous()};
 }
 
-inline Tensors run_forward(Tensor x, const Tensor& weight, const Tensor& bias, double eps) {
+inline Tensors run_forward(Tensor x, const Tensor& weight, const Tensor& bias, double eps,
+                           bool contiguous) {
     Index planes = x.size(0) * x.size(1);
-    Tensor y = allocate_in_layout(x), mean = allocate(planes, wide_type(x)), rstd = allocate(planes, wide_type(x));
-    if (!has_strides(x, y.strides())) x = copy_into(y, x);
-    forward({pool(), shape_of(y), address(x), parameter(weight), parameter(bias), eps, y.data_ptr(), mean.data_ptr(),
-             rstd.data_ptr()});
+    Tensor y = contiguous ? allocate(x.sizes(), x.scalar_type()) : allocate_in_layout(x);
+    Tensor mean = allocate(planes, wide_type(x)), rstd = allocate(planes, wide_type(x));
+    if (!has_strides(x, strides_in_layout(x))) x = copy_into(y, x);
+    bool transposes = y.is_contiguous() && !x.is_contiguous();
+    forward({pool(), shape_of(x), address(x), parameter(weight), parameter(bias), eps, y.data_ptr(),
+             mean.data_ptr(), rstd.data_ptr(), transposes});
     return {y, mean, rstd};
 }
 
-inline Tensors run_backward(Tensor grad_y, Tensor x, const Tensor& weight, Tensor mean, Tensor rstd) {
+inline Tensors run_backward(Tensor grad_y, Tensor x, const Tensor& weight, Tensor mean,
+                            Tensor rstd) {
     Tensor grad_x = allocate_in_layout(x);
-    Tensor grad_weight = allocate(x.size(1), wide_type(x)), grad_bias = allocate(x.size(1), wide_type(x));
-    // The kernel can work in place, so a gradient in another layout is brought to where the result will be.
-    if (grad_y.dtype() != x.dtype() || !has_strides(grad_y, grad_x.strides())) grad_y = copy_into(grad_x, grad_y);
+    Tensor grad_weight = allocate(x.size(1), wide_type(x)),
+           grad_bias = allocate(x.size(1), wide_type(x));
+    // The kernel can work in place, so a gradient in another layout is brought to where the result
+    // will be.
+    if (grad_y.dtype() != x.dtype() || !has_strides(grad_y, grad_x.strides()))
+        grad_y = copy_into(grad_x, grad_y);
     if (!has_strides(x, grad_x.strides())) x = copy_into(allocate_in_layout(x), x);
     mean = packed(mean, wide_type(x));
     rstd = packed(rstd, wide_type(x));
-    backward({pool(), shape_of(grad_x), address(grad_y), address(x), parameter(weight), address(mean), address(rstd),
-              grad_x.data_ptr(), grad_weight.data_ptr(), grad_bias.data_ptr()});
+    backward({pool(), shape_of(grad_x), address(grad_y), address(x), parameter(weight),
+              address(mean), address(rstd), grad_x.data_ptr(), grad_weight.data_ptr(),
+              grad_bias.data_ptr()});
     return {grad_x, grad_weight, grad_bias};
 }
 
 inline Tensors raw_forward(Arguments& arguments) {
-    Tensor x = arguments.tensor(), weight = arguments.optional_tensor(), bias = arguments.optional_tensor();
+    Tensor x = arguments.tensor(), weight = arguments.optional_tensor(),
+           bias = arguments.optional_tensor();
     double eps = arguments.real();
+    bool contiguous = arguments.flag();
     arguments.expect_well_typed();
     WithoutPython released;
-    return run_forward(x, weight, bias, eps);
+    return run_forward(x, weight, bias, eps, contiguous);
 }
 
 inline Tensors raw_backward(Arguments& arguments) {
-    Tensor grad_y = arguments.tensor(), x = arguments.tensor(), weight = arguments.optional_tensor();
+    Tensor grad_y = arguments.tensor(), x = arguments.tensor(),
+           weight = arguments.optional_tensor();
     Tensor mean = arguments.tensor(), rstd = arguments.tensor();
     arguments.expect_well_typed();
     WithoutPython released;
@@ -74,9 +88,10 @@ inline Tensors raw_backward(Arguments& arguments) {
 }
 
 struct InstanceNorm : torch::autograd::Function<InstanceNorm> {
-    static Tensor forward(AutogradContext* context, const Tensor& x, const Optional& weight, const Optional& bias,
-                          double eps) {
-        Tensors outputs = run_forward(x, weight.value_or(Tensor()), bias.value_or(Tensor()), eps);
+    static Tensor forward(AutogradContext* context, const Tensor& x, const Optional& weight,
+                          const Optional& bias, double eps, bool contiguous) {
+        Tensors outputs =
+            run_forward(x, weight.value_or(Tensor()), bias.value_or(Tensor()), eps, contiguous);
         context->save_for_backward({x, weight.value_or(Tensor()), outputs[1], outputs[2]});
         context->saved_data["has_bias"] = bias.has_value();
         return outputs[0];
@@ -86,26 +101,33 @@ struct InstanceNorm : torch::autograd::Function<InstanceNorm> {
         Tensors saved = context->get_saved_variables();
         const Tensor &grad_y = grads[0], &x = saved[0], &weight = saved[1];
         // Assigning to `.data` can have changed a saved tensor since the forward.
-        bool is_direct =
-            can_run_backward(grads, saved) && is_absent_or(x, grad_y.sizes()) && is_absent_or(weight, x.size(1));
-        Tensors results = is_direct ? run_backward(grad_y, x, weight, saved[2], saved[3])
-                                    : call_declared("doccheck_ops::instance_norm_grad",
-                                                    {grad_y, x, optional(weight), saved[2], saved[3]});
+        bool is_direct = can_run_backward(grads, saved) && is_absent_or(x, grad_y.sizes()) &&
+                         is_absent_or(weight, x.size(1));
+        Tensors results = is_direct
+                              ? run_backward(grad_y, x, weight, saved[2], saved[3])
+                              : call_declared("doccheck_ops::instance_norm_grad",
+                                              {grad_y, x, optional(weight), saved[2], saved[3]});
         bool has_bias = context->saved_data["has_bias"].toBool();
-        return {results[0], weight.defined() ? results[1] : Tensor(), has_bias ? results[2] : Tensor(), Tensor()};
+        return {results[0], weight.defined() ? results[1] : Tensor(),
+                has_bias ? results[2] : Tensor(), Tensor(), Tensor()};
     }
 };
 
 inline Tensors eager(Arguments& arguments) {
-    Tensor x = arguments.tensor(), weight = arguments.optional_tensor(), bias = arguments.optional_tensor();
+    Tensor x = arguments.tensor(), weight = arguments.optional_tensor(),
+           bias = arguments.optional_tensor();
     double eps = arguments.real();
-    if (!arguments.ordinary || !is_float(x) || x.dim() < 2 || x.dim() > 5 || !x.numel() || !(eps >= 0)) return {};
+    bool contiguous = arguments.flag();
+    if (!arguments.ordinary || !is_float(x) || x.dim() < 2 || x.dim() > 5 || !(eps >= 0)) return {};
+    if (x.numel() <= x.size(0) * x.size(1)) return {};
     if (!is_absent_or(weight, x.size(1)) || !is_absent_or(bias, x.size(1))) return {};
     WithoutPython released;
-    if (!needs_gradient({x, weight, bias})) return {run_forward(x, weight, bias, eps)[0]};
-    // Closing the gaps here spares the backward a second copy. A transposition is cheaper done twice by us.
+    if (!needs_gradient({x, weight, bias}))
+        return {run_forward(x, weight, bias, eps, contiguous)[0]};
+    // Closing the gaps here spares the backward a second copy. A transposition is cheaper done
+    // twice by us.
     if (!x.is_non_overlapping_and_dense() && !is_channels_last(x)) x = x.contiguous();
-    return {InstanceNorm::apply(x, optional(weight), optional(bias), eps)};
+    return {InstanceNorm::apply(x, optional(weight), optional(bias), eps, contiguous)};
 }
 
 }  // namespace norm

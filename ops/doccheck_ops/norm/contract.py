@@ -1,5 +1,7 @@
 """What instance norm and its two derivatives accept and return."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -22,13 +24,28 @@ def _vectors(x: Tensor, size: int) -> tuple[Tensor, Tensor]:
     return first, torch.empty_like(first)
 
 
-def check_instance_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> None:
+def check_positions(x: Tensor) -> None:
+    """Refuse planes of one position, as torch does: they would all become the bias."""
+    if math.prod(x.shape[2:]) == 1:
+        raise ValueError(
+            f"x: expected more than one position in each channel, got shape {tuple(x.shape)}"
+        )
+
+
+def check_instance_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, contiguous: bool
+) -> None:
     _check_input(x, weight=weight, bias=bias)
+    if x.dim() > 2:
+        check_positions(x)
     expect_eps(eps)
 
 
-def allocate_instance_norm(x: Tensor, *_: object) -> Outputs:
-    return empty_in_layout(x, x), *_vectors(x, x.shape[0] * x.shape[1])
+def allocate_instance_norm(
+    x: Tensor, weight: object, bias: object, eps: object, contiguous: bool
+) -> Outputs:
+    y = x.new_empty(x.shape) if contiguous else empty_in_layout(x, x)
+    return y, *_vectors(x, x.shape[0] * x.shape[1])
 
 
 def check_instance_norm_grad(

@@ -13,7 +13,7 @@ struct Shape {
     Index elements() const { return batch * channels * positions; }
 };
 
-// y may be the same memory as x.
+// y may be the same memory as x, unless it is transposed.
 struct Forward {
     Pool pool;
     Shape shape;
@@ -21,6 +21,8 @@ struct Forward {
     Parameter weight, bias;
     double eps;
     void *y, *mean, *rstd;
+    // Whether y is contiguous although x is channels-last.
+    bool transposes;
 };
 
 // grad_y may be the same memory as grad_x.

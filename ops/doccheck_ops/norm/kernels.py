@@ -1,4 +1,4 @@
-"""Instance norm, its backward and its double backward in Triton. ``tiling`` explains REDUCE and APPLY."""
+"""Instance norm and its two derivatives in Triton. ``tiling`` explains REDUCE and APPLY."""
 
 import torch
 import triton
@@ -8,7 +8,7 @@ from torch import Tensor
 from doccheck_ops.launch import packed, streams
 from doccheck_ops.norm import contract
 from doccheck_ops.norm.contract import Outputs
-from doccheck_ops.norm.layout import empty_in_layout, in_layout
+from doccheck_ops.norm.layout import as_planes, empty_in_layout, in_layout, is_channels_last
 from doccheck_ops.norm.tiling import (
     first_span,
     load_parameter,
@@ -18,6 +18,7 @@ from doccheck_ops.norm.tiling import (
     span_sums,
     store_partials,
     tiling_of,
+    write_planes,
     write_span,
 )
 
@@ -35,9 +36,14 @@ def _forward_terms(inputs, offsets, mask):
 
 
 @triton.jit
+def _forward_values(inputs, offsets, mask):
+    x, pivot, mean, scale, shift = inputs
+    return (load_tile(x, offsets, mask) - pivot - mean) * scale + shift
+
+
+@triton.jit
 def _forward_write(inputs, offsets, mask):
-    x, y, pivot, mean, scale, shift = inputs
-    tl.store(y + offsets, (load_tile(x, offsets, mask) - pivot - mean) * scale + shift, mask=mask)
+    tl.store(inputs[0] + offsets, _forward_values(inputs[1], offsets, mask), mask=mask)
 
 
 @streams("x", "y")
@@ -46,8 +52,13 @@ def forward_kernel(
     partials, planes, channels, size, span, splits,
     REDUCE: tl.constexpr, APPLY: tl.constexpr, CHANNEL_VECTOR: tl.constexpr,
     BLOCK_PLANES: tl.constexpr, BLOCK_SIZE: tl.constexpr, UNROLL: tl.constexpr,
+    TRANSPOSE: tl.constexpr,
 ):  # fmt: skip
-    """Values are measured from a pivot, the mean of the plane's first tile, so a large mean costs no precision."""
+    """With ``TRANSPOSE``, ``x`` is channels-last and ``y`` is contiguous.
+
+    Values are measured from a pivot, the mean of the plane's first tile, so a large mean costs no
+    precision.
+    """
     plane, live, split, body, edge = locate(
         planes, channels, size, span, splits, CHANNEL_VECTOR, BLOCK_PLANES
     )
@@ -70,17 +81,16 @@ def forward_kernel(
         tl.store(saved_rstd + plane, rstd, mask=first_span(live, split))
         scale = rstd * load_parameter(weight, plane % channels, live, 1.0)
         shift = tl.zeros_like(scale) + load_parameter(bias, plane % channels, live, 0.0)
-        write_span(
-            _forward_write,
-            (x, y, pivot, mean, scale, shift),
-            body,
-            edge,
-            split,
-            CHANNEL_VECTOR,
-            BLOCK_SIZE,
-        )
+        inputs = x, pivot, mean, scale, shift
+        if TRANSPOSE:
+            write_planes(
+                _forward_values, inputs, y + plane * size, body, CHANNEL_VECTOR, BLOCK_SIZE
+            )
+        else:
+            write_span(_forward_write, (y, inputs), body, edge, split, CHANNEL_VECTOR, BLOCK_SIZE)
     else:
-        # The second launch could round the pivot differently, so it is handed on as a sum with one term.
+        # The second launch could round the pivot differently, so it is handed on as a sum with one
+        # term.
         store_partials(
             partials,
             (total, squares, tl.where(split == 0, pivot, 0.0)),
@@ -171,7 +181,7 @@ def double_backward_kernel(
     REDUCE: tl.constexpr, APPLY: tl.constexpr, CHANNEL_VECTOR: tl.constexpr,
     BLOCK_PLANES: tl.constexpr, BLOCK_SIZE: tl.constexpr, UNROLL: tl.constexpr,
 ):  # fmt: skip
-    """``inner`` is the gradient that the backward took, and ``outer`` the gradient of what it returned."""
+    """``inner`` is the gradient that the backward took, and ``outer`` that of its result."""
     plane, live, split, body, edge = locate(
         planes, channels, size, span, splits, CHANNEL_VECTOR, BLOCK_PLANES
     )
@@ -209,11 +219,13 @@ def double_backward_kernel(
         store_partials(partials, sums, plane, live, split, planes, splits)
 
 
-def instance_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Outputs:
-    y, mean, rstd = contract.allocate_instance_norm(x)
-    tiling_of(x).run(
-        forward_kernel, 3, 4, in_layout(x, y), packed(weight), packed(bias), y, mean, rstd, eps
-    )
+def instance_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, contiguous: bool
+) -> Outputs:
+    y, mean, rstd = contract.allocate_instance_norm(x, weight, bias, eps, contiguous)
+    transposes = contiguous and is_channels_last(x)
+    inputs = as_planes(x, x) if transposes else in_layout(x, y), packed(weight), packed(bias)
+    tiling_of(x).run(forward_kernel, 3, 4, *inputs, y, mean, rstd, eps, TRANSPOSE=transposes)
     return y, mean, rstd
 
 

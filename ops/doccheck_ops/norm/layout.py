@@ -1,4 +1,4 @@
-"""The two memory layouts of an ``(N, C, ...)`` tensor. Every output takes the layout of ``x``."""
+"""The two memory layouts of an ``(N, C, ...)`` tensor. Outputs take the layout of ``x``."""
 
 import math
 
@@ -11,7 +11,7 @@ def is_channels_last(x: Tensor) -> bool:
 
 
 def empty_in_layout(x: Tensor, like: Tensor) -> Tensor:
-    """Allocate a tensor of the layout of ``x`` and the dtype of ``like``. The two have the same shape."""
+    """Allocate a tensor of the layout of ``x``, and the shape and dtype of ``like``."""
     if not is_channels_last(x):
         return torch.empty_like(like, memory_format=torch.contiguous_format)
     if x.dim() == 3:
@@ -28,6 +28,6 @@ def in_layout(tensor: Tensor, output: Tensor) -> Tensor:
 
 
 def as_planes(tensor: Tensor, x: Tensor) -> Tensor:
-    """Return a tensor as ``(N, C, plane)``, without gaps and in the layout of ``x``. Copies only if it must."""
+    """Return a tensor as ``(N, C, plane)``, packed in the layout of ``x``. It may be a copy."""
     planes = tensor.reshape(*x.shape[:2], math.prod(x.shape[2:]))
     return planes.mT.contiguous().mT if is_channels_last(x) else planes.contiguous()

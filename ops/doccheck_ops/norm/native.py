@@ -1,4 +1,4 @@
-"""Instance norm by the native kernels. The double backward is rare enough to be left to torch calls."""
+"""Instance norm by the native kernels. The rare double backward is left to torch calls."""
 
 from doccheck_ops.native import extension
 from doccheck_ops.norm import torch_calls

@@ -2,9 +2,10 @@
 # mypy: disable-error-code="assignment"
 """How the instance norm kernels divide a tensor among programs, for both memory layouts.
 
-A tile is ``BLOCK_PLANES`` planes by ``BLOCK_SIZE`` positions. A program walks one span of the positions of its
-planes. If a plane is one span, a single launch reduces it and applies the result. Otherwise one launch writes
-sums for each span, torch adds those up, and a second launch applies them: no program ever waits for another.
+A tile is ``BLOCK_PLANES`` planes by ``BLOCK_SIZE`` positions. A program walks one span of the
+positions of its planes. If a plane is one span, a single launch reduces it and applies the result.
+Otherwise one launch writes sums for each span, torch adds those up, and a second launch applies
+them: no program ever waits for another.
 """
 
 import functools
@@ -38,14 +39,15 @@ class Tiling:
     plane_blocks: int
     span: int
 
-    def run(self, kernel: Any, sums: int, unroll: int, *args: Any) -> None:
-        """Run a kernel that reduces each plane to ``sums`` numbers. A long span takes ``unroll`` tiles a step."""
+    def run(self, kernel: Any, sums: int, unroll: int, *args: Any, **flags: bool) -> None:
+        """Run a kernel that reduces each plane to ``sums`` numbers, ``unroll`` tiles a step."""
         splits = ceil_div(self.size, self.span)
         shape = self.planes, self.channels, self.size, self.span, splits
         options = {
             "CHANNEL_VECTOR": self.channel_vector,
             "BLOCK_PLANES": self.block_planes,
             "num_warps": 8,
+            **flags,
         }
         start = functools.partial(launch, kernel, self.plane_blocks * splits, *args, **options)
         positions = TILE // self.block_planes
@@ -56,7 +58,8 @@ class Tiling:
         unroll = 1 if self.channel_vector == 1 else unroll
         partials = args[0].new_empty(sums, self.planes, splits, dtype=torch.float32)
         start(partials, *shape, REDUCE=True, APPLY=False, BLOCK_SIZE=positions, UNROLL=unroll)
-        # A load cannot move ahead of a store, so this launch takes larger tiles and does not unroll.
+        # A load cannot move ahead of a store, so this launch takes larger tiles and does not
+        # unroll.
         start(
             partials.sum(2),
             *shape,
@@ -92,8 +95,9 @@ def locate(
 ):
     """Return this program's planes, which of them exist, the index of its span, and two tuples.
 
-    ``body`` is what the tiles walk: origins, their mask, lengths, the distance between positions, start and stop.
-    ``edge`` is the offsets and the mask of the heads and tails of contiguous planes.
+    ``body`` is what the tiles walk: origins, their mask, lengths, the distance between positions,
+    start and stop. ``edge`` is the offsets and the mask of the heads and tails of contiguous
+    planes.
     """
     program = tl.program_id(0).to(tl.int64)
     split, block = program % splits, program // splits
@@ -146,7 +150,8 @@ def _row_sums(tiles):
 @triton.jit
 def span_sums(
     terms: tl.constexpr, inputs, body, edge, split,
-    COUNT: tl.constexpr, CHANNEL_VECTOR: tl.constexpr, BLOCK_SIZE: tl.constexpr, UNROLL: tl.constexpr,
+    COUNT: tl.constexpr, CHANNEL_VECTOR: tl.constexpr, BLOCK_SIZE: tl.constexpr,
+    UNROLL: tl.constexpr,
 ):  # fmt: skip
     """Add up the ``COUNT`` tiles that ``terms(inputs, offsets, mask)`` returns, for each plane."""
     tiles = ()
@@ -182,6 +187,24 @@ def write_span(
         start += BLOCK_SIZE
     if not CHANNEL_VECTOR:
         write(inputs, edge[0], first_span(edge[1], split))
+
+
+@triton.jit
+def write_planes(
+    values: tl.constexpr,
+    inputs,
+    planes,
+    body,
+    CHANNEL_VECTOR: tl.constexpr,
+    BLOCK_SIZE: tl.constexpr,
+):
+    """Store ``values(inputs, offsets, mask)`` of each channels-last tile in contiguous planes."""
+    start = body[4]
+    while start < body[5]:
+        offsets, mask = _tile_at(body, start, CHANNEL_VECTOR, BLOCK_SIZE)
+        position = multiple(start, BLOCK_SIZE) + tl.arange(0, BLOCK_SIZE)[None, :]
+        tl.store(planes + position, values(inputs, offsets, mask), mask=mask)
+        start += BLOCK_SIZE
 
 
 @triton.jit

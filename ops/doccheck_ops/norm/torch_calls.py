@@ -1,4 +1,4 @@
-"""Instance norm with torch calls. Each plane is centred first, so that a large mean costs no precision."""
+"""Instance norm with torch calls. Planes are centred first, so a large mean costs no precision."""
 
 import torch
 from torch import Tensor
@@ -10,15 +10,18 @@ from doccheck_ops.norm.layout import as_planes, empty_in_layout
 from doccheck_ops.precision import widen
 
 
-def instance_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Outputs:
+def instance_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, contiguous: bool
+) -> Outputs:
+    outputs = contract.allocate_instance_norm(x, weight, bias, eps, contiguous)
     if x.numel() == 0:
-        return _zeroed(contract.allocate_instance_norm(x))
-    y, planes = empty_in_layout(x, x), widen(as_planes(x, x))
+        return _zeroed(outputs)
+    y, planes = outputs[0], widen(as_planes(x, x))
     mean = planes.mean(2, keepdim=True)
     centred, rest = _centre(planes, mean)
     rstd = (centred.square().mean(2, keepdim=True) + eps).rsqrt()
     weight, bias = filled(weight, 1.0, x.shape[1], mean), filled(bias, 0.0, x.shape[1], mean)
-    torch.add(centred.mul_(rstd * weight[:, None]), bias[:, None], out=as_planes(y, x))
+    torch.add(centred.mul_(rstd * weight[:, None]), bias[:, None], out=as_planes(y, y))
     return y, (mean + rest).flatten(), rstd.flatten()
 
 
@@ -48,7 +51,7 @@ def instance_norm_double_grad(
     mean: Tensor,
     rstd: Tensor,
 ) -> Outputs:
-    """Differentiate ``grad_x = weight * rstd * project(grad_y)`` and the two parameter gradients."""
+    """Differentiate ``grad_x = weight * rstd * project(grad_y)`` and the other two gradients."""
     outputs = contract.allocate_instance_norm_double_grad(
         grad_grad_x, grad_grad_weight, grad_grad_bias, grad_y, x
     )
@@ -60,7 +63,7 @@ def instance_norm_double_grad(
     scale = rstd * filled(weight, 1.0, x.shape[1], mean)[:, None]
 
     def project(values: Tensor) -> tuple[Tensor, Tensor]:
-        """Remove what is constant and what lies along ``normed``. Also return how much lay along it."""
+        """Remove the mean and the part along ``normed``. Also return the size of that part."""
         values = widen(as_planes(values, x))
         along = (values * normed).mean(2, keepdim=True)
         return (values - values.mean(2, keepdim=True)).addcmul_(normed, -along), along

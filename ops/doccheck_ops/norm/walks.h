@@ -1,8 +1,8 @@
 // The loops of instance norm over the two memory layouts.
 //
-// Both layouts are a list of groups, and a group is an array of (positions, channels). A channels-last sample is
-// one group. A contiguous plane is a group of one channel. Per-channel arrays of K values are laid out as
-// [K][channels].
+// Both layouts are a list of groups, and a group is an array of (positions, channels). A
+// channels-last sample is one group. A contiguous plane is a group of one channel. Per-channel
+// arrays of K values are laid out as [K][channels].
 #pragma once
 
 #include <numeric>
@@ -12,8 +12,15 @@
 // The elements of a cache line.
 template <class T> constexpr Index LINE = 64 / sizeof(T);
 
-// The tensor that a pass writes. One that is too large to stay in the cache is streamed past it. Meanwhile the
-// inputs of the next plane are fetched, so that memory is read and written at the same time.
+// How far ahead of a loop its memory is fetched. The CPU's own prefetcher stops at the end of each
+// page.
+template <class T> constexpr Index AHEAD = 2048 / sizeof(T);
+
+// Whether a tensor is too large to stay in the cache.
+template <class T> bool is_large(Index elements) { return elements * sizeof(T) >= 16 << 20; }
+
+// The tensor that a pass writes. A large one is streamed past the cache. Meanwhile the inputs of
+// the next plane are fetched, so that memory is read and written at the same time.
 template <class T> struct Output {
     T* data;
     const T *first_input, *second_input;
@@ -23,14 +30,29 @@ template <class T> struct Output {
         : data((T*)data),
           first_input((const T*)first),
           second_input((const T*)second),
-          streams(elements * sizeof(T) >= 16 << 20 && data != first) {}
+          streams(is_large<T>(elements) && data != first) {}
 
-    Index distance_to_line(Index offset) const { return -uintptr_t(data + offset) % 64 / sizeof(T); }
+    Index distance_to_line(Index offset) const {
+        return -uintptr_t(data + offset) % 64 / sizeof(T);
+    }
 
     INLINE void prefetch(Index offset) const {
         __builtin_prefetch(first_input + offset, 0, 2);
         if (second_input) __builtin_prefetch(second_input + offset, 0, 2);
     }
+};
+
+// Odd elements are read together with the even ones, which have already fetched for both.
+template <class Count> INLINE void prefetch(const void* address, Count) {
+    if constexpr (!std::is_same_v<Count, Odds>) __builtin_prefetch(address, 0, 2);
+}
+
+// Maps the offset that a loop has reached to the offset that it fetches.
+struct Lookahead {
+    Index distance;
+    int halves;
+
+    INLINE Index operator()(Index offset) const { return (offset >> halves) + distance; }
 };
 
 // Contiguous input: a vector holds neighbouring positions of one plane.
@@ -42,18 +64,32 @@ template <class T, class W = Wide<T>> struct PlaneWalk {
     W coefficients[4];
     double totals[3];
 
-    PlaneWalk(Index, Index) {}
+    Index plane_size;
+    bool streams;
 
-    // Sets the totals to what add(offset, count, centre, sums) adds up. The centre is the first coefficient.
+    PlaneWalk(Index, Index positions, bool large)
+        : plane_size(positions), streams(large && positions >= 32 * LINE<T>) {}
+
+    // What to fetch while the span at `origin` is summed. Memory would idle while a streamed plane
+    // is summed from the cache, so the first half of the next one is fetched then.
+    Lookahead lookahead(Index origin) const {
+        return streams ? Lookahead{origin - origin / 2 + plane_size, 1} : Lookahead{AHEAD<T>, 0};
+    }
+
+    // Sets the totals to what add(offset, count, centre, sums) adds up. The centre is the first
+    // coefficient.
     template <int K, class Add> INLINE void sum(Index origin, Index positions, Add add) {
         Vec<W> centre = splat(coefficients[0]);
         auto sums = sum_vectors<W, K, ANY_ORDER>(
-            positions, [=](Index i, auto count, Vec<W>* sums) INLINE_LAMBDA { add(origin + i, count, centre, sums); });
+            positions, [=](Index i, auto count, Vec<W>* sums)
+                           INLINE_LAMBDA { add(origin + i, count, centre, sums); });
         for (int k = 0; k < K; k++) totals[k] = sums[k];
     }
 
-    // Stores result(offset, count, factors) for each vector, with the first K coefficients as the factors.
-    template <int K, class Result> INLINE void apply(Output<T> output, Index origin, Index positions, Result result) {
+    // Stores result(offset, count, factors) for each vector, with the first K coefficients as the
+    // factors.
+    template <int K, class Result>
+    INLINE void apply(Output<T> output, Index origin, Index positions, Result result) {
         Vec<W> factors[K];
         for (int k = 0; k < K; k++) factors[k] = splat(coefficients[k]);
         T* out = output.data;
@@ -71,59 +107,75 @@ template <class T, class W = Wide<T>> struct PlaneWalk {
             });
         };
         Index end = origin + positions;
-        if (output.streams && positions >= 32 * LINE<T>) {
+        if (output.streams && streams) {
+            Index second_half = origin - origin / 2 + plane_size + positions / 2;
             Index head = output.distance_to_line(origin);
             write_short_run(origin, head);
             for (origin += head; origin + LINE<T> <= end; origin += LINE<T>) {
-                output.prefetch(origin + positions);
+                output.prefetch(origin / 2 + second_half);
                 write_line(origin, Streamed{});
             }
         }
-        for (; origin + LINE<T> <= end; origin += LINE<T>) write_line(origin, Full{});
+        for (; origin + LINE<T> <= end; origin += LINE<T>) {
+            __builtin_prefetch(out + origin + AHEAD<T>);
+            write_line(origin, Full{});
+        }
         write_short_run(origin, end - origin);
     }
 };
 
 // Channels-last input: a vector holds neighbouring channels.
 //
-// A few channels would leave lanes idle, so several positions are then treated as one row that fills whole vectors.
+// A few channels would leave lanes idle, so several positions are then treated as one row that
+// fills whole vectors.
 template <class T, class W = Wide<T>> struct RowWalk {
     Index channels, positions_per_row, width, stride, chunk;
     std::vector<W> coefficients, row_coefficients, row_sums;
     std::vector<double> totals;
 
-    RowWalk(Index channels, Index positions)
+    static Index positions_for_a_row(Index channels) {
+        Index whole_vectors = LANES<W> / std::gcd(channels, LANES<W>);
+        return whole_vectors * ceil_div(64, whole_vectors * channels);
+    }
+
+    RowWalk(Index channels, Index positions, bool)
         : channels(channels),
-          positions_per_row(channels < 64 && positions >= 128 ? LANES<W> / std::gcd(channels, LANES<W>) : 1),
+          positions_per_row(channels < 64 && positions >= 128 ? positions_for_a_row(channels) : 1),
           width(channels * positions_per_row),
           stride(ceil_div(width, LANES<W>) * LANES<W>),
-          chunk(512 * positions_per_row),
+          chunk(std::min<Index>(512 * positions_per_row, 2048)),
           coefficients(4 * channels),
           row_coefficients(4 * stride),
           row_sums(3 * stride),
           totals(3 * channels) {}
 
+    Lookahead lookahead(Index) const { return {4 * width + AHEAD<T>, 0}; }
+
     void repeat_coefficients(int count) {
         for (int k = 0; k < count; k++)
             for (Index start = 0; start < width; start += channels)
-                std::copy_n(&coefficients[k * channels], channels, &row_coefficients[k * stride + start]);
+                std::copy_n(&coefficients[k * channels], channels,
+                            &row_coefficients[k * stride + start]);
     }
 
     void total_the_row(int count) {
         std::fill(totals.begin(), totals.end(), 0.0);
         for (int k = 0; k < count; k++)
             for (Index start = 0; start < width; start += channels)
-                for (Index c = 0; c < channels; c++) totals[k * channels + c] += row_sums[k * stride + start + c];
+                for (Index c = 0; c < channels; c++)
+                    totals[k * channels + c] += row_sums[k * stride + start + c];
     }
 
-    template <int K, int ROWS, class Add> INLINE void sum_rows(Index origin, Index columns, Add add) {
+    template <int K, int ROWS, class Add>
+    INLINE void sum_rows(Index origin, Index columns, Add add) {
         const W* centres = row_coefficients.data();
         W* running = row_sums.data();
         Index width = this->width, stride = this->stride;
         each_vector<W>(columns, [=](Index i, auto count) INLINE_LAMBDA {
             Vec<W> sums[K] = {}, centre = load(centres + i);
             for (int row = 0; row < ROWS; row++) add(origin + row * width + i, count, centre, sums);
-            for (int k = 0; k < K; k++) store(running + k * stride + i, load(running + k * stride + i) + sums[k]);
+            for (int k = 0; k < K; k++)
+                store(running + k * stride + i, load(running + k * stride + i) + sums[k]);
         });
     }
 
@@ -133,15 +185,20 @@ template <class T, class W = Wide<T>> struct RowWalk {
         Index end = origin + positions * channels;
         // Four rows are added in registers before the sums go back to memory.
         for (; origin + 4 * width <= end; origin += 4 * width) sum_rows<K, 4>(origin, width, add);
-        for (; origin < end; origin += width) sum_rows<K, 1>(origin, std::min(width, end - origin), add);
+        for (; origin < end; origin += width)
+            sum_rows<K, 1>(origin, std::min(width, end - origin), add);
         total_the_row(K);
     }
 
-    template <int K, class Result> void apply(Output<T> output, Index origin, Index positions, Result result) {
+    template <int K, class Result>
+    void apply(Output<T> output, Index origin, Index positions, Result result) {
         repeat_coefficients(K);
         const W* repeated = row_coefficients.data();
         Index width = this->width, stride = this->stride;
         auto write = [=](Index row, Index i, auto count) INLINE_LAMBDA {
+            output.prefetch(row + i + AHEAD<T>);
+            if constexpr (!std::is_same_v<decltype(count), Streamed>)
+                __builtin_prefetch(output.data + row + i + AHEAD<T>);
             Vec<W> factors[K];
             for (int k = 0; k < K; k++) factors[k] = load(repeated + k * stride + i);
             store_quickly(output.data + row + i, result(row + i, count, factors), count);

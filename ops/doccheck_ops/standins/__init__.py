@@ -1,1 +1,1 @@
-"""What ``accelerate`` puts in the place of other libraries' modules: a file for each kind of module."""
+"""What ``accelerate`` puts in the place of other libraries' modules: a file for each kind."""

@@ -6,8 +6,12 @@ import warnings
 
 from torch import nn
 
-# Each row names what is counted, the library module that defines it, and our module with `replace(module) -> bool`.
-# A model cannot hold a class from a module that was never imported, so no library is imported here.
+from doccheck_ops.patches import has_own_methods
+from doccheck_ops.standins.torch_norms import NormStandIn
+
+# Each row names what is counted, the library module that defines it, and our module with
+# `replace(module) -> bool`. A model cannot hold a class from a module that was never imported, so
+# no library is imported here.
 _STAND_INS = (
     ("instance_norm", "torch.nn", "torch_norms"),
     ("ctc", "torch.nn", "torch_ctc"),
@@ -18,15 +22,19 @@ _STAND_INS = (
 )
 
 
-def accelerate(model: nn.Module) -> dict[str, int]:
+def accelerate(model: nn.Module, *, keep_layout: bool = False) -> dict[str, int]:
     """Make a model's instance norms, CTC losses and Swin blocks use the ops, in place.
 
-    It takes ``nn.InstanceNorm1d/2d/3d``, ``nn.CTCLoss``, the loss of transformers' CTC models, and the Swin blocks of
-    timm, torchvision and transformers. Each stays the same object, with the same parameters and hooks, and
-    becomes an instance of a subclass. A call that the op cannot serve runs the original code.
+    It takes ``nn.InstanceNorm1d/2d/3d``, ``nn.CTCLoss``, the loss of transformers' CTC models, and
+    the Swin blocks of timm, torchvision and transformers. Each stays the same object, with the same
+    parameters and hooks, and becomes an instance of a subclass. A call that the op cannot serve
+    runs the original code.
 
     Args:
         model: Any module. It may itself be one of those that are replaced.
+        keep_layout: Whether a replaced norm returns channels-last output for channels-last input,
+            which makes a channels-last model faster. torch's norm returns contiguous output, so
+            code that takes a ``view`` of it may then need ``reshape``.
 
     Returns:
         How many of each kind were replaced, under ``"instance_norm"``, ``"ctc"`` and ``"swin"``.
@@ -57,18 +65,20 @@ def accelerate(model: nn.Module) -> dict[str, int]:
     if not isinstance(model, nn.Module):
         raise TypeError(f"model: expected a torch.nn.Module, got {type(model).__name__}")
     counts = dict.fromkeys((kind for kind, _, _ in _STAND_INS), 0)
-    # A `forward` that was set on the module itself would hide that of any class.
-    modules = [module for module in model.modules() if "forward" not in vars(module)]
+    modules = [module for module in model.modules() if not has_own_methods(module)]
     for kind, library, ours in _STAND_INS:
         if library in sys.modules:
-            counts[kind] += sum(
-                map(importlib.import_module(f"{__package__}.{ours}").replace, modules)
-            )
+            replace = importlib.import_module(f"{__package__}.{ours}").replace
+            for module in filter(replace, modules):
+                counts[kind] += 1
+                if keep_layout and isinstance(module, NormStandIn):
+                    module.keep_layout = True
     if not any(counts.values()):
         warnings.warn(
-            f"accelerate replaced nothing in {type(model).__name__}. It takes nn.InstanceNorm1d/2d/3d without running "
-            "statistics, nn.CTCLoss, transformers' CTC models, and the Swin blocks of timm, torchvision and "
-            "transformers, but not their subclasses, and nothing twice.",
+            f"accelerate replaced nothing in {type(model).__name__}. It takes "
+            "nn.InstanceNorm1d/2d/3d without running statistics, nn.CTCLoss, transformers' CTC "
+            "models, and the Swin blocks of timm, torchvision and transformers, but not their "
+            "subclasses, nothing whose methods were patched, and nothing twice.",
             stacklevel=2,
         )
     return counts

@@ -1,7 +1,8 @@
 """What the stand-ins for Swin blocks share.
 
-A block's input is a sum that the block before it has already made and shown to its hooks. So the op runs without a
-residual. It still adds the gradient of the shortcut in its backward, which is why the shortcut comes from the op.
+A block's input is a sum that the block before it has already made and shown to its hooks. So the op
+runs without a residual. It still adds the gradient of the shortcut in its backward, which is why
+the shortcut comes from the op.
 """
 
 import copy
@@ -17,9 +18,9 @@ from torch import Tensor, nn
 from torch.nn.modules import module as module_hooks
 
 from doccheck_ops.backend import use_backend
+from doccheck_ops.patches import has_hooks, is_plain_layer_norm
 from doccheck_ops.standins.base import suits_kernels
 from doccheck_ops.swin.api import preln_layernorm_shift_partition
-from doccheck_ops.swin.pattern import has_hooks, is_plain_layer_norm
 
 
 def can_fuse(x: Tensor, norm: nn.Module, *also_skipped: nn.Module) -> bool:
@@ -53,7 +54,8 @@ def shortcut_and_windows(
 class BlockSwap:
     """Swaps a library's block for a stand-in, which repeats the steps of that block's ``forward``.
 
-    Those steps can change with any release. So a small block is first run both ways, and must give the same.
+    Those steps can change with any release. So a small block is first run both ways, and must give
+    the same.
     """
 
     original: type[nn.Module]
@@ -62,14 +64,17 @@ class BlockSwap:
     parts: tuple[str, ...]
     # Returns a small block with shifted windows and dropout, and arguments for it.
     make_trial: Callable[[], tuple[nn.Module, tuple[Any, ...]]]
+    # Whether any code that the stand-in would skip in this block is no longer the library's.
+    is_patched: Callable[[Any], bool]
 
     def replace(self, block: nn.Module) -> bool:
-        if type(block) is not self.original:
+        if type(block) is not self.original or self.is_patched(block):
             return False
         if self._difference:
             library = self.original.__module__.partition(".")[0]
             warnings.warn(
-                f"accelerate leaves the Swin blocks of this release of {library} alone: {self._difference}",
+                f"accelerate leaves the Swin blocks of this release of {library} alone: "
+                f"{self._difference}",
                 stacklevel=3,
             )
             return False

@@ -6,6 +6,7 @@ import torch
 from timm.models import swin_transformer
 from torch import Tensor, nn
 
+from doccheck_ops.patches import has_foreign_code, is_patched
 from doccheck_ops.standins.base import StandIn
 from doccheck_ops.standins.swin_blocks import BlockSwap, can_fuse, shortcut_and_windows, suits_op
 from doccheck_ops.swin.reference import merge_and_unshift
@@ -15,6 +16,7 @@ class SwinTransformerBlock(StandIn, swin_transformer.SwinTransformerBlock):
     def forward(self: Any, x: Tensor) -> Any:
         if (
             not can_fuse(x, self.norm1)
+            or _is_patched(self)
             or x.dim() != 4
             or not suits_op(x.shape[1:3], self.window_size, self.shift_size)
         ):
@@ -26,6 +28,12 @@ class SwinTransformerBlock(StandIn, swin_transformer.SwinTransformerBlock):
         )
         tokens = tokens + self.drop_path1(merge_and_unshift(attended, *geometry)).flatten(1, 2)
         return (tokens + self.drop_path2(self.mlp(self.norm2(tokens)))).view(x.shape)
+
+
+def _is_patched(block: nn.Module) -> bool:
+    if has_foreign_code(swin_transformer, "window_partition", "window_reverse"):
+        return True
+    return is_patched(block, swin_transformer.SwinTransformerBlock, "forward", "_attn")
 
 
 def _make_trial() -> tuple[nn.Module, tuple[Any, ...]]:
@@ -44,5 +52,5 @@ def _make_trial() -> tuple[nn.Module, tuple[Any, ...]]:
 
 _PARTS = "norm1", "attn", "drop_path1", "norm2", "mlp", "drop_path2"
 replace = BlockSwap(
-    swin_transformer.SwinTransformerBlock, SwinTransformerBlock, _PARTS, _make_trial
+    swin_transformer.SwinTransformerBlock, SwinTransformerBlock, _PARTS, _make_trial, _is_patched
 ).replace

@@ -1,6 +1,7 @@
 """A stand-in for the Swin block of torchvision.
 
-Its attention module cuts the windows and attends within them in one function, so the attention is repeated here.
+Its attention module cuts the windows and attends within them in one function, so the attention is
+repeated here.
 """
 
 from typing import Any
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.models import swin_transformer
 
+from doccheck_ops.patches import has_foreign_code, is_patched
 from doccheck_ops.standins.base import StandIn
 from doccheck_ops.standins.swin_blocks import BlockSwap, can_fuse, shortcut_and_windows, suits_op
 from doccheck_ops.swin.reference import merge_and_unshift, shift_and_partition
@@ -21,8 +23,7 @@ _MASKED = -100.0
 class SwinTransformerBlock(StandIn, swin_transformer.SwinTransformerBlock):
     def forward(self: Any, x: Tensor) -> Any:
         attention = self.attn
-        is_known = type(attention) is swin_transformer.ShiftedWindowAttention
-        if not (is_known and can_fuse(x, self.norm1, attention) and x.dim() == 4):
+        if _is_patched(self) or not (can_fuse(x, self.norm1, attention) and x.dim() == 4):
             return super().forward(x)
         resolution, window = tuple(x.shape[1:3]), attention.window_size
         # An axis that one window covers is not shifted.
@@ -38,12 +39,23 @@ class SwinTransformerBlock(StandIn, swin_transformer.SwinTransformerBlock):
         return x + self.stochastic_depth(self.mlp(self.norm2(x)))
 
 
+def _is_patched(block: Any) -> bool:
+    usual_attention = swin_transformer.ShiftedWindowAttention
+    return (
+        type(block.attn) is not usual_attention
+        or is_patched(block, swin_transformer.SwinTransformerBlock, "forward")
+        or is_patched(block.attn, usual_attention, "forward")
+        or has_foreign_code(swin_transformer, "shifted_window_attention")
+    )
+
+
 def _score_offsets(attention: Any, resolution: tuple[int, ...], window: int, shift: int) -> Tensor:
-    """Return the position bias and the mask as one term, ``(windows of an image or 1, heads, area, area)``."""
+    """Return the position bias plus the mask, ``(windows or 1, heads, area, area)``."""
     bias: Tensor = attention.get_relative_position_bias()
     if not shift:
         return bias
-    # The shift wraps the first rows and columns round to the far edge, where they are no neighbours of the rest.
+    # The shift wraps the first rows and columns round to the far edge, where they are no neighbours
+    # of the rest.
     rows, columns = (torch.arange(size, device=bias.device) < shift for size in resolution)
     sides = shift_and_partition(
         (2 * rows[:, None] + columns).view(1, -1, 1), resolution, window, shift
@@ -72,5 +84,5 @@ def _make_trial() -> tuple[nn.Module, tuple[Any, ...]]:
 
 _PARTS = "norm1", "attn", "stochastic_depth", "norm2", "mlp"
 replace = BlockSwap(
-    swin_transformer.SwinTransformerBlock, SwinTransformerBlock, _PARTS, _make_trial
+    swin_transformer.SwinTransformerBlock, SwinTransformerBlock, _PARTS, _make_trial, _is_patched
 ).replace

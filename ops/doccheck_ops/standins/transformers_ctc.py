@@ -1,4 +1,4 @@
-"""A stand-in for the loss function of transformers' CTC models, such as wav2vec2. They hold no ``nn.CTCLoss``."""
+"""A stand-in for the loss function of transformers' CTC models, which hold no ``nn.CTCLoss``."""
 
 import inspect
 from typing import Any
@@ -46,7 +46,8 @@ def replace(model: Any) -> bool:
         or model.loss_function is not ForCTCLoss
     ):
         return False
-    # Another argument would mean that this release of transformers computes something that we do not.
+    # Another argument would mean that this release of transformers computes something that we do
+    # not.
     if list(inspect.signature(ForCTCLoss).parameters) != list(
         inspect.signature(head_loss).parameters
     ):

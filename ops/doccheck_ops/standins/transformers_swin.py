@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from transformers.models.swin import modeling_swin
 
+from doccheck_ops.patches import has_foreign_code, is_patched
 from doccheck_ops.standins.base import StandIn
 from doccheck_ops.standins.swin_blocks import BlockSwap, can_fuse, shortcut_and_windows, suits_op
 from doccheck_ops.swin.reference import merge_and_unshift
@@ -22,7 +23,7 @@ class SwinLayer(StandIn, modeling_swin.SwinLayer):
         if not always_partition:
             self.set_shift_and_window_size(input_dimensions)
         window, shift, norm = self.window_size, self.shift_size, self.layernorm_before
-        if not (
+        if _is_patched(self) or not (
             can_fuse(hidden_states, norm)
             and suits_op(input_dimensions, (window, window), (shift, shift))
         ):
@@ -35,6 +36,12 @@ class SwinLayer(StandIn, modeling_swin.SwinLayer):
         return tokens + self.dropout(self.mlp(self.layernorm_after(tokens))), weights
 
 
+def _is_patched(block: nn.Module) -> bool:
+    if has_foreign_code(modeling_swin, "window_partition", "window_reverse"):
+        return True
+    return is_patched(block, modeling_swin.SwinLayer, "forward", "maybe_pad", "cyclic_shift")
+
+
 def _make_trial() -> tuple[nn.Module, tuple[Any, ...]]:
     dropout = {"hidden_dropout_prob": 0.1, "attention_probs_dropout_prob": 0.1}
     config = modeling_swin.SwinConfig(window_size=4, attn_implementation="eager", **dropout)
@@ -43,4 +50,4 @@ def _make_trial() -> tuple[nn.Module, tuple[Any, ...]]:
 
 
 _PARTS = "layernorm_before", "attention", "layernorm_after", "mlp", "dropout", "drop_path"
-replace = BlockSwap(modeling_swin.SwinLayer, SwinLayer, _PARTS, _make_trial).replace
+replace = BlockSwap(modeling_swin.SwinLayer, SwinLayer, _PARTS, _make_trial, _is_patched).replace

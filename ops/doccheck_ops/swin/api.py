@@ -23,21 +23,23 @@ def preln_layernorm_shift_partition(
     shift_size: int = 0,
     eps: float = 1e-5,
 ) -> tuple[Tensor, Tensor]:
-    """Add a residual, apply LayerNorm, shift the image and cut it into windows: the start of a Swin block.
+    """Add a residual, apply LayerNorm, shift and cut into windows: the start of a Swin block.
 
     Args:
         x: ``(B, H * W, C)``.
-        residual: Of the same shape. If its float dtype differs, the two promote as in ``x + residual``.
-            With ``None``, the sum is a copy of ``x``.
+        residual: Of the same shape. If its float dtype differs, the two promote as in ``x +
+            residual``. With ``None``, the sum is a copy of ``x``.
         weight: LayerNorm's weight, ``(C,)``, or ``None``.
         bias: LayerNorm's bias, ``(C,)``, or ``None``.
         resolution: ``(H, W)``.
         window_size: The side of a window. It must divide both ``H`` and ``W``.
-        shift_size: How far the image rolls up and to the left. It must be less than ``window_size``.
+        shift_size: How far the image rolls up and to the left. It must be less than
+            ``window_size``.
         eps: Added to the biased variance.
 
     Returns:
-        ``x + residual``, and its normalised windows, ``(B * H * W / window_size**2, window_size**2, C)``.
+        ``x + residual``, and its normalised windows, ``(B * H * W / window_size**2, window_size**2,
+        C)``.
 
     Raises:
         ValueError: If a shape, a device, the window or the shift does not fit.
@@ -72,7 +74,7 @@ def preln_layernorm_shift_partition(
 
 
 class PreLNLayerNormShiftPartition(AffineModule):
-    """Applies :func:`preln_layernorm_shift_partition`. It loads the state dict of an ``nn.LayerNorm``.
+    """Applies :func:`preln_layernorm_shift_partition`, with the state dict of a LayerNorm.
 
     Args:
         channels: The length of a token, ``C``.
@@ -99,8 +101,9 @@ class PreLNLayerNormShiftPartition(AffineModule):
         >>> # doctest: +REQUIRES(env:GPU)
         >>> import torch
         >>> from doccheck_ops import PreLNLayerNormShiftPartition
-        >>> start = PreLNLayerNormShiftPartition(3, resolution=(4, 6), window_size=2, shift_size=1).cuda()
-        >>> summed, windows = start(torch.arange(72.0).view(1, 24, 3).cuda(), torch.ones(1, 24, 3).cuda())
+        >>> start = PreLNLayerNormShiftPartition(3, resolution=(4, 6), window_size=2, shift_size=1)
+        >>> x = torch.arange(72.0, device="cuda").view(1, 24, 3)
+        >>> summed, windows = start.cuda()(x, torch.ones_like(x))
         >>> windows.shape
         torch.Size([6, 4, 3])
         >>> windows.square().mean().backward()

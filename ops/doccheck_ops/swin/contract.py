@@ -17,7 +17,8 @@ def check_geometry(resolution: Sequence[int], window_size: int, shift_size: int)
         raise ValueError(f"resolution: expected (H, W), got {tuple(resolution)}")
     if window_size < 1 or resolution[0] % window_size or resolution[1] % window_size:
         raise ValueError(
-            f"window_size: expected a positive size that divides the resolution {tuple(resolution)}, got {window_size}"
+            f"window_size: expected a positive size that divides the resolution "
+            f"{tuple(resolution)}, got {window_size}"
         )
     if not 0 <= shift_size < window_size:
         raise ValueError(
@@ -30,7 +31,8 @@ def _check_tokens(name: str, tokens: Tensor, resolution: Sequence[int]) -> None:
     count = resolution[0] * resolution[1]
     if tokens.dim() != 3 or tokens.shape[1] != count:
         raise ValueError(
-            f"{name}: expected shape (B, {count}, C) for the resolution {tuple(resolution)}, got {tuple(tokens.shape)}"
+            f"{name}: expected shape (B, {count}, C) for the resolution {tuple(resolution)}, "
+            f"got {tuple(tokens.shape)}"
         )
 
 

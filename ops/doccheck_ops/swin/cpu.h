@@ -10,8 +10,8 @@ struct Shape {
     Index tokens, channels, height, width, window, shift;
 };
 
-// x has the dtype of the outputs. The residual has that too, or is half precision beside float32, or is absent.
-// x may be the same memory as summed.
+// x has the dtype of the outputs. The residual has that too, or is half precision beside float32,
+// or is absent. x may be the same memory as summed.
 struct Forward {
     Pool pool;
     Shape shape;

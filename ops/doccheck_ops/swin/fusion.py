@@ -1,14 +1,13 @@
 """The graph pass that swaps the fused Swin op into a model."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, fx, nn
-from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.fx.experimental.symbolic_shapes import ShapeEnv
-from torch.fx.passes.shape_prop import ShapeProp
+from torch import fx, nn
 
+from doccheck_ops.arguments import expect_tensor
 from doccheck_ops.swin.api import preln_layernorm_shift_partition
 from doccheck_ops.swin.pattern import Match, argument, calls, match, reads_shape, shape_of
 from doccheck_ops.swin.traced import TracedModel
@@ -17,20 +16,23 @@ from doccheck_ops.swin.traced import TracedModel
 def fuse_layernorm_shift_partition(model: nn.Module, *example_inputs: Any) -> fx.GraphModule:
     """Replace each add, LayerNorm, optional roll and window partition in a model by the fused op.
 
-    Anything else is left alone: another permutation, unequal shifts, an add that broadcasts, a norm with hooks,
-    or a normalised tensor that something else also reads. If nothing is fused, there is a warning.
+    Anything else is left alone: another permutation, unequal shifts, an add that broadcasts, a norm
+    with hooks, or a normalised tensor that something else also reads. So is a whole submodule that
+    does what a graph cannot hold, such as a ``no_grad`` or autocast block, a hook, a random branch
+    or a change to an attribute. If nothing is fused, there is a warning.
 
     Args:
         model: A module that ``torch.fx`` can trace, or a ``GraphModule``. It is not changed.
-        *example_inputs: Arguments for the model. Only their shapes are used, and only to recognise the pattern:
-            the result takes whatever batch sizes and resolutions the model takes.
+        *example_inputs: Arguments for the model. Only their shapes are used, and only to recognise
+            the pattern: the result takes whatever batch sizes and resolutions the model takes.
 
     Returns:
-        A module that computes the same and shares its parameters with ``model``. It has the same state dict,
-        and follows its own ``train()`` and ``eval()``.
+        A module that computes the same and shares its parameters with ``model``. It has the same
+        state dict, and follows its own ``train()`` and ``eval()``.
 
     Raises:
-        torch.fx.proxy.TraceError: If the model cannot be traced, or does not take the example inputs.
+        torch.fx.proxy.TraceError: If a graph cannot hold what the model's own ``forward`` does, or
+            the model does not take the example inputs.
 
     Example:
         >>> import torch
@@ -50,18 +52,23 @@ def fuse_layernorm_shift_partition(model: nn.Module, *example_inputs: Any) -> fx
         >>> torch.allclose(fused(x, x), model(x, x), atol=1e-5)
         True
     """
-    fused = TracedModel.of(model, lambda traced: _fuse(traced, example_inputs))
+    fused = TracedModel.of(model, partial(_fuse, inputs=example_inputs))
     if not fused.graph.find_nodes(op="call_function", target=preln_layernorm_shift_partition):
         warnings.warn(
-            f"fuse_layernorm_shift_partition found no add, LayerNorm and window partition in {type(model).__name__}. "
-            "For the Swin models of timm, torchvision and transformers, call accelerate(model).",
+            "fuse_layernorm_shift_partition found no add, LayerNorm and window partition in "
+            f"{type(model).__name__}. For the Swin models of timm, torchvision and transformers, "
+            "call accelerate(model).",
             stacklevel=2,
         )
     return fused
 
 
-def _fuse(module: fx.GraphModule, inputs: tuple[Any, ...]) -> None:
-    _record_shapes(module, inputs)
+def _fuse(module: fx.GraphModule, model: nn.Module, inputs: tuple[Any, ...]) -> None:
+    # This loads torch's symbolic shapes, which takes half a second.
+    from doccheck_ops.swin.rehearsal import record_shapes
+
+    record_shapes(module, model, inputs)
+    _guard_optional_inputs(module.graph)
     for node in list(module.graph.nodes):
         if found := match(module, node):
             _replace(module, found)
@@ -69,13 +76,14 @@ def _fuse(module: fx.GraphModule, inputs: tuple[Any, ...]) -> None:
     module.recompile()
 
 
-def _record_shapes(module: fx.GraphModule, inputs: tuple[Any, ...]) -> None:
-    # Fake tensors cost no compute, and leave running statistics and random state as they are.
-    mode = FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv(), static_shapes=True)
-    fakes = fx.node.map_aggregate(
-        inputs, lambda value: mode.from_tensor(value) if isinstance(value, Tensor) else value
-    )
-    ShapeProp(module, fake_mode=mode).propagate(*fakes)
+def _guard_optional_inputs(graph: fx.Graph) -> None:
+    """Refuse a call that lacks an input of the example: the model may then take other steps."""
+    inputs = graph.find_nodes(op="placeholder")
+    for node in inputs:
+        if node.args == (None,) and "tensor_meta" in node.meta:
+            with graph.inserting_after(inputs[-1]):
+                guard = graph.call_function(expect_tensor, (node.target, node))
+            guard.meta["is_wrapped"] = True  # So that it outlasts pickling, which traces again.
 
 
 def _replace(module: fx.GraphModule, found: Match) -> None:
@@ -127,7 +135,8 @@ def _norm_arguments(module: fx.GraphModule, norm: fx.Node) -> tuple[Any, Any, An
 def _keep_only_shapes(found: Match, x: fx.Node) -> fx.Node:
     """Turn the old path into views of ``x``, and return the last of them.
 
-    The views cost nothing, and they still tell the rest of the graph the sizes that it reads from them.
+    The views cost nothing, and they still tell the rest of the graph the sizes that it reads from
+    them.
     """
     for user in list(found.add.users):
         if reads_shape(user):

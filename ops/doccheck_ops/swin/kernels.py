@@ -1,6 +1,7 @@
-"""The fused Swin op in Triton: a program holds whole tokens, so each direction is one pass over memory.
+"""The fused Swin op in Triton. A program holds whole tokens, so each direction is one pass.
 
-Shift and partition only permute tokens. No two programs touch the same row, and none needs a barrier.
+Shift and partition only permute tokens. No two programs touch the same row, and none needs a
+barrier.
 """
 
 import functools
@@ -16,8 +17,8 @@ from doccheck_ops.launch import block_size, ceil_div, launch, packed, streams
 from doccheck_ops.swin import contract, torch_calls
 
 TILE = 2048
-# A longer token would not fit a program's registers, and token numbers are divided in 32 bits, which is far
-# cheaper than in 64. The torch path takes whatever exceeds either limit.
+# A longer token would not fit a program's registers, and token numbers are divided in 32 bits,
+# which is far cheaper than in 64. The torch path takes whatever exceeds either limit.
 MOST_CHANNELS = 8192
 _MOST_TOKENS = 1 << 30
 _MOST_BACKWARD_PROGRAMS = 1024
@@ -78,8 +79,8 @@ def forward_kernel(
 
 @streams("grad_windows", "grad_summed", "summed", "weight", "grad_x")
 def backward_kernel(
-    grad_windows, grad_summed, summed, weight, saved_mean, saved_rstd, grad_x, weight_shares, bias_shares,
-    tokens, channels, height, width, window, shift,
+    grad_windows, grad_summed, summed, weight, saved_mean, saved_rstd, grad_x,
+    weight_shares, bias_shares, tokens, channels, height, width, window, shift,
     CHANNEL_VECTOR: tl.constexpr, BLOCK_TOKENS: tl.constexpr, BLOCK_CHANNELS: tl.constexpr,
 ):  # fmt: skip
     channels = multiple(channels, CHANNEL_VECTOR)
@@ -110,7 +111,8 @@ def backward_kernel(
             grad += _load(grad_summed + offsets, mask)
         tl.store(grad_x + offsets, grad, mask=mask)
         start += tl.num_programs(0) * BLOCK_TOKENS
-    # Each program has a row of its own, and the host adds the rows: atomics would make the result vary.
+    # Each program has a row of its own, and the host adds the rows: atomics would make the result
+    # vary.
     share = tl.program_id(0) * channels + channel
     tl.store(weight_shares + share, tl.sum(weight_share, axis=0)[None, :], mask=channel < channels)
     tl.store(bias_shares + share, tl.sum(bias_share, axis=0)[None, :], mask=channel < channels)

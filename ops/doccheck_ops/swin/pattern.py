@@ -5,26 +5,28 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import fx, nn
-from torch.fx.passes.shape_prop import TensorMetadata
+from torch import fx
+
+from doccheck_ops.patches import has_hooks, is_plain_layer_norm
 
 _RESHAPES = ("view", "reshape", "flatten", "unflatten")
 
 
 @dataclass(frozen=True)
 class Match:
-    """One occurrence. ``path`` leads from the norm to the six-dimensional view that ``swap`` permutes."""
+    """One occurrence. ``path`` leads from the norm to the 6-D view that ``swap`` permutes."""
 
     add: fx.Node
     path: list[fx.Node]
     swap: fx.Node
     shift: int
-    # The nodes after the add that the fused op depends on, in graph order: sizes, views and parameters.
+    # The nodes after the add that the fused op depends on, in graph order: sizes, views and
+    # parameters.
     prerequisites: list[fx.Node]
 
 
 def match(module: fx.GraphModule, swap: fx.Node) -> Match | None:
-    """Return the occurrence that ends at this node, if fusing it cannot change what the graph computes."""
+    """Return the occurrence that ends at this node, if fusing it cannot change the result."""
     if not _swaps_window_axes(swap):
         return None
     path = [argument(swap, 0, "input")]
@@ -67,10 +69,10 @@ def reads_shape(node: fx.Node) -> bool:
 
 
 def shape_of(value: object) -> tuple[int, ...]:
-    """Return the shape that a node had on the example inputs, or nothing if it is no tensor of known size."""
+    """Return a node's shape on the example inputs, or ``()`` if it has none that is known."""
     meta = value.meta.get("tensor_meta") if isinstance(value, fx.Node) else None
-    known = isinstance(meta, TensorMetadata) and all(isinstance(size, int) for size in meta.shape)
-    return tuple(meta.shape) if meta and known else ()
+    shape = tuple(getattr(meta, "shape", ()))
+    return shape if all(isinstance(size, int) for size in shape) else ()
 
 
 def _axes(dims: object, rank: int) -> list[int]:
@@ -87,21 +89,6 @@ def _swaps_window_axes(node: fx.Node) -> bool:
         return _axes(dims, 6) == [0, 1, 3, 2, 4, 5]
     dims = argument(node, 1, "dim0"), argument(node, 2, "dim1")
     return calls(node, "transpose", "swapdims") and sorted(_axes(dims, 6)) == [2, 3]
-
-
-def has_hooks(module: nn.Module) -> bool:
-    """Whether calling the module does more than its class's ``forward``."""
-    hooks = (
-        module._forward_hooks,
-        module._forward_pre_hooks,
-        module._backward_hooks,
-        module._backward_pre_hooks,
-    )
-    return any(hooks) or "forward" in module.__dict__
-
-
-def is_plain_layer_norm(layer: nn.Module) -> bool:
-    return type(layer) is nn.LayerNorm and len(layer.normalized_shape) == 1 and not has_hooks(layer)
 
 
 def _is_layer_norm(module: fx.GraphModule, node: fx.Node) -> bool:
@@ -132,7 +119,7 @@ def _adds_equal_shapes(node: fx.Node) -> bool:
 
 
 def _shift(path: list[fx.Node]) -> int | None:
-    """Return the shift if the path cuts the images of the batch into square windows, else ``None``."""
+    """Return the shift if the path cuts each image into square windows, else ``None``."""
     tokens = shape_of(path[0])
     batch, rows, window, columns, window_width, channels = shape_of(path[-1])
     same_dtype = all(
@@ -168,9 +155,13 @@ def _prerequisites(path: list[fx.Node], between: list[fx.Node]) -> list[fx.Node]
 
 
 def _writes(module: fx.GraphModule, node: fx.Node) -> bool:
-    """Whether a node works in place. The fused op would read its inputs before that write."""
+    """Whether a node may work in place. The fused op would read its inputs before that write."""
     if node.op == "call_module":
-        return bool(getattr(module.get_submodule(str(node.target)), "inplace", False))
+        for part in module.get_submodule(str(node.target)).modules():
+            is_known = type(part).__module__.startswith("torch.nn.") and not has_hooks(part)
+            if not is_known or getattr(part, "inplace", False):
+                return True
+        return False
     name = getattr(node.target, "__name__", str(node.target))
     in_place = (
         name.endswith("_")

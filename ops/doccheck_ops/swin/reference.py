@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
+from doccheck_ops.affine import filled
+from doccheck_ops.derivatives import normalised, pulled_back
 from doccheck_ops.precision import widen
 from doccheck_ops.swin.contract import windows_shape
 
@@ -51,3 +54,26 @@ def preln_layernorm_shift_partition(
     if bias is not None:
         normed = normed + bias
     return summed, shift_and_partition(normed.to(summed.dtype), resolution, window_size, shift_size)
+
+
+def preln_layernorm_shift_partition_grad(
+    grad_windows: Tensor,
+    grad_summed: Tensor | None,
+    summed: Tensor,
+    weight: Tensor | None,
+    mean: Tensor,
+    rstd: Tensor,
+    resolution: Sequence[int],
+    window_size: int,
+    shift_size: int,
+) -> tuple[Tensor, Tensor, Tensor]:
+    def windows(summed: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        normed = normalised(summed, rstd) * weight + bias
+        return shift_and_partition(normed, resolution, window_size, shift_size)
+
+    weight = filled(weight, 1.0, summed.shape[2], mean)
+    inputs = widen(summed), weight, torch.zeros_like(weight)
+    grad_x, grad_weight, grad_bias = pulled_back(windows, inputs, [grad_windows])
+    if grad_summed is not None:
+        grad_x = grad_x + grad_summed
+    return grad_x.to(summed.dtype), grad_weight, grad_bias

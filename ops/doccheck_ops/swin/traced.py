@@ -1,13 +1,17 @@
-"""A traced model that still follows ``train()`` and ``eval()``, and keeps the whole state dict of its original."""
+"""A traced model that follows ``train()`` and ``eval()``, and keeps its original's state dict."""
 
 import copy
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from torch import Tensor, fx, nn
+from torch import fx, nn
 from torch.fx.proxy import TraceError
 
+from doccheck_ops.swin.tracer import trace
+
+# Changes the graph of a model in place.
+Rewrite = Callable[[fx.GraphModule, nn.Module], None]
 # The `training` flag of each module that tracing looks inside. A graph fixes every branch on those.
 Modes = tuple[bool, ...]
 
@@ -41,14 +45,14 @@ class TracedModel(fx.GraphModule):
         self._show(_modes(model) if depends_on_modes else next(iter(variants)))
 
     @classmethod
-    def of(cls, model: nn.Module, rewrite: Callable[[fx.GraphModule], None]) -> "TracedModel":
-        """Trace a copy of the model in its present modes, in training and in evaluation, and rewrite each graph."""
+    def of(cls, model: nn.Module, rewrite: Rewrite) -> "TracedModel":
+        """Trace and rewrite the model in its present modes, in training and in evaluation."""
         model = _copy_of_modules(model.original() if isinstance(model, TracedModel) else model, {})
         variants = {_modes(model): _trace(model, rewrite)}
         all_traced = True
         for training in (True, False):
             other = _copy_of_modules(model, {}).train(training)
-            # A mode that cannot be traced is only an error for those who switch to it.
+            # In a mode that cannot be traced, the model's own forward runs.
             with suppress(TraceError):
                 variants[_modes(other)] = variants.get(_modes(other)) or _trace(other, rewrite)
             all_traced &= _modes(other) in variants
@@ -82,28 +86,24 @@ class TracedModel(fx.GraphModule):
                 self._show(modes)
 
     def _show(self, modes: Modes) -> None:
-        if modes not in self._variants:
-            # The example inputs may no longer suit the model's device or dtype, so this graph is not rewritten.
-            self._variants[modes] = _trace(self.original(), lambda _: None)
+        is_traced = modes in self._variants
+        self.graph = self._graph_for(modes) if is_traced else _call_of("_run_original")
+        self._shown = modes
+
+    def _run_original(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return self.original()(*args, **kwargs)
+
+    def _graph_for(self, modes: Modes) -> fx.Graph:
         variant = self._variants[modes]
         graph = copy.deepcopy(variant.graph)
+        shared = *self._modules, *self._parameters, *self._buffers
         for node in graph.find_nodes(op="get_attr"):
-            if "." not in node.target and node.target not in (
-                *self._modules,
-                *self._parameters,
-                *self._buffers,
-            ):
-                node.target = self._keep_constant(getattr(variant, node.target), modes, node.target)
-        self.graph, self._shown = graph, modes
-
-    def _keep_constant(self, value: object, modes: Modes, name: str) -> str:
-        """Hold a constant of one graph, outside the state dict, and return its new name."""
-        name = f"{name}_{list(self._variants).index(modes)}"
-        if not isinstance(value, Tensor):
-            setattr(self, name, value)
-        elif name not in self._buffers:
-            self.register_buffer(name, value, persistent=False)
-        return name
+            if "." not in node.target and node.target not in shared:
+                # Each graph has constants of its own, which stay outside the state dict.
+                name = f"{node.target}_{list(self._variants).index(modes)}"
+                vars(self)[name] = getattr(variant, node.target)
+                node.target = name
+        return graph
 
     def __reduce__(self) -> Any:
         return TracedModel, (self.original(), self._variants, self._depends_on_modes)
@@ -115,12 +115,20 @@ class TracedModel(fx.GraphModule):
         return TracedModel(*copy.deepcopy(self.__reduce__()[1], memo))
 
 
+def _call_of(method: str) -> fx.Graph:
+    """Return a graph that hands all its arguments to a method of its module."""
+    graph = fx.Graph()
+    arguments = graph.placeholder("*args"), graph.placeholder("**kwargs")
+    graph.output(graph.call_method("__call__", (graph.get_attr(method), *arguments)))
+    return graph
+
+
 def _copy_of_modules(module: nn.Module, copies: dict[int, nn.Module]) -> nn.Module:
     """Return new modules that share the parameters and buffers of the old ones."""
     if id(module) not in copies:
         twin = copies[id(module)] = object.__new__(type(module))
         for name, value in vars(module).items():
-            vars(twin)[name] = copy.copy(value) if isinstance(value, (dict, set)) else value
+            vars(twin)[name] = copy.copy(value) if isinstance(value, (dict, list, set)) else value
         for name, child in module._modules.items():
             twin._modules[name] = None if child is None else _copy_of_modules(child, copies)
     return copies[id(module)]
@@ -139,20 +147,14 @@ def _modes(model: nn.Module) -> Modes:
     return tuple(module.training for module in _traced_through(model))
 
 
-def _trace(model: nn.Module, rewrite: Callable[[fx.GraphModule], None]) -> fx.GraphModule:
-    # The tracer stores the constants that it meets on the module that it is given.
-    root = _copy_of_modules(model, {})
+def _trace(model: nn.Module, rewrite: Rewrite) -> fx.GraphModule:
     try:
-        graph = (
-            copy.deepcopy(root.graph)
-            if isinstance(root, fx.GraphModule)
-            else fx.Tracer().trace(root)
-        )
-        traced = fx.GraphModule(root, graph)
-        rewrite(traced)
+        traced = trace(model)
+        rewrite(traced, model)
     except Exception as error:  # A model that is fed symbols or fake tensors can fail in any way.
         raise TraceError(
-            f"torch.fx cannot trace {type(model).__name__} on these inputs ({type(error).__name__}: {error}). "
-            "For the Swin models of timm, torchvision and transformers, call accelerate(model)."
+            f"torch.fx cannot trace {type(model).__name__} on these inputs "
+            f"({type(error).__name__}: {error}). Fuse the submodule that holds the pattern, or for "
+            "the Swin models of timm, torchvision and transformers, call accelerate(model)."
         ) from error
     return traced
