@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from difflib import SequenceMatcher
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate
 from pathlib import Path
 
 from lsprotocol import types
@@ -22,6 +21,7 @@ from doccheck.lint.linter import Linter
 from doccheck.lint.rule import Rule
 from doccheck.lint.suppression import suppressing_edits
 from doccheck.model import Example, Finding, ParsedFile, Rewrite, SourceFile, Span
+from doccheck.report.rewrites import LineMatcher
 from doccheck.state.baseline import Baseline
 
 # Each fix is tried before it is offered, and a selection can hold hundreds of findings.
@@ -88,13 +88,16 @@ class Document:
         """Replaces only the lines that differ, so that the cursor and the marks stay in place."""
         if not (rewrite and rewrite.changed):
             return []
-        old, new = self.source, SourceFile(self.source.path, rewrite.text)
-        before, after = ([*file.line_starts, len(file.text)] for file in (old, new))
-        return [
-            types.TextEdit(self.range(Span(before[i], before[j])), new.text[after[k] : after[m]])
-            for kind, i, j, k, m in _line_changes(old, new)
-            if kind != "equal"
-        ]
+        matcher, edits = LineMatcher(rewrite), []
+        starts = [0, *accumulate(map(len, matcher.old))]
+        for kind, first, end, new_first, new_end in matcher.get_opcodes():
+            if kind != "equal":
+                span, text = (
+                    Span(starts[first], starts[end]),
+                    "".join(matcher.new[new_first:new_end]),
+                )
+                edits.append(types.TextEdit(self.range(span), text))
+        return edits
 
     def quick_fixes(self, uri: str, where: types.Range) -> Iterator[types.CodeAction]:
         """For each finding that touches a range, its fix and then its suppression."""
@@ -162,11 +165,3 @@ def _guarded(rule: Rule) -> Rule:
             return [Finding(Span(0, 0), f"the rule {rule.name} failed: {error}")]
 
     return rule._replace(check=check)
-
-
-def _line_changes(old: SourceFile, new: SourceFile) -> list[tuple[str, int, int, int, int]]:
-    before, after = (
-        [file.text[i:j] for i, j in pairwise([*file.line_starts, len(file.text)])]
-        for file in (old, new)
-    )
-    return list(SequenceMatcher(None, before, after).get_opcodes())

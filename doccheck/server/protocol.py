@@ -113,29 +113,27 @@ class Server(LanguageServer):
         self._show_verdicts(uri)
         try:
             outcome, rewrite = await asyncio.wrap_future(self._runs.submit(work))
+            if rewrite:
+                self._apply(uri, document, rewrite)
             self._verdicts[key] = outcome
+            if not outcome.failure:
+                # A failure shows as a finding. This shows the rest where lenses refresh late.
+                self._tell(f"{example_id}: {_summary(outcome)}", types.MessageType.Info)
         except (UsageError, OSError) as error:
             self._tell(str(error))
-            return
         finally:
             if not self._verdicts.get(key):
                 self._verdicts.pop(key, None)
             self._show_verdicts(uri)
-        if not outcome.failure:
-            # A failure shows as a finding. This shows the rest where lenses are slow to refresh.
-            self._tell(f"{example_id}: {_summary(outcome)}", types.MessageType.Info)
-        if rewrite:
-            self._apply(uri, document, rewrite)
 
     def _apply(self, uri: str, document: Document, rewrite: Rewrite) -> None:
         for finding in rewrite.left:
             self._tell(f"line {finding.line} is left as it is: {finding.message}")
-        edits = document.edits(rewrite)
-        if edits and self._is_open(uri) and self.document(uri).source.text == document.source.text:
+        if edits := document.edits(rewrite):
+            if not self._is_open(uri) or self.document(uri).source.text != document.source.text:
+                raise UsageError("the file changed during the run, so its output was not updated")
             edit = types.WorkspaceEdit(changes={uri: edits})
             self.workspace_apply_edit(types.ApplyWorkspaceEditParams(edit, "Update output"))
-        elif edits:
-            self._tell("the file changed during the run, so its output was not updated")
 
     def _last_verdict(self, uri: str, example: Example) -> str:
         if (uri, example.id) not in self._verdicts:

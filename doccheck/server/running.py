@@ -31,13 +31,17 @@ def run(project: Project, example: Example, *, update: bool) -> Result:
     """Runs an example as the editor has it. With `update`, also gives the file's new text."""
     _check_saved(example)
     settings = replace(project.settings, shard=None)
-    project = Project(settings, [project.targets[0]._replace(only=(example.id,))])
-    events = list((updating.update if update else checking.run)(project, Request(write=False)))
+    target, rewrite = project.targets[0]._replace(only=(example.id,)), None
+    if update:
+        events = updating.update(Project(settings, [target]), Request(write=False))
+        for rewrite in [event.rewrite for event in events if isinstance(event, Rewritten)]:
+            # The verdict to show is the one on the new text.
+            target = target._replace(content=rewrite.text)
+    events = checking.run(Project(settings, [target]), Request())
     outcomes = [event.outcome for event in events if isinstance(event, Judged)]
-    rewrites = [event.rewrite for event in events if isinstance(event, Rewritten)]
     if not outcomes:
         raise UsageError(f"{example.id} was not run")
-    return Result(outcomes[-1], rewrites[0] if rewrites else None)
+    return Result(outcomes[-1], rewrite)
 
 
 def _check_saved(example: Example) -> None:

@@ -223,7 +223,6 @@ async def test_lenses_run_and_update_one_unsaved_example(project, editor):
     await editor.click(3)
     assert editor.text == "\n" + module_with(">>> 1\n0", ">>> 6 * 7\n42")
     assert await editor.findings() == []
-    await editor.click(2)
     assert (await editor.titles())[2] == "Run (passed)"
     await editor.change(editor.text.replace("42", "43"))
     assert (await editor.titles())[2] == "Run (edited since its last run)"
