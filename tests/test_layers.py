@@ -23,7 +23,8 @@ ROWS = [
     {"lint", "run"},
     {"plugins"},
     {"commands"},
-    {"report", "server"},
+    {"report"},
+    {"server"},
     {"cli", "interface"},
     {"pytest_plugin", "__init__", "__main__"},
 ]

@@ -92,7 +92,7 @@ def _diff(rewrite: Rewrite) -> Iterator[bytes]:
         re.findall(_LINE.encode(), text.encode(source.encoding))
         for text in (source.text, rewrite.text)
     )
-    for hunk in _LineMatcher(rewrite).get_grouped_opcodes():
+    for hunk in LineMatcher(rewrite).get_grouped_opcodes():
         (_, start, _, new_start, _), (_, _, end, _, new_end) = hunk[0], hunk[-1]
         yield f"@@ -{_line_range(start, end)} +{_line_range(new_start, new_end)} @@\n".encode()
         for tag, start, end, new_start, new_end in hunk:
@@ -106,12 +106,12 @@ def _line_range(start: int, end: int) -> str:
     return f"{start + 1}" if end - start == 1 else f"{start + (end > start)},{end - start}"
 
 
-class _LineMatcher(SequenceMatcher[str]):
+class LineMatcher(SequenceMatcher[str]):
     """Pairs a rewrite's old lines with its new ones. difflib alone would take quadratic time."""
 
     def __init__(self, rewrite: Rewrite) -> None:
         super().__init__()
-        self._old, self._new = (
+        self.old, self.new = (
             re.findall(_LINE, text) for text in (rewrite.source.text, rewrite.text)
         )
         self._shifts = rewrite.shifts
@@ -124,11 +124,11 @@ class _LineMatcher(SequenceMatcher[str]):
                 blocks[-1] = last._replace(size=last.size + block.size)
             elif block.size:
                 blocks.append(block)
-        return [*blocks, Match(len(self._old), len(self._new), 0)]
+        return [*blocks, Match(len(self.old), len(self.new), 0)]
 
     def _blocks(self) -> Iterator[Match]:
         """The lines that no edit has touched and, between those, what difflib finds."""
-        old, new = self._old, self._new
+        old, new = self.old, self.new
         numbers = {start: at for at, start in enumerate(accumulate(map(len, new), initial=0))}
         old_from = new_from = 0
         for at, start in enumerate(accumulate(map(len, old), initial=0)):
