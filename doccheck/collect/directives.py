@@ -55,6 +55,10 @@ class DirectiveReader:
         self.solo = False
         self.ranks: int | None = None
         self.problems: tuple[Finding, ...] = ()
+        # A page may have many examples, so searching all of it for each would be slow.
+        self._may_have_directives = docstring.prefixes is not None or bool(
+            PREFIX.search(docstring.text)
+        )
         self._start = _InForce(settings.default_flags)
         # The rest of an example depends on a statement that a marker gives a requirement.
         for step in steps if settings.markers else ():
@@ -70,8 +74,7 @@ class DirectiveReader:
 
     def apply(self, step: Step, guards: Sequence[Guard]) -> Step:
         """The step with all that is in force at it. `guards` are what its markup says."""
-        has_comment = any(line.comment is not None for line in step.code)
-        written = tuple(self._written_in(step)) if has_comment else ()
+        written = tuple(self._written_in(step)) if self._may_have_directives else ()
         state = self._standing
         if step.printed_at:
             state = self._in_force_at[step.printed_at.start]
@@ -80,9 +83,9 @@ class DirectiveReader:
         if step.is_interwoven:
             self._in_force_at.update(dict.fromkeys((line.line for line in step.code), state))
         # To doctest, three dots below a statement are always its empty last line.
-        first, _, rest = step.want.partition("\n")
-        if "DOCTEST_CMP" in state.flags and step.code[0].prompt and first.rstrip() == "...":
-            step = replace(step, want=rest)
+        if "DOCTEST_CMP" in state.flags and step.code[0].prompt:
+            first, _, rest = step.want.partition("\n")
+            step = replace(step, want=rest) if first.rstrip() == "..." else step
         # Most steps are complete as they were read, and copying one is slow.
         if state == (step.flags, (), ()) and not (written or guards):
             return step

@@ -21,7 +21,6 @@ from doccheck.model import (
     Docstring,
     Example,
     Finding,
-    Guard,
     Markup,
     Module,
     ParsedDocstring,
@@ -30,12 +29,12 @@ from doccheck.model import (
     SkipCause,
     Step,
 )
+from doccheck.model.markup import UNGUARDED
 from doccheck.model.skips import NO_PROMPTS
 
 _PROMPT_AFTER_HEADER = re.compile(r"\s*Examples?\s*::?\s*(?=>>> )")
 _PROMPT_IN_TABLE = re.compile(r"(?=\s*\|).*?\| *`*(?=>>> )")
 _IN_TABLE = Skip("in a table, whose cells are not read", SkipCause.ONLY_SHOWN)
-_UNGUARDED = Guard()
 
 
 def parse_docstring(
@@ -192,15 +191,13 @@ def _example(
     steps: list[Step] = []
     above = group.entries[0]
     for entry in group.entries:
-        step, row = entry.step, entry.row
         # A page is one example, and a SKIP in its first block must not silence the rest of it.
-        is_same_block = entry.block is above.block and (
-            entry.block or above.step.want_rows.stop == row
-        )
-        if not (markup.has_sections or is_same_block):
+        if not (markup.has_sections or _is_same_block(above, entry)):
             reader.reset()
-        own = [] if entry.skip or entry.guard == _UNGUARDED else [entry.guard]
-        steps.append(reader.apply(step, [*own, *markup.guards.get(row, ())]))
+        guards = markup.guards.get(entry.row, ()) if markup.guards else ()
+        if entry.guard != UNGUARDED and not entry.skip:
+            guards = [entry.guard, *guards]
+        steps.append(reader.apply(entry.step, guards))
         above = entry
     reader.check_labels(steps)
     last = docstring.lines[max([step.want_rows.stop for step in steps]) - 1]
@@ -220,3 +217,9 @@ def _example(
         # An imported object's text comes without the source that would show its module's opt-outs.
         asks_module=module.is_importable and not docstring.literals,
     )
+
+
+def _is_same_block(above: Entry, entry: Entry) -> bool:
+    """Prompts without markup form a block as long as each follows right below the last."""
+    is_adjacent = above.step.want_rows.stop == entry.row
+    return entry.block is above.block and bool(entry.block or is_adjacent)

@@ -12,7 +12,7 @@ from doccheck.config import Settings
 from doccheck.formats.options import only_shown
 from doccheck.model import Block, Docstring, Guard, OutputPlace, Role, Skip, Step
 from doccheck.model.directives import BadDirectiveError, parse_directives
-from doccheck.model.markup import ALL_GROUPS, DEFAULT_GROUP
+from doccheck.model.markup import ALL_GROUPS, DEFAULT_GROUP, UNGUARDED
 
 _STRAY_OUTPUT = only_shown("the testoutput follows no testcode of its group")
 # Setup code runs before the rest of its group, and cleanup code after it.
@@ -24,7 +24,7 @@ class Entry(NamedTuple):
 
     step: Step
     block: Block | None = None
-    guard: Guard = Guard()
+    guard: Guard = UNGUARDED
     skip: Skip | None = None
 
     @property
@@ -68,13 +68,14 @@ class Groups:
         return group
 
     def add(self, steps: list[Step], block: Block | None) -> None:
-        guard, names, skip = Guard(), (DEFAULT_GROUP,), None
-        if block:
-            self._uses_sphinx = self._uses_sphinx or bool(block.role)
-            guard = block.guard
-            skip = (block.skip or self._why_unreadable(guard.options)) if block.role else None
-        entries = [Entry(step, block, guard, skip) for step in steps]
-        wanted = dict.fromkeys(block.groups if block and block.groups else names)
+        if not (block and block.groups):
+            guard = block.guard if block else UNGUARDED
+            self._named[DEFAULT_GROUP].entries += [Entry(step, block, guard) for step in steps]
+            return
+        self._uses_sphinx = self._uses_sphinx or bool(block.role)
+        skip = block.skip or self._why_unreadable(block.guard.options)
+        entries = [Entry(step, block, block.guard, skip) for step in steps]
+        wanted = dict.fromkeys(block.groups)
         for name in [ALL_GROUPS] if ALL_GROUPS in wanted else wanted:
             if name == ALL_GROUPS or steps[0].role in _TURNS:
                 self._shared.setdefault(name, []).extend(entries)

@@ -48,7 +48,6 @@ _TEMPLATES = (
     _Template(r"\{(?:\w[\w.]*(?:![rs])?)?\}"),
     _Template(r"@[A-Z_]+@", is_distinct=True),
 )
-_FIELD_STARTS = frozenset("%${@")
 _ANY_FIELD = re.compile("|".join(template.field for template in _TEMPLATES))
 _STRING_OR_COMMENT = re.compile(r"""'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"|#.*""")
 
@@ -72,12 +71,12 @@ def unfilled_placeholders(docstring: Docstring, steps: Iterable[Step]) -> tuple[
 
     A decorator or another module fills such a docstring in, so only its broken code can tell.
     """
-    if not docstring.literals or docstring.holes:
+    # Looking for single characters first is much faster than the pattern.
+    if not docstring.literals or docstring.holes or not any(map(docstring.text.count, "%${@")):
         return ()
     patterns: set[str] = set()
     for step in steps:
-        # Looking for single characters first is much faster than the pattern.
-        if not _FIELD_STARTS.isdisjoint(code := step.source) and _ANY_FIELD.search(code):
+        if _ANY_FIELD.search(code := step.source):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # What compiling warns of is not ours to show.
                 patterns.update(_patterns_that_break(code))

@@ -97,7 +97,7 @@ def plain_lines(docstring: Docstring, rows: range) -> list[CodeLine]:
 def code_line(docstring: Docstring, row: int, prompt: str, code: str, scanner: Scanner) -> CodeLine:
     """A row as a line of code, which the scanner then has read."""
     line, is_continued = docstring.lines[row], scanner.is_open
-    number = docstring.line_number(line.content_start)
+    number = docstring.line_numbers[row]
     return CodeLine(
         row, number, prompt, code, line.end - len(code), scanner.feed(code), is_continued
     )

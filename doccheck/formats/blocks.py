@@ -31,7 +31,7 @@ FENCE_OPENER = re.compile(r"(`{3,}|~{3,})\s*(?:\{code-(?:block|cell)\}\s*)?\{?\.
 UNDERLINE = re.compile(r"-{3,}|={3,}")
 _OTHER_HEADER = re.compile(r"[A-Z][A-Za-z ]{2,25}::?")
 # A quick test that spares nearly every line of a docstring the patterns above.
-_FIRST_CHARACTERS = frozenset("EDISB.`~")
+_MAY_OPEN_BLOCK = re.compile(rf"\s*(?:\.\.|```|~~~|Example|Doctest|{'|'.join(OPT_OUT_HEADERS)})")
 
 
 def markup_of(docstring: Docstring, settings: Settings) -> Markup:
@@ -44,7 +44,7 @@ def markup_of(docstring: Docstring, settings: Settings) -> Markup:
 def _block_in_docstring(
     lines: list[Line], settings: Settings, by_block: bool, row: int
 ) -> Block | None:
-    if lines[row].text.lstrip()[:1] not in _FIRST_CHARACTERS:
+    if not _MAY_OPEN_BLOCK.match(lines[row].text):
         return None
     block = _section_at(lines, row) or code_block_at(lines, row, settings.block_aliases)
     if not block or not block.is_code or block.role:

@@ -110,15 +110,14 @@ class Step:
 
     @property
     def source(self) -> str:
-        return (
-            self.code[0].code
-            if len(self.code) == 1
-            else "\n".join([line.code for line in self.code])
-        )
+        return "\n".join([line.code for line in self.code])
 
     @property
     def has_code(self) -> bool:
-        return any(line.code.lstrip()[:1] not in ("", "#") for line in self.code)
+        # The first test is only there because it is quick, and settles nearly every step.
+        return self.code[0].code[:1].isalpha() or any(
+            line.code.lstrip()[:1] not in ("", "#") for line in self.code
+        )
 
     @property
     def is_test(self) -> bool:

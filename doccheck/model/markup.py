@@ -47,6 +47,9 @@ class Guard(NamedTuple):
     skip_if: str = ""
 
 
+UNGUARDED = Guard()
+
+
 class Block(NamedTuple):
     """A marked part of a docstring or page.
 
@@ -74,7 +77,7 @@ class Block(NamedTuple):
     starts_example: bool = False
     skip: Skip | None = None
     runs_without_prompts: bool = False
-    guard: Guard = Guard()
+    guard: Guard = UNGUARDED
     groups: tuple[str, ...] = ()
     role: Role | None = None
     margin: int = 0

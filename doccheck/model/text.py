@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -155,13 +155,22 @@ class Docstring:
         starts = accumulate([len(text) + 1 for text in texts], initial=0)
         widened = [text.expandtabs() for text in texts] if "\t" in self.text else texts
         indents = [len(text) - len(text.lstrip()) for text in widened]
-        lines = list(map(Line._make, zip(starts, texts, indents, strict=False)))
+        # This makes each line without a call of Python code, which halves the time.
+        lines = list(map(tuple.__new__, repeat(Line), zip(starts, texts, indents, strict=False)))
         if lines[0].text and not lines[0].indent and self.prefixes is None:
             # The first line starts at the quotes, so it belongs at the margin of the others.
             lines[0] = lines[0]._replace(
                 indent=min((line.indent for line in lines[1:] if line.text.strip()), default=0)
             )
         return lines
+
+    @cached_property
+    def line_numbers(self) -> Sequence[int]:
+        """The file line of each row."""
+        _, start, end = self.runs[0]
+        if len(self.runs) == 1 and self.source.text[start:end] == self.text:
+            return range(self.line_number(0), self.line_number(0) + len(self.lines))
+        return [self.line_number(line.content_start) for line in self.lines]
 
     def offset(self, index: int) -> int:
         """Where the character at `index` starts in the file."""
