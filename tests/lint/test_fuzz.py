@@ -89,7 +89,7 @@ def code_only(text):
 
 @pytest.mark.parametrize("kind", ["", "r", "f", "md", "rst"])
 def test_shuffled_examples(project, kind):
-    settings = load_settings(select=["ALL"], no_cache=True)
+    settings = load_settings(select=["ALL", "code-layout"], no_cache=True)
     chooser, linter = random.Random(kind), linter_for(settings)
     is_page, fixed = kind in ("md", "rst"), 0
     for _ in range(ROUNDS):

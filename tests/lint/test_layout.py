@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 
-from doccheck.lint import ruff
+from doccheck.lint.rules import layout
 from support import documented, module_with
 
 UNTIDY, TIDY = ">>> print( [1,2] )\n[1, 2]", ">>> print([1, 2])\n[1, 2]"
@@ -60,6 +60,7 @@ def test_code_is_laid_out(formatted, before, after):
     [
         ">>> def f( ):\n...     ''' A docstring that ruff would trim. '''",
         ">>> 1;2\n1\n2",
+        ">>> x=(1  # why\n... )  # doctest: +SKIP",
         ">>> x=1  # doccheck: ignore[code-layout]",
         ">>> if x :\n...     def f(): pass",  # ruff's blank line would mislead xdoctest.
     ],
@@ -115,8 +116,8 @@ def test_a_script_is_laid_out_as_a_whole(formatted):
 
 
 def test_one_call_of_ruff_serves_many_examples(project, monkeypatch):
-    calls, run = [], ruff._run_ruff
-    monkeypatch.setattr(ruff, "_run_ruff", lambda *given: calls.append(given) or run(*given))
+    calls, run = [], layout._run_ruff
+    monkeypatch.setattr(layout, "_run_ruff", lambda *given: calls.append(given) or run(*given))
     project.write("a.py", module_with(*(f">>> x={number}" for number in range(30))))
     assert len(project.call("lint", "--select", "code-layout").report["diagnostics"]) == 30
     assert len(calls) == 1
@@ -133,7 +134,7 @@ def test_bad_ruff_settings_are_named(project):
 def test_only_the_rule_itself_needs_ruff(project, monkeypatch):
     monkeypatch.setitem(sys.modules, "ruff.__main__", None)
     monkeypatch.setenv("PATH", str(project.folder))
-    ruff._find_ruff.cache_clear()
+    layout._find_ruff.cache_clear()
     project.write("a.py", documented(UNTIDY))
     assert project.call("lint", "--select", "ALL").code == 0
     result = project.call("format", "--select", "code-layout")

@@ -1,21 +1,37 @@
-"""Directives that do not say what their author meant."""
+"""Directives and requirements that are misspelt, or do not say what their author meant."""
 
 from __future__ import annotations
 
+import ast
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from doccheck.collect.directives import PREFIX
-from doccheck.formats.edits import replace_text
+from doccheck.collect.legacy import RequirementComment, requirement_comments, requirement_directive
+from doccheck.config import Settings
+from doccheck.formats.edits import delete_rows, insert_text, replace_text
 from doccheck.frameworks import COMPANIONS, FRAMEWORKS
 from doccheck.lint.code import ExampleCode
 from doccheck.lint.file import CheckedFile
 from doccheck.lint.misspelling import misspelling_of, slips
+from doccheck.lint.prompting import added_prompts
 from doccheck.lint.rule import rule
-from doccheck.model import Directive, Docstring, Finding, Span
+from doccheck.model import (
+    CodeLine,
+    Directive,
+    Docstring,
+    Edit,
+    Example,
+    Finding,
+    ParsedDocstring,
+    Span,
+    Step,
+)
 from doccheck.model.dialect import DEVICES, DIRECTIVES
 from doccheck.model.skips import TEMPLATE
+from doccheck.syntax.snippets import parse_snippet
 
 _WORD_AT = re.compile(r"[+-]?\s*\w+")
 _NEAR_PREFIX = re.compile(r"#\s*([A-Za-z -]{0,10}?)\s*[:;=\uff1a]?\s*(?=\+\s*([A-Z_]{4,})\b)")
@@ -24,6 +40,9 @@ _USUAL_REQUIREMENTS = (
     *("IPU", "MLU", "NCCL", "NPU", "TPU"),
 )
 _USUAL_MODULES = (*FRAMEWORKS, *COMPANIONS, "matplotlib", "networkx", "pandas", "scipy")
+_NO_EFFECT = "a `# required:` comment has no effect"
+_MAY_REQUIRE = re.compile(r"#\s*(?i:require)")
+_READ_TO_THE_END = re.compile(r"([\s,]*?)\s*(?:#|$)")
 
 
 def _problems(code: ExampleCode, rule: str) -> Iterator[Finding]:
@@ -188,3 +207,155 @@ def stale_skip(file: CheckedFile) -> Iterable[Finding]:
     it, suppress or ignore this rule. The audit then does not run that code either.
     """
     return ()
+
+
+@rule(
+    bad="""
+    | >>> # required: gpu
+    | >>> import cupy
+    """,
+    good="""
+    | >>> # doctest: +REQUIRES(env:GPU)
+    | >>> import cupy
+    """,
+    fix="safe",
+    formats=True,
+)
+def legacy_requirement(file: CheckedFile) -> Iterator[Finding]:
+    """A requirement is written as a `# required:` comment.
+
+    To a runner that is an ordinary comment, so the example runs, and fails, where the device is
+    missing. The fix writes the directive that says the same. A block without prompts first gets
+    those.
+    """
+    for parsed in file.docstrings:
+        docstring = parsed.docstring
+        if not _MAY_REQUIRE.search(docstring.text):
+            continue
+        for code in file.examples_in(parsed):
+            for comment in requirement_comments(code.example, file.settings):
+                span, help = docstring.span(*comment.span), f"write `{comment.directive}`"
+                finding = Finding(span, _NO_EFFECT, help)
+                edits = _as_directive(parsed, code.example, comment)
+                yield finding if code.example.skip else finding.fixed_by(edits)
+            yield from _above_first_prompt(code, file.settings)
+        for plain in file.legacy_examples[parsed]:
+            may_convert = not plain.problem and "legacy-example" not in file.ignored_rules
+            for row in plain.rows:
+                if found := _unprompted(docstring, row, file.settings):
+                    edits = added_prompts(docstring, plain, file.is_fixing)
+                    yield found[0].fixed_by(edits) if may_convert else found[0]
+
+
+def _unprompted(docstring: Docstring, row: int, settings: Settings) -> tuple[Finding, str] | None:
+    """The finding for such a comment on a row without a prompt, and what the row should be."""
+    if directive := requirement_directive(docstring.lines[row].text.strip(), settings):
+        meant = f">>> {directive}"
+        return Finding(docstring.row_span(row), _NO_EFFECT, f"write `{meant}`"), meant
+    return None
+
+
+def _above_first_prompt(code: ExampleCode, settings: Settings) -> Iterator[Finding]:
+    """The comment that a conversion by hand left behind."""
+    docstring, lines = code.docstring, code.docstring.lines
+    above = reversed(range(code.example.steps[0].code[0].row))
+    row = next((row for row in above if lines[row].text.strip()), None)
+    if row is not None and (found := _unprompted(docstring, row, settings)):
+        finding, meant = found
+        edits = replace_text(docstring, lines[row].content_start, lines[row].end, meant)
+        yield finding.fixed_by(edits)
+
+
+def _as_directive(
+    parsed: ParsedDocstring, example: Example, comment: RequirementComment
+) -> Iterator[Edit]:
+    """The comment was about its whole block. A directive holds from its line on, so it moves up."""
+    docstring, (span, directive) = parsed.docstring, comment
+    row = docstring.row_at(span.start)
+    first, last = (
+        bisect_left(example.steps, edge, key=lambda step: step.code[0].row)
+        for edge in (_start_of_block(parsed, row), row)
+    )
+    above = example.steps[first:last]
+    spellings = (directive, docstring.text[span.start : span.end])
+    is_said = any(step.source.strip() in spellings for step in above)
+    if is_said or all(map(_runs_anywhere, above)) or not above[0].code[0].prompt:
+        yield from replace_text(docstring, *span, directive)
+        return
+    top = above[0].code[0].row
+    text = f">>> {directive}\n{docstring.margin_of(top)}"
+    yield from insert_text(docstring, docstring.lines[top].content_start, text)
+    yield from delete_rows(docstring, range(row, row + 1))
+
+
+def _start_of_block(parsed: ParsedDocstring, row: int) -> int:
+    """The first row of the section, block or paragraph that holds a row."""
+    if parsed.markup.has_sections:
+        return max((block.body.start for block in parsed.blocks if row in block.body), default=0)
+    if block := parsed.code_block_at(row):
+        return block.body.start
+    lines = parsed.docstring.lines
+    return next((above for above in range(row, 0, -1) if not lines[above - 1].text.strip()), 0)
+
+
+def _runs_anywhere(step: Step) -> bool:
+    """Whether a step has nothing but comments and imports."""
+    snippet = parse_snippet(step.source)
+    imports = (isinstance(node, ast.Import | ast.ImportFrom) for node in snippet.body)
+    return not snippet.error and all(imports)
+
+
+@rule(
+    bad="""
+    | >>> print("a  b")  #doctest:+ellipsis
+    | a ...
+    """,
+    good="""
+    | >>> print("a  b")  # doctest: +ELLIPSIS
+    | a ...
+    """,
+    fix="safe",
+    formats=True,
+)
+def directive_spelling(file: CheckedFile) -> Iterator[Finding]:
+    """A directive is not spelt in the canonical way.
+
+    Names and devices are in upper case, each name has its sign, and commas stand between them. The
+    prefix `xdoctest` stays. This is a matter of style: `check` and `format` mind it, and `lint`
+    only if the rule is selected.
+    """
+    for code in file.examples:
+        for step in () if code.example.skip else code.example.steps:
+            for line in step.code if step.directives else ():
+                yield from _respelt(code.docstring, step, line)
+
+
+def _respelt(docstring: Docstring, step: Step, line: CodeLine) -> Iterator[Finding]:
+    text, end = docstring.text, line.start + len(line.code)
+    directives = [found for found in step.directives if line.start <= found.span.start < end]
+    rest = directives and _READ_TO_THE_END.match(text, directives[-1].span.end, end)
+    if not rest:
+        return  # What cannot be read is for `unknown-directive` to report.
+    *_, prefix = PREFIX.finditer(text, line.start, directives[0].span.start + 1)
+    # A project that writes "xdoctest" does so to keep the standard library from reading it.
+    word = "xdoctest" if "x" in prefix[0].lower() else "doctest"
+    wanted = f"# {word}: {', '.join(_spelled(directive, text) for directive in directives)}"
+    span = Span(prefix.start(), rest.end(1))
+    if text[span.start : span.end] != wanted:
+        message = "the directive is not spelt in the canonical way"
+        finding = Finding(docstring.span(*span), message, f"write `{wanted}`", is_cosmetic=True)
+        yield finding.fixed_by(replace_text(docstring, *span, wanted))
+
+
+def _spelled(directive: Directive, text: str) -> str:
+    if directive.name == "REQUIRES":
+        arguments = ", ".join(map(_requirement, directive.arguments))
+    else:
+        arguments = text[directive.span.start : directive.span.end].partition("(")[2][:-1].strip()
+    sign = "+" if directive.enable else "-"
+    return f"{sign}{directive.name}({arguments})" if arguments else f"{sign}{directive.name}"
+
+
+def _requirement(argument: str) -> str:
+    kind, _, name = argument.partition(":")
+    return f"env:{name.upper()}" if kind == "env" and name.upper() in DEVICES else argument

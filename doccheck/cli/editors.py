@@ -1,13 +1,16 @@
-"""`lint -` and `format -`, which read a file from standard input and print its new text."""
+"""What editors call: `server`, and `lint -` and `format -`, which read standard input."""
 
 from __future__ import annotations
 
 import argparse
 import sys
 from dataclasses import replace
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
-from doccheck.cli.call import Call
+from doccheck.cli import flags
+from doccheck.cli.call import Call, settings_from
 from doccheck.collect.discover import is_checked
 from doccheck.collect.files import source_of
 from doccheck.commands import checking, rewriting, unsaved
@@ -20,7 +23,20 @@ from doccheck.report.terminal import Terminal
 from doccheck.state.report import Report
 
 
-def lint(call: Call, arguments: argparse.Namespace) -> Finished:
+def server(parser: flags.Parser, words: list[str]) -> int:
+    flags.add_settings(parser)
+    flags.add_rules(parser)
+    flags.add_machine(parser)
+    parser.add_argument("--stdio", action="store_true", help="ignored; some editors pass it")
+    arguments = parser.parse(words)
+    if not find_spec("pygls"):
+        raise UsageError("the server needs pygls: pip install 'doccheck[server]'")
+    from doccheck.server.protocol import serve
+
+    serve(partial(settings_from, arguments))
+
+
+def lint_stdin(call: Call, arguments: argparse.Namespace) -> Finished:
     """With `--fix`, the findings are those that remain in the new text."""
     path, content = _read(arguments)
     project, fixed = _project(call, path, content), 0
@@ -32,7 +48,7 @@ def lint(call: Call, arguments: argparse.Namespace) -> Finished:
     return replace(call.show(checking.lint(project, replace(call.request, fix=False))), fixed=fixed)
 
 
-def format_text(call: Call, arguments: argparse.Namespace) -> Finished:
+def format_stdin(call: Call, arguments: argparse.Namespace) -> Finished:
     """Says nothing unless it fails, since an editor may put all output into its buffer."""
     path, content = _read(arguments)
     project = _project(call, path, content)
