@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from doccheck.cli import flags, stdin
+from doccheck.cli import editors, flags
 from doccheck.cli.call import Call
 from doccheck.cli.watch import watch
 from doccheck.commands import checking
@@ -91,7 +91,9 @@ def lint(parser: flags.Parser, words: list[str]) -> int:
     flags.add_stdin(parser)
     arguments = parser.parse(words)
     call = Call(arguments)
-    finished = stdin.lint(call, arguments) if call.reads_stdin else call.carry_out(checking.lint)
+    finished = (
+        editors.lint_stdin(call, arguments) if call.reads_stdin else call.carry_out(checking.lint)
+    )
     show_totals(
         call.terminal,
         finished.report.findings,

@@ -28,7 +28,7 @@ COMMANDS = {
     "list": ("checking.list_examples", "show the examples that there are"),
     "devices": ("setup.devices", "show the devices and capabilities that were found"),
     "rule": ("rule.rule", "explain a lint rule, or list all of them"),
-    "server": ("server.server", "serve an editor, in the language server protocol"),
+    "server": ("editors.server", "serve an editor, in the language server protocol"),
     "merge": ("checking.merge", "join the JSON reports of several jobs"),
 }
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from functools import partial
 
-from doccheck.cli import flags, stdin
+from doccheck.cli import editors, flags
 from doccheck.cli.call import Call
 from doccheck.commands import rewriting
 from doccheck.report.rewrites import Verbs
@@ -25,7 +25,7 @@ def format_files(parser: flags.Parser, words: list[str]) -> int:
     arguments = parser.parse(words)
     call = Call(arguments, Verbs("reformat", "reformatted"))
     if call.reads_stdin:
-        return call.finish(stdin.format_text(call, arguments))
+        return call.finish(editors.format_stdin(call, arguments))
     return call.finish(call.carry_out(rewriting.format_files))
 
 
