@@ -27,9 +27,9 @@ def collected(source, settings, name="sample.py"):
 def lint(source, *, name="sample.py", **options):
     settings = load_settings(config=None, **options)
     return [
-        one
-        for one in linter_for(settings).findings(collected(source, settings, name))
-        if not one.is_cosmetic
+        found
+        for found in linter_for(settings).findings(collected(source, settings, name))
+        if not found.is_cosmetic
     ]
 
 
@@ -46,7 +46,8 @@ def format_draft(parsed, settings):
 def marked(source, rule, **options):
     """The text that each finding of one rule underlines."""
     return [
-        one.code[one.column - 1 :][: one.width] for one in lint(source, select=[rule], **options)
+        found.code[found.column - 1 :][: found.width]
+        for found in lint(source, select=[rule], **options)
     ]
 
 

@@ -14,7 +14,7 @@ DETACHED = ">>> 1 + 1\n\n2"
 
 
 def rules(result):
-    return [one["rule"] for one in result.report["diagnostics"]]
+    return [found["rule"] for found in result.report["diagnostics"]]
 
 
 def test_a_finding_has_a_frame_and_help(project):

@@ -44,7 +44,7 @@ def blocks(*codes):
 )
 def test_a_fragment_is_no_legacy_example(source, converted):
     assert marked(source, "legacy-example") == converted
-    assert len([one for one in lint(source) if one.fix and one.fix.safe]) == len(converted)
+    assert len([found for found in lint(source) if found.fix and found.fix.safe]) == len(converted)
 
 
 def test_only_migrate_and_convert_all_give_a_fragment_prompts(project):

@@ -20,7 +20,7 @@ def linted(project, rule, sample, *flags):
 
 @each_rule
 def test_the_bad_sample_is_reported(project, rule):
-    found = [one for one in linted(project, rule, rule.bad) if one["rule"] == rule.name]
+    found = [finding for finding in linted(project, rule, rule.bad) if finding["rule"] == rule.name]
     if rule.needs_run:
         assert found == []
         command = ("run", "--audit-skips") if rule.name == "stale-skip" else ("check",)
@@ -39,7 +39,7 @@ def test_the_good_sample_is_clean(project, rule):
 )
 def test_the_fix_is_as_safe_as_the_rule_says(project, name):
     rule = RULES[name]
-    after_safe = [one["rule"] for one in linted(project, rule, rule.bad, "--fix")]
+    after_safe = [found["rule"] for found in linted(project, rule, rule.bad, "--fix")]
     assert (name in after_safe) == (rule.fix == "unsafe")
     left = linted(project, rule, rule.bad, "--fix", "--unsafe-fixes")
     if (

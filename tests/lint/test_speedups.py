@@ -98,14 +98,14 @@ def test_calls_can_share_a_cache(project):
 def test_any_number_of_processes_gives_the_same_report(project):
     for number in range(6):
         project.write(f"m{number}.py", SOURCE + "# Filling.\n" * 25_000)
-    one, three = (
+    alone, three = (
         subprocess.run(
             [*COMMAND, "lint", "--no-cache", "-j", jobs], capture_output=True, text=True
         ).stdout
         for jobs in "13"
     )
-    assert one == three
-    assert "Found 18 problems." in one
+    assert alone == three
+    assert "Found 18 problems." in alone
 
 
 def test_the_share_of_a_process_that_dies_is_done_again():

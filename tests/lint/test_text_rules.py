@@ -133,7 +133,9 @@ def test_skip_without_reason(text, expected):
     (".. code-block:: bash\n\n    ls", []),
 )
 def test_legacy_example(text, expected):
-    assert [bool(one.fix) for one in lint(documented(text), select=["legacy-example"])] == expected
+    assert [
+        bool(found.fix) for found in lint(documented(text), select=["legacy-example"])
+    ] == expected
 
 
 @table(
@@ -217,7 +219,7 @@ def test_pages_share_names_and_keep_exact_lines():
         "# Title\n\n```pycon\n>>> a = 1\n```\n\n```text\n>>> (\n```\n\n```pycon\n>>> a + b\n```\n"
     )
     page = page.replace("\n", "\r\n")
-    assert [(one.rule, one.line, one.column) for one in lint(page, name="page.md")] == [
+    assert [(found.rule, found.line, found.column) for found in lint(page, name="page.md")] == [
         ("undefined-name", 12, 9)
     ]
 
@@ -230,6 +232,6 @@ def test_plain_fences_are_linted_only_when_they_run():
 
 def test_restructured_text_is_checked_for_its_directives():
     page = "Title\n=====\n\n.. code-block:: python\n   >>> 1\n   1\n"
-    assert [(one.rule, one.line) for one in lint(page, name="page.rst")] == [
+    assert [(found.rule, found.line) for found in lint(page, name="page.rst")] == [
         ("malformed-code-block", 4)
     ]
