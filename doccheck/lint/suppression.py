@@ -111,7 +111,9 @@ def suppressing_edits(parsed: ParsedFile, finding: Finding) -> Iterator[Edit]:
         with contextlib.suppress(CannotEditError):
             yield from _in_statement(holder, line, finding.rule)
         if not docstring.literals:
-            yield _above_block(holder, line, comment)
+            # A notebook's rows are not the lines of its file, and it has no place for a comment.
+            if len(docstring.lines) == len(source.line_starts):
+                yield _above_block(holder, line, comment)
             return
         line = source.line_at(docstring.literals[-1].body.end)
     end = source.line_starts[line - 1] + len(source.line_text(line))

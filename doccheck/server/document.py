@@ -39,6 +39,9 @@ class Document:
     def __init__(
         self, path: Path, text: str, settings_of: SettingsOf, codec: PositionCodec
     ) -> None:
+        # Some editors send the byte-order mark along, and count it in the first line.
+        self._mark = "\ufeff" if text.startswith("\ufeff") else ""
+        text = text.removeprefix(self._mark)
         self.source, self._codec = SourceFile(path, text), codec
         self.project: Project | None = None
         self.parsed: ParsedFile | None = None
@@ -147,7 +150,7 @@ class Document:
     def _position(self, offset: int) -> types.Position:
         line, column = self.source.position(min(offset, len(self.source.text)))
         start = self.source.line_starts[line - 1]
-        head = self.source.text[start : start + column - 1]
+        head = (self._mark if line == 1 else "") + self.source.text[start : start + column - 1]
         return types.Position(line - 1, self._codec.client_num_units(head))
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import sys
 
 import pytest
@@ -128,6 +129,8 @@ async def test_findings_follow_the_unsaved_text(project, editor):
     head = "# coding: latin-1\n\f\nopen('imported', 'w')\n"
     (found,) = await editor.open("a.py", head + documented(">>> '\U0001f600', widht"))
     assert (found.code, str(found.range)) == ("undefined-name", "7:18-7:23")
+    (found,) = await editor.change('\ufeff">>> widht"')
+    assert (found.code, str(found.range)) == ("undefined-name", "0:6-0:11")
     for end in range(len(WRONG)):
         editor.type(WRONG[:end])
     assert codes(await editor.change(WRONG[:-8])) == ["invalid-syntax"]
@@ -173,6 +176,15 @@ async def test_a_finding_can_be_suppressed_in_every_format(project, editor):
         suppressed = (await editor.actions(found))["Suppress undefined-name here"]
         assert comment in suppressed
         assert await editor.change(suppressed) == []
+
+
+@in_editor
+async def test_a_notebook_gets_findings_but_no_edits(project, editor):
+    project.configure("run-fences = true")
+    cell = {"cell_type": "code", "metadata": {}, "outputs": [], "source": ["missing"]}
+    notebook = json.dumps({"cells": [cell], "metadata": {}, "nbformat": 4}, indent=1)
+    (found,) = await editor.open("a.ipynb", notebook)
+    assert (found.code, await editor.actions(found)) == ("undefined-name", {})
 
 
 @in_editor
