@@ -74,11 +74,10 @@ def _findings(example: Example, skips: _Skips) -> list[Finding]:
     """The SKIPs were tried together, so they have one fix."""
     docstring = example.docstring
     assert docstring
-    findings = []
-    for span in sorted(docstring.span(*skip.span) for skip in skips):
-        finding = Finding(span, _MESSAGE, _HELP, rule=STALE_SKIP, owner=docstring.name)
-        findings.append(finding.fixed_by(_removal(example, skips), safe=False))
-    return findings
+    spans = sorted(docstring.span(*skip.span) for skip in skips)
+    first = Finding(spans[0], _MESSAGE, _HELP, rule=STALE_SKIP, owner=docstring.name)
+    first = first.fixed_by(_removal(example, skips), safe=False)
+    return [first, *(replace(first, span=span, obstacle=None) for span in spans[1:])]
 
 
 def _removal(example: Example, skips: _Skips) -> Iterator[Edit]:

@@ -46,6 +46,7 @@ def stale_outputs(outcome: Outcome, docstring: Docstring, settings: Settings) ->
     steps, strict = outcome.example.steps, settings.strict
     last_want = max((at for at, step in enumerate(steps) if step.want), default=-1)
     commented = findings_by_step(outcome, docstring, settings) if strict else {}
+    last_steps = {finding: position for position, finding in sorted(commented.items())}
     matching = matching_steps(outcome)
     above = ""  # What was shown since the last expected output.
     for output in outcome.outputs:
@@ -59,8 +60,8 @@ def stale_outputs(outcome: Outcome, docstring: Docstring, settings: Settings) ->
             yield finding.refused("write `_ = ` before the call", Refusal.UNFIT_TO_RECORD)
         elif is_unexpected and position in commented:
             # Comments may give the output of several steps. They stand at the last of them.
-            finding = commented.pop(position)
-            yield from [] if finding in commented.values() else [finding]
+            finding = commented[position]
+            yield from [finding] if last_steps[finding] == position else []
             above = "" if finding.fix else above
         elif step.want:
             if not output.matches and (above or position not in matching):

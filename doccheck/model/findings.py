@@ -33,6 +33,10 @@ class Fix(NamedTuple):
     edits: tuple[Edit, ...]
     safe: bool = True
 
+    def __hash__(self) -> int:
+        # Thousands of findings may share one large fix, which must be cheap to look up.
+        return hash(self.edits[:1])
+
 
 class Shift:
     """Maps offsets between the texts before and after some edits.
