@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from doccheck.compare.floats import FloatRule
@@ -124,4 +125,7 @@ def _agrees(said: Token, shown: Token, settings: Settings) -> bool:
         return said.text == shown.text
     if said.kind is shown.kind is Kind.INTEGER:
         return said.parts[0].lstrip("+") == shown.parts[0].lstrip("+")
-    return FloatRule(settings, decimals=2).allows(shown, said)
+    if FloatRule(settings).allows(shown, said):
+        return True
+    # In a comment two decimals are enough to count as rounded, though not as cut off.
+    return FloatRule(replace(settings, strict=True), decimals=2).allows(shown, said)

@@ -29,6 +29,8 @@ _LABEL = re.compile(
     rf"(?:(?P<shape>[. ]*\bshape\b){_SIGN}?|{_SIGN}|(?(prompt)$|{_AFTER_A_VERB}))\s*",
     re.IGNORECASE,
 )
+# Several of these may share a line, as in `out shape: [2, 3], mask.shape [2]`.
+_NAMED_SHAPE = re.compile(r"\b(\w+)[. ]+shape:? *(\[[\d, ]*\]),? *")
 _INTEGERS = re.compile(r"(?:[\w.]*Size\()?[\[(][\dL, ]*[\])]\)?")
 _LIST_OF_NUMBERS = re.compile(r"(?<!\w)\[[\[\s]*[-+.\d]")
 _RANDOM_REMARK = re.compile(r" *(?:# *random(?:ly)?|\(random(?:ly)?\))\.?$", re.IGNORECASE)
@@ -132,6 +134,9 @@ def _value_in(text: str) -> Value | None:
     """The value that a line begins. After a label it may be empty, and begin on the next line."""
     if is_value(text):
         return Value([], text)
+    if len(shapes := _NAMED_SHAPE.findall(text)) > 1 and not _NAMED_SHAPE.sub("", text):
+        names, sizes = zip(*shapes, strict=True)
+        return Value([], "\n".join(sizes), ",".join(names), is_shape=True)
     label = _LABEL.match(text)
     rest = text[label.end() :] if label else ""
     if label and (is_value(rest) or not rest.strip("[( ")):
@@ -165,13 +170,16 @@ def shown_values(example: Example, position: int) -> list[Comment]:
     step = example.steps[position]
     values = [] if step.want else values_after(example, position)
     values = [value for value in values if not value.is_shape or "shape" in step.source]
-    if values and not has_print(step):
-        first = values[0]
-        is_related = first.name in step.source or first.is_named_output
-        # At a prompt None shows nothing, so `# Returns None` is a remark.
-        if not (is_related and isinstance(last_statement(step), ast.Expr)) or first.text == "None":
-            return []
-    return [comment for value in values for comment in value.comments]
+    is_related = values and (values[0].name in step.source or values[0].is_named_output)
+    # At a prompt None shows nothing, so `# Returns None` is a remark.
+    is_shown = (
+        is_related and values[0].text != "None" and isinstance(last_statement(step), ast.Expr)
+    )
+    if not (values and (is_shown or has_print(step))):
+        return []
+    comments = [comment for value in values for comment in value.comments]
+    # A line such as `# Careful:` is no label of the value below it.
+    return comments if is_related or without_label(comments[0].text) else comments[1:]
 
 
 def unread_values(example: Example, position: int) -> list[Comment]:
@@ -194,8 +202,9 @@ def claims_in(example: Example) -> list[Claim]:
             continue
         subjects = () if step.want else results or tuple(filter(None, [printed_by(step)]))
         for value in values_after(example, position):
-            if re.split(r"[.\[]", value.name)[0] in variables:
-                readings = _readings((value.name,), value)
+            if re.split(r"[.,\[]", value.name)[0] in variables:
+                names = value.name.split(",") if value.is_shape else [value.name]
+                readings = _readings(tuple(names), value)
             else:
                 readings = _readings(subjects, value)
                 readings = readings if value.is_named_output or not value.name else []
@@ -235,7 +244,9 @@ def sure_claim(example: Example, position: int) -> Claim | None:
         return None
     value, first, results = values[0], values[0].comments[0], results_of(example.steps[position])
     if value.name and not value.is_named_output:
-        results = (value.name,) if value.name in results and value.text.startswith("[") else ()
+        # `# size = 2` is as likely a line that was commented out.
+        is_large = value.text.startswith("[") or is_array(value.text)
+        results = (value.name,) if value.name in results and is_large else ()
     # Beside an assignment, `# [2, 3]` is as likely a shape.
     is_list = value.text.startswith("[") and (first.own_line or not _INTEGERS.fullmatch(value.text))
     is_sure = is_list or is_array(value.text) or without_label(first.text) != first.text

@@ -53,25 +53,26 @@ def text_below(docstring: Docstring, step: Step) -> str:
     return "" if row is None else docstring.lines[row].text.strip()
 
 
-def row_for_print(step: Step, comments: Sequence[Comment]) -> int:
-    """A new `print` takes the place of its comments, but stays outside the statement."""
-    return max(step.want_rows.stop, comments[0].row if comments else 0)
+def row_for_print(docstring: Docstring, step: Step, comments: Sequence[Comment]) -> int:
+    """The row of the first comment, or of the blank lines above it, but not one within the step."""
+    row = max(step.want_rows.stop, comments[0].row if comments else 0)
+    while row > step.want_rows.stop and docstring.lines[row - 1].text.strip() in ("", ">>>"):
+        row -= 1
+    return row
 
 
 def remove_comments(
     docstring: Docstring, step: Step, comments: Sequence[Comment]
 ) -> Iterator[Edit]:
     """Removes comments that stand in or below a step, with the blank lines above them."""
-    lines = docstring.lines
     for comment in comments:
-        line, first = lines[comment.row], comment.row
-        if not comment.own_line:
+        line = docstring.lines[comment.row]
+        if comment.own_line:
+            first = min(comment.row, row_for_print(docstring, step, [comment]))
+            yield from delete_rows(docstring, range(first, comment.row + 1))
+        else:
             code = line.text[: comment.span.start - line.start].rstrip()
             yield from replace_text(docstring, line.start + len(code), comment.span.end, "")
-            continue
-        while first > step.want_rows.stop and lines[first - 1].text.strip() in ("", ">>>"):
-            first -= 1
-        yield from delete_rows(docstring, range(first, comment.row + 1))
 
 
 def change_row(docstring: Docstring, row: int, text: str) -> Iterator[Edit]:

@@ -37,31 +37,29 @@ def keep_or_undo(
         The new drafts, and the verdict on each example as it stands in them.
     """
     proposals = propose(drafts, outcomes, runs)
-    changes = [_Change(ran.example, ran, [*proposals.get(ran.example, ())]) for ran in outcomes]
     files = {path: _File(draft, runs.settings) for path, draft in drafts.items()}
-    pending = [change for change in changes if change.example.path in files]
-    for change in pending:
-        files[change.example.path].add(change)
+    changes = {
+        outcome.example: files[outcome.example.path].add(
+            outcome, proposals.get(outcome.example, ())
+        )
+        for outcome in outcomes
+        if outcome.example.path in files
+    }
+    pending = [*changes.values()]
     while pending:
-        for path in {change.example.path for change in pending}:
-            files[path].apply()
-        pending = [change for change in pending if change.has_fix]
-        trials = {change: files[change.example.path].trial(change) for change in pending}
+        for file in {change.file for change in pending}:
+            file.apply()
+        trials = {change: change.trial() for change in pending if change.has_fix}
         verdicts = confirm([*trials.values()], runs)
         pending = []
         for change, trial in trials.items():
             outcome, doubts = verdicts[trial.example]
             if doubts:
-                files[change.example.path].undo(change, doubts)
-                pending.append(change)
+                change.undo(doubts)
+                pending.append(change)  # What is left of it has to be tried again.
             else:
                 change.outcome = outcome
-    latest = [
-        files[change.example.path].verdict(change)
-        if change.example.path in files
-        else change.outcome
-        for change in changes
-    ]
+    latest = [changes[ran.example].verdict() if ran.example in changes else ran for ran in outcomes]
     return {path: file.result for path, file in files.items()}, latest
 
 
@@ -74,19 +72,6 @@ def for_each(propose: Callable[[Outcome, Docstring, Settings], Iterable[Finding]
     }
 
 
-@dataclass(eq=False)
-class _Change:
-    """The proposals for one example, and the verdict on its last text that has held."""
-
-    example: Example
-    outcome: Outcome
-    findings: list[Finding]
-
-    @property
-    def has_fix(self) -> bool:
-        return any(finding.fix for finding in self.findings)
-
-
 class _File:
     """The changes to one file. `result` is the draft with those that have not been undone."""
 
@@ -97,28 +82,48 @@ class _File:
         self._numbers = {id(example.steps): at for at, example in enumerate(self._examples)}
         self._changes: list[_Change] = []
 
-    def add(self, change: _Change) -> None:
-        if id(change.example.steps) not in self._numbers:
+    def add(self, outcome: Outcome, findings: Sequence[Finding]) -> _Change:
+        if id(outcome.example.steps) not in self._numbers:
             reason = "its text was put together on import"
-            change.findings = [
-                finding.refused(reason) if finding.fix else finding for finding in change.findings
-            ]
-        self._changes.append(change)
+            findings = [found.refused(reason) if found.fix else found for found in findings]
+        self._changes.append(_Change(self, outcome.example, outcome, [*findings]))
+        return self._changes[-1]
 
     def apply(self) -> None:
-        findings, start = self._findings(), self._start
+        """Starts afresh, and makes the fixes that still stand."""
+        findings = [finding for change in self._changes for finding in change.findings]
+        start = self._start
         result, reasons = start.apply(findings, self._settings, Keep.PROSE | Keep.CODE, Keep.PROSE)
         overlapping = {finding.fix for finding in findings if finding.fix} - {*disjoint(findings)}
         reasons |= dict.fromkeys(overlapping, "it overlaps another change; try again")
         for change in self._changes:
             change.findings = with_refusals(change.findings, reasons)
-        self.result = result.leaving(obstacles(self._findings()), found_in=start)
+        self.result = result.leaving(obstacles(with_refusals(findings, reasons)), found_in=start)
         self._examples = self.result.parsed.examples
 
-    def trial(self, change: _Change) -> Trial:
+    def successor(self, example: Example) -> Example:
+        """What an example has become in `result`, which has as many."""
+        number = self._numbers.get(id(example.steps))
+        return example if number is None else replace(self._examples[number], id=example.id)
+
+
+@dataclass(eq=False)
+class _Change:
+    """The proposals for one example, and the verdict on its last text that has held."""
+
+    file: _File
+    example: Example
+    outcome: Outcome
+    findings: list[Finding]
+
+    @property
+    def has_fix(self) -> bool:
+        return any(finding.fix for finding in self.findings)
+
+    def trial(self) -> Trial:
         """The changed example, with the steps that differ from the old one's."""
-        old, new = change.example, self._successor(change.example)
-        shift = self.result.shifts[-1]
+        old, new = self.example, self.file.successor(self.example)
+        shift = self.file.result.shifts[-1]
         # A step is followed by its start, unless an edit has replaced that.
         starts = {_offset(old, step): step for step in old.steps}
         followed = {shift.forward(at): step for at, step in starts.items()}
@@ -133,33 +138,33 @@ class _File:
                 written.add(position)
             elif step.has_code and step.source not in old_sources:
                 changed.add(position)
-        changes_code = any(finding.fix and not finding.fix.safe for finding in change.findings)
+        changes_code = any(finding.fix and not finding.fix.safe for finding in self.findings)
         return Trial(new, changed | written, written, changes_code, old)
 
-    def undo(self, change: _Change, doubts: Sequence[Doubt]) -> None:
+    def undo(self, doubts: Sequence[Doubt]) -> None:
         """Refuses the fixes at the doubted statements or, if there are none, all in the example."""
-        old, new = change.example, self._successor(change.example)
+        old, new = self.example, self.file.successor(self.example)
         starts = sorted(_offset(old, step) for step in old.steps if step.has_code or step.want)
         by_statement = {}
         for doubt in doubts:
             if doubt.step is not None:
-                start = self.result.shifts[-1].backward(_offset(new, new.steps[doubt.step]))
+                start = self.file.result.shifts[-1].backward(_offset(new, new.steps[doubt.step]))
                 by_statement[bisect_right(starts, start)] = doubt
-        fixable = [(finding.fix, finding.offset) for finding in change.findings if finding.fix]
+        fixable = [(finding.fix, finding.offset) for finding in self.findings if finding.fix]
         doubted = {
             fix: by_statement[statement]
             for fix, offset in fixable
             if (statement := bisect_right(starts, offset)) in by_statement
         }
         doubted = doubted or {fix: doubts[0] for fix, _ in fixable}
-        for at, finding in enumerate(change.findings):
+        for at, finding in enumerate(self.findings):
             if finding.fix and finding.fix in doubted:
                 reason, kind, _ = doubted[finding.fix]
-                change.findings[at] = finding.refused(reason, kind)
+                self.findings[at] = finding.refused(reason, kind)
 
-    def verdict(self, change: _Change) -> Outcome:
+    def verdict(self) -> Outcome:
         """The verdict on an example, at the lines to which the file's changes have moved it."""
-        outcome, example = change.outcome, self._successor(change.example)
+        outcome, example = self.outcome, self.file.successor(self.example)
         old, growth = outcome.example, example.line - outcome.example.line
         failures = [
             replace(failure, line=failure.line + growth)
@@ -170,13 +175,6 @@ class _File:
         unrun_lines = tuple(line + growth for line in outcome.unrun_lines)
         outcome = replace(outcome, example=example, unrun_lines=unrun_lines)
         return outcome.with_failures(failures) if failures else outcome
-
-    def _findings(self) -> list[Finding]:
-        return [finding for change in self._changes for finding in change.findings]
-
-    def _successor(self, example: Example) -> Example:
-        number = self._numbers.get(id(example.steps))
-        return example if number is None else replace(self._examples[number], id=example.id)
 
 
 def _offset(example: Example, step: Step) -> int:

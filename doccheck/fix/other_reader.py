@@ -18,7 +18,7 @@ from doccheck.config import Settings
 from doccheck.model import Example, Finding, Outcome
 
 # A shorter value, such as "1" or "true", turns up in output by chance.
-_SHORTEST_VALUE = 6
+_SHORTEST_VALUE, _SHORTEST_PART = 6, 20
 _ABSOLUTE_PATH = re.compile(r"(?<![\w./])(?:[A-Z]:)?(?:(?:/|\\+)[\w.@+-]+){2,}")
 _FUTURE_IMPORTS = re.compile(r"(?:.*^from __future__ [^\n]*\n?)?", re.DOTALL | re.MULTILINE)
 
@@ -57,11 +57,13 @@ class PrivateValues:
     """What a second run on this machine cannot tell from the output of any reader."""
 
     def __init__(self, settings: Settings) -> None:
-        self._variables = {
-            value: name
-            for name, value in sorted(os.environ.items(), key=lambda item: -len(item[1]))
-            if len(value) >= _SHORTEST_VALUE and name not in settings.env
-        }
+        variables: dict[str, str] = {}
+        for name in sorted(os.environ.keys() - settings.env.keys()):
+            # A key of several lines may be shown with escapes, so its long words count too.
+            words = (word for word in os.environ[name].split() if len(word) >= _SHORTEST_PART)
+            variables |= dict.fromkeys((os.environ[name], *words), name)
+        values = (value for value in variables if len(value) >= _SHORTEST_VALUE)
+        self._variables = {value: variables[value] for value in sorted(values, key=len)[::-1]}
         self._folders = (settings.root, Path(os.path.expanduser("~")))
         described = {
             **{value: f"the value of ${name}" for value, name in self._variables.items()},

@@ -17,6 +17,7 @@ from doccheck.fix.codemods.transformers import add_statements
 from doccheck.fix.comments import (
     Claim,
     Comment,
+    Value,
     claims_in,
     has_print,
     last_statement,
@@ -137,7 +138,7 @@ class _Plan:
                 elif expression in printers:
                     yield from write_output(docstring, printers[expression], text)
                 else:
-                    row = row_for_print(step, comments)
+                    row = row_for_print(docstring, step, comments)
                     yield from add_line(docstring, step, row, f"print({expression})", text)
             yield from remove_comments(docstring, step, comments)
         if seeded:
@@ -170,6 +171,12 @@ class _Plan:
             is_random and same_shape(said, real, settings)
         )
 
+    def _agrees(self, value: Value, real: str) -> bool:
+        """A shape agrees in any kind of brackets."""
+        if value.is_shape:
+            return re.findall(r"\d+", value.text) == re.findall(r"\d+", real)
+        return values_agree(value.text, real, self._settings)
+
     def _for_claim(self, claim: Claim) -> _Output | Finding:
         position, value, readings = claim
         finding, texts = comment_finding(self._docstring, value.comments), self.probes.texts
@@ -183,11 +190,11 @@ class _Plan:
             for reading in readings
             if all(texts.get((position, expression)) for expression in reading)
         }
-        agreeing = [at for at in shown if values_agree(value.text, shown[at], self._settings)]
-        for reading in agreeing or shown:
-            if self._gives(value.text, shown[reading], [position], reading):
-                printed = {expression: texts[position, expression] for expression in reading}
-                return _Output(finding, position, printed, value.comments)
+        fitting = [reading for reading in shown if self._agrees(value, shown[reading])]
+        fitting += [at for at in shown if self._gives(value.text, shown[at], [position], at)]
+        if fitting:
+            printed = {expression: texts[position, expression] for expression in fitting[0]}
+            return _Output(finding, position, printed, value.comments)
         reason = f"`{readings[0][0]}` cannot be printed there"
         if shown:
             nearest = min(shown, key=lambda reading: abs(len(shown[reading]) - len(value.text)))

@@ -15,7 +15,7 @@ from doccheck.model import CannotEditError, Example, Outcome, Step
 
 # It binds no name, and shows nothing for a function, a class or a layer.
 _PROBE = """\
-try: (lambda value: callable(value) or print(str(value)[:20000]))({})
+try: (lambda value: None if callable(value) else print(str(value)[:20000]))({})
 except Exception: pass"""
 # The position of a step, and an expression to print after it. The empty expression stands for what
 # the step itself shows.

@@ -35,6 +35,9 @@ from doccheck.syntax.parsing import parse_python
 from doccheck.syntax.scanner import bracket_balance, bracket_depths
 
 _COMMENT = re.compile(r"(?<!\S)#(?![ \t]*rank[ \t]*\d+\s*$)", re.IGNORECASE)
+_WORDS_AFTER_A_VALUE = re.compile(r"""(?<=[\d\])}'",])\s+[^\w\s'"]*\s?[A-Za-z][\w ]*\W?$""")
+# Each takes all that it can and gives nothing back, so that a search that fails does so quickly.
+_ANY_NUMBER, _ANY_WORD = r"\d+(?!\d)", r"[^\W\d]+(?![^\W\d])"
 _LEAST_SIMILARITY = 0.6
 # These bounds keep the search for a similar line linear in the size of the output.
 _LINES_SEARCHED = 10
@@ -103,12 +106,12 @@ def replace_stale_output(docstring: Docstring, step: Step, text: str) -> Iterato
     old, new = step.want.split("\n"), output_lines(text, step)
     is_enclosed = bool(step.fence or step.place)
     below, tail = text_below(docstring, step), [*dropwhile(str.strip, new)]
-    goes_on = any(is_value(below) or _is_similar(below, line.strip()) for line in tail)
+    goes_on = is_value(below) or any(_is_similar(below, line.strip()) for line in tail)
     if below and goes_on and not (is_enclosed or below.startswith(">>>")):
         raise CannotEditError(
             "the old output may go on below the blank line; write that line as <BLANKLINE>"
         )
-    at = _first_comment(old, new)
+    at = _comment_in(old, new)
     if at is None and not step.place:  # Its own block or marker says that all else is output.
         at = first_authored_line(old, new, is_enclosed=is_enclosed)
     if at is not None:
@@ -146,7 +149,7 @@ def with_wildcards(old: str, new: str) -> str:
 def _loosened(part: str) -> Iterator[str]:
     """Patterns for the text between two wildcards: as it is, with any numbers, with any words."""
     pieces = re.findall(r"\s+|\d+|[^\W\d]+|.", part)
-    for number, word in (("", ""), (r"\d+", ""), (r"\d+", r"[^\W\d]+")):
+    for number, word in (("", ""), (_ANY_NUMBER, ""), (_ANY_NUMBER, _ANY_WORD)):
         pattern = []
         for piece in pieces:
             loose = number if piece.isdigit() else word if piece.isidentifier() else ""
@@ -174,27 +177,28 @@ def first_authored_line(old: list[str], new: list[str], *, is_enclosed: bool = F
     first_words = {_first_word(line) for line in new}
     depth = 0  # Of the brackets that the output above has opened.
     for at, line in enumerate(old):
-        has_successor = _take_successor(line, at, unused)
+        has_successor, in_its_place = _take_successor(line, at, unused), "".join(new[at : at + 1])
         if at >= stack and _without_numbers(line) not in known:
-            if depth == 0 and _is_code(line) and _first_word(line) not in first_words:
-                return at
-            in_its_place = "".join(new[at : at + 1])
-            if not (
+            is_code = depth == 0 and _is_code(line) and _first_word(line) not in first_words
+            is_sentence = is_prose(line) and not (_is_terse(line) or is_prose(in_its_place))
+            is_output = (
                 has_successor
-                or labels_in(line)
                 or (depth > 0 and not is_prose(line))
-                or (is_enclosed and in_its_place and _is_same_kind(line, in_its_place))
+                or (is_enclosed and in_its_place and not is_sentence)
                 or _looks_like_output(line, old[at - 1] if at else None, bool(in_its_place))
+            )
+            if not labels_in(line) and (
+                is_code or _has_remark(line, in_its_place) or not is_output
             ):
                 return at
         depth = max(depth + bracket_balance(line), 0)
     return None
 
 
-def _first_comment(old: list[str], new: list[str]) -> int | None:
+def _comment_in(old: list[str], new: list[str]) -> int | None:
     """The position of an old line with a comment, unless the output has as many `#` of its own."""
-    found = [at for at in range(traceback_height(old), len(old)) if _COMMENT.search(old[at])]
-    return found[0] if len(found) > sum(bool(_COMMENT.search(line)) for line in new) else None
+    found = [at for at, line in enumerate(old) for _ in _COMMENT.findall(line)]
+    return found[-1] if len(found) > sum(len(_COMMENT.findall(line)) for line in new) else None
 
 
 def _is_code(line: str) -> bool:
@@ -214,15 +218,12 @@ def _is_code(line: str) -> bool:
 
 
 def _has_remark(old: str, new: str) -> bool:
-    """Whether words follow the place at which the new line ends, as in "7 (in cents)"."""
-    common = len(_layout(new))
-    return _layout(old).startswith(_layout(new)) and bool(
-        re.search(r" .*[aA]", _layout(old)[common:])
-    )
-
-
-def _is_same_kind(old: str, new: str) -> bool:
-    return not _has_remark(old, new) and (_is_terse(old) or is_prose(new) or not is_prose(old))
+    """Whether words follow a value and the new line has none there, as in "7 (in cents)"."""
+    words = _WORDS_AFTER_A_VALUE.search(old)
+    if words and bracket_balance(words[0]) == 0 and not _WORDS_AFTER_A_VALUE.search(new):
+        return True
+    rest = _layout(old).removeprefix(_layout(new))
+    return rest != _layout(old) and bool(re.search(r" .*[aA]", rest))
 
 
 def _looks_like_output(line: str, above: str | None, shows_something: bool) -> bool:
@@ -243,9 +244,8 @@ def _take_successor(line: str, at: int, unused: dict[int, str]) -> bool:
     for other in sorted(unused.keys() & nearby, key=lambda other: abs(other - at)):
         # Other words in the same layout count only where a sentence is unlikely.
         is_in_place = other == at and (at == 0 or _is_terse(line))
-        if (is_in_place and _layout(line) == _layout(unused[other])) or (
-            _is_similar(line, unused[other]) and not _has_remark(line, unused[other])
-        ):
+        is_alike = is_in_place and _layout(line) == _layout(unused[other])
+        if is_alike or _is_similar(line, unused[other]):
             del unused[other]
             return True
     return False

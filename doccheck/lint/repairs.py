@@ -76,9 +76,10 @@ class Repairs:
             step = self._code.example.steps[position]
             beside = [comment for comment in value.comments if not comment.own_line]
             lines = [f"print({expression})" for expression in readings[0]]
+            row = row_for_print(docstring, step, value.comments)
             yield from remove_comments(docstring, step, beside)
             for code in (*lines, *(f"# {comment.text}" for comment in beside)):
-                yield from add_line(docstring, step, row_for_print(step, value.comments), code)
+                yield from add_line(docstring, step, row, code)
 
     def rename(self, users: Sequence[Step]) -> Iterator[Edit]:
         from doccheck.fix.codemods.transformers import rename

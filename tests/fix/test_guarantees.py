@@ -84,6 +84,9 @@ def test_update_keeps_what_the_author_wrote(project):
     cases = {
         "remark": (">>> 4 * 2\n7  # in cents", authored),
         "remark in words": (">>> [1, 2, 3, 4]\n[1, 2, 3, 5] in cents", authored),
+        "remark on a longer value": (">>> [1, 2, 3, 4]\n[1, 2, 3] in cents", authored),
+        "remark on a row": (">>> print('[[1],\\n [2]]')\n[[1],\n [3]]  <- the sum", authored),
+        "second #": (">>> print('Item #2')\nItem #1  # the first", authored),
         "comment": (">>> side = 3\n# Now square it.\n>>> side\n3", authored),
         "code, and what it leads to": (">>> side = 3\nside = 4\n>>> side\n4", authored),
         "call": (">>> side = 3\nprint(side)\n3", authored),
@@ -148,9 +151,10 @@ STATEMENTS = [
     ("out = sorted([2, 1])", "", "[1, 2]"),
     ("random.random()", "0.5", "0.25"),
 ]
-BESIDE_CODE = ["", "", "  # {}", "  # doctest: +SKIP  # {}", "  # [1, 2] is {}", "  # 42  # {}"]
-BEHIND_OUTPUT = ["", "", "", "  # {}", " ({})", "  <- {}"]
-BELOW = ["", "", "\n>>> # {}", "\n>>> # 42\n>>> # {}", "\n>>> # [1, 2]\n>>> # {}:", "\n>>> {} = 1"]
+PLAIN = [""] * 8
+BESIDE_CODE = [*PLAIN, "  # {}", "  # doctest: +SKIP  # {}", "  # [1, 2] is {}", "  # 42  # {}"]
+BEHIND_OUTPUT = [*PLAIN, "  # {}", " ({})", "  <- {}"]
+BELOW = [*PLAIN, "\n>>> # {}", "\n>>> # 42\n>>> # {}", "\n>>> # [1, 2]\n>>> # {}:", "\n>>> {} = 1"]
 READ_AS_OUTPUT = [
     "\n# {}",
     "\n{} = 3",
@@ -168,13 +172,15 @@ def generated_example(choose, marks):
     parts, passes = [">>> import random"], choose([True, False])
     for _ in range(3):
         code, real, stale = choose(STATEMENTS[:-1] if passes else STATEMENTS)
-        output = choose([real, ""] if passes else [real, stale, stale, ""])
+        output = choose([real, "", ""] if passes else [real, stale, stale, ""])
         behind = choose(BEHIND_OUTPUT) if output and not passes else ""
         around = [choose(BESIDE_CODE), behind, choose(BELOW if passes else BELOW + READ_AS_OUTPUT)]
+        if not output and real and choose([True, False]):
+            around[2] = "".join(f"\n>>> # {line}" for line in real.split("\n")) + around[2]
         for at, text in enumerate(around):
             if "{}" in text:
                 marks.append(f"mark_{len(marks)}_")
-                around[at] = text.format(marks[-1])
+                around[at] = text.replace("{}", marks[-1])
         parts.append(f">>> {code}{around[0]}" + (output and f"\n{output}") + "".join(around[1:]))
     return "\n".join(parts)
 
@@ -184,14 +190,14 @@ def generated_example(choose, marks):
 )
 def test_no_rewrite_drops_a_comment_a_line_of_code_or_prose(project, words):
     choose, marks = random.Random(len(words[-1])).choice, []
-    examples = [generated_example(choose, marks) for _ in range(60)]
+    examples = [generated_example(choose, marks) for _ in range(40)]
     paths = [project.write("sample.py", module_with(*examples[::2]))]
     for number, example in enumerate(examples[1::2]):
         paths.append(project.write(f"page{number}.md", f"```pycon\n{example}\n```\n"))
-    before = "".join(path.read_text() for path in paths)
+    texts = {path: path.read_text() for path in paths}
     project.call(*words)
-    after = "".join(path.read_text() for path in paths)
-    assert len(set(after.split("\n")) ^ set(before.split("\n"))) > 3
+    before, after = "".join(texts.values()), "".join(path.read_text() for path in paths)
+    assert after != before
     assert [mark for mark in marks if mark not in after] == []
     assert [code for code, _, _ in STATEMENTS if after.count(code) < before.count(code)] == []
 

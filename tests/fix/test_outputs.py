@@ -48,6 +48,7 @@ MIGRATED = {
         ">>> if int:\n...     print(1)\n...     print(2)\n1\n2",
     ),
     "two prints": ("print(1)\nprint(2)\n# 1\n# 2", ">>> print(1)\n>>> print(2)\n1\n2"),
+    "remark above": ("print(7)\n# Careful:\n# 7", ">>> print(7)\n7\n>>> # Careful:"),
     "remark": ("print(7)\n# Seven is prime.", ">>> print(7)\n>>> # Seven is prime."),
 }
 

@@ -20,6 +20,10 @@ CHANGED = {
         "a = sorted([2, 1])  # in order\n# [1,\n#  2]\n# Next.\nint()",
         ">>> a = sorted([2, 1])  # in order\n>>> print(a)\n[1, 2]\n>>> # Next.\n>>> int()",
     ),
+    "below a blank line": (
+        "a = abs(1)\n\n# 1\n\nint()",
+        ">>> a = abs(1)\n>>> print(a)\n1\n\n>>> int()",
+    ),
     "labelled": (
         "a = abs(-1j)\nb = complex(a)\n# a: 1\n# b.imag is 0",
         ">>> a = abs(-1j)\n>>> b = complex(a)\n>>> print(a)\n1.0\n>>> print(b.imag)\n0.0",
@@ -29,6 +33,11 @@ CHANGED = {
         ">>> c = b[:2]  # [2, 3]",
         NUMPY + ">>> a, b = np.eye(2), np.eye(3)\n>>> print(a.shape)\n(2, 2)\n"
         ">>> print(b.shape)\n(3, 3)\n>>> c = b[:2]\n>>> print(c.shape)\n(2, 3)",
+    ),
+    "shapes on one line": (
+        NUMPY + ">>> a, b = np.eye(2), np.eye(3)\n>>> # a shape: [2, 2], b.shape [3, 3]",
+        NUMPY + ">>> a, b = np.eye(2), np.eye(3)\n>>> print(a.shape)\n(2, 2)\n"
+        ">>> print(b.shape)\n(3, 3)",
     ),
     "two targets": (
         "a, b = divmod(7, 2)  # (3, 1)",
@@ -86,6 +95,7 @@ UNCHANGED = {
     "another choice": ">>> size = 3\n>>> # size = 5",
     "about the next": ">>> a = abs(1)\n\n>>> # a = 2\n>>> a = abs(2)\n>>> assert a",
     "a form that is not read": ">>> a = [abs(1)]  # [1] is all that it holds\n>>> assert a",
+    "a function": ">>> a = getattr(str, 'upper')",
     "an object": ">>> a = object()",
     "a path": ">>> import os\n>>> a = os.path.abspath(os.__file__)",
     "given further down": ">>> print([1])\n\n[1]",
@@ -103,7 +113,7 @@ def test_code_is_changed_and_a_second_call_has_nothing_to_do(project):
     examples, result = rewritten(project, cases, *UNSAFE)
     assert examples == {name: wanted for name, (_, wanted) in cases.items()}
     assert (result.code, set(result.statuses)) == (0, {"passed"})
-    assert "(5 without a result, 3 unfit to record, 1 not understood)" in result.out
+    assert "(6 without a result, 3 unfit to record, 1 not understood)" in result.out
     again = project.call(*UNSAFE, "sample.py")
     assert "1 file unchanged" in again.out
     assert [(one["line"], one["checked_outputs"]) for one in result.examples] == [
