@@ -16,6 +16,7 @@ from doccheck.collect.legacy import is_prose
 from doccheck.compare.labels import labels_in
 from doccheck.compare.recognition import is_array, is_repr, is_value, traceback_height
 from doccheck.config import Settings
+from doccheck.fix.comments import last_statement
 from doccheck.fix.confirm import brief, matching_steps
 from doccheck.fix.edits import output_lines, text_below
 from doccheck.fix.migrate import findings_by_step
@@ -98,6 +99,8 @@ def _updated(
     covers_above = words_above and step.want.split()[: len(words_above)] == words_above
     if settings.strict or covers_above or not text:
         text = above + text
+    if not text and (step.printed_at or isinstance(last_statement(step), ast.If)):
+        return finding.refused("the code that shows it did not run", Refusal.NOT_RUN)
     return finding.fixed_by(replace_stale_output(docstring, step, text))
 
 
@@ -180,11 +183,10 @@ def first_authored_line(old: list[str], new: list[str], *, is_enclosed: bool = F
         has_successor, in_its_place = _take_successor(line, at, unused), "".join(new[at : at + 1])
         if at >= stack and _without_numbers(line) not in known:
             is_code = depth == 0 and _is_code(line) and _first_word(line) not in first_words
-            is_sentence = is_prose(line) and not (_is_terse(line) or is_prose(in_its_place))
             is_output = (
                 has_successor
                 or (depth > 0 and not is_prose(line))
-                or (is_enclosed and in_its_place and not is_sentence)
+                or (is_enclosed and _may_be_enclosed_output(line, in_its_place))
                 or _looks_like_output(line, old[at - 1] if at else None, bool(in_its_place))
             )
             if not labels_in(line) and (
@@ -226,6 +228,16 @@ def _has_remark(old: str, new: str) -> bool:
     return rest != _layout(old) and bool(re.search(r" .*[aA]", rest))
 
 
+def _may_be_enclosed_output(old: str, new: str) -> bool:
+    """In a fence it is enough that a line has a successor or a number, unless it is a sentence."""
+    is_sentence = _has_three_words(old) and not _has_three_words(new)
+    return bool(new or re.search(r"\b\d+\b", old)) and not is_sentence
+
+
+def _has_three_words(line: str) -> bool:
+    return "a a a" in _layout(line).lower()
+
+
 def _looks_like_output(line: str, above: str | None, shows_something: bool) -> bool:
     if above is None:
         # In "f(x) doubles x", text follows the bracket that closes the first one.
@@ -258,7 +270,7 @@ def _is_similar(old: str, new: str) -> bool:
 
 def _is_terse(line: str) -> bool:
     """Whether a line is unlike a sentence or a heading: no capital, no three words in a row."""
-    return not line[:1].isupper() and "a a a" not in _layout(line).lower()
+    return not line[:1].isupper() and not _has_three_words(line)
 
 
 def _layout(line: str) -> str:

@@ -96,6 +96,7 @@ def test_update_keeps_what_the_author_wrote(project):
             ">>> n = 8\n>>> n = 64  # doctest: +REQUIRES(env:GPU)\n>>> n\n64",
             "a statement above it did not run (requires env:GPU)",
         ),
+        "in a branch": (">>> if 0:\n...     print(1)\n1", "the code that shows it did not run"),
         "after a SKIP": (">>> n = 8\n>>> n = 64  # doctest: +SKIP\n>>> n\n64", "not run (SKIP)"),
     }
     assert_left(project, cases, *UPDATE, "--device", "cpu")
@@ -140,6 +141,15 @@ def test_every_form_of_output_is_replaced_whole(project):
     assert {name: path.read_text() for name, path in paths.items()} == {
         name: page.format(4) for name, page in pages.items()
     }
+
+
+def test_in_a_fence_any_text_but_a_sentence_is_output(project):
+    page = "```pycon\n>>> print('Fruit\\n\\npear 4')\n{}\n```\n"
+    table = project.write("table.md", page.format("Vegetables\n\nApple 3\n\nPlum 5"))
+    remark = project.write("remark.md", page.format("Fruit\n\nNow we go on."))
+    assert project.call(*UPDATE).statuses == ["failed", "passed"]
+    assert table.read_text() == page.format("Fruit\n\npear 4")
+    assert remark.read_text() == page.format("Fruit\n\nNow we go on.")
 
 
 # Each is a statement with its real and a stale output. "{}" takes a mark that has to survive.
