@@ -22,7 +22,7 @@ def rewritten(project, cases, *words):
 def assert_left(project, cases, *words):
     examples, result = rewritten(project, cases, *words)
     assert examples == {name: case[0] for name, case in cases.items()}
-    messages = [one["message"] for one in result.report["diagnostics"]]
+    messages = [entry["message"] for entry in result.report["diagnostics"]]
     causes = [cause for case in cases.values() for cause in case[1:]]
     assert len(messages) == len(causes), messages
     assert [pair for pair in zip(causes, messages, strict=True) if pair[0] not in pair[1]] == []

@@ -184,7 +184,8 @@ def shown_values(example: Example, position: int) -> list[Comment]:
 
 def unread_values(example: Example, position: int) -> list[Comment]:
     """The comments that hold a list of numbers, where none is read as a value."""
-    comments = [] if example.steps[position].want else comments_after(example, position)
+    step = example.steps[position]
+    comments = comments_after(example, position) if step.code[0].prompt and not step.want else []
     lists = [comment for comment in comments if _LIST_OF_NUMBERS.search(comment.text)]
     return [] if lists and values_after(example, position) else lists
 

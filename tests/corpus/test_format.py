@@ -100,7 +100,7 @@ def format_copy(project, origin, *flags):
     copy = project.folder / origin.name
     copy_sources(origin, copy)
     result = project.call("format", *flags, copy)
-    assert not [one for one in result.report["diagnostics"] if one["rule"] == "not-written"]
+    assert not [entry for entry in result.report["diagnostics"] if entry["rule"] == "not-written"]
     changed = []
     for file in copy.rglob("*.py"):
         original = origin / file.relative_to(copy)
@@ -113,7 +113,7 @@ def format_copy(project, origin, *flags):
         before, after = xdoctest_code(old), xdoctest_code(new)
         assert before is None or (after is not None and not Counter(before) - Counter(after)), new
     again = project.call("format", "--check", *flags, copy)
-    assert not [one for one in again.report["diagnostics"] if one["fixable"]]
+    assert not [entry for entry in again.report["diagnostics"] if entry["fixable"]]
     print(f"{len(changed)} strings changed; {result.out.splitlines()[-1]}")
     return result, changed
 
@@ -150,7 +150,9 @@ def test_old_paddle_is_converted(project, old_paddle):
             code = textwrap.dedent(re.sub(r"(?m)^ *#.*", "", code))
             assert xdoctest_code(new) == [ast.dump(node) for node in ast.parse(code).body], new
     before, left = blocks_in(old_paddle), blocks_in(project.folder / "paddle")
-    reported = [(project.folder / one["path"], one["line"]) for one in result.report["diagnostics"]]
+    reported = [
+        (project.folder / entry["path"], entry["line"]) for entry in result.report["diagnostics"]
+    ]
     print(f"{len(left)} of {len(before)} blocks left")
     assert len(before) > 2000 and len(left) <= 40
     assert [
@@ -171,10 +173,12 @@ def test_old_paddle_gets_verified_output(project, old_paddle):
     copy_sources(old_paddle / "tensor", project.folder / "tensor")
     project.call("migrate", "--preset", "paddle", "tensor")
     examples = project.call("run", "--preset", "paddle", "tensor").examples
-    verified = [one for one in examples if one["status"] == "passed" and one["checked_outputs"]]
+    verified = [
+        entry for entry in examples if entry["status"] == "passed" and entry["checked_outputs"]
+    ]
     print(f"{len(verified)} of {len(examples)} examples pass with verified output")
     assert len(verified) >= 170
-    assert [one["id"] for one in examples if one["reason"] == "output differs"] == []
+    assert [entry["id"] for entry in examples if entry["reason"] == "output differs"] == []
 
 
 def unsafely_migrated(project, origin, *flags):
@@ -191,14 +195,18 @@ def unsafely_migrated(project, origin, *flags):
     project.call("migrate", "--unsafe-fixes", *flags, copy)
     assert [file for file, text in texts.items() if file.read_bytes() != text] == []
     examples = project.call("run", *flags, copy).examples
-    assert [one["id"] for one in examples if before[one["id"]] == "passed" != one["status"]] == []
+    assert [
+        entry["id"] for entry in examples if before[entry["id"]] == "passed" != entry["status"]
+    ] == []
     return examples
 
 
 def test_old_paddle_gets_prints_and_seeds(project, old_paddle):
     installed("paddle")
     examples = unsafely_migrated(project, old_paddle / "nn", "--preset", "paddle")
-    verified = [one for one in examples if one["status"] == "passed" and one["checked_outputs"]]
+    verified = [
+        entry for entry in examples if entry["status"] == "passed" and entry["checked_outputs"]
+    ]
     print(f"{len(verified)} of {len(examples)} examples pass with verified output")
     assert len(verified) >= 250
 

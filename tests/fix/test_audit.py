@@ -8,8 +8,8 @@ SKIP, END = ">>> # doctest: +SKIP('old')\n", ">>> # doctest: -SKIP\n"
 
 
 def stale_lines(result):
-    assert {one["rule"] for one in result.report["diagnostics"]} <= {"stale-skip"}
-    return [one["line"] for one in result.report["diagnostics"]]
+    assert {entry["rule"] for entry in result.report["diagnostics"]} <= {"stale-skip"}
+    return [entry["line"] for entry in result.report["diagnostics"]]
 
 
 def test_only_a_skip_whose_statements_all_pass_twice_is_stale(project):

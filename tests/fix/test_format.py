@@ -280,7 +280,9 @@ def test_what_is_left_is_reported_at_its_line_on_disk(project):
         result = project.call("format", *words)
         line = path.read_text().split("\n").index(" " * 12 + "print 1") + 1
         left = [
-            (one["rule"], one["line"]) for one in result.report["diagnostics"] if not one["fixable"]
+            (entry["rule"], entry["line"])
+            for entry in result.report["diagnostics"]
+            if not entry["fixable"]
         ]
         assert (result.code, left) == (code, [("invalid-syntax", line)])
         assert f"sample.py:{line}: left as it is: the block is not valid Python" in result.out

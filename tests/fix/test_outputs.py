@@ -58,8 +58,8 @@ def test_migrate_writes_real_output(project):
     assert examples == {name: wanted for name, (_, wanted) in MIGRATED.items()}
     assert (result.code, set(result.statuses)) == (0, {"passed"})
     ran = project.call("run", "sample.py")
-    assert [(one["line"], one["checked_outputs"]) for one in result.examples] == [
-        (one["line"], one["checked_outputs"]) for one in ran.examples
+    assert [(entry["line"], entry["checked_outputs"]) for entry in result.examples] == [
+        (entry["line"], entry["checked_outputs"]) for entry in ran.examples
     ]
 
 
@@ -137,8 +137,8 @@ def test_a_refusal_keeps_the_other_changes_and_the_lines_true(project):
     )
     result = project.call("run", "--update")
     assert path.read_text() == documented(example.format("a\nb")) + documented(">>> 1 / 0", "g")
-    assert [one["line"] for one in result.report["diagnostics"]] == [10]
-    assert [one["failure_line"] for one in result.examples] == [9, 16]
+    assert [entry["line"] for entry in result.report["diagnostics"]] == [10]
+    assert [entry["failure_line"] for entry in result.examples] == [9, 16]
 
 
 def test_update_escapes_for_each_kind_of_literal(project):

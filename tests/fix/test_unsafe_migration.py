@@ -116,8 +116,8 @@ def test_code_is_changed_and_a_second_call_has_nothing_to_do(project):
     assert "(6 without a result, 3 unfit to record, 1 not understood)" in result.out
     again = project.call(*UNSAFE, "sample.py")
     assert "1 file unchanged" in again.out
-    assert [(one["line"], one["checked_outputs"]) for one in result.examples] == [
-        (one["line"], one["checked_outputs"]) for one in again.examples
+    assert [(entry["line"], entry["checked_outputs"]) for entry in result.examples] == [
+        (entry["line"], entry["checked_outputs"]) for entry in again.examples
     ]
 
 
@@ -181,7 +181,7 @@ def test_plain_migrate_lists_what_it_would_take_code_to_check(project):
     assert_left(project, cases, "migrate")
 
 
-@pytest.mark.parametrize("name", ["sample.py", pytest.param("page.md", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", ["sample.py", "page.md"])
 def test_a_framework_gets_its_device_and_a_silent_seed(project, monkeypatch, name):
     project.write(
         "site/torch.py",
