@@ -11,7 +11,8 @@ from doccheck.syntax.scanner import CLAUSE, Scanner, split_statements
 
 _SECONDARY = re.compile(r"\s*\.\.\.(?=\s|$)")
 _STATEMENT_LIKE = re.compile(r"[\w.\[\], ]+ [-+*/]?= |[\w.]+\(.*\)$")
-_COMPOUND = re.compile(r"(?:async|class|def|elif|else|except|finally|for|if|try|while|with)\b")
+# The start of a line that is part of a compound statement.
+_COMPOUND = re.compile(r"[\s@]|(?:async|class|def|elif|else|except|finally|for|if|try|while|with)\b")
 # What Python prints, between blank lines, from one traceback of a chain to the next.
 _CHAIN_LINKS = (
     "During handling of the above exception",
@@ -96,11 +97,9 @@ def plain_lines(docstring: Docstring, rows: range) -> list[CodeLine]:
 
 def code_line(docstring: Docstring, row: int, prompt: str, code: str, scanner: Scanner) -> CodeLine:
     """A row as a line of code, which the scanner then has read."""
-    line, is_continued = docstring.lines[row], scanner.is_open
-    number = docstring.line_numbers[row]
-    return CodeLine(
-        row, number, prompt, code, line.end - len(code), scanner.feed(code), is_continued
-    )
+    line, number, is_continued = docstring.lines[row], docstring.line_numbers[row], scanner.is_open
+    start = line.start + len(line.text) - len(code)
+    return CodeLine(row, number, prompt, code, start, scanner.feed(code), is_continued)
 
 
 class _CodeReader:
@@ -111,8 +110,6 @@ class _CodeReader:
         self._docstring, self._lines, self._row, self._stop = docstring, docstring.lines, row, stop
         self._scanner = Scanner()
         self._code: list[CodeLine] = []
-        # Whether the last logical line is part of a compound statement, and is a decorator.
-        self._in_block = self._decorated = False
         self.indent = self._lines[row].indent
         self.problems: dict[int, Finding] = {}
 
@@ -124,28 +121,25 @@ class _CodeReader:
         return self._code
 
     def _read_line(self, line: Line) -> bool:
-        if self._continues_without_prompt(line):
+        if self._scanner.is_open and self._continues_without_prompt(line):
             return self._add("", cut_indent(line.text, self.indent + _PROMPT_WIDTH))
         if prompt := PROMPT.match(line.text):
-            self.indent = line.indent
-            if line.text[prompt.end() : prompt.end() + 1].strip():
+            self.indent, rest = line.indent, line.text[prompt.end() :]
+            if rest[:1].strip():
                 self._complain("wrong-prompt", "no space after the >>> prompt", self._row, width=4)
-            return self._add_prompted(">>>", line.text[prompt.end() :])
+                return self._add(">>>", rest)
+            return self._add(">>>", rest[1:])
         if not line.text.strip():
             return self._read_blank_lines()
         if (prompt := _SECONDARY.match(line.text)) and not self._is_ellipsis(line):
-            return self._add_prompted("...", line.text[prompt.end() :])
+            return self._add("...", line.text[prompt.end() + 1 :])
         if self._scanner.quote and line.indent >= self.indent:
             return self._add("", cut_indent(line.text, self.indent))
         return False
 
     def _continues_without_prompt(self, line: Line) -> bool:
         """Whether it stands right of an open statement's prompts, as the text of a string may."""
-        if not (
-            self._scanner.is_open
-            and line.indent >= self.indent + _PROMPT_WIDTH
-            and line.text.strip()
-        ):
+        if line.indent < self.indent + _PROMPT_WIDTH or not line.text.strip():
             return False
         return bool(self._scanner.quote) or not (line.is_prompt or _SECONDARY.match(line.text))
 
@@ -156,7 +150,7 @@ class _CodeReader:
         if self._code[-1].prompt == "...":
             return line.indent > self.indent
         following = self._lines[self._row + 1].text if self._row + 1 < self._stop else ""
-        return not (_SECONDARY.match(following) or self._in_block)
+        return not (_SECONDARY.match(following) or self._is_in_compound_statement())
 
     def _read_blank_lines(self) -> bool:
         after = self._row
@@ -186,7 +180,7 @@ class _CodeReader:
             return bool(prompt) and not line.is_prompt and self._code[-1].code[:1].isspace()
         if not line.is_prompt:
             return code[0].isspace() or bool(CLAUSE.match(code) or _STATEMENT_LIKE.match(code))
-        if not self._in_block:
+        if not self._is_in_compound_statement():
             return False
         # A comment may stand at any depth, so the code below it decides.
         below = (
@@ -199,21 +193,25 @@ class _CodeReader:
             for line in takewhile(lambda line: line.is_prompt, below)
         )
         code = next((code for code in codes if code.strip()[:1] not in ("", "#")), "")
-        return self._decorated or code[:1].isspace() or bool(CLAUSE.match(code))
-
-    def _add_prompted(self, prompt: str, rest: str) -> bool:
-        return self._add(prompt, rest[1:] if rest[:1].isspace() else rest)
+        is_decorated = self._last_logical_line()[0].code.startswith("@")
+        return is_decorated or code[:1].isspace() or bool(CLAUSE.match(code))
 
     def _add(self, prompt: str, code: str) -> bool:
-        if not self._scanner.is_open and code.strip()[:1] not in ("", "#"):
-            self._decorated = code.startswith("@")
-            self._in_block = self._decorated or code[0].isspace() or bool(_COMPOUND.match(code))
-        line = code_line(self._docstring, self._row, prompt, code, self._scanner)
-        self._in_block = self._in_block or (
-            not self._scanner.is_open and code[: line.comment].rstrip().endswith(":")
-        )
-        self._code.append(line)
+        self._code.append(code_line(self._docstring, self._row, prompt, code, self._scanner))
         return True
+
+    def _last_logical_line(self) -> list[CodeLine]:
+        """The lines from the last one that starts some code. Empty if there are only comments."""
+        for at in reversed(range(len(self._code))):
+            line = self._code[at]
+            if not line.is_continued and line.code.strip()[:1] not in ("", "#"):
+                return self._code[at:]
+        return []
+
+    def _is_in_compound_statement(self) -> bool:
+        lines = self._last_logical_line()
+        opens_block = any(line.code[: line.comment].rstrip().endswith(":") for line in lines[-1:])
+        return opens_block or any(_COMPOUND.match(line.code) for line in lines[:1])
 
     def _complain(self, rule: str, message: str, row: int, width: int = 3) -> None:
         self.problems[row] = Finding.at(
