@@ -102,9 +102,12 @@ class _Divider:
         self.tables: list[Group] = []  # One for each row of a table that has a prompt in a cell.
 
     def divide(self) -> list[Group]:
-        row = 0
-        while row < len(self._lines):
-            row = self._read(row)
+        prompted = (row for row, line in enumerate(self._lines) if ">>>" in line.text)
+        next_row = 0
+        for row in sorted({*prompted, *self._markup.openers}):
+            # An indented block of Markdown has no header, so its first row is read twice.
+            while next_row <= row:
+                next_row = self._read(row)
         return self._groups.finished()
 
     def _read(self, row: int) -> int:
@@ -114,10 +117,9 @@ class _Divider:
             self._code_block = None
             return max(row, (block.closer or -1) + 1)
         in_fence = block is not None and block.kind is BlockKind.FENCE
-        if not in_fence and (opened := self._markup.block_at(row)) and opened is not block:
+        may_open = not in_fence and row in self._markup.openers
+        if may_open and (opened := self._markup.block_at(row)) and opened is not block:
             return self._open(opened)
-        if ">>>" not in line.text:
-            return row + 1
         if line.is_prompt:
             stop = block.body.stop if block and in_fence else self._next_break(row)
             return self._add(read_steps(self._docstring, row, stop, self._fence(), self._flags))
@@ -165,7 +167,6 @@ class _Divider:
             return block.body.stop
         if block.role:
             return block.body.start
-        # An indented block of Markdown has no header of its own.
         return block.header if block.header in block.body else block.header + 1
 
     def _misplaced(self, row: int, column: int) -> Step:

@@ -71,12 +71,13 @@ def unfilled_placeholders(docstring: Docstring, steps: Iterable[Step]) -> tuple[
 
     A decorator or another module fills such a docstring in, so only its broken code can tell.
     """
-    # Looking for single characters first is much faster than the pattern.
-    if not docstring.literals or docstring.holes or not any(map(docstring.text.count, "%${@")):
+    if not docstring.literals or docstring.holes:
         return ()
     patterns: set[str] = set()
     for step in steps:
-        if _ANY_FIELD.search(code := step.source):
+        code = step.source
+        # Looking for single characters first is much faster than the pattern.
+        if ("%" in code or "$" in code or "{" in code or "@" in code) and _ANY_FIELD.search(code):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # What compiling warns of is not ours to show.
                 patterns.update(_patterns_that_break(code))

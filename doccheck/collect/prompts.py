@@ -12,7 +12,9 @@ from doccheck.syntax.scanner import CLAUSE, Scanner, split_statements
 _SECONDARY = re.compile(r"\s*\.\.\.(?=\s|$)")
 _STATEMENT_LIKE = re.compile(r"[\w.\[\], ]+ [-+*/]?= |[\w.]+\(.*\)$")
 # The start of a line that is part of a compound statement.
-_COMPOUND = re.compile(r"[\s@]|(?:async|class|def|elif|else|except|finally|for|if|try|while|with)\b")
+_COMPOUND = re.compile(
+    r"[\s@]|(?:async|class|def|elif|else|except|finally|for|if|try|while|with)\b"
+)
 # What Python prints, between blank lines, from one traceback of a chain to the next.
 _CHAIN_LINKS = (
     "During handling of the above exception",
@@ -46,7 +48,7 @@ def read_steps(
     # To doctest itself a fence is just more text.
     in_fence = bool(fence) and "DOCTEST_CMP" not in flags
     end = _end_of_output(lines, range(first, stop), indent, in_fence)
-    want = "\n".join(cut_indent(line.text, indent) for line in lines[first:end])
+    want = "\n".join([cut_indent(line.text, indent) for line in lines[first:end]])
     steps = []
     for code in statements:
         below = code[-1].row + 1
@@ -97,7 +99,7 @@ def plain_lines(docstring: Docstring, rows: range) -> list[CodeLine]:
 
 def code_line(docstring: Docstring, row: int, prompt: str, code: str, scanner: Scanner) -> CodeLine:
     """A row as a line of code, which the scanner then has read."""
-    line, number, is_continued = docstring.lines[row], docstring.line_numbers[row], scanner.is_open
+    line, number, is_continued = docstring.lines[row], docstring.line_of_row(row), scanner.is_open
     start = line.start + len(line.text) - len(code)
     return CodeLine(row, number, prompt, code, start, scanner.feed(code), is_continued)
 

@@ -38,14 +38,13 @@ def markup_of(docstring: Docstring, settings: Settings) -> Markup:
     """The markup of a string in a program."""
     by_block = settings.split == "code-block" and INVISIBLE not in docstring.text
     block_at = partial(_block_in_docstring, docstring.lines, settings, by_block)
-    return Markup(block_at, guards=guards_in(docstring, block_at))
+    openers = {row for row, line in enumerate(docstring.lines) if _MAY_OPEN_BLOCK.match(line.text)}
+    return Markup(block_at, openers, guards=guards_in(docstring, block_at))
 
 
 def _block_in_docstring(
     lines: list[Line], settings: Settings, by_block: bool, row: int
 ) -> Block | None:
-    if not _MAY_OPEN_BLOCK.match(lines[row].text):
-        return None
     block = _section_at(lines, row) or code_block_at(lines, row, settings.block_aliases)
     if not block or not block.is_code or block.role:
         return block

@@ -51,7 +51,7 @@ class Notebook(Format):
             block = Block(BlockKind.LITERAL, "ipython3", row, body, runs_without_prompts=True)
             blocks[row] = with_tags(block._replace(guard=Guard("+IGNORE_WANT"), cell=number), tags)
             row = body.stop
-        markup = Markup(blocks.get, list(blocks), has_sections=False, has_directives=False)
+        markup = Markup(blocks.get, blocks, list(blocks), has_sections=False, has_directives=False)
         return Contents([(string.build(prefixes={}), markup)] if cells else [])
 
 

@@ -114,6 +114,7 @@ class PageFormat(Format):
         }
         markup = Markup(
             blocks.get,
+            openers=blocks,
             breaks=sorted(page.breaks),
             has_sections=False,
             has_directives=self.has_directives,

@@ -8,6 +8,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -161,16 +162,13 @@ class _Finder:
         while stack:
             node, context = stack.pop()
             pieces = _pieces(node, context.template) if isinstance(node, ast.expr) else []
-            if _is_text(pieces):
-                yield from self._string([piece for piece in pieces if piece[1] != "value"], context)
-                children = [
-                    (piece, context)
-                    for piece, kind in pieces
-                    if kind == "value" or not _is_literal(piece)
-                ]
-            else:
-                children = list(self._children(node, context))
-            stack += [child for child in children if self._is_marked(child[0])]
+            if not _is_text(pieces):
+                stack += self._children(node, context)
+                continue
+            yield from self._string([piece for piece in pieces if piece[1] != "value"], context)
+            for piece, kind in pieces:
+                if (kind == "value" or not _is_literal(piece)) and self._is_marked(piece):
+                    stack.append((piece, context))
 
     def _is_marked(self, node: ast.AST) -> bool:
         """Whether one of the words stands on the node's lines. Passing over the rest is fast."""
@@ -195,10 +193,8 @@ class _Finder:
     def _children(self, node: ast.AST, context: _Context) -> Iterator[tuple[ast.AST, _Context]]:
         if isinstance(node, Definition):
             name = _join(context.scope, node.name)
-            yield from (
-                (decorator, context._replace(owner=name, in_decorator=True))
-                for decorator in node.decorator_list
-            )
+            for decorator in filter(self._is_marked, node.decorator_list):
+                yield decorator, context._replace(owner=name, in_decorator=True)
             context = _Context(
                 name, name, in_function=context.in_function or not isinstance(node, ast.ClassDef)
             )
@@ -216,14 +212,17 @@ class _Finder:
             )
         elif isinstance(node, ast.Dict):
             for key, value in zip(node.keys, node.values, strict=True):
+                if not self._is_marked(value):
+                    continue
                 name = _dotted(key) if key else ""
                 if name == "__doc__":
                     yield value, context.as_docstring(context.owner)
                 else:
                     yield value, context._replace(owner=_join(context.owner, name))
             return
-        previous = None
-        for child in ast.iter_child_nodes(node):
+        for previous, child in pairwise([None, *ast.iter_child_nodes(node)]):
+            if not child or not self._is_marked(child):
+                continue
             if isinstance(child, ast.arguments) and not self._is_signature_marked(node):
                 continue
             if isinstance(child, ast.Expr) and _is_text(_pieces(child.value, "")):
@@ -232,7 +231,6 @@ class _Finder:
                 yield child, context.as_docstring(_join(scope, attribute))
             elif child not in getattr(node, "decorator_list", ()):
                 yield child, context
-            previous = child
 
     def _assigned(self, node: ast.stmt, context: _Context) -> _Context:
         target = _target(node)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import Enum, auto
 from types import MappingProxyType
 from typing import NamedTuple
@@ -103,6 +103,7 @@ class Markup(NamedTuple):
 
     Attributes:
         block_at: Gives the block that opens at a row which is neither code nor output.
+        openers: The rows at which a block may open.
         breaks: The rows, in order, that no statement or expected output reaches from above.
         has_sections: Whether it is a docstring, which headers divide into examples. In a page, a
             directive comment holds only to the end of its block.
@@ -113,6 +114,7 @@ class Markup(NamedTuple):
     """
 
     block_at: Callable[[int], Block | None]
+    openers: Collection[int]
     breaks: Sequence[int] = ()
     has_sections: bool = True
     has_directives: bool = True

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, repeat
@@ -164,13 +164,16 @@ class Docstring:
             )
         return lines
 
+    def line_of_row(self, row: int) -> int:
+        if self._first_plain_line:
+            return self._first_plain_line + row
+        return self.line_number(self.lines[row].content_start)
+
     @cached_property
-    def line_numbers(self) -> Sequence[int]:
-        """The file line of each row."""
-        _, start, end = self.runs[0]
-        if len(self.runs) == 1 and self.source.text[start:end] == self.text:
-            return range(self.line_number(0), self.line_number(0) + len(self.lines))
-        return [self.line_number(line.content_start) for line in self.lines]
+    def _first_plain_line(self) -> int | None:
+        """Its first file line, if it stands in the file as it is. Most docstrings do."""
+        start, end = self.runs[0][1], self.runs[-1][2]
+        return self.line_number(0) if self.source.text[start:end] == self.text else None
 
     def offset(self, index: int) -> int:
         """Where the character at `index` starts in the file."""
