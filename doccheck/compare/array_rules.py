@@ -1,12 +1,19 @@
-"""ARRAY_CMP: compares arrays by their shape and values, whichever framework shows them."""
+"""The two comparisons that read output as values.
+
+ARRAY_CMP compares arrays by their shape and values, whichever framework shows them. NUMPY_CMP
+accepts the other spellings that scipy_doctest does, but evaluates nothing.
+"""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import cmath
+import re
+from typing import NamedTuple, TypeGuard
 
 from doccheck.compare.floats import FloatRule
 from doccheck.compare.reprs import (
     GAP,
+    SCALAR_TYPE,
     Array,
     Call,
     Container,
@@ -16,10 +23,14 @@ from doccheck.compare.reprs import (
     canonical_dtype,
     read_value,
 )
-from doccheck.compare.tokens import Kind, Token
+from doccheck.compare.tokens import Kind, Token, value_of
+
+_OBJECT = re.compile(r"at 0x[0-9a-fA-F]+>")
+# Python's own numbers, from the narrowest on, with the types that NumPy gives them.
+_DTYPES = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
 
 
-def arrays_agree(got: str, want: str, rule: FloatRule, *, same_dtype: bool = False) -> bool:
+def arrays_agree(got: str, want: str, rule: FloatRule, same_dtype: bool = False) -> bool:
     """Whether both show the same, but for what wraps their arrays.
 
     Example:
@@ -33,10 +44,10 @@ def arrays_agree(got: str, want: str, rule: FloatRule, *, same_dtype: bool = Fal
     except NotAValueError:
         return False
     # Frameworks print different numbers of digits, so the real output may well be the shorter one.
-    return _Comparison(rule._replace(is_real_shortened=True), same_dtype).same(wanted, found)
+    return _ArrayRules(rule._replace(is_real_shortened=True), same_dtype).same(wanted, found)
 
 
-class _Comparison(NamedTuple):
+class _ArrayRules(NamedTuple):
     rule: FloatRule
     same_dtype: bool
 
@@ -89,3 +100,137 @@ def _shape_of(data: object) -> tuple[str, ...]:
     if isinstance(data, Container) and data.bracket == "[":
         return str(len(data.items)), *_shape_of(data.items[0])
     return ()
+
+
+def numpy_accepts(got: str, want: str, rtol: float, atol: float, same_dtype: bool = False) -> bool:
+    """Whether both spell the same value, in the same shape.
+
+    Example:
+        >>> numpy_accepts("(np.float64(0.3333), array([0., 2.]))", "(0.333, [0, 2])", 0.01, 0)
+        True
+        >>> numpy_accepts("array([[1., 1.]])", "array([[1.], [1.]])", 0.01, 0)
+        False
+    """
+    # Under scipy_doctest, a remark at the top says that the output is only an illustration.
+    if want.lstrip().startswith("#"):
+        return True
+    # An object without a repr of its own, such as a plot's legend, has no value to compare.
+    if _OBJECT.search(got) and (not want or "<" in want):
+        return True
+    is_printed = all(text.lstrip().startswith("[") and "," not in text for text in (got, want))
+    try:
+        values = [read_value(text, needs_commas=not is_printed) for text in (want, got)]
+        # A named tuple may be written as a plain one. Where both name their fields, those agree.
+        field_names = {tuple(call.fields) for call in values if _is_named_tuple(call)}
+        values = [
+            Container("(", [*value.fields.values()]) if _is_named_tuple(value) else value
+            for value in values
+        ]
+        brackets = {value.bracket for value in values if isinstance(value, Container)}
+        if len(field_names) > 1 or len(brackets) > 1:
+            return False
+        return _NumpyRules(rtol, atol).same(_plain(values[0]), _plain(values[1]), same_dtype)
+    except (NotAValueError, OverflowError, ValueError):
+        return False
+
+
+def _is_named_tuple(value: object) -> TypeGuard[Call]:
+    return isinstance(value, Call) and bool(value.fields) and not value.arguments
+
+
+def _plain(value: object) -> object:
+    """The same with Python's numbers and one spelling of each type. It refuses unknown names."""
+    match value:
+        case Token(Kind.COMPLEX, _, parts):
+            return complex(*map(value_of, parts))
+        case Token(kind, _, (digits, _)):
+            return int(digits) if kind is Kind.INTEGER else value_of(digits)
+        case Container(bracket, items):
+            return Container(bracket, [_plain(item) for item in items])
+        case Array(data, dtype, shape):
+            data, dtype = _plain(data), canonical_dtype(dtype)
+            return Array(_as_bytes(data) if str(dtype).startswith("S") else data, dtype, shape)
+        case Name(text) if SCALAR_TYPE.fullmatch(text.removeprefix("np.")):
+            return Call("dtype", [canonical_dtype(value)], {})
+        case Call("dtype" | "np.dtype", [_]):
+            return Call("dtype", [canonical_dtype(value)], {})
+        case Call("masked_array", _, {"data": data, "mask": mask, **others}):
+            return _plain(Container("masked_array", [Array(data, others.get("dtype")), mask]))
+        case Call("slice" | "range" as name, arguments, fields) if not fields:
+            return _plain(Container(name, arguments))
+        case Name(name) | Call(name) if name not in ("...", "--") and not name.startswith("np."):
+            raise NotAValueError
+    return value
+
+
+def _as_bytes(data: object) -> object:
+    """In an array of bytes, text stands for bytes too."""
+    if isinstance(data, Container):
+        return Container(data.bracket, [_as_bytes(item) for item in data.items])
+    return data.removeprefix("b") if isinstance(data, str) else data
+
+
+def _layout(value: object) -> tuple[tuple[int, ...], object] | None:
+    """The shape and type of the array that NumPy makes of a value, if it is one of numbers."""
+    if isinstance(value, Array):
+        inner = _layout(value.data)
+        return inner and (inner[0], value.dtype or inner[1])
+    if not isinstance(value, Container):
+        return ((), _DTYPES[type(value)]) if type(value) in _DTYPES else None
+    parts = [_layout(item) for item in value.items if item != GAP]
+    known = [part for part in parts if part]
+    is_ragged = len({shape for shape, _ in known}) > 1
+    if value.bracket not in "[(" or len(known) < len(parts) or is_ragged:
+        return None
+    dtypes = [str(dtype) for _, dtype in known] or ["float64"]
+    return (len(parts), *(known[0][0] if known else ())), max(dtypes, key=_width)
+
+
+def _width(dtype: str) -> tuple[int, bool, str]:
+    """Sorts types so that the last one can hold the values of all."""
+    return "biufc".find(dtype[:1]), dtype in _DTYPES.values(), dtype
+
+
+class _NumpyRules(NamedTuple):
+    rtol: float
+    atol: float
+
+    def same(self, want: object, got: object, same_dtype: bool) -> bool:
+        if same_dtype and (wanted := _layout(want)) and (found := _layout(got)):
+            return wanted[1] == found[1] and self.same(want, got, False)
+        if isinstance(want, Array) or isinstance(got, Array):
+            want, got = as_array(want), as_array(got)
+            differs = same_dtype and want.dtype and got.dtype and want.dtype != got.dtype
+            has_items = isinstance(got.data, Container) and bool(got.data.items)
+            has_shape = want.shape == got.shape or (has_items and got.shape is None)
+            return has_shape and not differs and self.same(want.data, got.data, same_dtype)
+        if isinstance(want, Container) and isinstance(got, Container):
+            return self._same_items(want, got, same_dtype)
+        if isinstance(want, int | float | complex) and isinstance(got, int | float | complex):
+            return self._is_close(want, got)
+        return type(want) is type(got) and want == got
+
+    def _same_items(self, want: Container, got: Container, same_dtype: bool) -> bool:
+        is_same_kind = want.bracket == got.bracket or {want.bracket, got.bracket} == {"[", "("}
+        if len(want.items) != len(got.items) or not is_same_kind:
+            return False
+        if want.bracket == "{":
+            return _members(want) == _members(got)
+        if want.bracket == ":":  # The keys make one array, and the values another.
+            want, got = _keys_and_values(want), _keys_and_values(got)
+        return all(self.same(*pair, same_dtype) for pair in zip(want.items, got.items, strict=True))
+
+    def _is_close(self, want: complex, got: complex) -> bool:
+        if want == got or (isinstance(want, int) and isinstance(got, int)):
+            return want == got  # A count or an index is never nearly right.
+        if not (cmath.isfinite(want) and cmath.isfinite(got)):
+            return cmath.isnan(want) and cmath.isnan(got)
+        return abs(want - got) <= self.atol + self.rtol * abs(got)
+
+
+def _members(items: Container) -> list[str]:
+    return sorted(repr(as_array(item).data) for item in items.items)
+
+
+def _keys_and_values(dictionary: Container) -> Container:
+    return Container("(", [Container("[", dictionary.items[start::2]) for start in (0, 1)])

@@ -5,19 +5,31 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from doccheck.compare.floats import FloatRule, tolerances
-from doccheck.compare.neutral import with_neutral_addresses, with_neutral_devices, with_sorted_sets
 from doccheck.compare.tokens import (
     STRING,
     replaced_outside_strings,
+    with_addresses_elided,
     without_colour,
     without_prefixes,
 )
-from doccheck.compare.values import EXACT_SPACE, IsClose, equal_by_value
+from doccheck.compare.values import DEVICE_TAG, EXACT_SPACE, IsClose, equal_by_value
 from doccheck.config import Settings
+from doccheck.frameworks import REPRS, any_of
 from doccheck.syntax.parsing import parse_python
 
+_ANY_ADDRESS = "0xADDRESS"
+# What an author writes in place of an address: any digits, or an ellipsis.
+_WRITTEN_ADDRESS = re.compile(r"(?<=\bat\s)0x(?:[0-9a-fA-F]*\.\.\.|[0-9a-fA-F]+\b)")
+_TAGS = {name: reprs.device_tag for reprs in REPRS if reprs.device_tag for name in reprs.arrays}
+_ANY_TAG = re.compile(any_of(_TAGS.values()))
+_TAG_OR_BRACKET = re.compile(
+    rf"{_ANY_TAG.pattern}|(?P<opening>(?:(?<![a-zA-Z0-9])(?:{'|'.join(_TAGS)}))?\()|\)"
+)
+_SET_SYNTAX = re.compile(rf"({STRING.pattern}|[][(){{}}<>:]|,\s+)")
+_DEEPEST = 50
 _DTYPE_CODE = re.compile(r"""(?<=['"])[|<>]?(?:([iu])[48]|([biufcSaUV][0-9]+))(?=['"])""")
 # Longer output is not parsed: it is compared only along the expected output.
 _LONGEST_PARSED = 1_000_000
@@ -54,19 +66,15 @@ def output_matches(got: str, want: str, flags: frozenset[str], settings: Setting
             return True
     elif _matches(got, want, flags, settings):
         return True
-    if len(got) > _LONGEST_PARSED:
+    if len(got) > _LONGEST_PARSED or not flags & {"ARRAY_CMP", "NUMPY_CMP"}:
         return False
-    same_dtype = "STRICT_DTYPE" in flags
-    if "ARRAY_CMP" in flags and "#" not in got:  # Only an expected output may have a remark.
-        from doccheck.compare.array_rules import arrays_agree
+    from doccheck.compare.array_rules import arrays_agree, numpy_accepts
 
-        if arrays_agree(got, want, FloatRule.of(settings, flags), same_dtype=same_dtype):
-            return True
-    if "NUMPY_CMP" in flags:
-        from doccheck.compare.numpy_rules import numpy_accepts
-
-        return numpy_accepts(got, want, *tolerances(settings), same_dtype=same_dtype)
-    return False
+    rule, same_dtype = FloatRule.of(settings, flags), "STRICT_DTYPE" in flags
+    # The reader drops a remark, which only an expected output may have.
+    if "ARRAY_CMP" in flags and "#" not in got and arrays_agree(got, want, rule, same_dtype):
+        return True
+    return "NUMPY_CMP" in flags and numpy_accepts(got, want, *tolerances(settings), same_dtype)
 
 
 def visible_text(text: str) -> str:
@@ -108,14 +116,14 @@ def _matches(got: str, want: str, flags: frozenset[str], settings: Settings) -> 
     prefixes = "ub" if "ALLOW_BYTES" in flags else "u"
     got, want = (
         with_neutral_devices(without_prefixes(text, prefixes))
-        for text in with_neutral_addresses(*shown)
+        for text in _with_neutral_addresses(*shown)
     )
     if (got, want) != shown and _says_the_same(got, want, flags, is_close):
         return True
     if len(got) > _LONGEST_PARSED:
         return False
     if "{" in want and _says_the_same(
-        with_sorted_sets(got), with_sorted_sets(want), flags, is_close
+        _with_sorted_sets(got), _with_sorted_sets(want), flags, is_close
     ):
         return True
     return "NORMALIZE_REPR" in flags and _differ_in_quotes(got, want, flags)
@@ -170,3 +178,71 @@ def _is_literal(text: str) -> bool:
     except (SyntaxError, ValueError, TypeError, RecursionError):
         return False
     return True
+
+
+def _with_neutral_addresses(got: str, want: str) -> tuple[str, str]:
+    got = with_addresses_elided(got, _ANY_ADDRESS)
+    # A number that the real output still has was no address, so the expected output keeps it too.
+    kept = set(_WRITTEN_ADDRESS.findall(got)) if "0x" in want else set()
+    want = _WRITTEN_ADDRESS.sub(lambda found: found[0] if found[0] in kept else _ANY_ADDRESS, want)
+    return got, want
+
+
+def with_neutral_devices(text: str, mark: str = DEVICE_TAG) -> str:
+    """`text` with `mark` in place of each tensor's device tag. Another object's field is no tag.
+
+    Example:
+        >>> with_neutral_devices("Job(tensor(1, device='cuda:1'), device='cuda:1')", "")
+        "Job(tensor(1), device='cuda:1')"
+    """
+    open_calls = [""]
+
+    def neutral(found: re.Match[str]) -> str:
+        if found["opening"]:
+            open_calls.append(found[0].removesuffix("("))
+        elif found[0] == ")":
+            del open_calls[max(len(open_calls) - 1, 1) :]
+        elif re.fullmatch(_TAGS.get(open_calls[-1], ""), found[0]):
+            return mark
+        return found[0]
+
+    return _TAG_OR_BRACKET.sub(neutral, text) if _ANY_TAG.search(text) else text
+
+
+@dataclass
+class _Bracket:
+    """An open bracket, with the pieces of text of each item in it."""
+
+    opening: str
+    is_set: bool
+    items: list[list[str]] = field(default_factory=lambda: [[]])
+
+    @property
+    def text(self) -> str:
+        items = ["".join(pieces) for pieces in self.items]
+        has_gap = any(item == "..." for item in items)
+        return self.opening + ", ".join(sorted(items) if self.is_set and not has_gap else items)
+
+
+def _with_sorted_sets(text: str) -> str:
+    r"""`text` with the items of each set in order, or as it is if its brackets do not pair up.
+
+    Example:
+        >>> _with_sorted_sets("{'b': {(2, 1), (1, 2)}, 'a': '{2, 1}'}, x_{2, 1}")
+        "{'b': {(1, 2), (2, 1)}, 'a': '{2, 1}'}, x_{2, 1}"
+    """
+    stack, before = [_Bracket("", False)], ""
+    for piece in filter(None, _SET_SYNTAX.split(text)):
+        inner = stack[-1]
+        if piece in "([{<" and len(stack) < _DEEPEST:
+            stack.append(_Bracket(piece, piece == "{" and not re.match(r"[\w^)\]}]", before[-1:])))
+        elif inner.opening + piece in ("()", "[]", "{}", "<>"):
+            stack.pop()
+            stack[-1].items[-1].append(inner.text + piece)
+        elif inner.is_set and piece.rstrip() == ",":
+            inner.items.append([])
+        else:
+            inner.is_set = inner.is_set and piece != ":"
+            inner.items[-1].append(piece)
+        before = piece
+    return stack[0].text if len(stack) == 1 else text

@@ -9,8 +9,7 @@ from dataclasses import replace
 from itertools import accumulate, chain
 
 from doccheck.collect.opt_outs import LISTED
-from doccheck.compare.matching import Comparison
-from doccheck.compare.neutral import with_neutral_devices
+from doccheck.compare.matching import Comparison, with_neutral_devices
 from doccheck.compare.tracebacks import Traceback, error_matches, expected_error, texts_to_show
 from doccheck.model import (
     Cause,

@@ -15,13 +15,13 @@ import re
 import sys
 import threading
 import types
+from collections.abc import Generator
 from contextlib import nullcontext, suppress
 from time import perf_counter
 from typing import Any
 
 from ..frameworks import generator_states, unemulated
 from . import warning_filters
-from .awaiting import EventLoop
 from .channel import Channel, MarkedOutput, Message
 from .debugger import Debugger
 from .definitions import Definitions
@@ -30,6 +30,8 @@ from .imports import loaded_since
 from .introspection import opted_out
 from .printing import PrintsByLine
 
+# These work only inside a running loop. Other statements stay outside, where `asyncio.run` works.
+_NEED_RUNNING_LOOP = frozenset({"create_task", "get_running_loop"})
 _FUTURE_FLAGS = functools.reduce(
     operator.or_, (getattr(__future__, name).compiler_flag for name in __future__.all_feature_names)
 )
@@ -107,7 +109,7 @@ class _Session:
         if self.namespace.get("annotations") is __future__.annotations:
             self._flags |= __future__.annotations.compiler_flag
         self._file_lines: dict[str, list[int]] = {}
-        self._loop: EventLoop | None = None
+        self._loop: _EventLoop | None = None
         self.codes = [self._compile(step) for step in self._steps]
         self._given: dict[str, Any] = {}  # The names that the setup has left.
         self._conditions: dict[str, bool] = {}
@@ -144,7 +146,7 @@ class _Session:
             invalid = {"step": step["index"], "class": type(error).__name__, "message": message}
             raise _InvalidStepError(invalid) from None
         if code.co_flags & inspect.CO_COROUTINE:
-            self._loop = self._loop or EventLoop()
+            self._loop = self._loop or _EventLoop()
         self._flags |= code.co_flags & _FUTURE_FLAGS & ~inspect.CO_NESTED
         return code
 
@@ -285,3 +287,50 @@ def _limit_memory(mebibytes: int) -> None:
     resource.setrlimit(
         resource.RLIMIT_DATA, (limit if hard == resource.RLIM_INFINITY else min(limit, hard), hard)
     )
+
+
+class _EventLoop:
+    """The loop of an example that awaits. A future that is made between awaits belongs to it."""
+
+    def __init__(self) -> None:
+        import asyncio  # Most examples never need it, and it is slow to import.
+
+        self._asyncio = asyncio
+        self._loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(self._loop)
+
+    def run(
+        self, code: types.CodeType, namespace: dict[str, Any], context: contextvars.Context
+    ) -> None:
+        async def main() -> None:
+            await _in_context(context.run(eval, code, namespace), context)
+
+        try:
+            self._asyncio.get_event_loop()
+        except RuntimeError:  # `asyncio.run` leaves no current loop behind.
+            self._asyncio.set_event_loop(self._loop)
+        if code.co_flags & inspect.CO_COROUTINE:
+            self._loop.run_until_complete(main())
+            return
+        # The loop does not turn, so a new task starts at the next await, as it does in a function.
+        is_inside = _NEED_RUNNING_LOOP.intersection(code.co_names)
+        self._asyncio._set_running_loop(self._loop if is_inside else None)
+        try:
+            context.run(eval, code, namespace)
+        finally:
+            self._asyncio._set_running_loop(None)
+
+
+@types.coroutine
+def _in_context(coroutine: Any, context: contextvars.Context) -> Generator[Any, Any, None]:
+    """Awaits in the example's own context. A task would set its variables in a copy."""
+    resume, value = coroutine.send, None
+    while True:
+        try:
+            waiting_for = context.run(resume, value)
+        except StopIteration:
+            return
+        try:
+            resume, value = coroutine.send, (yield waiting_for)
+        except BaseException as error:
+            resume, value = coroutine.throw, error
