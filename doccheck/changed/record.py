@@ -18,6 +18,7 @@ from doccheck.changed.inputs import UNKNOWN, Input, States, status_of
 from doccheck.config import Settings
 from doccheck.parallel import parallel_map
 from doccheck.state.cache import CacheFile, digest
+from doccheck.worker.origins import is_installed
 
 _Value = TypeVar("_Value")
 # An answer that belongs to no file is never known to be needless, so the oldest ones go.
@@ -182,7 +183,8 @@ class Record:
         # A folder's time changes with each file that is made in it, such as a cache.
         if status is None or not (kind == "folder" or stat.S_ISREG(status.st_mode)):
             return True
-        times = status.st_mtime, status.st_ctime
+        # Installers such as uv link one file into many environments, which changes its ctime.
+        times = [status.st_mtime, 0 if is_installed(path) else status.st_ctime]
         return not any(self._started <= changed <= time.time() + 1 for changed in times)
 
     def _parse(self, data: dict[str, Any]) -> dict[str, _Pass]:

@@ -31,7 +31,7 @@ _CAUSES = {
     SkipCause.NOT_REACHED: "not reached",
     SkipCause.DIRECTIVE: "an explicit SKIP",
     SkipCause.OPTED_OUT: "opted out",
-    SkipCause.NO_PROMPTS: "code without prompts",
+    SkipCause.NO_PROMPTS: "code without prompts, or a notebook",
     SkipCause.NOT_NAMED: "a file that runs only when it is named",
     SkipCause.ONLY_SHOWN: "only shown",
     SkipCause.NOT_DOCUMENTATION: "not documentation",
@@ -80,13 +80,16 @@ def _row_of(example: ExampleRecord) -> str:
 
 
 def _by_cause(skipped: Sequence[ExampleRecord]) -> Iterator[Row]:
-    """A cause with a single reason goes by that reason."""
+    """A cause with a single reason goes by that reason, unless `what_would_run` explains it."""
     groups = grouped(skipped, lambda example: _CAUSES.get(example.skip_cause, ""))
     for label in filter(groups.__contains__, _CAUSES.values()):
         reasons = grouped(groups[label], lambda example: example.reason or "for no stated reason")
         rows = [Row(*reason) for reason in reasons.items()]
         rows.sort(key=lambda row: (-len(row.examples), row.label))
-        yield from [Row(label, groups[label], parts=rows)] if label and len(rows) > 1 else rows
+        if groups[label][0].skip_cause in (SkipCause.NO_PROMPTS, SkipCause.NOT_NAMED):
+            yield Row(label, groups[label])
+        else:
+            yield from [Row(label, groups[label], parts=rows)] if label and rows[1:] else rows
 
 
 def what_would_run(examples: Sequence[ExampleRecord]) -> Iterator[str]:

@@ -175,12 +175,18 @@ class Observer:
         sys.addaudithook(hook)
 
     def _opened(self, frame: _Frame, path: object, mode: object, flags: int) -> None:
+        caller = frame.f_back.f_code if frame and frame.f_back else None
+        is_import = caller is not None and caller.co_name == "get_code"
+        # A library that notes the stack while it is imported quotes the lines that import it.
+        is_quote = caller is not None and caller.co_filename.endswith(
+            ("linecache.py", "linecache>")
+        )
         if flags & (os.O_WRONLY | os.O_RDWR):
             self._written(frame, path)
-        elif not (frame and frame.f_back and frame.f_back.f_code.co_name == "get_code"):
+        elif not (is_import or (is_quote and self._origins.is_library_import(frame))):
             self._note_path("file", frame, path)
         elif isinstance(path, str) and path.endswith(".py") and self._origins[path] == PROJECT:
-            # An import that does not compile runs no code, and would go unnoticed.
+            # This also notes an import that does not compile, none of whose code is seen to run.
             self._inputs.add(("code", path, 0, None))
 
     def _written(self, frame: _Frame, path: object, target: object = None, *rest: object) -> None:

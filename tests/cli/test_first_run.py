@@ -51,10 +51,10 @@ def test_a_cause_is_shown_once_and_every_report_keeps_all(project):
     project.call("merge", "all.json", "--html", "merged.html")
     assert (project.folder / "merged.html").read_text() == page
     marks = [
-        "6 examples: undefined name `math`",
-        "5 more with this cause",
-        "m.f6:0",
         "&quot;import math&quot;",
+        "6 examples: undefined name <code>math</code>",
+        "5 more with this cause",
+        "m.f6:0</h3>",
     ]
     assert sorted(marks, key=page.index) == marks
     assert "<details><summary><h2>Modules by device" in page

@@ -362,6 +362,18 @@ def test_an_edit_to_an_example_spares_the_others_where_docstrings_are_read(proje
     assert ran(project) == {"f0"}
 
 
+def test_a_library_that_notes_the_stack_on_import_does_not_count_as_reading_it(
+    project, monkeypatch
+):
+    monkeypatch.setenv("PYTHONPATH", str(project.folder / "site-packages"))
+    project.write("site-packages/library.py", "import traceback\ntraceback.format_stack()\n")
+    uses = module_with(">>> two()\n2", PASSING)
+    project.write("m.py", f"import library\ndef two(): return 2\n{uses}")
+    ran(project)
+    edit(project, "m.py", "return 2", "return 1 + 1")
+    assert ran(project) == {"f0"}
+
+
 def test_the_cache_holds_no_text_of_the_project(project):
     secret = "made-up-7f3a91c2e5"
     project.write("private.py", f"TOKEN = {secret!r}\n")
