@@ -8,34 +8,15 @@ from pathlib import Path
 
 from doccheck.errors import UsageError
 
-# What `git rev-parse --local-env-vars` lists. A hook sets these, and git then acts on that repository from any folder.
+# What `git rev-parse --local-env-vars` lists. A hook sets these, and git then acts on that
+# repository from any folder.
 _REPOSITORY_VARIABLES = frozenset(
     f"GIT_{name}"
     for name in (
-        *(
-            "ALTERNATE_OBJECT_DIRECTORIES",
-            "COMMON_DIR",
-            "CONFIG",
-            "CONFIG_COUNT",
-            "CONFIG_PARAMETERS",
-            "DIR",
-        ),
-        *(
-            "GRAFT_FILE",
-            "IMPLICIT_WORK_TREE",
-            "INDEX_FILE",
-            "INTERNAL_SUPER_PREFIX",
-            "NAMESPACE",
-            "NO_REPLACE_OBJECTS",
-        ),
-        *(
-            "OBJECT_DIRECTORY",
-            "PREFIX",
-            "QUARANTINE_PATH",
-            "REPLACE_REF_BASE",
-            "SHALLOW_FILE",
-            "WORK_TREE",
-        ),
+        *("ALTERNATE_OBJECT_DIRECTORIES", "COMMON_DIR", "CONFIG", "CONFIG_COUNT", "DIR"),
+        *("CONFIG_PARAMETERS", "GRAFT_FILE", "IMPLICIT_WORK_TREE", "INDEX_FILE", "NAMESPACE"),
+        *("INTERNAL_SUPER_PREFIX", "NO_REPLACE_OBJECTS", "OBJECT_DIRECTORY", "PREFIX"),
+        *("QUARANTINE_PATH", "REPLACE_REF_BASE", "SHALLOW_FILE", "WORK_TREE"),
     )
 )
 _SETTING_VARIABLES = frozenset({"GIT_CONFIG_COUNT", "GIT_CONFIG_PARAMETERS"})
@@ -64,9 +45,8 @@ def git(folder: Path, *words: str) -> str:
     except OSError as error:
         raise GitError(f"git cannot be run: {error.strerror}") from None
     if done.returncode:
-        cause = (
-            done.stderr.decode(errors="replace").strip().partition("\n")[0].removeprefix("fatal: ")
-        )
+        said = done.stderr.decode(errors="replace").strip()
+        cause = said.partition("\n")[0].removeprefix("fatal: ")
         raise GitError(f"git says: {cause or 'nothing matches'}")
     return os.fsdecode(done.stdout)
 

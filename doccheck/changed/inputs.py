@@ -12,8 +12,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from doccheck.collect.folders import walk
-from doccheck.config import Settings
 from doccheck.state.cache import digest, names_in
 from doccheck.worker.origins import is_installed
 
@@ -22,6 +20,8 @@ UNKNOWN = "unknown"
 _LARGEST_READ = 32 << 20
 _LARGEST_DIGESTED = 256 << 10
 _COARSEST_SECONDS = 2
+# Without a settings file the root is the working folder, which may be a whole disk.
+_MOST_FILES_SEARCHED = 100_000
 _MODULE_SUFFIXES = (".py", ".pyc", ".pyd", ".so")
 # How the variables begin that CI systems, terminals, shells and git's hooks set anew each time.
 _NEW_IN_EACH_JOB = (
@@ -173,7 +173,13 @@ def _modules_in(folder: str) -> dict[str, list[str]]:
 
 
 def _files_by_suffix(root: str) -> dict[str, list[str]]:
-    files = defaultdict(list)
-    for file in walk(Path(root), Settings(root=Path(root), include=("*",))):
-        files[file.name.rpartition(".")[2]].append(str(file))
+    """The project's files, also those that git ignores, as it often does data."""
+    files, count = defaultdict(list), 0
+    for folder, folders, names in os.walk(root):
+        is_foreign = "pyvenv.cfg" in names or os.path.basename(folder) == "node_modules"
+        folders[:] = [] if is_foreign else sorted(name for name in folders if name[0] != ".")
+        for name in sorted(names):
+            files[name.rpartition(".")[2]].append(os.path.join(folder, name))
+        if (count := count + len(names)) > _MOST_FILES_SEARCHED:
+            break
     return files

@@ -1,4 +1,4 @@
-"""--since: the examples that a change can reach by imports."""
+"""--since: the examples that a change can affect."""
 
 import pytest
 
@@ -13,61 +13,36 @@ def since(project, *flags):
     return {example["path"].removeprefix("lib/") for example in result.examples}
 
 
-def test_imports_are_followed(project):
-    imports = {
-        "base": BASE,
-        "middle": "from . import (  # note\n    base,\n)\n",
-        "top": "import lib.middle as m\n",
-        "apart": "import os\nTEXT = 'import lib.base'\n",
-    }
+def test_documentation_selects_its_own_file_and_code_selects_all(project):
     project.write(".gitignore", "report.json")
     project.write("lib/__init__.py", "")
-    for name, code in imports.items():
-        project.write(f"lib/{name}.py", code + documented(PASSING, "g"))
-    project.write("page.md", ">>> from lib.base \\\n...     import f\n")
+    project.write("lib/base.py", BASE + documented(PASSING, "g"))
+    project.write("lib/other.py", documented(PASSING))
+    project.write("page.md", PASSING)
     project.commit()
     assert since(project) == set()
-    project.write("lib/base.py", f"# A comment.\n{BASE}" + documented(FAILING, "g"))
+    project.write("lib/base.py", f"# A comment.\n{BASE}" + documented(FAILING, "g", "Usage:"))
     project.write("README.md", "Only prose.")
-    assert since(project) == {"base.py"}
-    project.write("lib/base.py", BASE.replace("1", "2") + documented(PASSING, "g"))
-    project.write("new.py", documented(PASSING))
-    assert since(project) == {"base.py", "middle.py", "top.py", "page.md", "new.py"}
-    assert "--since HEAD left out 1 example" in project.call("run", "--since", "HEAD").out
+    project.write("new.md", PASSING)
+    assert since(project) == {"base.py", "new.md"}
+    assert "--since HEAD left out 2 examples" in project.call("run", "--since", "HEAD").out
     project.commit()
-    (project.folder / "lib/middle.py").unlink()
-    assert since(project) == {"top.py"}
-    project.write("lib/__init__.py", "changed = True")
-    assert "apart.py" in since(project)
+    project.write("lib/base.py", BASE.replace("1", "2"))
+    assert since(project) == {"other.py", "page.md", "new.md"}
+    project.commit()
+    (project.folder / "lib/base.py").unlink()
+    assert since(project) == {"other.py", "page.md", "new.md"}
     assert project.call("run", "--since", "no-such-branch").code == 2
 
 
-def test_each_way_to_reach_a_file(project):
-    ways = {
-        "export.md": ">>> import pkg.other\n",
-        "star.md": ">>> from stars import *\n",
-        "registry.md": ">>> import registry\n",
-        "first_line.py": 'def g():\n    """>>> import base"""\n',
-        "scripts/tool.py": "import helper\n" + documented(PASSING),
-        "path.md": ">>> import sys; sys.path.append('scripts')\n>>> import helper\n",
-    }
-    others = {
-        "base.py": BASE,
-        "pkg/__init__.py": "from .core import f\n",
-        "pkg/core.py": "from base import f\n",
-        "pkg/other.py": "",
-        "stars/__init__.py": "__all__ = ['member']\n",
-        "stars/member.py": "def g():\n    import base\n",
-        "registry.py": "import importlib\nimportlib.import_module('ba' + 'se')\n",
-        "scripts/helper.py": "import base\n",
-        "apart.md": PASSING,
-    }
-    for name, text in (ways | others).items():
-        project.write(name, text)
+@pytest.mark.parametrize("name", ["cli.py", "table.md"])
+def test_documentation_that_is_used_as_data_selects_all(project, name):
+    project.configure("data-files = ['table.md']")
+    project.write(name, "'Counts words.'\nUSAGE = __doc__\n")
+    project.write("page.md", PASSING)
     project.commit()
-    project.write("base.py", BASE.replace("1", "2"))
-    assert since(project) == set(ways)
-    assert since(project, "--setup", "import pkg") == {*ways, "apart.md"}
+    project.write(name, "'Drops words.'\nUSAGE = __doc__\n")
+    assert since(project) == {"page.md"}
 
 
 @pytest.mark.parametrize(

@@ -305,7 +305,7 @@ WAYS = {
     "a file that compiled code reads": (
         ">>> import ctypes\n>>> access = ctypes.CDLL('libc.so.6').access\n"
         ">>> access(bytes(HERE / 'data' / 'rates.h5'), 0)\n0",
-        {"data/rates.h5": "1"},
+        {"data/rates.h5": "1", ".gitignore": "data/"},
         "rm data/rates.h5",
     ),
     "a data file that is copied": (
