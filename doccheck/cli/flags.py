@@ -115,7 +115,7 @@ def add_selection(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
         "-k", dest="keywords", metavar="EXPR", help="parts of ids or paths, with and, or, not"
     )
     group.add_argument(
-        "--since", metavar="REF", help="only what a change since a git ref can reach by imports"
+        "--since", metavar="REF", help="only what a change since a git ref can affect"
     )
     group.add_argument("--shard", metavar="K/N", help="only the Kth of N equal shares")
     group.add_argument(
