@@ -91,12 +91,9 @@ class Launcher:
         self._closed = False
         self._observe: dict[str, list[str]] | None = None
 
-    def observe(self, checked: list[str]) -> None:
+    def observe(self) -> None:
         """Has each later worker report what it depends on."""
-        self._observe = {
-            "checked": checked,
-            "scratch": [self._folder, os.path.realpath(self._folder)],
-        }
+        self._observe = {"scratch": [self._folder, os.path.realpath(self._folder)]}
 
     def spawn(self, environment: Mapping[str, str], *, warm: bool = False) -> Worker:
         """A new interpreter. Only one started as a warm process can fork."""
