@@ -56,7 +56,7 @@ class Reuse:
         copied = (settings.root / name for name in data_files(settings))
         self._common_files = [*map(str, (*plugin_files, *copied))]
         self._failed = read_history(settings).failed
-        launcher.observe([])
+        launcher.observe()
         # The interpreter is asked about itself while the examples are being collected.
         pool = ThreadPoolExecutor(1)
         self._python = pool.submit(examine, launcher, settings, devices=False)
