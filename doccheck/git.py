@@ -61,3 +61,9 @@ def current_commit(folder: Path) -> str | None:
         return git(folder, "rev-parse", "HEAD").strip()
     except GitError:
         return None
+
+
+def has_changed_since(folder: Path, commit: str) -> bool:
+    """Whether that commit is checked out, and a tracked file differs from it."""
+    is_current = current_commit(folder) == commit
+    return is_current and bool(git(folder, "status", "--porcelain", "--untracked-files=no"))

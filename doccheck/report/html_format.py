@@ -16,6 +16,7 @@ from doccheck.compare.diff import diff_lines
 from doccheck.config import SETTINGS_FILE
 from doccheck.config.load import parse_toml, read_text
 from doccheck.errors import UsageError
+from doccheck.git import has_changed_since
 from doccheck.model import Cause, Finding, Status
 from doccheck.report.advice import by_cause, settings_for
 from doccheck.report.ci_formats import INCOMPLETE
@@ -39,7 +40,7 @@ def render(report: Report, results: Sequence[ExampleRecord], root: Path) -> str:
     return Template(page).substitute(
         project=_text(_project_name(root)),
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        top="\n".join(_top(report, merged)),
+        top="\n".join(_top(report, merged, root)),
         body="\n".join(_body(report, results, anchors)),
     )
 
@@ -60,13 +61,15 @@ def _prose(text: str) -> str:
     return re.sub(r"`([^`\n]+)`", r"<code>\1</code>", _text(text))
 
 
-def _top(report: Report, anchors: _Anchors) -> Iterator[str]:
-    commit = f" of commit <code>{_text(report.commit[:12])}</code>" if report.commit else ""
-    size = f"{plural(len(report.examples), 'example')}, " if report.examples else ""
-    yield f'<p class="about">doccheck report{commit}: {size}{report.verdict}</p>'
+def _top(report: Report, anchors: _Anchors, root: Path) -> Iterator[str]:
+    about = "doccheck report"
+    if report.commit:
+        about += f" of commit <code>{_text(report.commit[:12])}</code>"
+        about += " with uncommitted changes" if has_changed_since(root, report.commit) else ""
+    yield f'<p class="about">{about}</p>'
     found = plural(len(report.findings), "diagnostic")
     link = f' <a class="tag" href="#diagnostics">{found}</a>' if report.findings else ""
-    yield f"<p>{_tags(report.examples, anchors)}{link}</p>"
+    yield f"<p>{_tags(report.examples, anchors) + link or 'Nothing was found.'}</p>"
     for warning in report.warnings if report.complete else (INCOMPLETE, *report.warnings):
         yield f'<p class="warning">Warning: {_prose(warning)}</p>'
 
@@ -75,7 +78,7 @@ def _body(report: Report, results: Sequence[ExampleRecord], anchors: _Anchors) -
     new = [example for example in anchors if not example.baselined]
     if new:
         rows = (_index_row(example, anchors[example]) for example in new)
-        index = _table(("Failing example", "Place", "Reason"), rows, "list")
+        index = _table(("Failing example", "Reason"), rows, "list")
         yield f'<section><div class="index">{index}</div></section>'
     if report.examples:
         yield '<section class="account"><h2>What was proved</h2>'
@@ -121,11 +124,11 @@ def _tags(examples: Sequence[ExampleRecord], anchors: _Anchors) -> str:
     return " ".join(tags)
 
 
-def _index_row(example: ExampleRecord, anchor: str) -> tuple[str, str, str]:
+def _index_row(example: ExampleRecord, anchor: str) -> tuple[str, str]:
     failure = example.new_failures[0]
     link = f'<a href="#{anchor}">{_text(titled(example))}</a>'
     name = f'<span class="tag">{_label(example)}</span> {link}'
-    return name, f"<i>{_text(example.path)}:{failure.line}</i>", _prose(failure.reason[:200])
+    return name, f"{_prose(failure.reason[:200])} <i>{_text(example.path)}:{failure.line}</i>"
 
 
 def _account(rows: Iterable[Row], total: int) -> Iterator[str]:

@@ -241,12 +241,16 @@ def test_the_page_names_project_and_commit_and_links_to_each_failure(project):
     page = (project.folder / "page.html").read_text()
     assert "<h1>shop &amp; co</h1>" in page
     assert project.git("rev-parse", "HEAD").stdout[:12] in page
+    assert "uncommitted" not in page
     index = page.partition('class="index"')[2].partition("</table>")[0]
     targets = re.findall(r'<article id="(.+?)"', page)
     assert re.findall(r'href="#(.+?)"', index) == targets == ["failure-0", "failure-1"]
     assert "add <code>import numpy as np</code> to <code>setup</code>" in page
     script = re.search("<script>(.*)</script>", page, re.DOTALL)[1]
     assert base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() in page
+    project.write("sample.py", documented(PASSING))
+    project.call("run", "--html", "page.html")
+    assert "with uncommitted changes" in (project.folder / "page.html").read_text()
 
 
 @pytest.mark.parametrize(
