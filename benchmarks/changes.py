@@ -1,4 +1,4 @@
-"""Times `run --changed` as `checker.py` times the rest, on copies of real packages without their failing examples."""
+"""Times `run --changed` on copies of real packages without their failing examples."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ CACHE = ".doccheck_cache"
 
 
 def without_failures(name: str, path: str) -> list[str]:
-    """The command that checks a corpus at `path`, with settings that skip each example that does not pass."""
+    """The command that checks a corpus at `path`, with settings that skip what does not pass."""
     folder = Path(name.replace("/", "_"))
     folder.mkdir(exist_ok=True)
     settings, report = folder / "doccheck.toml", folder / "report.json"
@@ -26,27 +26,21 @@ def without_failures(name: str, path: str) -> list[str]:
     command = [*offline(), *DOCCHECK, "run", path, "--config", str(settings), *CORPORA[name].flags]
     subprocess.run([*command, "--json", str(report)], capture_output=True, check=False)
     examples = json.loads(report.read_text())["examples"]
-    skipped = (one["id"] for one in examples if one["failures"])
+    skipped = (example["id"] for example in examples if example["failures"])
     settings.write_text("[skip]\n" + "".join(f'"{example}" = "fails"\n' for example in skipped))
     return command
 
 
 def edit_a_function(package: Path, generator: random.Random) -> None:
-    """Adds a statement without effect to the body of a function, any one of them with the same chance."""
-    trees = {
-        file: ast.parse(file.read_bytes())
+    """Adds a statement without effect to the body of a function, each with the same chance."""
+    functions = [
+        (file, node)
         for file in sorted(package.rglob("*.py"))
         if "tests" not in file.parts
-    }
-    functions = [
-        (file, one)
-        for file, tree in trees.items()
-        for one in ast.walk(tree)
-        if type(one) is ast.FunctionDef
+        for node in ast.walk(ast.parse(file.read_bytes()))
+        if type(node) is ast.FunctionDef and node.body[0].lineno > node.lineno
     ]
-    file, function = generator.choice(
-        [one for one in functions if one[1].body[0].lineno > one[1].lineno]
-    )
+    file, function = generator.choice(functions)
     lines = file.read_text().split("\n")
     lines.insert(function.end_lineno or 0, " " * function.body[0].col_offset + "pass")
     file.write_text("\n".join(lines))

@@ -1,4 +1,4 @@
-"""Changes the code of real packages at random, and compares the verdicts of `--changed` with those of a real run.
+"""Changes the code of real packages at random, and compares `--changed` with a real run.
 
 Exits 1 if an example whose pass was reused does not pass when it is run.
 """
@@ -40,7 +40,7 @@ def change_constant(node: ast.Constant) -> None:
 
 
 def mutations_in(node: ast.AST, place: str = "constant") -> Iterator[Mutation]:
-    """Each possible change below a node, with its kind and its line. `place` is the kind of a change to a constant."""
+    """Each possible change below a node, with its kind and line. A constant's kind is `place`."""
     if isinstance(node, ast.Constant) and not isinstance(node.value, bytes):
         yield place, node.lineno, partial(change_constant, node)
     for name, value in ast.iter_fields(node):
@@ -60,12 +60,8 @@ def mutations_in(node: ast.AST, place: str = "constant") -> Iterator[Mutation]:
 
 
 def run(package: str, *words: str) -> dict[str, dict]:
-    limits = (
-        "--timeout",
-        "20",
-        "--memory-limit",
-        "2000",
-    )  # A change may leave a loop without an end.
+    # A change may leave a loop without an end.
+    limits = ["--timeout", "20", "--memory-limit", "2000"]
     command = [
         *offline(),
         *DOCCHECK,
@@ -79,7 +75,10 @@ def run(package: str, *words: str) -> dict[str, dict]:
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode not in (0, 1):
         raise SystemExit(f"error: doccheck exited {done.returncode}:\n{done.stderr}")
-    return {one["id"]: one for one in json.loads(Path("report.json").read_text())["examples"]}
+    return {
+        example["id"]: example
+        for example in json.loads(Path("report.json").read_text())["examples"]
+    }
 
 
 def check(package: str, count: int, generator: random.Random) -> list[str]:
@@ -101,17 +100,16 @@ def check(package: str, count: int, generator: random.Random) -> list[str]:
         # Bytecode is cached by the second, and two changes can follow each other faster than that.
         shutil.rmtree(file.parent / "__pycache__", ignore_errors=True)
         after = run(package, package, "--changed")
-        reused = [name for name, one in after.items() if one["cached"]]
+        reused = [name for name, example in after.items() if example["cached"]]
         # The other verdicts come from real runs already.
         real = run(package, package, "--no-cache") if reused else after
         wrong = [name for name in reused if real[name]["status"] != after[name]["status"]]
         broken = sum(
-            one["status"] != before.get(name, one)["status"] for name, one in after.items()
+            example["status"] != before.get(name, example)["status"]
+            for name, example in after.items()
         )
-        print(
-            f"{file}:{line}: {kind}: {len(reused)} reused, {broken} broken, {len(wrong)} wrongly reused",
-            flush=True,
-        )
+        counts = f"{len(reused)} reused, {broken} broken, {len(wrong)} wrongly reused"
+        print(f"{file}:{line}: {kind}: {counts}", flush=True)
         faults += [f"{file}:{line}: {name} is {real[name]['status']}" for name in wrong]
         totals.update(
             {"reuse a pass": bool(reused), "break an example": bool(broken), "differ": bool(wrong)}

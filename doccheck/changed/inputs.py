@@ -107,7 +107,7 @@ class States:
         return digest(state)
 
     def _environment(self, *, for_library: bool) -> list[tuple[str, str]]:
-        """Libraries go through all variables on import to find their own, and CI's are not those."""
+        """A library goes through all variables on import to find its own, which are not CI's."""
         return sorted(
             (name, value)
             for name, value in self._variables.items()

@@ -78,7 +78,8 @@ class Plugin:
                 files = {"json": self._config.invocation_params.dir / file}
                 self._destinations = Destinations("full", files, self._projects[0].settings)
                 for project in self._projects:
-                    self._destinations.spare(project.settings, (it.path for it in project.targets))
+                    checked = (target.path for target in project.targets)
+                    self._destinations.spare(project.settings, checked)
                 # Should pytest die, an earlier run's report must not stand for this one.
                 self._destinations.publish(Report(complete=False))
 

@@ -200,7 +200,10 @@ def markdown(report: Report) -> str:
     blocks += [
         _table(
             ("Place", "Rule", "Message"),
-            [(f"{it.path.as_posix()}:{it.line}", it.rule, it.message) for it in report.findings],
+            [
+                (f"{found.path.as_posix()}:{found.line}", found.rule, found.message)
+                for found in report.findings
+            ],
         ),
         _table(("What was proved", "Count"), [(row.label, len(row.examples)) for row in proved]),
         _table(("Skipped because", "Count"), [(row.label, len(row.examples)) for row in reasons]),

@@ -94,7 +94,7 @@ class Reuse:
         return result
 
     def _identity(self, job: Job, machine: Machine) -> tuple[str, str, str]:
-        """A job's name, its file, and a digest of what it runs and expects, without line numbers."""
+        """A job's name, its file, and a digest of what it runs and expects, but not where."""
         example = job.example
         steps = []
         for planned in job.steps:

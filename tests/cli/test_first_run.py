@@ -80,7 +80,9 @@ def test_the_advice_can_be_pasted(project):
     second = project.call("check")
     assert second.code == 0
     needs = [
-        one["reason"].split("needs ")[1] for one in second.examples if one["status"] == "skipped"
+        example["reason"].split("needs ")[1]
+        for example in second.examples
+        if example["status"] == "skipped"
     ]
     assert needs == ["absent_one", "the network", "absent_plotter", *["absent_two"] * 21]
 
@@ -153,7 +155,8 @@ def test_imported_text_is_shown_with_its_statement_and_public_name(project):
     project.write(
         "lib/_impl.py",
         "import functools, other\n"
-        "def attach(g, prose, *lines):\n    g.__doc__ = prose + '\\n\\n' + '\\n'.join(lines).replace('$', '>' * 3)\n"
+        "def attach(g, prose, *lines):\n"
+        "    g.__doc__ = prose + '\\n\\n' + '\\n'.join(lines).replace('$', '>' * 3)\n"
         "def area(): pass\ndef twin(): pass\n"
         "attach(area, 'One.', '$ side = 2', '$ side * side', '5')\n"
         "attach(twin, 'Two.', '$ side = 2', '$ side * side', '5')\n"
@@ -166,6 +169,6 @@ def test_imported_text_is_shown_with_its_statement_and_public_name(project):
     [example] = result.examples
     assert (example["public_name"], example["code"]) == ("lib.area", ">>> side * side")
     assert (
-        "failed lib.area (lib._impl.area:0): output differs\n  | >>> side = 2\n> | >>> side * side\n"
-        in result.out
+        "failed lib.area (lib._impl.area:0): output differs\n"
+        "  | >>> side = 2\n> | >>> side * side\n" in result.out
     )

@@ -23,8 +23,8 @@ def gate(project, *words):
     result = project.call("merge", "--fail-unrun", *words)
     assert result.code == bool(result.report["diagnostics"])
     return [
-        (one["line"], one["message"].rpartition("requires ")[2])
-        for one in result.report["diagnostics"]
+        (finding["line"], finding["message"].rpartition("requires ")[2])
+        for finding in result.report["diagnostics"]
     ]
 
 
@@ -42,7 +42,7 @@ def test_a_statement_is_excused_by_any_requirement_that_no_job_met(project):
     assert gate(project, "cpu", "--allow-unmet", "env:IPU") == [(22, "env:BIG"), (29, "env:gpu")]
     project.configure('allow-unmet = ["IPU"]')
     assert gate(project, "cpu", "--allow-unmet", "env:GPU,env:BIG") == []
-    # This job has an IPU, so it is the other requirement that keeps the second example from running.
+    # This job has an IPU, so its other requirement keeps the second example from running.
     job(project, "ipu", "--capability", "IPU")
     assert gate(project, "cpu", "ipu", "--allow-unmet", "env:GPU") == [
         (14, "env:BIG"),
@@ -53,7 +53,7 @@ def test_a_statement_is_excused_by_any_requirement_that_no_job_met(project):
 def test_what_is_excused_is_counted_and_a_slip_is_pointed_out(project):
     job(project, "cpu")
     result = project.call("merge", "cpu", "--allow-unmet", "env:IPU,env:BIGG")
-    assert [one["excused"] for one in result.examples] == [True, True, False, False]
+    assert [example["excused"] for example in result.examples] == [True, True, False, False]
     assert "4 with a requirement that no job met (2 excused)" in result.out
     assert "no example requires env:BIGG; did you mean 'env:BIG'?" in result.out
 

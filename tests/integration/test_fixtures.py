@@ -38,7 +38,8 @@ def basket():
     note(items)
 """
 EXAMPLES = {
-    ">>> fr.Fraction(2, 4), MODE\n(Fraction(1, 2), 'patched')\n>>> getfixture('basket').append(7)": "passed",
+    ">>> fr.Fraction(2, 4), MODE\n(Fraction(1, 2), 'patched')\n"
+    ">>> getfixture('basket').append(7)": "passed",
     ">>> 'skipped by the fixture'": "skipped",
     ">>> 'the fixture fails'": "error",
     ">>> class Own: pass\n>>> import os; _ = os.write(1, b'a\\n'); print('b')\na\nb": "passed",

@@ -1,4 +1,4 @@
-"""doccheck as people get it: from a wheel, from a git URL, through pre-commit and through the action."""
+"""doccheck as people get it: from a wheel or a git URL, through pre-commit and the action."""
 
 import os
 import re

@@ -76,10 +76,8 @@ def test_without_the_flag_it_does_and_imports_nothing(tree):
     loaded = (
         "sorted(name for name in sys.modules if name.startswith(('doccheck', 'libcst', 'rich')))"
     )
-    tree.write(
-        "test_it.py",
-        f"import sys\ndef test():\n    assert {loaded} == ['doccheck', 'doccheck.pytest_plugin', 'doccheck.version']\n",
-    )
+    wanted = ["doccheck", "doccheck.pytest_plugin", "doccheck.version"]
+    tree.write("test_it.py", f"import sys\ndef test():\n    assert {loaded} == {wanted}\n")
     assert " 1 passed in " in run_pytest().stdout
 
 
@@ -97,7 +95,8 @@ def test_the_baseline_the_shard_and_the_history_are_those_of_the_command_line(tr
 
 
 def test_items_run_side_by_side(project):
-    meets = ">>> import os, time\n>>> os.mkdir({0!r})\n>>> while not os.path.exists({1!r}): time.sleep(0.01)"
+    meets = ">>> import os, time\n>>> os.mkdir({0!r})\n"
+    meets += ">>> while not os.path.exists({1!r}): time.sleep(0.01)"
     a, b = str(project.folder / "a"), str(project.folder / "b")
     project.write("sample.py", module_with(meets.format(a, b), meets.format(b, a)))
     assert " 2 passed in " in run_pytest("--doccheck", "--doccheck-jobs", "2").stdout
@@ -201,6 +200,24 @@ def test_a_worker_that_xdist_copies_the_project_to(project, copies):
     worker = "--dist", "load", "--tx", "popen//chdir=../new", "--rsyncdir", os.getcwd()
     run_pytest("--doccheck", os.getcwd(), "--doccheck-json", "pytest.json", *worker)
     assert results(report_of(project)["examples"]) == results(project.call("run").examples)
+
+
+TWO_GPUS = """
+import os, types
+count = lambda: len([name for name in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if name])
+cuda = types.SimpleNamespace(is_available=count, device_count=count, get_device_name=str)
+"""
+
+
+def test_more_workers_than_gpus_never_share_one(project, tmp_path, monkeypatch):
+    project.write("../site/torch/__init__.py", TWO_GPUS)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    project.configure('frameworks = ["torch"]\ndevice = "gpu"')
+    mark = f"os.path.join({str(tmp_path)!r}, os.environ['CUDA_VISIBLE_DEVICES'])"
+    holds = f">>> import os, time\n>>> os.mkdir({mark}); time.sleep(0.3); os.rmdir({mark})"
+    project.write("sample.py", module_with(*[NEEDS_GPU + holds] * 9))
+    assert " 9 passed in " in run_pytest("--doccheck", "-n", "3").stdout
 
 
 def test_each_gpu_is_held_by_one_worker_at_a_time(tmp_path, monkeypatch):

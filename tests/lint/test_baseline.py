@@ -16,14 +16,15 @@ def accepted(project):
 
 def new(project, *words):
     return [
-        (one["path"], one["message"]) for one in project.call("lint", *words).report["diagnostics"]
+        (finding["path"], finding["message"])
+        for finding in project.call("lint", *words).report["diagnostics"]
     ]
 
 
 def entries(project):
     return [
-        (one["path"], one["rule"])
-        for one in json.loads((project.folder / "known.json").read_text())["findings"]
+        (entry["path"], entry["rule"])
+        for entry in json.loads((project.folder / "known.json").read_text())["findings"]
     ]
 
 

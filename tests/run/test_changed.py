@@ -9,6 +9,7 @@ import sqlite3
 import sys
 import zlib
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 
 import pytest
 
@@ -55,7 +56,8 @@ def optional():
 USES = {
     "area": ">>> core.area()\n4",
     "method": ">>> core.Shape().name()\n'shape'",
-    "thread": ">>> import threading\n>>> t = threading.Thread(target=core.area); t.start(); t.join()",
+    "thread": ">>> import threading\n"
+    ">>> t = threading.Thread(target=core.area); t.start(); t.join()",
     "unstarted": ">>> type(kept := core.lazy()).__name__\n'generator'",
     "compiler": ">>> 'shape' in core.Shape.name.__wrapped__.__code__.co_consts\nTrue",
     "docstring": ">>> core.area.__doc__\n'An area.'",
@@ -89,7 +91,9 @@ def ran(project, *flags):
     result = project.call("run", "--changed", *flags)
     assert result.code in (0, 1), result.err
     return {
-        one["id"].split(".")[-1].removesuffix(":0") for one in result.examples if not one["cached"]
+        example["id"].split(".")[-1].removesuffix(":0")
+        for example in result.examples
+        if not example["cached"]
     }
 
 
@@ -141,7 +145,7 @@ def test_a_body_that_never_ran_can_still_break_an_example(library, old, new):
 
 def test_the_text_the_settings_and_an_earlier_failure_count(project):
     flag = project.folder.parent / "flag"
-    flaky = f">>> import posixpath, sys\n>>> sys.modules[__import__('os').name].access({str(flag)!r}, 0)\nFalse"
+    flaky = f">>> import os\n>>> __import__(os.name).access({str(flag)!r}, 0)\nFalse"
     project.write("m.py", module_with(PASSING, flaky))
     assert ran(project) == {"f0", "f1"}
     project.write("m.py", "\n\n" + module_with(PASSING.replace("2 * 3", "3 * 2"), flaky))
@@ -154,7 +158,7 @@ def test_the_text_the_settings_and_an_earlier_failure_count(project):
 
 
 def test_what_cannot_be_seen_always_runs(project):
-    child = ">>> import subprocess, sys\n>>> subprocess.run([sys.executable, '-S', '-c', '']).returncode\n0"
+    child = ">>> import subprocess, sys\n>>> subprocess.call([sys.executable, '-S', '-c', ''])\n0"
     project.write("m.py", module_with(PASSING, child))
     assert (
         "--changed will run 1 example again that started a child process"
@@ -169,7 +173,8 @@ def test_a_database_and_a_listed_environment(project, monkeypatch):
             database.execute(statement)
 
     execute("create table t(x)")
-    query = f">>> sqlite3.connect({str(project.folder / 'db')!r}).execute('select * from t').fetchall()\n[]"
+    query = f">>> db = sqlite3.connect({str(project.folder / 'db')!r})\n"
+    query += ">>> db.execute('select * from t').fetchall()\n[]"
     listing = ">>> [name for name, _ in os.environ.items() if name.startswith('BUILD_LIB')]\n[]"
     project.write("site-packages/library.py", "import os\nVARIABLES = dict(os.environ)\n")
     monkeypatch.setenv("PYTHONPATH", str(project.folder / "site-packages"))
@@ -331,6 +336,10 @@ WAYS = {
 }
 
 
+def call(project, *words):
+    return project.call(*words).code
+
+
 def finish(project, *words):
     process = project.start(*words)
     process.communicate()
@@ -347,7 +356,7 @@ def test_no_pass_outlives_what_it_depends_on(project, monkeypatch, way):
     os.symlink("data", "link")
     words = "run", "--changed", "m.py"
     # A plug-in is loaded once in a process.
-    run = lambda: finish(project, *words) if "plug-in" in way else project.call(*words).code  # noqa: E731
+    run = partial(finish if "plug-in" in way else call, project, *words)
     assert run() == 0
     assert os.system(change) == 0
     assert run() == 1
