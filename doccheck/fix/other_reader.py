@@ -42,7 +42,7 @@ def other_reader(settings: Settings, examples: Sequence[Example]) -> Iterator[Se
             "PYTHONUSERBASE": site.getuserbase(),
             "PYTHONHASHSEED": "random",
             # These zones are 26 hours apart, so one of them has another date than ours.
-            "TZ": "EAST-14" if east.date() != date.today() else "WEST+12",
+            "TZ": "AAA-14" if east.date() != date.today() else "BBB+12",
             **settings.env,
         }
         requirements = " ".join(name for example in examples for name in example.requires)
