@@ -52,12 +52,8 @@ class Fingerprint(NamedTuple):
         return Change.TEXT if self.prose == new.prose else Change.PROSE
 
 
-def fingerprint(
-    data: bytes | str, version: tuple[int, int] | None = None, *, has_run: bool = False
-) -> Fingerprint | None:
+def fingerprint(data: bytes | str, version: tuple[int, int] | None = None) -> Fingerprint | None:
     r"""None if the file does not compile, or has syntax that is newer than `version`.
-
-    A file that `has_run` is known to compile, which saves a third of the time.
 
     Example:
         >>> old = fingerprint(b"def f(): return 1")
@@ -69,9 +65,8 @@ def fingerprint(
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             tree = ast.parse(data, feature_version=version)
-            if not has_run:
-                # A stray `break` parses, but stops the import even if its function never runs.
-                compile(tree, "", "exec", dont_inherit=True)
+            # A stray `break` parses, but stops the import even if its function never runs.
+            compile(tree, "", "exec", dont_inherit=True)
         docstrings = _take_docstrings(tree)
         # A file that names `__doc__` may use whole docstrings as data, their examples too.
         if "__doc__" not in (data if isinstance(data, str) else data.decode("latin-1")):

@@ -7,9 +7,10 @@ import os
 import stat
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -114,6 +115,15 @@ class Record:
         )
 
     def save(self) -> None:
+        passes = dict(self._recordable())
+        self._take_fingerprints([seen for seen in self.seen if seen.kind == "code"])
+        is_news = any(passes.values()) or passes.keys() & self._passes.keys()
+        if is_news or self._stored != (self._digests, set(self._fingerprints)):
+            # The file is read again, because another call may have added to it.
+            self._file.update(lambda data: self._render(self._parse(data) | passes))
+
+    def _recordable(self) -> Iterator[tuple[str, _Pass | None]]:
+        """Each new result with the states of its inputs, or None if it must not be reused."""
         # States that were looked up before the examples ran may be out of date by now.
         self._states = States(self._variables, self._digests)
         with_state = cache(self._with_state)
@@ -121,27 +131,22 @@ class Record:
 
         def with_states(parent: Observed | None, observed: Observed) -> Observed:
             rows = [*observed.inputs, *(() if parent else self._common)]
-            inputs = {with_state(*row) for row in rows} - {None}
+            inputs = set(filter(None, starmap(with_state, rows)))
             doubt = observed.doubt or (parent.doubt if parent else "")
-            if not doubt and any(found and found.state == UNKNOWN for found in inputs):
+            if not doubt and any(found.state == UNKNOWN for found in inputs):
                 doubt = "read a file that changed during the run"
             return Observed(parent, list(inputs), doubt)
 
-        passes: dict[str, _Pass | None] = {}
         for name, fresh in self._fresh.copy().items():
-            passes[name] = None
             # The inputs of a failure are looked up too, so that `--watch` learns of them.
-            observed = fresh and _fold(fresh.observed, done, with_states)
-            if fresh and observed and fresh.result is not None:
-                if not observed.doubt:
-                    passes[name] = fresh._replace(observed=observed)
-                elif fresh.path:
-                    self.doubts[observed.doubt] += 1
-        self._take_fingerprints([seen for seen in self.seen if seen.kind == "code"], has_run=True)
-        is_news = any(passes.values()) or passes.keys() & self._passes.keys()
-        if is_news or self._stored != (self._digests, set(self._fingerprints)):
-            # The file is read again, because another call may have added to it.
-            self._file.update(lambda data: self._render(self._parse(data) | passes))
+            observed = _fold(fresh.observed, done, with_states) if fresh else None
+            if not fresh or not observed or fresh.result is None:
+                yield name, None
+            elif observed.doubt:
+                self.doubts.update([observed.doubt] if fresh.path else [])
+                yield name, None
+            else:
+                yield name, fresh._replace(observed=observed)
 
     def _largest_change(self, inherited: Change | None, observed: Observed) -> Change:
         return max([inherited or Change.NONE, *map(self._change_of, observed.inputs)])
@@ -152,14 +157,14 @@ class Record:
             return Change.NONE
         if old.kind != "code":
             return Change.CODE
-        self._take_fingerprints([new], has_run=False)
+        self._take_fingerprints([new])
         before, after = self._fingerprints.get(old.state), self._fingerprints[new.state]
         return before.change_to(after, old.detail) if before and after else Change.CODE
 
-    def _take_fingerprints(self, sources: Sequence[Input], *, has_run: bool) -> None:
+    def _take_fingerprints(self, sources: Sequence[Input]) -> None:
         """They are taken now, because a file's old text will not be there after an edit."""
         paths = {new.state: new.name for new in sources if new.state not in self._fingerprints}
-        work = partial(_fingerprint_of, version=self._version, has_run=has_run)
+        work = partial(_fingerprint_of, version=self._version)
         found = parallel_map(work, list(paths.items()), self._settings.processes)
         self._fingerprints.update(zip(paths, found, strict=True))
 
@@ -180,8 +185,10 @@ class Record:
         status = status_of(path)
         if inode not in (None, status.st_ino if status else 0):
             return False
+        if status is None:
+            return kind != "code"
         # A folder's time changes with each file that is made in it, such as a cache.
-        if status is None or not (kind == "folder" or stat.S_ISREG(status.st_mode)):
+        if not (kind == "folder" or stat.S_ISREG(status.st_mode)):
             return True
         # Installers such as uv link one file into many environments, which changes its ctime.
         times = [status.st_mtime, 0 if is_installed(path) else status.st_ctime]
@@ -222,8 +229,7 @@ class Record:
             for name, kept in passes.items()
             if kept and name not in outdated and os.path.exists(root / kept.path)
         }
-        in_use = [*inputs, *self.seen]
-        paths, states = {known.name for known in in_use}, {known.state for known in in_use}
+        states = {known.state for known in (*inputs, *self.seen)}
         return {
             "passes": rows,
             "layers": list(layers),
@@ -231,7 +237,9 @@ class Record:
             "fingerprints": {
                 key: self._fingerprints[key] for key in states & {*self._fingerprints}
             },
-            "digests": {path: self._digests[path] for path in paths & self._digests.keys()},
+            "digests": {
+                path: self._digests[path] for path in filter(os.path.exists, self._digests)
+            },
         }
 
 
@@ -267,12 +275,10 @@ def _fold(
     return done[last]
 
 
-def _fingerprint_of(
-    source: tuple[str, str], version: tuple[int, int], has_run: bool
-) -> Fingerprint | None:
+def _fingerprint_of(source: tuple[str, str], version: tuple[int, int]) -> Fingerprint | None:
     """None unless the file is still in the given state."""
     state, path = source
     with contextlib.suppress(OSError):
         if os.path.isfile(path) and digest(data := Path(path).read_bytes()) == state:
-            return fingerprint(data, version, has_run=has_run)
+            return fingerprint(data, version)
     return None

@@ -48,7 +48,7 @@ class Reuse:
     """
 
     def __init__(
-        self, launcher: Launcher, settings: Settings, files: object, plugin_files: Sequence[Path]
+        self, launcher: Launcher, settings: Settings, plugin_files: Sequence[Path]
     ) -> None:
         self._settings, self._started = settings, time.time()
         self._portable = partial(portable, settings.root)

@@ -140,6 +140,7 @@ def test_each_change_runs_what_it_can_reach(library, monkeypatch):
 def test_a_body_that_never_ran_can_still_break_an_example(library, old, new):
     ran(library, "-k", "unstarted")
     edit(library, "lib/core.py", old, new)
+    ran(library, "-k", "method")
     assert library.call("run", "--changed", "-k", "unstarted").code == 1
 
 
@@ -307,6 +308,11 @@ WAYS = {
     "a folder to go to": (">>> os.chdir(HERE / 'data')", {}, "rm -r data"),
     "a folder that it makes": (">>> (HERE / 'new').mkdir()", {}, "true"),
     "a file that it removes": (">>> os.remove(HERE / 'data/a')", {}, "true"),
+    "a module that goes during the run": (
+        ">>> import ctypes, helper\n>>> ctypes.CDLL(None).unlink(helper.__file__.encode())\n0",
+        {"helper.py": ""},
+        "true",
+    ),
     "a file that compiled code reads": (
         ">>> import ctypes\n>>> access = ctypes.CDLL('libc.so.6').access\n"
         ">>> access(bytes(HERE / 'data' / 'rates.h5'), 0)\n0",
