@@ -57,7 +57,7 @@ class Session:
         """Starts the first imports, so that they overlap with collection."""
         files = [target.path for target in self._project.targets]
         if changed and not self._settings.no_cache:
-            self.reuse = self.runner.reuse(files, self._project.registry.files)
+            self.reuse = self.runner.reuse(self._project.registry.files)
         if first := next((file for file in files if format_of(file).is_module), None):
             self.runner.warm_up(first)
 

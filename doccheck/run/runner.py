@@ -172,11 +172,11 @@ class Runner:
         self._recipes.first_stages.append(measurement.stage)
         return measurement
 
-    def reuse(self, files: Sequence[Path], plugin_files: Sequence[Path]) -> Reuse:
-        """Reuses and records the passes in these files. Call it before `warm_up`."""
+    def reuse(self, plugin_files: Sequence[Path]) -> Reuse:
+        """Reuses and records passes. Call it before `warm_up`."""
         from doccheck.run.reuse import Reuse
 
-        self._reuse = Reuse(self._launcher, self._settings, files, plugin_files)
+        self._reuse = Reuse(self._launcher, self._settings, plugin_files)
         return self._reuse
 
     def lookup(self, examples: Sequence[Example], own: Sequence[str]) -> Lookup:
