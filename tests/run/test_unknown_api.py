@@ -139,6 +139,7 @@ def test_changed_looks_again_only_after_a_change(project):
         ("def fft2(x): ...", ">>> import m\n>>> m.fft2([1])", True),
         ("def fft2(x): ...", ">>> fft3(fft2([1]))", False),
         ("def fft2(x): return fft3(x)", ">>> fft2([1])", False),
+        ("def fft2(x): ...", ">>> fft2 = len\n>>> fft2([1])", False),
         ("def plot(x): ...", ">>> plot([1])", False),
         ("from other import fft2", ">>> fft2([1])", False),
     ],

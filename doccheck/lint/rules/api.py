@@ -10,7 +10,7 @@ from difflib import get_close_matches
 from doccheck.lint.code import ExampleCode
 from doccheck.lint.file import CheckedFile
 from doccheck.lint.rule import rule
-from doccheck.model import Finding
+from doccheck.model import Finding, Span
 from doccheck.syntax.names import dotted, module_level
 from doccheck.syntax.parsing import Definition
 
@@ -90,11 +90,16 @@ def wrong_subject(file: CheckedFile) -> Iterator[Finding]:
     for parsed in file.docstrings:
         scope, _, subject = parsed.docstring.name.rpartition(".")
         siblings, examples = scopes.get(scope, {}), file.examples_in(parsed)
-        mention = re.compile(rf"\b{re.escape(subject)}\b")
-        if subject in siblings and not any(mention.search(code.text) for code in examples):
-            alike = get_close_matches(subject, siblings, len(siblings), _LEAST_LIKENESS)
-            others = {name for name in alike if not _uses(siblings[name], subject)}
-            yield from _first_call(examples, others, subject)
+        # Code below a line without a prompt is read as output, but it still shows the intent.
+        texts = (step.source + "\n" + step.want for code in examples for step in code.example.steps)
+        if subject not in siblings or subject in re.findall(r"\w+", "\n".join(texts)):
+            continue
+        calls = _calls(examples)
+        for name in get_close_matches(subject, calls.keys() & siblings, cutoff=_LEAST_LIKENESS):
+            if not _uses(siblings[name], subject):
+                message = f"the example of `{subject}` never uses it, but calls `{name}`"
+                yield Finding(calls[name], message)
+                break
 
 
 def _definitions(nodes: Iterable[ast.AST]) -> dict[str, Definition]:
@@ -115,14 +120,13 @@ def _uses(definition: Definition, name: str) -> bool:
     return name in spelt
 
 
-def _first_call(examples: list[ExampleCode], names: set[str], subject: str) -> Iterator[Finding]:
+def _calls(examples: list[ExampleCode]) -> dict[str, Span]:
+    """Where each name is first called. What an example defines itself does not count."""
+    calls: dict[str, Span] = {}
     for code in examples:
-        for statement in code.statements if code.mentions(names) else ():
+        own = code.bound_names - code.imports.keys()
+        for statement in code.statements:
             for node in statement.nodes():
-                if (
-                    isinstance(node, ast.Call)
-                    and (name := dotted(node.func).split(".")[-1]) in names
-                ):
-                    message = f"the example of `{subject}` never uses it, but calls `{name}`"
-                    yield Finding(code.span(statement, node.func), message)
-                    return
+                if isinstance(node, ast.Call) and (name := dotted(node.func)) not in own:
+                    calls.setdefault(name.rpartition(".")[2], code.span(statement, node.func))
+    return calls
