@@ -7,20 +7,25 @@ validation:
   omitted_files: warn
 nav:
   - index.md
+  - guide.md
   - coming-from.md
-  - examples.md
-  - sources.md
-  - devices.md
-  - ranks.md
-  - linting.md
-  - rules.md
-  - migrating.md
-  - differences.md
-  - integrations.md
-  - running-less.md
-  - plugins.md
-  - reference.md
-  - reports.md
+  - Reference:
+      - examples.md
+      - sources.md
+      - running.md
+      - running-less.md
+      - devices.md
+      - ranks.md
+      - linting.md
+      - rules.md
+      - migrating.md
+      - editors.md
+      - integrations.md
+      - reports.md
+      - reference.md
+      - settings.md
+      - plugins.md
   - ops.md
   - performance.md
   - architecture.md
+  - changelog.md
