@@ -1,7 +1,9 @@
 """Data flows one way: a layer imports only from the rows above its own."""
 
 import ast
+import graphlib
 import sys
+from importlib.util import resolve_name
 
 import pytest
 
@@ -53,3 +55,25 @@ def test_a_layer_imports_only_from_above(layer):
 @pytest.mark.parametrize("layer", ["frameworks", "worker"])
 def test_the_worker_needs_only_the_standard_library(layer):
     assert {name.partition(".")[0] for name in imports(layer)} <= sys.stdlib_module_names
+
+
+def module_name(file):
+    return ".".join(file.relative_to(REPOSITORY).with_suffix("").parts).removesuffix(".__init__")
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions and under TYPE_CHECKING count too."""
+    files = {module_name(file): file for file in PACKAGE.rglob("*.py")}
+    graph = {name: set() for name in files}
+    for name, file in files.items():
+        package = name if file.stem == "__init__" else name.rpartition(".")[0]
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                graph[name].update(alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                origin = resolve_name("." * node.level + (node.module or ""), package)
+                for alias in node.names:
+                    submodule = f"{origin}.{alias.name}"
+                    graph[name].add(submodule if submodule in files else origin)
+    assert graph["doccheck.cli.main"] >= {"doccheck.errors"}
+    graphlib.TopologicalSorter(graph).prepare()

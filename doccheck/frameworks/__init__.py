@@ -11,17 +11,18 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 
-from . import cupy, jax, keras, numpy, paddle, random, tensorflow, torch
 from .base import Framework
 
-_MODULES = (random, numpy, torch, paddle, jax, cupy, tensorflow, keras)
-ALL: tuple[Framework, ...] = tuple(module.FRAMEWORK for module in _MODULES)
+_MODULES = ("random", "numpy", "torch", "paddle", "jax", "cupy", "tensorflow", "keras")
+ALL: tuple[Framework, ...] = tuple(
+    importlib.import_module(f"{__name__}.{name}").FRAMEWORK for name in _MODULES
+)
 FRAMEWORKS = {framework.name: framework for framework in ALL}
 
 ALIASES = dict(item for framework in ALL for item in framework.aliases.items())
 COMPANIONS = tuple(name for framework in ALL for name in framework.companions)
 # What these names are taken for in an example that does not import them.
-CUSTOMARY_IMPORTS = {**numpy.FRAMEWORK.aliases, **torch.FRAMEWORK.shared_aliases}
+CUSTOMARY_IMPORTS = {**FRAMEWORKS["numpy"].aliases, **FRAMEWORKS["torch"].shared_aliases}
 REPRS = tuple(framework.reprs for framework in ALL)
 GENERATORS = {framework.name: framework.generator for framework in ALL if framework.generator}
 OWN_GENERATORS = tuple(name for framework in ALL for name in framework.own_generators)
