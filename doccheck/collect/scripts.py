@@ -29,14 +29,12 @@ class _Output(NamedTuple):
     """The output of the simple statement in the rows `statement`, which may be a nested one.
 
     Attributes:
-        rows: Those that hold its text.
-        end: The row below it, and below its closing quotes.
+        lines: Its text by row.
+        is_quoted: Whether a row of triple quotes stands above and below those.
     """
 
     statement: range
-    text: str
-    rows: list[int]
-    end: int
+    lines: dict[int, str]
     is_quoted: bool
 
 
@@ -99,14 +97,14 @@ class _ScriptReader:
             yield self._expecting(step, output)
 
     def _expecting(self, step: Step, output: _Output) -> Step:
-        rows = range(output.rows[0], output.rows[-1] + 1)
+        rows = range(min(output.lines), max(output.lines) + 1)
         margin = self._docstring.margin_of(rows.start - output.is_quoted)
         place = OutputPlace(rows, margin if output.is_quoted else f"{margin}#> ")
         return replace(
             step,
-            want=output.text,
-            want_rows=range(output.statement.stop, output.end),
-            place=place if len(rows) == len(output.rows) else None,
+            want="\n".join(output.lines.values()),
+            want_rows=range(output.statement.stop, rows.stop + output.is_quoted),
+            place=place if len(rows) == len(output.lines) else None,
             # A formatter has laid out what stands in quotes.
             flags=frozenset({"IGNORE_LAYOUT"} if output.is_quoted else ()),
         )
@@ -141,12 +139,10 @@ class _ScriptReader:
     def _read_output(self, statement: range, row: int) -> int:
         """Notes the output that starts at `row`, if any does, and returns the row below it."""
         texts = self._texts
-        if rows := list(takewhile(lambda at: ARROW.match(texts[at]), range(row, self._rows.stop))):
-            above = self.outputs.get(statement.start)
-            rows = [*above.rows, *rows] if above and not above.is_quoted else rows
-            text = "\n".join(ARROW.sub("", texts[at], count=1) for at in rows)
-            self.outputs[statement.start] = _Output(statement, text, rows, rows[-1] + 1, False)
-            return rows[-1] + 1
+        if arrow := ARROW.match(texts[row]):
+            output = self.outputs.setdefault(statement.start, _Output(statement, {}, False))
+            output.lines[row] = texts[row][arrow.end() :]
+            return row + 1
         quotes = texts[row].strip()
         is_print = texts[statement.start].lstrip().startswith("print(")
         if quotes in _QUOTES and is_print and row == statement.stop:
@@ -154,7 +150,7 @@ class _ScriptReader:
             rows = list(takewhile(lambda at: texts[at].strip() != quotes, below))
             if 0 < len(rows) < len(below):
                 indent = len(texts[row]) - len(texts[row].lstrip())
-                text = "\n".join(cut_indent(texts[at], indent) for at in rows)
-                self.outputs[statement.start] = _Output(statement, text, rows, rows[-1] + 2, True)
+                lines = {at: cut_indent(texts[at], indent) for at in rows}
+                self.outputs[statement.start] = _Output(statement, lines, True)
                 return rows[-1] + 2
         return row

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
 from doccheck.model import Block, Docstring, Guard, Line
@@ -25,11 +25,12 @@ _BlockAt = Callable[[int], "Block | None"]
 
 def guards_in(docstring: Docstring, block_at: _BlockAt) -> dict[int, list[Guard]]:
     """What the marks say about each row. `block_at` gives the block that opens at a row."""
-    guards = defaultdict(list)
+    guards, reach = defaultdict(list), Counter[Guard]()  # A mark that is repeated adds nothing.
     if "doctest-" in docstring.text or "skip:" in docstring.text:
         for rows, guard in _marks(docstring.lines, block_at):
-            for row in rows:
+            for row in range(max(rows.start, reach[guard]), rows.stop):
                 guards[row].append(guard)
+            reach[guard] = max(reach[guard], rows.stop)
     return guards
 
 
@@ -72,7 +73,7 @@ def _end_of_next_example(lines: list[Line], mark: int, block_at: _BlockAt) -> in
         is_script = block and (block.is_python or block.runs_without_prompts)
         if block and is_script and not any(lines[at].is_prompt for at in block.body):
             return block.body.stop
-        if _STATEMENT.match(lines[row].text):
+        if _STATEMENT.match(lines[row].text) or _SYBIL_SKIP.fullmatch(lines[row].text.strip()):
             return row + 1
     return len(lines)
 

@@ -116,11 +116,14 @@ def test_a_text_file_is_named_in_a_folder_and_runs_when_it_is_asked_for(project)
         '    """\n    [\n        1,\n        22,\n    ]\n    """',
     ],
 )
-def test_output_within_the_code_is_compared(project, code):
+def test_output_within_the_code_is_compared_and_updated(project, code):
     project.configure(APART)
     wrong = fence(code.replace("22", "23"))
-    project.write("a.md", f"{fence(code)}\n!!! note\n{textwrap.indent(wrong, '    ')}")
+    file = project.write("a.md", f"{fence(code)}\n!!! note\n{textwrap.indent(wrong, '    ')}")
     assert project.call("run").statuses == ["passed", "failed"]
+    assert project.call("run", "--update").code == 0
+    assert "23" not in file.read_text()
+    assert project.call("run").statuses == ["passed", "passed"]
 
 
 def test_output_of_a_print_that_never_runs_fails_unless_it_is_skipped(project):
