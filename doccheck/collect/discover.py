@@ -40,17 +40,34 @@ class Target(NamedTuple):
 
 
 def discover(
-    paths: _Paths, settings: Settings, search_path: _SearchPath | None = None
+    paths: _Paths,
+    settings: Settings,
+    search_path: _SearchPath | None = None,
+    *,
+    to_write: bool = False,
+    also: tuple[str, ...] = (),
 ) -> list[Target]:
-    """The files that `paths` stand for, each once. `search_path` gives where modules are."""
+    """The files that `paths` stand for, each once.
+
+    Args:
+        search_path: Gives the folders that hold installed modules.
+        to_write: Refuses an installed package, to which a mistyped folder could otherwise lead.
+        also: The names of further files to find in folders.
+    """
     forget_folders()
     excluded = pattern_rule(settings.root, settings.exclude)
     targets: dict[str, Target] = {}
     here, real_folder = os.path.join(os.getcwd(), ""), cache(os.path.realpath)
     for given in paths:
         path, only = _locate(os.fspath(given), settings, search_path or (lambda: sys.path))
+        is_module = not os.path.lexists(os.fspath(given).partition("::")[0])
+        if to_write and is_module and _INSTALLED.intersection(path.parts):
+            folder = str(path if os.path.isdir(path) else path.parent)
+            raise UsageError(
+                f"{given} is installed at {folder}; give that path to rewrite it there"
+            )
         if os.path.isdir(path):
-            found = search(path, settings)
+            found = search(path, settings, also)
         else:
             found = iter([] if excluded(os.path.abspath(path)) else [(path, False)])
         for file, is_listed in found:
@@ -64,19 +81,6 @@ def discover(
                 both = tuple({*known.only, *only}) if known.only and only else ()
                 targets[key] = known._replace(only=both)
     return list(targets.values())
-
-
-def discover_to_rewrite(
-    paths: _Paths, settings: Settings, search_path: _SearchPath | None = None
-) -> list[Target]:
-    """The same for a command that writes, which a mistyped folder must not lead astray."""
-    given = [os.fspath(path) for path in paths]
-    for name in (name for name in given if not os.path.lexists(name.partition("::")[0])):
-        for target in discover([name], settings, search_path):
-            if _INSTALLED.intersection(target.path.parts):
-                advice = "give that path to rewrite it there"
-                raise UsageError(f"{name} is installed at {target.path.parent}; {advice}")
-    return discover(paths, settings, search_path)
 
 
 def is_checked(path: Path, settings: Settings) -> bool:

@@ -60,14 +60,21 @@ def walk(start: Path, settings: Settings) -> Iterator[Path]:
     return (file for file, is_listed in search(start, settings) if not is_listed)
 
 
-def search(start: Path, settings: Settings) -> Iterator[tuple[Path, bool]]:
-    """The same and the files that are only to be listed, each with whether it is one of those."""
+def search(
+    start: Path, settings: Settings, also: tuple[str, ...] = ()
+) -> Iterator[tuple[Path, bool]]:
+    """The same and the files that are only to be listed, each with whether it is one of those.
+
+    Args:
+        also: The names of further files to find.
+    """
     searched = tuple(suffix for kind in FORMATS for suffix in kind.searched_suffixes(settings))
+    # A folder that cannot be read is passed on too, so that collection reports it.
+    searched += (os.sep, *(os.sep + name for name in also))
     listed = tuple(suffix for kind in FORMATS for suffix in kind.listed_suffixes)
     included = pattern_rule(settings.root, settings.include)
     for path in _files(Path(os.path.abspath(start)), pattern_rule(settings.root, settings.exclude)):
-        # A folder that cannot be read is passed on, so that collection reports it.
-        if path.lower().endswith((*searched, os.sep)) or included(path):
+        if path.lower().endswith(searched) or included(path):
             yield Path(path), False
         elif path.lower().endswith(listed):
             yield Path(path), True
