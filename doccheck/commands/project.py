@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from doccheck.collect.discover import Target, discover, discover_to_rewrite
+from doccheck.collect.discover import Target, discover
 from doccheck.collect.files import collect_file, listed_examples
 from doccheck.collect.folders import pattern_rule
 from doccheck.config import SETTINGS_FILE, Settings
@@ -98,11 +98,13 @@ def find_projects(
     return projects or [Project(settings_of(Path(*paths[:1])))]
 
 
-def find_targets(paths: Paths, settings: Settings, *, to_write: bool = False) -> list[Target]:
+def find_targets(
+    paths: Paths, settings: Settings, *, to_write: bool = False, also: tuple[str, ...] = ()
+) -> list[Target]:
     """The files that `paths` stand for under these settings alone."""
     has_own_python = settings.python or settings.use_venv
     search_path = partial(_search_path, settings) if has_own_python else None
-    return (discover_to_rewrite if to_write else discover)(paths, settings, search_path)
+    return discover(paths, settings, search_path, to_write=to_write, also=also)
 
 
 def _search_path(settings: Settings) -> Sequence[str]:
@@ -117,9 +119,8 @@ def _search(
     paths: Paths, settings: Settings, settings_of: SettingsOf, to_write: bool
 ) -> list[Target]:
     """A folder with settings of its own is searched by those, less what the outer ones exclude."""
-    with_settings_files = replace(settings, include=(*settings.include, f"*/**/{SETTINGS_FILE}"))
     targets, inner_roots = [], []
-    for target in find_targets(paths, with_settings_files, to_write=to_write):
+    for target in find_targets(paths, settings, to_write=to_write, also=(SETTINGS_FILE,)):
         if target.path.name != SETTINGS_FILE:
             targets.append(target)
         elif settings_of(target.path).root == target.path.absolute().parent != settings.root:
