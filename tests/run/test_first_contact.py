@@ -110,7 +110,7 @@ def test_an_exit_for_want_of_a_gpu_gets_the_hint(project):
     result = project.run(
         module_with(f">>> import os; {log}; os._exit(255)", ">>> import os; os._exit(255)")
     )
-    assert [(one["status"], "env:GPU" in one["hint"]) for one in result.examples] == [
+    assert [(found["status"], "env:GPU" in found["hint"]) for found in result.examples] == [
         ("crashed", True),
         ("crashed", False),
     ]

@@ -133,6 +133,15 @@ def test_changed_looks_again_only_after_a_change(project):
         assert reported(project.call("check", "--changed")) == []
 
 
+def test_changed_sees_an_attribute_that_a_method_starts_to_assign(project):
+    project.write("m.py", documented(f"{SKIP}>>> from shop import Cart\n>>> Cart().items"))
+    for name, findings in (("things", 1), ("items", 0)):
+        project.write(
+            "shop.py", f"class Cart:\n    def __init__(self):\n        self.{name} = []\n"
+        )
+        assert len(reported(project.call("check", "--changed"))) == findings
+
+
 @pytest.mark.parametrize(
     ("siblings", "example", "is_reported"),
     [

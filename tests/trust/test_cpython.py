@@ -24,8 +24,8 @@ class Recorder(doctest.DocTestRunner):
 
 
 def is_documented_difference(failure):
-    """doctest accepts True for 1 and False for 0, and never reads a lone "..." as output."""
-    return (failure.want, failure.got) in (("1", "True\n"), ("0", "False\n"), ("...", ""))
+    """doctest accepts True for 1 and False for 0."""
+    return (failure.want, failure.got) in (("1", "True\n"), ("0", "False\n"))
 
 
 @pytest.mark.parametrize("name", NAMES)
