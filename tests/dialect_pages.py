@@ -1,4 +1,4 @@
-"""Pages for Sphinx's doctest extension, each with doccheck's statuses. `tests/corpus` holds them against Sphinx."""
+"""Pages for Sphinx's doctest extension, with statuses that `tests/corpus` holds against Sphinx."""
 
 import textwrap
 

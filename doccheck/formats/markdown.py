@@ -63,7 +63,7 @@ class _Reader:
     """Reads a page, and then the Markdown inside its fences and HTML blocks.
 
     Attributes:
-        waiting: The stretches of rows that are still to be parsed, each with the rules that are off.
+        waiting: The stretches of rows that are still to be parsed, with the rules that are off.
     """
 
     def __init__(self, page: Page) -> None:

@@ -83,7 +83,7 @@ class Page:
         for row, offset in enumerate(self._source.line_starts):
             text = self.texts[row]
             start, end = self._kept.get(row, (0, len(text)))
-            # A line end stands for the next row's prefix too, so deleting a line deletes its prefix.
+            # A line end covers the next row's prefix, so deleting a line deletes its prefix.
             string.add("\n" if row else "", line_end, offset + start)
             string.add(" " * (len(text) - (end - start)), offset + start, offset + start)
             string.copy(offset + start, offset + end)

@@ -110,7 +110,8 @@ def test_a_text_file_is_named_in_a_folder_and_runs_when_it_is_asked_for(project)
         "print(20 + 2)\n#> 22",
         "20 + 2\n\n#> 22",
         "print('a\\n\\n' + '2' * 2)\n#> a\n#>\n#> 22",
-        "for n in (1, 2):\n    print(n)\n    #> 1\n    #> 2\n    print(n * 11)\n    #> 11\n    #> 22",
+        "for n in (1, 2):\n    print(n)\n    #> 1\n"
+        "    #> 2\n    print(n * 11)\n    #> 11\n    #> 22",
         "def f(n):\n    print(\n        n * 11\n    )\n    #> 22\n\nprint(1)\n#> 1\nf(2)",
         "try:\n    1 / 0\nexcept Exception:\n    print([1, 2 * 11])\n"
         '    """\n    [\n        1,\n        22,\n    ]\n    """',

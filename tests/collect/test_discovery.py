@@ -116,7 +116,10 @@ def test_files_with_one_module_name_get_different_ids(project):
 
 
 def test_import_docs_fills_in_templates_and_finds_attached_text(project):
-    template = 'def make(n):\n    def f(): pass\n    f.__doc__ = f"""\n    >>> {n} + 1\n    2\n    """\n    return f\n'
+    template = (
+        'def make(n):\n    def f(): pass\n    f.__doc__ = f"""\n'
+        '    >>> {n} + 1\n    2\n    """\n    return f\n'
+    )
     project.write("m.py", template + "one, two = make(1), make(2)\n" + documented(PASSING, "plain"))
     assert project.call("run").statuses == ["skipped", "passed"]
     result = project.call("run", "--import-docs")

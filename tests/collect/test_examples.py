@@ -132,7 +132,10 @@ def test_code_blocks_start_examples_only_when_asked():
 
 
 def test_a_page_is_one_example_whose_directives_end_with_their_block():
-    page = "Example:\n\n```pycon\n>>> # doctest: +SKIP\n>>> a\n```\n\n```text\n>>> b\n```\n\n~~~\n>>> c\n~~~\n"
+    page = (
+        "Example:\n\n```pycon\n>>> # doctest: +SKIP\n>>> a\n"
+        "```\n\n```text\n>>> b\n```\n\n~~~\n>>> c\n~~~\n"
+    )
     run, shown = examples(page, "page.md")
     assert [(step.line, step.skip) for step in run.steps] == [(4, ""), (5, ""), (13, None)]
     assert shown.skip == "in a block marked as text"

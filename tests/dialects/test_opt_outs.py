@@ -125,7 +125,8 @@ def test_the_skip_setting_takes_ids_public_names_wildcards_and_paths(project):
 
 def test_other_runners_flags_and_a_projects_own(project):
     project.configure(
-        'directive-aliases = { slow = "SKIP", QUIET = "+IGNORE_RESULT", NET = "REMOTE_DATA", NOTE = "" }'
+        'directive-aliases = { slow = "SKIP", '
+        'QUIET = "+IGNORE_RESULT", NET = "REMOTE_DATA", NOTE = "" }'
     )
     examples = [
         ">>> 1 / 0  # doctest: +SLOW",
@@ -133,8 +134,10 @@ def test_other_runners_flags_and_a_projects_own(project):
         ">>> # doctest: +SLOW\n>>> 1 / 0\n>>> # doctest: -SLOW\n>>> 1\n2",
         ">>> 1 / 0  # doctest: +NET",
         ">>> 1 / 0  # doctest: +SKIPBLOCK\n>>> # More.\n>>> 2 / 0\n\n>>> 1\n1",
-        ">>> import warnings\n>>> warnings.simplefilter('error')\n>>> warnings.warn('a')  # doctest: +IGNORE_WARNINGS",
-        ">>> import warnings\n>>> warnings.warn('a') or 1  # doctest: +SHOW_WARNINGS\n1\nUserWarning: a",
+        ">>> import warnings\n>>> warnings.simplefilter('error')\n"
+        ">>> warnings.warn('a')  # doctest: +IGNORE_WARNINGS",
+        ">>> import warnings\n>>> warnings.warn('a') or 1  # doctest: "
+        "+SHOW_WARNINGS\n1\nUserWarning: a",
     ]
     source = "".join(documented(example, f"f{number}") for number, example in enumerate(examples))
     result = project.run(source)

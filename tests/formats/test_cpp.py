@@ -11,7 +11,10 @@ from doccheck.config import Settings
 
 TEXT = "\n    Examples:\n        >>> 6 * 7\n        42\n"
 RAW = f'R"({TEXT})"'
-MESSY = 'm.def("f", &f, R"DOC(\n    Examples:\n        >>> if True:\n        >>>     print(1)\n        1\n)DOC");\n'
+MESSY = (
+    'm.def("f", &f, R"DOC(\n    Examples:\n        >>> if True:\n'
+    '        >>>     print(1)\n        1\n)DOC");\n'
+)
 
 
 def docstrings(source):
@@ -24,14 +27,16 @@ def docstrings(source):
     [
         ("PyDoc_STRVAR(area__doc__, // NOLINT\n @);", "area"),
         (
-            'm.def("area", [](int a) { if (a < 1) { return \'"\'; } return 1\'000; }, py::arg("a") = 1, @);',
+            "m.def(\"area\", [](int a) { if (a < 1) { return '\"'; } return 1'000; }, "
+            'py::arg("a") = 1, @);',
             "area",
         ),
         ('m.def("area", &area, clean(@).data());', "area"),
         ('py::class_<Box, std::shared_ptr<Box>>(m, "Box", @);', "Box"),
         ('nb::class_<Box>(m, "Box").def(nb::init<int>(), @);', "Box.__init__"),
         (
-            'py::class_<Box>(m, "Box").def("a", &a)\n#ifdef X\n.def_property("b", &b, @)\n#endif\n;',
+            'py::class_<Box>(m, "Box").def("a", &a)\n'
+            '#ifdef X\n.def_property("b", &b, @)\n#endif\n;',
             "Box.b",
         ),
         ('py::class_<Box> box(m, "Box"); box.def("a", &a); box.def_static("b", &b, @);', "Box.b"),
@@ -80,7 +85,10 @@ def test_a_string_reads_as_the_compiler_reads_it(tmp_path):
     literals = (
         'R"x(a )" \\n\r\n)x" /* gap */ "\\t>>> \\"\\303\\251\\u00e9\\x41\\\\\\?\\\n b\\n" u8R"(é)"'
     )
-    program = f'extern "C" int printf(const char *, ...);\nint main() {{ auto doc = {literals}; printf("%s", doc); }}'
+    program = (
+        'extern "C" int printf(const char *, ...);\n'
+        f'int main() {{ auto doc = {literals}; printf("%s", doc); }}'
+    )
     subprocess.run(["g++", "-xc++", "-o", tmp_path / "a", "-"], input=program.encode(), check=True)
     printed = subprocess.run([tmp_path / "a"], capture_output=True, check=True).stdout
     assert [one.text for one in docstrings(program)] == [printed.decode().replace("\r\n", "\n")]
@@ -134,6 +142,6 @@ def test_output_that_would_end_the_string_is_not_written(project):
 def test_a_string_that_never_ends_is_reported(project):
     result = project.call("lint", project.write("bind.cc", '\nm.doc() = R"DOC(\n>>> 1\n)DOX";\n'))
     assert (
-        'bind.cc:2:11: invalid-syntax the file is not valid C++: this raw string is never closed by )DOC"'
-        in result.out
+        "bind.cc:2:11: invalid-syntax the file is not valid C++: "
+        'this raw string is never closed by )DOC"' in result.out
     )

@@ -71,7 +71,10 @@ def test_each_docstring_has_its_name_and_its_line(project, end):
 
 
 def test_what_only_cython_accepts_loses_no_string(project):
-    source = '# cython: c_string_encoding=ascii\n__doc__ = ur"""é\n>>> 1\n"""\nsay(<int>é, """\n>>> 2\n2\n""")\n'
+    source = (
+        '# cython: c_string_encoding=ascii\n__doc__ = ur"""é\n'
+        '>>> 1\n"""\nsay(<int>é, """\n>>> 2\n2\n""")\n'
+    )
     examples = project.call("list", project.write("fast.pyx", source)).examples
     assert [(one["line"], one["skip_cause"]) for one in examples] == [
         (3, "not-reached"),

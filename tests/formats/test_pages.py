@@ -110,7 +110,10 @@ def test_a_blank_line_in_a_container_gets_the_prefix_with_its_text(project):
     path = project.write("page.md", page)
     project.configure('convert = "all"')
     assert project.call("format").code == 0
-    wanted = "> - ```python\n>   >>> def f():\n>   ...     a = 1\n>   ...\n>   ...     return a\n>   ```\n"
+    wanted = (
+        "> - ```python\n>   >>> def f():\n>   ...     a = 1\n"
+        ">   ...\n>   ...     return a\n>   ```\n"
+    )
     assert path.read_text() == wanted
 
 
