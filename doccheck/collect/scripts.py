@@ -139,12 +139,12 @@ class _ScriptReader:
     def _read_output(self, statement: range, row: int) -> int:
         """Notes the output that starts at `row`, if any does, and returns the row below it."""
         texts = self._texts
-        if arrow := ARROW.match(texts[row]):
+        is_print = texts[statement.start].lstrip().startswith("print(")
+        if (arrow := ARROW.match(texts[row])) and (is_print or not self._is_remark(statement)):
             output = self.outputs.setdefault(statement.start, _Output(statement, {}, False))
             output.lines[row] = texts[row][arrow.end() :]
             return row + 1
         quotes = texts[row].strip()
-        is_print = texts[statement.start].lstrip().startswith("print(")
         if quotes in _QUOTES and is_print and row == statement.stop:
             below = range(row + 1, self._rows.stop)
             rows = list(takewhile(lambda at: texts[at].strip() != quotes, below))
@@ -154,3 +154,10 @@ class _ScriptReader:
                 self.outputs[statement.start] = _Output(statement, lines, True)
                 return rows[-1] + 2
         return row
+
+    def _is_remark(self, statement: range) -> bool:
+        """Whether a blank line and a comment follow a statement. They begin a text of its own."""
+        below = (self._texts[row].strip() for row in range(statement.stop, self._rows.stop))
+        return not self._texts[statement.stop].strip() and not ARROW.match(
+            next(filter(None, below))
+        )

@@ -134,6 +134,12 @@ def test_output_of_a_print_that_never_runs_fails_unless_it_is_skipped(project):
     assert project.call("run").statuses == ["failed", "passed"]
 
 
+def test_an_arrow_within_a_remark_is_output_only_below_a_print():
+    page = fence("a = f()\n\n# Printing it gives:\n#> 1\nprint(a)\n\n# That is:\n#> 2")
+    [example] = examples("a.md", page, run_fences=True)
+    assert [step.want for step in example.steps if step.want] == ["2"]
+
+
 def test_attributes_of_a_fence(project):
     project.configure('preset = "pytest-examples"')
     fences = [
