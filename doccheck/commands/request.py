@@ -63,13 +63,17 @@ def in_each(projects: Sequence[Project], command: Command, request: Request) -> 
     if request.last_failed:
         failing = [project for project in projects if read_history(project.settings).failed]
         projects = failing or projects
+    has_baseline = any(project.settings.baseline for project in projects)
     done: list[Finished] = []
     for project in projects:
         if done and _stops(done[-1], request):
             done.append(Finished(Result.NO_EXAMPLE, Report(complete=False)))
             break
+        # Beside a project with a baseline, one without is checked as usual.
+        has_none = has_baseline and not project.settings.baseline
+        own_request = replace(request, write_baseline=False) if has_none else request
         try:
-            done.append((yield from _without_end(command(project, request))))
+            done.append((yield from _without_end(command(project, own_request))))
         except KeyboardInterrupt:
             # An earlier call's clean report must not stay in place as if it were this one's.
             done.append(Finished(Result.INTERRUPTED, Report(complete=False)))

@@ -31,6 +31,7 @@ _HIDDEN_SCRIPTS = (".*.y*ml", ".github/**/*", ".ci/**/*", ".circleci/**/*")
 _FOREIGN_FOLDERS = {"site-packages", "node_modules", "third_party", "vendor", "_vendor"}
 # A Python file without any of these has nothing to do with how examples are run.
 _IN_A_CONFTEST = re.compile(rb"octest|DocTest|collect_ignore|autouse|environ|sybil")
+_EXECUTES = re.compile(rb"\bexec\(|runpy")
 _IN_ANOTHER_FILE = re.compile(
     rb"--doctest|--xdoc|sphinx\.ext\.doctest|testnodetype"
     rb"|(?:import|from) (?:[\w, ]*doctest|sybil|pytest_examples|mktestdocs|phmutest)"
@@ -97,9 +98,9 @@ def _files_in(folder: Path) -> list[Path]:
 def _python_files(draft: Draft) -> Iterator[PythonFile]:
     for path in draft.files:
         words = _IN_A_CONFTEST if path.name == "conftest.py" else _IN_ANOTHER_FILE
-        if runners.NAMED_LIKE_A_RUNNER.search(path.stem):
-            words = re.compile(words.pattern + rb"|exec\(|runpy")
-        if path.suffix != ".py" or not words.search(data := content_of(path)):
+        if path.suffix != ".py" or not (data := content_of(path)):
+            continue
+        if not (words.search(data) or _EXECUTES.search(data)):
             continue
         name = draft.name_of(path)
         try:

@@ -18,7 +18,8 @@ _CODE = re.compile(rb"(?:```|~~~|code(?:-block|-cell)?(?:::|\})) *\{? *\.?i?py|\
 _FINDER = "pytest_examples.find_examples"
 _PAGES = (".md", ".rst", ".ipynb")
 
-NAMED_LIKE_A_RUNNER = re.compile(r"doctest|(?:^|_)(?:doc|docstring|readme|example|snippet)s?$")
+_NAMED_LIKE_A_RUNNER = re.compile(r"doctest|(?:^|_)(?:doc|docstring|readme|example|snippet)s?$")
+_MARKUP = re.compile(r"[\^(]*(?:```|>>>|\.\. code)")
 _CALLS_DOCTEST = re.compile(
     r"doctest\.(?:test(?:mod|file)|Doc(?:Test|File)Suite|(?:DocTest|Debug)Runner"
     r"|run_docstring_examples)"
@@ -148,13 +149,17 @@ def read_own_runners(files: list[PythonFile], draft: Draft, *, has_runner: bool)
 
 
 def _sign_of_a_runner(file: PythonFile) -> ast.AST | None:
-    """A class derived from doctest's runner or, in a file named like a runner, a call of `exec`."""
+    """A class derived from doctest's runner, or an `exec` in a file that deals with examples."""
     for node in ast.walk(file.tree):
         bases = node.bases if isinstance(node, ast.ClassDef) else []
         if any(_CALLS_DOCTEST.fullmatch(dotted(base, file.imports)) for base in bases):
             return node
     executing = (call for name, call in file.calls() if re.fullmatch(r"exec|runpy\..+", name))
-    return next(executing, None) if NAMED_LIKE_A_RUNNER.search(file.path.stem) else None
+    # A runner has a string that starts with the markup which it looks for.
+    constants = (node.value for node in ast.walk(file.tree) if isinstance(node, ast.Constant))
+    seeks_markup = any(isinstance(text, str) and _MARKUP.match(text) for text in constants)
+    is_runner = seeks_markup or _NAMED_LIKE_A_RUNNER.search(file.path.stem)
+    return next(executing, None) if is_runner else None
 
 
 def _name_as_unread(file: PythonFile, node: ast.AST, draft: Draft) -> None:

@@ -91,5 +91,13 @@ def test_one_baseline_serves_all_projects(nested):
     assert nested.call("run", "--baseline", "known.json").code == 0
 
 
+def test_only_the_projects_that_have_a_baseline_write_one(nested):
+    nested.write("lib/pyproject.toml", "[tool.doccheck]\nbaseline = 'known.json'\n")
+    assert nested.call("run", "--write-baseline").code == 0
+    assert "math.floor" in (nested.folder / "lib/known.json").read_text()
+    nested.write("top.py", documented(FAILING))
+    assert nested.call("run", "--write-baseline").code == 1
+
+
 def test_the_python_interface_does_the_same(nested):
     assert [outcome.status.value for outcome in doccheck.run_examples(["."])] == ["passed"] * 2

@@ -322,6 +322,11 @@ def test_a_runner_that_cannot_be_read_is_named(project, script):
     assert "loader.py" not in said
 
 
+def test_a_script_that_executes_fences_is_named_whatever_it_is_called(project):
+    script = "import re\nfor block in re.findall('```python(.*?)```', text): exec(block)"
+    assert "tools/go.py:2: this is a runner" in init(project, {"tools/go.py": script})[1]
+
+
 def test_in_a_subfolder_the_projects_file_is_the_one_that_counts(project, monkeypatch):
     file = project.write("pyproject.toml", f"[tool.pytest.ini_options]\naddopts = '{NUMBER_ON}'\n")
     below = project.write("shop/m.py", "").parent
