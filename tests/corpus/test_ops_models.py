@@ -112,6 +112,30 @@ def test_a_hook_on_a_block_does_not_cost_it_the_op(build):
     assert_same_model(ours, original, call, 1e-4)
 
 
+@pytest.mark.parametrize(
+    ("build", "part", "method"),
+    [
+        (real.timm_swin, "SwinTransformerBlock", "_attn"),
+        (real.torchvision_swin, "ShiftedWindowAttention", "forward"),
+        (real.transformers_swin, "SwinLayer", "cyclic_shift"),
+    ],
+)
+def test_a_patched_method_still_runs(build, part, method, monkeypatch):
+    model, call = build(1)
+    module = next(m for m in model.eval().modules() if type(m).__name__ == part)
+    original_class = type(module)
+    original = getattr(original_class, method)
+    patched_before = copy.deepcopy(model)
+    twin = next(m for m in patched_before.modules() if type(m) is original_class)
+    setattr(twin, method, partial(original, twin))
+    assert doccheck_ops.accelerate(patched_before)["swin"] == 11
+    doccheck_ops.accelerate(model)
+    setattr(module, method, partial(original, module))
+    assert op_calls(partial(call, model)) == {SWIN: 11}
+    monkeypatch.setattr(original_class, method, lambda *args, **kwargs: original(*args, **kwargs))
+    assert op_calls(partial(call, model)) == {}
+
+
 @swins
 def test_a_swin_under_autocast(build):
     ours, original, call = accelerated(build(1), swin=12)

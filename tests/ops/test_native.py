@@ -140,6 +140,25 @@ def test_every_half_precision_number_is_read_and_rounded_as_in_torch(dtype):
         )
 
 
+@pytest.mark.parametrize("keep", [lambda grad: grad, torch.Tensor.detach, torch.Tensor.numpy])
+def test_the_norm_overwrites_no_gradient_that_a_hook_has_kept(keep):
+    x, factors, kept = torch.randn(2, 3, 8).requires_grad_(), torch.randn(2, 3, 8), []
+    y = doccheck_ops.instance_norm(x)
+    y.register_hook(lambda grad: kept.append(keep(grad)))
+    (y * factors).sum().backward()
+    assert torch.equal(torch.as_tensor(kept[0]), factors)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_the_norm_overwrites_no_gradient_that_another_node_needs(shared):
+    """An add hands the same tensor to both of its terms, and a view hands on its memory."""
+    x, factors, results = torch.randn(2, 3, 8).requires_grad_(), torch.randn(2, 3, 8), []
+    for norm in (doccheck_ops.instance_norm, torch.nn.functional.instance_norm):
+        y = x.sin() + norm(x) + norm(x.cos()).view(2, 3, 8) if shared else norm(x)
+        results.append(torch.autograd.grad((y * factors).sum(), x))
+    torch.testing.assert_close(*results)
+
+
 def test_a_nan_with_all_bits_set_stays_a_nan_in_bfloat16():
     weight = torch.tensor([-1], dtype=torch.int32).view(torch.float32)
     assert doccheck_ops.instance_norm(torch.randn(1, 1, 20).bfloat16(), weight).isnan().all()

@@ -247,20 +247,14 @@ template <class W, class Visit> INLINE void each_vector(Index size, Visit visit)
 }
 
 // Calls add(start, count, sums) for each vector of a run of elements, and returns the totals of the
-// K sums. With ANY_ORDER, which only bfloat16 has, the count may also be Evens or Odds.
-template <class W, int K, bool ANY_ORDER = false, class Add>
-INLINE std::array<W, K> sum_vectors(Index size, Add add) {
+// K sums.
+template <class W, int K, class Add> INLINE std::array<W, K> sum_vectors(Index size, Add add) {
     // With two sets of sums, an addition does not have to wait for the one before it.
     Vec<W> even[K] = {}, odd[K] = {};
     Index start = 0;
     for (; start + 2 * LANES<W> <= size; start += 2 * LANES<W>) {
-        if constexpr (ANY_ORDER) {
-            add(start, Evens{}, even);
-            add(start, Odds{}, odd);
-        } else {
-            add(start, Full{}, even);
-            add(start + LANES<W>, Full{}, odd);
-        }
+        add(start, Full{}, even);
+        add(start + LANES<W>, Full{}, odd);
     }
     if (start + LANES<W> <= size) {
         add(start, Full{}, even);

@@ -50,9 +50,20 @@ inline Tensors run_forward(Tensor x, const Tensor& weight, const Tensor& bias, d
     return {y, mean, rstd};
 }
 
-inline Tensors run_backward(Tensor grad_y, Tensor x, const Tensor& weight, Tensor mean,
-                            Tensor rstd) {
-    Tensor grad_x = allocate_in_layout(x);
+// Whether nothing else can see the gradient, and the result would have its layout. It is then
+// overwritten, which is faster than writing to memory that is not in the cache.
+inline bool can_take_over(const Tensor& grad_y, const Tensor& x) {
+    if (grad_y.use_count() != 1 || grad_y.storage().use_count() != 1) return false;
+    // Memory that cannot be resized is shared with NumPy, a file or another process.
+    return grad_y.storage().resizable() && !grad_y.requires_grad() && grad_y.dtype() == x.dtype() &&
+           grad_y.strides() == at::IntArrayRef(strides_in_layout(x));
+}
+
+inline Tensors run_backward(Tensor grad_y, Tensor x, const Tensor& weight, Tensor mean, Tensor rstd,
+                            bool in_place = false) {
+    Tensor grad_x = in_place ? grad_y : allocate_in_layout(x);
+    // This comes first, since it makes a copy-on-write tensor copy.
+    void* output = grad_x.data_ptr();
     Tensor grad_weight = allocate(x.size(1), wide_type(x)),
            grad_bias = allocate(x.size(1), wide_type(x));
     // The kernel can work in place, so a gradient in another layout is brought to where the result
@@ -63,8 +74,7 @@ inline Tensors run_backward(Tensor grad_y, Tensor x, const Tensor& weight, Tenso
     mean = packed(mean, wide_type(x));
     rstd = packed(rstd, wide_type(x));
     backward({pool(), shape_of(grad_x), address(grad_y), address(x), parameter(weight),
-              address(mean), address(rstd), grad_x.data_ptr(), grad_weight.data_ptr(),
-              grad_bias.data_ptr()});
+              address(mean), address(rstd), output, grad_weight.data_ptr(), grad_bias.data_ptr()});
     return {grad_x, grad_weight, grad_bias};
 }
 
@@ -97,14 +107,15 @@ struct InstanceNorm : torch::autograd::Function<InstanceNorm> {
         return outputs[0];
     }
 
-    static Tensors backward(AutogradContext* context, Tensors grads) {
+    static Tensors backward(AutogradContext* context, const Tensors& grads) {
         Tensors saved = context->get_saved_variables();
         const Tensor &grad_y = grads[0], &x = saved[0], &weight = saved[1];
         // Assigning to `.data` can have changed a saved tensor since the forward.
         bool is_direct = can_run_backward(grads, saved) && is_absent_or(x, grad_y.sizes()) &&
                          is_absent_or(weight, x.size(1));
+        bool in_place = is_direct && can_take_over(grad_y, x);
         Tensors results = is_direct
-                              ? run_backward(grad_y, x, weight, saved[2], saved[3])
+                              ? run_backward(grad_y, x, weight, saved[2], saved[3], in_place)
                               : call_declared("doccheck_ops::instance_norm_grad",
                                               {grad_y, x, optional(weight), saved[2], saved[3]});
         bool has_bias = context->saved_data["has_bias"].toBool();

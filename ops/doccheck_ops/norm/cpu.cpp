@@ -22,7 +22,7 @@ constexpr Index STATISTICS = 3;
 // Calls the pass's measure and then its write on every group. If the groups are too few to keep the
 // threads equally busy, each is cut into spans, whose statistics the pass merges between the two
 // steps.
-template <class Walk, class Pass> void run(Pool pool, Shape shape, bool large, const Pass& pass) {
+template <class Walk, class Pass> void run(Pool pool, Shape shape, const Pass& pass) {
     Index channels = shape.channels_last ? shape.channels : 1,
           groups = shape.batch * shape.channels / channels;
     Index size = STATISTICS * channels;
@@ -33,7 +33,7 @@ template <class Walk, class Pass> void run(Pool pool, Shape shape, bool large, c
 
     auto step = [&](bool measures, bool writes) {
         pool.share(groups * spans, [&](Index, Index begin, Index end) {
-            Walk walk(channels, shape.positions, large);
+            Walk walk(channels, shape.positions);
             std::vector<double> merged(size);
             for (Index item = begin; item < end; item++) {
                 Index group = item / spans, part = item % spans, plane = group * channels;
@@ -59,8 +59,8 @@ template <class Walk, class Pass> void run(Pool pool, Shape shape, bool large, c
 }
 
 template <class T, class Pass> void run_in_layout(Pool pool, Shape shape, const Pass& pass) {
-    if (shape.channels_last) run<RowWalk<T>>(pool, shape, is_large<T>(shape.elements()), pass);
-    else run<PlaneWalk<T>>(pool, shape, is_large<T>(shape.elements()), pass);
+    if (shape.channels_last) run<RowWalk<T>>(pool, shape, pass);
+    else run<PlaneWalk<T>>(pool, shape, pass);
 }
 
 // The statistics are the number of values, their mean, and the sum of their squared deviations from
@@ -87,15 +87,14 @@ template <class T, class W = Wide<T>> struct ForwardPass {
     // precision.
     template <class Walk> INLINE void measure(Walk& walk, Span span, double* statistics) const {
         const T* x = (const T*)call.x;
+        if (is_large<T>(call.shape.elements())) walk.expect(x + span.origin + span.positions);
         Index channels = walk.channels, sample = std::min<Index>(span.positions, 64);
         walk.template sum<1>(span.origin, sample,
                              [=](Index i, auto count, Vec<W>, Vec<W>* sums)
                                  INLINE_LAMBDA { sums[0] += load(x + i, count); });
         for (Index c = 0; c < channels; c++) walk.coefficients[c] = walk.totals[c] * (1.0 / sample);
 
-        Lookahead ahead = walk.lookahead(span.origin);
         auto add = [=](Index i, auto count, Vec<W> centre, Vec<W>* sums) INLINE_LAMBDA {
-            prefetch(x + ahead(i), count);
             Vec<W> centred = masked(load(x + i, count) - centre, count);
             sums[0] += centred;
             sums[1] += centred * centred;
@@ -180,10 +179,7 @@ template <class T, class W = Wide<T>> struct BackwardPass {
     template <class Walk> INLINE void measure(Walk& walk, Span span, double* statistics) const {
         const T *x = (const T*)call.x, *grad_y = (const T*)call.grad_y;
         std::copy_n((const W*)call.mean + span.plane, walk.channels, &walk.coefficients[0]);
-        Lookahead ahead = walk.lookahead(span.origin);
         auto add = [=](Index i, auto count, Vec<W> centre, Vec<W>* sums) INLINE_LAMBDA {
-            prefetch(x + ahead(i), count);
-            prefetch(grad_y + ahead(i), count);
             Vec<W> grad = load(grad_y + i, count),
                    centred = masked(load(x + i, count) - centre, count);
             sums[0] += grad;

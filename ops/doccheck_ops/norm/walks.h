@@ -12,15 +12,12 @@
 // The elements of a cache line.
 template <class T> constexpr Index LINE = 64 / sizeof(T);
 
-// How far ahead of a loop its memory is fetched. The CPU's own prefetcher stops at the end of each
-// page.
-template <class T> constexpr Index AHEAD = 2048 / sizeof(T);
-
 // Whether a tensor is too large to stay in the cache.
 template <class T> bool is_large(Index elements) { return elements * sizeof(T) >= 16 << 20; }
 
-// The tensor that a pass writes. A large one is streamed past the cache. Meanwhile the inputs of
-// the next plane are fetched, so that memory is read and written at the same time.
+// The tensor that a pass writes. One that is too large to stay in the cache is streamed past it.
+// Meanwhile the inputs of the next plane are fetched, so that memory is read and written at the
+// same time.
 template <class T> struct Output {
     T* data;
     const T *first_input, *second_input;
@@ -42,48 +39,56 @@ template <class T> struct Output {
     }
 };
 
-// Odd elements are read together with the even ones, which have already fetched for both.
-template <class Count> INLINE void prefetch(const void* address, Count) {
-    if constexpr (!std::is_same_v<Count, Odds>) __builtin_prefetch(address, 0, 2);
-}
-
-// Maps the offset that a loop has reached to the offset that it fetches.
-struct Lookahead {
-    Index distance;
-    int halves;
-
-    INLINE Index operator()(Index offset) const { return (offset >> halves) + distance; }
-};
-
 // Contiguous input: a vector holds neighbouring positions of one plane.
 template <class T, class W = Wide<T>> struct PlaneWalk {
     static constexpr bool ANY_ORDER = std::is_same_v<T, BFloat16>;
     static constexpr Index channels = 1;
     // Sums in the type W stay accurate over this many positions.
-    static constexpr Index chunk = 2048;
+    static constexpr Index chunk = 4096;
     W coefficients[4];
     double totals[3];
 
-    Index plane_size;
-    bool streams;
+    // While a plane is summed from the cache, memory would idle. If this is set, it is the next
+    // plane, whose first half is fetched then.
+    const T* next_plane = nullptr;
+    Index fetched = 0;
 
-    PlaneWalk(Index, Index positions, bool large)
-        : plane_size(positions), streams(large && positions >= 32 * LINE<T>) {}
+    PlaneWalk(Index, Index) {}
 
-    // What to fetch while the span at `origin` is summed. Memory would idle while a streamed plane
-    // is summed from the cache, so the first half of the next one is fetched then.
-    Lookahead lookahead(Index origin) const {
-        return streams ? Lookahead{origin - origin / 2 + plane_size, 1} : Lookahead{AHEAD<T>, 0};
+    void expect(const T* plane) {
+        next_plane = plane;
+        fetched = 0;
     }
 
     // Sets the totals to what add(offset, count, centre, sums) adds up. The centre is the first
     // coefficient.
     template <int K, class Add> INLINE void sum(Index origin, Index positions, Add add) {
         Vec<W> centre = splat(coefficients[0]);
-        auto sums = sum_vectors<W, K, ANY_ORDER>(
-            positions, [=](Index i, auto count, Vec<W>* sums)
-                           INLINE_LAMBDA { add(origin + i, count, centre, sums); });
-        for (int k = 0; k < K; k++) totals[k] = sums[k];
+        // With four sets of sums, no addition has to wait for an earlier one.
+        constexpr Index L = LANES<W>;
+        Vec<W> sets[4][K] = {};
+        Index end = origin + positions, fetched = this->fetched;
+        for (; origin + 4 * L <= end; origin += 4 * L) {
+            if (next_plane) {
+                if (fetched % LINE<T> == 0) __builtin_prefetch(next_plane + fetched, 0, 2);
+                fetched += 2 * L;
+            }
+            for (int set = 0; set < 4; set += 2) {
+                if constexpr (ANY_ORDER) {
+                    add(origin + set * L, Evens{}, centre, sets[set]);
+                    add(origin + set * L, Odds{}, centre, sets[set + 1]);
+                } else {
+                    add(origin + set * L, Full{}, centre, sets[set]);
+                    add(origin + (set + 1) * L, Full{}, centre, sets[set + 1]);
+                }
+            }
+        }
+        this->fetched = fetched;
+        each_vector<W>(end - origin, [&](Index i, auto count) INLINE_LAMBDA {
+            add(origin + i, count, centre, sets[0]);
+        });
+        for (int k = 0; k < K; k++)
+            totals[k] = sum_lanes(sets[0][k] + sets[1][k] + (sets[2][k] + sets[3][k]));
     }
 
     // Stores result(offset, count, factors) for each vector, with the first K coefficients as the
@@ -93,6 +98,7 @@ template <class T, class W = Wide<T>> struct PlaneWalk {
         Vec<W> factors[K];
         for (int k = 0; k < K; k++) factors[k] = splat(coefficients[k]);
         T* out = output.data;
+        Index fetched = this->fetched;
         auto write_line = [&](Index at, auto kind) INLINE_LAMBDA {
             for (Index i = 0; i < LINE<T>; i += (ANY_ORDER ? 2 : 1) * LANES<W>) {
                 if constexpr (ANY_ORDER)
@@ -107,19 +113,15 @@ template <class T, class W = Wide<T>> struct PlaneWalk {
             });
         };
         Index end = origin + positions;
-        if (output.streams && streams) {
-            Index second_half = origin - origin / 2 + plane_size + positions / 2;
+        if (output.streams && positions >= 32 * LINE<T>) {
             Index head = output.distance_to_line(origin);
             write_short_run(origin, head);
             for (origin += head; origin + LINE<T> <= end; origin += LINE<T>) {
-                output.prefetch(origin / 2 + second_half);
+                if (origin < end - fetched) output.prefetch(origin + positions + fetched);
                 write_line(origin, Streamed{});
             }
         }
-        for (; origin + LINE<T> <= end; origin += LINE<T>) {
-            __builtin_prefetch(out + origin + AHEAD<T>);
-            write_line(origin, Full{});
-        }
+        for (; origin + LINE<T> <= end; origin += LINE<T>) write_line(origin, Full{});
         write_short_run(origin, end - origin);
     }
 };
@@ -133,23 +135,24 @@ template <class T, class W = Wide<T>> struct RowWalk {
     std::vector<W> coefficients, row_coefficients, row_sums;
     std::vector<double> totals;
 
+    // A row of at least 32 elements repays the loop over its vectors.
     static Index positions_for_a_row(Index channels) {
         Index whole_vectors = LANES<W> / std::gcd(channels, LANES<W>);
-        return whole_vectors * ceil_div(64, whole_vectors * channels);
+        return whole_vectors * ceil_div(32, whole_vectors * channels);
     }
 
-    RowWalk(Index channels, Index positions, bool)
+    RowWalk(Index channels, Index positions)
         : channels(channels),
           positions_per_row(channels < 64 && positions >= 128 ? positions_for_a_row(channels) : 1),
           width(channels * positions_per_row),
           stride(ceil_div(width, LANES<W>) * LANES<W>),
-          chunk(std::min<Index>(512 * positions_per_row, 2048)),
+          chunk(512 * positions_per_row),
           coefficients(4 * channels),
           row_coefficients(4 * stride),
           row_sums(3 * stride),
           totals(3 * channels) {}
 
-    Lookahead lookahead(Index) const { return {4 * width + AHEAD<T>, 0}; }
+    void expect(const T*) {}
 
     void repeat_coefficients(int count) {
         for (int k = 0; k < count; k++)
@@ -196,9 +199,6 @@ template <class T, class W = Wide<T>> struct RowWalk {
         const W* repeated = row_coefficients.data();
         Index width = this->width, stride = this->stride;
         auto write = [=](Index row, Index i, auto count) INLINE_LAMBDA {
-            output.prefetch(row + i + AHEAD<T>);
-            if constexpr (!std::is_same_v<decltype(count), Streamed>)
-                __builtin_prefetch(output.data + row + i + AHEAD<T>);
             Vec<W> factors[K];
             for (int k = 0; k < K; k++) factors[k] = load(repeated + k * stride + i);
             store_quickly(output.data + row + i, result(row + i, count, factors), count);
