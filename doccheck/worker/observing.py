@@ -6,6 +6,7 @@ import dis
 import inspect
 import os
 import re
+import stat
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -30,7 +31,8 @@ _WRITING_EVENTS = "os.chmod os.chown os.remove os.rename os.rmdir os.truncate os
 _DOCSTRING_NAMES = frozenset({"__doc__", "getdoc", "pydoc"})
 # The standard library mostly copies docstrings about. These modules show them.
 _SHOWING_DOCSTRINGS = tuple(os.sep + name for name in ("cmd.py", "doctest.py", "pydoc.py"))
-_FILE_TIME = re.compile(r"st_[amc]time(_ns)?|get[amc]time")
+# These facts about a file differ in each checkout, and so are not part of its state.
+_UNRECORDED = re.compile(r"(st_|get)([amc]|birth)time(_ns)?|st_(blocks|dev|gid|ino|nlink|uid)")
 _FILE_NAME = re.compile(r"[\w.-]*\.(?!py$)[A-Za-z]\w*$")
 _LONGEST_PATH = 200
 _NOT_FILES = ("/dev/fd", "/dev/null", "/dev/stderr", "/dev/stdout", "/dev/tty", "/proc", "/sys")
@@ -116,8 +118,8 @@ class Observer:
         if _reads_docstrings(code) or (is_run_by_example and "help" in code.co_names):
             self._reads_prose = True
             self._whole_files |= is_run_by_example
-        if any(map(_FILE_TIME.fullmatch, code.co_names)):
-            self._doubt = self._doubt or "asked when a file was changed"
+        if any(map(_UNRECORDED.fullmatch, code.co_names)):
+            self._doubt = self._doubt or "asked for a file's times, owner or links"
         for constant in code.co_consts:
             for text in constant if isinstance(constant, tuple) else [constant]:
                 if isinstance(text, str) and len(text) < _LONGEST_PATH and _FILE_NAME.search(text):
@@ -184,7 +186,9 @@ class Observer:
         if flags & (os.O_WRONLY | os.O_RDWR):
             self._written(frame, path)
         elif not (is_import or (is_quote and self._origins.is_library_import(frame))):
-            self._note_path("file", frame, path)
+            # What is done through a folder's descriptor shows only as a name, without the folder.
+            if self._note_path("file", frame, path) and _is_folder(path):
+                self._doubted("opened a folder by its descriptor", frame)
         elif isinstance(path, str) and path.endswith(".py") and self._origins[path] == PROJECT:
             # This also notes an import that does not compile, none of whose code is seen to run.
             self._inputs.add(("code", path, 0, None))
@@ -294,6 +298,12 @@ def _inode(path: Any) -> int:
         return _stat(path).st_ino
     except (OSError, ValueError):
         return 0
+
+
+def _is_folder(path: Any) -> bool:
+    with suppress(OSError, ValueError):
+        return stat.S_ISDIR(_stat(path).st_mode)
+    return False
 
 
 def _is_import_system(frame: _Frame) -> bool:

@@ -304,6 +304,13 @@ WAYS = {
         "echo more >> data/a",
     ),
     "a time": (">>> os.path.getmtime(HERE / 'data/a') > 1e9\nTrue", {}, "touch -d @1 data/a"),
+    "a count of links": (">>> os.stat(HERE / 'data/a').st_nlink\n1", {}, "ln data/a b"),
+    "a file opened through its folder": (
+        ">>> folder = os.open(HERE / 'data', os.O_RDONLY)\n"
+        ">>> os.read(os.open('a', os.O_RDONLY, dir_fd=folder), 9)\nb'1'",
+        {},
+        "echo 2 > data/a",
+    ),
     "a folder to write to": (">>> (HERE / 'data/new').write_text('a')\n1", {}, "rm -r data"),
     "a folder to go to": (">>> os.chdir(HERE / 'data')", {}, "rm -r data"),
     "a folder that it makes": (">>> (HERE / 'new').mkdir()", {}, "true"),
