@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from doccheck.config import Settings
-from doccheck.formats import FORMATS
+from doccheck.formats import FORMATS, suffix_of
 from doccheck.git import GitError, git, listed_by
 
 _NEVER_ENTERED = ("__pycache__", "node_modules", "site-packages")
@@ -76,7 +76,7 @@ def search(
     for path in _files(Path(os.path.abspath(start)), pattern_rule(settings.root, settings.exclude)):
         if path.lower().endswith(searched) or included(path):
             yield Path(path), False
-        elif path.lower().endswith(listed):
+        elif suffix_of(path) in listed:
             yield Path(path), True
 
 

@@ -18,9 +18,12 @@ from doccheck.collect.prompts import code_line, cut_indent, plain_lines
 from doccheck.model import Block, CodeLine, Docstring, OutputPlace, Role, Step
 from doccheck.syntax.scanner import Scanner, split_statements
 
-ARROW = re.compile(r"\s*#>(?: |$)")
+ARROW = re.compile(r"\s*#>(?!>>) ?")
 _QUOTES = ('"""', "'''")
-_MAGIC = re.compile(r"\s*(?:[%!?]|[\w., ]+=\s*[%!]|[\w.*]+\?\??\s*$|(?:pip|conda) +install\b)")
+_MAGIC = re.compile(
+    r"(?P<margin>\s*)(?:(?P<target>\w[\w., ]*=)?\s*[%!]|\?|[\w.*]+\?\??\s*$"
+    r"|(?:pip|conda) +install\b)"
+)
 # The body of these cell magics is Python, to be run as it is.
 _WRAPS_PYTHON = re.compile(r"%%(?:time|capture)\b")
 
@@ -48,11 +51,16 @@ def read_script(docstring: Docstring, block: Block) -> list[Step]:
         steps = [Step(tuple(reader.code), "", end, role=Role.CODE, may_raise=True)]
     else:
         steps = list(reader.steps())
-    # Code that differs from its text in the file cannot be written back.
-    is_masked = bool(reader.outputs or reader.magics)
-    if is_masked or block.cell:
-        return [replace(step, is_interwoven=is_masked, cell=block.cell) for step in steps]
-    return steps
+    if not (block.is_cell or reader.outputs):
+        return steps
+    if block.is_cell and any("display(" in line.code for line in reader.code):
+        # IPython defines this function in every session.
+        first = reader.code[0]._replace(
+            code="display = globals().get('display', print)", comment=None
+        )
+        steps.insert(0, Step((first,), "", range(first.row + 1, first.row + 1), role=Role.SETUP))
+    # The code differs from its text in the file, so it cannot be written back.
+    return [replace(step, is_interwoven=True, cell=block.cell) for step in steps]
 
 
 class _ScriptReader:
@@ -71,6 +79,7 @@ class _ScriptReader:
         self._texts = {
             row: cut_indent(line.text, indent) for row, line in zip(block.body, lines, strict=True)
         }
+        self._is_one_step = block.may_raise
         self.code: list[CodeLine] = []
         self.outputs: dict[int, _Output] = {}
         self.magics: set[int] = set()
@@ -98,11 +107,12 @@ class _ScriptReader:
 
     def _expecting(self, step: Step, output: _Output) -> Step:
         rows = range(min(output.lines), max(output.lines) + 1)
+        want = "\n".join(output.lines.values())
         margin = self._docstring.margin_of(rows.start - output.is_quoted)
         place = OutputPlace(rows, margin if output.is_quoted else f"{margin}#> ")
         return replace(
             step,
-            want="\n".join(output.lines.values()),
+            want=want if want.strip() else "<BLANKLINE>",
             want_rows=range(output.statement.stop, rows.stop + output.is_quoted),
             place=place if len(rows) == len(output.lines) else None,
             # A formatter has laid out what stands in quotes.
@@ -114,9 +124,15 @@ class _ScriptReader:
         for row, text in list(texts.items()):
             if goes_on:
                 texts[row] = ""
-            elif not scanner.is_open and _MAGIC.match(text):
+            elif not scanner.is_open and text.startswith("%time "):
+                texts[row] = text.removeprefix("%time").lstrip()
+                scanner.feed(texts[row])
+                continue
+            elif not scanner.is_open and (magic := _MAGIC.match(text)):
                 self.magics.add(row)
-                texts[row] = text[: len(text) - len(text.lstrip())] + "pass"
+                # A statement of its own is skipped, so it can still show lint the names it binds.
+                is_binding = magic["target"] and not magic["margin"] and not self._is_one_step
+                texts[row] = f"{magic['target']} ..." if is_binding else f"{magic['margin']}pass"
                 if text.startswith("%%") and not _WRAPS_PYTHON.match(text):
                     texts.update(dict.fromkeys(range(row + 1, self._rows.stop), ""))
                     return

@@ -7,7 +7,7 @@ from importlib import import_module
 
 from doccheck.formats.base import Format, Search
 
-__all__ = ["FORMATS", "Format", "Search", "format_of", "is_supported"]
+__all__ = ["FORMATS", "Format", "Search", "format_of", "is_supported", "suffix_of"]
 
 # Each of these modules lists its formats in `FORMATS`.
 _MODULES = ("python", "cython", "cpp", "markdown", "rest", "notebook")
@@ -23,8 +23,14 @@ _BY_SUFFIX = {
 
 def format_of(path: str | os.PathLike[str]) -> Format:
     """A file with an unknown suffix is read as a text file is."""
-    return _BY_SUFFIX.get(os.path.splitext(path)[1].lower(), _BY_SUFFIX[".txt"])
+    return _BY_SUFFIX.get(suffix_of(path), _BY_SUFFIX[".txt"])
 
 
 def is_supported(path: str | os.PathLike[str]) -> bool:
-    return os.path.splitext(path)[1].lower() in _BY_SUFFIX
+    return suffix_of(path) in _BY_SUFFIX
+
+
+def suffix_of(path: str | os.PathLike[str]) -> str:
+    """In lower case. A name in capitals without one, such as README, is that of a text file."""
+    stem, suffix = os.path.splitext(path)
+    return suffix.lower() or (".txt" if os.path.basename(stem).isupper() else "")

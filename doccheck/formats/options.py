@@ -122,9 +122,11 @@ def with_attributes(block: Block, info: str) -> Block:
 def with_tags(block: Block, tags: str) -> Block:
     """The same with the tags of a notebook's cell, which are looked for in a text."""
     if "skip-execution" in tags:
-        guard = block.guard._replace(options="+SKIP(skip-execution)")
-        return block._replace(guard=guard)
-    return block._replace(may_raise="raises-exception" in tags)
+        # Such a cell is often left out because it would raise.
+        block = block._replace(
+            guard=block.guard._replace(options="+SKIP(skip-execution)"), may_raise=True
+        )
+    return block._replace(may_raise=True) if "raises-exception" in tags else block
 
 
 def why_only_shown(block: Block, lines: Sequence[Line], *, in_page: bool) -> Skip | None:

@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from doccheck.formats.blocks import code_block_at, trimmed
 from doccheck.formats.page import Page, PageFormat
 from doccheck.model import Block, BlockKind, Line
+from doccheck.model.markup import PYTHON_LABELS
 from doccheck.model.text import end_of_indented
 
 # The text behind a bullet or a number sets the indentation of its item.
@@ -20,6 +21,7 @@ _ITEM = re.compile(
 )
 # Behind a field's name, a footnote's label or a directive, the lines below set it.
 _LABEL = re.compile(r"\s*(?::[^:`\s][^:`]*:|\.\. +\[[^]\s]+\]|\.\. +[\w:-]+::) +")
+_HIGHLIGHT = re.compile(r"\s*\.\. +highlight:: *(\S+)")
 _STARTS_CODE = (">>>", ".. ", "```")
 
 
@@ -28,7 +30,17 @@ class ReStructuredText(PageFormat):
 
     comment = ".. %s\n"
     suffixes = (".rst",)
-    listed_suffixes = (".txt", ".text", ".rest", ".doctest", ".adoc", ".asciidoc", ".org", ".tex")
+    listed_suffixes = (
+        ".txt",
+        ".text",
+        ".rest",
+        ".doctest",
+        ".adoc",
+        ".asciidoc",
+        ".org",
+        ".tex",
+        ".in",
+    )
 
     def parse(self, page: Page) -> None:
         read_rest(page, range(len(page.texts)))
@@ -40,6 +52,7 @@ FORMATS = (ReStructuredText(),)
 def read_rest(page: Page, rows: range) -> None:
     """Finds the code blocks in those rows of a page that are reStructuredText."""
     lines, at = page.lines(rows), 0
+    language = ""  # That of the blocks which name none.
     while at < len(lines):
         if not lines[at].text.strip():
             at += 1
@@ -52,8 +65,10 @@ def read_rest(page: Page, rows: range) -> None:
         if lines[at].is_prompt:
             at = _end_of_paragraph(lines, at)
         elif block := _block_at(lines, at, item, page.aliases):
-            at = _add(page, lines, block, rows.start)
+            at = _add(page, lines, block._replace(label=block.label or language), rows.start)
         else:
+            if highlight := _HIGHLIGHT.match(lines[at].text):
+                language = highlight[1].lower() if highlight[1].lower() in PYTHON_LABELS else ""
             at += 1
 
 

@@ -39,6 +39,8 @@ def sources(name, text, **options):
         ("a.md", fence("a", "{code-cell}")),
         ("a.mdx", fence("a", "ipython3")),
         ("a.rst", ".. sourcecode:: python\n\n  a"),
+        ("a.rst", ".. highlight:: python\n\n.. code-block::\n\n  a"),
+        ("a.rst", ".. highlight:: python\n\nSo::\n\n  a\n\n.. highlight:: sh\n\nOr::\n\n  b"),
         ("a.py", documented(fence("a"), header="Usage:")),
         ("a.py", documented(".. code-block:: python\n\n  a")),
     ],
@@ -132,6 +134,40 @@ def test_output_of_a_print_that_never_runs_fails_unless_it_is_skipped(project):
     code = "if False:\n    print(1)\n    #> 1"
     project.write("a.md", fence(code) + fence(f"a = 1\n# doctest: +SKIP\n{code}"))
     assert project.call("run").statuses == ["failed", "passed"]
+
+
+def test_an_empty_arrow_and_one_without_a_space_are_compared(project):
+    project.configure(APART)
+    codes = ["print()\n#>", "print(1)\n#>", "print(1)\n#>1", "print(1)\n#>2"]
+    project.write("a.md", "".join(map(fence, codes)))
+    assert project.call("run").statuses == ["passed", "failed", "passed", "failed"]
+
+
+@pytest.mark.parametrize("name", ["README", "guide.md.in"])
+def test_a_text_without_a_suffix_and_a_template_are_named(project, name):
+    project.write(name, f"Some words.\n\n{PASSING}")
+    assert project.call("run").verdicts == {f"{name}:0": "skipped"}
+    assert project.call("run", name).statuses == ["passed"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "preset"),
+    [
+        ("a.md", fence("{}", "pycon"), "doctest"),
+        ("a.rst", ".. code-block:: pycon\n\n{}\n", "pytorch"),
+        ("a.rst", ".. doctest::\n\n{}\n", "sphinx"),
+    ],
+)
+def test_text_below_a_blank_line_in_a_block_is_reported(project, name, text, preset):
+    project.write(name, text.format("  >>> print('a')\n  a\n\n  [0 rows x 2 columns]") + "\nProse.")
+    [found] = project.call("lint", "--preset", preset).report["diagnostics"]
+    assert found["rule"] == "detached-output"
+
+
+def test_code_for_a_newer_python_is_no_syntax_error(project):
+    project.configure(APART)
+    project.write("a.md", fence("a = 1 if", 'python requires="4.0"'))
+    assert project.call("check").code == 0
 
 
 def test_an_arrow_within_a_remark_is_output_only_below_a_print():

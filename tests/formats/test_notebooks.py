@@ -45,12 +45,15 @@ def test_magics_tags_and_directives_hold(project):
         cell("size += 1\n1 / 0\nsize += 1", "raises-exception"),
         cell("size = 0", "skip-execution"),
         cell("# doctest: +REQUIRES(env:GPU)\nsize = 0"),
-        cell("assert size == 6, size"),
+        cell("%time size += 1\ndisplay(size)"),
+        cell("undefined(files)", "skip-execution"),
+        cell("def f(:", "raises-exception"),
+        cell("assert size == 7, size"),
     ]
     project.write("a.ipynb", notebook(*cells))
     result = project.call("check", "a.ipynb")
     assert (result.code, result.statuses) == (0, ["passed"])
-    assert result.examples[0]["skipped_steps"] == 8
+    assert result.examples[0]["skipped_steps"] == 9
 
 
 @pytest.mark.parametrize("command", ["format", "lint --fix --unsafe-fixes", "run --update"])
