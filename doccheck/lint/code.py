@@ -35,8 +35,8 @@ class Statement(NamedTuple):
             yield from ast.walk(node)
 
     def expects(self, *errors: str) -> bool:
-        """Whether its expected output is one of these exceptions."""
-        return any(f"\n{error}" in f"\n{self.step.want}" for error in errors)
+        """Whether its expected output is one of these exceptions, or its cell may raise any."""
+        return self.step.may_raise or any(f"\n{error}" in f"\n{self.step.want}" for error in errors)
 
 
 class ExampleCode:

@@ -24,7 +24,7 @@ from doccheck.lint.file import CheckedFile
 from doccheck.lint.randomness import may_show_draws, random_outputs, unseeded, varying_mark
 from doccheck.lint.repairs import Repairs
 from doccheck.lint.rule import rule
-from doccheck.model import BlockKind, Edit, Example, Finding, Step
+from doccheck.model import Block, BlockKind, Edit, Example, Finding, Step
 from doccheck.syntax.names import dotted
 from doccheck.syntax.scanner import bracket_balance
 
@@ -104,7 +104,7 @@ def detached_output(file: CheckedFile) -> Iterator[Finding]:
 
     Expected output ends at a line that is indented less than the prompt and, outside a fence, at a
     blank line. What follows is prose and is compared with nothing. A blank line within output is
-    written as `<BLANKLINE>`.
+    written as `<BLANKLINE>`. Within a code block, any such text is reported.
 
     The fix joins the output to its statement. It is unsafe because the output is checked from then
     on.
@@ -120,12 +120,12 @@ def detached_output(file: CheckedFile) -> Iterator[Finding]:
                 has_ended = block and (block.kind is BlockKind.FENCE or row > step.want_rows.stop)
                 if block and has_ended and row not in block.body:
                     continue
-                if _is_output(code, statement, row):
+                if _is_output(code, statement, row, block):
                     finding = Finding(code.docstring.row_span(row), *_complaint(step, row))
                     yield finding.fixed_by(_attached(code, statement, row), safe=False)
 
 
-def _is_output(code: ExampleCode, statement: Statement, row: int) -> bool:
+def _is_output(code: ExampleCode, statement: Statement, row: int, block: Block | None) -> bool:
     """Whether the text in a row below a statement is, by its looks, what the statement shows."""
     step, line, body = statement.step, code.docstring.lines[row], statement.snippet.body
     text, prints = line.text.strip(), has_print(step)
@@ -134,6 +134,10 @@ def _is_output(code: ExampleCode, statement: Statement, row: int) -> bool:
     if not shows_something or is_markup or code.docstring.has_hole(line.start, line.end):
         return False
     is_level = line.indent >= code.docstring.lines[step.code[0].row].indent
+    # A fence, or a block that is indented under its directive, has no room for prose.
+    is_indented = block and line.indent > code.docstring.lines[block.header].indent
+    if block and block.label and is_level and row in block.body and (block.closer or is_indented):
+        return True
     goes_on = is_level and bracket_balance(step.want) > 0 and _BRACKET_OR_COMMA.search(text)
     is_repr = _REPR.match(text) and not re.search(r"[)\]}'\"] [a-z]+ [a-z]+", text)
     if (goes_on and not is_prose(text)) or is_repr or is_value(text):

@@ -46,7 +46,15 @@ def invalid_syntax(file: CheckedFile) -> Iterator[Finding]:
     for code in file.examples:
         for statement in code.statements:
             error = statement.snippet.error
-            if error and not statement.expects("SyntaxError", "IndentationError", "TabError"):
+            # Code that requires some version of Python may use syntax that this one lacks.
+            is_versioned = any(
+                need.startswith("module:python>") for need in statement.step.requires
+            )
+            if (
+                error
+                and not is_versioned
+                and not statement.expects("SyntaxError", "IndentationError", "TabError")
+            ):
                 message = _LINE_MENTION.sub("", error.msg).rstrip(".")
                 span = _error_span(code, statement.step, error)
                 yield Finding(span, message, _syntax_help(statement))
