@@ -39,7 +39,8 @@ _SHAPE = re.compile(rf"((?:\b(?:shape|size)=|(?:{_SHAPE_NAME})\()[\[(][\d, ]*)")
 _DRAWS_ANYTHING = re.compile(r"choice|shuffle|\bsample|permutation|uuid|urandom|token")
 _DRAWS_INTEGERS = re.compile(r"int|range|bits|below|perm|nomial|poisson|bernoulli")
 _SAMPLES = {Kind.FLOAT: "0.5", Kind.COMPLEX: "5j", Kind.INTEGER: "5"}
-_LONG_FRACTION = re.compile(r"\.\d\d+[1-9]")
+_MANY_DIGITS = re.compile(r"\.\d*[1-9]\d+[1-9]|[1-9]\.\d+[1-9]")
+_KEY = re.compile(r"""[\w\])]\[['"]""")
 _PATH = re.compile(r"""'([^']+)'|"([^"]+)"|([^\s'":]+)""")
 
 
@@ -110,10 +111,12 @@ class Diagnosis:
         """
         if not (draw := self._draws(example).get(id(step))):
             return None
-        function, is_drawn = dotted(draw.call.func).rpartition(".")[2], draw.kind == "drawn"
-        kinds = [Kind.FLOAT, Kind.COMPLEX] if is_drawn or _LONG_FRACTION.search(got) else []
-        if is_drawn or is_array(got) or _DRAWS_INTEGERS.search(function):
+        function = dotted(draw.call.func).rpartition(".")[2]
+        # A draw has many digits, and a constant that is kept beside it has few.
+        kinds = [Kind.FLOAT, Kind.COMPLEX] if _MANY_DIGITS.search(got) else []
+        if is_array(got) or _DRAWS_INTEGERS.search(function):
             kinds.append(Kind.INTEGER)
+        is_drawn = draw.kind == "drawn" and not _KEY.search(step.source)
         is_anything = is_drawn and _DRAWS_ANYTHING.search(function)
         if not (is_anything or self._differ_only_in(kinds, step, want, got)):
             return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Collection, Iterable
 from functools import cache
 from pathlib import Path
@@ -15,11 +16,13 @@ from doccheck.lint.code import ExampleCode, Statement
 from doccheck.lint.rule import RuleChoice
 from doccheck.lint.rules.api import unknown_api
 from doccheck.lint.suppression import Suppressions
-from doccheck.model import Finding, Outcome
+from doccheck.model import Example, Finding, Outcome
 from doccheck.run.lookup import Fault
 from doccheck.run.runner import Runner
 from doccheck.selection import Selection
 from doccheck.state.baseline import Baseline
+from doccheck.syntax.names import module_level
+from doccheck.syntax.parsing import parse_python
 from doccheck.syntax.snippets import parse_snippet
 
 
@@ -32,7 +35,9 @@ class ApiCheck:
         self._is_on = cache(lambda path: self._choice.is_on(unknown_api.name, path))
         self._suppressions = cache(self._read_suppressions)
         examples = [example for example in selection.examples if self._is_on(example.path)]
-        self._lookup = runner.lookup(examples, self._own_packages() if examples else ())
+        self._lookup = runner.lookup(
+            examples, self._own_packages(selection.examples) if examples else ()
+        )
 
     def sort_out(
         self, outcomes: Collection[Outcome], baseline: Baseline
@@ -53,13 +58,21 @@ class ApiCheck:
                 found[finding.path, finding.offset, finding.message] = finding
         return [found[place] for place in sorted(found)]
 
-    def _own_packages(self) -> list[str]:
-        """The top names of the checked modules, and the packages beside the settings."""
-        settings = self._project.settings
-        names = set()
-        for target in self._project.targets:
-            if format_of(target.path).is_module:
-                names.add(module_of(target.path, settings).name.partition(".")[0])
+    def _own_packages(self, examples: Iterable[Example]) -> list[str]:
+        """The top names of the checked modules, and the packages beside the settings.
+
+        A file outside any package may be a script. It counts if it has an example that is written
+        to import it, or if it only defines things.
+        """
+        settings, names = self._project.settings, set()
+        with_examples = {example.path for example in examples if not example.skip}
+        if settings.namespace != "module":
+            with_examples.clear()
+        for path in (target.path for target in self._project.targets):
+            if format_of(path).is_module:
+                top, dot, _ = module_of(path, settings).name.partition(".")
+                if dot or path.stem == "__init__" or path in with_examples or _only_defines(path):
+                    names.add(top)
         for root in (settings.root, settings.root / "src", *settings.import_roots):
             names.update(file.parent.name for file in root.glob("*/__init__.py"))
         return sorted(names - {"setup", "conftest", "__main__"})
@@ -72,6 +85,15 @@ class ApiCheck:
             ExampleCode(example, example.docstring) for example in examples if example.docstring
         ]
         return Suppressions(parsed, codes, self._choice.rules)
+
+
+def _only_defines(path: Path) -> bool:
+    """Whether importing a file calls nothing, apart from what its definitions do."""
+    try:
+        tree = parse_python(path.read_text("utf-8-sig"))
+    except (OSError, SyntaxError, ValueError):
+        return False
+    return not any(isinstance(node, ast.Call | ast.While) for node in module_level(tree))
 
 
 def _finding(fault: Fault) -> Finding:

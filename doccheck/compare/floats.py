@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -13,6 +14,9 @@ from doccheck.config import Settings
 NOISE_RTOL, NOISE_ATOL = 1e-5, 1e-7
 # With fewer decimals a number reads as exact: 0.3 does not stand for 0.34.
 _ROUNDED_DECIMALS = 4
+# A number such as 1e-08 was chosen by someone, so zero stands for it only if it is far smaller.
+_FEW_DIGITS = re.compile(r"[-+]?\d(?:\.\d?0*)?e-\d+", re.IGNORECASE)
+_FLOAT64_NOISE = 1e-13
 
 
 def tolerances(settings: Settings) -> tuple[float, float]:
@@ -67,6 +71,8 @@ class FloatRule(NamedTuple):
             return True
         rtol, atol = tolerances(settings)
         decimals = precision_of(written)[0]
+        if not size and _FEW_DIGITS.fullmatch(real):
+            atol = min(atol, _FLOAT64_NOISE)
         is_noise = distance <= atol + rtol * size
         if _is_shortened(written, real, may_cut_off=not settings.strict):
             return is_noise or decimals >= self.decimals

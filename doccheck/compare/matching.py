@@ -26,7 +26,7 @@ _WRITTEN_ADDRESS = re.compile(r"(?<=\bat\s)0x(?:[0-9a-fA-F]*\.\.\.|[0-9a-fA-F]+\
 _TAGS = {name: reprs.device_tag for reprs in REPRS if reprs.device_tag for name in reprs.arrays}
 _ANY_TAG = re.compile(any_of(_TAGS.values()))
 _TAG_OR_BRACKET = re.compile(
-    rf"{_ANY_TAG.pattern}|(?P<opening>(?:(?<![a-zA-Z0-9])(?:{'|'.join(_TAGS)}))?\()|\)"
+    rf"{_ANY_TAG.pattern}|(?P<opening>(?:(?<!\w)(?:{'|'.join(_TAGS)}))?\()|\)"
 )
 _SET_SYNTAX = re.compile(rf"({STRING.pattern}|[][(){{}}<>:]|,\s+)")
 _DEEPEST = 50

@@ -246,8 +246,9 @@ class _StepJudge:
             yield "".join(earlier) + record.shown
             return
         # A statement that prints and has a value may show either. An earlier print excuses neither.
-        printed = record.printed if record.printed.strip() else record.shown
-        own = dict.fromkeys((record.shown, printed))
+        ends_in_value = record.value is not None and record.shown.endswith(record.value)
+        must_show = not record.printed.strip() or (ends_in_value and len(_body(planned.step)) > 1)
+        own = dict.fromkeys((record.shown, record.shown if must_show else record.printed))
         yield from own
         if record.printed and record.value and record.printed + record.value == record.shown:
             yield record.value
@@ -263,12 +264,16 @@ class _StepJudge:
             yield from (above + text for text in own)
 
 
-def _is_expression(step: Step) -> bool:
+def _body(step: Step) -> list[ast.stmt]:
     try:
-        last = parse_python(step.source).body[-1]
-    except (SyntaxError, IndexError):
-        return False
-    return step.role is Role.PROMPTS and isinstance(last, ast.Expr)
+        return parse_python(step.source).body
+    except SyntaxError:
+        return []
+
+
+def _is_expression(step: Step) -> bool:
+    body = _body(step)
+    return step.role is Role.PROMPTS and bool(body) and isinstance(body[-1], ast.Expr)
 
 
 def _line_that_raised(planned: Planned, error: Message) -> int:

@@ -20,7 +20,6 @@ from doccheck.model.dialect import PLATFORM_TAGS
 from doccheck.run.process import Message, Observed, Worker, WorkerEndedError
 from doccheck.run.stages import Recipe, Recipes, StageError
 from doccheck.run.warm import WorkerSource
-from doccheck.syntax.parsing import parse_python
 
 
 class Fault(NamedTuple):
@@ -104,9 +103,7 @@ class Lookup:
     def _look_into_file(self, groups: list[list[Example]], ask: Callable[[Message], Any]) -> None:
         """Each group holds the examples of one docstring."""
         first, docstrings = groups[0][0], [_statements(group) for group in groups]
-        # The run does not import a file whose examples are only shown, and it may be a script.
-        is_only_shown = all(example.skip for group in groups for example in group)
-        is_imported = self._sees_module(first) and not (is_only_shown and _is_script(first))
+        is_imported = self._sees_module(first) and first.module.name.partition(".")[0] in self._own
         question = {
             "do": "look_up",
             "module": is_imported and first.module.name,
@@ -148,18 +145,6 @@ class Lookup:
             return self._recipes.for_module(module)
         recipe = self._recipes.for_module(module, os.path.abspath(example.path))
         return recipe._replace(stages=recipe.stages[:-1])
-
-
-def _is_script(example: Example) -> bool:
-    """Whether its file stands outside any package, and does more on import than define things."""
-    if "." in example.module.name or example.path.stem == "__init__":
-        return False
-    try:
-        body = parse_python(example.source.text).body
-    except SyntaxError:
-        return True
-    actions = (node.value if isinstance(node, ast.Expr) else node for node in body)
-    return any(isinstance(node, ast.Call | ast.For | ast.While | ast.With) for node in actions)
 
 
 def _may_not_run(example: Example) -> bool:

@@ -13,6 +13,7 @@ import pkgutil
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from enum import EnumMeta
 from functools import cache
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
@@ -54,9 +55,14 @@ class MissingError(Exception):
 
 
 class Instance(NamedTuple):
-    """Stands for an object that a call of this class would make."""
+    """Stands for an object that a call of this class would make.
+
+    Attributes:
+        is_handed_on: Whether other code was given it, and so may have added attributes.
+    """
 
     kind: type
+    is_handed_on: bool = False
 
 
 class Importer:
@@ -82,7 +88,7 @@ class Importer:
     def attribute(self, owner: Any, name: str) -> Any:
         """Raises MissingError where Python would raise an AttributeError."""
         if type(owner) is Instance:
-            return _of_instance(owner.kind, name)
+            return _of_instance(owner, name)
         if issubclass(type(owner), type):
             return _of_class(owner, name)
         return self._of_module(owner, name) if issubclass(type(owner), ModuleType) else UNKNOWN
@@ -129,8 +135,19 @@ def _may_have_elsewhere(module: ModuleType, name: str) -> bool:
 
 def _of_class(kind: type, name: str) -> Any:
     found = inspect.getattr_static(kind, name, UNKNOWN)
-    if found is UNKNOWN and not _may_gain(kind, name) and not _is_dynamic(type(kind)):
+    if found is not UNKNOWN:
+        return _member(kind, found)
+    if type(kind) is EnumMeta:  # It is dynamic, but its members are fixed.
+        is_missing = not hasattr(kind, name)
+    else:
+        is_missing = not (_may_gain(kind, name) or _is_dynamic(type(kind)))
+    if is_missing:
         raise MissingError(kind.__name__, name, dir(kind))
+    return UNKNOWN
+
+
+def _member(kind: type, found: Any) -> Any:
+    """What a class gives for something that it holds."""
     if type(found) is classmethod and type(found.__func__) is FunctionType:
         return MethodType(found.__func__, kind)
     if type(found) is staticmethod:
@@ -138,9 +155,10 @@ def _of_class(kind: type, name: str) -> Any:
     return found if type(found) is FunctionType or issubclass(type(found), type) else UNKNOWN
 
 
-def _of_instance(kind: type, name: str) -> Any:
+def _of_instance(instance: Instance, name: str) -> Any:
+    kind, is_open = instance.kind, instance.is_handed_on or _is_dynamic(instance.kind)
     found = inspect.getattr_static(kind, name, UNKNOWN)
-    if name in _assigned_attributes(kind) or (found is UNKNOWN and _is_dynamic(kind)):
+    if name in _assigned_attributes(kind) or (found is UNKNOWN and is_open):
         return UNKNOWN
     return MethodType(found, kind) if type(found) is FunctionType else _of_class(kind, name)
 

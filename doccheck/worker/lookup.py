@@ -108,14 +108,12 @@ class _Walker:
             return self._call(node)
         if isinstance(node, (ast.Import, ast.ImportFrom)):
             self._import(node)
-        elif isinstance(node, ast.Assign):
-            value = self._visit(node.value)
-            self._block(node.targets)
-            self._names.update(
-                {name.id: value for name in node.targets if isinstance(name, ast.Name)}
-            )
-        elif isinstance(node, ast.AnnAssign):  # An annotation may never be evaluated.
-            self._block(filter(None, (node.value, node.target)))
+        elif isinstance(node, (ast.Assign, ast.AnnAssign)):  # An annotation may never be evaluated.
+            value = self._visit(node.value) if node.value else UNKNOWN
+            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                self._visit(target)
+                if isinstance(target, ast.Name):
+                    self._names[target.id] = value
         elif _is_guarded(node):
             self._forget(_bound_in(node))
         elif isinstance(node, (ast.With, ast.AsyncWith)) or not _branches(node):
@@ -174,7 +172,10 @@ class _Walker:
 
     def _call(self, node: ast.Call) -> Any:
         callee = self._visit(node.func)
-        self._block([*node.args, *node.keywords])
+        for argument in (*node.args, *(keyword.value for keyword in node.keywords)):
+            if type(given := self._visit(argument)) is Instance:
+                aliases = [name for name, value in self._names.items() if value is given]
+                self._names.update(dict.fromkeys(aliases, given._replace(is_handed_on=True)))
         for signature in signatures(callee):
             self._check_arguments(node, signature, callee.__qualname__)
         return result_of(callee)

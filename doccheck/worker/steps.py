@@ -30,8 +30,6 @@ from .imports import loaded_since
 from .introspection import opted_out
 from .printing import PrintsByLine
 
-# These work only inside a running loop. Other statements stay outside, where `asyncio.run` works.
-_NEED_RUNNING_LOOP = frozenset({"create_task", "get_running_loop"})
 _FUTURE_FLAGS = functools.reduce(
     operator.or_, (getattr(__future__, name).compiler_flag for name in __future__.all_feature_names)
 )
@@ -295,7 +293,7 @@ class _EventLoop:
     def __init__(self) -> None:
         import asyncio  # Most examples never need it, and it is slow to import.
 
-        self._asyncio = asyncio
+        self._asyncio: Any = asyncio
         self._loop = asyncio.new_event_loop()
         asyncio.set_event_loop(self._loop)
 
@@ -312,13 +310,20 @@ class _EventLoop:
         if code.co_flags & inspect.CO_COROUTINE:
             self._loop.run_until_complete(main())
             return
-        # The loop does not turn, so a new task starts at the next await, as it does in a function.
-        is_inside = _NEED_RUNNING_LOOP.intersection(code.co_names)
-        self._asyncio._set_running_loop(self._loop if is_inside else None)
+        # Whoever asks for the running loop gets this one, as in a coroutine. It does not really
+        # run, so `asyncio.run` still works, and a new task starts at the next await.
+        asyncio, usual = self._asyncio, self._asyncio.get_running_loop
+        thread = threading.get_ident()
+
+        def get_running_loop() -> Any:
+            is_between_awaits = threading.get_ident() == thread and not asyncio._get_running_loop()
+            return self._loop if is_between_awaits else usual()
+
+        asyncio.get_running_loop = asyncio.events.get_running_loop = get_running_loop
         try:
             context.run(eval, code, namespace)
         finally:
-            self._asyncio._set_running_loop(None)
+            asyncio.get_running_loop = asyncio.events.get_running_loop = usual
 
 
 @types.coroutine

@@ -12,6 +12,9 @@ RANDOM = [
 STALE = [
     f"{DRAW}>>> sorted({{'bias': x, 'weight': x}})\n['bias', 'kernel']",
     f"{DRAW}>>> dict(loss=x)\n{{'error': 2.5}}",
+    f"{DRAW}>>> d = {{'w': x, 'lr': 0.001}}\n>>> d['lr']\n0.002",
+    f"{DRAW}>>> d = {{'w': x, 'steps': 1}}\n>>> d['steps']\n2",
+    f"{DRAW}>>> d = {{'w': random.choice('ab'), 'name': 'a'}}\n>>> d['name']\n'b'",
     f"{DRAW}>>> [x, x]\n[2.5]",
     f"{DRAW}>>> min(x + 1, 1.0)\n2.0",
     f"{DRAW}>>> print(f'array([{{x}}], shape=(1,))')\narray([2.5], shape=(2,))",

@@ -8,13 +8,15 @@ from doccheck.run.lookup import Lookup
 from support import PASSING, documented, module_with
 
 SHOP = """
-import functools, json, math, os, types
+import enum, functools, json, math, os, types
 class Cart:
     def __init__(self, owner=None):
         self.items = []
     def add(self, item, count=1): ...
     @classmethod
     def of(cls, item): ...
+class Color(enum.Enum):
+    RED = 1
 class Open:
     def __getattr__(self, name): raise SystemExit
 class Filled:
@@ -44,6 +46,9 @@ EXAMPLES = {
     "object": (
         f"{SKIP}>>> c = Cart()\n>>> c.items, c.add(1)\n>>> c.pop()  # <-\n>>> c.add(n=1)  # <-"
     ),
+    "annotated": f"{SKIP}>>> c: Cart = Cart()\n>>> c.ad(1)  # <-",
+    "handed on": f"{SKIP}>>> c = Cart()\n>>> attach(c)\n>>> c.extra\n>>> c.add()  # <-",
+    "enum": f"{SKIP}>>> Color.RED, Color.__members__\n>>> Color.BLUE  # <-",
     "loaded already": f"{SKIP}>>> json.lods  # <-\n>>> math.root  # <-\n>>> os.startfile",
     "in a body": f"{SKIP}>>> def pay(Cart):\n...     Cart.anything\n...     total()  # <-",
     "unmet requirement": ">>> total()  # doctest: +REQUIRES(env:TILL==open)  # <-\n>>> 1",
@@ -97,7 +102,9 @@ def test_neither_the_example_nor_another_package_nor_a_script_runs(project):
     project.write("till.py", touch)
     project.write("train.py", f'"""\n```python\nfit()\n```\n"""\n{touch}\n')
     project.write("shop.py", SHOP + documented(f"{SKIP}>>> import till\n>>> till.x\n>>> {touch}"))
-    assert reported(project.call("check", "shop.py", "train.py")) == []
+    project.write("manage.py", f"log = {touch}\n")
+    project.write("README.md", "```python\nimport manage, train\nmanage.x()\n```\n")
+    assert reported(project.call("check", "--exclude", "till.py")) == []
     assert not (project.folder / "ran").exists()
 
 
@@ -123,13 +130,13 @@ def test_the_baseline_accepts_it_until_it_is_gone(project):
 def test_changed_looks_again_only_after_a_change(project):
     example = documented(f"{SKIP}>>> from shop import pay\n>>> pay(tip=1)")
     project.write("m.py", example)
-    project.write("shop.py", "import time\ndef pay(): ...\n")
+    project.write("shop.py", "def pay(): ...\n")
     asked = []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Lookup, "_ask", lambda *call, ask=Lookup._ask: asked.append(1) or ask(*call))
         assert [len(reported(project.call("check", "--changed"))) for _ in "ab"] == [1, 1]
         assert len(asked) == 1
-        project.write("shop.py", "import time\ndef pay(tip): ...\n")
+        project.write("shop.py", "def pay(tip): ...\n")
         assert reported(project.call("check", "--changed")) == []
 
 

@@ -41,6 +41,11 @@ PASSES = {
         ">>> task = asyncio.create_task(asyncio.sleep(0, 'c'))\n"
         ">>> await both, await task\n(['a', 'b'], 'c')"
     ),
+    "future that a helper makes": (
+        ">>> import asyncio\n>>> def start():\n"
+        "...     return asyncio.create_task(asyncio.sleep(0, 2)), asyncio.get_running_loop()\n"
+        ">>> task, loop = start()\n>>> await task\n2"
+    ),
     "value without the printed text": ">>> print('x') or 1\n1",
     "value": PASSING,
     "primary prompts throughout": ">>> while True:\n>>>     print('once')\n>>>     break\nonce",
@@ -156,6 +161,7 @@ FAILS = {
         f">>> raise ValueError('no')  # <-\n{TRACEBACK}ValueError: no. Did you mean: 'on'?"
     ),
     "earlier print for a value": ">>> print(4)\n>>> 5  # <-\n4",
+    "print on the same line for a value": ">>> print(4); 5  # <-\n4",
     "last value of a loop for all": ">>> for n in (1, 2): n  # <-\n2",
     "output below a lone comment": ">>> x = 5\n\n>>> # x is now  # <-\n7",
     "output below a comment that follows output": f"{PASSING}\n>>> # and then  # <-\n7",
