@@ -21,10 +21,12 @@ def rewritten(project, cases, *words):
 
 def assert_left(project, cases, *words):
     examples, result = rewritten(project, cases, *words)
-    assert examples == {name: case[0] for name, case in cases.items()}
+    changed = {name: text for name, text in examples.items() if text != cases[name][0]}
+    assert not changed, changed
     messages = [entry["message"] for entry in result.report["diagnostics"]]
     causes = [cause for case in cases.values() for cause in case[1:]]
     assert len(messages) == len(causes), messages
-    assert [pair for pair in zip(causes, messages, strict=True) if pair[0] not in pair[1]] == []
+    wrong = [pair for pair in zip(causes, messages, strict=True) if pair[0] not in pair[1]]
+    assert not wrong, wrong
     assert result.code == 1
     return result

@@ -33,6 +33,8 @@ _LABEL = re.compile(
 _NAMED_SHAPE = re.compile(r"\b(\w+)[. ]+shape:? *(\[[\d, ]*\]),? *")
 _INTEGERS = re.compile(r"(?:[\w.]*Size\()?[\[(][\dL, ]*[\])]\)?")
 _LIST_OF_NUMBERS = re.compile(r"(?<!\w)\[[\[\s]*[-+.\d]")
+# "1. Load it" and "2D input" start with no number.
+_NUMBER = re.compile(r"-?\d+(?:\.\d+)?[,; ]")
 _RANDOM_REMARK = re.compile(r" *(?:# *random(?:ly)?|\(random(?:ly)?\))\.?$", re.IGNORECASE)
 _PRINT = re.compile(r"\bp?print\s*\(")
 
@@ -183,10 +185,15 @@ def shown_values(example: Example, position: int) -> list[Comment]:
 
 
 def unread_values(example: Example, position: int) -> list[Comment]:
-    """The comments that hold a list of numbers, where none is read as a value."""
+    """The comments that hold a list of numbers or start with one, where no value is read."""
     step = example.steps[position]
     comments = comments_after(example, position) if step.code[0].prompt and not step.want else []
-    lists = [comment for comment in comments if _LIST_OF_NUMBERS.search(comment.text)]
+    has_value = comments and (results_of(step) or isinstance(last_statement(step), ast.Expr))
+    lists = [
+        comment
+        for comment in comments
+        if _LIST_OF_NUMBERS.search(comment.text) or (has_value and _NUMBER.match(comment.text))
+    ]
     return [] if lists and values_after(example, position) else lists
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from doccheck.compare.tokens import with_addresses_elided
+from doccheck.compare.tokens import STRING, with_addresses_elided
 from doccheck.config import Settings
 from doccheck.fix.other_reader import PrivateValues, other_reader
 from doccheck.fix.scope import only_imports, uses_own_generator
@@ -16,6 +17,7 @@ from doccheck.model import Example, Outcome, Refusal, Status, StepOutput
 # With the three runs before them, a coin falls the same way in all once in two thousand times.
 _MORE_RUNS = 9
 _SECONDS_FOR_MORE_RUNS = 10.0
+_MORE_HASH_SEEDS = 6
 _VARIES = "the output differs from run to run, or with the hash seed, clock, home or environment"
 
 
@@ -102,7 +104,22 @@ def confirm(trials: Sequence[Trial], runs: Runs) -> dict[Example, Verdict]:
             again += [example] * more_runs(outcomes[example][0])
     if again:
         try_all(runs.here, again)
-    return {example: Verdict(seen[-1], doubts[example]) for example, seen in outcomes.items()}
+    # The forks of one run share their hash seed, so each further seed takes a run of its own.
+    for _ in range(_MORE_HASH_SEEDS):
+        if again := [trial.example for trial in standing if _may_be_in_hash_order(trial)]:
+            try_all(runs.as_other_reader, again)
+    # The second run is the first on this machine.
+    return {example: Verdict(seen[:2][-1], doubts[example]) for example, seen in outcomes.items()}
+
+
+def _may_be_in_hash_order(trial: Trial) -> bool:
+    """Whether new output is two or three strings, which a few hash seeds may well order alike."""
+    for position in trial.written:
+        want = trial.example.steps[position].want
+        words = [] if re.search(r"[\d(]", want) else want.split()
+        if 2 <= len(STRING.findall(want) or words) <= 3:
+            return True
+    return False
 
 
 def unseeded_draws(outcomes: Sequence[Outcome]) -> dict[str, int]:
@@ -163,7 +180,6 @@ def _doubts(trial: Trial, outcomes: Sequence[Outcome], private: PrivateValues) -
     """What speaks against the steps of a trial, or else against it as a whole."""
     shown = [_shown_by_step(outcome) for outcome in outcomes]
     for outcome, texts in zip(outcomes, shown, strict=True):
-        # Only the first run is another reader's.
         where = " for another reader" if outcome is outcomes[0] and trial.written else ""
         doubts = [*_against_steps(trial, outcome, private, where)]
         doubts = doubts or [

@@ -18,6 +18,8 @@ def output_lines(text: str, step: Step) -> list[str]:
     """Real output as it is written for a step. Raises CannotEditError if it is too long."""
     if len(text) > _LONGEST_OUTPUT:
         raise CannotEditError(f"the output has {len(text):,} characters; print less")
+    if "ELLIPSIS" in step.flags and text.strip() == "...":
+        raise CannotEditError("the output is `...`, which would match anything")
     if "ELLIPSIS" in step.flags:
         text = with_addresses_elided(text)
     lines = without_colour(text).replace("\r\n", "\n").rstrip("\n").split("\n")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import platform
 import re
 import site
 import socket
@@ -19,6 +20,9 @@ from doccheck.model import Example, Finding, Outcome
 
 # A shorter value, such as "1" or "true", turns up in output by chance.
 _SHORTEST_VALUE, _SHORTEST_PART = 6, 20
+# Of a variable with such a name, even a part of the value is kept private.
+_SECRET_NAME = re.compile(r"(?:^|_)(?:\w*KEY|TOKEN|SECRET|PASS(?:WORD|WD)?|CREDENTIALS?)(?:_|$)")
+_WORD = re.compile(r"[\w.+/=-]{6,}")
 _ABSOLUTE_PATH = re.compile(r"(?<![\w./])(?:[A-Z]:)?(?:(?:/|\\+)[\w.@+-]+){2,}")
 _FUTURE_IMPORTS = re.compile(r"(?:.*^from __future__ [^\n]*\n?)?", re.DOTALL | re.MULTILINE)
 
@@ -64,12 +68,20 @@ class PrivateValues:
             variables |= dict.fromkeys((os.environ[name], *words), name)
         values = (value for value in variables if len(value) >= _SHORTEST_VALUE)
         self._variables = {value: variables[value] for value in sorted(values, key=len)[::-1]}
+        self._secret_parts = {
+            part: name
+            for value, name in self._variables.items()
+            if _SECRET_NAME.search(name) and not os.path.exists(value)
+            for part in _parts_of(value)
+        }
         self._folders = (settings.root, Path(os.path.expanduser("~")))
         described = {
             **{value: f"the value of ${name}" for value, name in self._variables.items()},
             **dict.fromkeys(map(str, self._folders), "a path of this machine"),
             settings.root.name: "the name of this checkout",
-            sys.version: "this machine's build of Python",
+            **dict.fromkeys(_versions(), "this machine's version of Python or of its system"),
+            # C code, such as that of a database, reads a clock that cannot be turned back.
+            **{str(datetime.now(zone).date()): "today's date" for zone in (None, timezone.utc)},
         }
         self._described = {
             value: what for value, what in described.items() if len(value) >= _SHORTEST_VALUE
@@ -80,6 +92,12 @@ class PrivateValues:
         found = [(value, what) for value, what in self._described.items() if value in text]
         if re.search(rf"(?<![\w-]){re.escape(host := socket.gethostname())}(?![\w-])", text):
             found.append((host, "the name of this machine"))
+        if (user := _user_name()) and re.search(
+            rf"""(?:^|['"]){re.escape(user)}(?:$|['"])""", text
+        ):
+            found.append((user, "the name of this user"))
+        for word in _WORD.findall(text) if self._secret_parts else ():
+            found += [(word, f"a part of ${name}") for name in self._secrets_in(word)]
         for path in map(Path, _ABSOLUTE_PATH.findall(text)):
             existing = next(filter(os.path.exists, (path, *path.parents)), Path())
             if len(existing.parts) > 2 or existing in self._folders:
@@ -91,7 +109,15 @@ class PrivateValues:
         for value, name in self._variables.items():
             if value in text and not os.path.exists(value) and not _holds(example, value):
                 text = text.replace(value, f"${name}")
-        return text
+
+        def without_secret(word: re.Match[str]) -> str:
+            names = self._secrets_in(word[0])
+            return f"${names[0]}" if names and not _holds(example, word[0]) else word[0]
+
+        return _WORD.sub(without_secret, text)
+
+    def _secrets_in(self, word: str) -> list[str]:
+        return [self._secret_parts[part] for part in _parts_of(word) if part in self._secret_parts]
 
     def hidden_in_finding(self, finding: Finding) -> Finding:
         return replace(finding, message=self.hidden(finding.message))
@@ -108,6 +134,25 @@ class PrivateValues:
             cause = failure.cause if texts.get("reason", "") == failure.reason else None
             failures.append(replace(failure, cause=cause, **texts))  # type: ignore[arg-type]
         return outcome.with_failures(failures) if failures else outcome
+
+
+def _parts_of(text: str) -> list[str]:
+    """Each run of six characters, in lower case. Those without a letter turn up in any number."""
+    parts = (text[at : at + _SHORTEST_VALUE] for at in range(len(text) - _SHORTEST_VALUE + 1))
+    return [part.lower() for part in parts if any(map(str.isalpha, part))]
+
+
+def _versions() -> list[str]:
+    as_fields = "minor={}, micro={}".format(*sys.version_info[1:3])
+    as_tuple = str(sys.version_info[:3]).rstrip(")")
+    return [platform.python_version(), as_fields, as_tuple, platform.release(), platform.version()]
+
+
+def _user_name() -> str:
+    """The name of the account, which no variable changes."""
+    with suppress(OSError, KeyError, NotImplementedError):
+        return Path.home().owner()
+    return ""
 
 
 def _holds(example: Example | None, value: str) -> bool:

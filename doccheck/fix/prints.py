@@ -156,7 +156,8 @@ class _Plan:
         done.update(claim.position for claim in claims)
         yield from (finding for at, finding in self._commented.items() if at not in done)
         if self._is_bare and not done:
-            yield from [*self._for_own_prints()] or self._for_result()
+            is_commented = self._last in self._commented
+            yield from [*self._for_own_prints()] or ([] if is_commented else self._for_result())
         elif self.probes.draws:
             yield from self._for_random_outputs()
 

@@ -107,16 +107,19 @@ def _updated(
 def replace_stale_output(docstring: Docstring, step: Step, text: str) -> Iterator[Edit]:
     """Raises CannotEditError where the author's own text would be lost or left stranded."""
     old, new = step.want.split("\n"), output_lines(text, step)
-    is_enclosed = bool(step.fence or step.place)
     below, tail = text_below(docstring, step), [*dropwhile(str.strip, new)]
     goes_on = is_value(below) or any(_is_similar(below, line.strip()) for line in tail)
-    if below and goes_on and not (is_enclosed or below.startswith(">>>")):
+    ends_at_blank_line = not step.place and (not step.fence or "DOCTEST_CMP" in step.flags)
+    if ends_at_blank_line and below and goes_on and not below.startswith(">>>"):
         raise CannotEditError(
             "the old output may go on below the blank line; write that line as <BLANKLINE>"
         )
     at = _comment_in(old, new)
-    if at is None and not step.place:  # Its own block or marker says that all else is output.
-        at = first_authored_line(old, new, is_enclosed=is_enclosed)
+    if at is None and step.place:  # Its own block or marker says that all but a remark is output.
+        pairs = enumerate(zip(old, [*new, *new[-1:] * len(old)], strict=False))
+        at = next((at for at, pair in pairs if _has_remark(*map(str.strip, pair))), None)
+    elif at is None:
+        at = first_authored_line(old, new, is_enclosed=bool(step.fence))
     if at is not None:
         raise CannotEditError(
             f"it may hold prose, a remark or code: nothing shows that `{old[at].strip()[:60]}` is "

@@ -19,7 +19,7 @@ from .origins import STANDARD_LIBRARY, is_installed
 # Year, month, weekday and time of day all differ. The clock goes back rather than forward, so that
 # no library takes the files in its cache for expired.
 _EARLIER = datetime.timedelta(days=402, hours=5, minutes=7, seconds=11)
-_PASS_ON_A_LOOKUP = (__name__, "os", "collections.abc", "_collections_abc", "posixpath", "ntpath")
+_PASS_ON_A_LOOKUP = ("os", "collections.abc", "_collections_abc", "posixpath", "ntpath")
 _hidden = set(os.environ.pop("DOCCHECK_HIDDEN_VARIABLES", "").split())
 
 
@@ -45,11 +45,16 @@ class _Environment(os._Environ):  # type: ignore[type-arg]
 
 def _is_asked_by_project() -> bool:
     frame: FrameType = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__") in _PASS_ON_A_LOOKUP:
+    while frame.f_back and _passes_on_a_lookup(frame.f_globals.get("__name__", "")):
         frame = frame.f_back
     file = frame.f_code.co_filename
-    is_worker = frame.f_globals.get("__name__", "").startswith("_doccheck")
-    return not (is_worker or is_installed(file) or file.startswith((STANDARD_LIBRARY, "<frozen")))
+    # The worker's own lookups lead back to the command that started it, which is "<string>".
+    return not (is_installed(file) or file.startswith((STANDARD_LIBRARY, "<frozen", "<string>")))
+
+
+def _passes_on_a_lookup(module: str) -> bool:
+    """The worker is among these, because it wraps the lookup while it watches an import."""
+    return module in _PASS_ON_A_LOOKUP or module.startswith("_doccheck.")
 
 
 class _Function:

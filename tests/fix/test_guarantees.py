@@ -13,20 +13,25 @@ from support import NEEDS_GPU, documented, module_with
 
 UPDATE, UNSAFE = ("run", "--update"), ("migrate", "--unsafe-fixes")
 SECRET = "made-up-7f3a91c2e5"
-IMPORTS = ">>> import datetime, getpass, os, pathlib, socket, subprocess, sys, time\n"
+IMPORTS = ">>> import datetime, getpass, os, pathlib, platform, socket\n"
+IMPORTS += ">>> import sqlite3, subprocess, sys, time\n"
 VARIES = "differs from run to run"
 NOT_FOR_EVERYONE = {
-    "str(datetime.date.today())": VARIES,
+    "datetime.date.today().ctime()": VARIES,
     "datetime.datetime.now(datetime.timezone.utc).year": VARIES,
     "time.strftime('%B')": VARIES,
     "datetime.datetime.fromtimestamp(0).hour": VARIES,
-    "pathlib.Path.home().name": VARIES,
-    "getpass.getuser()": VARIES,
+    "pathlib.Path.home().name": "the output",
+    "getpass.getuser()": "the output",
     "os.environ.get('SHOP_PIN', '0')": VARIES,
     "os.getenv('SHOP_KEY', 'demo')[:4]": VARIES,
     "len(os.environ['SHOP_KEY'])": "KeyError: 'SHOP_KEY' for another reader",
     "os.environ['SHOP_KEY']": "holds the value of $SHOP_KEY",
     "socket.gethostname()": "the output holds",
+    "subprocess.getoutput('echo $SHOP_KEY')[2:11].upper()": "holds a part of $SHOP_KEY",
+    "platform.python_version()": "version of Python",
+    "sys.version_info[:3]": "version of Python",
+    "*sqlite3.connect('').execute('select current_date'),": "today's date",
     "__file__": "the output holds",
     "os.__file__": "the output holds",
 }
@@ -73,6 +78,35 @@ def test_what_all_readers_share_is_written(project):
     assert result.code == 0
 
 
+@pytest.mark.usefixtures("secret")
+@pytest.mark.parametrize("words", [UPDATE, UNSAFE], ids=" ".join)
+def test_what_a_shared_import_has_read_is_neither_written_nor_repeated(project, words):
+    module = "import os\nKEY, PIN = os.getenv('SHOP_KEY', 'demo'), os.getenv('SHOP_PIN', '0')\n"
+    examples = [">>> KEY[:4]\n'demo'", ">>> PIN\n'0'", ">>> print(PIN)", ">>> print(KEY[:3])"]
+    source = module + module_with(*examples, ">>> print(KEY[:7])  # 'demo'")
+    path = project.write("sample.py", source)
+    assert SECRET[:7] not in project.call(*words).out
+    assert path.read_text() == source
+
+
+def test_the_order_of_two_strings_is_tried_with_more_hash_seeds(project):
+    log = project.write("seeds", "")
+    note = f">>> with open({str(log)!r}, 'a') as file: print(hash('a'), file=file)\n"
+    assert project.run(documented(f"{note}>>> sorted({{'a', 'b'}})\n[]"), "--update").code == 0
+    assert len(set(log.read_text().split())) >= 7
+
+
+def test_a_remark_behind_an_arrow_and_a_tail_that_doctest_does_not_read_stay(project):
+    project.configure('run-fences = true\nflags = ["+DOCTEST_CMP"]')
+    pages = {
+        "arrow.md": "```python\nprint(1)\n#> 2 (in cents)\n```\n",
+        "tail.md": "```pycon\n>>> print('pear 4\\n\\n[2 rows]')\npear 3\n\n[1 rows]\n```\n",
+    }
+    paths = {name: project.write(name, page) for name, page in pages.items()}
+    assert project.call(*UPDATE).out.count("left as it is: ") == 2
+    assert {name: path.read_text() for name, path in paths.items()} == pages
+
+
 def test_a_skip_that_another_reader_needs_is_not_stale(project, monkeypatch):
     monkeypatch.setenv("SHOP_PIN", "4711")
     example = ">>> import os\n>>> len(os.environ['SHOP_PIN'])  # doctest: +SKIP\n4"
@@ -96,6 +130,7 @@ def test_update_keeps_what_the_author_wrote(project):
             ">>> n = 8\n>>> n = 64  # doctest: +REQUIRES(env:GPU)\n>>> n\n64",
             "a statement above it did not run (requires env:GPU)",
         ),
+        "only dots": (">>> print('...')\n1", "would match anything"),
         "in a branch": (">>> if 0:\n...     print(1)\n1", "the code that shows it did not run"),
         "after a SKIP": (">>> n = 8\n>>> n = 64  # doctest: +SKIP\n>>> n\n64", "not run (SKIP)"),
     }

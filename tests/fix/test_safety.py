@@ -69,7 +69,7 @@ def test_a_file_that_changes_meanwhile_is_left(project):
     source = documented(example.format(str(project.folder / "sample.py")))
     path = project.write("sample.py", source)
     result = project.call("run", "--update")
-    assert (result.code, result.statuses, path.read_text()) == (1, ["failed"], source + "##")
+    assert (result.code, result.statuses, path.read_text()) == (1, ["failed"], source + "###")
     assert "changed on disk" in result.out
 
 

@@ -95,6 +95,7 @@ UNCHANGED = {
     "another choice": ">>> size = 3\n>>> # size = 5",
     "about the next": ">>> a = abs(1)\n\n>>> # a = 2\n>>> a = abs(2)\n>>> assert a",
     "a form that is not read": ">>> a = [abs(1)]  # [1] is all that it holds\n>>> assert a",
+    "a number with a remark": ">>> print(1 + 1)  # 3, in cents",
     "a function": ">>> a = getattr(str, 'upper')",
     "an object": ">>> a = object()",
     "a path": ">>> import os\n>>> a = os.path.abspath(os.__file__)",
@@ -113,7 +114,7 @@ def test_code_is_changed_and_a_second_call_has_nothing_to_do(project):
     examples, result = rewritten(project, cases, *UNSAFE)
     assert examples == {name: wanted for name, (_, wanted) in cases.items()}
     assert (result.code, set(result.statuses)) == (0, {"passed"})
-    assert "(6 without a result, 3 unfit to record, 1 not understood)" in result.out
+    assert "(6 without a result, 3 unfit to record, 2 not understood)" in result.out
     again = project.call(*UNSAFE, "sample.py")
     assert "1 file unchanged" in again.out
     assert [(entry["line"], entry["checked_outputs"]) for entry in result.examples] == [
