@@ -3,9 +3,11 @@
 import ast
 import importlib.util
 import os
+import re
 import shutil
 import subprocess
 import sys
+import textwrap
 import warnings
 from pathlib import Path
 
@@ -13,6 +15,9 @@ import pytest
 from xdoctest.exceptions import DoctestParseError
 from xdoctest.parser import DoctestParser
 
+TESTCODE = re.compile(
+    r"^(?P<head>( *)\.\. testcode::.*\n(?: +:.*\n)*)(?P<code>(?:\2 +\S.*\n| *\n)*)", re.MULTILINE
+)
 pytestmark = pytest.mark.filterwarnings("ignore:invalid .*escape")
 
 
@@ -35,9 +40,14 @@ def meaning(data):
     """A file's syntax tree, with the code, output and prose that xdoctest reads in each string."""
     tree = ast.parse(data)
     for node in ast.walk(tree):
-        if isinstance(node, ast.Constant) and isinstance(node.value, str) and ">>>" in node.value:
-            node.value = parts_of(node.value)
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            text = TESTCODE.sub(script_tree, node.value)
+            node.value = parts_of(text) if ">>>" in text else text
     return ast.dump(tree)
+
+
+def script_tree(match):
+    return f"{match['head']}{ast.dump(ast.parse(textwrap.dedent(match['code'])))}\n\n"
 
 
 def parts_of(text):
@@ -67,8 +77,9 @@ def test_layout_harms_nothing_and_settles(project, name, preset, part):
     assert project.call("format", name, "--extend-select", "code-layout").code == 0
     after = contents(project.folder)
     changed = [file for file in after if after[file] != before[file]]
-    print(f"{len(changed)} files changed; {len(verdicts)} verdicts")
-    assert len(changed) > 50
+    passed = list(verdicts.values()).count("passed")
+    print(f"{len(changed)} files changed; {passed} of {len(verdicts)} examples pass")
+    assert len(changed) > 50 and passed > 150
     assert [file for file in changed if meaning(after[file]) != meaning(before[file])] == []
     assert project.call("run", f"{name}/{part}").verdicts == verdicts
     assert project.call("format", name, "--extend-select", "code-layout", "--check").code == 0
