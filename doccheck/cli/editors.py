@@ -30,7 +30,7 @@ def server(parser: flags.Parser, words: list[str]) -> int:
     parser.add_argument("--stdio", action="store_true", help="ignored; some editors pass it")
     arguments = parser.parse(words)
     if not find_spec("pygls"):
-        raise UsageError("the server needs pygls: pip install 'doccheck[server]'")
+        raise UsageError("the server needs pygls (the extra `server`): pip install pygls")
     from doccheck.server.protocol import serve
 
     serve(partial(settings_from, arguments))

@@ -139,4 +139,4 @@ def test_only_the_rule_itself_needs_ruff(project, monkeypatch):
     assert project.call("lint", "--select", "ALL").code == 0
     result = project.call("format", "--select", "code-layout")
     assert result.code == 2
-    assert "pip install 'doccheck[layout]'" in result.err
+    assert "pip install ruff" in result.err

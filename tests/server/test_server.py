@@ -287,4 +287,4 @@ def test_a_run_ends_with_the_server(project):
 def test_without_pygls_the_extra_is_named(project, monkeypatch):
     monkeypatch.setitem(sys.modules, "pygls", None)
     result = project.call("server", report=None)
-    assert (result.code, "pip install 'doccheck[server]'" in result.err) == (2, True)
+    assert (result.code, "pip install pygls" in result.err) == (2, True)

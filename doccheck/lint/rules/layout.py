@@ -221,4 +221,4 @@ def _find_ruff() -> str:
     except (ImportError, FileNotFoundError):
         if found := shutil.which("ruff"):
             return found
-    raise UsageError("the rule code-layout needs ruff: pip install 'doccheck[layout]'")
+    raise UsageError("the rule code-layout needs ruff (the extra `layout`): pip install ruff")
