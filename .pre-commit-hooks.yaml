@@ -1,11 +1,12 @@
 # The hooks are serial, because doccheck uses all cores itself. Without `stages`, pre-commit would
-# also run them for the commit message and after a checkout.
+# also run them for the commit message and after a checkout. The suffixes .txt, .text and .in are left
+# out: most such files are no documentation, and one that cannot be read would fail the commit.
 - id: doccheck-lint
   name: doccheck lint
   description: Finds mistakes in examples without running them.
   entry: doccheck lint
   language: python
-  files: &files '(?i)\.(py|pyi|pyw|pyx|pxd|pxi|c|cc|cpp|cxx|c\+\+|h|hh|hpp|hxx|inl|cu|cuh|hip|md|markdown|mdown|mkd|mdx|myst|qmd|rmd|rst|rest|txt|text|doctest|adoc|asciidoc|org|tex|ipynb)$'
+  files: &files '(?i)\.(py|pyi|pyw|pyx|pxd|pxi|c|cc|cpp|cxx|c\+\+|h|hh|hpp|hxx|inl|cu|cuh|hip|md|markdown|mdown|mkd|mdx|myst|qmd|rmd|rst|rest|doctest|adoc|asciidoc|org|tex|ipynb)$'
   require_serial: true
   stages: &stages [pre-commit, pre-merge-commit, manual]
   minimum_pre_commit_version: "3.2.0"

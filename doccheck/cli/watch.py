@@ -8,7 +8,7 @@ import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from doccheck.cli.call import INTERRUPTED, Call
+from doccheck.cli.call import INTERRUPTED, Call, settings_from
 from doccheck.commands.project import find_projects
 from doccheck.commands.request import Command
 from doccheck.config import SETTINGS_FILE
@@ -32,8 +32,9 @@ def watch(arguments: argparse.Namespace, command: Command) -> int:
     def sources() -> Iterator[str]:
         # An editor may remove a file for a moment when it saves.
         with contextlib.suppress(UsageError):
-            roots = [call.settings_of(Path(path)).root for path in call.paths]
-            for project in find_projects([*call.paths, *roots], call.settings_of):
+            settings_of = settings_from(arguments)  # A folder may have gained settings.
+            roots = [settings_of(Path(path)).root for path in call.paths]
+            for project in find_projects([*call.paths, *roots], settings_of):
                 root = project.settings.root
                 settings_files.add(str(root / SETTINGS_FILE))
                 settings_files.update(map(str, project.registry.files))

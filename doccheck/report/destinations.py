@@ -45,6 +45,8 @@ class Destinations:
         self.terminal = Terminal(sys.stderr if self.format in _FOR_PROGRAMS else sys.stdout)
         for kind, path in self._files.items():
             check_writable(kind, path)
+        if len({os.path.realpath(path) for path in self._files.values()}) < len(self._files):
+            raise UsageError("two reports would go to the same file; choose another name")
         self.spare(settings, ())
 
     def spare(self, settings: Settings, checked: Iterable[Path]) -> None:

@@ -263,6 +263,7 @@ def test_the_page_names_project_and_commit_and_links_to_each_failure(project):
         "merge job.json --baseline known.json --json known.json",
         "run --summary README.md",
         "run --html page.html",
+        "run --html out --json ./out",
     ],
 )
 def test_a_report_never_takes_the_place_of_a_baseline_or_a_checked_file(project, words):

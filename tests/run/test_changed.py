@@ -461,6 +461,8 @@ def test_watch(library):
         assert "2 failed" in after_round(5)
         library.write("lib/data/b", "")
         assert "3 failed" in after_round(6)
+        library.write("lib/pyproject.toml", "[tool.doccheck]\nsetup = '1 / 0'\n")
+        assert "passed" not in after_round(7)
 
 
 @linux_only
