@@ -73,6 +73,8 @@ class _ArrayRules(NamedTuple):
         dtypes = [canonical_dtype(array.dtype) for array in (want, got) if array.dtype]
         if self.same_dtype and dtypes and dtypes[0] != dtypes[-1]:
             return False
+        if want.device and not got.device:  # As by default, a tag needs a real one.
+            return False
         # An abridged array tells its shape only if it names it.
         shapes = {_shape_of(array.data) for array in (want, got) if _holds_values(array.data)}
         for shape in (want.shape, got.shape):

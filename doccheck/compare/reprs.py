@@ -66,11 +66,12 @@ class Container(NamedTuple):
 
 
 class Array(NamedTuple):
-    """Any framework's array or scalar. `dtype` and `shape` are None if the repr leaves them out."""
+    """Any framework's array or scalar. What its repr leaves out is None."""
 
     data: object
     dtype: object = None
     shape: object = None
+    device: object = None
 
 
 def as_array(value: object) -> Array:
@@ -178,7 +179,8 @@ def _unwrapped(call: Call) -> object:
         return Container("(", data.items)
     if name in _ARRAY_FIELDS and fields.keys() <= _ARRAY_FIELDS[name]:
         data = data.data if isinstance(data, Array) else data
-        return Array(data, fields.get("dtype"), fields.get("shape", fields.get("size")))
+        shape = fields.get("shape", fields.get("size"))
+        return Array(data, fields.get("dtype"), shape, fields.get("device"))
     if SCALAR_TYPE.fullmatch(name) and not fields:
         return Array(data, None if name.endswith("_") else Name(name))
     return call

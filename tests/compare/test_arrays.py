@@ -12,7 +12,7 @@ SPELLINGS = [
     "array([[0.33333334 2.]], shape=(1, 2), dtype=float64)",
     "[[0.33333334 2.        ]]",
     "Array([[0.33333334, 2.]], dtype=float32, weak_type=True)",
-    "tensor([[0.3333, 2.0000]], device='cuda:0', grad_fn=<AddBackward0>)",
+    "tensor([[0.3333, 2.0000]], grad_fn=<AddBackward0>)",
     "Parameter containing:\ntensor([[0.3333, 2.0000]], requires_grad=True)",
     "Tensor(shape=[1, 2], dtype=float32, place=Place(gpu:0), stop_gradient=True,\n"
     "       [[0.33333334, 2.        ]])",
@@ -48,6 +48,8 @@ def test_any_wrapper_matches_any_other_but_no_other_values_or_shape(got):
         ("tensor([], size=(0, 3))", "array([], shape=(0, 2))", False),
         ("tensor([1, 2, 3, 4])", "array([1, ..., 4], shape=(5,))", False),
         ("tensor([1, 2])", "array([1, 2], shape=(3,))", False),
+        ("tensor([1], device='cuda:0')", "array([1])", True),
+        ("tensor([1])", "tensor([1], device='cuda:0')", False),
         ("tensor([1])", "1", False),
         ("tensor([2.4000])", "[2]", False),
         ("tensor([1.])", "array([1.4142135])", False),
