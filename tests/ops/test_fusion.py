@@ -459,6 +459,15 @@ def test_hooks_are_kept_in_a_submodule_and_refused_on_the_root():
         fuse_layernorm_shift_partition(model, torch.ones(2, 32, 4))
 
 
+def test_a_hook_on_the_result_runs_once_and_outlasts_a_copy():
+    fused, seen = fuse_layernorm_shift_partition(Modal(), *torch.ones(2, 2, 32, 4)), []
+    fused.register_forward_hook(lambda *_: seen.append(1))
+    fused.noise.eval()  # No graph was traced for these modes.
+    for module in (fused, copy.deepcopy(fused), copy.deepcopy(fused).eval()):
+        module(*torch.ones(2, 2, 32, 4))
+    assert len(seen) == 3
+
+
 def test_a_call_under_no_grad_and_an_attribute_that_cannot_be_copied():
     model = Start()
     model.lock = threading.Lock()

@@ -20,6 +20,14 @@ _SHARED_STATE = (
     "_parameters",
     "_buffers",
     "_non_persistent_buffers_set",
+    "_forward_hooks",
+    "_forward_hooks_with_kwargs",
+    "_forward_hooks_always_called",
+    "_forward_pre_hooks",
+    "_forward_pre_hooks_with_kwargs",
+    "_backward_hooks",
+    "_backward_pre_hooks",
+    "_is_full_backward_hook",
     "_state_dict_hooks",
     "_state_dict_pre_hooks",
     "_load_state_dict_pre_hooks",
@@ -63,9 +71,9 @@ class TracedModel(fx.GraphModule):
         )
 
     def original(self) -> nn.Module:
-        """Return the untraced model, which shares its submodules and tensors with this one."""
+        """Return the untraced model, which shares its submodules, tensors and hooks with this one."""
         model: nn.Module = vars(self)["_model"]
-        model.training = self.training
+        model.training, model._is_full_backward_hook = self.training, self._is_full_backward_hook
         return model
 
     def train(self, mode: bool = True) -> "TracedModel":
@@ -91,7 +99,7 @@ class TracedModel(fx.GraphModule):
         self._shown = modes
 
     def _run_original(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return self.original()(*args, **kwargs)
+        return self.original().forward(*args, **kwargs)
 
     def _graph_for(self, modes: Modes) -> fx.Graph:
         variant = self._variants[modes]
