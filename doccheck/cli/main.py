@@ -46,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Syntax trees are many small objects without cycles, on which the collector wastes time.
         gc.set_threshold(200_000, 50)
         # A CI system stops a job with SIGTERM, and that job needs its summary and reports too.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        signal.signal(signal.SIGTERM, _interrupt_once)
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except UsageError as error:
@@ -61,6 +61,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         if argv is None:
             gc.freeze()  # The process is about to end, so a last collection would only cost time.
     return BAD_USAGE
+
+
+def _interrupt_once(number: int, frame: object) -> None:
+    # `timeout` sends the signal twice, and the second must not cut the reports short.
+    signal.signal(number, lambda number, frame: None)
+    raise KeyboardInterrupt
 
 
 def _dispatch(words: list[str]) -> int:

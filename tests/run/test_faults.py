@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -50,6 +51,9 @@ def test_nothing_survives_the_controller(project, number, isolation):
     folder, *pids = noted(note)
     assert "sample.py:5: failed" in process.stdout.readline()
     process.send_signal(number)
+    for _ in range(3 if number == signal.SIGTERM else 0):
+        time.sleep(0.002)
+        process.send_signal(number)
     out, err = process.communicate(timeout=30)
     wait_for(lambda: not any(map(is_alive, pids)) and not os.path.exists(folder))
     assert not err
