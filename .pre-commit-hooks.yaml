@@ -1,12 +1,13 @@
 # The hooks are serial, because doccheck uses all cores itself. Without `stages`, pre-commit would
-# also run them for the commit message and after a checkout. The suffixes .txt, .text and .in are left
-# out: most such files are no documentation, and one that cannot be read would fail the commit.
+# also run them for the commit message and after a checkout. Files that end in .in are templates,
+# and lists of requirements are no documentation.
 - id: doccheck-lint
   name: doccheck lint
   description: Finds mistakes in examples without running them.
   entry: doccheck lint
   language: python
-  files: &files '(?i)\.(py|pyi|pyw|pyx|pxd|pxi|c|cc|cpp|cxx|c\+\+|h|hh|hpp|hxx|inl|cu|cuh|hip|md|markdown|mdown|mkd|mdx|myst|qmd|rmd|rst|rest|doctest|adoc|asciidoc|org|tex|ipynb)$'
+  files: &files '(?i)\.(py|pyi|pyw|pyx|pxd|pxi|c|cc|cpp|cxx|c\+\+|h|hh|hpp|hxx|inl|cu|cuh|hip|md|markdown|mdown|mkd|mdx|myst|qmd|rmd|rst|rest|doctest|adoc|asciidoc|org|tex|txt|text|ipynb)$'
+  exclude: &exclude '(requirements|constraints).*\.txt$'
   require_serial: true
   stages: &stages [pre-commit, pre-merge-commit, manual]
   minimum_pre_commit_version: "3.2.0"
@@ -16,6 +17,7 @@
   entry: doccheck format
   language: python
   files: *files
+  exclude: *exclude
   require_serial: true
   stages: *stages
   minimum_pre_commit_version: "3.2.0"
@@ -25,6 +27,7 @@
   entry: doccheck run --use-venv --allow-empty
   language: python
   files: *files
+  exclude: *exclude
   require_serial: true
   stages: *stages
   minimum_pre_commit_version: "3.2.0"

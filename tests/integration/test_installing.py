@@ -71,11 +71,12 @@ def test_the_hooks_match_every_kind_of_file_that_is_read():
     kinds = (kind for kind in FORMATS if kind.has_text)
     groups = ((*kind.suffixes, *kind.named_suffixes, *kind.listed_suffixes) for kind in kinds)
     names = {f"file{suffix}" for group in groups for suffix in group if suffix}
-    names -= {"file.in", "file.text", "file.txt"}
+    names -= {"file.in"}
     assert {"file.ipynb", "file.mdx", "file.pyx"} < names
     for hook in (hook for hook in hooks if hook["pass_filenames"]):
-        matched = filter(re.compile(hook["files"]).search, [*names, "file.so", "file.txt"])
+        matched = filter(re.compile(hook["files"]).search, [*names, "file.so", "file.in"])
         assert set(matched) == names
+        assert re.search(hook["exclude"], "requirements-dev.txt")
 
 
 def test_the_hooks(project, repository, tmp_path, monkeypatch):
