@@ -16,7 +16,9 @@ from xdoctest.exceptions import DoctestParseError
 from xdoctest.parser import DoctestParser
 
 TESTCODE = re.compile(
-    r"^(?P<head>( *)\.\. testcode::.*\n(?: +:.*\n)*)(?P<code>(?:\2 +\S.*\n| *\n)*)", re.MULTILINE
+    r"^(?P<head>( *)\.\. test(?:code|setup|cleanup)::.*\n(?: +:.*\n)*)"
+    r"(?P<code>(?:\2 +\S.*\n| *\n)*)",
+    re.MULTILINE,
 )
 pytestmark = pytest.mark.filterwarnings("ignore:invalid .*escape")
 
