@@ -19,7 +19,7 @@ from doccheck.config.load import SETTINGS_FILE, parse_toml
 from doccheck.errors import UsageError
 from doccheck.git import GitError, listed_by
 from doccheck.init import conftest, runners, sphinx
-from doccheck.init.draft import Draft, content_of
+from doccheck.init.draft import SettingsDraft, content_of
 from doccheck.init.options import read_options
 from doccheck.init.pytest import read_plugins, read_shared_options
 from doccheck.init.python_file import PythonFile
@@ -46,10 +46,10 @@ def project_folder(start: Path) -> Path:
     return start
 
 
-def draft_for(folder: Path) -> Draft:
+def draft_for(folder: Path) -> SettingsDraft:
     """Raises UsageError if the settings of the project's runner cannot be read."""
     forget_folders()
-    draft = Draft(folder, _files_in(folder))
+    draft = SettingsDraft(folder, _files_in(folder))
     files = list(_python_files(draft))
     conftests = [file for file in files if file.path.name == "conftest.py"]
     options = read_options(files, draft)
@@ -95,11 +95,10 @@ def _files_in(folder: Path) -> list[Path]:
     return sorted(kept, key=lambda file: (len(file.parts), file))
 
 
-def _python_files(draft: Draft) -> Iterator[PythonFile]:
+def _python_files(draft: SettingsDraft) -> Iterator[PythonFile]:
     for path in draft.files:
         words = _IN_A_CONFTEST if path.name == "conftest.py" else _IN_ANOTHER_FILE
-        if path.suffix != ".py" or not (data := content_of(path)):
-            continue
+        data = content_of(path) if path.suffix == ".py" else b""
         if not (words.search(data) or _EXECUTES.search(data)):
             continue
         name = draft.name_of(path)

@@ -10,7 +10,7 @@ from typing import Any
 from doccheck.collect.modules import module_of
 from doccheck.config import Settings
 from doccheck.config.presets import PRESETS
-from doccheck.init.draft import Draft
+from doccheck.init.draft import SettingsDraft
 from doccheck.init.pytest import as_gitignore
 from doccheck.init.python_file import (
     Assignment,
@@ -38,7 +38,7 @@ _SCIPY_ADVICE = {
 }
 
 
-def read_doctest_hooks(file: PythonFile, draft: Draft) -> None:
+def read_doctest_hooks(file: PythonFile, draft: SettingsDraft) -> None:
     """Reads what shows by itself that pytest runs the project's examples."""
     for fixture in _autouse_fixtures(file, with_namespace=True):
         draft.uses_doctest = draft.uses_doctest or file.place(fixture)
@@ -57,7 +57,7 @@ def read_doctest_hooks(file: PythonFile, draft: Draft) -> None:
         draft.uses_doctest = draft.uses_doctest or place
 
 
-def read_own_flags(file: PythonFile, draft: Draft) -> str | None:
+def read_own_flags(file: PythonFile, draft: SettingsDraft) -> str | None:
     """Accepts the flags that the file registers with doctest. Returns the place of one of them."""
     place = None
     for name, call in file.calls():
@@ -71,7 +71,9 @@ def read_own_flags(file: PythonFile, draft: Draft) -> str | None:
     return place
 
 
-def carry_namespace_over(file: PythonFile, function: Function, name: str, draft: Draft) -> None:
+def carry_namespace_over(
+    file: PythonFile, function: Function, name: str, draft: SettingsDraft
+) -> None:
     """Takes, statement by statement, a function that puts the examples' names into `name`."""
     setup = SetupCode(file, function, name)
     for action in before_yield(function.body):
@@ -81,7 +83,7 @@ def carry_namespace_over(file: PythonFile, function: Function, name: str, draft:
     draft.set("setup", setup.lines, f"`{function.name}` in {file.name}")
 
 
-def read_surroundings(file: PythonFile, draft: Draft, *, collects_modules: bool) -> None:
+def read_surroundings(file: PythonFile, draft: SettingsDraft, *, collects_modules: bool) -> None:
     """Takes the variables that the file sets, and each fixture that only makes calls, as to seed.
 
     Args:
@@ -126,15 +128,13 @@ def _variable_set_by(action: Action) -> dict[str, str]:
     return {name: text} if is_setter else {}
 
 
-def read_ignored_files(file: PythonFile, draft: Draft) -> None:
+def read_ignored_files(file: PythonFile, draft: SettingsDraft) -> None:
     for target, value, _, conditions in file.assignments():
         name, place = ast.unparse(target), file.place(target)
         if name not in ("collect_ignore", "collect_ignore_glob"):
             continue
         try:
-            if conditions:
-                raise UnknownValueError
-            for path in strings(file.value(value)):
+            for path in strings(file.value(value, conditions)):
                 # In these patterns a star also stands for folders.
                 pattern = f"**/{path}" if path.startswith("*") else path
                 draft.set("exclude", [f"/{draft.name_of(file.path.parent / pattern)}"], place)
@@ -153,7 +153,7 @@ def _autouse_fixtures(file: PythonFile, *, with_namespace: bool) -> list[Functio
     return fixtures
 
 
-def read_scipy_doctest(file: PythonFile, draft: Draft) -> None:
+def read_scipy_doctest(file: PythonFile, draft: SettingsDraft) -> None:
     if not any(name.startswith("scipy_doctest") for name in file.imports.values()):
         return
     draft.set("preset", ["scipy"], file.name)
@@ -191,7 +191,7 @@ def _dt_config_options(file: PythonFile) -> Iterator[tuple[str, Assignment]]:
                     yield name, found._replace(value=ast.Dict([key], [value]), adds=True)
 
 
-def _enter_contexts(name: str, file: PythonFile, draft: Draft) -> None:
+def _enter_contexts(name: str, file: PythonFile, draft: SettingsDraft) -> None:
     """Carries over the contexts that a function opens and its calls, such as one that seeds."""
     if name not in file.functions:
         raise UnknownValueError
@@ -207,7 +207,7 @@ def _enter_contexts(name: str, file: PythonFile, draft: Draft) -> None:
         raise UnknownValueError
 
 
-def _take_dt_option(name: str, value: Any, adds: bool, draft: Draft, origin: str) -> None:
+def _take_dt_option(name: str, value: Any, adds: bool, draft: SettingsDraft, origin: str) -> None:
     if name in ("rtol", "atol") and type(value) in (int, float) and 0 <= value < math.inf:
         draft.set(name, value, origin)
     elif name == "strict_check":

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ _CHOSEN_BY_LIST = {
 }
 
 
-class Draft:
+class SettingsDraft:
     """What is to be written to the `pyproject.toml` in `root`.
 
     Attributes:
@@ -85,11 +85,10 @@ class Draft:
 
     def choose_flags(self, preset: str, names: Iterable[str], place: str) -> None:
         """Notes a whole list of flags that the runner of a preset starts with."""
-        chosen = self._runner_flags.setdefault(preset, {})
-        chosen.setdefault(place, [])
+        chosen = self._runner_flags.setdefault(preset, {}).setdefault(place, [])
         for name in names:
             if name in FLAGS:
-                chosen[place].append(name)
+                chosen.append(name)
             else:
                 self.leave(place, f"the flag {name} cannot be turned on for all examples")
 
@@ -112,7 +111,8 @@ class Draft:
         tables = [name for name, value in self.values.items() if isinstance(value, dict)]
         for name in sorted(self.values, key=lambda name: (name in tables, name != "preset")):
             value, origins = self.values[name], self._origins[name]
-            more = f"; and {len(origins) - _MOST_ORIGINS} more" * (len(origins) > _MOST_ORIGINS)
+            unnamed = origins[_MOST_ORIGINS:]
+            more = f"; and {len(unnamed)} more" if unnamed else ""
             comment = _comment(f"From {'; '.join(origins[:_MOST_ORIGINS])}{more}.")
             if name in tables:
                 lines += ["", f"[tool.doccheck.{name}]", *comment]
@@ -146,17 +146,21 @@ def _flags_of(preset: str) -> set[str]:
 
 def _comment(text: str, bullet: str = "") -> list[str]:
     printable = re.sub(r"[\x00-\x1f\x7f\ud800-\udfff]", " ", text)
-    lines = textwrap.wrap(printable, _WIDTH - 4, break_long_words=False, break_on_hyphens=False)
-    return [
-        f"# {' ' * len(bullet) if number else bullet}{line}" for number, line in enumerate(lines)
-    ]
+    return textwrap.wrap(
+        printable,
+        _WIDTH - 2 + len(bullet),
+        initial_indent=f"# {bullet}",
+        subsequent_indent=f"# {' ' * len(bullet)}",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
-def _assignment(name: str, value: object) -> Iterator[str]:
+def _assignment(name: str, value: object) -> list[str]:
+    """A list that is too long for one line gets a line for each item."""
     if len(line := f"{name} = {_toml(value)}") <= _WIDTH or not isinstance(value, list):
-        yield line
-    else:
-        yield from (f"{name} = [", *(f"    {_toml(item)}," for item in value), "]")
+        return [line]
+    return [f"{name} = [", *(f"    {_toml(item)}," for item in value), "]"]
 
 
 def _toml(value: object) -> str:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from doccheck.config.load import parse_toml, read_text
 from doccheck.errors import UsageError
-from doccheck.init.draft import Draft, content_of
+from doccheck.init.draft import SettingsDraft, content_of
 from doccheck.init.python_file import PythonFile
 
 # In the order in which pytest looks. The first one that has its section counts alone.
@@ -80,10 +80,7 @@ class Options:
         return has_flag or bool(self.switch("doctest_plus", "xdoctest_options"))
 
     def add_arguments(self, words: list[str], place: str) -> None:
-        self.arguments += [
-            (Option(word, place), after)
-            for word, after in zip(words, [*words[1:], ""], strict=False)
-        ]
+        self.arguments += [(Option(word, place), after) for word, after in pairwise([*words, ""])]
 
     def switch(self, *names: str) -> str | None:
         """The place of the first of these flags or true settings that is given."""
@@ -107,7 +104,7 @@ class Options:
                 yield Option(value, place)
 
 
-def read_options(files: list[PythonFile], draft: Draft) -> Options:
+def read_options(files: list[PythonFile], draft: SettingsDraft) -> Options:
     options = Options()
     for file in filter(Path.is_file, (draft.root / name for name in _PYTEST_FILES)):
         if (section := _pytest_section(file)) is not None:
@@ -134,7 +131,7 @@ def read_options(files: list[PythonFile], draft: Draft) -> Options:
     return options
 
 
-def _scripts(files: list[PythonFile], draft: Draft) -> Iterator[tuple[str, str]]:
+def _scripts(files: list[PythonFile], draft: SettingsDraft) -> Iterator[tuple[str, str]]:
     """The name and the text of each script. Of one in Python, each call makes a line of text."""
     for path in draft.files:
         is_script = _SCRIPT.fullmatch(path.name)
@@ -165,9 +162,8 @@ def _table(table: Any, *keys: str) -> dict[str, Any] | None:
 def _pytest_section(file: Path) -> dict[str, Any] | None:
     text, is_pytests_own = read_text(file), "pytest" in file.name
     if file.suffix == ".toml":
-        table = _table(
-            parse_toml(file, text), *(["pytest"] if is_pytests_own else ["tool", "pytest"])
-        )
+        keys = ["pytest"] if is_pytests_own else ["tool", "pytest"]
+        table = _table(parse_toml(file, text), *keys)
         section = _table(table, "ini_options") or table
     else:
         parser = configparser.ConfigParser(interpolation=None, strict=False)

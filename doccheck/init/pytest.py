@@ -7,7 +7,7 @@ from pathlib import Path
 
 from doccheck.config.values import checked
 from doccheck.errors import UsageError
-from doccheck.init.draft import Draft, content_of
+from doccheck.init.draft import SettingsDraft, content_of
 from doccheck.init.options import Option, Options
 from doccheck.model.dialect import FLAGS
 
@@ -23,7 +23,7 @@ _NO_COUNTERPART = {
 _PYTESTS_OWN_WARNING = re.compile(r"[^:]*:[^:]*:\s*_?pytest")
 
 
-def read_plugins(options: Options, draft: Draft) -> bool:
+def read_plugins(options: Options, draft: SettingsDraft) -> bool:
     """Says whether doctest, or a plug-in like it, collects the project's files under pytest."""
     _choose_preset(options, draft)
     if xdoctest := options.switch(*_XDOCTEST) or options.settings("xdoctest_options"):
@@ -42,7 +42,7 @@ def read_plugins(options: Options, draft: Draft) -> bool:
     return True
 
 
-def read_shared_options(options: Options, draft: Draft) -> None:
+def read_shared_options(options: Options, draft: SettingsDraft) -> None:
     """Reads what holds for every test under pytest, whichever runner it hosts."""
     for roots in options.settings("pythonpath"):
         draft.set("import-roots", roots.words, roots.place)
@@ -57,7 +57,7 @@ def read_shared_options(options: Options, draft: Draft) -> None:
         take_filters([":".join(parts).rstrip(":")], place, draft)
 
 
-def take_filters(filters: list[str], place: str, draft: Draft) -> None:
+def take_filters(filters: list[str], place: str, draft: SettingsDraft) -> None:
     for text in filters:
         try:
             if not _PYTESTS_OWN_WARNING.match(text):
@@ -67,7 +67,7 @@ def take_filters(filters: list[str], place: str, draft: Draft) -> None:
             draft.leave(place, str(error))
 
 
-def _choose_preset(options: Options, draft: Draft) -> None:
+def _choose_preset(options: Options, draft: SettingsDraft) -> None:
     """Chooses among the runners that pytest hosts, of which a `conftest.py` may have shown one."""
     if place := options.switch("--doctest-collect", "--doctest-only-doctests"):
         draft.set("preset", ["scipy"], place)
@@ -95,7 +95,7 @@ def _choose_preset(options: Options, draft: Draft) -> None:
         draft.choose_flags(draft.presets[-1], flags.words, flags.place)
 
 
-def _read_xdoctest(options: Options, draft: Draft) -> None:
+def _read_xdoctest(options: Options, draft: SettingsDraft) -> None:
     for code, place in options.values("--xdoctest-global-exec", "--xdoc-global-exec"):
         try:
             draft.set("setup", [checked("setup", code, draft.root)], place)
@@ -116,7 +116,7 @@ def _read_xdoctest(options: Options, draft: Draft) -> None:
             draft.set("split", "docstring", place)
 
 
-def _read_files(options: Options, draft: Draft) -> None:
+def _read_files(options: Options, draft: SettingsDraft) -> None:
     for pattern, place in options.values("--doctest-glob", "--xdoctest-glob", "--xdoc-glob"):
         include_pattern(pattern, place, draft)
     if switch := options.switch("doctest_rst", "--doctest-rst"):
@@ -136,7 +136,7 @@ def _read_files(options: Options, draft: Draft) -> None:
             draft.add_path(draft.root / path)
 
 
-def include_pattern(pattern: str, place: str, draft: Draft) -> None:
+def include_pattern(pattern: str, place: str, draft: SettingsDraft) -> None:
     """Notes that the runner runs the pages that match."""
     draft.runs_pages = place
     if not pattern.endswith(_SEARCHED_ANYWAY):

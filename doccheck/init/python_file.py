@@ -53,9 +53,7 @@ class PythonFile:
             variable = ast.unparse(target)
             self.places[variable] = self.place(target)
             try:
-                if conditions:
-                    raise UnknownValueError
-                new = self.value(value)
+                new = self.value(value, conditions)
                 self.values[variable] = self.values[variable] + new if adds else new
             except (UnknownValueError, KeyError, TypeError):
                 self.values.pop(variable, None)
@@ -86,8 +84,14 @@ class PythonFile:
                 case ast.Expr(ast.Call(ast.Attribute(target, "extend" | "update"), [value])):
                     yield Assignment(target, value, True, conditions)
 
-    def value(self, node: ast.expr) -> Any:
-        """Sets and tuples come as lists, and doctest's flags as a list of their names."""
+    def value(self, node: ast.expr, conditions: int = 0) -> Any:
+        """Sets and tuples come as lists, and doctest's flags as a list of their names.
+
+        Args:
+            conditions: The number of `if`s around it. Under any, the value is not known.
+        """
+        if conditions:
+            raise UnknownValueError
         try:
             return self._value(node)
         except (LookupError, TypeError, ValueError):

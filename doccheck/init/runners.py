@@ -8,7 +8,7 @@ import re
 from contextlib import suppress
 
 from doccheck.init.conftest import carry_namespace_over, read_own_flags
-from doccheck.init.draft import Draft, content_of
+from doccheck.init.draft import SettingsDraft, content_of
 from doccheck.init.pytest import as_gitignore, include_pattern, take_filters
 from doccheck.init.python_file import PythonFile, UnknownValueError, keywords, statements, strings
 from doccheck.init.setup_code import SetupCode, entries_of
@@ -32,7 +32,7 @@ _FILTER_PARAMETERS = {
 }
 
 
-def read_fence_runners(files: list[PythonFile], draft: Draft) -> bool:
+def read_fence_runners(files: list[PythonFile], draft: SettingsDraft) -> bool:
     """Reads pytest-examples and Sybil, and says whether the project has either."""
     readers = {_FINDER: _read_find_examples, "sybil.Sybil": _read_sybil}
     calls = [(file, name, call) for file in files for name, call in file.calls() if name in readers]
@@ -50,7 +50,7 @@ def read_fence_runners(files: list[PythonFile], draft: Draft) -> bool:
     return bool(calls)
 
 
-def _read_find_examples(file: PythonFile, call: ast.Call, draft: Draft) -> None:
+def _read_find_examples(file: PythonFile, call: ast.Call, draft: SettingsDraft) -> None:
     """Without its paths the preset is not set, or every fence of the project would run."""
     for given in file.value(ast.List(call.args)):
         path = draft.root / draft.name_of(draft.root / given)
@@ -61,7 +61,7 @@ def _read_find_examples(file: PythonFile, call: ast.Call, draft: Draft) -> None:
     draft.leave(file.name, "what these tests do around an example is left out; see `setup`")
 
 
-def read_marked_filters(file: PythonFile, draft: Draft) -> None:
+def read_marked_filters(file: PythonFile, draft: SettingsDraft) -> None:
     """The filters on the tests that run examples. They win over those in pytest's settings."""
     for name, call in file.calls() if _FINDER in file.imports.values() else ():
         if name == "pytest.mark.filterwarnings":
@@ -69,7 +69,7 @@ def read_marked_filters(file: PythonFile, draft: Draft) -> None:
                 take_filters(strings(list(map(file.value, call.args))), file.name, draft)
 
 
-def _read_sybil(file: PythonFile, call: ast.Call, draft: Draft) -> None:
+def _read_sybil(file: PythonFile, call: ast.Call, draft: SettingsDraft) -> None:
     given, place = keywords(call), file.place(call)
     draft.set("preset", ["doctest"], place)
     if "fixtures" in given:
@@ -99,7 +99,7 @@ def _read_sybil(file: PythonFile, call: ast.Call, draft: Draft) -> None:
             draft.set("run-fences", True, place)
 
 
-def _read_parsers(file: PythonFile, parsers: ast.expr | None, draft: Draft) -> bool:
+def _read_parsers(file: PythonFile, parsers: ast.expr | None, draft: SettingsDraft) -> bool:
     """Takes their flags, and says whether one of them runs blocks of Python."""
     if not isinstance(parsers, ast.List | ast.Tuple):
         raise UnknownValueError
@@ -118,7 +118,7 @@ def _read_parsers(file: PythonFile, parsers: ast.expr | None, draft: Draft) -> b
     return runs_fences
 
 
-def read_own_runners(files: list[PythonFile], draft: Draft, *, has_runner: bool) -> bool:
+def read_own_runners(files: list[PythonFile], draft: SettingsDraft, *, has_runner: bool) -> bool:
     """Says whether one was read. With `has_runner` none is, as it would disturb those settings."""
     scripts, was_read = [], False
     for file in files:
@@ -162,12 +162,12 @@ def _sign_of_a_runner(file: PythonFile) -> ast.AST | None:
     return next(executing, None) if is_runner else None
 
 
-def _name_as_unread(file: PythonFile, node: ast.AST, draft: Draft) -> None:
+def _name_as_unread(file: PythonFile, node: ast.AST, draft: SettingsDraft) -> None:
     message = "this is a runner of the project's own, which is not read"
     draft.leave(file.place(node), f"{message}; see `preset`, `setup`, `flags` and `run-fences`")
 
 
-def _read_flags(file: PythonFile, calls: list[ast.Call], draft: Draft) -> None:
+def _read_flags(file: PythonFile, calls: list[ast.Call], draft: SettingsDraft) -> None:
     draft.set("preset", ["doctest"], file.place(calls[0]))
     read_own_flags(file, draft)
     for call in calls:
@@ -178,7 +178,7 @@ def _read_flags(file: PythonFile, calls: list[ast.Call], draft: Draft) -> None:
             draft.leave(file.place(call), "the flags are worked out at run time; see `flags`")
 
 
-def _read_namespace(file: PythonFile, calls: list[ast.Call], draft: Draft) -> None:
+def _read_namespace(file: PythonFile, calls: list[ast.Call], draft: SettingsDraft) -> None:
     setup = SetupCode(file, None, "globs")
     tables = {ast.unparse(target): value for target, value, *_ in file.assignments()}
     for call in calls:
@@ -194,7 +194,7 @@ def _read_namespace(file: PythonFile, calls: list[ast.Call], draft: Draft) -> No
     draft.set("setup", setup.lines, file.name)
 
 
-def _read_filters(file: PythonFile, draft: Draft) -> None:
+def _read_filters(file: PythonFile, draft: SettingsDraft) -> None:
     """Spells the script's calls of `warnings` as pytest's filters."""
     for node, conditions in statements(file.tree.body):
         call = node.value if isinstance(node, ast.Expr) else None

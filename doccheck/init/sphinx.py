@@ -9,7 +9,7 @@ from typing import Any
 
 from doccheck.config.values import checked
 from doccheck.errors import UsageError
-from doccheck.init.draft import Draft
+from doccheck.init.draft import SettingsDraft
 from doccheck.init.python_file import PythonFile, UnknownValueError, strings
 from doccheck.syntax.names import dotted
 
@@ -31,7 +31,7 @@ _DIRECTIVES = {
 }
 
 
-def read_conf(file: PythonFile, draft: Draft) -> None:
+def read_conf(file: PythonFile, draft: SettingsDraft) -> None:
     nodes = [node for node in ast.walk(file.tree) if getattr(node, "value", None) == EXTENSION]
     if not nodes:
         return
@@ -40,7 +40,7 @@ def read_conf(file: PythonFile, draft: Draft) -> None:
         draft.add_path(file.path.parent)
     if draft.runs_pages:
         draft.set("page-prompts", "all", draft.runs_pages)
-    for name in filter(file.places.__contains__, _VARIABLES):
+    for name in (name for name in _VARIABLES if name in file.places):
         try:
             _take(name, file.values[name], file.path.parent, draft, f"{name} in {file.name}")
         except (KeyError, UnknownValueError):
@@ -52,7 +52,7 @@ def read_conf(file: PythonFile, draft: Draft) -> None:
             _add_import_root(call.args[-1], file, draft)
 
 
-def _take(name: str, value: Any, folder: Path, draft: Draft, origin: str) -> None:
+def _take(name: str, value: Any, folder: Path, draft: SettingsDraft, origin: str) -> None:
     match name:
         case "doctest_global_setup" if value:
             code = textwrap.dedent(str(value)).strip()
@@ -75,7 +75,7 @@ def _take(name: str, value: Any, folder: Path, draft: Draft, origin: str) -> Non
                     draft.set("include", [f"/{draft.name_of(folder / f'**/*{suffix}')}"], origin)
 
 
-def _add_import_root(node: ast.expr, file: PythonFile, draft: Draft) -> None:
+def _add_import_root(node: ast.expr, file: PythonFile, draft: SettingsDraft) -> None:
     try:
         # Sphinx runs conf.py in its own folder.
         root = draft.name_of(file.path.parent / file.value(node))
@@ -86,7 +86,7 @@ def _add_import_root(node: ast.expr, file: PythonFile, draft: Draft) -> None:
         draft.set("import-roots", [] if root in (".", "src") else [root], file.place(node))
 
 
-def read_directives(file: PythonFile, draft: Draft) -> None:
+def read_directives(file: PythonFile, draft: SettingsDraft) -> None:
     """Finds the directives of the project's own that hand code to Sphinx's doctest extension."""
     classes = {node.name: node for node in ast.walk(file.tree) if isinstance(node, ast.ClassDef)}
     for function, call in file.calls():
