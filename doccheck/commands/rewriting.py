@@ -82,7 +82,7 @@ def fix_findings(
     project: Project,
     linter: Linter,
     found: Sequence[Finding],
-    is_minded: Callable[[Finding], bool],
+    is_reported: Callable[[Finding], bool],
     *,
     unsafe: bool,
 ) -> tuple[list[Finding], int]:
@@ -90,7 +90,7 @@ def fix_findings(
 
     def find(only: Sequence[str], parsed: ParsedFile) -> list[Finding]:
         findings = linter.findings(parsed, only)
-        return [found if is_minded(found) else replace(found, fix=None) for found in findings]
+        return [found if is_reported(found) else replace(found, fix=None) for found in findings]
 
     by_file, count = defaultdict(list), 0
     for finding in found:
@@ -98,7 +98,7 @@ def fix_findings(
     for target in project.targets:
         before = by_file.get(target.path, [])
         can_fix = any(
-            is_minded(finding) and finding.is_fixable(unsafe=unsafe) for finding in before
+            is_reported(finding) and finding.is_fixable(unsafe=unsafe) for finding in before
         )
         if can_fix and (parsed := linter.collect(target)):
             draft = fix_all(parsed, partial(find, target.only), project.settings, unsafe=unsafe)

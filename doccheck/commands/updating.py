@@ -131,7 +131,8 @@ def _rewrite(
         drafts, outcomes = keep_or_undo(propose, drafts, outcomes, first.runs)
     rewrites = []
     for draft in drafts.values():
-        rewrite = replace(draft, left=tuple(map(private.hidden_in_finding, draft.left))).rewrite()
+        left = (replace(found, message=private.hidden(found.message)) for found in draft.left)
+        rewrite = replace(draft, left=tuple(left)).rewrite()
         rewrites.append(save(rewrite) if write else rewrite)
     written = {rewrite.source.path for rewrite in rewrites if rewrite.written}
     yield from first.session.settle(

@@ -1,6 +1,6 @@
 """Everything that writes into documentation.
 
-`draft` applies fixes in memory, checks with `verify` that they do no harm, and saves a file. That
+`draft` applies fixes in memory, checks that they do no harm, and saves a file. That
 is all that `format`, `lint --fix` and `codemod` need.
 
 What rests on a run goes through `loop`, which keeps an edit only if `confirm` finds that it holds

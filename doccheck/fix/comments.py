@@ -16,7 +16,7 @@ from doccheck.collect.directives import PREFIX
 from doccheck.compare.recognition import is_array, is_value
 from doccheck.model import Example, Span, Step
 from doccheck.syntax.names import dotted
-from doccheck.syntax.scanner import bracket_balance
+from doccheck.syntax.scanner import bracket_balance, is_code
 from doccheck.syntax.snippets import parse_snippet
 
 _OUTPUT_WORDS = r"(?:expected |printed )?(?:out(?:put)?s?|res(?:ult)?s?|prints?|returns?|gives)"
@@ -119,7 +119,7 @@ def comments_after(example: Example, position: int) -> list[Comment]:
 
 
 def _comments_within(step: Step) -> Iterator[Comment]:
-    last = max(line.row for line in step.code if line.code.strip()[:1] not in ("", "#"))
+    last = max(line.row for line in step.code if is_code(line.code))
     prints = False
     for line, below in zip_longest(step.code, step.code[1:]):
         column, code = line.comment, line.code[: line.comment].strip()
@@ -216,7 +216,7 @@ def claims_in(example: Example) -> list[Claim]:
             else:
                 readings = _readings(subjects, value)
                 readings = readings if value.is_named_output or not value.name else []
-            if readings and value.text != "None" and not _leads_on(example, position, value):
+            if readings and value.text != "None" and not _belongs_to_next(example, position, value):
                 claims.append(Claim(position, value, readings))
     return claims
 
@@ -231,7 +231,7 @@ def _readings(subjects: tuple[str, ...], value: Value) -> list[tuple[str, ...]]:
     return list(dict.fromkeys(readings))
 
 
-def _leads_on(example: Example, position: int, value: Value) -> bool:
+def _belongs_to_next(example: Example, position: int, value: Value) -> bool:
     """Whether a comment belongs to the next statement rather than to the one above it."""
     following = next_statement(example, position)
     if following is None:

@@ -14,9 +14,8 @@ from pathlib import Path
 
 from doccheck.config import Settings
 from doccheck.fix.confirm import Doubt, Runs, Trial, confirm
-from doccheck.fix.draft import Draft, disjoint, obstacles, with_refusals
-from doccheck.fix.verify import Keep
-from doccheck.model import Docstring, Example, Finding, Outcome, Step
+from doccheck.fix.draft import Draft, Keep, disjoint, obstacles, with_refusals
+from doccheck.model import Docstring, Example, Finding, Fix, Outcome, Step
 
 Drafts = Mapping[Path, Draft]
 # Each finding has a fix, or else an obstacle that is to be listed. A safe fix changes only output
@@ -38,18 +37,15 @@ def keep_or_undo(
     """
     proposals = propose(drafts, outcomes, runs)
     files = {path: _File(draft, runs.settings) for path, draft in drafts.items()}
-    changes = {
-        outcome.example: files[outcome.example.path].add(
-            outcome, proposals.get(outcome.example, ())
-        )
-        for outcome in outcomes
-        if outcome.example.path in files
-    }
+    changes = {}
+    for outcome in outcomes:
+        if file := files.get(outcome.example.path):
+            changes[outcome.example] = file.add(outcome, proposals.get(outcome.example, ()))
     pending = [*changes.values()]
     while pending:
         for file in {change.file for change in pending}:
             file.apply()
-        trials = {change: change.trial() for change in pending if change.has_fix}
+        trials = {change: change.trial() for change in pending if change.fixes}
         verdicts = confirm([*trials.values()], runs)
         pending = []
         for change, trial in trials.items():
@@ -117,8 +113,8 @@ class _Change:
     findings: list[Finding]
 
     @property
-    def has_fix(self) -> bool:
-        return any(finding.fix for finding in self.findings)
+    def fixes(self) -> list[Fix]:
+        return [finding.fix for finding in self.findings if finding.fix]
 
     def trial(self) -> Trial:
         """The changed example, with the steps that differ from the old one's."""
@@ -138,7 +134,7 @@ class _Change:
                 written.add(position)
             elif step.has_code and step.source not in old_sources:
                 changed.add(position)
-        changes_code = any(finding.fix and not finding.fix.safe for finding in self.findings)
+        changes_code = not all(fix.safe for fix in self.fixes)
         return Trial(new, changed | written, written, changes_code, old)
 
     def undo(self, doubts: Sequence[Doubt]) -> None:
@@ -156,7 +152,7 @@ class _Change:
             for fix, offset in fixable
             if (statement := bisect_right(starts, offset)) in by_statement
         }
-        doubted = doubted or {fix: doubts[0] for fix, _ in fixable}
+        doubted = doubted or dict.fromkeys(self.fixes, doubts[0])
         for at, finding in enumerate(self.findings):
             if finding.fix and finding.fix in doubted:
                 reason, kind, _ = doubted[finding.fix]

@@ -103,6 +103,7 @@ def _why_not_shown(output: StepOutput) -> tuple[str, Refusal]:
 
 
 def matched_comments(outcome: Outcome, agree: Agreement) -> Iterator[Match]:
+    """The comments that give what their step has shown, or what the last few steps have."""
     example = outcome.example
     printers: list[StepOutput] = []  # The steps that have printed since the last expected output.
     for output in outcome.outputs:
@@ -123,7 +124,8 @@ def _match(
     if not comments or output.error or not output.shown.strip():
         return None
     texts = {text: [output.step] for text in (output.printed, output.shown) if text}
-    for above in (printers[at:] for at in range(len(printers))):
+    for first in range(len(printers)):
+        above = printers[first:]
         text = "".join(printer.printed for printer in above) + output.shown
         texts[text] = [*(printer.step for printer in above), output.step]
     values = shown_values(outcome.example, output.step)

@@ -16,7 +16,7 @@ from datetime import date, datetime, timedelta, timezone
 from pathlib import Path
 
 from doccheck.config import Settings
-from doccheck.model import Example, Finding, Outcome
+from doccheck.model import Example, Outcome
 
 # A shorter value, such as "1" or "true", turns up in output by chance.
 _SHORTEST_VALUE, _SHORTEST_PART = 6, 20
@@ -90,11 +90,11 @@ class PrivateValues:
     def first_in(self, text: str, example: Example) -> str:
         """Describes, without repeating it, a private value in `text` that the example lacked."""
         found = [(value, what) for value, what in self._described.items() if value in text]
-        if re.search(rf"(?<![\w-]){re.escape(host := socket.gethostname())}(?![\w-])", text):
+        host = socket.gethostname()
+        if re.search(rf"(?<![\w-]){re.escape(host)}(?![\w-])", text):
             found.append((host, "the name of this machine"))
-        if (user := _user_name()) and re.search(
-            rf"""(?:^|['"]){re.escape(user)}(?:$|['"])""", text
-        ):
+        user = _user_name()
+        if user and re.search(rf"""(?:^|['"]){re.escape(user)}(?:$|['"])""", text):
             found.append((user, "the name of this user"))
         for word in _WORD.findall(text) if self._secret_parts else ():
             found += [(word, f"a part of ${name}") for name in self._secrets_in(word)]
@@ -118,9 +118,6 @@ class PrivateValues:
 
     def _secrets_in(self, word: str) -> list[str]:
         return [self._secret_parts[part] for part in _parts_of(word) if part in self._secret_parts]
-
-    def hidden_in_finding(self, finding: Finding) -> Finding:
-        return replace(finding, message=self.hidden(finding.message))
 
     def hidden_in_outcome(self, outcome: Outcome) -> Outcome:
         failures = []

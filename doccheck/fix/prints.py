@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from doccheck.compare.recognition import is_value
 from doccheck.compare.tokens import tokens, with_addresses_elided
 from doccheck.config import Settings
 from doccheck.fix.agreement import same_shape, values_agree
-from doccheck.fix.codemods.transformers import add_statements
+from doccheck.fix.codemods.transformers import add_statements, seeded_source
 from doccheck.fix.comments import (
     Claim,
     Comment,
@@ -25,20 +26,35 @@ from doccheck.fix.comments import (
     printed_by,
     results_of,
 )
-from doccheck.fix.confirm import Runs, brief, more_runs, not_run
+from doccheck.fix.confirm import Runs, brief, more_runs, not_run, unseeded_draws
 from doccheck.fix.edits import add_line, remove_comments, row_for_print, text_below, write_output
 from doccheck.fix.loop import Drafts, Proposals
 from doccheck.fix.migrate import comment_finding, matched_comments, unconfirmed_comments
-from doccheck.fix.probes import Probes, run_probes
-from doccheck.fix.scope import Scope, given_imports, only_seeds, uses_own_generator
+from doccheck.fix.scope import Addition, Scope, given_imports, only_seeds, uses_own_generator
 from doccheck.fix.update import replace_stale_output
-from doccheck.model import Docstring, Edit, Finding, Outcome, Refusal
+from doccheck.model import (
+    CannotEditError,
+    Docstring,
+    Edit,
+    Example,
+    Finding,
+    Outcome,
+    Refusal,
+    Step,
+)
 
 # A result of more elements or lines than this is shown by its shape.
 _LARGEST_RESULT, _TALLEST_RESULT = 32, 12
 # The author's own `print` is recorded up to this size.
 _TALLEST_OUTPUT, _WIDEST_OUTPUT = 40, 200
-_STAND_INS = ("{}.shape", "{}[0].shape", "len({})")
+_SUMMARIES = ("{}.shape", "{}[0].shape", "len({})")
+# A probe binds no name, and shows nothing for a function, a class or a layer.
+_PROBE = """\
+try: (lambda value: None if callable(value) else print(str(value)[:20000]))({})
+except Exception: pass"""
+# The position of a step, and an expression to print after it. The empty expression stands for what
+# the step itself shows.
+_Key = tuple[int, str]
 
 
 class _Output(NamedTuple):
@@ -63,12 +79,12 @@ def prints_and_seeds(drafts: Drafts, outcomes: Sequence[Outcome], runs: Runs) ->
         if example.docstring and example.path in given and not example.skip:
             scope = Scope(example.steps, given[example.path])
             plans.append(_Plan(outcome, example.docstring, scope, runs.settings))
-    run_probes([plan.probes for plan in plans if plan.needs_probes], runs)
+    _run_probes([plan.probes for plan in plans if plan.needs_probes], runs)
     random = [plan for plan in plans if plan.probes.draws]
-    run_probes([plan.probes for plan in random], runs, seeded=True)
+    _run_probes([plan.probes for plan in random], runs, seeded=True)
     # A value that contradicts its comment may be random, and have come out the same by chance.
     unsure = [plan.probes for plan in random if plan.is_contradicted()]
-    run_probes([probes for probes in unsure for _ in range(more_runs(probes.outcome))], runs)
+    _run_probes([probes for probes in unsure for _ in range(more_runs(probes.outcome))], runs)
     return {plan.example: plan.findings() for plan in plans}
 
 
@@ -84,25 +100,27 @@ class _Plan:
         self._commented = unconfirmed_comments(outcome, docstring)
         self._last = max((at for at, step in enumerate(self._steps) if step.has_code), default=0)
         # Only a mismatch can be put right here. After anything worse, no new code could be kept.
-        self._is_hopeless = any(failure.kind != "output" for failure in outcome.failures)
+        self._is_broken = any(failure.kind != "output" for failure in outcome.failures)
         has_output = any(step.want or not step.code[0].prompt for step in self._steps)
-        has_comments = self._claims or not all(c.is_cosmetic for c in self._commented.values())
-        self._is_bare = bool(outcome.outputs) and not (
+        has_comments = self._claims or not all(
+            found.is_cosmetic for found in self._commented.values()
+        )
+        self._shows_nothing = bool(outcome.outputs) and not (
             has_output or has_comments or outcome.failure
         )
         expressions: dict[int, list[str]] = defaultdict(list)
         for position, _, readings in self._claims:
             expressions[position] += [expression for reading in readings for expression in reading]
-        for name in results_of(self._steps[self._last]) if self._is_bare else ():
-            expressions[self._last] += [form.format(name) for form in ("{}", *_STAND_INS)]
-        self.probes = Probes(outcome, scope, expressions)
+        for name in results_of(self._steps[self._last]) if self._shows_nothing else ():
+            expressions[self._last] += [form.format(name) for form in ("{}", *_SUMMARIES)]
+        self.probes = _Probes(outcome, scope, expressions)
         may_draw = any(
             output.generators or uses_own_generator(self._steps[output.step])
             for output in outcome.outputs
         )
-        may_need_seed = may_draw and (self._is_bare or has_comments or outcome.failure)
+        may_need_seed = may_draw and (self._shows_nothing or has_comments or outcome.failure)
         is_worth_it = outcome.outputs and (expressions or may_need_seed)
-        self.needs_probes = is_worth_it and not self._is_hopeless
+        self.needs_probes = is_worth_it and not self._is_broken
 
     def is_contradicted(self) -> bool:
         obstacles = (found.obstacle for found in self._decisions() if isinstance(found, Finding))
@@ -147,7 +165,9 @@ class _Plan:
     def _decisions(self) -> Iterator[_Output | Finding]:
         """Each output to write, and a refused finding for each place that has to be left."""
         done = set[int]()
-        for positions, comments, text in matched_comments(self.probes.outcome, self._gives):
+        for positions, comments, text in matched_comments(
+            self.probes.outcome, self._agrees_or_is_other_draw
+        ):
             finding = comment_finding(self._docstring, comments)
             yield _Output(finding, positions[-1], {"": text}, comments)
             done.update(positions)
@@ -155,22 +175,20 @@ class _Plan:
         yield from map(self._for_claim, claims)
         done.update(claim.position for claim in claims)
         yield from (finding for at, finding in self._commented.items() if at not in done)
-        if self._is_bare and not done:
+        if self._shows_nothing and not done:
             is_commented = self._last in self._commented
             yield from [*self._for_own_prints()] or ([] if is_commented else self._for_result())
         elif self.probes.draws:
             yield from self._for_random_outputs()
 
-    def _gives(
+    def _agrees_or_is_other_draw(
         self, said: str, real: str, positions: Sequence[int], expressions: Sequence[str] = ("",)
     ) -> bool:
         """Whether some text agrees with real output, or is another draw of it."""
         keys = ((position, expression) for position in positions for expression in expressions)
         is_random = bool(self.probes.draws) and any(map(self.probes.is_random, keys))
-        settings = self._settings
-        return values_agree(said, real, settings) or (
-            is_random and same_shape(said, real, settings)
-        )
+        is_other_draw = is_random and same_shape(said, real, self._settings)
+        return is_other_draw or values_agree(said, real, self._settings)
 
     def _agrees(self, value: Value, real: str) -> bool:
         """A shape agrees in any kind of brackets."""
@@ -183,7 +201,7 @@ class _Plan:
         finding, texts = comment_finding(self._docstring, value.comments), self.probes.texts
         if (position, "") not in texts:
             return finding.refused(*not_run(self._first_run, position))
-        if self._is_hopeless:
+        if self._is_broken:
             reason = f"the example does not pass: {brief(self._first_run.reason)}"
             return finding.refused(reason, Refusal.FAILING)
         shown = {
@@ -192,7 +210,11 @@ class _Plan:
             if all(texts.get((position, expression)) for expression in reading)
         }
         fitting = [reading for reading in shown if self._agrees(value, shown[reading])]
-        fitting += [at for at in shown if self._gives(value.text, shown[at], [position], at)]
+        fitting += [
+            reading
+            for reading, text in shown.items()
+            if self._agrees_or_is_other_draw(value.text, text, [position], reading)
+        ]
         if fitting:
             printed = {expression: texts[position, expression] for expression in fitting[0]}
             return _Output(finding, position, printed, value.comments)
@@ -245,7 +267,7 @@ class _Plan:
             whole = self.probes.texts.get((last, name), "").strip()
             if whole in ("", "None", "[]", "{}", "()") or whole.startswith("<"):
                 continue
-            forms = ("{}",) if _is_small(whole) and not may_be_unfilled else _STAND_INS
+            forms = ("{}",) if _is_small(whole) and not may_be_unfilled else _SUMMARIES
             for expression in (form.format(name) for form in forms):
                 text = self.probes.texts.get((last, expression))
                 if text and not self._why_unfit(last, text):
@@ -271,6 +293,77 @@ class _Plan:
             return "the output holds the address of an object"
         is_given = is_value(text_below(self._docstring, self._steps[position]))
         return "the text below the blank line may give it already" if is_given else ""
+
+
+class _Probes:
+    """What the runs of one example have shown, with probes that print between its statements.
+
+    Attributes:
+        outcome: The run to take output from, as if it had had no probes. It has the seeds, if any.
+        texts: What that run showed.
+        draws: The position of the first draw from each generator that has no seed.
+        seeds: The statements that seed those.
+    """
+
+    def __init__(
+        self, outcome: Outcome, scope: Scope, expressions: Mapping[int, Sequence[str]]
+    ) -> None:
+        self.outcome, self._scope, self._expressions = outcome, scope, expressions
+        self.texts = {(output.step, ""): output.shown for output in outcome.outputs}
+        self.draws: dict[str, int] = {}
+        self.seeds: list[Addition] = []
+        self._seen: dict[_Key, set[str]] = defaultdict(set)
+        self._note(self.texts)
+
+    def is_random(self, key: _Key) -> bool:
+        return len(self._seen[key]) > 1
+
+    def _note(self, texts: Mapping[_Key, str]) -> None:
+        for key, text in texts.items():
+            self._seen[key].add(with_addresses_elided(text))
+
+    def example(self, seeded: bool) -> tuple[Example, dict[int, _Key]]:
+        """The example with its probes, and what each of its steps shows."""
+        steps, keys = [], {}
+        for position, step in enumerate(self.outcome.example.steps):
+            seeds = [seed.code for seed in self.seeds if seeded and seed.row == step.code[0].row]
+            steps += [_with_code(step, code) for code in seeds]
+            keys[len(steps)] = position, ""
+            source = seeded_source(step.source, self._scope) if seeded else step.source
+            steps.append(_with_code(step, source, step.want))
+            for expression in dict.fromkeys(self._expressions.get(position, ())):
+                keys[len(steps)] = position, expression
+                steps.append(_with_code(step, _PROBE.format(expression)))
+        return replace(self.outcome.example, steps=tuple(steps)), keys
+
+    def add(self, outcome: Outcome, keys: Mapping[int, _Key], seeded: bool) -> None:
+        texts = {
+            keys[output.step]: output.shown for output in outcome.outputs if output.step in keys
+        }
+        self._note(texts)
+        if self.draws and not seeded:
+            return
+        own = {step: position for step, (position, expression) in keys.items() if not expression}
+        outputs = [out._replace(step=own[out.step]) for out in outcome.outputs if out.step in own]
+        earlier = self.outcome
+        self.outcome, self.texts = replace(earlier, outputs=tuple(outputs)), texts
+        if not seeded and (draws := unseeded_draws([earlier, self.outcome])):
+            self.draws, first = draws, earlier.example.steps[min(draws.values())]
+            with suppress(CannotEditError):  # Then the output turns out to vary.
+                self.seeds = self._scope.seeds_for(first, draws.keys() - {""})
+
+
+def _run_probes(all_probes: Sequence[_Probes], runs: Runs, *, seeded: bool = False) -> None:
+    examples = [probes.example(seeded) for probes in all_probes]
+    outcomes = runs.here([example for example, _ in examples])
+    for probes, (_, keys), outcome in zip(all_probes, examples, outcomes, strict=True):
+        probes.add(outcome, keys, seeded)
+
+
+def _with_code(step: Step, code: str, want: str = "") -> Step:
+    """A step that runs under the same directives."""
+    lines = tuple(step.code[0]._replace(code=line) for line in code.split("\n"))
+    return replace(step, code=lines, want=want) if code != step.source else step
 
 
 def _is_small(text: str) -> bool:

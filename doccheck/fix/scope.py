@@ -151,9 +151,7 @@ class Scope:
             imported_names(parse_snippet(step.source).body) if only_imports(step) else {}
             for step in steps
         ]
-        usable = {name for names in imported for name in names} | (
-            self.imports.keys() - self._own.keys()
-        )
+        usable = (self.imports.keys() - self._own.keys()).union(*imported)
         among = {name: held for name, held in self.imports.items() if name in usable}
         try:
             reference = self.reference(target, target.partition(".")[0], among)

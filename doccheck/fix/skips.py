@@ -88,9 +88,7 @@ def _removal(example: Example, skips: _Skips) -> Iterator[Edit]:
         own.update(range(step.code[0].row, step.want_rows.stop))
         for line in step.code:
             indexes = range(line.start, line.start + len(line.code))
-            written = [
-                directive for directive in step.directives if directive.span.start in indexes
-            ]
+            written = [found for found in step.directives if found.span.start in indexes]
             if gone.isdisjoint(written):
                 continue
             if code := _code_without(line, written, gone):

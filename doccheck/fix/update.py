@@ -65,7 +65,8 @@ def stale_outputs(outcome: Outcome, docstring: Docstring, settings: Settings) ->
         elif is_unexpected and position in commented:
             # Comments may give the output of several steps. They stand at the last of them.
             finding = commented[position]
-            yield from [finding] if last_steps[finding] == position else []
+            if last_steps[finding] == position:
+                yield finding
             above = "" if finding.fix else above
         elif step.want:
             if not output.matches and (above or position not in matching):
@@ -192,9 +193,8 @@ def first_authored_line(old: list[str], new: list[str], *, is_enclosed: bool = F
                 or (is_enclosed and _may_be_enclosed_output(line, in_its_place))
                 or _looks_like_output(line, old[at - 1] if at else None, bool(in_its_place))
             )
-            if not labels_in(line) and (
-                is_code or _has_remark(line, in_its_place) or not is_output
-            ):
+            is_authored = is_code or _has_remark(line, in_its_place) or not is_output
+            if is_authored and not labels_in(line):
                 return at
         depth = max(depth + bracket_balance(line), 0)
     return None

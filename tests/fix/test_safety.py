@@ -10,8 +10,7 @@ import pytest
 
 from doccheck.collect.files import collect_file
 from doccheck.config import Settings
-from doccheck.fix.draft import Draft
-from doccheck.fix.verify import Keep
+from doccheck.fix.draft import Draft, Keep
 from doccheck.formats import Search
 from doccheck.model import Edit, Finding, Fix, Span
 from lint_support import format_draft

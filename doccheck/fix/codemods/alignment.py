@@ -20,13 +20,13 @@ from libcst.metadata import MetadataWrapper, PositionProvider
 from doccheck.fix.codemods.script import Kind, Piece, Script
 from doccheck.model import CannotEditError, CodeLine
 from doccheck.syntax.layout import parse_code
-from doccheck.syntax.scanner import Scanner, split_statements
+from doccheck.syntax.scanner import Scanner, is_code, split_statements
 from doccheck.syntax.snippets import parse_snippet
 
 _Statement = libcst.SimpleStatementLine | libcst.BaseCompoundStatement
 # The top level of a tree is easier to change as one list of statements and comment lines.
 Entry = _Statement | libcst.EmptyLine
-_LEAST_LIKENESS = 0.6
+_LEAST_SIMILARITY = 0.6
 _CHARACTERS_COMPARED = 400
 
 
@@ -48,13 +48,11 @@ class _Line(NamedTuple):
 
 def marked_tree(script: Script) -> libcst.Module:
     """Raises CannotEditError if libcst cannot give a tree that spells the code exactly."""
-    lines = script.lines
+    lines = [line for piece in script.pieces for line in piece.lines]
     module = parse_code([line.code for line in lines])
     if module is None or module.code != "".join(f"{line.code}\n" for line in lines):
         raise CannotEditError("libcst cannot read the code without changing it")
-    return MetadataWrapper(module, unsafe_skip_copy=True).visit(
-        _Marker([line.row for line in lines])
-    )
+    return MetadataWrapper(module, unsafe_skip_copy=True).visit(_Marker(lines))
 
 
 def _marked_lines(module: libcst.Module) -> list[_Line]:
@@ -101,8 +99,8 @@ def with_entries(module: libcst.Module, entries: Sequence[Entry]) -> libcst.Modu
 class _Marker(libcst.CSTTransformer):
     METADATA_DEPENDENCIES = (PositionProvider,)
 
-    def __init__(self, rows: Sequence[int]) -> None:
-        self._rows = rows
+    def __init__(self, lines: Sequence[CodeLine]) -> None:
+        self._rows = [line.row for line in lines]
 
     def leave_Newline(
         self, original_node: libcst.Newline, updated_node: libcst.Newline
@@ -131,13 +129,13 @@ class NewPiece:
 
     @property
     def is_statement(self) -> bool:
-        return self.lines[0].code.strip()[:1] not in ("", "#")
+        return is_code(self.lines[0].code)
 
 
 def align(old: Sequence[Piece], module: libcst.Module) -> list[NewPiece]:
     """The pieces of the new code. Raises CannotEditError if expected output would be orphaned."""
     by_row = {line.row: at for at, piece in enumerate(old) for line in piece.lines}
-    new = _followed(old, _divided(_marked_lines(module), by_row), by_row)
+    new = _with_origins(old, _split_into_pieces(_marked_lines(module), by_row), by_row)
     # A piece is known by its mark. One that was built afresh has none, so there its text counts.
     marked = {piece.origin for piece in new}
     before = [at if at in marked else piece.code for at, piece in enumerate(old)]
@@ -159,7 +157,7 @@ def align(old: Sequence[Piece], module: libcst.Module) -> list[NewPiece]:
     return new
 
 
-def _divided(lines: Sequence[_Line], by_row: dict[int, int]) -> list[NewPiece]:
+def _split_into_pieces(lines: Sequence[_Line], by_row: dict[int, int]) -> list[NewPiece]:
     """Divides lines as collection will. Of the blank lines between statements, only gaps stay."""
     scanner, code = Scanner(), []
     for at, line in enumerate(lines):
@@ -180,8 +178,10 @@ def _origins(piece: NewPiece, by_row: dict[int, int]) -> list[int]:
     return list(dict.fromkeys(by_row[line.row] for line in piece.lines if line.row in by_row))
 
 
-def _followed(old: Sequence[Piece], new: list[NewPiece], by_row: dict[int, int]) -> list[NewPiece]:
-    """Gives each piece the origin that its marks tell. Of several copies, one is the heir."""
+def _with_origins(
+    old: Sequence[Piece], new: list[NewPiece], by_row: dict[int, int]
+) -> list[NewPiece]:
+    """Gives each piece the origin that its marks tell. Of copies, the most similar gets it."""
     copies: dict[int, list[NewPiece]] = defaultdict(list)
     kept, comments = [], []
     for piece in new:
@@ -199,20 +199,22 @@ def _followed(old: Sequence[Piece], new: list[NewPiece], by_row: dict[int, int])
         # A directive or a gap that has been copied stays in one place.
         if origin is None or not old[origin].is_fixed or len(copies[origin]) == 1:
             kept.append(piece)
-    heirs = {}
+    successors = {}
     for at, pieces in copies.items():
         is_contested = len(pieces) > 1 and not old[at].is_fixed
-        heir = max(pieces[::-1], key=partial(_likeness, old[at])) if is_contested else pieces[0]
-        heirs[at], heir.origin = heir, at
+        successor = (
+            max(pieces[::-1], key=partial(_similarity, old[at])) if is_contested else pieces[0]
+        )
+        successors[at], successor.origin = successor, at
     # A comment on a `...` prompt ends the statement above it, but libcst gives it to the one below.
     for at, comment in comments:
-        if at in heirs:
-            heirs[at].lines += comment.lines
+        if at in successors:
+            successors[at].lines += comment.lines
     return kept
 
 
 def _pair(old: Sequence[Piece], gone: Sequence[int], fresh: Sequence[NewPiece]) -> None:
-    """Takes pieces without a mark for the heirs of those that are gone from the same place.
+    """Takes pieces without a mark for the successors of those that are gone from the same place.
 
     If their numbers differ, it pairs the two that are most alike, and then those above and below.
     """
@@ -221,15 +223,15 @@ def _pair(old: Sequence[Piece], gone: Sequence[int], fresh: Sequence[NewPiece]) 
             piece.origin = at
         return
     pairs = product(range(len(gone)), range(len(fresh)))
-    scores = ((_likeness(old[gone[was]], fresh[now]), was, now) for was, now in pairs)
-    likeness, was, now = max(scores, default=(0, 0, 0))
-    if likeness >= _LEAST_LIKENESS:
+    scores = ((_similarity(old[gone[was]], fresh[now]), was, now) for was, now in pairs)
+    similarity, was, now = max(scores, default=(0, 0, 0))
+    if similarity >= _LEAST_SIMILARITY:
         fresh[now].origin = gone[was]
         _pair(old, gone[:was], fresh[:now])
         _pair(old, gone[was + 1 :], fresh[now + 1 :])
 
 
-def _likeness(old: Piece, new: NewPiece) -> float:
+def _similarity(old: Piece, new: NewPiece) -> float:
     """The similarity of the texts from 0 to 1, and 1 more for the same kind of statement."""
     texts = ["\n".join(piece.code) for piece in (old, new)]
     kinds = [[type(node) for node in parse_snippet(text).body[-1:]] for text in texts]

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import argparse
+import builtins
 import importlib
 import inspect
 import os
 import sys
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
 
@@ -26,22 +29,24 @@ from doccheck.collect.legacy import plain_blocks
 from doccheck.collect.prompts import read_promptless
 from doccheck.config import Settings
 from doccheck.errors import UsageError, did_you_mean
-from doccheck.fix.codemods.alignment import marked_tree
-from doccheck.fix.codemods.prelude import Prelude, package_of
-from doccheck.fix.codemods.script import Script, is_meant_as_example
+from doccheck.fix.codemods.alignment import Entry, entries_of, last_row, marked_tree, with_entries
+from doccheck.fix.codemods.script import Kind, Script, is_meant_as_example
 from doccheck.fix.codemods.splice import splice
-from doccheck.fix.draft import Draft, obstacles, with_refusals
+from doccheck.fix.draft import Draft, Keep, obstacles, with_refusals
+from doccheck.fix.names import from_import
 from doccheck.fix.scope import Scope, given_imports, sees_module
-from doccheck.fix.verify import Keep
 from doccheck.model import CannotEditError, Finding, Fix, ParsedFile
 from doccheck.selection.names import named_findings
+from doccheck.syntax.names import imported_names
+from doccheck.syntax.snippets import parse_snippet
 
+_Import = libcst.Import | libcst.ImportFrom
 _NAME_PROVIDERS = {FullyQualifiedNameProvider, QualifiedNameProvider, ScopeProvider}
 # The new tree, or None if the code is as it was, and the codemod's warnings.
 _Transformed = tuple[libcst.Module | None, list[str]]
 CodemodClass = type[libcst.CSTTransformer] | type[Codemod]
 _LIBCST_COMMANDS = "libcst.codemod.commands"
-_FLAG_MANNERS: dict[str, dict[str, Any]] = {
+_FLAG_OPTIONS: dict[str, dict[str, Any]] = {
     "int": {"type": int},
     "float": {"type": float},
     "bool": {"action": argparse.BooleanOptionalAction},
@@ -75,7 +80,9 @@ class ExternalCodemod:
             parts = [example.steps for example in text.examples if is_meant_as_example(example)]
             blocks = plain_blocks(text, settings)
             for steps in (*parts, *(read_promptless(docstring, block.rows) for block in blocks)):
-                prelude = Prelude(parsed, Scope(steps, given), given, sees_module(parsed, settings))
+                prelude = _Prelude(
+                    parsed, Scope(steps, given), given, sees_module(parsed, settings)
+                )
                 findings += self._findings(Script.of(docstring, steps), parsed, prelude)
             # They share one fix, because a block without prompts may stand within an example.
             edits = (edit for finding in findings if finding.fix for edit in finding.fix.edits)
@@ -89,14 +96,14 @@ class ExternalCodemod:
         left = [finding for finding in found if not finding.fix]
         return draft.leaving([*left, *obstacles(with_refusals(found, reasons))], found_in=start)
 
-    def _findings(self, script: Script, parsed: ParsedFile, prelude: Prelude) -> Iterator[Finding]:
+    def _findings(self, script: Script, parsed: ParsedFile, prelude: _Prelude) -> Iterator[Finding]:
         name, docstring = self.kind.__name__, script.docstring
         for step in script.unread[:1]:
             more = f" and {len(script.unread) - 1} more" if script.unread[1:] else ""
             why = "it is not valid Python or holds a placeholder"
             message = f"{name} does not see this statement{more}: {why}"
             yield Finding(docstring.row_span(step.code[0].row), message, is_cosmetic=True)
-        if not script.has_statement:
+        if not any(piece.kind is Kind.STATEMENT for piece in script.pieces):
             return
         span = docstring.row_span(script.pieces[0].lines[0].row)
         try:
@@ -110,7 +117,7 @@ class ExternalCodemod:
             yield Finding(span, f"{name} changes this example", fix=Fix(tuple(edits)))
 
     def _transformed(
-        self, module: libcst.Module, parsed: ParsedFile, prelude: Prelude
+        self, module: libcst.Module, parsed: ParsedFile, prelude: _Prelude
     ) -> _Transformed:
         """Raises CannotEditError if the codemod raises."""
         if _NAME_PROVIDERS.intersection(self.kind.get_inherited_dependencies()) and prelude.code:
@@ -155,9 +162,97 @@ class ExternalCodemod:
         return CodemodContext(
             filename=file,
             full_module_name=name,
-            full_package_name=package_of(parsed),
+            full_package_name=_package_of(parsed),
             metadata_manager=manager,
         )
+
+
+def _package_of(parsed: ParsedFile) -> str:
+    name = parsed.module.name
+    return name if parsed.source.path.stem == "__init__" else name.rpartition(".")[0]
+
+
+class _Prelude:
+    """Tells a codemod what the names stand for that one example uses without importing them.
+
+    They come from its module or from the setup. A codemod that follows imports gets them as imports
+    above the code, and those are taken out again afterwards.
+
+    Args:
+        given: What its module and the setup import.
+        sees_module: Whether any other name that it reads is taken for a global of its module.
+    """
+
+    def __init__(
+        self, parsed: ParsedFile, scope: Scope, given: Mapping[str, str], sees_module: bool
+    ) -> None:
+        is_importable = sees_module and parsed.module.name.replace(".", "_").isidentifier()
+        self._module = parsed.module.name if is_importable else ""
+        self._given = {
+            name: _absolute(target, _package_of(parsed)) for name, target in given.items()
+        }
+        self._packages = {held.partition(".")[0] for held in scope.imports.values()} - scope.reads
+        free = sorted(name for name in scope.reads - scope.bound if name != "_")
+        own = {
+            name: f"{self._module}.{name}"
+            for name in free
+            if self._module and not hasattr(builtins, name)
+        }
+        targets = own | {name: self._given[name] for name in free if name in self._given}
+        self.code = "".join(f"{from_import(name, target)}\n" for name, target in targets.items())
+
+    def added_to(self, module: libcst.Module) -> libcst.Module:
+        return module.with_changes(body=[*libcst.parse_module(self.code).body, *module.body])
+
+    def taken_from(self, result: libcst.Module, original: libcst.Module) -> libcst.Module | None:
+        """The result without the imports that the example is given. None if no more has changed."""
+        entries = entries_of(result)
+        rest = with_entries(result, [entry for entry in entries if not _is_new_import(entry)])
+        if [*filter(None, rest.code.split("\n"))] == [*filter(None, original.code.split("\n"))]:
+            return None
+        needed = (self._needed(entry) if _is_new_import(entry) else entry for entry in entries)
+        return with_entries(result, [*filter(None, needed)])
+
+    def with_missing_packages(self, result: libcst.Module) -> libcst.Module:
+        """Imports each package that the result names in full, and the example only by an alias.
+
+        libcst's `RenameCommand` turns `np.old` into `numpy.new`, and does not import `numpy`.
+        """
+        code = parse_snippet(result.code)
+        missing = sorted((code.reads - code.binds - self._given.keys()) & self._packages)
+        imports = [libcst.parse_statement(f"import {name}") for name in missing]
+        return result.with_changes(body=[*imports, *result.body])
+
+    def _needed(self, entry: Entry) -> Entry | None:
+        node = libcst.ensure_type(entry, libcst.SimpleStatementLine).body[0]
+        if not isinstance(node, _Import) or isinstance(node.names, libcst.ImportStar):
+            return entry
+        aliases = (alias.with_changes(comma=libcst.MaybeSentinel.DEFAULT) for alias in node.names)
+        needed = [
+            alias
+            for alias in aliases
+            if not self._is_given(node.with_changes(names=[alias]), alias)
+        ]
+        return entry.with_changes(body=[node.with_changes(names=needed)]) if needed else None
+
+    def _is_given(self, node: _Import, alias: libcst.ImportAlias) -> bool:
+        statement = parse_snippet(libcst.Module(()).code_for_node(node))
+        [(name, target)] = imported_names(statement.body).items()
+        is_submodule = not alias.asname and "." in alias.evaluated_name
+        return not is_submodule and target in (self._given.get(name), f"{self._module}.{name}")
+
+
+def _is_new_import(entry: Entry) -> bool:
+    if not isinstance(entry, libcst.SimpleStatementLine) or last_row(entry) is not None:
+        return False
+    return len(entry.body) == 1 and isinstance(entry.body[0], _Import)
+
+
+def _absolute(target: str, package: str) -> str:
+    holder, _, last = target.rpartition(".")
+    with suppress(ImportError):
+        return f"{resolve_name(holder, package)}.{last}" if target.startswith(".") else target
+    return target
 
 
 def load_class(name: str) -> CodemodClass:
@@ -198,9 +293,9 @@ def add_flags(kind: CodemodClass, parser: argparse.ArgumentParser) -> None:
             continue
         name, default, annotation = parameter.name, parameter.default, parameter.annotation
         annotation = type(default) if annotation is parameter.empty else annotation
-        manner = _FLAG_MANNERS.get(str(getattr(annotation, "__name__", annotation)), {})
+        options = _FLAG_OPTIONS.get(str(getattr(annotation, "__name__", annotation)), {})
         flags = dict.fromkeys((f"--{name}", f"--{name.replace('_', '-')}"))
-        parser.add_argument(*flags, required=default is parameter.empty, default=default, **manner)
+        parser.add_argument(*flags, required=default is parameter.empty, default=default, **options)
 
 
 def _described(error: BaseException) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from doccheck.model import CodeLine, Docstring, Example, SkipCause, Step, cause_of
 from doccheck.model.dialect import OPT_OUT_COMMENTS
-from doccheck.syntax.scanner import split_statements
+from doccheck.syntax.scanner import is_code, split_statements
 from doccheck.syntax.snippets import parse_snippet
 
 
@@ -42,6 +42,7 @@ class Piece(NamedTuple):
 
     @property
     def is_fixed(self) -> bool:
+        """Whether it stays as and where it is, whatever a transformer does with it."""
         return self.kind in (Kind.DIRECTIVE, Kind.GAP)
 
 
@@ -69,14 +70,6 @@ class Script:
                     pieces.append(Piece(Kind.GAP, (CodeLine(above, 0, "", "", 0),), step))
                 pieces.append(piece)
         return cls(docstring, tuple(pieces), tuple(unread))
-
-    @property
-    def lines(self) -> list[CodeLine]:
-        return [line for piece in self.pieces for line in piece.lines]
-
-    @property
-    def has_statement(self) -> bool:
-        return any(piece.kind is Kind.STATEMENT for piece in self.pieces)
 
 
 def is_meant_as_example(example: Example) -> bool:
@@ -116,7 +109,7 @@ def _pieces_of(step: Step, end_of_output: int | None) -> Iterator[Piece]:
             yield Piece(Kind.DIRECTIVE if is_directive else Kind.COMMENT, part, step, tail)
             continue
         rest = [line for line in step.code if line.row >= part[0].row]
-        if any(line.code.strip()[:1] not in ("", "#") for line in rest[len(part) :]):
+        if any(is_code(line.code) for line in rest[len(part) :]):
             yield Piece(Kind.STATEMENT, part, step)
             continue
         # The last statement takes the rest of the step, so that it stays with its output.

@@ -86,12 +86,12 @@ class _Splicer:
         """Changes a piece where it stands. Returns the last of its rows that stays."""
         last = old.lines[0].row
         for line, code in () if old.is_fixed else _paired(old, new):
-            if code is None and line:
+            if line is None:
+                self._below[last].append(self._row(old, "...", code or ""))
+            elif code is None:
                 self._deleted.add(line.row)
-            elif code is not None and line:
+            else:
                 self._changed[line.row], last = self._changed_row(old, line, code), line.row
-            elif code is not None:
-                self._below[last].append(self._row(old, "...", code))
         return max([last, *old.tail])
 
     def _new_rows(self, new: NewPiece, origin: Piece | None, neighbour: Piece) -> list[str]:

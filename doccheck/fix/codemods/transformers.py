@@ -34,11 +34,11 @@ def add_statements(
 ) -> Iterator[Edit]:
     """The edits that add statements. With `seed_in`, the example's own generators get seeds too."""
     script = Script.of(docstring, steps)
-    module = with_statements(marked_tree(script), script, additions)
+    module = _with_statements(marked_tree(script), script, additions)
     yield from splice(script, module.visit(_SeedGenerators(seed_in.imports)) if seed_in else module)
 
 
-def with_statements(
+def _with_statements(
     module: libcst.Module, script: Script, additions: Iterable[Addition]
 ) -> libcst.Module:
     """One that goes above a statement goes above its comments too, but not above a directive."""
@@ -80,14 +80,14 @@ def rename(script: Script, scope: Scope, bans: Bans, user: Step) -> Iterator[Edi
     """The edits for all banned names. `user` is the first statement that uses one."""
     uses = _RenameUses(scope, bans)
     module = libcst.MetadataWrapper(marked_tree(script)).visit(uses)
-    module = with_statements(module, script, [scope.import_for(user, code) for code in uses.needs])
+    module = _with_statements(module, script, [scope.import_for(user, code) for code in uses.needs])
     yield from splice(script, module.visit(_RenameImports(uses)))
 
 
-def _chain(node: libcst.BaseExpression) -> list[libcst.Name] | None:
+def _dotted_parts(node: libcst.BaseExpression) -> list[libcst.Name] | None:
     """The parts of a dotted name. None for anything else, such as `f().a`."""
     if isinstance(node, libcst.Attribute):
-        head = _chain(node.value)
+        head = _dotted_parts(node.value)
         return head and [*head, node.attr]
     return [node] if isinstance(node, libcst.Name) else None
 
@@ -137,7 +137,7 @@ class _RenameUses(libcst.CSTTransformer):
 
     def visit_Attribute(self, node: libcst.Attribute) -> bool:
         self._keywords.add(node.attr)
-        return not _chain(node)
+        return not _dotted_parts(node)
 
     def leave_Attribute(
         self, original_node: libcst.Attribute, updated_node: libcst.Attribute
@@ -151,7 +151,7 @@ class _RenameUses(libcst.CSTTransformer):
         return (None if is_keyword else self._renamed(original_node)) or updated_node
 
     def _renamed(self, node: libcst.Name | libcst.Attribute) -> libcst.BaseExpression | None:
-        chain = _chain(node)
+        chain = _dotted_parts(node)
         meanings = self.get_metadata(QualifiedNameProvider, chain[0], set()) if chain else ()
         if not chain or any(meaning.source is QualifiedNameSource.LOCAL for meaning in meanings):
             return None
@@ -201,7 +201,7 @@ class _RenameImports(libcst.CSTTransformer):
             if not isinstance(part, _Import):
                 body.append(part)
                 continue
-            kept, codes = self._divided(part, may_drop=not has_comment)
+            kept, codes = self._kept_and_added(part, may_drop=not has_comment)
             body += [kept] if kept else []
             added += [libcst.ensure_type(libcst.parse_statement(code), _Line) for code in codes]
         if added and (not body or len(old) > 1):
@@ -209,7 +209,7 @@ class _RenameImports(libcst.CSTTransformer):
         lines = [updated_node.with_changes(body=body), *added] if body else []
         return libcst.FlattenSentinel(lines) if lines else libcst.RemoveFromParent()
 
-    def _divided(self, node: _Import, *, may_drop: bool) -> tuple[_Import | None, list[str]]:
+    def _kept_and_added(self, node: _Import, *, may_drop: bool) -> tuple[_Import | None, list[str]]:
         """What stays of an import, and the statements to add for the rest."""
         if isinstance(node, libcst.ImportFrom) and isinstance(node.names, libcst.ImportStar):
             package = (
@@ -219,13 +219,15 @@ class _RenameImports(libcst.CSTTransformer):
             return node.with_changes(module=libcst.parse_expression(new[1])) if new else node, []
         uses, aliases, names, codes = self._uses, list(_aliases(node)), [], []
         for alias, name, target in aliases:
-            new, is_spent = uses.successor(name, target), may_drop and name in uses.replaced
-            if (name, target) in uses.used or not (new or is_spent):
+            new, is_unused = uses.successor(name, target), may_drop and name in uses.replaced
+            if (name, target) in uses.used or not (new or is_unused):
                 names.append(alias)
-            if new and (new in uses.used or not (is_spent or (name, target) in uses.used)):
+            if new and (new in uses.used or not (is_unused or (name, target) in uses.used)):
                 codes += _import_like(node, name, *new)
-        if len(names) == len(aliases) or not names:
-            return node if len(names) == len(aliases) else None, codes
+        if len(names) == len(aliases):
+            return node, codes
+        if not names:
+            return None, codes
         names[-1] = names[-1].with_changes(comma=aliases[-1][0].comma)
         return node.with_changes(names=names), codes
 
