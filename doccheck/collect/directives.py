@@ -145,6 +145,7 @@ class DirectiveReader:
         self.problems += (Finding.at(self.docstring.offset(index), rule, message),)
 
     def _after(self, state: _InForce, directives: Iterable[Directive]) -> _InForce:
+        """The state after some directives. Also notes those that hold for the whole example."""
         for directive in directives:
             state = state.after(directive)
             if directive.name == "TIMEOUT" and directive.enable:
@@ -176,9 +177,8 @@ class DirectiveReader:
             if column is None:
                 continue
             # A directive at the end of commented-out code is commented out with it.
-            prefix = (PREFIX.search if line.code[:column].strip() else PREFIX.match)(
-                line.code, column
-            )
+            find = PREFIX.search if line.code[:column].strip() else PREFIX.match
+            prefix = find(line.code, column)
             if not prefix:
                 continue
             try:

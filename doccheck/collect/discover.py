@@ -110,16 +110,10 @@ def _locate(
             )
         return Path(file), (name,) if name else ()
     if _DOTTED_NAME.fullmatch(given) and not given.endswith(_SOURCE_SUFFIXES):
-        own = [
-            *settings.import_roots,
-            Path.cwd(),
-            Path("src"),
-            settings.root,
-            settings.root / "src",
-        ]
-        found = _find_module(given, own) or _find_module(
-            given, [*map(Path, filter(None, search_path()))]
-        )
+        root = settings.root
+        own = [*settings.import_roots, Path.cwd(), Path("src"), root, root / "src"]
+        found = _find_module(given, own)
+        found = found or _find_module(given, [Path(entry) for entry in search_path() if entry])
         if found:
             return found
     raise NoSuchPathError(given, _nearest_path(Path(file)))

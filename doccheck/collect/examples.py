@@ -31,6 +31,7 @@ from doccheck.model import (
 )
 from doccheck.model.markup import UNGUARDED
 from doccheck.model.skips import NO_PROMPTS
+from doccheck.syntax.scanner import is_code
 
 _PROMPT_AFTER_HEADER = re.compile(r"\s*Examples?\s*::?\s*(?=>>> )")
 _PROMPT_IN_TABLE = re.compile(r"(?=\s*\|).*?\| *`*(?=>>> )")
@@ -83,7 +84,7 @@ def _has_prompts(docstring: Docstring, block: Block) -> bool:
     if not (block.role or block.cell):
         return any(line.is_prompt for line in lines)
     # Some projects write prompts in `testsetup`. Further down in a script, one is in a string.
-    code = [line for line in lines if line.text.lstrip()[:1] not in ("", "#")]
+    code = [line for line in lines if is_code(line.text)]
     return block.role is not Role.OUTPUT and any(line.is_prompt for line in code[:1])
 
 

@@ -92,9 +92,8 @@ def read_bytes(path: Path) -> bytes:
     try:
         status = os.stat(path)
         if stat.S_ISDIR(status.st_mode):
-            os.listdir(
-                path
-            )  # A search passes on a folder that it cannot list. This gets the cause.
+            # A search passes on a folder that it cannot list. Trying again gives the cause.
+            os.listdir(path)
         if not stat.S_ISREG(status.st_mode):
             raise UnreadableError(path, "cannot be read: not a regular file")
         _check_size(path, status.st_size)

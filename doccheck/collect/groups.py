@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -118,21 +117,19 @@ class Groups:
         groups += [Group(entries[0].skip, entries=entries) for entries in skipped]
         return [group for group in groups if group.entries]
 
-    def _with_outputs(self, entries: list[Entry]) -> Iterator[Entry]:
+    def _with_outputs(self, entries: list[Entry]) -> list[Entry]:
         """The same with each `testoutput` made the expected output of the `testcode` above it."""
-        code: Entry | None = None
+        joined: list[Entry] = []
+        code: int | None = None  # The position of that `testcode` in `joined`.
         for entry in entries:
-            if entry.step.role is Role.OUTPUT and code:
-                code = self._expecting(code, entry)
-            elif entry.step.role is Role.OUTPUT:
-                yield entry._replace(skip=_STRAY_OUTPUT)
-            elif entry.step.role in _TURNS:
-                yield entry
-            else:
-                yield from [code] if code else []
-                code = entry if entry.step.role is Role.CODE else None
-                yield from [] if code else [entry]
-        yield from [code] if code else []
+            role = entry.step.role
+            if role is Role.OUTPUT and code is not None:
+                joined[code] = self._expecting(joined[code], entry)
+                continue
+            if role not in _TURNS:
+                code = len(joined) if role is Role.CODE else None
+            joined.append(entry._replace(skip=_STRAY_OUTPUT) if role is Role.OUTPUT else entry)
+        return joined
 
     def _expecting(self, code: Entry, output: Entry) -> Entry:
         """A later output replaces an earlier one, unless its own condition rules it out."""

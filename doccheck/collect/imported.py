@@ -126,9 +126,8 @@ def _is_importable(path: Path, examples: list[Example]) -> bool:
 
 
 def _template_names(examples: list[Example]) -> list[str]:
-    return [
-        found.docstring.name for found in examples if found.skip == TEMPLATE and found.docstring
-    ]
+    templates = (example.docstring for example in examples if example.skip == TEMPLATE)
+    return [docstring.name for docstring in templates if docstring]
 
 
 def _squeezed(text: str) -> str:

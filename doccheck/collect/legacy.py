@@ -22,8 +22,9 @@ from doccheck.model import (
     Span,
 )
 from doccheck.model.dialect import DEVICES
+from doccheck.model.text import least_indent
 from doccheck.syntax.parsing import is_python, parse_python
-from doccheck.syntax.scanner import Scanner
+from doccheck.syntax.scanner import Scanner, is_code
 
 _WORDS = re.compile(r"(?:[-*] |\d+[.)] )?([A-Za-z][\w'-]*),? +[\w`*\"']")
 _CAPTION = re.compile(r"([A-Z][\w -]*)::?")
@@ -171,7 +172,7 @@ def _declared(docstring: Docstring, block: Block) -> list[PlainBlock]:
     lines, rows = docstring.lines, block.body
     if block.kind is BlockKind.DIRECTIVE and lines[rows.start].indent == lines[block.header].indent:
         # Nothing marks the end of code that was never indented, so it ends where prose begins.
-        runs = list(_code_runs(lines, rows))
+        runs = _code_runs(lines, rows)
         if not runs or runs[0].start != rows.start:
             return []
         rows = runs[0]
@@ -190,38 +191,28 @@ def _guessed(docstring: Docstring, block: Block) -> list[PlainBlock]:
     return []
 
 
-def _code_runs(lines: list[Line], rows: range) -> Iterator[range]:
+def _code_runs(lines: list[Line], rows: range) -> list[range]:
     """The stretches of `rows` between paragraphs of prose."""
-    margin = min(lines[row].indent for row in rows if lines[row].text.strip())
-    scanner, in_prose, after_gap = Scanner(), False, True
-    first = last = None
+    margin, scanner = least_indent(lines[row] for row in rows), Scanner()
+    runs, in_prose = [range(0)], False
     for row in rows:
         line = lines[row]
-        if not line.text.strip():
-            in_prose, after_gap = False, True
+        if line.is_blank:
             continue
-        if (
-            line.indent == margin
-            and not scanner.is_open
-            and (in_prose or (after_gap and is_prose(line.text)))
-        ):
-            if first is not None and last is not None:
-                yield range(first, last + 1)
-            first, in_prose = None, True
+        may_be_prose = line.indent == margin and not scanner.is_open
+        after_gap = row == rows.start or lines[row - 1].is_blank
+        in_prose = may_be_prose and (is_prose(line.text) if after_gap else in_prose)
+        if in_prose:
+            runs.append(range(0))
         else:
             scanner.feed(line.text)
-            first, last, in_prose = row if first is None else first, row, False
-        after_gap = False
-    if first is not None and last is not None:
-        yield range(first, last + 1)
+            runs[-1] = range(runs[-1].start if runs[-1] else row, row + 1)
+    return [run for run in runs if run]
 
 
 def _read(docstring: Docstring, block: Block, rows: range) -> tuple[PlainBlock, ast.Module | None]:
     lines = docstring.lines[rows.start : rows.stop]
-    indent = min(
-        (line.indent for line in lines if line.text.strip()[:1] not in ("", "#")),
-        default=lines[0].indent,
-    )
+    indent = least_indent((line for line in lines if is_code(line.text)), default=lines[0].indent)
     plain = PlainBlock(block, rows, indent, tuple(cut_indent(line.text, indent) for line in lines))
     tree, problem = None, None
     try:
@@ -247,14 +238,12 @@ def _does_something(tree: ast.Module) -> bool:
 def _lists_values(tree: ast.Module) -> bool:
     """Whether it only states values, as a worked example or a shell's `NAME="value"` does."""
     assignments = [node for node in tree.body if isinstance(node, ast.Assign)]
-    if len(assignments) < len(tree.body) or any(
-        isinstance(node, ast.Call) for node in ast.walk(tree)
-    ):
+    has_call = any(isinstance(node, ast.Call) for node in ast.walk(tree))
+    if has_call or len(assignments) < len(tree.body):
         return False
     names = [ast.unparse(node.targets[0]) for node in assignments]
-    return all(name.isupper() and "_" in name for name in names) or any(
-        name.startswith("self.") for name in names
-    )
+    is_shell = all(name.isupper() and "_" in name for name in names)
+    return is_shell or any(name.startswith("self.") for name in names)
 
 
 def _is_idle(node: ast.stmt) -> bool:

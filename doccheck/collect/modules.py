@@ -6,11 +6,12 @@ import os
 import re
 import sys
 from functools import cache
-from itertools import islice, takewhile
+from itertools import takewhile
 from pathlib import Path
 
 from doccheck.config import Settings
 from doccheck.formats import format_of
+from doccheck.formats.base import head_of
 from doccheck.model import Module, limits
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", ".git")
@@ -35,9 +36,8 @@ def module_of(path: Path, settings: Settings) -> Module:
     if stated := file_format.stated_name(file):
         (root, packages), top = stated, file.parent
     else:
-        root = max((root for root in declared if root in file.parents), default=None) or _root(
-            file, top, project
-        )
+        holders = [root for root in declared if root in file.parents]
+        root = max(holders) if holders else _root(file, top, project)
         packages = list(file.parent.relative_to(root).parts)
     stem = file.stem if file_format.has_text else file.name.partition(".")[0]
     parts = [*packages, *([] if stem == "__init__" else [stem])]
@@ -114,10 +114,8 @@ def _root(file: Path, top: Path | None, project: Path | None) -> Path:
         return outermost
     shown = _root_shown_by_imports([file], file.parent / file.stem, candidates)
     first = file.relative_to(outermost).parts[0]
-    anchored = (
-        outermost == project or _is_import_root(outermost)
-    ) and first not in sys.stdlib_module_names
-    if anchored and (shown is None or shown[1]):
+    is_root = outermost == project or _is_import_root(outermost)
+    if is_root and first not in sys.stdlib_module_names and (shown is None or shown[1]):
         return outermost
     return shown[0] if shown else file.parent
 
@@ -128,9 +126,8 @@ def _package_root(top: Path, project: Path | None) -> Path:
     candidates = _candidates(top.parent, project)
     if len(candidates) == 1 or candidates[-1].name in _ROOT_NAMES:
         return candidates[-1]
-    shown = _root_shown_by_imports(
-        list(islice(sorted(top.glob("*.py")), _FILES_READ_PER_PACKAGE)), top, candidates
-    )
+    files = sorted(top.glob("*.py"))[:_FILES_READ_PER_PACKAGE]
+    shown = _root_shown_by_imports(files, top, candidates)
     return shown[0] if shown else top.parent
 
 
@@ -141,12 +138,7 @@ def _root_shown_by_imports(
     named: set[str] = set()
     climbs = 0
     for file in files:
-        try:
-            with file.open("rb") if file.is_file() else open(os.devnull, "rb") as stream:
-                data = stream.read(limits.MIB)
-        except OSError:
-            continue
-        for dots, package, member, plain in _IMPORT.findall(data):
+        for dots, package, member, plain in _IMPORT.findall(head_of(file, limits.MIB)):
             if dots:
                 climbs = max(climbs, len(dots) - (own in file.parents))
             else:
@@ -160,6 +152,5 @@ def _root_shown_by_imports(
             return root, False
     if climbs:
         return candidates[min(climbs, len(candidates) - 1)], True
-    return (
-        (candidates[0], False) if any(name.startswith(f"{own.name}.") for name in named) else None
-    )
+    imports_itself = any(name.startswith(f"{own.name}.") for name in named)
+    return (candidates[0], False) if imports_itself else None

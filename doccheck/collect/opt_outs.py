@@ -98,10 +98,8 @@ def with_skip_setting(example: Example, settings: Settings) -> Example:
     """A key of `skip` is an id, the name of what holds examples, or a path, with wildcards."""
     if not settings.skip or example.skip not in (None, NO_PROMPTS):
         return example
-    path, module = Path(os.path.abspath(example.path)), example.module.name
-    file = (
-        path.relative_to(settings.root) if path.is_relative_to(settings.root) else path
-    ).as_posix()
+    path, module, root = Path(os.path.abspath(example.path)), example.module.name, settings.root
+    file = (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
     # What a private module defines is known by the name of the package that exports it.
     public = re.sub(r"\._\w+", "", module) + example.id.removeprefix(module)
     names = (example.id, public, f"{file}::{example.id}", f"{file}::{example.short_name}")
@@ -159,10 +157,9 @@ def _value_of(variable: str, tree: ast.Module, default: object) -> object:
 
 def _strings(value: Any) -> list[str] | None:
     items = [value] if isinstance(value, str) else value
-    is_valid = isinstance(items, list | tuple | set) and all(
-        isinstance(item, str) for item in items
-    )
-    return list(items) if is_valid else None
+    if isinstance(items, list | tuple | set) and all(isinstance(item, str) for item in items):
+        return list(items)
+    return None
 
 
 def _required(value: object) -> list[tuple[list[str], str]] | None:

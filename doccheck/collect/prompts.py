@@ -6,8 +6,8 @@ import re
 from itertools import takewhile
 
 from doccheck.model import CodeLine, Docstring, Finding, Line, Step
-from doccheck.model.text import PROMPT
-from doccheck.syntax.scanner import CLAUSE, Scanner, split_statements
+from doccheck.model.text import PROMPT, least_indent, next_filled
+from doccheck.syntax.scanner import CLAUSE, Scanner, is_code, split_statements
 
 _SECONDARY = re.compile(r"\s*\.\.\.(?=\s|$)")
 _STATEMENT_LIKE = re.compile(r"[\w.\[\], ]+ [-+*/]?= |[\w.]+\(.*\)$")
@@ -89,12 +89,15 @@ def read_promptless(docstring: Docstring, rows: range) -> list[Step]:
 
 
 def plain_lines(docstring: Docstring, rows: range) -> list[CodeLine]:
+    scanner, texts = Scanner(), dedented(docstring, rows)
+    return [code_line(docstring, row, "", text, scanner) for row, text in texts.items()]
+
+
+def dedented(docstring: Docstring, rows: range) -> dict[int, str]:
+    """The text of each row, without the margin that they share."""
     lines = docstring.lines
-    indent = min((lines[row].indent for row in rows if lines[row].text.strip()), default=0)
-    scanner = Scanner()
-    return [
-        code_line(docstring, row, "", cut_indent(lines[row].text, indent), scanner) for row in rows
-    ]
+    indent = least_indent(lines[row] for row in rows)
+    return {row: cut_indent(lines[row].text, indent) for row in rows}
 
 
 def code_line(docstring: Docstring, row: int, prompt: str, code: str, scanner: Scanner) -> CodeLine:
@@ -155,10 +158,8 @@ class _CodeReader:
         return not (_SECONDARY.match(following) or self._is_in_compound_statement())
 
     def _read_blank_lines(self) -> bool:
-        after = self._row
-        while after < self._stop and not self._lines[after].text.strip():
-            after += 1
-        if after == self._stop:
+        after = next_filled(self._lines, self._row)
+        if after >= self._stop:
             return False
         if not self._scanner.is_open:
             if not self._resumes(after):
@@ -185,16 +186,9 @@ class _CodeReader:
         if not self._is_in_compound_statement():
             return False
         # A comment may stand at any depth, so the code below it decides.
-        below = (
-            line
-            for line in self._lines[row : min(row + _LOOK_AHEAD, self._stop)]
-            if line.text.strip()
-        )
-        codes = (
-            line.text.lstrip()[_PROMPT_WIDTH:]
-            for line in takewhile(lambda line: line.is_prompt, below)
-        )
-        code = next((code for code in codes if code.strip()[:1] not in ("", "#")), "")
+        ahead = self._lines[row : min(row + _LOOK_AHEAD, self._stop)]
+        prompted = takewhile(lambda line: line.is_prompt or line.is_blank, ahead)
+        code = next(filter(is_code, (line.text.lstrip()[_PROMPT_WIDTH:] for line in prompted)), "")
         is_decorated = self._last_logical_line()[0].code.startswith("@")
         return is_decorated or code[:1].isspace() or bool(CLAUSE.match(code))
 
@@ -206,7 +200,7 @@ class _CodeReader:
         """The lines from the last one that starts some code. Empty if there are only comments."""
         for at in reversed(range(len(self._code))):
             line = self._code[at]
-            if not line.is_continued and line.code.strip()[:1] not in ("", "#"):
+            if not line.is_continued and is_code(line.code):
                 return self._code[at:]
         return []
 

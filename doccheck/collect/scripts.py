@@ -14,9 +14,9 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import NamedTuple
 
-from doccheck.collect.prompts import code_line, cut_indent, plain_lines
+from doccheck.collect.prompts import code_line, cut_indent, dedented, plain_lines
 from doccheck.model import Block, CodeLine, Docstring, OutputPlace, Role, Step
-from doccheck.syntax.scanner import Scanner, split_statements
+from doccheck.syntax.scanner import Scanner, is_code, split_statements
 
 ARROW = re.compile(r"\s*#>(?!>>) ?")
 _QUOTES = ('"""', "'''")
@@ -74,11 +74,7 @@ class _ScriptReader:
 
     def __init__(self, docstring: Docstring, block: Block) -> None:
         self._docstring, self._rows = docstring, block.body
-        lines = [docstring.lines[row] for row in block.body]
-        indent = min(line.indent for line in lines if line.text.strip())
-        self._texts = {
-            row: cut_indent(line.text, indent) for row, line in zip(block.body, lines, strict=True)
-        }
+        self._texts = dedented(docstring, block.body)
         self._is_one_step = block.may_raise
         self.code: list[CodeLine] = []
         self.outputs: dict[int, _Output] = {}
@@ -148,7 +144,7 @@ class _ScriptReader:
                 masked_to = self._read_output(statement, row)
             text = "" if row < masked_to else text
             line = code_line(self._docstring, row, "", text, scanner)
-            if line.is_continued or text.strip()[:1] not in ("", "#"):
+            if line.is_continued or is_code(text):
                 statement = range(statement.start if line.is_continued else row, row + 1)
             self.code.append(line)
 
@@ -174,6 +170,5 @@ class _ScriptReader:
     def _is_remark(self, statement: range) -> bool:
         """Whether a blank line and a comment follow a statement. They begin a text of its own."""
         below = (self._texts[row].strip() for row in range(statement.stop, self._rows.stop))
-        return not self._texts[statement.stop].strip() and not ARROW.match(
-            next(filter(None, below))
-        )
+        has_gap = not self._texts[statement.stop].strip()
+        return has_gap and not ARROW.match(next(filter(None, below)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import codecs
+import os
 import re
 import unicodedata
 from abc import ABC, abstractmethod
@@ -145,6 +146,15 @@ class StringBuilder:
         text, runs = "".join(self._parts), tuple(self._runs) or ((0, 0, 0),)
         literals, holes = tuple(self.literals), tuple(self._holes)
         return Docstring(self.source, name, text, runs, literals, holes, **fields)
+
+
+def head_of(file: Path, size: int) -> bytes:
+    """The first bytes of a regular file. Anything that cannot be read counts as empty."""
+    try:
+        with open(file if os.path.isfile(file) else os.devnull, "rb") as stream:
+            return stream.read(size)
+    except OSError:
+        return b""
 
 
 def syntax_error(text: str, offset: int, message: str) -> SyntaxError:

@@ -10,18 +10,18 @@ from collections.abc import Mapping
 from functools import partial
 
 from doccheck.config import Settings
-from doccheck.formats.guards import guards_in
 from doccheck.formats.options import (
     INVISIBLE,
     as_configured,
     as_directive,
+    guards_in,
     only_shown,
     why_only_shown,
     with_attributes,
 )
 from doccheck.model import Block, BlockKind, Docstring, Line, Markup
 from doccheck.model.dialect import OPT_OUT_HEADERS
-from doccheck.model.text import end_of_indented
+from doccheck.model.text import end_of_indented, least_indent, next_blank, next_filled, trimmed
 
 _HEADER = re.compile(rf"(Examples?|Doctest|{'|'.join(OPT_OUT_HEADERS)})\s*::?")
 _DIRECTIVE = re.compile(r"\.\.\s*(?:code-block|code|sourcecode)\s*::?\s*([\w+#-]*)[\s:]*")
@@ -102,11 +102,10 @@ def _other_directive(
             if lines[start].indent <= indent and not OPTION.fullmatch(lines[start].text.strip()):
                 break
             start += 1
-    margin = min((line.indent for line in lines[row + 1 : end] if line.text.strip()), default=0)
+    margin = least_indent(lines[row + 1 : end])
     block = Block(BlockKind.LITERAL, name, row, trimmed(lines, start, end), margin=margin)
-    options, body = (
-        [line.text for line in part] for part in (lines[row + 1 : start], lines[start:end])
-    )
+    options = [line.text for line in lines[row + 1 : start]]
+    body = [line.text for line in lines[start:end]]
     return as_directive(block, argument, options, body, aliases)
 
 
@@ -125,7 +124,7 @@ def _end_of_options(lines: list[Line], row: int) -> int:
         elif (
             indent is None
             or line.indent <= indent
-            or not line.text.strip()
+            or line.is_blank
             or not _has_body_below(lines, row, indent)
         ):
             break
@@ -135,34 +134,21 @@ def _end_of_options(lines: list[Line], row: int) -> int:
 
 def _has_body_below(lines: list[Line], row: int, indent: int) -> bool:
     """Whether more of the block follows the paragraph at `row`. If not, that is its code."""
-    gap = next((end for end in range(row, len(lines)) if not lines[end].text.strip()), len(lines))
-    below = next((lines[end] for end in range(gap, len(lines)) if lines[end].text.strip()), None)
-    return (
-        below is not None
-        and indent <= below.indent < lines[row].indent
-        and not lines[row].is_prompt
-    )
+    below = next_filled(lines, next_blank(lines, row))
+    is_between = below < len(lines) and indent <= lines[below].indent < lines[row].indent
+    return is_between and not lines[row].is_prompt
 
 
 def _is_underlined(lines: list[Line], row: int) -> bool:
     if row + 1 >= len(lines) or not UNDERLINE.fullmatch(lines[row + 1].text.strip()):
         return False
-    return lines[row].text.strip()[:1].isalpha() and (row == 0 or not lines[row - 1].text.strip())
-
-
-def trimmed(lines: list[Line], start: int, end: int) -> range:
-    while start < end and not lines[start].text.strip():
-        start += 1
-    while start < end and not lines[end - 1].text.strip():
-        end -= 1
-    return range(start, end)
+    return lines[row].text.strip()[:1].isalpha() and (row == 0 or lines[row - 1].is_blank)
 
 
 def _indented_body(lines: list[Line], header: int, start: int, kind: BlockKind) -> range:
     """The rows indented under a header or, if the author forgot that, those level with it."""
     indent = lines[header].indent
-    while start < len(lines) and not lines[start].text.strip():
-        start += 1
+    start = next_filled(lines, start)
     level = start < len(lines) and lines[start].indent == indent
     end = start
     while end < len(lines):
@@ -177,7 +163,7 @@ def _indented_body(lines: list[Line], header: int, start: int, kind: BlockKind) 
 
 
 def _ends_level_body(lines: list[Line], row: int, kind: BlockKind) -> bool:
-    text, after_gap = lines[row].text.strip(), not lines[row - 1].text.strip()
+    text, after_gap = lines[row].text.strip(), lines[row - 1].is_blank
     if kind is BlockKind.OPT_OUT:
         return after_gap and not lines[row].is_prompt
     if kind is BlockKind.DIRECTIVE and text.startswith((".. ", "..code")):

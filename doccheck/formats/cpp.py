@@ -1,21 +1,24 @@
 """C, C++ and CUDA, whose string literals hold the docstrings of Python bindings.
 
-Nothing in such a file says under which name it is imported, so its examples import what they need.
+The code around a string tells what it is for. This module knows how Python's C API, pybind11,
+nanobind and Boost.Python attach a docstring. Nothing in such a file says under which name it is
+imported, so its examples import what they need.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 from doccheck.config import Settings
-from doccheck.formats.base import Contents, Search, StringBuilder, spelled
+from doccheck.formats.base import Contents, Search, StringBuilder, spelled, syntax_error
 from doccheck.formats.blocks import markup_of
-from doccheck.formats.cpp_code import Places, Token, tokens_of
-from doccheck.formats.program import DOC_WORD, ProgramFormat
+from doccheck.formats.program import DOC_WORD, ProgramFormat, Token
 from doccheck.model import CannotEditError, Docstring, Literal, SourceFile, Span
 
-# These patterns are compiled on first use, because most projects have no C++.
+# The long patterns are compiled on first use, because most projects have no C++.
 # Templates and kernel launches also end in ">>>", but not at the start of a line or of a string.
 _PROMPT = rb'(?:[\r\n"]|\\n|"[^\s()]*\(|Examples?:+)(?:[ \t]|\\t)*>>>'
 _SECTION = r"(?m)^\s*Examples?(?:::?|\s*\n\s*---+)\s*$"
@@ -23,6 +26,27 @@ _SECTION = r"(?m)^\s*Examples?(?:::?|\s*\n\s*---+)\s*$"
 _BYTE = r"\\(?:([0-7]{1,3})|x([0-9a-fA-F]+))"
 _ESCAPE = rf"(?s)(?:{_BYTE})+|\\(?:\r\n|u[0-9a-fA-F]{{4}}|U[0-9a-fA-F]{{8}}|.)"
 _SIMPLE_ESCAPES = dict(zip("abefnrtv\n\r", [*"\a\b\x1b\f\n\r\t\v", "", ""], strict=True))
+
+_TOKEN = "|".join(
+    [
+        r"(?P<end>\r\n?|\n)",
+        r"(?P<gap>[ \t\f\v]+|\\(?:\r\n?|\n)|//(?:[^\\\r\n]|\\(?:\r\n|.))*|/\*.*?(?:\*/|\Z))",
+        r'(?P<raw>(?:u8|[uUL])?R"(?P<delimiter>[^\s()\\]{0,16})\()',
+        r'(?P<string>(?:u8|[uUL])?"(?:[^"\\\r\n]|\\\r\n|\\.)*")',
+        # A number may have apostrophes between its digits, which open no character literal.
+        r"(?P<value>\d(?:'?\w|\.)*|(?:u8|[uUL])?'(?:[^'\\\r\n]|\\.)+')",
+        r"(?P<word>\w+)",
+        r"(?P<mark>::|->|[=!]=|.)",
+    ]
+)
+_TYPES = frozenset({"class_", "classh", "enum_", "native_enum"})
+_BINDS = re.compile(r"def(?:_\w+)?|add_(?:static_)?property|value")
+_TABLES = frozenset(
+    {"PyMethodDef", "PyGetSetDef", "PyMemberDef", "PyModuleDef", "PyTypeObject", "PyType_Slot"}
+)
+_DOC_FIELDS = frozenset({"tp_doc", "ml_doc", "m_doc", "__doc__"})
+_DOC_AFFIX = re.compile(r"^_*doc_+|_+(?:doc|docs|docstr|docstring)_*$", re.IGNORECASE)
+_PAIRS = {")": "(", "]": "[", "}": "{"}
 
 
 class Cpp(ProgramFormat):
@@ -75,13 +99,11 @@ def _find_docstrings(source: SourceFile, words: Sequence[str]) -> Iterator[Docst
         string, place = _decoded(source, tokens[run.start : run.stop]), places.of(run.start)
         text = string.build().text
         # A delimiter, as in R"DOC(...)DOC", is there for the author to say what the text is.
-        is_certain = place.is_attached or any(
-            DOC_WORD.search(part.quote) for part in string.literals
+        has_doc_quote = any(DOC_WORD.search(part.quote) for part in string.literals)
+        is_certain, name = place.is_attached or has_doc_quote, place.variable
+        documents = is_certain or bool(
+            name and (DOC_WORD.search(name) or re.search(_SECTION, text))
         )
-        is_likely = place.variable and (
-            DOC_WORD.search(place.variable) or re.search(_SECTION, text)
-        )
-        documents = is_certain or bool(is_likely)
         # The `>>>(` that ends a kernel launch is no prompt.
         if documents or ("\n" in text.strip() and re.search(r"(?m)^[^\S\n]*>>> ", text)):
             yield string.build(place.owner, is_documentation=documents, is_certain=is_certain)
@@ -131,3 +153,193 @@ def _unescaped(escape: re.Match[str]) -> Iterator[tuple[str, int, int]]:
         used += len(character.encode(errors="surrogateescape"))
         yield character, start, found[used - 1].end()
         start = found[used - 1].end()
+
+
+def tokens_of(text: str) -> Iterator[Token]:
+    """The code that may be compiled, without comments and the preprocessor's conditions.
+
+    `#define NAME value` reads as `; NAME = value ;`, and other directives as nothing.
+
+    Raises:
+        SyntaxError: A raw string is never closed.
+    """
+    dead = 0  # How many conditions are open since an `#if 0`, itself included.
+    for line in _lines(text):
+        if line[0].text != "#":
+            yield from () if dead else line
+            continue
+        directive, *rest = [token.text for token in line[1:3]] or [""]
+        if dead:
+            closes = directive == "endif" or (dead == 1 and directive.startswith("el"))
+            dead += directive.startswith("if") - closes
+        elif directive == "if" and rest == ["0"] and len(line) == 3:
+            dead = 1
+        elif directive == "define" and rest:
+            end, equals = (Token("mark", mark, line[0].start) for mark in ";=")
+            yield from (end, line[2], equals, *line[3:], end)
+
+
+def _lines(text: str) -> Iterator[list[Token]]:
+    line: list[Token] = []
+    at, pattern = 0, re.compile(_TOKEN, re.DOTALL)
+    while match := pattern.match(text, at):
+        kind, at = match.lastgroup or "", match.end()
+        if kind == "raw":
+            closing = f'){match["delimiter"]}"'
+            if (found := text.find(closing, at)) < 0:
+                raise syntax_error(
+                    text, match.start(), f"this raw string is never closed by {closing}"
+                )
+            kind, at = "string", found + len(closing)
+        if kind not in ("gap", "end"):
+            line.append(Token(kind, text[match.start() : at], match.start()))
+        elif kind == "end" and line:
+            yield line
+            line = []
+    if line:
+        yield line
+
+
+class Place(NamedTuple):
+    """Where a string stands.
+
+    Attributes:
+        owner: The name of what it would document.
+        is_attached: Whether the code shows that it becomes a docstring.
+        variable: The variable or macro that it is the value of.
+    """
+
+    owner: str = ""
+    is_attached: bool = False
+    variable: str = ""
+
+
+class Places:
+    """Answers by a token's position. Brackets may not pair up: both sides of `#ifdef` are read."""
+
+    def __init__(self, tokens: list[Token]) -> None:
+        self._tokens, self._texts = tokens, [*(token.text for token in tokens), ""]
+        self._around: list[int] = []  # For each token the bracket that holds it, or -1.
+        self._opener: dict[int, int] = {}
+        opened = [-1]
+        for at, token in enumerate(tokens):
+            if token.text in _PAIRS and self._texts[opened[-1]] == _PAIRS[token.text]:
+                self._opener[at] = opened.pop()
+            self._around.append(opened[-1])
+            if token.text in ("(", "[", "{"):
+                opened.append(at)
+
+    def of(self, at: int) -> Place:
+        place = self._directly(at)
+        if place.variable and not place.is_attached:
+            uses = (self._directly(use) for use in self._uses.get(place.variable, ()))
+            return next((use for use in uses if use.is_attached), place)
+        return place
+
+    @cached_property
+    def _uses(self) -> dict[str, list[int]]:
+        uses: dict[str, list[int]] = {}
+        for at, token in enumerate(self._tokens):
+            if token.kind == "word":
+                uses.setdefault(token.text, []).append(at)
+        return uses
+
+    def _directly(self, at: int) -> Place:
+        """Goes outwards through calls such as `dedent(...)`, to one that binds or to the top."""
+        is_wrapped = False
+        while True:
+            before, bracket = list(self._item_before(at)), self._around[at]
+            if equals := next((left for left in before if self._texts[left] == "="), None):
+                return self._assigned(equals, bracket, is_wrapped)
+            if self._texts[bracket] == "{" and self._is_table(bracket):
+                return Place(self._first_name(bracket), True)
+            if self._texts[bracket] != "(":
+                return Place()
+            if place := self._passed(bracket):
+                return place
+            at, is_wrapped = bracket, is_wrapped or self._callee(bracket) != "string"
+
+    def _assigned(self, equals: int, bracket: int, is_wrapped: bool) -> Place:
+        target = self._opener.get(equals - 1, equals) - 1  # Steps over `[]`, `()` or `("__doc__")`.
+        name, inside = self._texts[target], "".join(self._texts[target + 1 : equals])
+        if name in _DOC_FIELDS or (name, inside) in (("doc", "()"), ("attr", '("__doc__")')):
+            return Place(self._type_behind(target - 1), True)
+        # Among the arguments of a call it is a default value, as in `py::arg("text") = "..."`.
+        if self._texts[bracket] == "(" or self._tokens[target].kind != "word":
+            return Place()
+        return Place(
+            _DOC_AFFIX.sub("", name),
+            variable="" if is_wrapped and "doc" not in name.lower() else name,
+        )
+
+    def _passed(self, bracket: int) -> Place | None:
+        callee, start = self._callee(bracket), self._start_of_callee(bracket)
+        if callee == "PyDoc_STRVAR":
+            return Place(_DOC_AFFIX.sub("", self._texts[bracket + 1]), True)
+        if callee == "PyDoc_STR":
+            return self._directly(bracket)._replace(is_attached=True)
+        if self._is_type(bracket):
+            return Place(self._first_name(bracket), True)
+        is_method = self._texts[start - 1] in (".", "->")
+        if _BINDS.fullmatch(callee) and (is_method or callee == "def"):
+            name = self._first_name(bracket) or "__init__"
+            return Place(".".join(filter(None, (self._type_behind(start - 1), name))), True)
+        return None
+
+    def _item_before(self, at: int) -> Iterator[int]:
+        """The tokens back to the start of the argument or statement, without those in brackets."""
+        while (at := at - 1) > self._around[at + 1] and self._texts[at] not in (",", ";", "}"):
+            yield at
+            at = self._opener.get(at, at)
+
+    def _start_of_callee(self, bracket: int) -> int:
+        """The position of the name before a bracket, and before any template arguments."""
+        texts, at, depth = self._texts, bracket - 1, 0
+        while at > 0 and (depth or texts[at] == ">") and texts[at] not in (";", "{", "}"):
+            depth += (texts[at] == ">") - (texts[at] == "<")
+            at -= 1
+        return at
+
+    def _callee(self, bracket: int) -> str:
+        return self._texts[self._start_of_callee(bracket)]
+
+    def _is_type(self, bracket: int) -> bool:
+        """Whether the bracket is that of `class_<T>(` or of `class_<T> variable(`."""
+        return not _TYPES.isdisjoint((self._callee(bracket), self._callee(bracket - 1)))
+
+    def _is_table(self, brace: int) -> bool:
+        outer = self._around[brace]
+        declarations = [brace, outer] if self._texts[outer] == "{" else [brace]
+        return any(
+            self._texts[at] in _TABLES for start in declarations for at in self._item_before(start)
+        )
+
+    def _first_name(self, bracket: int) -> str:
+        """The first of the two first arguments that is a name in quotes."""
+        commas = 0
+        for at in range(bracket + 1, len(self._tokens)):
+            if self._around[at] < bracket or commas == 2:
+                break
+            if self._around[at] == bracket:
+                commas += self._texts[at] == ","
+                if re.fullmatch(r'"[\w.]+"', self._texts[at]):
+                    return self._texts[at][1:-1]
+        return ""
+
+    def _type_behind(self, dot: int) -> str:
+        """The Python name of the class that the calls before this dot bind to, if it shows."""
+        while self._texts[dot] in (".", "->") and (bracket := self._opener.get(dot - 1)):
+            if self._is_type(bracket):
+                return self._first_name(bracket)
+            dot = self._start_of_callee(bracket) - 1
+        if self._texts[dot] not in (".", "->"):
+            return ""
+        # The chain starts at a variable, whose nearest declaration counts.
+        earlier = [at for at in self._uses.get(self._texts[dot - 1], ()) if at < dot - 1]
+        for use in reversed(earlier):
+            if self._texts[use + 1] in ("(", "="):
+                bracket = next((at for at in range(use + 1, dot) if self._texts[at] == "("), use)
+                return self._first_name(bracket) if self._is_type(bracket) else ""
+            if self._texts[use - 1] == "&":
+                break  # A parameter, which is bound in another function.
+        return ""

@@ -12,16 +12,17 @@ import keyword
 import os
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
-from typing import NamedTuple
 
 from doccheck.config import Settings
-from doccheck.formats.base import Contents, Search, syntax_error
+from doccheck.formats.base import Contents, Search, head_of, syntax_error
 from doccheck.formats.blocks import markup_of
+from doccheck.formats.program import Replacement, Token, spliced
 from doccheck.formats.python import Python
 from doccheck.formats.python_strings import find_docstrings
 from doccheck.model import SourceFile, limits
+from doccheck.model.text import LINE_END
 from doccheck.syntax.parsing import is_python, parse_python
 
 _INCLUDE = rb"""(?:^|[\r\n])[ \t]*include[ \t]*["']([^"'\r\n]+)"""
@@ -41,7 +42,6 @@ _MODIFIERS = _DECLARING | {"inline", "public", "api", "static", "const", "volati
 _TYPES = frozenset({"class", "cppclass", "struct", "union", "enum", "fused"})
 _OPENS_BLOCK = _DECLARING | {"def", "async", "class", "if", "elif", "else"}
 _OPENS_BLOCK |= {"for", "while", "with", "try", "except"}
-_LINE_END = re.compile(r"\r\n?|\n")
 
 
 class Cython(Python):
@@ -89,30 +89,12 @@ def _included_by(module: Path) -> set[Path]:
     found, waiting = set[Path](), [module]
     while waiting:
         file = waiting.pop()
-        try:
-            with open(file if os.path.isfile(file) else os.devnull, "rb") as stream:
-                names = re.findall(_INCLUDE, stream.read(limits.FILE_BYTES))
-        except OSError:
-            continue
-        new = {
-            Path(os.path.normpath(file.parent / name.decode(errors="replace"))) for name in names
-        } - found
-        found |= new
-        waiting += new
+        for name in re.findall(_INCLUDE, head_of(file, limits.FILE_BYTES)):
+            included = Path(os.path.normpath(file.parent / name.decode(errors="replace")))
+            if included not in found:
+                found.add(included)
+                waiting.append(included)
     return found
-
-
-class Token(NamedTuple):
-    """`kind` is "string", "word" or "mark". `depth` counts the brackets around it."""
-
-    kind: str
-    text: str
-    start: int
-    depth: int
-
-    @property
-    def end(self) -> int:
-        return self.start + len(self.text)
 
 
 def _logical_lines(text: str) -> Iterator[list[Token]]:
@@ -144,14 +126,10 @@ class _Outline:
 
     def __init__(self, text: str) -> None:
         lines = list(_logical_lines(text))
-        self._text = text = _without_old_prefixes(text, lines)
+        self._text = text = spliced(text, _old_prefixes(lines))
         self._only_in_c: set[str] = set()
         self._has_unseen_names = False
-        parts, at = [], 0
-        for start, end, replacement in self._replacements(lines):
-            parts += [text[at:start], replacement]
-            at = end
-        self.tree = parse_python("".join([*parts, text[at:]]))
+        self.tree = parse_python(spliced(text, self._replacements(lines)))
 
     def seen_from_python(self) -> ast.Module:
         """The tree without the top-level functions that only C can call."""
@@ -162,7 +140,7 @@ class _Outline:
         unknown = ast.ImportFrom("<included>", [ast.alias("*")], 0)
         return ast.Module([*body, unknown] if self._has_unseen_names else body, [])
 
-    def _replacements(self, lines: list[list[Token]]) -> Iterator[tuple[int, int, str]]:
+    def _replacements(self, lines: list[list[Token]]) -> Iterator[Replacement]:
         decorators: list[list[Token]] = []
         for above, line in pairwise([[], *lines]):
             if line[0].text == "@":
@@ -191,9 +169,8 @@ class _Outline:
         if not name:
             # A loop or a `with` binds names, so it stays if it can.
             written = self._written(tokens)
-            return (
-                written if words[0] in ("for", "with") and is_python(f"{written} pass") else "if 1:"
-            )
+            stays = words[0] in ("for", "with") and is_python(f"{written} pass")
+            return written if stays else "if 1:"
         if _TYPES.intersection(words[: words.index(name)]):
             return f"class {name}:"
         is_indented = self._text[tokens[0].start - 1 : tokens[0].start].strip("\r\n")
@@ -201,7 +178,7 @@ class _Outline:
             self._only_in_c.add(name)
         return f"def {name}():"
 
-    def _block(self, header: str, line: list[Token], colon: int) -> tuple[int, int, str]:
+    def _block(self, header: str, line: list[Token], colon: int) -> Replacement:
         body = line[colon + 1 :]
         if not body:
             return self._instead(line, header)
@@ -210,14 +187,12 @@ class _Outline:
             return line[0].start, body[0].start, lead
         return self._instead(line, f"{header} pass")
 
-    def _statement(self, line: list[Token]) -> tuple[int, int, str]:
+    def _statement(self, line: list[Token]) -> Replacement:
         first, written = line[0], self._written(line)
         if is_python(written):
             return first.start, first.start, ""
         self._has_unseen_names |= first.text in ("include", "cpdef")
-        equals = next(
-            (at for at, token in enumerate(line) if token.text == "=" and not token.depth), 0
-        )
+        equals = _outside_brackets(line, "=") or 0
         name = line[equals - 1].text if equals else ""
         if not _is_name(name):
             return self._only_strings(line)
@@ -233,7 +208,7 @@ class _Outline:
             return self._instead(line, f"{name} = 0")
         return self._only_strings(line)
 
-    def _only_strings(self, line: list[Token]) -> tuple[int, int, str]:
+    def _only_strings(self, line: list[Token]) -> Replacement:
         """Of a statement that is not Python, only a list of its strings with prompts is left."""
         parts, at = ["["], line[0].start + 1
         for token in line[1:]:
@@ -248,25 +223,22 @@ class _Outline:
     def _written(self, tokens: list[Token]) -> str:
         return self._text[tokens[0].start : tokens[-1].end] if tokens else ""
 
-    def _instead(self, line: list[Token], code: str) -> tuple[int, int, str]:
-        lost = _LINE_END.findall(self._written(line))[len(_LINE_END.findall(code)) :]
+    def _instead(self, line: list[Token], code: str) -> Replacement:
+        lost = LINE_END.findall(self._written(line))[len(LINE_END.findall(code)) :]
         return line[0].start, line[-1].end, code + "".join(lost)
 
     def _lead(self, code: str, first: Token, kept: Token) -> str | None:
         """`code` padded so that the token `kept` stays in its column of bytes, if there is room."""
         replaced = self._text[first.start : kept.start]
         room = len(replaced.encode()) - len(code.encode())
-        return None if room < 0 or _LINE_END.search(replaced) else code + " " * room
+        return None if room < 0 or LINE_END.search(replaced) else code + " " * room
 
 
-def _without_old_prefixes(text: str, lines: list[list[Token]]) -> str:
+def _old_prefixes(lines: list[list[Token]]) -> Iterator[Replacement]:
     """Cython still takes `ur"text"`. That becomes `r" text"`, which is just as long."""
-    parts, at = [], 0
-    for token in (token for line in lines for token in line if token.kind == "string"):
+    for token in chain.from_iterable(lines):
         if opening := re.match(r"[uU]([rR](?:'''|\"\"\"|['\"]))", token.text):
-            parts += [text[at : token.start], opening[1], " "]
-            at = token.start + opening.end()
-    return "".join([*parts, text[at:]])
+            yield token.start, token.start + opening.end(), f"{opening[1]} "
 
 
 def _is_name(word: str) -> bool:
@@ -281,11 +253,13 @@ def _block_colon(line: list[Token]) -> int | None:
     """The position of the colon behind which a block begins, if the line opens one."""
     if line[-1].text == ":":
         return len(line) - 1
-    if line[0].text not in _OPENS_BLOCK:
-        return None
-    return next(
-        (at for at, token in enumerate(line) if token.text == ":" and not token.depth), None
-    )
+    return _outside_brackets(line, ":") if line[0].text in _OPENS_BLOCK else None
+
+
+def _outside_brackets(line: list[Token], mark: str) -> int | None:
+    """The position of the first such mark that stands in no bracket."""
+    found = (at for at, token in enumerate(line) if token.text == mark and not token.depth)
+    return next(found, None)
 
 
 def _defined_name(header: list[Token]) -> str | None:

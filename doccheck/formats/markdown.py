@@ -166,11 +166,9 @@ class _Reader:
         options = page.texts[block.header + 1 : block.body.start]
         options = [text for text in options if text.strip() != "---"]
         if name == "code-cell":
-            is_python = (language or self._cell_language) in ("python", "python3", "ipython3")
-            block = block._replace(
-                label="ipython3" if is_python else language or self._cell_language
-            )
-            return with_tags(block, " ".join(options))
+            language = language or self._cell_language
+            label = "ipython3" if language in ("python", "python3") else language
+            return with_tags(block._replace(label=label), " ".join(options))
         if name in _CODE_DIRECTIVES or name in _VERBATIM:
             label = language if name in _CODE_DIRECTIVES else name
             return with_attributes(block._replace(label=label), info)

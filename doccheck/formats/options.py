@@ -1,15 +1,23 @@
-"""What the name, options and attributes of a code block mean, in whichever markup it stands."""
+"""What markup says about running the code in it or below it.
+
+That is the name, options and attributes of a code block, pytest-doctestplus's marks, and Sybil's
+`skip:` comments.
+"""
 
 from __future__ import annotations
 
+import ast
 import re
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from doccheck.config import Settings
-from doccheck.model import Block, Guard, Line, Role, Skip, SkipCause
+from doccheck.model import Block, Docstring, Guard, Line, Role, Skip, SkipCause
+from doccheck.model.dialect import REMOTE_DATA
 from doccheck.model.markup import DEFAULT_GROUP, PYTHON_LABELS
-from doccheck.syntax.parsing import is_python
+from doccheck.model.text import end_of_indented
+from doccheck.syntax.parsing import is_python, parse_python
 
 # The directives of Sphinx's doctest extension.
 _ROLES = {
@@ -33,6 +41,16 @@ _NOTEST = re.compile(r"(?<![^\s{,.])notest(?![^\s,}])")
 _ATTRIBUTE = re.compile(r"""(?<![\w-])(test|requires|group)=(["'])(.*?)\2""")
 _IPYTHON_PROMPT = re.compile(r"\s*In \[\d*\]:")
 _NESTED_MARKUP = (">>>", ".. ", "```", ":::")
+
+# A directive or a comment, in reStructuredText, Markdown, MyST, TeX or plain text.
+_MARK = re.compile(
+    r"(?:\.\.|<!--|%|#(?=.*(?:::|-all$))|(?:`{3,}|~{3,}|:{3,})\s*\{)\s*"
+    r"doctest-(?P<name>[a-z]+(?:-[a-z]+)*)\s*(?:(?:(?P<colons>::|\})|:)(?P<argument>.*?))?\s*(?:-->)?"
+)
+_SYBIL_SKIP = re.compile(r"(?:\.\.|<!--+|%)\s*skip::?\s*(next|start|end)\b\s*(.*?)\s*(?:--+>)?")
+_STATEMENT = re.compile(r"\s*>>>\s+[^\s#]")
+_REQUIREMENT = re.compile(r"[\w.-]+(?:(?:\s*,)?\s*[<>=!~]=?=?\s*[\w.*]+)*")
+_BlockAt = Callable[[int], "Block | None"]
 
 
 def only_shown(reason: str) -> Skip:
@@ -157,3 +175,94 @@ def as_configured(
         starts_example=by_block and not (block.skip or block.groups),
         groups=block.groups if by_block else (),
     )
+
+
+def guards_in(docstring: Docstring, block_at: _BlockAt) -> dict[int, list[Guard]]:
+    """What the marks say about each row. `block_at` gives the block that opens at a row."""
+    guards, reach = defaultdict(list), Counter[Guard]()  # A mark that is repeated adds nothing.
+    if "doctest-" in docstring.text or "skip:" in docstring.text:
+        for rows, guard in _marks(docstring.lines, block_at):
+            for row in range(max(rows.start, reach[guard]), rows.stop):
+                guards[row].append(guard)
+            reach[guard] = max(reach[guard], rows.stop)
+    return guards
+
+
+def _marks(lines: list[Line], block_at: _BlockAt) -> Iterator[tuple[range, Guard]]:
+    shown = range(0)  # A page about these marks shows them in its code blocks.
+    started: list[tuple[int, Guard]] = []
+    for row, line in enumerate(lines):
+        if row in shown:
+            continue
+        mark, skip = (pattern.fullmatch(line.text.strip()) for pattern in (_MARK, _SYBIL_SKIP))
+        if mark and (guard := _doctestplus_guard(mark)):
+            is_for_all = mark["name"].endswith("-all")
+            yield range(row, len(lines) if is_for_all else _reach(lines, row, block_at)), guard
+        elif skip and skip[1] == "next":
+            yield range(row, _end_of_next_example(lines, row, block_at)), _sybil_guard(skip[2])
+        elif skip:
+            yield from ((range(start, row), guard) for start, guard in started)
+            started = [(row, _sybil_guard(skip[2]))] if skip[1] == "start" else []
+        elif (block := block_at(row)) and block.is_code and not block.role:
+            shown = block.body
+    yield from ((range(start, len(lines)), guard) for start, guard in started)
+
+
+def _sybil_guard(argument: str) -> Guard:
+    """Behind `skip: next` may stand a reason in quotes, or `if(condition, reason)`."""
+    try:
+        match parse_python(re.sub(r"^if\b", "if_", argument)).body:
+            case [ast.Expr(ast.Call(ast.Name("if_"), [condition, *_]))]:
+                return Guard(skip_if=ast.unparse(condition))
+    except SyntaxError:
+        pass
+    reason = re.sub(r"""[()'"]""", "", argument) or "below a `skip:` comment"
+    return Guard(f"+SKIP({reason})")
+
+
+def _end_of_next_example(lines: list[Line], mark: int, block_at: _BlockAt) -> int:
+    """To Sybil, an example is one statement with a prompt, or a block of code without any."""
+    for row in range(mark + 1, len(lines)):
+        block = block_at(row)
+        is_script = block and (block.is_python or block.runs_without_prompts)
+        if block and is_script and not any(lines[at].is_prompt for at in block.body):
+            return block.body.stop
+        if _STATEMENT.match(lines[row].text) or _SYBIL_SKIP.fullmatch(lines[row].text.strip()):
+            return row + 1
+    return len(lines)
+
+
+def _doctestplus_guard(mark: re.Match[str]) -> Guard | None:
+    name, argument = mark["name"].removesuffix("-all"), (mark["argument"] or "").strip()
+    if name == "skip":
+        skip = Guard(f"+SKIP(doctest-{mark['name']})")
+        return Guard(requires=("posix",)) if argument == "win32" else skip
+    if name == "remote-data":
+        return Guard(requires=(REMOTE_DATA,))
+    if name == "requires" and (needs := _REQUIREMENT.findall(argument)):
+        return Guard(requires=tuple(f"module:{''.join(need.split())}" for need in needs))
+    # Without the colons of a directive, it is a remark that happens to start with these letters.
+    return Guard(f"+SKIP(doctest-{mark['name']} is not understood)") if mark["colons"] else None
+
+
+def _reach(lines: list[Line], mark: int, block_at: _BlockAt) -> int:
+    """The row below what a mark is about: its body, or else the next block or paragraph."""
+    if block := block_at(mark):
+        if block.body:
+            return block.body.stop
+        mark = block.closer or mark
+    filled = (row for row in range(mark + 1, len(lines)) if lines[row].text.strip())
+    first = next((row for row in filled if not _is_stacked(lines[row], lines[mark])), len(lines))
+    below = range(first, len(lines))
+    if below and lines[first].indent > lines[mark].indent:
+        return end_of_indented(lines, first, lines[mark].indent)
+    for row in below:
+        if lines[row].is_blank:
+            return row
+        if (block := block_at(row)) and block.is_code:
+            return block.body.stop
+    return len(lines)
+
+
+def _is_stacked(line: Line, mark: Line) -> bool:
+    return line.indent == mark.indent and _MARK.fullmatch(line.text.strip()) is not None

@@ -9,19 +9,9 @@ from collections.abc import Mapping
 
 from doccheck.config import Settings
 from doccheck.formats.base import Contents, Format, Search, StringBuilder, spelled
-from doccheck.formats.guards import guards_in
-from doccheck.formats.options import INVISIBLE, as_configured, only_shown, why_only_shown
-from doccheck.model import (
-    Block,
-    Docstring,
-    Edit,
-    Line,
-    Markup,
-    ParsedFile,
-    Skip,
-    SourceFile,
-    Span,
-)
+from doccheck.formats.options import INVISIBLE, as_configured, guards_in, only_shown, why_only_shown
+from doccheck.model import Block, Docstring, Edit, Line, Markup, ParsedFile, Skip, SourceFile
+from doccheck.model.text import next_blank
 
 _OPENS_COMMENT = re.compile(r"[\s>]*(?:<!--|\.\.|\{/\*)\s*")
 # What opens a directive or a fence of Python, in any markup.
@@ -43,8 +33,8 @@ class Page:
         self._source, self.aliases = source, aliases
         self.written = [source.line_text(line) for line in range(1, len(source.line_starts) + 1)]
         self.texts = list(self.written)
-        # The columns that are left of each row that has lost some. Its text may add spaces.
-        self._kept: dict[int, Span] = {}
+        # The first and the end column of what is left of each row. Its text may add spaces.
+        self._kept = [(0, len(text)) for text in self.written]
         self.prefixes: dict[int, str] = {}
         self.blocks: dict[int, Block] = {}
         self.breaks: set[int] = set()
@@ -57,18 +47,18 @@ class Page:
             return
         before, indent = text[: len(text) - length], len(content) - length
         spaces = min(len(before) - len(before.rstrip(" ")), indent)
-        start, end = self._kept.get(row, (0, len(text)))
-        self._kept[row] = Span(max(end - length - spaces, start), end)
+        start, end = self._kept[row]
+        self._kept[row] = (max(end - length - spaces, start), end)
         self.texts[row] = " " * indent + text[len(before) :]
 
     def drop_end(self, row: int, length: int) -> None:
         """Drops the last characters of a row, such as a closing tag."""
-        start, end = self._kept.get(row, (0, len(self.texts[row])))
-        self._kept[row], self.texts[row] = Span(start, end - length), self.texts[row][:-length]
+        start, end = self._kept[row]
+        self._kept[row], self.texts[row] = (start, end - length), self.texts[row][:-length]
 
     def dropped_start(self, row: int) -> str:
         """What has been taken off the start of a row, which may end with a part of a tab."""
-        start, end = self._kept.get(row, (0, len(self.texts[row])))
+        start, end = self._kept[row]
         padding, dropped = len(self.texts[row]) - (end - start), self.written[row][:start]
         return dropped.expandtabs(4)[:-padding] if padding else dropped
 
@@ -81,8 +71,7 @@ class Page:
         """What is left of the rows, as one text."""
         string, line_end = StringBuilder(self._source), 0
         for row, offset in enumerate(self._source.line_starts):
-            text = self.texts[row]
-            start, end = self._kept.get(row, (0, len(text)))
+            text, (start, end) = self.texts[row], self._kept[row]
             # A line end covers the next row's prefix, so deleting a line deletes its prefix.
             string.add("\n" if row else "", line_end, offset + start)
             string.add(" " * (len(text) - (end - start)), offset + start, offset + start)
@@ -128,7 +117,7 @@ class PageFormat(Format):
         source, span, row = docstring.source, docstring.span(start, end), docstring.row_at(start)
         prefixes = docstring.prefixes or {}
         above = row
-        while above and above not in prefixes and not docstring.lines[above].text.strip():
+        while above and above not in prefixes and docstring.lines[above].is_blank:
             above -= 1
         prefix = prefixes.get(above, "")
         first, *rest = spelled(value, source, without_escapes="a documentation file").split("\n")
@@ -158,8 +147,7 @@ class PageFormat(Format):
         at = bisect_left(page.blocks, row, key=lambda block: block.header)
         if at < len(page.blocks) and page.blocks[at].header == row:
             return range(line, page.blocks[at].body.stop + 1)
-        gaps = (end for end in range(row, len(lines)) if not lines[end].text.strip())
-        return range(line, next(gaps, len(lines)) + 1)
+        return range(line, next_blank(lines, row) + 1)
 
 
 def _as_it_runs(block: Block, lines: list[Line], settings: Settings, by_block: bool) -> Block:

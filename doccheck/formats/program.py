@@ -5,12 +5,43 @@ from __future__ import annotations
 import re
 from abc import abstractmethod
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from doccheck.formats.base import Format
 from doccheck.model import CannotEditError, Docstring, Edit, Literal, ParsedFile, SourceFile, Span
 
 # Matches a name such as `add_docstr` or `SAMPLE_DOC`, but not `doctest` or `docker`.
 DOC_WORD = re.compile(r"(?<!clean)doc(?!test|k|um)|documentation|^__test__$", re.IGNORECASE)
+# The offsets of the start and the end of a stretch of text, and what takes its place.
+Replacement = tuple[int, int, str]
+
+
+class Token(NamedTuple):
+    """A token of C++ or Cython.
+
+    Attributes:
+        kind: "string", "word", "value" or "mark".
+        depth: In Cython, the number of brackets around it.
+    """
+
+    kind: str
+    text: str
+    start: int
+    depth: int = 0
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+
+def spliced(text: str, replacements: Iterable[Replacement]) -> str:
+    """The text after some replacements, which come in order."""
+    parts, at = [], 0
+    for start, end, new in replacements:
+        parts += [text[at:start], new]
+        at = end
+    return "".join([*parts, text[at:]])
 
 
 class ProgramFormat(Format):
@@ -63,13 +94,13 @@ def _lines_of(docstring: Docstring) -> range:
 
 def _without_docstrings(parsed: ParsedFile) -> str:
     """An edit that ends a string early moves text out of it, and so changes the result."""
-    text, around, at = parsed.source.text, [], 0
     literals = (literal for docstring in _documentation(parsed) for literal in docstring.literals)
-    for body, prefix, quote, _ in sorted(literals):
-        # The prefix goes too, because a fix may make the string raw.
-        around.append(text[at : body.start - len(quote) - len(prefix)])
-        at = body.end + len(quote)
-    return '"" '.join([*around, text[at:]])
+    # The prefix goes too, because a fix may make the string raw.
+    emptied = (
+        (body.start - len(quote) - len(prefix), body.end + len(quote), '"" ')
+        for body, prefix, quote, _ in sorted(literals)
+    )
+    return spliced(parsed.source.text, emptied)
 
 
 def _interpolated(parsed: ParsedFile) -> list[str]:

@@ -15,7 +15,7 @@ from doccheck.formats.blocks import markup_of
 from doccheck.formats.program import ProgramFormat
 from doccheck.formats.python_literals import escaped
 from doccheck.formats.python_strings import find_docstrings
-from doccheck.model import Literal, SourceFile, Span
+from doccheck.model import SourceFile
 from doccheck.syntax.parsing import parse_python
 from doccheck.syntax.scanner import Scanner
 
@@ -27,6 +27,7 @@ class Python(ProgramFormat):
     suffixes: tuple[str, ...] = (".py",)
     named_suffixes: tuple[str, ...] = ("", ".pyw")
     is_module = True
+    escape = staticmethod(escaped)
 
     def encoding_of(self, data: bytes) -> str:
         if b"coding" not in data[:4096]:
@@ -38,9 +39,6 @@ class Python(ProgramFormat):
         docstrings = find_docstrings(source, tree, search.words(settings))
         return Contents([(text, markup_of(text, settings)) for text in docstrings], tree)
 
-    def escape(self, value: str, literal: Literal, source: SourceFile, span: Span) -> str:
-        return escaped(value, literal, source, span)
-
     def opens_comment(self, code: str) -> bool:
         code = _UP_TO_CLOSING_QUOTES.sub("", code)
         # A line may also mention a comment, in a string or in backticks.
@@ -48,10 +46,10 @@ class Python(ProgramFormat):
 
     def is_same_program(self, before: str, after: str) -> bool:
         """Comments may differ, so that a rule can be switched off by one."""
+        if before == after:
+            return True
         try:
-            return before == after or ast.dump(parse_python(before)) == ast.dump(
-                parse_python(after)
-            )
+            return ast.dump(parse_python(before)) == ast.dump(parse_python(after))
         except (SyntaxError, RecursionError):
             return False
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 
 from doccheck.formats.base import StringBuilder, spelled
 from doccheck.model import CannotEditError, Literal, SourceFile, Span
@@ -12,10 +11,9 @@ from doccheck.syntax.parsing import is_python
 # The opening of a literal, behind any white space and comments.
 _OPENING = re.compile(r"""(?:[\s\\]|#[^\r\n]*(?=[\r\n]))*([A-Za-z]{0,2})('''|\"\"\"|'|")""")
 _ESCAPE = re.compile(
-    r"\\(?:\r\n?|[0-7]{1,3}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|N\{[^}]*\}|.)",
-    re.DOTALL,
+    r"""\\(?:\r\n?|[\n\\'"abfnrtv]|[0-7]{1,3}"""
+    r"|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|N\{[^}]*\})"
 )
-_SIMPLE_ESCAPES = dict(zip("\\'\"abfnrtv\n\r", [*"\\'\"\a\b\f\n\r\t\v", "", ""], strict=True))
 _PERCENT_FIELD = re.compile(r"%(?:\([^)]*\))?[-#0 +]*(?:\d+|\*)?(?:\.(?:\d+|\*))?[a-zA-Z]")
 _FORMAT_FIELD = re.compile(r"\{[^{}'\"]*(?:\{[^{}]*\}[^{}'\"]*)*\}")
 # The characters that each kind of template doubles.
@@ -65,10 +63,8 @@ class PythonString(StringBuilder):
 
     def _add_escape(self, start: int, literal: Literal) -> int:
         text = self.source.text
-        match = _ESCAPE.match(text, start)
-        value = None if literal.raw or not match else _unescaped(match[0][1:])
-        if match and value is not None:
-            self.add(value, start, match.end())
+        if not literal.raw and (match := _ESCAPE.match(text, start)):
+            self.add(_unescaped(match[0]), *match.span())
             return match.end()
         # The backslash stays, but still keeps a quote or another backslash from counting.
         end = start + (2 if text[start + 1] in "\\'\"" else 1)
@@ -92,15 +88,10 @@ class PythonString(StringBuilder):
         return end
 
 
-def _unescaped(code: str) -> str | None:
-    """What a backslash followed by `code` stands for; None if it is no escape."""
-    if code[0] in _SIMPLE_ESCAPES:
-        return _SIMPLE_ESCAPES[code[0]]
-    if code[0] in "01234567":
-        return chr(int(code, 8))
-    if len(code) == 1:
-        return None
-    return unicodedata.lookup(code[2:-1]) if code[0] == "N" else chr(int(code[1:], 16))
+def _unescaped(escape: str) -> str:
+    if escape[1].isdigit():
+        return chr(int(escape[1:], 8))  # The codec would warn of a value above 255.
+    return "" if escape[1] == "\r" else escape.encode().decode("unicode_escape")
 
 
 def _field_end(text: str, start: int, literal: Literal) -> int:

@@ -9,8 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import pairwise
-from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from doccheck.formats.program import DOC_WORD
 from doccheck.formats.python_literals import PythonString
@@ -83,10 +82,10 @@ def _join(*names: str) -> str:
 
 
 def _target(node: ast.AST | None) -> str:
-    if isinstance(node, ast.Assign):
-        return _dotted(
-            node.targets[0].value if isinstance(node.targets[0], ast.Subscript) else node.targets[0]
-        )
+    """The dotted name that a statement assigns to, if it is an assignment."""
+    match node:
+        case ast.Assign([ast.Subscript(target), *_]) | ast.Assign([target, *_]):
+            return _dotted(target)
     return _dotted(node.target) if isinstance(node, ast.AnnAssign | ast.AugAssign) else ""
 
 
@@ -106,14 +105,11 @@ def _is_literal(node: ast.AST) -> bool:
 
 def _formatted(node: ast.AST) -> tuple[ast.expr, str] | None:
     """The template and its kind, if `node` fills one in."""
-    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod):
-        return node.left, "%"
-    if (
-        isinstance(node, ast.Call)
-        and isinstance(node.func, ast.Attribute)
-        and node.func.attr.startswith("format")
-    ):
-        return node.func.value, "{"
+    match node:
+        case ast.BinOp(template, ast.Mod()):
+            return template, "%"
+        case ast.Call(ast.Attribute(template, method)) if method.startswith("format"):
+            return template, "{"
     return None
 
 
@@ -176,9 +172,8 @@ class _Finder:
         if last is None:
             return not isinstance(node, ast.expr_context | ast.operator)
         decorators = getattr(node, "decorator_list", None)
-        return self._has_mark(
-            decorators[0].lineno if decorators else getattr(node, "lineno", last), last
-        )
+        first = decorators[0].lineno if decorators else getattr(node, "lineno", last)
+        return self._has_mark(first, last)
 
     def _is_signature_marked(self, node: ast.AST) -> bool:
         """Whether one of the words stands in a signature, whose node has no position of its own."""
@@ -272,10 +267,9 @@ class _Finder:
         if documents:
             return context._replace(documents=True, expected=True)
         # Outside functions, a call with an object and a long text nearly always documents it.
-        objects = (
-            isinstance(first, ast.Name | ast.Attribute | ast.Subscript) for first in call.args[:1]
-        )
-        has_object = context.in_decorator or any(objects)
+        first = call.args[0] if call.args else None
+        is_object = isinstance(first, ast.Name | ast.Attribute | ast.Subscript)
+        has_object = context.in_decorator or is_object
         return context._replace(
             documents=context.documents or (has_object and not context.in_function)
         )
@@ -326,11 +320,9 @@ class _Finder:
         kinds = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Call, ast.BinOp)
         return [node for node in ast.walk(self._tree) if isinstance(node, kinds)]
 
-    def _span(self, node: ast.AST) -> Span:
-        first, last, start, end = attrgetter(
-            "lineno", "end_lineno", "col_offset", "end_col_offset"
-        )(node)
-        return Span(node_offset(self._source, first, start), node_offset(self._source, last, end))
+    def _span(self, node: Any) -> Span:
+        start = node_offset(self._source, node.lineno, node.col_offset)
+        return Span(start, node_offset(self._source, node.end_lineno, node.end_col_offset))
 
     def _string(self, pieces: list[tuple[ast.AST, str]], context: _Context) -> Iterator[Docstring]:
         builder = PythonString(self._source)

@@ -9,11 +9,11 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from doccheck.formats.blocks import code_block_at, trimmed
+from doccheck.formats.blocks import code_block_at
 from doccheck.formats.page import Page, PageFormat
 from doccheck.model import Block, BlockKind, Line
 from doccheck.model.markup import PYTHON_LABELS
-from doccheck.model.text import end_of_indented
+from doccheck.model.text import end_of_indented, least_indent, trimmed
 
 # The text behind a bullet or a number sets the indentation of its item.
 _ITEM = re.compile(
@@ -31,15 +31,8 @@ class ReStructuredText(PageFormat):
     comment = ".. %s\n"
     suffixes = (".rst",)
     listed_suffixes = (
-        ".txt",
-        ".text",
-        ".rest",
-        ".doctest",
-        ".adoc",
-        ".asciidoc",
-        ".org",
-        ".tex",
-        ".in",
+        *(".txt", ".text", ".rest", ".doctest", ".in"),
+        *(".adoc", ".asciidoc", ".org", ".tex"),
     )
 
     def parse(self, page: Page) -> None:
@@ -54,7 +47,7 @@ def read_rest(page: Page, rows: range) -> None:
     lines, at = page.lines(rows), 0
     language = ""  # That of the blocks which name none.
     while at < len(lines):
-        if not lines[at].text.strip():
+        if lines[at].is_blank:
             at += 1
             continue
         item = _without_marker(lines, at)
@@ -82,7 +75,7 @@ def _without_marker(lines: list[Line], row: int) -> Line:
             if "code" in marker[0].partition("..")[2]:
                 break
             body = lines[row + 1 : end_of_indented(lines, row + 1, line.indent)]
-            width = min((other.indent for other in body if other.text.strip()), default=width)
+            width = least_indent(body, default=width)
         line = Line(0, " " * width + line.text[marker.end() :], width)
     return line
 
@@ -113,9 +106,7 @@ def _add(page: Page, lines: list[Line], block: Block, shift: int) -> int:
     )
     if is_level and lines[body.start].is_prompt:
         # Nothing marks the end of code that was never indented, so it ends where prose begins.
-        after_gaps = (
-            row for row in body if lines[row].text.strip() and not lines[row - 1].text.strip()
-        )
+        after_gaps = (row for row in body if lines[row].text.strip() and lines[row - 1].is_blank)
         prose = (
             row for row in after_gaps if not lines[row].text.lstrip().startswith((">>>", "..."))
         )
@@ -131,9 +122,6 @@ def _add(page: Page, lines: list[Line], block: Block, shift: int) -> int:
 
 
 def _end_of_paragraph(lines: list[Line], first: int) -> int:
-    ends = (
-        row
-        for row in range(first, len(lines))
-        if not lines[row].text.strip() or lines[row].indent < lines[first].indent
-    )
+    rows, indent = range(first, len(lines)), lines[first].indent
+    ends = (row for row in rows if lines[row].is_blank or lines[row].indent < indent)
     return next(ends, len(lines))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, repeat
@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 # str.splitlines would also split at form feeds and others, which Python's parser leaves alone.
-_LINE_END = re.compile(r"\r\n?|\n")
+LINE_END = re.compile(r"\r\n?|\n")
 # A rule or a conflict marker made of ">" is no prompt.
 PROMPT = re.compile(r"\s*>>>(?!>>|>\s*$)")
 
@@ -50,7 +50,7 @@ class SourceFile:
     def line_starts(self) -> list[int]:
         if "\r" not in self.text:  # This usual case takes a third of the time.
             return [*accumulate([len(line) + 1 for line in self.text.split("\n")], initial=0)][:-1]
-        return [0, *(match.end() for match in _LINE_END.finditer(self.text))]
+        return [0, *(match.end() for match in LINE_END.finditer(self.text))]
 
     @cached_property
     def digest(self) -> str:
@@ -117,6 +117,10 @@ class Line(NamedTuple):
         return self.end - len(self.text.lstrip())
 
     @property
+    def is_blank(self) -> bool:
+        return not self.text.strip()
+
+    @property
     def is_prompt(self) -> bool:
         return PROMPT.match(self.text) is not None
 
@@ -159,9 +163,7 @@ class Docstring:
         lines = list(map(tuple.__new__, repeat(Line), zip(starts, texts, indents, strict=False)))
         if lines[0].text and not lines[0].indent and self.prefixes is None:
             # The first line starts at the quotes, so it belongs at the margin of the others.
-            lines[0] = lines[0]._replace(
-                indent=min((line.indent for line in lines[1:] if line.text.strip()), default=0)
-            )
+            lines[0] = lines[0]._replace(indent=least_indent(lines[1:]))
         return lines
 
     def line_of_row(self, row: int) -> int:
@@ -204,13 +206,11 @@ class Docstring:
     def margin_of(self, row: int) -> str:
         """The white space that puts a new line level with `row`."""
         line = self.lines[row]
-        written = line.text[: line.content_start - line.start]
-        if written or row or not line.indent:
-            return written
-        # The first line starts at the quotes, and counts as level with the least indented other.
-        rest = self.lines[1:]
-        level = next(other for other in rest if other.text.strip() and other.indent == line.indent)
-        return level.text[: level.content_start - level.start]
+        if not row and line.indent and not line.text[:1].isspace():
+            # The first line starts at the quotes, and is level with the least indented other.
+            others = (other for other in self.lines[1:] if not other.is_blank)
+            line = min(others, key=lambda other: other.indent)
+        return line.text[: line.content_start - line.start]
 
     def has_hole(self, start: int, end: int) -> bool:
         return any(hole.start < end and start < hole.end for hole in self.holes)
@@ -224,11 +224,32 @@ class Docstring:
         return Span(offset + index - first, offset + index - first + 1)
 
 
+def least_indent(lines: Iterable[Line], default: int = 0) -> int:
+    """The margin of the lines that are not blank."""
+    return min((line.indent for line in lines if line.text.strip()), default=default)
+
+
+def next_blank(lines: list[Line], first: int) -> int:
+    """The first blank row from `first` on, or else the number of rows."""
+    return next((row for row in range(first, len(lines)) if lines[row].is_blank), len(lines))
+
+
+def next_filled(lines: list[Line], first: int) -> int:
+    """The first row with text from `first` on, or else the number of rows."""
+    return next((row for row in range(first, len(lines)) if lines[row].text.strip()), len(lines))
+
+
+def trimmed(lines: list[Line], start: int, end: int) -> range:
+    """The rows from `start` up to `end`, without the blank ones at either side."""
+    while start < end and lines[start].is_blank:
+        start += 1
+    while start < end and lines[end - 1].is_blank:
+        end -= 1
+    return range(start, end)
+
+
 def end_of_indented(lines: list[Line], first: int, indent: int) -> int:
     """The first row from `first` on whose text is not indented by more than `indent`."""
-    ends = (
-        row
-        for row in range(first, len(lines))
-        if lines[row].indent <= indent and lines[row].text.strip()
-    )
+    rows = range(first, len(lines))
+    ends = (row for row in rows if lines[row].indent <= indent and lines[row].text.strip())
     return next(ends, len(lines))
