@@ -146,6 +146,8 @@ def test_norms_give_torchs_values_and_layout(axes, batch, channels_last):
 @pytest.mark.parametrize("duplicate", [copy.copy, pickled])
 def test_keep_layout_keeps_channels_last(duplicate):
     ours, original = nn.InstanceNorm2d(3, affine=True), nn.InstanceNorm2d(3, affine=True)
+    if duplicate is pickled:
+        accelerate(ours)
     accelerate(ours, keep_layout=True)
     x = torch.randn(2, 3, 4, 5)
     for value in (x, x.contiguous(memory_format=torch.channels_last)):

@@ -488,3 +488,39 @@ def test_an_optional_input_that_the_example_gave_cannot_be_left_out():
         fuse_layernorm_shift_partition(Optional(), x)
     with pytest.raises(TypeError, match="flag: expected a tensor"):
         fuse_layernorm_shift_partition(Optional(), x, x)(x)
+
+
+@pytest.mark.parametrize("given", [{"mask": torch.zeros(4)}, {"double": True}], ids=str)
+def test_an_argument_that_the_example_left_out_is_not_ignored(given):
+    class Optional(Start):
+        def forward(self, x, mask=None, double=False):
+            x = x * mask if isinstance(mask, torch.Tensor) else x
+            return super().forward(x, x * 2 if double is True else x)
+
+    x = torch.randn(2, 32, 4)
+    fused = fuse_layernorm_shift_partition(Optional(), x)
+    assert len(fused(x)) == 2
+    with pytest.raises(TypeError, match="as when the model was fused"):
+        fused(x, **given)
+
+
+def test_a_generator_outside_the_model_is_noticed():
+    generator = random.Random(1)
+    with pytest.raises(fx.proxy.TraceError, match="generator outside the model"):
+        fused_with_twin(StepThenPattern(lambda module, x: x if generator.random() < 2 else -x))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model: setattr(model, "calls", 3),
+        lambda model: setattr(model.start.norm, "eps", 1.0),
+        lambda model: model.start.norm.register_forward_hook(lambda module, inputs, y: 2 * y),
+    ],
+    ids=["root attribute", "eps", "hook"],
+)
+def test_later_changes_to_the_result_take_effect(change):
+    fused, twin = fused_with_twin(StepThenPattern(lambda module, x: x.sin() * module.calls))
+    for module in (fused, twin):
+        change(module)
+    assert_same_training(copy.deepcopy(fused), twin)

@@ -69,11 +69,11 @@ def accelerate(model: nn.Module, *, keep_layout: bool = False) -> dict[str, int]
     for kind, library, ours in _STAND_INS:
         if library in sys.modules:
             replace = importlib.import_module(f"{__package__}.{ours}").replace
-            for module in filter(replace, modules):
-                counts[kind] += 1
-                if keep_layout and isinstance(module, NormStandIn):
-                    module.keep_layout = True
-    if not any(counts.values()):
+            counts[kind] += sum(map(replace, modules))
+    norms = [module for module in modules if keep_layout and isinstance(module, NormStandIn)]
+    for norm in norms:
+        norm.keep_layout = True
+    if not any(counts.values()) and not norms:
         warnings.warn(
             f"accelerate replaced nothing in {type(model).__name__}. It takes "
             "nn.InstanceNorm1d/2d/3d without running statistics, nn.CTCLoss, transformers' CTC "

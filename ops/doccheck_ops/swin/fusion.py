@@ -5,9 +5,8 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import fx, nn
+from torch import Tensor, fx, nn
 
-from doccheck_ops.arguments import expect_tensor
 from doccheck_ops.swin.api import preln_layernorm_shift_partition
 from doccheck_ops.swin.pattern import Match, argument, calls, match, reads_shape, shape_of
 from doccheck_ops.swin.traced import TracedModel
@@ -68,7 +67,7 @@ def _fuse(module: fx.GraphModule, model: nn.Module, inputs: tuple[Any, ...]) -> 
     from doccheck_ops.swin.rehearsal import record_shapes
 
     record_shapes(module, model, inputs)
-    _guard_optional_inputs(module.graph)
+    _guard_inputs(module.graph, inputs)
     for node in list(module.graph.nodes):
         if found := match(module, node):
             _replace(module, found)
@@ -76,14 +75,30 @@ def _fuse(module: fx.GraphModule, model: nn.Module, inputs: tuple[Any, ...]) -> 
     module.recompile()
 
 
-def _guard_optional_inputs(graph: fx.Graph) -> None:
-    """Refuse a call that lacks an input of the example: the model may then take other steps."""
+def _guard_inputs(graph: fx.Graph, examples: tuple[Any, ...]) -> None:
+    """Refuse another kind of argument than the example's: the model may take other steps for it."""
     inputs = graph.find_nodes(op="placeholder")
-    for node in inputs:
-        if node.args == (None,) and "tensor_meta" in node.meta:
+    for position, node in enumerate(inputs):
+        if node.target.startswith("*"):
+            continue
+        example = examples[position] if position < len(examples) else node.args[0]
+        if node.args or not isinstance(example, Tensor):
             with graph.inserting_after(inputs[-1]):
-                guard = graph.call_function(expect_tensor, (node.target, node))
+                guard = graph.call_function(expect_kind, (node.target, node, _kind_of(example)))
             guard.meta["is_wrapped"] = True  # So that it outlasts pickling, which traces again.
+
+
+def _kind_of(value: object) -> str:
+    if value is None or isinstance(value, bool):
+        return str(value)
+    return "a tensor" if isinstance(value, Tensor) else f"a value of type {type(value).__name__}"
+
+
+def expect_kind(name: str, value: object, kind: str) -> None:
+    if not isinstance(value, fx.Proxy) and _kind_of(value) != kind:
+        raise TypeError(
+            f"{name}: expected {kind}, as when the model was fused, got {_kind_of(value)}"
+        )
 
 
 def _replace(module: fx.GraphModule, found: Match) -> None:

@@ -3,7 +3,9 @@
 Fake tensors cost no compute, and leave buffers and random state as they are.
 """
 
+import io
 from collections.abc import Callable
+from contextlib import redirect_stderr
 from typing import Any
 
 import torch
@@ -59,8 +61,9 @@ def record_shapes(traced: fx.GraphModule, model: nn.Module, inputs: tuple[Any, .
         return fake
 
     def steps_of(run: Callable[..., Any]) -> list[str]:
-        log = _Steps(known)
-        with random_state_kept(), mode, torch.enable_grad(), log:
+        # ShapeProp prints the traceback of an error before it raises it.
+        log, quiet = _Steps(known), redirect_stderr(io.StringIO())
+        with random_state_kept(), mode, torch.enable_grad(), log, quiet:
             output = run(*fakes)
             log.note("return", output)
         return log.steps

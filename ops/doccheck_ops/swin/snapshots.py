@@ -1,6 +1,7 @@
 """Copies and fingerprints of a model's Python state, which tracing must not change or hide."""
 
 import copy
+import gc
 import io
 import pickle
 import random
@@ -60,6 +61,12 @@ def scratch_copy(model: nn.Module, convert: Callable[[Tensor], Tensor] = lambda 
         if key not in own and not isinstance(value, fx.Graph)
     }
     return copy.deepcopy(model, memo)
+
+
+def all_generators() -> list[object]:
+    """Return the random generators of Python and NumPy that exist anywhere in the process."""
+    kinds = np.random.Generator, np.random.RandomState
+    return [x for x in gc.get_objects() if type(x) is random.Random or type(x) in kinds]
 
 
 @contextmanager

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+import torch
 from torch import fx, nn
 from torch.fx.proxy import TraceError
 
+from doccheck_ops.patches import has_hooks
 from doccheck_ops.swin.tracer import trace
 
 # Changes the graph of a model in place.
@@ -15,6 +17,7 @@ Rewrite = Callable[[fx.GraphModule, nn.Module], None]
 # The `training` flag of each module that tracing looks inside. A graph fixes every branch on those.
 Modes = tuple[bool, ...]
 
+_PLAIN_TYPES = bool, int, float, str, type(None)
 _SHARED_STATE = (
     "_modules",
     "_parameters",
@@ -36,10 +39,17 @@ _SHARED_STATE = (
 
 
 class TracedModel(fx.GraphModule):
-    """Holds a graph for each set of modes, and switches to the one that fits."""
+    """Holds a graph for each set of modes, and switches to the one that fits.
+
+    Once an attribute or a hook differs from what was traced, the original ``forward`` runs.
+    """
 
     def __init__(
-        self, model: nn.Module, variants: dict[Modes, fx.GraphModule], depends_on_modes: bool
+        self,
+        model: nn.Module,
+        variants: dict[Modes, fx.GraphModule],
+        depends_on_modes: bool,
+        settings: list[object],
     ) -> None:
         super().__init__(nn.Module(), fx.Graph(), type(model).__name__)
         # Through vars(), so that the model does not become a submodule of its own stand-in.
@@ -49,6 +59,7 @@ class TracedModel(fx.GraphModule):
             training=model.training,
         )
         self._variants, self._depends_on_modes = variants, depends_on_modes
+        self._settings = settings
         self._traced_through = _traced_through(model)[1:]
         self._show(_modes(model) if depends_on_modes else next(iter(variants)))
 
@@ -68,10 +79,11 @@ class TracedModel(fx.GraphModule):
             model,
             variants,
             not all_traced or len({variant.code for variant in variants.values()}) > 1,
+            _settings(model),
         )
 
     def original(self) -> nn.Module:
-        """Return the untraced model, which shares its submodules, tensors and hooks with this one."""
+        """Return the untraced model, which shares its submodules, tensors and hooks."""
         model: nn.Module = vars(self)["_model"]
         model.training, model._is_full_backward_hook = self.training, self._is_full_backward_hook
         return model
@@ -84,8 +96,16 @@ class TracedModel(fx.GraphModule):
         return self
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not torch.compiler.is_compiling() and _settings(self.original()) != self._settings:
+            return self.original()(*args, **kwargs)
         self._follow_modes()
         return super().__call__(*args, **kwargs)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        model = vars(self).get("_model")
+        if model is not None and name in vars(model) and name[0] != "_":
+            setattr(model, name, value)
+        super().__setattr__(name, value)
 
     def _follow_modes(self) -> None:
         if self._depends_on_modes:
@@ -114,7 +134,12 @@ class TracedModel(fx.GraphModule):
         return graph
 
     def __reduce__(self) -> Any:
-        return TracedModel, (self.original(), self._variants, self._depends_on_modes)
+        return TracedModel, (
+            self.original(),
+            self._variants,
+            self._depends_on_modes,
+            self._settings,
+        )
 
     def __copy__(self) -> "TracedModel":
         return TracedModel(*self.__reduce__()[1])
@@ -149,6 +174,17 @@ def _traced_through(model: nn.Module) -> list[nn.Module]:
         for name, module in model.named_modules()
         if not name or not tracer.is_leaf_module(module, name)
     ]
+
+
+def _settings(model: nn.Module) -> list[object]:
+    """Return what a graph has fixed: plain attributes, and which submodules have hooks."""
+    settings: list[object] = []
+    for module in model.modules():
+        settings.append(module is not model and has_hooks(module))
+        for name, value in vars(module).items():
+            if name[0] != "_" and name != "training" and isinstance(value, _PLAIN_TYPES):
+                settings.append((name, value))
+    return settings
 
 
 def _modes(model: nn.Module) -> Modes:

@@ -6,6 +6,7 @@ and turns random draws into constants.
 
 import functools
 import operator
+import pickle
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -16,7 +17,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from doccheck_ops.patches import has_hooks
-from doccheck_ops.swin.snapshots import fingerprint, random_state_kept, scratch_copy
+from doccheck_ops.swin.snapshots import all_generators, fingerprint, random_state_kept, scratch_copy
 
 _UPDATES: tuple[str, ...] = ("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow")
 _UPDATES += ("and", "or", "xor", "lshift", "rshift")
@@ -32,6 +33,8 @@ def trace(model: nn.Module) -> fx.GraphModule:
     if has_hooks(model) or _has_own_call(model) or nn.modules.module._has_any_global_hook():
         raise TraceError("a graph would lose its hooks: register them on the result instead")
     opaque: set[str] = set()
+    generators = all_generators()
+    generator_states = pickle.dumps(generators)
     while True:
         try:
             # A block that sets a mode shows only where the opposite mode held before it.
@@ -39,6 +42,8 @@ def trace(model: nn.Module) -> fx.GraphModule:
         except _UntraceablePart as part:
             opaque.add(part.name)
             continue
+        if pickle.dumps(generators) != generator_states:
+            raise TraceError("it draws from a random generator outside the model")
         if first.code != second.code:
             raise TraceError("it does not take the same steps in each call")
         return first
