@@ -51,6 +51,7 @@ class FailureWatcher:
         self._failures_seen = 0
 
     def relay(self, message: Message) -> bool:
+        """Passes on the debugger's input or output. False if the message is about neither."""
         with self._debugging.turn:
             if "write" in message:
                 self._debugging.console.write(message["write"])
@@ -61,6 +62,7 @@ class FailureWatcher:
         return not message.keys().isdisjoint(("write", "read", "quit"))
 
     def after_step(self, so_far: Transcript) -> None:
+        """The worker waits until this tells it to go on or to open the debugger."""
         with self._debugging.turn:
             outcome, new = self._judge(so_far), []
             if len(outcome.failures) > self._failures_seen:

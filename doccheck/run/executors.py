@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 from doccheck.compare.matching import Comparison
 from doccheck.config import Settings
-from doccheck.model import Outcome
+from doccheck.model import Outcome, limits
 from doccheck.run.debugging import Debugging, FailureWatcher
 from doccheck.run.folders import listing, tidy
 from doccheck.run.judge import judge, judge_stage
@@ -20,7 +21,7 @@ from doccheck.run.plan import Job
 from doccheck.run.process import Observed, Worker, WorkerEndedError
 from doccheck.run.slowdowns import Slowdowns
 from doccheck.run.stages import Gpus, Recipe, StageError, Stages
-from doccheck.run.transcript import Transcript, execute
+from doccheck.run.transcript import Transcript, request_for
 from doccheck.run.warm import WorkerSource
 
 
@@ -52,7 +53,7 @@ class Supervisor:
             watcher = FailureWatcher(self.debugging, worker, partial(self.judge, job))
         transcript = execute(job, worker, self.settings, watcher=watcher, shared=shared)
         if self.measurement:
-            self.measurement.save(worker, is_alive=not transcript.ended)
+            self.measurement.save(job, worker, is_alive=not transcript.ended)
         for record in transcript.records:
             if "import" in record.report:
                 self.slowdowns.imported(*record.report["import"])
@@ -60,6 +61,48 @@ class Supervisor:
 
     def judge(self, job: Job, transcript: Transcript) -> Outcome:
         return judge(job, transcript, self.compare, strict=self.settings.strict)
+
+
+def execute(
+    job: Job,
+    worker: Worker,
+    settings: Settings,
+    *,
+    watcher: FailureWatcher | None = None,
+    shared: bool = False,
+) -> Transcript:
+    """Has a ready worker run a job, and writes down what happened.
+
+    Args:
+        watcher: Opens the debugger. Its time does not count against the example.
+        shared: Whether the worker is to run other examples afterwards.
+    """
+    transcript, reports = Transcript(), []
+    started, seconds = time.monotonic(), settings.timeout + limits.IMPORT_GRACE_SECONDS
+    worker.send({**request_for(job, settings), "debug": watcher is not None, "shared": shared})
+    try:
+        while True:
+            message = worker.receive(seconds, started)
+            arrived = time.monotonic()
+            if "begin" in message:  # The setup is done, and the example's own time starts.
+                transcript.began = True
+                started, seconds = arrived, job.example.timeout or settings.timeout
+            elif "step" in message:
+                reports.append(message)
+                if watcher:
+                    worker.read_output()
+                    watcher.after_step(Transcript(began=True).add_steps(worker.capture, reports))
+            elif not (watcher and watcher.relay(message)):
+                transcript.ending = message
+                break
+            if watcher:
+                started += time.monotonic() - arrived
+        worker.read_output()
+    except WorkerEndedError as ended:
+        transcript.ended = ended
+        worker.capture.read()
+    transcript.seconds, transcript.stderr = time.monotonic() - started, worker.capture.stderr_tail()
+    return transcript.add_steps(worker.capture, reports)
 
 
 class OwnProcess:
@@ -96,11 +139,11 @@ class SharedWorkers:
     """`--isolation shared`: long-lived workers that run one example after another.
 
     Only a pass counts there. Any other example runs again in a process of its own, so what one
-    example leaves behind cannot fail another. At most `most` idle workers without a GPU are kept.
+    example leaves behind cannot fail another. It keeps up to `max_idle` idle CPU workers.
     """
 
-    def __init__(self, source: WorkerSource, supervisor: Supervisor, most: int) -> None:
-        self._source, self._supervisor, self._most = source, supervisor, most
+    def __init__(self, source: WorkerSource, supervisor: Supervisor, max_idle: int) -> None:
+        self._source, self._supervisor, self._max_idle = source, supervisor, max_idle
         self._alone = OwnProcess(source, supervisor)
         self._lock = threading.Lock()
         self._idle: list[_SharedWorker] = []
@@ -112,7 +155,7 @@ class SharedWorkers:
         files = listing(*worker.folders)
         result = self._supervisor.run(job, worker, shared=True)
         has_passed = result.outcome.status is job.clean_status
-        # A second run must find the GPU free.
+        # After a failure the example runs again alone, and must then find its GPU free.
         is_kept = worker.is_reusable and (has_passed or not recipe.gpus)
         is_kept = is_kept and tidy(worker.folders, files)
         if not is_kept:
@@ -169,11 +212,12 @@ class SharedWorkers:
         with self._lock:
             self._idle.append(shared)
             # One with a GPU is ended only by the next job for that GPU, which waits for its end.
-            spare = [idle for idle in self._idle if not idle.base.gpus][: -self._most]
+            spare = [idle for idle in self._idle if not idle.base.gpus][: -self._max_idle]
             self._idle = [idle for idle in self._idle if idle not in spare]
         for idle in spare:
             idle.lifetime.close()
 
 
 def _symptoms(outcome: Outcome) -> object:
+    """What two runs of an example must share to count as failing in the same way."""
     return outcome.status, [(failure.line, failure.kind) for failure in outcome.failures]

@@ -30,11 +30,6 @@ class Folders(NamedTuple):
     def at(cls, stem: str) -> Folders:
         return cls(stem, f"{stem}.tmp")
 
-    def make(self) -> Folders:
-        for folder in self:
-            os.mkdir(folder)
-        return self
-
     def restore_from(self, saved: Folders) -> Folders:
         for folder, original in zip(self, saved, strict=True):
             remove_folder(folder)

@@ -32,6 +32,8 @@ class _TimeUpError(BaseException):
 
 
 class InProcess:
+    """Runs jobs in the calling process, and imports each module only once."""
+
     def __init__(self, settings: Settings) -> None:
         for name in _NEED_ANOTHER_PROCESS:
             if getattr(settings, name.replace("-", "_")):
@@ -47,7 +49,7 @@ class InProcess:
         """The module whose names the example sees, or why an import failed."""
         file = os.path.abspath(example.path)
         if file not in self._modules:
-            with _variables(self._settings.env):
+            with _environment_with(self._settings.env):
                 self._modules[file] = self._import(example.module, file)
         return self._modules[file] or ModuleType("__main__")
 
@@ -80,11 +82,11 @@ class InProcess:
             capture = Capture(os.path.join(folder, "example"), is_pipe=False)
             try:
                 with (
-                    self._among_data_files(os.path.join(folder, "work")),
-                    _variables(settings.env),
+                    self._in_data_folder(os.path.join(folder, "work")),
+                    _environment_with(settings.env),
                     hooks_restored(module),
                     _captured(capture) as marks,
-                    _limit(seconds),
+                    _time_limit(seconds),
                 ):
                     transcript.ending = steps.run_example(request, module, messages, marks)  # type: ignore[arg-type]
             except _TimeUpError:
@@ -102,7 +104,7 @@ class InProcess:
         return transcript.add_steps(capture, messages.reports)
 
     @contextmanager
-    def _among_data_files(self, folder: str) -> Iterator[None]:
+    def _in_data_folder(self, folder: str) -> Iterator[None]:
         """Moves to a folder with the `data-files`, if there are any and no fixture has moved."""
         with ExitStack() as stack:
             if self._data_files and os.getcwd() == self._start_folder:
@@ -146,7 +148,7 @@ def _captured(capture: Capture) -> Iterator[channel.MarkedOutput]:
 
 
 @contextmanager
-def _variables(variables: Mapping[str, str]) -> Iterator[None]:
+def _environment_with(variables: Mapping[str, str]) -> Iterator[None]:
     before = {name: os.environ[name] for name in variables if name in os.environ}
     os.environ.update(variables)
     try:
@@ -158,7 +160,7 @@ def _variables(variables: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def _limit(seconds: float) -> Iterator[None]:
+def _time_limit(seconds: float) -> Iterator[None]:
     """Interrupts the code after that time, if the system has alarms and none is set already."""
     is_main = threading.current_thread() is threading.main_thread()
     if sys.platform == "win32" or not is_main or signal.getitimer(signal.ITIMER_REAL)[0]:

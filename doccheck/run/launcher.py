@@ -19,7 +19,7 @@ from doccheck.errors import UsageError
 from doccheck.model import Status
 from doccheck.run import cleaner
 from doccheck.run.folders import Folders, copy_data_files, data_files
-from doccheck.run.process import Capture, Worker, WorkerEndedError, bridge
+from doccheck.run.process import Capture, Worker, WorkerEndedError, socket_for_pipes
 
 _PACKAGE_FOLDER = str(Path(__file__).resolve().parent.parent)
 # Loads the worker under another name, so that doccheck and its neighbours stay unimportable.
@@ -119,9 +119,9 @@ class Launcher:
                     raise UsageError(
                         f"{self.interpreter}: cannot be started: {error.strerror}"
                     ) from None
-        worker = Worker(process.pid, ours or bridge(process), folders, capture, process)
+        worker = Worker(process.pid, ours or socket_for_pipes(process), folders, capture, process)
         worker.has_gpu = environment.get("CUDA_VISIBLE_DEVICES") != ""
-        return self._adopt(worker, warm)
+        return self._register(worker, warm)
 
     def fork(self, parent: Worker, *, warm: bool = False) -> Worker:
         """A copy of a warm process. If that lends its folders, one copy may work at a time."""
@@ -139,7 +139,7 @@ class Launcher:
             except WorkerEndedError:
                 ours.close()
                 raise
-            return self._adopt(Worker(pid, ours, folders, Capture(stem), parent), warm)
+            return self._register(Worker(pid, ours, folders, Capture(stem), parent), warm)
 
     def save_folders(self, worker: Worker) -> None:
         """Sets a warm process's folders aside. Its forks then get copies, at the same paths."""
@@ -169,7 +169,7 @@ class Launcher:
             with parent.lock:
                 spared = {other.pid for other in self._workers.copy()}
                 cleaner.kill_descendants(parent.pid, spared, has_gpu=worker.has_gpu)
-        self._let_go(worker)
+        self._release(worker)
         for folder in worker.saved or worker.folders:
             cleaner.remove_folder(folder)
 
@@ -179,10 +179,11 @@ class Launcher:
             workers, self._workers = self._workers, set()
         for worker in sorted(workers, key=lambda worker: worker.is_childless):
             cleaner.kill_worker(worker.pid, is_childless=worker.is_childless)
-            self._let_go(worker)
+            self._release(worker)
         self._cleaner.finish()
 
     def _new_stem(self) -> str:
+        """An unused path in the run's folder. A worker's files add their suffixes to it."""
         with self._lock:
             if self._closed:
                 raise WorkerEndedError(Status.CRASHED, "the run was stopped")
@@ -191,28 +192,37 @@ class Launcher:
             return f"{self._folder}{os.sep}{next(self._numbers)}"
 
     def _new_folders(self, stem: str) -> Folders:
-        folders = Folders.at(stem).make()
+        folders = Folders.at(stem)
+        for folder in folders:
+            os.mkdir(folder)
         copy_data_files(self._data_files, self._root, folders.work)
         return folders
 
-    def _adopt(self, worker: Worker, warm: bool) -> Worker:
-        # The cleaner misses none: a worker exits if its connection ends before the first message.
+    def _register(self, worker: Worker, warm: bool) -> Worker:
+        """Keeps track of a new worker, and sends it its first message.
+
+        If the controller dies before the cleaner is told, the worker sees its connection close
+        and exits by itself.
+        """
         with self._lock:
             if self._closed:
                 cleaner.kill_worker(worker.pid)
             else:
                 self._workers.add(worker)
                 self._cleaner.started(worker.pid)
-        capture = {
+        request = {
+            "do": "enter",
+            "warm": warm,
+            "variables": self._variables,
+            "observe": self._observe,
             "stdout": worker.capture.stdout,
             "stderr": worker.capture.stderr,
             "mark": worker.capture.mark,
         }
-        manner = {"warm": warm, "variables": self._variables, "observe": self._observe}
-        worker.send({"do": "enter", **manner, **worker.folders._asdict(), **capture})
+        worker.send(request | worker.folders._asdict())
         return worker
 
-    def _let_go(self, worker: Worker) -> None:
+    def _release(self, worker: Worker) -> None:
         """Releases what is held of a killed worker. One that will not die holds up nothing."""
         self._cleaner.ended(worker.pid, is_childless=worker.is_childless)
         worker.close()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.run.launcher import Launcher
 from doccheck.run.machine import environment
+from doccheck.run.plan import Job
 from doccheck.run.process import Message, Worker, WorkerEndedError
 from doccheck.run.stages import Stage
 
@@ -38,17 +40,15 @@ class Measurement:
         self.stage = Stage(
             do="measure", sources=paths, project=os.getcwd(), folder=launcher.new_folder()
         )
-        self._lost: list[int] = []
+        self._lost: set[str] = set()  # The ids of the examples whose lines were not saved.
         self._ask("begin_measuring")
 
-    def save(self, worker: Worker, *, is_alive: bool) -> None:
+    def save(self, job: Job, worker: Worker, *, is_alive: bool) -> None:
         """Has a worker write down its lines, before it is ended."""
-        try:
-            is_saved = is_alive and "error" not in worker.ask({"do": "save_measured"})
-        except WorkerEndedError:
-            is_saved = False
-        if not is_saved:
-            self._lost.append(worker.pid)
+        with suppress(WorkerEndedError):
+            if is_alive and "error" not in worker.ask({"do": "save_measured"}):
+                return
+        self._lost.add(job.example.id)
 
     def finish(self) -> Measured:
         reply = self._ask("combine_measured")

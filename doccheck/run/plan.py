@@ -122,7 +122,8 @@ def plan(example: Example, machine: Machine, settings: Settings) -> Job | Outcom
     devices = frozenset(filter(None, map(settings.device_of, used)))
     is_emulated = bool(used.intersection(emulated))
     ranks = ranks if steps and (example.ranks or any(map(means_ranks, used))) else None
-    # In a GPU job, ranks get GPUs unasked: an example that asked would lose its run on the CPU.
+    # In a GPU job, ranks get GPUs without requiring them. An example that did require them could
+    # no longer run in the CPU job.
     if ranks and not devices and settings.device == "gpu" and len(machine.gpus) >= max(ranks, 2):
         devices = frozenset({"GPU"})
     base = Outcome(
@@ -137,7 +138,7 @@ def plan(example: Example, machine: Machine, settings: Settings) -> Job | Outcom
     if not steps:
         device = _device_label(frozenset(filter(None, map(settings.device_of, lacking))))
         reason = why_skipped(
-            example, [_shortfall(name, example, machine, settings) for name in lacking]
+            example, [_describe_unmet(name, example, machine, settings) for name in lacking]
         )
         return replace(base, status=Status.SKIPPED, reason=reason, device=device)
     return Job(base, tuple(steps), devices, is_emulated)
@@ -151,6 +152,7 @@ def _ranks_for(example: Example, settings: Settings) -> int | None:
 
 
 def _ranks_shown(example: Example) -> int:
+    """How many ranks the labels in its expected output speak of."""
     labels: list[int] = []
     for step in example.steps:
         if step.skip is None:
@@ -171,19 +173,19 @@ def _unmet(
         return machine.meets(name, example.module, settings)
 
     lacking = [name for name in example.requires if not holds(name)]
-    # Each rank has a stand-in of its own.
-    stand_ins = (*_EMULATED_DEVICES, "MULTI_GPU") if ranks and ranks > 1 else _EMULATED_DEVICES
+    # Each rank emulates a GPU of its own, so several ranks also make up for MULTI_GPU.
+    can_emulate = (*_EMULATED_DEVICES, "MULTI_GPU") if ranks and ranks > 1 else _EMULATED_DEVICES
     return lacking, [
-        name for name in lacking if settings.emulate_gpu and settings.device_of(name) in stand_ins
+        name for name in lacking if settings.emulate_gpu and settings.device_of(name) in can_emulate
     ]
 
 
-def _shortfall(name: str, example: Example, machine: Machine, settings: Settings) -> str:
+def _describe_unmet(name: str, example: Example, machine: Machine, settings: Settings) -> str:
     """An unmet requirement, with the cause if that is the number of ranks."""
     if means_ranks(name) and settings.ranks:
         return f"{name} with --ranks {_ranks_shown(example)} or more"
-    is_too_little = settings.device_of(name) and machine.meets(name, example.module, settings)
-    return f"{name} for each rank" if is_too_little else name
+    has_too_few = settings.device_of(name) and machine.meets(name, example.module, settings)
+    return f"{name} for each rank" if has_too_few else name
 
 
 def _runnable(example: Example, lacking: set[str]) -> list[Planned]:

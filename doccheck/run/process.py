@@ -19,12 +19,13 @@ from doccheck.model import Status, limits
 from doccheck.run.folders import Folders
 
 Message = dict[str, Any]
+# How often the controller checks that a silent worker is alive and within its limits.
 _TICK_SECONDS = 0.05
 # Most messages come this soon. Watching the output meanwhile would only wake the controller more.
 _SOON_SECONDS = 0.005
 # On Linux, `> /dev/stdout` opens the output again, which would empty a file.
 _USES_PIPE = sys.platform == "linux"
-# Neither of these takes a descriptor of its own.
+# Unlike the default selector, these two use up no file descriptor.
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
@@ -153,7 +154,7 @@ class Worker:
                 # Anything else was printed by a start-up hook of the interpreter.
                 if text.startswith(b"{"):
                     with contextlib.suppress(ValueError):
-                        return self._noted(json.loads(text.decode()))
+                        return self._take_state(json.loads(text.decode()))
             searched = len(self._buffer)
             if not self._read() and time.monotonic() > deadline:
                 raise WorkerEndedError(Status.TIMEOUT, f"still running after {seconds:g} s")
@@ -183,7 +184,8 @@ class Worker:
         self._connection.close()
         self.capture.close()
 
-    def _noted(self, message: Message) -> Message:
+    def _take_state(self, message: Message) -> Message:
+        """Keeps what a message says about the worker itself, and returns the rest."""
         self.is_childless = message.pop("childless", self.is_childless)
         self.is_reusable = message.pop("reusable", self.is_reusable)
         if seen := message.pop("observed", None):
@@ -207,13 +209,11 @@ class Worker:
                 return False
             if not self._wait(_TICK_SECONDS):
                 raise WorkerEndedError(Status.CRASHED, self._cause_of_death())
-        data = b""
         with contextlib.suppress(OSError):
-            data = self._connection.recv(1 << 16)
-        if not data:
-            raise WorkerEndedError(Status.CRASHED, self._cause_of_death())
-        self._buffer += data
-        return True
+            if data := self._connection.recv(1 << 16):
+                self._buffer += data
+                return True
+        raise WorkerEndedError(Status.CRASHED, self._cause_of_death())
 
     def _wait(self, seconds: float) -> bool:
         """Whether the connection has become readable. It empties the pipe, which could block."""
@@ -243,7 +243,7 @@ class Worker:
         return "the process stopped reporting"
 
 
-def bridge(process: subprocess.Popen[bytes]) -> socket.socket:
+def socket_for_pipes(process: subprocess.Popen[bytes]) -> socket.socket:
     """A socket that stands for a process's pipes. Windows cannot wait on a pipe with a limit."""
     ours, theirs = socket.socketpair()
     assert process.stdin and process.stdout

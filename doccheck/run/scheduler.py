@@ -35,7 +35,7 @@ class Scheduler:
     def __init__(
         self, jobs: Sequence[Job], seconds: Mapping[str, float], gpus: Gpus, processes: int
     ) -> None:
-        self._count, self._idle = len(jobs), processes
+        self._job_count, self._free_processes = len(jobs), processes
         self._gpus, self._free_gpus = gpus, deque(gpus)
         self._changed = threading.Condition()
         self._results: SimpleQueue[Outcome | BaseException] = SimpleQueue()
@@ -55,10 +55,10 @@ class Scheduler:
 
     def run(self, work: Callable[[Job, Gpus], Outcome]) -> Generator[Outcome]:
         """Yields outcomes as they come. Closing the generator starts no further job."""
-        for _ in range(min(self._idle, self._count)):
+        for _ in range(min(self._free_processes, self._job_count)):
             threading.Thread(target=self._serve, args=(work,), daemon=True).start()
         try:
-            for _ in range(self._count):
+            for _ in range(self._job_count):
                 result = self._results.get()
                 if isinstance(result, BaseException):
                     raise result
@@ -78,7 +78,7 @@ class Scheduler:
                 self._results.put(error)
             with self._changed:
                 self._running.remove(queue)
-                self._idle += _processes(job)
+                self._free_processes += _processes(job)
                 self._free_gpus.extend(gpus)
                 self._changed.notify_all()
 
@@ -88,7 +88,7 @@ class Scheduler:
             while self._on_gpu or self._on_cpu or self._solo:
                 queue = self._next_queue()
                 # A job that starts alone may take more processes than there are.
-                if queue and (_processes(queue[0]) <= self._idle or not self._running):
+                if queue and (_processes(queue[0]) <= self._free_processes or not self._running):
                     return self._start_from(queue)
                 self._changed.wait()
         return None
@@ -108,7 +108,7 @@ class Scheduler:
         if not queue and queue not in (self._on_gpu, self._solo):
             self._on_cpu.remove(queue)
         self._running.append(queue)
-        self._idle -= _processes(job)
+        self._free_processes -= _processes(job)
         gpus = [self._free_gpus.popleft() for _ in range(job.gpus_needed(len(self._gpus)))]
         return job, tuple(sorted(gpus, key=self._gpus.index)), queue
 

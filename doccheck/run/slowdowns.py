@@ -11,9 +11,10 @@ from itertools import takewhile
 from doccheck.config import Settings
 from doccheck.run.process import Message
 
-_SHARED = "`--isolation shared` imports once for each core"
+_SHARED_ADVICE = "`--isolation shared` imports once for each core"
 _LEAST_REPEATS = 3
-# A module is named if repeating its import has cost a tenth of this, and all of them this much.
+# Advice is given once repeated imports have cost this much. It names each module that has cost
+# at least a tenth of it.
 _LOST_SECONDS = 2.0
 
 
@@ -22,7 +23,7 @@ class Slowdowns:
         self._settings, self._can_fork = settings, can_fork
         self._lock = threading.Lock()
         self._notes: dict[str, str] = {}  # The first note of each kind.
-        self._given = 0
+        self._reported_count = 0
         self._import_times: defaultdict[str, list[float]] = defaultdict(list)
 
     def new_notes(self, *, is_over: bool) -> list[str]:
@@ -30,8 +31,8 @@ class Slowdowns:
         with self._lock:
             if is_over and self._settings.isolation == "fork":
                 self._advise_on_imports()
-            notes = list(self._notes.values())[self._given :]
-            self._given = len(self._notes)
+            notes = list(self._notes.values())[self._reported_count :]
+            self._reported_count = len(self._notes)
         return notes
 
     def cannot_fork(self, stage: Message, obstacles: Sequence[str]) -> None:
@@ -41,7 +42,7 @@ class Slowdowns:
             self._note(
                 "fork",
                 f"{what} leaves {' and '.join(obstacles)} behind, which a fork cannot copy, "
-                f"so every example has to import it again; {_SHARED}",
+                f"so every example has to import it again; {_SHARED_ADVICE}",
             )
 
     def cannot_preload(self, module: str) -> None:
@@ -68,7 +69,7 @@ class Slowdowns:
         if sum(lost.values()) < _LOST_SECONDS:
             return
         modules = json.dumps([*self._settings.preload, *sorted(lost)])
-        remedy = f"`preload = {modules}` imports them once" if self._can_fork else _SHARED
+        remedy = f"`preload = {modules}` imports them once" if self._can_fork else _SHARED_ADVICE
         self._notes.setdefault(
             "import", f"examples spent {sum(lost.values()):.0f} s on the same imports; {remedy}"
         )

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import os
+from functools import cache
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -36,7 +37,7 @@ Stages = tuple[Stage, ...]
 
 
 class Recipe(NamedTuple):
-    """All that makes a worker ready. `gpus` are those that its environment shows."""
+    """How to get a worker ready. `gpus` are the GPUs that its environment makes visible."""
 
     environment: Variables
     stages: Stages
@@ -78,7 +79,7 @@ class Recipes:
         imports = takewhile(lambda node: isinstance(node, ast.Import | ast.ImportFrom), statements)
         self._setup_imports = "\n".join(map(ast.unparse, imports))
         self._preload = preloaded(settings)
-        self._environments: dict[object, Variables] = {}
+        self._environment = cache(self._make_environment)
 
     def for_job(self, job: Job, machine: Machine, gpus: Gpus) -> Recipe:
         devices = set(machine.devices) if job.devices else set()
@@ -102,15 +103,13 @@ class Recipes:
         file = os.path.abspath(job.example.path) if imports_module(module, self._settings) else None
         return self._stages(module, file, emulated=job.emulated)
 
-    def _environment(
+    def _make_environment(
         self, devices: frozenset[str] = frozenset(), gpus: Gpus = (), *, emulated: bool = False
     ) -> Variables:
-        key = devices, gpus, emulated
-        if key not in self._environments:
-            variables = frameworks.FORK_VARIABLES | environment(self._settings, devices, gpus)
-            variables.update(frameworks.EMULATION_VARIABLES if emulated else {})
-            self._environments[key] = tuple(variables.items())
-        return self._environments[key]
+        variables = frameworks.FORK_VARIABLES | environment(self._settings, devices, gpus)
+        if emulated:
+            variables.update(frameworks.EMULATION_VARIABLES)
+        return tuple(variables.items())
 
     def _stages(self, module: Module, file: str | None, *, emulated: bool = False) -> Stages:
         stages = [*self.first_stages]

@@ -1,17 +1,16 @@
-"""Has a worker run a job, and writes down what happened."""
+"""The request that has a worker run a job, and the record of what then happened."""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from doccheck.compare.tracebacks import expected_error
 from doccheck.config import Settings
-from doccheck.model import Status, limits
+from doccheck.model import Status
 from doccheck.run.plan import Job
-from doccheck.run.process import Capture, Message, Worker, WorkerEndedError
+from doccheck.run.process import Capture, Message, WorkerEndedError
 
 
 class StepRecord(NamedTuple):
@@ -42,53 +41,6 @@ class Transcript:
         if len(self.records) < len(reports) and not self.ended:
             self.ended = WorkerEndedError(Status.FAILED, "part of its output was lost")
         return self
-
-
-class Watcher(Protocol):
-    """Takes part while an example runs. Its time does not count against the example."""
-
-    def relay(self, message: Message) -> bool:
-        """Whether the message was one for the watcher."""
-
-    def after_step(self, so_far: Transcript) -> None:
-        """The worker waits until this has told it to go on."""
-
-
-def execute(
-    job: Job,
-    worker: Worker,
-    settings: Settings,
-    *,
-    watcher: Watcher | None = None,
-    shared: bool = False,
-) -> Transcript:
-    """With `shared`, the worker is to run other examples afterwards."""
-    transcript, reports = Transcript(), []
-    started, seconds = time.monotonic(), settings.timeout + limits.IMPORT_GRACE_SECONDS
-    worker.send({**request_for(job, settings), "debug": watcher is not None, "shared": shared})
-    try:
-        while True:
-            message = worker.receive(seconds, started)
-            arrived = time.monotonic()
-            if "begin" in message:  # The setup is done, and the example's own time starts.
-                transcript.began = True
-                started, seconds = arrived, job.example.timeout or settings.timeout
-            elif "step" in message:
-                reports.append(message)
-                if watcher:
-                    worker.read_output()
-                    watcher.after_step(Transcript(began=True).add_steps(worker.capture, reports))
-            elif not (watcher and watcher.relay(message)):
-                transcript.ending = message
-                break
-            if watcher:
-                started += time.monotonic() - arrived
-        worker.read_output()
-    except WorkerEndedError as ended:
-        transcript.ended = ended
-        worker.capture.read()
-    transcript.seconds, transcript.stderr = time.monotonic() - started, worker.capture.stderr_tail()
-    return transcript.add_steps(worker.capture, reports)
 
 
 def request_for(job: Job, settings: Settings) -> Message:

@@ -10,7 +10,7 @@ import itertools
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 
 from doccheck.config import Settings
@@ -21,9 +21,9 @@ from doccheck.run.process import Worker, WorkerEndedError
 from doccheck.run.slowdowns import Slowdowns
 from doccheck.run.stages import Recipe, StageError, Stages
 
-# So often a worker is tried for, if warm processes die meanwhile.
+# How often to try a fork, if warm processes keep dying, before starting a new interpreter.
 _ATTEMPTS = 3
-_NO_SLOT = -1
+_NO_SLOT = -1  # No example holds this slot, so none uses a process that belongs to it.
 
 
 class WorkerSource:
@@ -45,12 +45,15 @@ class WorkerSource:
     @contextmanager
     def worker(self, recipe: Recipe) -> Iterator[Worker]:
         """A worker that is ready, and is ended afterwards. Raises StageError if a stage fails."""
-        worker = self._launcher.spawn(dict(recipe.environment))
-        try:
-            self.prepare(worker, recipe.stages)
+        with ExitStack() as lifetime:
+            worker, done = self._start(recipe, lifetime)
+            lifetime.callback(self._launcher.end, worker)
+            self.prepare(worker, recipe.stages[done:])
             yield worker
-        finally:
-            self._launcher.end(worker)
+
+    def _start(self, recipe: Recipe, lifetime: ExitStack) -> tuple[Worker, int]:
+        """A new worker, and how many of the stages it has behind it."""
+        return self._launcher.spawn(dict(recipe.environment)), 0
 
     def prepare(self, worker: Worker, stages: Stages) -> None:
         """Takes a worker through further stages."""
@@ -105,68 +108,52 @@ class WarmProcesses(WorkerSource):
 
     def expect(self, stages: Stages) -> None:
         with self._lock:
-            self._uses.update(_beginnings(stages))
+            self._uses.update(_prefixes(stages))
 
     def release(self, stages: Stages) -> None:
         unused: list[_Warm] = []
         with self._lock:
             # Ending a warm process ends its forks, so the deepest goes first.
-            for beginning in reversed(_beginnings(stages)):
-                self._uses[beginning] -= 1
-                if self._uses[beginning] <= 0:
-                    unused += self._warm.pop(beginning, {}).values()
+            for prefix in reversed(_prefixes(stages)):
+                self._uses[prefix] -= 1
+                if self._uses[prefix] <= 0:
+                    unused += self._warm.pop(prefix, {}).values()
         for warm in unused:
             if warm.worker:
                 self._launcher.end(warm.worker)
 
     def warm_up(self, recipe: Recipe) -> None:
         with suppress(StageError, WorkerEndedError):
-            self._built(recipe, recipe.stages[:1], None)
+            self._get_or_build(recipe, recipe.stages[:1], None)
 
-    @contextmanager
-    def worker(self, recipe: Recipe) -> Iterator[Worker]:
-        with self._slot() as slot:
-            worker, done = self._start(recipe, slot)
-            try:
-                self.prepare(worker, recipe.stages[done:])
-                yield worker
-            finally:
-                self._launcher.end(worker)
-
-    @contextmanager
-    def _slot(self) -> Iterator[int]:
+    def _start(self, recipe: Recipe, lifetime: ExitStack) -> tuple[Worker, int]:
         with self._lock:
             slot = next(number for number in itertools.count() if number not in self._taken_slots)
             self._taken_slots.add(slot)
-        try:
-            yield slot
-        finally:
-            with self._lock:
-                self._taken_slots.remove(slot)
-
-    def _start(self, recipe: Recipe, slot: int) -> tuple[Worker, int]:
-        """A new worker, and how many of the stages it has behind it."""
+        lifetime.callback(self._taken_slots.remove, slot)
         for _ in range(_ATTEMPTS):
             with suppress(WorkerEndedError):
                 if not (warm := self._deepest(recipe, slot)):
                     break
                 return self._fork(warm), len(warm.stages)
-        return self._launcher.spawn(dict(recipe.environment)), 0
+        return super()._start(recipe, lifetime)
 
     def _deepest(self, recipe: Recipe, slot: int) -> _Warm | None:
+        """The warm process that has the most of the recipe's stages behind it."""
         deepest = None
-        for stages in _beginnings(recipe.stages):
-            if deepest and not self._pays(stages, deepest):
+        for stages in _prefixes(recipe.stages):
+            if deepest and not self._is_worth_warming(stages, deepest):
                 continue
-            warm = self._built(recipe, stages, deepest)
+            warm = self._get_or_build(recipe, stages, deepest)
             if warm.worker and not self._claim(warm, warm.worker, slot):
-                warm = self._built(recipe, stages, deepest, slot)
+                warm = self._get_or_build(recipe, stages, deepest, slot)
             if not warm.worker:
                 break
             deepest = warm
         return deepest
 
-    def _pays(self, stages: Stages, parent: _Warm) -> bool:
+    def _is_worth_warming(self, stages: Stages, parent: _Warm) -> bool:
+        """Whether a warm process for these stages exists, or would save repeating an import."""
         is_imported = stages[-1].get("name") in parent.modules
         return stages in self._warm or (self._uses[stages] > 1 and not is_imported)
 
@@ -181,7 +168,7 @@ class WarmProcesses(WorkerSource):
                 warm.slot = _NO_SLOT
             return warm.slot in (None, slot)
 
-    def _built(
+    def _get_or_build(
         self, recipe: Recipe, stages: Stages, parent: _Warm | None, slot: int | None = None
     ) -> _Warm:
         """The warm process for these stages, or a slot's own copy of it. It is built only once."""
@@ -197,6 +184,7 @@ class WarmProcesses(WorkerSource):
         return warm
 
     def _has_room(self) -> bool:
+        """Whether the limit on open files allows for another warm process."""
         with self._lock:
             groups = self._warm.values()
             alive = sum(bool(warm.worker) for group in groups for warm in group.values())
@@ -208,7 +196,7 @@ class WarmProcesses(WorkerSource):
         else:
             worker = self._launcher.spawn(dict(recipe.environment), warm=True)
         try:
-            given = listing(worker.folders.work)
+            files_before = listing(worker.folders.work)
             self.prepare(worker, warm.stages[len(parent.stages) if parent else 0 :])
             state = worker.ask({"do": "freeze"})
             if "error" in state:
@@ -216,7 +204,7 @@ class WarmProcesses(WorkerSource):
             if state["obstacles"]:
                 self._slowdowns.cannot_fork(warm.stages[-1], state["obstacles"])
                 return
-            needs_paths = state["asked_for_folder"] or listing(worker.folders.work) != given
+            needs_paths = state["asked_for_folder"] or listing(worker.folders.work) != files_before
             if needs_paths or warm.slot is not None or (parent and parent.slot is not None):
                 self._launcher.save_folders(worker)
             warm.modules, warm.files = frozenset(state["modules"]), listing(*worker.folders)
@@ -239,5 +227,5 @@ class WarmProcesses(WorkerSource):
         raise WorkerEndedError(Status.CRASHED, "the warm process died")
 
 
-def _beginnings(stages: Stages) -> list[Stages]:
+def _prefixes(stages: Stages) -> list[Stages]:
     return [stages[:length] for length in range(1, len(stages) + 1)]

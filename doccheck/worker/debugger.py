@@ -27,7 +27,7 @@ class Debugger:
         traceback = error and error.__traceback__
         while traceback and not traceback.tb_frame.f_code.co_filename.startswith("<example"):
             traceback = traceback.tb_next
-        self._interact(None, traceback or _stand_in(namespace, code))
+        self._interact(None, traceback or _traceback_in(namespace, code))
         self._channel.send({"resumed": True})
 
     def _break(self, *arguments: object, **options: object) -> None:
@@ -62,7 +62,7 @@ class Debugger:
         return Pdb(stdin=self._console, stdout=self._console, nosigint=True)
 
 
-def _stand_in(namespace: dict[str, Any], code: CodeType | Exception) -> TracebackType | None:
+def _traceback_in(namespace: dict[str, Any], code: CodeType | Exception) -> TracebackType | None:
     """Makes a frame with the example's names, since a statement with wrong output left none."""
     try:
         exec(compile("1 / 0", getattr(code, "co_filename", "<example>"), "exec"), namespace)

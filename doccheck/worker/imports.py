@@ -51,7 +51,7 @@ def preload(names: Sequence[str]) -> Message:
 
 
 class Loader:
-    """`module` is the one that was loaded last."""
+    """Imports from a project's root. `module` is the one that was loaded last."""
 
     def __init__(self, root: str = "") -> None:
         self.module: ModuleType | None = None
@@ -77,7 +77,7 @@ class Loader:
             self.module = sys.modules[name]
             return
         with gc_paused(), filtered(request.get("filters", ())):
-            self._claim(name.partition(".")[0])
+            self._prefer_checkout(name.partition(".")[0])
             if file is None:
                 if os.path.isfile(os.path.join(self._root, name, "__init__.py")):
                     importlib.import_module(name)
@@ -86,7 +86,7 @@ class Loader:
             else:
                 self.module = _load_file(file)
 
-    def _claim(self, top: str) -> None:
+    def _prefer_checkout(self, top: str) -> None:
         """Makes the checkout win over a module of the same name that is loaded or built in."""
         spec = importlib.machinery.PathFinder.find_spec(top, [self._root])
         if spec is None or spec.origin is None or top == "__main__":

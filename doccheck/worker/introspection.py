@@ -24,8 +24,12 @@ def read_docs(module: ModuleType | None, targets: list[str]) -> Message:
     assert module
     found: dict[str, tuple[str, str]] = {}
     texts = set()
-    named = [(target, _look_up(module, target)) for target in targets]
-    for name, value in [("", module), *_members(module, "", _homes(module), set()), *named]:
+    named = [(target, _dotted_attribute(module, target)) for target in targets]
+    for name, value in [
+        ("", module),
+        *_members(module, "", _own_module_names(module), set()),
+        *named,
+    ]:
         with suppress(Exception):
             is_test = name.startswith("__test__") and isinstance(value, str)
             text = value if is_test else value.__doc__
@@ -41,14 +45,14 @@ def read_docs(module: ModuleType | None, targets: list[str]) -> Message:
 def _is_inherited(module: ModuleType, name: str, value: object, text: str) -> bool:
     """Whether the text is a base class's, an overridden member's, or another package's."""
     path, _, last = name.rpartition(".")
-    holder = _look_up(module, path) if path else None
+    holder = _dotted_attribute(module, path) if path else None
     sources = [*_bases(value), *(vars(base).get(last) for base in _bases(holder))]
     if isinstance(holder, type) or hasattr(value, "__wrapped__"):
         original = inspect.unwrap(value.fget if isinstance(value, property) else value)  # type: ignore[arg-type]
         home = sys.modules.get(getattr(original, "__module__", None) or "")
         # What another package's helper has made claims that module, but cannot be found there.
         if home and home.__name__.partition(".")[0] != module.__name__.partition(".")[0]:
-            sources.append(_look_up(home, getattr(original, "__qualname__", "")))
+            sources.append(_dotted_attribute(home, getattr(original, "__qualname__", "")))
     texts = (
         getattr(source, "__func__", source).__doc__ for source in sources if source is not None
     )
@@ -80,7 +84,7 @@ def _public_name(module: ModuleType, name: str) -> str:
     return min(names, key=lambda public: public.count("."), default=own)
 
 
-def _look_up(value: object, name: str) -> object:
+def _dotted_attribute(value: object, name: str) -> object:
     for part in name.split("."):
         value = getattr(value, part, None)
     return value
@@ -105,7 +109,7 @@ def _members(
             seen.add(id(value))
             yield prefix + name, value
             if isinstance(value, (type, ModuleType)):
-                inner = homes | _homes(value) if isinstance(value, ModuleType) else homes
+                inner = homes | _own_module_names(value) if isinstance(value, ModuleType) else homes
                 yield from _members(value, f"{prefix}{name}.", inner, seen)
 
 
@@ -127,7 +131,7 @@ def _belongs(value: object, homes: set[str], in_class: bool) -> bool:
     return origin is None or origin in homes or (in_class and not isinstance(value, type))
 
 
-def _homes(module: ModuleType) -> set[str]:
+def _own_module_names(module: ModuleType) -> set[str]:
     """The module names that its own objects may claim."""
     if (getattr(module, "__file__", None) or "").endswith(".py"):
         return {module.__name__}
@@ -150,14 +154,14 @@ def opted_out(owner: Message, module: ModuleType | None) -> list[str] | None:
         loader.load(owner)
         module = loader.module
     name, variables = owner["object"], vars(module)
-    if _covers(_strings(variables.get("__doctest_skip__", ()), "__doctest_skip__"), name):
+    if _matches_any(_strings(variables.get("__doctest_skip__", ()), "__doctest_skip__"), name):
         return []
     required = variables.get("__doctest_requires__", {})
     if not hasattr(required, "items"):
         raise TypeError(f"__doctest_requires__ must be a dictionary, not {required!r}")
     needs = []
     for key, value in required.items():
-        if _covers(_strings(key, "a key of __doctest_requires__"), name):
+        if _matches_any(_strings(key, "a key of __doctest_requires__"), name):
             needs += _strings(value, "a value of __doctest_requires__")
     lacking = [need for need in needs if not (_is_importable(need) or is_installed(need))]
     return ["".join(need.split()) for need in lacking] or None
@@ -177,7 +181,7 @@ def _strings(value: Any, what: str) -> list[str]:
     return items
 
 
-def _covers(patterns: list[str], name: str) -> bool:
+def _matches_any(patterns: list[str], name: str) -> bool:
     return any(
         fnmatchcase(name, pattern) if name else pattern in (".", "*") for pattern in patterns
     )

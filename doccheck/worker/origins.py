@@ -12,7 +12,7 @@ _OWN_FOLDER = os.path.join(os.path.dirname(__file__), "")
 _FRAMEWORKS_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "frameworks", "")
 # The wrappers in scratch.py stand in for the standard library, and act for whoever calls them.
 _STAND_INS = os.path.join(_OWN_FOLDER, "scratch.py")
-_LISTING = ("__iter__", "copy")
+_LISTING_METHODS = ("__iter__", "copy")
 
 
 def is_installed(path: str) -> bool:
@@ -23,20 +23,20 @@ class Origins(dict[str, str]):
     """The origin of each path that is looked up.
 
     Args:
-        passing: The folders whose files do not outlast the run, and so count as no file.
+        temporary: The folders whose files do not outlast the run, and so count as no file.
     """
 
-    def __init__(self, passing: Sequence[str]) -> None:
-        self._passing = tuple(os.path.join(folder, "") for folder in passing)
+    def __init__(self, temporary: Sequence[str]) -> None:
+        self._temporary = tuple(os.path.join(folder, "") for folder in temporary)
 
     def __missing__(self, path: str) -> str:
-        self[path] = origin = self._of(os.path.join(path, ""))
+        self[path] = origin = self._classify(os.path.join(path, ""))
         return origin
 
-    def _of(self, path: str) -> str:
+    def _classify(self, path: str) -> str:
         if not os.path.isabs(path):
             return STANDARD if path.startswith("<frozen") else NO_FILE
-        if path.startswith(self._passing):
+        if path.startswith(self._temporary):
             return NO_FILE
         if path.startswith((_OWN_FOLDER, _FRAMEWORKS_FOLDER)):
             return OWN
@@ -58,7 +58,7 @@ class Origins(dict[str, str]):
         return (
             frame is not None
             and self[frame.f_code.co_filename] == STANDARD
-            and frame.f_code.co_name in _LISTING
+            and frame.f_code.co_name in _LISTING_METHODS
         )
 
     def is_library_import(self, frame: FrameType | None) -> bool:

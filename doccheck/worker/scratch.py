@@ -52,7 +52,7 @@ def watching() -> Iterator[None]:
 
     def get_variable(mapping: object, name: str | bytes) -> object:
         if isinstance(name, (str, bytes)) and os.fsdecode(name) in variables:
-            _note_question()
+            _note_path_use()
         return look_up(mapping, name)
 
     # Before Python 3.11, pathlib keeps its own reference to getcwd.
@@ -79,12 +79,12 @@ class _Watched:
         self._function = function
 
     def __call__(self) -> object:
-        _note_question()
+        _note_path_use()
         return self._function()
 
 
-def _note_question() -> None:
-    """Notes the question if it comes from importing the project's code.
+def _note_path_use() -> None:
+    """Notes that a folder's path was asked for, if the project's code is being imported.
 
     Nearly all large packages ask, and few keep the answer. So an installed one does not count
     until the controller finds that an example has written to such a path.

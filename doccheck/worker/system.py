@@ -20,13 +20,13 @@ _DISPENSABLE_THREADS = (
     "jemalloc_bg_thd",  # Returns freed memory to the system, in polars and pyarrow.
     "polars-ooc-clea",  # Deletes the files that polars has spilled to disk.
 )
-_adopts = False
+_adopts_orphans = False
 
 
 def adopt_orphans() -> None:
     """On Linux, keeps a daemon among the descendants, where the controller can find it."""
-    global _adopts
-    _adopts = (
+    global _adopts_orphans
+    _adopts_orphans = (
         sys.platform == "linux"
         and libc is not None
         and libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
@@ -35,11 +35,11 @@ def adopt_orphans() -> None:
 
 def may_have_children() -> bool:
     """False only if it is certain that there is no descendant."""
-    return not _adopts or has_child()
+    return not _adopts_orphans or has_child()
 
 
 def surely_has_children() -> bool:
-    return _adopts and has_child()
+    return _adopts_orphans and has_child()
 
 
 def children_usage() -> object:

@@ -38,7 +38,8 @@ class Rank:
     outcome: Outcome | None = None
     was_stopped: bool = False
     line: int | None = None
-    _signal: int | None = None
+    _signal: int | None = None  # It makes the process write its stack to `_stack_file`.
+    _stack_file: str = ""
 
     @classmethod
     def of(cls, job: Job, number: int) -> Rank:
@@ -63,6 +64,7 @@ class Rank:
     def enter(self, folders: Folders, addresses: Mapping[str, str], gpu: int | None) -> None:
         """Tells the process where the ranks work and meet, and which visible GPU is its own."""
         assert self.worker
+        self._stack_file = f"{self.worker.capture.stderr}.stack"
         request = {
             "do": "rank",
             "addresses": addresses,
@@ -75,12 +77,7 @@ class Rank:
             raise WorkerEndedError(Status.ERROR, reply["error"]["message"])
         self._signal = reply.get("signal")
 
-    @property
-    def _stack_file(self) -> str:
-        assert self.worker
-        return f"{self.worker.capture.stderr}.stack"
-
-    def look_where_it_stands(self) -> None:
+    def find_current_line(self) -> None:
         """Has the process write down its stack: ranks may wait at different lines of a step."""
         if not (self.worker and self._signal):
             return

@@ -11,7 +11,7 @@ from functools import partial
 from doccheck.model import Failure, Outcome, Status
 from doccheck.run import cleaner
 from doccheck.run.debugging import FailureWatcher
-from doccheck.run.executors import Result, Supervisor
+from doccheck.run.executors import Result, Supervisor, execute
 from doccheck.run.judge import judge_stage
 from doccheck.run.launcher import Launcher
 from doccheck.run.plan import Job
@@ -20,7 +20,7 @@ from doccheck.run.ranks import rendezvous
 from doccheck.run.ranks.rank import Rank
 from doccheck.run.ranks.verdict import joint_verdict, named
 from doccheck.run.stages import Recipe, StageError
-from doccheck.run.transcript import Transcript, execute
+from doccheck.run.transcript import Transcript
 from doccheck.run.warm import WarmProcesses, WorkerSource
 
 # After a rank has given up, the others get this long to meet the same fault. Otherwise a race
@@ -70,8 +70,7 @@ class _Team:
         self._changed = threading.Condition()
         self._is_over = False
         self._errors: list[BaseException] = []
-        self._cut_short: Worker | None = None  # One that has lost its coverage by ending early.
-        self.imports_need_ports = False
+        self.imports_need_ports = False  # If so, the ranks must be new interpreters, not forks.
 
     def run(self) -> Outcome:
         threads = [
@@ -93,15 +92,10 @@ class _Team:
             thread.join()
         if self._errors:
             raise self._errors[0]
-        if self._supervisor.measurement and self._cut_short:
-            self._supervisor.measurement.save(self._cut_short, is_alive=False)
         return joint_verdict(self._job, self._ranks)
 
     def _is_done(self) -> bool:
         return all(rank.outcome for rank in self._ranks)
-
-    def _have_all_started(self) -> bool:
-        return all(rank.worker for rank in self._ranks)
 
     def _is_in_trouble(self) -> bool:
         return bool(self._errors) or any(rank.has_given_up for rank in self._ranks)
@@ -110,7 +104,7 @@ class _Team:
         if any(rank.has_timed_out for rank in self._ranks):
             for rank in self._ranks:
                 if rank.has_timed_out or not rank.outcome:
-                    rank.look_where_it_stands()
+                    rank.find_current_line()
 
     def _stop(self) -> None:
         """Kills the ranks that are still running. That wakes their threads, which clean up."""
@@ -128,25 +122,29 @@ class _Team:
         environment |= rendezvous.identity(rank.number, len(self._ranks), has_gpu=self._has_gpus)
         # A warm process serves many examples, each with other ports, so its imports cannot see any.
         is_forked = isinstance(self._source, WarmProcesses)
-        environment |= {} if is_forked else addresses
+        if not is_forked:
+            environment |= addresses
         recipe = self._recipe._replace(environment=tuple(environment.items()))
         try:
             with self._source.worker(recipe) as worker:
-                self._take_part(rank, worker, addresses)
+                self._run_rank(rank, worker, addresses)
         except StageError as error:
             if is_forked and any(name in error.reason for name in addresses):
                 self.imports_need_ports = True
-            self._settle(rank, judge_stage(rank.job, error))
+            self._set_outcome(rank, judge_stage(rank.job, error))
         except BaseException as error:
             with self._changed:
                 self._errors.append(error)
                 self._changed.notify_all()
 
-    def _take_part(self, rank: Rank, worker: Worker, addresses: dict[str, str]) -> None:
+    def _run_rank(self, rank: Rank, worker: Worker, addresses: dict[str, str]) -> None:
+        """Waits until all ranks have their imports behind them, and runs the example."""
         with self._changed:
             rank.worker = worker
             self._changed.notify_all()
-            self._changed.wait_for(lambda: self._is_over or self._have_all_started())
+            self._changed.wait_for(
+                lambda: self._is_over or all(peer.worker for peer in self._ranks)
+            )
             if self._is_over or not (first := self._ranks[0].worker):
                 return
         settings = self._supervisor.settings
@@ -163,11 +161,9 @@ class _Team:
                 job = _without_time_limit(job)
                 watcher = FailureWatcher(debugging, worker, partial(self._failures_to_debug, rank))
             transcript = execute(job, worker, settings, watcher=watcher)
-        if transcript.ended:
-            self._cut_short = worker
-        elif self._supervisor.measurement:
-            self._supervisor.measurement.save(worker, is_alive=True)
-        self._settle(rank, self._supervisor.judge(rank.job, transcript))
+        if measurement := self._supervisor.measurement:
+            measurement.save(rank.job, worker, is_alive=not transcript.ended)
+        self._set_outcome(rank, self._supervisor.judge(rank.job, transcript))
         # The process stays until all are done: another rank may need its store or its folder.
         with self._changed:
             self._changed.wait_for(lambda: self._is_over)
@@ -181,7 +177,7 @@ class _Team:
                 failures.append(named(failure, f"rank {rank.number}"))
         return rank.job.base.with_failures(failures) if failures else rank.job.base
 
-    def _settle(self, rank: Rank, outcome: Outcome) -> None:
+    def _set_outcome(self, rank: Rank, outcome: Outcome) -> None:
         with self._changed:
             rank.outcome = outcome
             self._changed.notify_all()
