@@ -45,7 +45,7 @@ def load_settings(
         paths: The nearest `pyproject.toml` with a `[tool.doccheck]` table is looked for above
             what these have in common, and then above the working folder.
         config: A file to read instead.
-        options: Settings that win over the file, with underscores for hyphens. None means not given.
+        options: Settings that win over the file, with underscores for hyphens. None is ignored.
 
     Raises:
         UsageError: A key or value is wrong, the file cannot be read, or a plug-in is broken.

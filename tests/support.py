@@ -26,8 +26,9 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="looks at proces
 
 
 def documented(example, name="f", header="Example:"):
-    """A function with `example` in its docstring. The example starts on the function's fifth line."""
-    return f'def {name}():\n    r"""Summary.\n\n    {header}\n{textwrap.indent(example, " " * 8)}\n    """\n'
+    """A function with `example` in its docstring, starting on the function's fifth line."""
+    body = textwrap.indent(example, " " * 8)
+    return f'def {name}():\n    r"""Summary.\n\n    {header}\n{body}\n    """\n'
 
 
 def module_with(*examples):
@@ -91,7 +92,7 @@ class Project:
         """Starts the command as a process of its own."""
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         if sys.platform != "win32":
-            # A shell starts its background jobs with Ctrl-C ignored, and their children inherit that.
+            # A shell starts its background jobs with Ctrl-C ignored, which children inherit.
             pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         return subprocess.Popen([*COMMAND, *map(str, words)], cwd=self.folder, **pipes | options)
 

@@ -45,7 +45,8 @@ _FLUID_SUCCESSORS = {
     "unique_name": "utils.unique_name",
 }
 
-# Under scipy_doctest these comments say that output varies, and a statement that draws need not show what it returns.
+# Under scipy_doctest these comments say that output varies, and a statement that plots need not
+# show what it returns.
 _VARYING = ("# may vary", "# random", "# Random", "#random", "#Random", "# reformatted")
 _DRAWING = (
     *(
@@ -68,7 +69,7 @@ _DRAWING = (
 
 
 def _on_doctest(*flags: str) -> dict[str, object]:
-    """The settings for a runner that is built on the standard library's doctest, and turns these flags on."""
+    """The settings for a runner that is built on doctest, and turns these flags on."""
     off = [
         f"-{flag}"
         for flag in ("ELLIPSIS", "FLOAT_CMP", "NORMALIZE_WHITESPACE")

@@ -1,4 +1,4 @@
-"""The first run on a library that was written for pytest's doctest plugin, and the run after following its advice."""
+"""The first run on a library written for pytest's doctests, and the run after its advice."""
 
 import importlib.metadata
 import importlib.util
@@ -45,7 +45,8 @@ def test_the_first_run_on_torchmetrics_is_short_and_its_advice_works(tmp_path):
     )
     _, passed, failed = check(tmp_path)
     print(
-        f"{output.count(chr(10))} lines and {failed_at_first} failures at first, then {failed} of {passed + failed}"
+        f"{output.count(chr(10))} lines and {failed_at_first} failures at first,",
+        f"then {failed} of {passed + failed}",
     )
     assert failed <= 10
     assert passed > passed_at_first, "the advice must make examples pass, not only skip them"

@@ -1,4 +1,4 @@
-"""The native kernels are built on the user's machine, so the distributions have to carry their sources."""
+"""The native kernels are built on the user's machine, so a distribution needs their sources."""
 
 import subprocess
 import sys

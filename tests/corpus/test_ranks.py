@@ -21,7 +21,8 @@ def test_torch_talks_through_gloo_and_the_preset_joins_the_group(project):
         ">>> # doctest: +RANKS(2)\n",
         ">>> t = torch.tensor([rank + 1])\n>>> dist.all_reduce(t)\n>>> t\n",
     )
-    top = "from torch.distributed import init_process_group\ndef join():\n    init_process_group('gloo')\n"
+    top = "from torch.distributed import init_process_group\n"
+    top += "def join():\n    init_process_group('gloo')\n"
     source = top + module_with(
         two + ">>> # As if init_process_group had been called.\n" + total + "tensor([3])",
         two

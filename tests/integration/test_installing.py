@@ -45,7 +45,7 @@ def repository(tmp_path_factory):
     return copy
 
 
-@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_it_runs_when_installed(project, repository, tmp_path, origin):
     source = f"git+{repository.folder.as_uri()}"
     if origin == "wheel":
