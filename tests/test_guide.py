@@ -50,6 +50,7 @@ def test_the_guide_shows_real_output(project, monkeypatch, request):
     pytest.importorskip("torch")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setenv("COLUMNS", "100")
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")  # The two streams then interleave as on a terminal.
     # On one core there is one job, so that failures come in a fixed order.
     cores = os.sched_getaffinity(0)
     request.addfinalizer(lambda: os.sched_setaffinity(0, cores))
