@@ -46,6 +46,7 @@ class Server(LanguageServer):
         # By URI and example id. None stands for a run that is under way.
         self._verdicts: dict[tuple[str, str], Outcome | None] = {}
         self._runs = ThreadPoolExecutor(max_workers=1)
+        self._waiting: set[asyncio.Future[Any]] = set()
         self._settings_stamps: dict[Path, int] = {}
 
     def document(self, uri: str) -> Document:
@@ -111,8 +112,10 @@ class Server(LanguageServer):
         work = partial(running.run, document.project, document.examples[example_id], update=update)
         self._verdicts[key] = None
         self._show_verdicts(uri)
+        result = asyncio.wrap_future(self._runs.submit(work))
+        self._waiting.add(result)
         try:
-            outcome, rewrite = await asyncio.wrap_future(self._runs.submit(work))
+            outcome, rewrite = await result
             if rewrite:
                 self._apply(uri, document, rewrite)
             self._verdicts[key] = outcome
@@ -121,10 +124,19 @@ class Server(LanguageServer):
                 self._tell(f"{example_id}: {_summary(outcome)}", types.MessageType.Info)
         except (UsageError, OSError) as error:
             self._tell(str(error))
+        except asyncio.CancelledError:
+            pass  # pygls answers a request only if its command returns.
         finally:
+            self._waiting.remove(result)
             if not self._verdicts.get(key):
                 self._verdicts.pop(key, None)
             self._show_verdicts(uri)
+
+    async def give_up_runs(self) -> None:
+        """pygls 2, the last for Python 3.10, fails to shut down while a request is open."""
+        for result in self._waiting:
+            result.cancel()
+        await asyncio.sleep(_PAUSE_SECONDS)
 
     def _apply(self, uri: str, document: Document, rewrite: Rewrite) -> None:
         for finding in rewrite.left:
@@ -217,6 +229,10 @@ def serve(read_settings: Callable[[], SettingsOf]) -> NoReturn:
         (types.TEXT_DOCUMENT_CODE_LENS, Server.lenses, None),
     ):
         server.feature(method, options)(partial(handler, server))
+
+    @server.feature(types.SHUTDOWN)
+    async def shutdown(*_: object) -> None:
+        await server.give_up_runs()
 
     @server.command(RUN)
     async def run(uri: str, example_id: str) -> None:
