@@ -13,6 +13,9 @@ from ops.parity import TOLERANCE, assert_near
 
 interpreter = pytest.importorskip("triton.runtime.interpreter")
 
+# One worker takes them all, since no two fit into a GPU's memory at once.
+pytestmark = pytest.mark.xdist_group("large")
+
 LIMIT = 2**31
 
 
