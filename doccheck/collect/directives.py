@@ -10,9 +10,18 @@ from typing import NamedTuple
 
 from doccheck.compare.labels import labels_in
 from doccheck.config import Settings
-from doccheck.model import Directive, Docstring, Finding, Guard, Span, Step
-from doccheck.model.dialect import ALIASES, SKIPS
-from doccheck.model.directives import BadDirectiveError, parse_directives
+from doccheck.model import (
+    ALIASES,
+    SKIPS,
+    BadDirectiveError,
+    Directive,
+    Docstring,
+    Finding,
+    Guard,
+    Span,
+    Step,
+    parse_directives,
+)
 
 # The short prefixes are ordinary words too, so they count only before a sign.
 PREFIX = re.compile(r"#\s*(?:x?doctest\s*:|x?doc:(?=\s*[+-]))", re.IGNORECASE)

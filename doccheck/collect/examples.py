@@ -15,6 +15,8 @@ from doccheck.collect.prompts import read_steps
 from doccheck.collect.scripts import read_script
 from doccheck.config import Settings
 from doccheck.model import (
+    NO_PROMPTS,
+    UNGUARDED,
     Block,
     BlockKind,
     CodeLine,
@@ -29,8 +31,6 @@ from doccheck.model import (
     SkipCause,
     Step,
 )
-from doccheck.model.markup import UNGUARDED
-from doccheck.model.skips import NO_PROMPTS
 from doccheck.syntax.scanner import is_code
 
 _PROMPT_AFTER_HEADER = re.compile(r"\s*Examples?\s*::?\s*(?=>>> )")

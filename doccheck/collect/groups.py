@@ -9,9 +9,20 @@ from typing import NamedTuple
 from doccheck.collect.prompts import cut_indent
 from doccheck.config import Settings
 from doccheck.formats.options import only_shown
-from doccheck.model import Block, Docstring, Guard, OutputPlace, Role, Skip, Step
-from doccheck.model.directives import BadDirectiveError, parse_directives
-from doccheck.model.markup import ALL_GROUPS, DEFAULT_GROUP, UNGUARDED
+from doccheck.model import (
+    ALL_GROUPS,
+    DEFAULT_GROUP,
+    UNGUARDED,
+    BadDirectiveError,
+    Block,
+    Docstring,
+    Guard,
+    OutputPlace,
+    Role,
+    Skip,
+    Step,
+    parse_directives,
+)
 
 _STRAY_OUTPUT = only_shown("the testoutput follows no testcode of its group")
 # Setup code runs before the rest of its group, and cleanup code after it.

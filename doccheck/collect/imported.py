@@ -16,8 +16,17 @@ from doccheck.collect.opt_outs import with_skip_setting
 from doccheck.config import Settings
 from doccheck.formats import format_of
 from doccheck.formats.blocks import markup_of
-from doccheck.model import Docstring, Example, Finding, Module, Skip, SourceFile
-from doccheck.model.skips import NO_PROMPTS, NOT_DOCUMENTATION, TEMPLATE
+from doccheck.model import (
+    NO_PROMPTS,
+    NOT_DOCUMENTATION,
+    TEMPLATE,
+    Docstring,
+    Example,
+    Finding,
+    Module,
+    Skip,
+    SourceFile,
+)
 
 _PROGRAMS = ("__main__.py", "conftest.py", "setup.py")
 # Takes modules, each with its file and the names of its templates. For each it gives an error, or

@@ -12,6 +12,7 @@ from doccheck.collect.prompts import cut_indent
 from doccheck.collect.scripts import ARROW
 from doccheck.config import Settings
 from doccheck.model import (
+    DEVICES,
     Block,
     BlockKind,
     Docstring,
@@ -20,9 +21,8 @@ from doccheck.model import (
     Line,
     ParsedDocstring,
     Span,
+    least_indent,
 )
-from doccheck.model.dialect import DEVICES
-from doccheck.model.text import least_indent
 from doccheck.syntax.parsing import is_python, parse_python
 from doccheck.syntax.scanner import Scanner, is_code
 

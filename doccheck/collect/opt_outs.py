@@ -17,9 +17,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from doccheck.config import Settings
-from doccheck.model import Docstring, Example, ParsedDocstring, Skip, SkipCause, Span, Step
-from doccheck.model.dialect import OPT_OUT_COMMENTS
-from doccheck.model.skips import NO_PROMPTS, NOT_DOCUMENTATION, TEMPLATE
+from doccheck.model import (
+    NO_PROMPTS,
+    NOT_DOCUMENTATION,
+    OPT_OUT_COMMENTS,
+    TEMPLATE,
+    Docstring,
+    Example,
+    ParsedDocstring,
+    Skip,
+    SkipCause,
+    Span,
+    Step,
+)
 from doccheck.syntax.snippets import parse_snippet
 
 LISTED = Skip("listed in __doctest_skip__", SkipCause.OPTED_OUT)

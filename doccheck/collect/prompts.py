@@ -5,8 +5,16 @@ from __future__ import annotations
 import re
 from itertools import takewhile
 
-from doccheck.model import CodeLine, Docstring, Finding, Line, Step
-from doccheck.model.text import PROMPT, least_indent, next_filled
+from doccheck.model import (
+    PROMPT,
+    CodeLine,
+    Docstring,
+    Finding,
+    Line,
+    Step,
+    least_indent,
+    next_filled,
+)
 from doccheck.syntax.scanner import CLAUSE, Scanner, is_code, split_statements
 
 _SECONDARY = re.compile(r"\s*\.\.\.(?=\s|$)")

@@ -19,9 +19,19 @@ from doccheck.formats.options import (
     why_only_shown,
     with_attributes,
 )
-from doccheck.model import Block, BlockKind, Docstring, Line, Markup
-from doccheck.model.dialect import OPT_OUT_HEADERS
-from doccheck.model.text import end_of_indented, least_indent, next_blank, next_filled, trimmed
+from doccheck.model import (
+    OPT_OUT_HEADERS,
+    Block,
+    BlockKind,
+    Docstring,
+    Line,
+    Markup,
+    end_of_indented,
+    least_indent,
+    next_blank,
+    next_filled,
+    trimmed,
+)
 
 _HEADER = re.compile(rf"(Examples?|Doctest|{'|'.join(OPT_OUT_HEADERS)})\s*::?")
 _DIRECTIVE = re.compile(r"\.\.\s*(?:code-block|code|sourcecode)\s*::?\s*([\w+#-]*)[\s:]*")

@@ -21,8 +21,7 @@ from doccheck.formats.blocks import markup_of
 from doccheck.formats.program import Replacement, Token, spliced
 from doccheck.formats.python import Python
 from doccheck.formats.python_strings import find_docstrings
-from doccheck.model import SourceFile, limits
-from doccheck.model.text import LINE_END
+from doccheck.model import LINE_END, SourceFile, limits
 from doccheck.syntax.parsing import is_python, parse_python
 
 _INCLUDE = rb"""(?:^|[\r\n])[ \t]*include[ \t]*["']([^"'\r\n]+)"""

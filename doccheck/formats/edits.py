@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from doccheck.formats import format_of
 from doccheck.formats.blocks import closes_fence
-from doccheck.model import CannotEditError, Docstring, Edit, Step
-from doccheck.model.text import PROMPT
+from doccheck.model import PROMPT, CannotEditError, Docstring, Edit, Step
 
 
 def replace_text(docstring: Docstring, start: int, end: int, value: str) -> Iterator[Edit]:

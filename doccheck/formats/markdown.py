@@ -10,8 +10,7 @@ from doccheck.formats.blocks import FENCE_OPENER, OPTION
 from doccheck.formats.options import INVISIBLE, as_directive, with_attributes, with_tags
 from doccheck.formats.page import Page, PageFormat
 from doccheck.formats.rest import read_rest
-from doccheck.model import Block, BlockKind
-from doccheck.model.markup import PYTHON_LABELS
+from doccheck.model import PYTHON_LABELS, Block, BlockKind
 
 if TYPE_CHECKING:
     from markdown_it.token import Token

@@ -13,10 +13,19 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from doccheck.config import Settings
-from doccheck.model import Block, Docstring, Guard, Line, Role, Skip, SkipCause
-from doccheck.model.dialect import REMOTE_DATA
-from doccheck.model.markup import DEFAULT_GROUP, PYTHON_LABELS
-from doccheck.model.text import end_of_indented
+from doccheck.model import (
+    DEFAULT_GROUP,
+    PYTHON_LABELS,
+    REMOTE_DATA,
+    Block,
+    Docstring,
+    Guard,
+    Line,
+    Role,
+    Skip,
+    SkipCause,
+    end_of_indented,
+)
 from doccheck.syntax.parsing import is_python, parse_python
 
 # The directives of Sphinx's doctest extension.

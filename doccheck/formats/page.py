@@ -10,8 +10,17 @@ from collections.abc import Mapping
 from doccheck.config import Settings
 from doccheck.formats.base import Contents, Format, Search, StringBuilder, spelled
 from doccheck.formats.options import INVISIBLE, as_configured, guards_in, only_shown, why_only_shown
-from doccheck.model import Block, Docstring, Edit, Line, Markup, ParsedFile, Skip, SourceFile
-from doccheck.model.text import next_blank
+from doccheck.model import (
+    Block,
+    Docstring,
+    Edit,
+    Line,
+    Markup,
+    ParsedFile,
+    Skip,
+    SourceFile,
+    next_blank,
+)
 
 _OPENS_COMMENT = re.compile(r"[\s>]*(?:<!--|\.\.|\{/\*)\s*")
 # What opens a directive or a fence of Python, in any markup.

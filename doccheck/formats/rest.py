@@ -11,9 +11,15 @@ from collections.abc import Mapping
 
 from doccheck.formats.blocks import code_block_at
 from doccheck.formats.page import Page, PageFormat
-from doccheck.model import Block, BlockKind, Line
-from doccheck.model.markup import PYTHON_LABELS
-from doccheck.model.text import end_of_indented, least_indent, trimmed
+from doccheck.model import (
+    PYTHON_LABELS,
+    Block,
+    BlockKind,
+    Line,
+    end_of_indented,
+    least_indent,
+    trimmed,
+)
 
 # The text behind a bullet or a number sets the indentation of its item.
 _ITEM = re.compile(

@@ -1,22 +1,84 @@
-"""The frozen values that every layer passes on."""
+"""The frozen values that every layer passes on. Other packages import them all from here."""
 
-from doccheck.model.causes import Cause, CauseKind
-from doccheck.model.example import (
-    CodeLine,
-    Directive,
-    Example,
-    OutputPlace,
-    ParsedDocstring,
-    ParsedFile,
-    Step,
+from doccheck.model.causes import (
+    NO_PROMPTS,
+    NOT_DOCUMENTATION,
+    TEMPLATE,
+    Cause,
+    CauseKind,
+    Skip,
+    SkipCause,
+    cause_of,
 )
+from doccheck.model.dialect import (
+    ALIASES,
+    DEFAULT_FLAGS,
+    DEVICES,
+    DIRECTIVES,
+    FLAGS,
+    MOST_RANKS,
+    OPT_OUT_COMMENTS,
+    OPT_OUT_HEADERS,
+    PLATFORM_TAGS,
+    REMOTE_DATA,
+    SKIPS,
+    BadDirectiveError,
+    Directive,
+    means_ranks,
+    parse_directives,
+)
+from doccheck.model.example import CodeLine, Example, OutputPlace, ParsedDocstring, ParsedFile, Step
 from doccheck.model.findings import CannotEditError, Edit, Finding, Fix, Refusal, Rewrite, Shift
-from doccheck.model.markup import Block, BlockKind, Guard, Markup, Role
-from doccheck.model.outcome import Failure, Outcome, Status, StepOutput
-from doccheck.model.skips import Skip, SkipCause, cause_of
-from doccheck.model.text import Docstring, Line, Literal, Module, SourceFile, Span
+from doccheck.model.markup import (
+    ALL_GROUPS,
+    DEFAULT_GROUP,
+    PYTHON_LABELS,
+    UNGUARDED,
+    Block,
+    BlockKind,
+    Guard,
+    Markup,
+    Role,
+)
+from doccheck.model.outcome import Failure, Outcome, Status, StepOutput, invalid_outcome
+from doccheck.model.text import (
+    LINE_END,
+    PROMPT,
+    Docstring,
+    Line,
+    Literal,
+    Module,
+    SourceFile,
+    Span,
+    end_of_indented,
+    least_indent,
+    next_blank,
+    next_filled,
+    trimmed,
+)
 
 __all__ = [
+    "ALIASES",
+    "ALL_GROUPS",
+    "DEFAULT_FLAGS",
+    "DEFAULT_GROUP",
+    "DEVICES",
+    "DIRECTIVES",
+    "FLAGS",
+    "LINE_END",
+    "MOST_RANKS",
+    "NOT_DOCUMENTATION",
+    "NO_PROMPTS",
+    "OPT_OUT_COMMENTS",
+    "OPT_OUT_HEADERS",
+    "PLATFORM_TAGS",
+    "PROMPT",
+    "PYTHON_LABELS",
+    "REMOTE_DATA",
+    "SKIPS",
+    "TEMPLATE",
+    "UNGUARDED",
+    "BadDirectiveError",
     "Block",
     "BlockKind",
     "CannotEditError",
@@ -51,4 +113,12 @@ __all__ = [
     "Step",
     "StepOutput",
     "cause_of",
+    "end_of_indented",
+    "invalid_outcome",
+    "least_indent",
+    "means_ranks",
+    "next_blank",
+    "next_filled",
+    "parse_directives",
+    "trimmed",
 ]

@@ -10,11 +10,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from doccheck.model.dialect import means_ranks
+from doccheck.model.causes import Skip
+from doccheck.model.dialect import Directive, means_ranks
 from doccheck.model.findings import Finding
 from doccheck.model.markup import Block, Markup, Role
-from doccheck.model.skips import Skip
-from doccheck.model.text import Docstring, Module, SourceFile, Span
+from doccheck.model.text import Docstring, Module, SourceFile
 
 
 class CodeLine(NamedTuple):
@@ -34,15 +34,6 @@ class CodeLine(NamedTuple):
     start: int
     comment: int | None = None
     is_continued: bool = False
-
-
-class Directive(NamedTuple):
-    """One `+NAME(argument)`. `span` holds its indexes, and `name` is in upper case."""
-
-    name: str
-    enable: bool
-    arguments: tuple[str, ...]
-    span: Span
 
 
 class OutputPlace(NamedTuple):

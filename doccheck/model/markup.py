@@ -7,7 +7,7 @@ from enum import Enum, auto
 from types import MappingProxyType
 from typing import NamedTuple
 
-from doccheck.model.skips import Skip
+from doccheck.model.causes import Skip
 
 DEFAULT_GROUP, ALL_GROUPS = "default", "*"
 CELL_LABELS = frozenset({"ipython", "ipython3"})

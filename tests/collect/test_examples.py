@@ -12,8 +12,7 @@ from xdoctest.parser import DoctestParser
 from doccheck import find_examples
 from doccheck.collect.files import parse_source
 from doccheck.config import Settings
-from doccheck.model import Module, SourceFile
-from doccheck.model.skips import NOT_DOCUMENTATION, TEMPLATE
+from doccheck.model import NOT_DOCUMENTATION, TEMPLATE, Module, SourceFile
 from support import REPOSITORY, documented
 
 TEXT = '"""Words.\n\n>>> 1\n1\n"""'
