@@ -13,7 +13,7 @@ from doccheck.cli.call import FINDINGS, settings_from
 from doccheck.config import Settings
 from doccheck.config.load import SETTINGS_FILE, nearest_file
 from doccheck.init import appended, draft_for, project_folder, save
-from doccheck.model.dialect import DEVICES
+from doccheck.model import DEVICES
 from doccheck.report.destinations import check_writable
 from doccheck.report.rewrites import Verbs, show_rewrite
 from doccheck.report.terminal import Terminal

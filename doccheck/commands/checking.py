@@ -13,8 +13,7 @@ from doccheck.commands.project import Project, find_targets
 from doccheck.commands.request import Request
 from doccheck.config import Settings
 from doccheck.errors import UsageError
-from doccheck.model import Example, Finding, Outcome, Skip, SkipCause, Status
-from doccheck.model.outcome import invalid_outcome
+from doccheck.model import Example, Finding, Outcome, Skip, SkipCause, Status, invalid_outcome
 from doccheck.state.baseline import Baseline
 from doccheck.state.report import ExampleRecord, Report
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from doccheck.frameworks import PROBES
-from doccheck.model.dialect import DEFAULT_FLAGS, DEVICES
+from doccheck.model import DEFAULT_FLAGS, DEVICES
 
 
 class Replacement(NamedTuple):

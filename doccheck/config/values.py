@@ -16,8 +16,7 @@ from typing import Any, Literal
 from doccheck.config.schema import Replacement, Settings
 from doccheck.errors import UsageError, did_you_mean
 from doccheck.frameworks import PROBES
-from doccheck.model.dialect import DEVICES, FLAGS, MOST_RANKS
-from doccheck.model.directives import BadDirectiveError, parse_directives
+from doccheck.model import DEVICES, FLAGS, MOST_RANKS, BadDirectiveError, parse_directives
 from doccheck.worker.warning_filters import parse_filter
 
 _NAMES = {

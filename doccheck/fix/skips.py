@@ -8,8 +8,7 @@ from dataclasses import replace
 from doccheck.collect.directives import PREFIX
 from doccheck.fix.confirm import Runs, Trial, confirm
 from doccheck.fix.edits import change_row, remove_rows
-from doccheck.model import CodeLine, Directive, Edit, Example, Finding, Step
-from doccheck.model.dialect import SKIPS
+from doccheck.model import SKIPS, CodeLine, Directive, Edit, Example, Finding, Step
 
 STALE_SKIP = "stale-skip"
 _MESSAGE = "the example passes without this SKIP"

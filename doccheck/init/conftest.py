@@ -22,7 +22,7 @@ from doccheck.init.python_file import (
     strings,
 )
 from doccheck.init.setup_code import Action, SetupCode, before_yield, only_calls
-from doccheck.model.dialect import DIRECTIVES
+from doccheck.model import DIRECTIVES
 
 _NAMESPACE = "doctest_namespace"
 _ADVICE = "add it to `setup`, or run `pytest --doccheck --doccheck-fixtures`"

@@ -12,7 +12,7 @@ from typing import Any
 
 from doccheck.collect.files import UnreadableError, read_bytes
 from doccheck.config.presets import PRESETS
-from doccheck.model.dialect import DEFAULT_FLAGS, FLAGS
+from doccheck.model import DEFAULT_FLAGS, FLAGS
 
 _WIDTH = 100
 _MOST_ORIGINS = 4

@@ -9,7 +9,7 @@ from doccheck.config.values import checked
 from doccheck.errors import UsageError
 from doccheck.init.draft import SettingsDraft, content_of
 from doccheck.init.options import Option, Options
-from doccheck.model.dialect import FLAGS
+from doccheck.model import FLAGS
 
 _SEARCHED_ANYWAY = (".py", ".md", ".rst")
 _DEFAULT_PAGES = "test*.txt"

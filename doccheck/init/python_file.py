@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from doccheck.model.dialect import FLAGS
+from doccheck.model import FLAGS
 from doccheck.syntax.names import dotted, imported_names
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef

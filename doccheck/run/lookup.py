@@ -15,8 +15,7 @@ from typing import Any, NamedTuple
 from doccheck.compare.tracebacks import expected_error
 from doccheck.config import Settings
 from doccheck.errors import UsageError
-from doccheck.model import Docstring, Example, Outcome, Status, Step, limits
-from doccheck.model.dialect import PLATFORM_TAGS
+from doccheck.model import PLATFORM_TAGS, Docstring, Example, Outcome, Status, Step, limits
 from doccheck.run.process import Message, Observed, Worker, WorkerEndedError
 from doccheck.run.stages import Recipe, Recipes, StageError
 from doccheck.run.warm import WorkerSource

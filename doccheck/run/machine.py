@@ -10,8 +10,7 @@ from dataclasses import dataclass, field, replace
 from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.git import without_repository
-from doccheck.model import Example, Module
-from doccheck.model.dialect import DEVICES
+from doccheck.model import DEVICES, Example, Module
 from doccheck.run.gpus import Found, ask_alone, probe, seeing_only
 from doccheck.run.launcher import Launcher
 

@@ -10,9 +10,17 @@ from typing import NamedTuple
 from doccheck.compare.labels import labels_in
 from doccheck.compare.tracebacks import expected_error
 from doccheck.config import Settings
-from doccheck.model import Example, Outcome, Role, Skip, SkipCause, Status, Step
-from doccheck.model.dialect import means_ranks
-from doccheck.model.outcome import invalid_outcome
+from doccheck.model import (
+    Example,
+    Outcome,
+    Role,
+    Skip,
+    SkipCause,
+    Status,
+    Step,
+    invalid_outcome,
+    means_ranks,
+)
 from doccheck.run.machine import Machine
 
 _EMULATED_DEVICES = ("GPU", "CUDA")

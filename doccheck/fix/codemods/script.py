@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from doccheck.model import CodeLine, Docstring, Example, SkipCause, Step, cause_of
-from doccheck.model.dialect import OPT_OUT_COMMENTS
+from doccheck.model import OPT_OUT_COMMENTS, CodeLine, Docstring, Example, SkipCause, Step, cause_of
 from doccheck.syntax.scanner import is_code, split_statements
 from doccheck.syntax.snippets import parse_snippet
 

@@ -19,6 +19,9 @@ from doccheck.lint.misspelling import misspelling_of, slips
 from doccheck.lint.prompting import added_prompts
 from doccheck.lint.rule import rule
 from doccheck.model import (
+    DEVICES,
+    DIRECTIVES,
+    TEMPLATE,
     CodeLine,
     Directive,
     Docstring,
@@ -29,8 +32,6 @@ from doccheck.model import (
     Span,
     Step,
 )
-from doccheck.model.dialect import DEVICES, DIRECTIVES
-from doccheck.model.skips import TEMPLATE
 from doccheck.syntax.snippets import parse_snippet
 
 _WORD_AT = re.compile(r"[+-]?\s*\w+")
