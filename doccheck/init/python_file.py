@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from doccheck.model import FLAGS
-from doccheck.syntax.names import dotted, imported_names
+from doccheck.syntax.parsing import dotted, imported_names
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 

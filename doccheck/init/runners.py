@@ -12,7 +12,7 @@ from doccheck.init.draft import SettingsDraft, content_of
 from doccheck.init.pytest import as_gitignore, include_pattern, take_filters
 from doccheck.init.python_file import PythonFile, UnknownValueError, keywords, statements, strings
 from doccheck.init.setup_code import SetupCode, entries_of
-from doccheck.syntax.names import dotted
+from doccheck.syntax.parsing import dotted
 
 _CODE = re.compile(rb"(?:```|~~~|code(?:-block|-cell)?(?:::|\})) *\{? *\.?i?py|\"cell_type\"")
 _FINDER = "pytest_examples.find_examples"

@@ -12,7 +12,7 @@ from types import UnionType
 from doccheck.collect.modules import module_of
 from doccheck.config import Settings
 from doccheck.init.python_file import Function, PythonFile, UnknownValueError, statements
-from doccheck.syntax.names import bound_name
+from doccheck.syntax.parsing import bound_name
 
 Action = ast.stmt | ast.withitem
 _Import = ast.Import | ast.ImportFrom

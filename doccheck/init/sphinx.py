@@ -11,7 +11,7 @@ from doccheck.config.values import checked
 from doccheck.errors import UsageError
 from doccheck.init.draft import SettingsDraft
 from doccheck.init.python_file import PythonFile, UnknownValueError, strings
-from doccheck.syntax.names import dotted
+from doccheck.syntax.parsing import dotted
 
 EXTENSION = "sphinx.ext.doctest"
 _SEARCHED_ANYWAY = (".rst", ".md", ".ipynb")

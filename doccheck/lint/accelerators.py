@@ -10,7 +10,7 @@ from typing import NamedTuple
 from doccheck.frameworks import ALL, FRAMEWORKS, any_of
 from doccheck.lint.code import ExampleCode, Statement, strings_in
 from doccheck.lint.file import CheckedFile
-from doccheck.syntax.names import dotted
+from doccheck.syntax.parsing import dotted
 
 _CALLS = [framework.device_calls for framework in ALL]
 _NEEDING = {pattern: device for calls in _CALLS for pattern, device in calls.needing.items()}

@@ -19,8 +19,7 @@ from doccheck.model import (
     Span,
     Step,
 )
-from doccheck.syntax.names import imported_names
-from doccheck.syntax.snippets import Snippet, parse_snippet
+from doccheck.syntax.parsing import Snippet, imported_names, parse_snippet
 
 
 class Statement(NamedTuple):

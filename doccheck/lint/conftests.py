@@ -11,7 +11,7 @@ from doccheck.frameworks import OWN_GENERATORS
 from doccheck.lint.namespace import NameFinder
 from doccheck.lint.randomness import seeds_in
 from doccheck.model import Module
-from doccheck.syntax.names import bound_name, dotted, imported_names
+from doccheck.syntax.parsing import bound_name, dotted, imported_names
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 

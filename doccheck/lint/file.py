@@ -19,8 +19,7 @@ from doccheck.lint.namespace import ALWAYS_DEFINED, NameFinder
 from doccheck.lint.prompting import prompt_faults
 from doccheck.lint.suppression import Suppressions
 from doccheck.model import Finding, ParsedDocstring, ParsedFile
-from doccheck.syntax.names import undefined_names
-from doccheck.syntax.snippets import parse_snippet
+from doccheck.syntax.parsing import parse_snippet, undefined_names
 
 
 @dataclass

@@ -14,8 +14,7 @@ from pathlib import Path
 from doccheck.collect.files import UnreadableError, decode, read_bytes
 from doccheck.formats import format_of
 from doccheck.model import Module
-from doccheck.syntax.names import bound_name, dotted, module_level
-from doccheck.syntax.parsing import Definition, parse_python
+from doccheck.syntax.parsing import Definition, bound_name, dotted, module_level, parse_python
 
 ANY = "*"
 """Among a set of names, it says that there may be any others."""

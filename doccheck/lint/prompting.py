@@ -12,10 +12,8 @@ from doccheck.formats.edits import delete_rows, insert_text, replace_text
 from doccheck.lint.code import ExampleCode
 from doccheck.model import CodeLine, Docstring, Edit, Finding, Step
 from doccheck.syntax.layout import Layout, layout_of
-from doccheck.syntax.names import dotted
-from doccheck.syntax.parsing import is_python
+from doccheck.syntax.parsing import dotted, is_python, parse_snippet
 from doccheck.syntax.scanner import is_code, split_statements
-from doccheck.syntax.snippets import parse_snippet
 
 WRONG_PROMPT, BLANK_LINE = "wrong-prompt", "blank-line-in-statement"
 _SILENT = (ast.Import, ast.ImportFrom, ast.Assign, ast.AugAssign, ast.AnnAssign)

@@ -11,8 +11,7 @@ from doccheck.fix.scope import SEED
 from doccheck.frameworks import GENERATORS, OWN_GENERATORS
 from doccheck.lint.code import ExampleCode, Statement
 from doccheck.model import Cause, CauseKind, Step
-from doccheck.syntax.names import dotted, imported_names
-from doccheck.syntax.snippets import parse_snippet
+from doccheck.syntax.parsing import dotted, imported_names, parse_snippet
 
 # The text of an example that draws holds one of these.
 _HINTS = {"Random", "default_rng", "uuid", "secrets"}.union(

@@ -11,8 +11,7 @@ from doccheck.lint.code import ExampleCode
 from doccheck.lint.file import CheckedFile
 from doccheck.lint.rule import rule
 from doccheck.model import Finding, Span
-from doccheck.syntax.names import dotted, module_level
-from doccheck.syntax.parsing import Definition
+from doccheck.syntax.parsing import Definition, dotted, module_level
 
 _LEAST_LIKENESS = 0.75
 

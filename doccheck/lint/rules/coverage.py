@@ -10,8 +10,7 @@ from doccheck.lint.file import CheckedFile
 from doccheck.lint.namespace import ANY, declared_exports
 from doccheck.lint.rule import rule
 from doccheck.model import Finding, Span
-from doccheck.syntax.names import dotted, module_level
-from doccheck.syntax.parsing import Definition, node_offset
+from doccheck.syntax.parsing import Definition, dotted, module_level, node_offset
 
 _NOT_API = re.compile(r"_(?!_init__$).*|tests?|test_.*|.*_test|conftest|setup")
 _EXEMPT = re.compile(

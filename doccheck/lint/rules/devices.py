@@ -15,7 +15,7 @@ from doccheck.lint.file import CheckedFile
 from doccheck.lint.repairs import Repairs
 from doccheck.lint.rule import rule
 from doccheck.model import Directive, Edit, Finding, Step
-from doccheck.syntax.names import dotted
+from doccheck.syntax.parsing import dotted
 
 # This matches anything that could be a use of a device, which is more than what proves one.
 _POSSIBLE_USE = any_of(

@@ -32,7 +32,7 @@ from doccheck.model import (
     Span,
     Step,
 )
-from doccheck.syntax.snippets import parse_snippet
+from doccheck.syntax.parsing import parse_snippet
 
 _WORD_AT = re.compile(r"[+-]?\s*\w+")
 _NEAR_PREFIX = re.compile(r"#\s*([A-Za-z -]{0,10}?)\s*[:;=\uff1a]?\s*(?=\+\s*([A-Z_]{4,})\b)")

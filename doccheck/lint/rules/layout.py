@@ -19,8 +19,8 @@ from doccheck.lint.file import CheckedFile
 from doccheck.lint.prompting import may_share_output
 from doccheck.lint.rule import rule
 from doccheck.model import Docstring, Finding, Step
+from doccheck.syntax.parsing import is_same_code, parse_snippet
 from doccheck.syntax.scanner import Scanner
-from doccheck.syntax.snippets import is_same_code, parse_snippet
 
 _SWITCH = re.compile(r"^\s*#\s*fmt:\s*(on|off)\s*$", re.MULTILINE)
 _SEPARATOR = "__doccheck_separator__"

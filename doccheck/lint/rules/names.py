@@ -26,7 +26,7 @@ from doccheck.lint.namespace import ALWAYS_DEFINED, ANY, BINDS_BY_HAND, names_bo
 from doccheck.lint.repairs import Repairs
 from doccheck.lint.rule import rule
 from doccheck.model import Cause, CauseKind, Finding, Step
-from doccheck.syntax.names import dotted, undefined_names
+from doccheck.syntax.parsing import dotted, undefined_names
 
 _MOST_NAMES_COMPARED = 200
 _FOR_TYPE_CHECKERS = re.compile(r"if (?:\w+\.)?TYPE_CHECKING:")

@@ -25,7 +25,7 @@ from doccheck.lint.randomness import may_show_draws, random_outputs, unseeded, v
 from doccheck.lint.repairs import Repairs
 from doccheck.lint.rule import rule
 from doccheck.model import Block, BlockKind, Edit, Example, Finding, Step
-from doccheck.syntax.names import dotted
+from doccheck.syntax.parsing import dotted
 from doccheck.syntax.scanner import bracket_balance
 
 _REPR = re.compile(

@@ -13,7 +13,7 @@ from doccheck.lint.file import CheckedFile
 from doccheck.lint.prompting import BLANK_LINE, WRONG_PROMPT, added_prompts
 from doccheck.lint.rule import rule
 from doccheck.model import BlockKind, Finding, ParsedDocstring
-from doccheck.syntax.snippets import parse_snippet
+from doccheck.syntax.parsing import parse_snippet
 
 _NEAR_SECONDARY = re.compile(r"\.\.\.(?=[^\s.])|\.{4}(?= )|\.\.(?= )|\u2026")
 _NEAR_PRIMARY = re.compile(r"^[ \t]*(>>|> >>|>> >|> > >) +(\S.*)", re.MULTILINE)

@@ -10,7 +10,7 @@ from doccheck.lint.code import ExampleCode, Statement, line_at
 from doccheck.lint.file import CheckedFile
 from doccheck.lint.rule import rule
 from doccheck.model import Docstring, Edit, Finding, Fix, Literal, Span, Step
-from doccheck.syntax.snippets import parse_snippet
+from doccheck.syntax.parsing import parse_snippet
 
 # Python counts the lines of the statement, which would mislead beside a line of the file.
 _LINE_MENTION = re.compile(r" \(detected at line \d+\)| on line \d+")
