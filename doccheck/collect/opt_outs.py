@@ -30,7 +30,7 @@ from doccheck.model import (
     Span,
     Step,
 )
-from doccheck.syntax.snippets import parse_snippet
+from doccheck.syntax.parsing import parse_snippet
 
 LISTED = Skip("listed in __doctest_skip__", SkipCause.OPTED_OUT)
 

@@ -25,7 +25,7 @@ from doccheck.lint.conftests import conftest_seeds
 from doccheck.lint.namespace import NameFinder
 from doccheck.lint.randomness import may_show_draws, shown_draws, unseeded, varying_mark
 from doccheck.model import Cause, CauseKind, Example, Failure, Outcome, Step
-from doccheck.syntax.names import dotted
+from doccheck.syntax.parsing import dotted
 
 if TYPE_CHECKING:
     from doccheck.lint.randomness import Draw

@@ -21,9 +21,7 @@ from doccheck.run.lookup import Fault
 from doccheck.run.runner import Runner
 from doccheck.selection import Selection
 from doccheck.state.baseline import Baseline
-from doccheck.syntax.names import module_level
-from doccheck.syntax.parsing import parse_python
-from doccheck.syntax.snippets import parse_snippet
+from doccheck.syntax.parsing import module_level, parse_python, parse_snippet
 
 
 class ApiCheck:

@@ -15,9 +15,8 @@ from typing import NamedTuple
 from doccheck.collect.directives import PREFIX
 from doccheck.compare.recognition import is_array, is_value
 from doccheck.model import Example, Span, Step
-from doccheck.syntax.names import dotted
+from doccheck.syntax.parsing import dotted, parse_snippet
 from doccheck.syntax.scanner import bracket_balance, is_code
-from doccheck.syntax.snippets import parse_snippet
 
 _OUTPUT_WORDS = r"(?:expected |printed )?(?:out(?:put)?s?|res(?:ult)?s?|prints?|returns?|gives)"
 _NAME = rf"{_OUTPUT_WORDS}|(?!shape\b)[a-z_]\w*(?:\.(?!shape\b)\w+|\[[^]]*\]|\(\))*"

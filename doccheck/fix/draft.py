@@ -28,8 +28,8 @@ from doccheck.model import (
     Span,
     Step,
 )
+from doccheck.syntax.parsing import is_same_code, parse_snippet
 from doccheck.syntax.scanner import Scanner
-from doccheck.syntax.snippets import is_same_code, parse_snippet
 
 # Fixes that overlap take a round each, and one fix can uncover the next.
 _MOST_ROUNDS = 12

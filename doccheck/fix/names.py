@@ -8,7 +8,7 @@ from doccheck import frameworks
 from doccheck.config import Settings
 from doccheck.config.schema import Replacement
 from doccheck.model import Example, Module
-from doccheck.syntax.snippets import parse_snippet
+from doccheck.syntax.parsing import parse_snippet
 
 Bans = Mapping[str, str | Replacement]
 # The frameworks that a name such as `nn` or `F` may belong to.

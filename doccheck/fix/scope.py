@@ -11,8 +11,7 @@ from doccheck.config import Settings
 from doccheck.fix.names import ALIASES, FRAMEWORKS, import_statement
 from doccheck.frameworks import GENERATORS, OWN_GENERATORS
 from doccheck.model import CannotEditError, ParsedFile, Step
-from doccheck.syntax.names import dotted, imported_names, module_level
-from doccheck.syntax.snippets import parse_snippet
+from doccheck.syntax.parsing import dotted, imported_names, module_level, parse_snippet
 
 SEED = 0
 _OWN_GENERATORS = {name.rpartition(".")[2] for name in OWN_GENERATORS}

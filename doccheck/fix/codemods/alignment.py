@@ -20,8 +20,8 @@ from libcst.metadata import MetadataWrapper, PositionProvider
 from doccheck.fix.codemods.script import Kind, Piece, Script
 from doccheck.model import CannotEditError, CodeLine
 from doccheck.syntax.layout import parse_code
+from doccheck.syntax.parsing import parse_snippet
 from doccheck.syntax.scanner import Scanner, is_code, split_statements
-from doccheck.syntax.snippets import parse_snippet
 
 _Statement = libcst.SimpleStatementLine | libcst.BaseCompoundStatement
 # The top level of a tree is easier to change as one list of statements and comment lines.

@@ -37,8 +37,7 @@ from doccheck.fix.names import from_import
 from doccheck.fix.scope import Scope, given_imports, sees_module
 from doccheck.model import CannotEditError, Finding, Fix, ParsedFile
 from doccheck.selection.names import named_findings
-from doccheck.syntax.names import imported_names
-from doccheck.syntax.snippets import parse_snippet
+from doccheck.syntax.parsing import imported_names, parse_snippet
 
 _Import = libcst.Import | libcst.ImportFrom
 _NAME_PROVIDERS = {FullyQualifiedNameProvider, QualifiedNameProvider, ScopeProvider}

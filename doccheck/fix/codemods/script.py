@@ -8,8 +8,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from doccheck.model import OPT_OUT_COMMENTS, CodeLine, Docstring, Example, SkipCause, Step, cause_of
+from doccheck.syntax.parsing import parse_snippet
 from doccheck.syntax.scanner import is_code, split_statements
-from doccheck.syntax.snippets import parse_snippet
 
 
 class Kind(Enum):

@@ -16,8 +16,8 @@ from doccheck.fix.codemods.script import Kind, Piece, Script
 from doccheck.fix.edits import change_row, remove_rows
 from doccheck.formats.edits import insert_text, replace_text
 from doccheck.model import CannotEditError, CodeLine, Edit
+from doccheck.syntax.parsing import parse_snippet
 from doccheck.syntax.scanner import Scanner
-from doccheck.syntax.snippets import parse_snippet
 
 
 def splice(script: Script, module: libcst.Module) -> Iterator[Edit]:
