@@ -16,7 +16,7 @@ from doccheck.collect.folders import pattern_rule
 from doccheck.config import SETTINGS_FILE, Settings
 from doccheck.model import Example, ParsedFile
 from doccheck.plugins import Registry
-from doccheck.selection.names import named_examples, with_unique_ids
+from doccheck.selection import named_examples, with_unique_ids
 
 if TYPE_CHECKING:
     from doccheck.lint.linter import Linter

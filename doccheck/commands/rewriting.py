@@ -18,7 +18,7 @@ from doccheck.fix.draft import Draft, fix_all, save
 from doccheck.formats import Search
 from doccheck.model import Finding, ParsedFile, Rewrite
 from doccheck.parallel import parallel_map
-from doccheck.selection.names import check_static_names
+from doccheck.selection import check_static_names
 from doccheck.state.report import Report
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from doccheck.lint.file import CheckedFile
 from doccheck.lint.rule import Rule, RuleChoice
 from doccheck.model import Finding, ParsedFile
 from doccheck.parallel import parallel_map
-from doccheck.selection.names import check_static_names, named_findings
+from doccheck.selection import check_static_names, named_findings
 from doccheck.state.cache import LintCache
 
 # This is about a tenth of a second's work. Less does not pay for a process.

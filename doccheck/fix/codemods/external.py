@@ -36,7 +36,7 @@ from doccheck.fix.draft import Draft, Keep, obstacles, with_refusals
 from doccheck.fix.names import from_import
 from doccheck.fix.scope import Scope, given_imports, sees_module
 from doccheck.model import CannotEditError, Finding, Fix, ParsedFile
-from doccheck.selection.names import named_findings
+from doccheck.selection import named_findings
 from doccheck.syntax.parsing import imported_names, parse_snippet
 
 _Import = libcst.Import | libcst.ImportFrom
