@@ -11,8 +11,7 @@ from dataclasses import replace
 from doccheck.collect.directives import DirectiveReader
 from doccheck.collect.groups import Entry, Group, Groups
 from doccheck.collect.opt_outs import unfilled_placeholders, why_not_run, with_skip_setting
-from doccheck.collect.prompts import read_steps
-from doccheck.collect.scripts import read_script
+from doccheck.collect.steps import read_script, read_steps
 from doccheck.config import Settings
 from doccheck.model import (
     NO_PROMPTS,

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from doccheck.collect.prompts import cut_indent
+from doccheck.collect.steps import cut_indent
 from doccheck.config import Settings
 from doccheck.formats.options import only_shown
 from doccheck.model import (

@@ -8,8 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from doccheck.collect.prompts import cut_indent
-from doccheck.collect.scripts import ARROW
+from doccheck.collect.steps import ARROW, cut_indent
 from doccheck.config import Settings
 from doccheck.model import (
     DEVICES,

@@ -13,9 +13,17 @@ from functools import cached_property
 from typing import NamedTuple
 
 from doccheck.config import Settings
-from doccheck.formats.base import Contents, Search, StringBuilder, spelled, syntax_error
+from doccheck.formats.base import (
+    DOC_WORD,
+    Contents,
+    ProgramFormat,
+    Search,
+    StringBuilder,
+    Token,
+    spelled,
+    syntax_error,
+)
 from doccheck.formats.blocks import markup_of
-from doccheck.formats.program import DOC_WORD, ProgramFormat, Token
 from doccheck.model import CannotEditError, Docstring, Literal, SourceFile, Span
 
 # The long patterns are compiled on first use, because most projects have no C++.

@@ -16,9 +16,16 @@ from itertools import chain, pairwise
 from pathlib import Path
 
 from doccheck.config import Settings
-from doccheck.formats.base import Contents, Search, head_of, syntax_error
+from doccheck.formats.base import (
+    Contents,
+    Replacement,
+    Search,
+    Token,
+    head_of,
+    spliced,
+    syntax_error,
+)
 from doccheck.formats.blocks import markup_of
-from doccheck.formats.program import Replacement, Token, spliced
 from doccheck.formats.python import Python
 from doccheck.formats.python_strings import find_docstrings
 from doccheck.model import LINE_END, SourceFile, limits

@@ -10,9 +10,8 @@ import tokenize
 from pathlib import Path
 
 from doccheck.config import Settings
-from doccheck.formats.base import Contents, Search
+from doccheck.formats.base import Contents, ProgramFormat, Search
 from doccheck.formats.blocks import markup_of
-from doccheck.formats.program import ProgramFormat
 from doccheck.formats.python_literals import escaped
 from doccheck.formats.python_strings import find_docstrings
 from doccheck.model import SourceFile

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from doccheck.formats.program import DOC_WORD
+from doccheck.formats.base import DOC_WORD
 from doccheck.formats.python_literals import PythonString
 from doccheck.model import Docstring, SourceFile, Span
 from doccheck.syntax.parsing import Definition, node_offset
