@@ -14,9 +14,8 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from doccheck.changed.fingerprints import Change, fingerprint
-from doccheck.collect.discover import Target
+from doccheck.collect.discover import Target, pattern_rule, walk
 from doccheck.collect.files import UnreadableError, collect_file, read_bytes
-from doccheck.collect.folders import pattern_rule, walk
 from doccheck.collect.modules import module_of
 from doccheck.config import Settings
 from doccheck.config.values import parse_shard

@@ -10,9 +10,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from doccheck.collect.discover import Target, discover
+from doccheck.collect.discover import Target, discover, pattern_rule
 from doccheck.collect.files import collect_file, listed_examples
-from doccheck.collect.folders import pattern_rule
 from doccheck.config import SETTINGS_FILE, Settings
 from doccheck.model import Example, ParsedFile
 from doccheck.plugins import Registry

@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from doccheck.atomic import replace_file
+from doccheck.collect.discover import walk
 from doccheck.collect.files import UnreadableError, decode
-from doccheck.collect.folders import walk
 from doccheck.collect.modules import forget_folders
 from doccheck.config import Settings, check_preset
 from doccheck.config.load import SETTINGS_FILE, parse_toml

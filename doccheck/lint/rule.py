@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from doccheck.collect.folders import pattern_rule
+from doccheck.collect.discover import pattern_rule
 from doccheck.config import Settings
 from doccheck.errors import UsageError, did_you_mean
 from doccheck.lint.file import CheckedFile

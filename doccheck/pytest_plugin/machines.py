@@ -17,7 +17,7 @@ from typing import Any
 import pytest
 
 from doccheck.atomic import locked
-from doccheck.collect.folders import walk
+from doccheck.collect.discover import walk
 from doccheck.commands.project import Project
 from doccheck.config import SETTINGS_FILE, Settings
 from doccheck.errors import UsageError

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from doccheck.collect.folders import pattern_rule
+from doccheck.collect.discover import pattern_rule
 from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.run.cleaner import remove_folder

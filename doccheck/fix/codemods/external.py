@@ -26,7 +26,7 @@ from libcst.metadata import (
 )
 
 from doccheck.collect.legacy import plain_blocks
-from doccheck.collect.prompts import read_promptless
+from doccheck.collect.steps import read_promptless
 from doccheck.config import Settings
 from doccheck.errors import UsageError, did_you_mean
 from doccheck.fix.codemods.alignment import Entry, entries_of, last_row, marked_tree, with_entries

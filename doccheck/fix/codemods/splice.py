@@ -10,7 +10,7 @@ from itertools import zip_longest
 import libcst
 
 from doccheck.collect.directives import PREFIX
-from doccheck.collect.prompts import cut_indent
+from doccheck.collect.steps import cut_indent
 from doccheck.fix.codemods.alignment import NewPiece, align
 from doccheck.fix.codemods.script import Kind, Piece, Script
 from doccheck.fix.edits import change_row, remove_rows

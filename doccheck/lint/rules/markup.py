@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from doccheck.collect.legacy import PlainBlock
-from doccheck.collect.prompts import cut_indent
+from doccheck.collect.steps import cut_indent
 from doccheck.formats.blocks import OPTION, UNDERLINE
 from doccheck.formats.edits import insert_text, replace_text
 from doccheck.lint.file import CheckedFile
