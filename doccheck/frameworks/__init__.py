@@ -10,6 +10,7 @@ import importlib
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import Any
 
 from .base import Framework
 
@@ -72,6 +73,19 @@ def generator_states() -> dict[str, str]:
 def fork_obstacles() -> list[str]:
     """In a worker: what the frameworks have started that a fork could not use."""
     return [obstacle for framework in ALL if (obstacle := framework.fork_obstacle())]
+
+
+def wait_for_gpu() -> None:
+    """In a worker: raises if GPU work has failed. A kernel runs after its launch has returned."""
+    for name in filter(sys.modules.get, FRAMEWORKS):
+        with suppress(AttributeError):  # It is a project's own module of this name.
+            FRAMEWORKS[name].wait_for_gpu(sys.modules[name])
+
+
+def provide_group(namespace: dict[str, Any], store: str, code: str, gpus: bool) -> None:
+    """In a worker: joins the process group that an example takes for granted."""
+    for ranks in RANKS:
+        ranks.provide_group(namespace, store, code, gpus)
 
 
 def emulate_gpu() -> None:

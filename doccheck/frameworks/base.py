@@ -157,6 +157,8 @@ class Framework(NamedTuple):
             anew. It is also told whether that worker has any device.
         fork_variables: Variables that keep its import from starting what a fork would lose.
         fork_obstacle: In a worker, what it has started that a fork could not use.
+        wait_for_gpu: Given its top module, waits for the work that is queued on the GPU. It raises
+            if that work has failed.
         emulation_variables: The variables of a worker that emulates a GPU.
         emulate_gpu: In a worker, makes it answer as if it had a GPU, and do that work on the CPU.
     """
@@ -176,6 +178,7 @@ class Framework(NamedTuple):
     adapt_variables: Callable[[dict[str, str], bool], object] = lambda variables, has_device: None
     fork_variables: Mapping[str, str] = {}
     fork_obstacle: Callable[[], str | None] = lambda: None
+    wait_for_gpu: Callable[[Any], object] = lambda module: None
     ranks: Ranks | None = None
     emulation_variables: Mapping[str, str] = {}
     emulate_gpu: Callable[[], None] = lambda: None

@@ -1,5 +1,7 @@
 """CuPy, which shows its arrays as NumPy does and keeps all of them on a GPU."""
 
+import os
+
 from .base import ANY_DRAW, DeviceCalls, Framework, GlobalGenerator
 
 # Its state is on the GPU, where a worker cannot read it.
@@ -19,4 +21,8 @@ FRAMEWORK = Framework(
     ),
     no_gpu_messages=r"no CUDA-capable device|cudaErrorNoDevice|CUDA driver version|libcuda\.so",
     variable_prefixes=("CUPY_",),
+    # This call raises where there is no GPU. An example that has one finds it in this variable.
+    wait_for_gpu=lambda cupy: (
+        os.environ.get("CUDA_VISIBLE_DEVICES") and cupy.cuda.runtime.deviceSynchronize()
+    ),
 )

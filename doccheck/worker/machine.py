@@ -29,15 +29,7 @@ _TOOLKIT = re.compile(
 
 
 def examine(request: Message) -> Message:
-    questions = {
-        "interpreter": _interpreter,
-        "submodule": _submodule,
-        "installed": _installed,
-        "count": _count,
-        "compute": _compute,
-        "listing": _listing,
-    }
-    return questions[request["question"]](request)
+    return QUESTIONS[request["question"]](request)
 
 
 def _interpreter(request: Message) -> Message:
@@ -170,3 +162,14 @@ def _listing(request: Message) -> Message:
         said = f"{done.stdout}\n{done.stderr}".strip().partition("\n")[0]
         return {"failure": said or f"exited with code {done.returncode}"}
     return {"gpus": gpus, "instances": re.findall(r"\(UUID: (MIG-[^)\n]+)", done.stdout)}
+
+
+QUESTIONS = {
+    "interpreter": _interpreter,
+    "submodule": _submodule,
+    "probe": probe,
+    "installed": _installed,
+    "count": _count,
+    "compute": _compute,
+    "listing": _listing,
+}

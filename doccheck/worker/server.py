@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 _NO_REPLY: Message = {}
 # The reply to these also says whether the worker has started a process, and what it has observed.
-_FINAL_REQUESTS = ("example", "freeze", "docs", "look_up", "probe", "machine")
+_FINAL_REQUESTS = ("example", "freeze", "docs", "look_up", "machine", *machine.QUESTIONS)
 
 
 def main() -> None:
@@ -74,7 +74,7 @@ class _Server:
             "rank": rank.enter,
             "example": self._example,
             "machine": machine.examine,
-            "probe": machine.probe,
+            **machine.QUESTIONS,
             "look_up": self._look_up,
             "docs": self._read_docs,
         }
@@ -162,6 +162,8 @@ class _Server:
 
     def _example(self, request: Message) -> Message:
         assert self._capture
+        if request.get("rank"):
+            rank.enter(request["rank"])
         debugger = Debugger(self._channel) if request["debug"] else None
         module = self._loader.module if request["sees_module"] else None
         with cleaned_up(module) if request["shared"] else nullcontext():

@@ -20,7 +20,7 @@ from contextlib import nullcontext, suppress
 from time import perf_counter
 from typing import Any
 
-from ..frameworks import generator_states, unemulated
+from ..frameworks import generator_states, provide_group, unemulated, wait_for_gpu
 from . import warning_filters
 from .channel import Channel, MarkedOutput, Message
 from .debugger import Debugger
@@ -55,6 +55,9 @@ def run_example(
         except _InvalidStepError as invalid:
             return {"invalid": invalid.args[0]}
         session.set_up(request["setup"])
+        if (rank := request.get("rank")) and rank["store"]:
+            text = "\n".join(step["source"] for step in request["steps"])
+            provide_group(session.namespace, rank["store"], text, rank["gpu"] is not None)
         if request["memory_limit"]:
             _limit_memory(request["memory_limit"])
         capture.end_step()
@@ -81,7 +84,7 @@ def run_example(
                     if later.get("is_cleanup"):
                         session.run(later, later_code)
                 return {}
-        return session.wait_for_threads()
+        return session.wait_for_threads() or session.wait_for_gpu()
 
 
 class _InvalidStepError(Exception):
@@ -110,6 +113,7 @@ class _Session:
         self._loop: _EventLoop | None = None
         self.codes = [self._compile(step) for step in self._steps]
         self._given: dict[str, Any] = {}  # The names that the setup has left.
+        self._has_raised = False
         self._conditions: dict[str, bool] = {}
         self._thread_errors: list[BaseException] = []
         self._threads = set(threading.enumerate())
@@ -123,7 +127,7 @@ class _Session:
         self._context.run(exec, code, self.namespace)
         if any(step.get("skip_if") or step.get("want_unless") for step in self._steps):
             self._given = dict(self.namespace)
-        if watched := [step["printed_at"] for step in self._steps if "printed_at" in step]:
+        if watched := [step["printed_at"] for step in self._steps if step.get("printed_at")]:
             sys.stdout = self._prints = PrintsByLine(watched, self._file_lines)
 
     def _compile(self, step: Message) -> types.CodeType | Exception:
@@ -163,6 +167,7 @@ class _Session:
         try:
             self._execute(step, code)
         except BaseException as error:
+            self._has_raised = True
             if step.get("ends_quietly") and isinstance(error, Exception):
                 return result
             result.update(error=self._described(error), uncompiled=isinstance(code, Exception))
@@ -177,7 +182,7 @@ class _Session:
     def _execute(self, step: Message, code: types.CodeType | Exception) -> None:
         if isinstance(code, Exception):
             raise code
-        if "printed_at" in step:
+        if step.get("printed_at"):
             self._prints.release(step["printed_at"])
         self._definitions.before_step(code)
         manner = step.get("warnings")
@@ -190,7 +195,7 @@ class _Session:
 
     def _by_conditions(self, step: Message) -> Message:
         """Whether the step is ruled out, or else which of its expected outputs holds."""
-        if "skip_if" in step and self._holds(step["skip_if"]):
+        if step.get("skip_if") and self._holds(step["skip_if"]):
             return {"ruled_out": True}
         for number, condition in enumerate(step.get("want_unless", ())):
             if not self._holds(condition):
@@ -212,6 +217,17 @@ class _Session:
             thread.join(_THREAD_GRACE_SECONDS / len(started))
         errors = self._thread_errors
         return {"late": self._described(errors[0], "in a thread: ")} if errors else {}
+
+    def wait_for_gpu(self) -> Message:
+        """Done only at the end, since a wait would break a graph capture that spans steps."""
+        try:
+            # A CUDA error that a step was expected to raise would be raised again by each call.
+            if not self._has_raised:
+                wait_for_gpu()
+        except Exception as error:
+            where = "GPU work that this example started has failed: "
+            return {"late": self._described(error, where)}
+        return {}
 
     def _thread_failed(self, arguments: threading.ExceptHookArgs) -> None:
         if arguments.exc_value and not isinstance(arguments.exc_value, SystemExit):

@@ -148,5 +148,6 @@ FRAMEWORK = Framework(
     emulation_variables={"TRITON_INTERPRET": "1", "TORCHDYNAMO_DISABLE": "1"},
     emulate_gpu=_emulate_gpu,
     fork_obstacle=_fork_obstacle,
+    wait_for_gpu=lambda torch: torch.cuda.is_initialized() and torch.cuda.synchronize(),
     ranks=_RANKS,
 )
