@@ -10,7 +10,6 @@ import cmath
 import re
 from typing import NamedTuple, TypeGuard
 
-from doccheck.compare.floats import FloatRule
 from doccheck.compare.reprs import (
     GAP,
     SCALAR_TYPE,
@@ -24,6 +23,7 @@ from doccheck.compare.reprs import (
     read_value,
 )
 from doccheck.compare.tokens import Kind, Token, value_of
+from doccheck.compare.values import FloatRule
 
 _OBJECT = re.compile(r"at 0x[0-9a-fA-F]+>")
 # Python's own numbers, from the narrowest on, with the types that NumPy gives them.

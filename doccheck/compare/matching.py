@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from doccheck.compare.floats import FloatRule, tolerances
 from doccheck.compare.tokens import (
     STRING,
     replaced_outside_strings,
@@ -15,7 +14,14 @@ from doccheck.compare.tokens import (
     without_colour,
     without_prefixes,
 )
-from doccheck.compare.values import DEVICE_TAG, EXACT_SPACE, IsClose, equal_by_value
+from doccheck.compare.values import (
+    DEVICE_TAG,
+    EXACT_SPACE,
+    FloatRule,
+    IsClose,
+    equal_by_value,
+    tolerances,
+)
 from doccheck.config import Settings
 from doccheck.frameworks import REPRS, any_of
 from doccheck.syntax.parsing import parse_python

@@ -1,4 +1,4 @@
-"""The one grammar of output: numbers, strings, object addresses and colour codes."""
+"""The one grammar of output: its tokens, addresses and colour codes, and how a value looks."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from enum import Enum
 from typing import NamedTuple
+
+from doccheck.frameworks import DTYPE_PREFIX, HEADING, WRAPPER
 
 # A point belongs to a number unless it starts an ellipsis: "1..." has "1", and "1...." has "1.".
 _UNSIGNED = r"(?:(?:[0-9]+(?:\.(?!\.\.(?!\.))[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|nan\.?|inf\.?)"
@@ -34,6 +36,10 @@ _COLOUR = re.compile(r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]")
 _ADDRESS_OR_BRACKET = re.compile(
     r"<(?=[\w<])|>|(?P<lead>\w\(\w+\) at |\bat )0x0*[1-9a-fA-F][0-9a-fA-F]{5,15}\b"
 )
+_DTYPE = re.compile(rf"{DTYPE_PREFIX}(?:b?float|u?int|complex|bool)\d*(?![\w(])|dtype=[\w.]+")
+_ARRAY = re.compile(rf"[\[(]*(?:{WRAPPER}\s*[(:]|{HEADING})|<\w[^<>]*>$")
+_CALL = re.compile(r"[A-Za-z_][\w.]*\((?:.*[,)(\[{])?$|[\[({]+['\"\d-]|b['\"]")
+_CONSTANTS = ("True", "False", "None")
 
 
 class Kind(Enum):
@@ -138,3 +144,32 @@ def with_addresses_elided(text: str, mark: str = "0x...") -> str:
         return match[0]
 
     return _ADDRESS_OR_BRACKET.sub(elided, text) if "at 0x" in text else text
+
+
+def is_value(text: str) -> bool:
+    """Whether a line is, or begins, the way Python shows a value.
+
+    Example:
+        >>> list(map(is_value, ["[[1., 2.],", "Tensor(shape=[2],", "True", "[N, C]", "2 ways"]))
+        [True, True, True, False, False]
+    """
+    if _ARRAY.match(text):
+        return True
+    has_value = text in ("[]", "{}", "()")
+    for token in tokens(_DTYPE.sub("None", text.partition("  #")[0])):
+        is_string = token.kind is Kind.STRING and token.text[0] != "r"
+        if token.parts or is_string or token.text in _CONSTANTS:
+            has_value = True
+        elif token.kind not in (Kind.SPACE, Kind.ELLIPSIS) and token.text not in "[](){},:":
+            return False
+    return has_value
+
+
+def is_array(text: str) -> bool:
+    """Whether a line begins as an array is shown, or an object without a repr of its own."""
+    return bool(_ARRAY.match(text))
+
+
+def is_repr(text: str) -> bool:
+    """Whether a line begins the way an object or a container is shown, whatever it holds."""
+    return bool(_CALL.match(text))

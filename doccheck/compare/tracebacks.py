@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import textwrap
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -59,6 +60,14 @@ def expected_error(want: str) -> Traceback | None:
     if above.replace("<BLANKLINE>", "").rstrip().endswith(CHAIN_LINKS):
         return Traceback(text, text)
     return Traceback(text[header.start() :], text[message.end() :], above.rstrip("\n"))
+
+
+def traceback_height(lines: Sequence[str]) -> int:
+    """How many of the lines are a traceback, down to the first line of its exception."""
+    error = expected_error("\n".join(lines))
+    if error and TRACEBACK_HEADER.match(lines[0].strip()):
+        return len(lines) - error.message.count("\n")
+    return 0
 
 
 def texts_to_show(want: Traceback, got: Traceback) -> tuple[str, str]:

@@ -7,6 +7,7 @@ and only a function that runs in a worker may import a framework.
 from __future__ import annotations
 
 import importlib
+import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -51,6 +52,11 @@ def any_of(patterns: Iterable[str]) -> str:
 # No framework has an exception class for these, so the messages are all that there is to go by.
 NO_GPU_MESSAGES = any_of(framework.no_gpu_messages for framework in ALL)
 UNSUPPORTED_COLLECTIVES = any_of(ranks.unsupported for ranks in RANKS)
+# Patterns for the parts of any framework's reprs. `WRAPPER` is the name around an array or a shape.
+_WRAPPERS = [name for reprs in REPRS for name in (*reprs.arrays, *reprs.shapes)]
+WRAPPER = f"(?:{any_of(map(re.escape, _WRAPPERS))})"
+HEADING = any_of(re.escape(line) for reprs in REPRS for line in reprs.headings)
+DTYPE_PREFIX = f"(?:{any_of(re.escape(reprs.dtype_prefix) for reprs in REPRS)})"
 
 
 def generator_states() -> dict[str, str]:

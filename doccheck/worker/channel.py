@@ -7,9 +7,8 @@ import json
 import os
 import socket
 import sys
-from typing import Any
 
-Message = dict[str, Any]
+from . import Message
 
 try:
     import ctypes

@@ -8,7 +8,8 @@ from contextlib import suppress
 from types import CodeType, FrameType, TracebackType
 from typing import Any
 
-from .channel import Channel, Message
+from . import Message
+from .channel import Channel
 
 
 class Debugger:

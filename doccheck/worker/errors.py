@@ -9,7 +9,7 @@ import sys
 from traceback import TracebackException, walk_tb
 
 from ..frameworks.unemulated import CannotEmulate
-from .channel import Message
+from . import Message
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _MACHINERY = (

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from itertools import islice
 from types import ModuleType
 
-from .channel import Message
+from . import Message
 from .warning_filters import filtered
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import importlib.util
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from types import ModuleType
 from typing import Any
 
-from .channel import Message
+from . import Message
 from .imports import Loader
 from .requirements import is_installed
 
@@ -153,9 +153,19 @@ def opted_out(owner: Message, module: ModuleType | None) -> list[str] | None:
         loader = Loader(owner["roots"][0] if owner["roots"] else "")
         loader.load(owner)
         module = loader.module
-    name, variables = owner["object"], vars(module)
-    if _matches_any(_strings(variables.get("__doctest_skip__", ()), "__doctest_skip__"), name):
+    is_skipped, needs = opt_outs(vars(module), owner["object"])
+    if is_skipped:
         return []
+    return [need for need in needs if not (_is_importable(need) or is_installed(need))] or None
+
+
+def opt_outs(variables: Mapping[str, Any], name: str) -> tuple[bool, list[str]]:
+    """Whether a module's `__doctest_skip__` lists a name, and its `__doctest_requires__` for it.
+
+    Raises TypeError if either variable is malformed.
+    """
+    if _matches_any(_strings(variables.get("__doctest_skip__", ()), "__doctest_skip__"), name):
+        return True, []
     required = variables.get("__doctest_requires__", {})
     if not hasattr(required, "items"):
         raise TypeError(f"__doctest_requires__ must be a dictionary, not {required!r}")
@@ -163,8 +173,7 @@ def opted_out(owner: Message, module: ModuleType | None) -> list[str] | None:
     for key, value in required.items():
         if _matches_any(_strings(key, "a key of __doctest_requires__"), name):
             needs += _strings(value, "a value of __doctest_requires__")
-    lacking = [need for need in needs if not (_is_importable(need) or is_installed(need))]
-    return ["".join(need.split()) for need in lacking] or None
+    return False, ["".join(need.split()) for need in needs]
 
 
 def _is_importable(name: str) -> bool:

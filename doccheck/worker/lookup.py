@@ -13,8 +13,8 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
+from . import Message
 from .api import UNKNOWN, Importer, Instance, MissingError, result_of, signatures
-from .channel import Message
 from .imports import Loader
 
 # Under an `if` or a `with` that has one of these words, code may be meant not to work everywhere.

@@ -19,7 +19,7 @@ from contextlib import contextmanager, suppress
 from types import ModuleType
 
 from ..frameworks import ALL, PROBES
-from .channel import Message
+from . import Message
 from .requirements import is_installed
 
 # The lines of a framework's version file that name a toolkit which it was built with.
@@ -33,11 +33,14 @@ def examine(request: Message) -> Message:
 
 
 def _interpreter(request: Message) -> Message:
+    found = [_look_for(name, roots) for name, roots in request["modules"]]
+    others = [name for (name, _), answer in zip(request["modules"], found) if not answer]
     return {
+        "versions": dict.fromkeys(others),
         "version": platform.python_version(),
         "tags": [sys.platform, os.name, platform.python_implementation().lower(), "py3"],
         "path": sys.path,
-        "modules": [_look_for(name, roots) for name, roots in request["modules"]],
+        "modules": found,
     }
 
 

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .channel import Message
+from . import Message
 
 _running: Any = None
 

@@ -14,8 +14,7 @@ from functools import partial, update_wrapper
 from types import CodeType, FrameType
 from typing import Any, Optional
 
-from . import scratch, system, tracing
-from .channel import Message
+from . import Message, scratch, system, tracing
 from .origins import INSTALLED, PROJECT, STANDARD, Origins
 
 _Frame = Optional[FrameType]

@@ -8,8 +8,7 @@ import sys
 from typing import Any
 
 from .. import frameworks
-from . import scratch
-from .channel import Message
+from . import Message, scratch
 
 
 def enter(request: Message) -> Message:

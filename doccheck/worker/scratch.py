@@ -11,7 +11,7 @@ from itertools import product
 from types import FrameType
 from typing import Any
 
-from .channel import Message
+from . import Message
 from .origins import STANDARD_LIBRARY, is_installed
 
 # The environment variables that name the folders, with the values that they were given.

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from .. import frameworks
 from . import (
+    Message,
     definitions,
     imports,
     introspection,
@@ -20,9 +21,9 @@ from . import (
     scratch,
     system,
 )
-from .channel import Channel, MarkedOutput, Message
-from .cleanup import cleaned_up
+from .channel import Channel, MarkedOutput
 from .debugger import Debugger
+from .definitions import cleaned_up
 from .errors import describe
 from .steps import run_example
 

@@ -21,8 +21,8 @@ from time import perf_counter
 from typing import Any
 
 from ..frameworks import generator_states, provide_group, unemulated, wait_for_gpu
-from . import warning_filters
-from .channel import Channel, MarkedOutput, Message
+from . import Message, warning_filters
+from .channel import Channel, MarkedOutput
 from .debugger import Debugger
 from .definitions import Definitions
 from .errors import describe

@@ -4,7 +4,7 @@ import pytest
 
 from doccheck import load_settings
 from doccheck.compare.matching import output_matches
-from doccheck.compare.recognition import is_array, is_value
+from doccheck.compare.tokens import is_array, is_value
 from doccheck.config import Settings
 
 SPELLINGS = [
