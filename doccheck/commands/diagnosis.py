@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING
 
 from doccheck.collect.files import collect_file
 from doccheck.compare.matching import Comparison
-from doccheck.compare.recognition import is_array
-from doccheck.compare.tokens import Kind, tokens
+from doccheck.compare.tokens import Kind, is_array, tokens
 from doccheck.config import Settings
 from doccheck.fix.names import is_from_earlier_example
 from doccheck.fix.scope import given_imports

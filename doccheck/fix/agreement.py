@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from doccheck.compare.floats import FloatRule
 from doccheck.compare.tokens import Kind, Token, tokens
+from doccheck.compare.values import FloatRule
 from doccheck.config import Settings
 from doccheck.fix.comments import without_random_remark
 from doccheck.frameworks import REPRS, any_of

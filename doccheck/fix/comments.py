@@ -13,7 +13,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from doccheck.collect.directives import PREFIX
-from doccheck.compare.recognition import is_array, is_value
+from doccheck.compare.tokens import is_array, is_value
 from doccheck.model import Example, Span, Step
 from doccheck.syntax.parsing import dotted, parse_snippet
 from doccheck.syntax.scanner import bracket_balance, is_code

@@ -10,8 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from doccheck.compare.recognition import is_value
-from doccheck.compare.tokens import tokens, with_addresses_elided
+from doccheck.compare.tokens import is_value, tokens, with_addresses_elided
 from doccheck.config import Settings
 from doccheck.fix.agreement import same_shape, values_agree
 from doccheck.fix.codemods.transformers import add_statements, seeded_source

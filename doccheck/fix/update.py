@@ -14,7 +14,8 @@ from itertools import dropwhile
 
 from doccheck.collect.legacy import is_prose
 from doccheck.compare.labels import labels_in
-from doccheck.compare.recognition import is_array, is_repr, is_value, traceback_height
+from doccheck.compare.tokens import is_array, is_repr, is_value
+from doccheck.compare.tracebacks import traceback_height
 from doccheck.config import Settings
 from doccheck.fix.comments import last_statement
 from doccheck.fix.confirm import brief, matching_steps

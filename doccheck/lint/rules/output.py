@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from doccheck.collect.legacy import is_prose
-from doccheck.compare.recognition import is_value
+from doccheck.compare.tokens import is_value
 from doccheck.fix.comments import (
     Claim,
     Comment,
