@@ -11,8 +11,7 @@ from doccheck.fix.codemods.script import Script
 from doccheck.fix.comments import Claim
 from doccheck.fix.edits import add_line, remove_comments, row_for_print
 from doccheck.fix.scope import Addition, Scope
-from doccheck.lint.code import ExampleCode
-from doccheck.lint.file import CheckedFile
+from doccheck.lint.file import CheckedFile, ExampleCode
 from doccheck.model import CannotEditError, Edit, Finding, Fix, Step
 
 _Need = TypeVar("_Need")

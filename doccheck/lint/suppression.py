@@ -5,21 +5,22 @@ from __future__ import annotations
 import contextlib
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 
 from doccheck.collect.directives import PREFIX
 from doccheck.errors import did_you_mean
 from doccheck.formats import format_of
 from doccheck.formats.edits import insert_text
-from doccheck.lint.code import ExampleCode
 from doccheck.model import (
     BlockKind,
     CannotEditError,
     Edit,
+    Example,
     Finding,
     ParsedDocstring,
     ParsedFile,
     Span,
+    Step,
 )
 
 _IGNORE = re.compile(r"doccheck:\s*ignore(?P<file>-file)?(?![\w-])(?:\s*\[(?P<names>[^]\n]*)\])?")
@@ -33,7 +34,7 @@ class Suppressions:
     def __init__(
         self,
         parsed: ParsedFile,
-        examples: Sequence[ExampleCode],
+        examples: Iterable[Example],
         rule_names: Collection[str],
         is_formatting: bool = False,
     ) -> None:
@@ -41,23 +42,26 @@ class Suppressions:
         self._by_line: defaultdict[int, set[str]] = defaultdict(set)
         self._everywhere: set[str] = set()
         self.faults: list[Finding] = []
-        for code in examples:
-            if code.mentions(("doccheck:", "noqa", "NOQA")):
-                self._read_example(code)
+        if any(word in parsed.source.text for word in ("doccheck:", "noqa", "NOQA")):
+            for example in examples:
+                self._read_example(example)
         if "doccheck:" in parsed.source.text:
             self._read_file(parsed)
 
     def cover(self, rule: str, line: int) -> bool:
         return rule in self._everywhere or rule in self._by_line.get(line, ())
 
-    def _read_example(self, code: ExampleCode) -> None:
+    def _read_example(self, example: Example) -> None:
         """A comment holds for its step or, on a line of its own, to the end of the example."""
-        docstring = code.docstring
-        for step, start, comment in code.comments:
-            if match := _IGNORE.search(comment) or _NOQA.search(comment):
-                last = docstring.line_number(docstring.lines[step.want_rows.stop - 1].content_start)
-                if not step.has_code and not comment[: match.start()].strip("# "):
-                    last = code.example.end_line
+        docstring = example.docstring
+        for step, start, comment in comments_in(example):
+            if docstring and (match := _IGNORE.search(comment) or _NOQA.search(comment)):
+                stands_alone = not step.has_code and not comment[: match.start()].strip("# ")
+                last = (
+                    example.end_line
+                    if stands_alone
+                    else docstring.line_of_row(step.want_rows.stop - 1)
+                )
                 self._add(
                     match, docstring.offset(start + match.start()), range(step.line, last + 1)
                 )
@@ -90,6 +94,14 @@ class Suppressions:
                 message = f"the suppression names no rule '{name}'{hint}"
                 self.faults.append(Finding(Span(offset, offset + len(match[0])), message))
         return names
+
+
+def comments_in(example: Example) -> Iterator[tuple[Step, int, str]]:
+    """Each comment, with its step and its index."""
+    for step in example.steps:
+        for line in step.code:
+            if line.comment is not None:
+                yield step, line.start + line.comment, line.code[line.comment :]
 
 
 def _offsets_in_code(parsed: ParsedDocstring) -> Iterator[int]:

@@ -28,7 +28,7 @@ _RULES = (
     "markup:indentation",
     "directives:directive_spelling",
     "layout:code_layout",
-    "coverage:missing_example",
+    "api:missing_example",
     "api:wrong_subject",
     "devices:unused_device",
 )

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from doccheck.fix.scope import only_imports
 from doccheck.formats.edits import insert_text
 from doccheck.frameworks import ALL, FRAMEWORKS, any_of
-from doccheck.lint.accelerators import DeviceUses, may_use_device
-from doccheck.lint.code import ExampleCode
-from doccheck.lint.file import CheckedFile
+from doccheck.lint.file import CheckedFile, ExampleCode, Statement, strings_in
 from doccheck.lint.repairs import Repairs
 from doccheck.lint.rule import rule
 from doccheck.model import Directive, Edit, Finding, Step
@@ -26,6 +25,27 @@ _POSSIBLE_USE = any_of(
 )
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _DEVICE_MODULE = re.compile(r"module:.*(?:cuda|cupy|triton|nvidia|apex)")
+_CALLS = [framework.device_calls for framework in ALL]
+_NEEDING = {pattern: device for calls in _CALLS for pattern, device in calls.needing.items()}
+_NUMBER_THEIR_GPUS = [package for calls in _CALLS for package in calls.numbering]
+# The frameworks that are told which device to use, and those that always use a GPU.
+_TAKE_DEVICES = [framework.name for framework in ALL if framework.device_calls.taking_name]
+_ALWAYS_ON_GPU = tuple(name for name in FRAMEWORKS if re.fullmatch(any_of(_NEEDING), name))
+_DEVICE_KEYWORDS = ("device", "map_location", "place", "backend", "platform")
+
+# The text of an example that uses a device holds one of these, or gives a device's number.
+_HINTS = ("cuda", "CUDAP", "gpu", "xpu", "XPUP", "mps", "nccl", "device_map", *_ALWAYS_ON_GPU)
+# These are left for `re` to compile on first use, since most files never need them.
+_DEVICE_NAME = r"(cuda|gpu|xpu|mps)(?::\d*)?"
+_HARMLESS = any_of(calls.harmless for calls in _CALLS)
+_TAKES_DEVICE = any_of([r".*\.to(?:_empty)?", *(calls.taking_name for calls in _CALLS)])
+_NAMES_DEVICE = any_of(calls.naming for calls in _CALLS)
+_COUNTS_DEVICES = "available|device_count|compiled_with"
+_TESTS_FOR_DEVICE = rf"(?i){_COUNTS_DEVICES}|is_built|cuda|gpu|xpu|mps|accel|backend"
+_HOLDS_SETTINGS = (
+    r"dict|partial|format|update|GradScaler|\w*(?:Config|Options|Args|Arguments|Namespace|Spec)"
+)
+_STOPS = r"(?:.*\.)?(?:exit|quit|skip|importorskip)"
 
 
 @rule(
@@ -154,4 +174,167 @@ def _may_select_device(file: CheckedFile, code: ExampleCode) -> bool:
         ]
         if re.search(_POSSIBLE_USE, " ".join([_COMMENT.sub("", statement.text), *names]), re.I):
             return True
+    return False
+
+
+def may_use_device(code: ExampleCode, file: CheckedFile) -> bool:
+    """A quick test that spares most examples the real work."""
+    if code.mentions(_HINTS) or re.search(r"device *= *\d", code.text):
+        return True
+    if not file.mentions(_ALWAYS_ON_GPU):
+        return False
+    imports = file.imports(code)
+    names = (name for statement in code.statements for name in statement.snippet.reads)
+    return any(imports.get(name, "").startswith(_ALWAYS_ON_GPU) for name in names)
+
+
+class Use(NamedTuple):
+    node: ast.expr | ast.stmt
+    device: str
+
+
+class DeviceUses:
+    """Goes through the statements of one example in order, noting what its variables hold."""
+
+    def __init__(self, code: ExampleCode, imports: Mapping[str, str]) -> None:
+        self._imports = imports
+        self._read = {name for statement in code.statements for name in statement.snippet.reads}
+        self._own = code.bound_names - code.imports.keys()
+        libraries = (*_TAKE_DEVICES, *_NUMBER_THEIR_GPUS)
+        self._has_framework = code.mentions(libraries) or any(name in imports for name in libraries)
+        self._devices: dict[str, str] = {}  # The variables that name a device.
+        self._tests: set[str] = set()  # Those that say whether there is one.
+        self._is_ensured = False  # Whether the example has ended by now if there is none.
+
+    def first_in(self, statement: Statement) -> Use | None:
+        """The first use that nothing guards."""
+        uses = [use for node in statement.snippet.body for use in self._uses(node)]
+        return uses[0] if uses and not statement.expects("Traceback") else None
+
+    def _uses(self, top: ast.stmt) -> Iterator[Use]:
+        stack: list[ast.AST] = [top]
+        while stack and not self._is_ensured:
+            node = stack.pop()
+            if self._is_guard(node):
+                stored = (part for part in ast.walk(node) if isinstance(part, ast.Name))
+                for name in (part.id for part in stored if isinstance(part.ctx, ast.Store)):
+                    self._devices.pop(name, None)
+                self._is_ensured = _stops(node)
+                continue
+            is_definition = node is top and isinstance(node, ast.FunctionDef | ast.ClassDef)
+            if is_definition and getattr(node, "name", "") not in self._read:
+                continue
+            if isinstance(node, ast.Assign):
+                self._remember(node)
+            if isinstance(node, ast.expr | ast.stmt) and (device := self._needed_by(node)):
+                yield Use(node, device)
+            stack += reversed([*ast.iter_child_nodes(node)])
+
+    def _is_guard(self, node: ast.AST) -> bool:
+        """Whether what it holds runs only where there is a device, or may fail."""
+        match node:
+            case ast.If(test) | ast.IfExp(test) | ast.While(test) | ast.Assert(test):
+                return self._is_test(test)
+            case ast.BoolOp(_, [test, *_]):
+                return self._is_test(test)
+            case ast.For(_, items) | ast.ListComp(_, [ast.comprehension(_, items), *_]):
+                return "device_count" in _words(items)
+            case ast.With(contexts):
+                words = " ".join(map(_words, contexts))
+                return bool(re.search("FakeTensorMode|suppress|raises", words))
+        return isinstance(node, ast.Try) and bool(node.handlers)
+
+    def _is_test(self, node: ast.expr) -> bool:
+        words = _words(node)
+        return bool(re.search(_TESTS_FOR_DEVICE, words) or self._tests & set(words.split()))
+
+    def _remember(self, node: ast.Assign) -> None:
+        device = self._device_in(node.value)
+        for name in (target.id for target in node.targets if isinstance(target, ast.Name)):
+            self._devices.pop(name, None)
+            if device:
+                self._devices[name] = device
+            elif re.search(_COUNTS_DEVICES, _words(node.value)):
+                self._tests.add(name)
+
+    def _device_in(self, node: ast.expr) -> str | None:
+        """The device that an expression names. It is only needed once a framework is given it."""
+        match node:
+            case ast.Call(called, [name, *_]):
+                is_wrapper = re.fullmatch(_NAMES_DEVICE, dotted(called, self._imports))
+                return self._device_in(name) if is_wrapper else None
+            case ast.Name(variable):
+                return self._devices.get(variable)
+            case ast.BinOp(ast.Constant() as start) | ast.JoinedStr([start, *_]):
+                return self._device_in(start)
+            case ast.Constant(str(text)):
+                named = re.fullmatch(_DEVICE_NAME, text.removesuffix("%d"))
+                return _requirement(named[1]) if named else None
+        return None
+
+    def _first_device(self, nodes: Iterable[ast.expr]) -> str | None:
+        return next(filter(None, map(self._device_in, nodes)), None)
+
+    def _needed_by(self, node: ast.expr | ast.stmt) -> str | None:
+        if isinstance(node, ast.With):
+            contexts = [item.context_expr for item in node.items]
+            return self._first_device(call for call in contexts if isinstance(call, ast.Call))
+        if not isinstance(node, ast.Call):
+            return None
+        name = dotted(node.func, self._imports)
+        package, last = name.partition(".")[0], name.rpartition(".")[2]
+        if re.fullmatch(_HARMLESS, name):
+            return None
+        for pattern, device in _NEEDING.items():
+            if re.fullmatch(pattern, name):
+                return device
+        if last in ("cuda", "xpu") and "." in name and package not in _TAKE_DEVICES:
+            return _requirement(last)
+        if last == "init_process_group" and "nccl" in strings_in(node):
+            return "GPU"
+        return self._given_to(node, name)
+
+    def _given_to(self, call: ast.Call, name: str) -> str | None:
+        """The device among a call's arguments, unless it is there only as a setting."""
+        package, last = name.partition(".")[0], name.rpartition(".")[2]
+        keywords = {keyword.arg: keyword.value for keyword in call.keywords}
+        values = call.args[:2] if re.fullmatch(_TAKES_DEVICE, name) else []
+        is_setting = package in self._own or re.fullmatch(_HOLDS_SETTINGS, last)
+        if package in _TAKE_DEVICES or not is_setting:
+            # A `device_map` is one device or a table of them.
+            device_map = keywords.get("device_map", ast.Dict([], []))
+            mapped = device_map.values if isinstance(device_map, ast.Dict) else [device_map]
+            takes_number = package in _NUMBER_THEIR_GPUS or name == "pipeline"
+            if any(
+                map(_is_gpu_number, [*mapped, keywords.get("device") if takes_number else None])
+            ):
+                return "GPU"
+            values += mapped
+        # Away from a framework, `device="cuda"` may be no more than a setting.
+        if (self._has_framework and not is_setting) or last.startswith(("to", "new_")):
+            values += [keywords[keyword] for keyword in _DEVICE_KEYWORDS if keyword in keywords]
+        return self._first_device(values)
+
+
+def _requirement(name: str) -> str:
+    return "GPU" if name == "cuda" else name.upper()
+
+
+def _is_gpu_number(node: ast.expr | None) -> bool:
+    """-1, which stands for the CPU, is an operation and not a constant."""
+    return isinstance(node, ast.Constant) and type(node.value) is int
+
+
+def _words(node: ast.AST) -> str:
+    names = [getattr(part, "id", None) or getattr(part, "attr", "") for part in ast.walk(node)]
+    return " ".join([*names, *strings_in(node)])
+
+
+def _stops(node: ast.AST) -> bool:
+    """Whether a test ends the example where it does not hold."""
+    match node:
+        case ast.Assert() | ast.If(_, [*_, ast.Raise() | ast.Return()]):
+            return True
+        case ast.If(_, [*_, ast.Expr(ast.Call(called))]):
+            return bool(re.fullmatch(_STOPS, dotted(called)))
     return False

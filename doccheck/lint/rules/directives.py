@@ -13,11 +13,11 @@ from doccheck.collect.legacy import RequirementComment, requirement_comments, re
 from doccheck.config import Settings
 from doccheck.formats.edits import delete_rows, insert_text, replace_text
 from doccheck.frameworks import COMPANIONS, FRAMEWORKS
-from doccheck.lint.code import ExampleCode
-from doccheck.lint.file import CheckedFile
+from doccheck.lint.file import CheckedFile, ExampleCode
 from doccheck.lint.misspelling import misspelling_of, slips
-from doccheck.lint.prompting import added_prompts
 from doccheck.lint.rule import rule
+from doccheck.lint.rules.prompts import added_prompts
+from doccheck.lint.suppression import comments_in
 from doccheck.model import (
     DEVICES,
     DIRECTIVES,
@@ -79,7 +79,7 @@ def unknown_directive(file: CheckedFile) -> Iterator[Finding]:
     names = DIRECTIVES.union(file.settings.directive_aliases)
     for code in file.examples:
         yield from _problems(code, "unknown-directive")
-        for _, start, comment in code.comments if "+" in code.text else ():
+        for _, start, comment in comments_in(code.example) if "+" in code.text else ():
             near = _NEAR_PREFIX.match(comment)
             if (
                 near

@@ -14,10 +14,9 @@ from typing import NamedTuple
 
 from doccheck.errors import UsageError
 from doccheck.formats.edits import replace_text
-from doccheck.lint.code import ExampleCode
-from doccheck.lint.file import CheckedFile
-from doccheck.lint.prompting import may_share_output
+from doccheck.lint.file import CheckedFile, ExampleCode
 from doccheck.lint.rule import rule
+from doccheck.lint.rules.prompts import may_share_output
 from doccheck.model import Docstring, Finding, Step
 from doccheck.syntax.parsing import is_same_code, parse_snippet
 from doccheck.syntax.scanner import Scanner

@@ -19,8 +19,7 @@ from doccheck.fix.names import (
     usual_import,
 )
 from doccheck.frameworks import GROUP_NAMES
-from doccheck.lint.code import ExampleCode, Statement, line_at, strings_in
-from doccheck.lint.file import CheckedFile
+from doccheck.lint.file import CheckedFile, ExampleCode, Statement, line_at, strings_in
 from doccheck.lint.misspelling import misspelling_of
 from doccheck.lint.namespace import ALWAYS_DEFINED, ANY, BINDS_BY_HAND, names_bound_by_hand
 from doccheck.lint.repairs import Repairs

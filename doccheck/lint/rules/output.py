@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from functools import cache
 
 from doccheck.collect.legacy import is_prose
 from doccheck.compare.tokens import is_value
@@ -19,11 +20,17 @@ from doccheck.fix.comments import (
 from doccheck.fix.edits import row_below
 from doccheck.formats.edits import replace_text
 from doccheck.frameworks import GENERATORS, OWN_GENERATORS
-from doccheck.lint.code import ExampleCode, Statement, strings_in
-from doccheck.lint.file import CheckedFile
-from doccheck.lint.randomness import may_show_draws, random_outputs, unseeded, varying_mark
+from doccheck.lint.file import CheckedFile, ExampleCode, Statement, strings_in
+from doccheck.lint.randomness import (
+    conftest_seeds,
+    may_show_draws,
+    random_outputs,
+    unseeded,
+    varying_mark,
+)
 from doccheck.lint.repairs import Repairs
 from doccheck.lint.rule import rule
+from doccheck.lint.suppression import comments_in
 from doccheck.model import Block, BlockKind, Edit, Example, Finding, Step
 from doccheck.syntax.parsing import dotted
 from doccheck.syntax.scanner import bracket_balance
@@ -61,7 +68,7 @@ def output_in_comment(file: CheckedFile) -> Iterator[Finding]:
     ready for that.
     """
     for code in file.examples:
-        if not any(not step.directives for step, _, _ in code.comments):
+        if not any(not step.directives for step, _, _ in comments_in(code.example)):
             continue
         findings = []
         for comment, claim in _output_comments(code.example):
@@ -198,11 +205,14 @@ def unseeded_random(file: CheckedFile) -> Iterator[Finding]:
     The fix adds the seed, and `doccheck run --update` then records the values.
     `doccheck migrate --unsafe-fixes` does both.
     """
+    seeds = cache(
+        lambda: conftest_seeds(file.path, file.parsed.module, file.settings.root, file.finder)
+    )
     for code in filter(may_show_draws, file.examples):
         reported, found = set(), []
         for draw, shown in random_outputs(code, file.imports(code), file.settings.setup):
             source = draw.library or dotted(draw.call.func, file.imports(code))
-            is_excused = varying_mark(shown.step) or source in file.conftest_seeds
+            is_excused = varying_mark(shown.step) or source in seeds()
             if is_excused or draw.library in reported:
                 continue
             reported.add(draw.library)

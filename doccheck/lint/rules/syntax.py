@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from doccheck.lint.code import ExampleCode, Statement, line_at
-from doccheck.lint.file import CheckedFile
+from doccheck.lint.file import CheckedFile, ExampleCode, Statement, line_at
 from doccheck.lint.rule import rule
 from doccheck.model import Docstring, Edit, Finding, Fix, Literal, Span, Step
 from doccheck.syntax.parsing import parse_snippet
