@@ -19,10 +19,15 @@ from doccheck.fix.names import is_from_earlier_example
 from doccheck.fix.scope import given_imports
 from doccheck.formats import Search
 from doccheck.frameworks import CUSTOMARY_IMPORTS, REPRS, any_of
-from doccheck.lint.code import ExampleCode
-from doccheck.lint.conftests import conftest_seeds
+from doccheck.lint.file import ExampleCode
 from doccheck.lint.namespace import NameFinder
-from doccheck.lint.randomness import may_show_draws, shown_draws, unseeded, varying_mark
+from doccheck.lint.randomness import (
+    conftest_seeds,
+    may_show_draws,
+    shown_draws,
+    unseeded,
+    varying_mark,
+)
 from doccheck.model import Cause, CauseKind, Example, Failure, Outcome, Step
 from doccheck.syntax.parsing import dotted
 

@@ -12,7 +12,7 @@ from doccheck.collect.modules import module_of
 from doccheck.commands.project import Project
 from doccheck.errors import did_you_mean
 from doccheck.formats import format_of
-from doccheck.lint.code import ExampleCode, Statement
+from doccheck.lint.file import ExampleCode, Statement
 from doccheck.lint.rule import RuleChoice
 from doccheck.lint.rules.api import unknown_api
 from doccheck.lint.suppression import Suppressions
@@ -78,11 +78,7 @@ class ApiCheck:
     def _read_suppressions(self, path: Path) -> Suppressions | None:
         if not (parsed := collect_file(path, self._project.settings)):
             return None
-        examples = parsed.examples
-        codes = [
-            ExampleCode(example, example.docstring) for example in examples if example.docstring
-        ]
-        return Suppressions(parsed, codes, self._choice.rules)
+        return Suppressions(parsed, parsed.examples, self._choice.rules)
 
 
 def _only_defines(path: Path) -> bool:

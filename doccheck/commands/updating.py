@@ -22,7 +22,6 @@ from doccheck.fix.migrate import outputs_for_comments, repairs
 from doccheck.fix.skips import STALE_SKIP, stale_skips
 from doccheck.fix.update import stale_outputs
 from doccheck.formats import Search
-from doccheck.lint.code import ExampleCode
 from doccheck.lint.linter import Linter
 from doccheck.lint.rule import RuleChoice
 from doccheck.lint.suppression import Suppressions
@@ -162,8 +161,7 @@ def _permission(project: Project, drafts: Drafts) -> Callable[[Example, Directiv
     @cache
     def suppressions(path: Path) -> Suppressions:
         parsed = drafts[path].parsed
-        code = [ExampleCode(found, found.docstring) for found in parsed.examples if found.docstring]
-        return Suppressions(parsed, code, choice.rules)
+        return Suppressions(parsed, parsed.examples, choice.rules)
 
     def may_try(example: Example, skip: Directive) -> bool:
         assert example.docstring

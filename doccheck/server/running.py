@@ -16,7 +16,7 @@ from doccheck.commands.events import Judged, Rewritten
 from doccheck.commands.project import Project
 from doccheck.commands.request import Request
 from doccheck.errors import UsageError
-from doccheck.lint.code import ExampleCode
+from doccheck.lint.file import ExampleCode
 from doccheck.lint.namespace import ALWAYS_DEFINED
 from doccheck.model import Example, Failure, Outcome, Rewrite
 from doccheck.server.document import Document
