@@ -129,7 +129,7 @@ def strings_in(node: ast.AST) -> list[str]:
     return [part.value for part in constants if isinstance(part.value, str)]
 
 
-@dataclass
+@dataclass(eq=False)
 class CheckedFile:
     """What a rule is given.
 
