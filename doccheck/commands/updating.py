@@ -15,10 +15,10 @@ from doccheck.commands.request import Request
 from doccheck.commands.rewriting import formatted
 from doccheck.commands.session import Session
 from doccheck.config import Settings
-from doccheck.fix.confirm import Runs
 from doccheck.fix.draft import Draft, save
-from doccheck.fix.loop import Drafts, Proposer, for_each, keep_or_undo
-from doccheck.fix.migrate import outputs_for_comments, repairs
+from doccheck.fix.loop import Drafts, Proposer, Runs, for_each, keep_or_undo
+from doccheck.fix.migrate import outputs_for_comments
+from doccheck.fix.other_reader import PrivateValues
 from doccheck.fix.skips import STALE_SKIP, stale_skips
 from doccheck.fix.update import stale_outputs
 from doccheck.formats import Search
@@ -45,7 +45,7 @@ def migrate(project: Project, request: Request) -> Events:
     """Formats, and turns the comments that give output into expected output."""
     settings, proposers = project.settings, [for_each(outputs_for_comments)]
     if request.unsafe_fixes:
-        from doccheck.fix.prints import prints_and_seeds  # It imports libcst, which is slow.
+        from doccheck.fix.migrate_code import prints_and_seeds, repairs  # libcst is slow to import.
 
         with_repairs = replace(settings, select=_REPAIRED_RULES, extend_select=())
         linter = Linter(with_repairs, project.registry.rules)
@@ -116,7 +116,8 @@ def _first_run(
         if not draft.parsed.problem
         and (len(outcomes) == selection.found or draft.original.path in paths)
     }
-    return _FirstRun(session, selection, outcomes, covered, Runs(settings, partial(_run, project)))
+    runs = Runs(settings, partial(_run, project), PrivateValues(settings))
+    return _FirstRun(session, selection, outcomes, covered, runs)
 
 
 def _rewrite(

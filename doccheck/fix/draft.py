@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import stat
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Flag, auto
+from typing import NamedTuple
 
 from doccheck.atomic import replace_file
 from doccheck.collect.files import with_text
@@ -16,12 +16,12 @@ from doccheck.collect.legacy import plain_blocks
 from doccheck.config import Settings
 from doccheck.formats import format_of
 from doccheck.model import (
-    CannotEditError,
     Edit,
     Finding,
     Fix,
     ParsedDocstring,
     ParsedFile,
+    Refusal,
     Rewrite,
     Shift,
     SourceFile,
@@ -44,6 +44,13 @@ class Keep(Flag):
     OUTPUT = auto()
 
 
+class Objection(NamedTuple):
+    """Why a fix is not made. These are the arguments of `Finding.refused`."""
+
+    reason: str
+    kind: Refusal | None = None
+
+
 @dataclass(frozen=True)
 class Draft:
     """The file as it was read, and as it is now.
@@ -56,8 +63,8 @@ class Draft:
 
     original: SourceFile
     parsed: ParsedFile
-    made: tuple[Finding, ...] = ()
-    left: tuple[Finding, ...] = ()
+    made: Sequence[Finding] = ()
+    left: Sequence[Finding] = ()
     shifts: tuple[Shift, ...] = ()
 
     @classmethod
@@ -66,32 +73,35 @@ class Draft:
 
     def apply(
         self, findings: Sequence[Finding], settings: Settings, safe: Keep, unsafe: Keep
-    ) -> tuple[Draft, dict[Fix, str]]:
+    ) -> tuple[Draft, dict[Fix, Objection]]:
         """Makes the fixes that do no harm, and says what harm each of the others would do.
 
-        Of two fixes that overlap, only the first is tried.
+        The obstacles of the findings are added to `left`. Of two fixes that overlap, only the
+        first is tried.
 
         Args:
             safe: What the safe fixes have to keep.
             unsafe: What the unsafe ones have to keep.
         """
-        fixes = disjoint(findings)
-        fixed = _HarmlessFixes(self.parsed, settings)
-        fixed.add([fix for fix in fixes if fix.safe], safe)
-        fixed.add([fix for fix in fixes if not fix.safe], unsafe)
-        if not fixed.applied:
-            return self, fixed.refused
-        applied, shift = set(fixed.applied), Shift(_edits_of(fixed.applied))
+        fixes, parsed = disjoint(findings), self.parsed
+        applied: set[Fix] = set()
+        refused: dict[Fix, Objection] = {}
+        batches = [[fix for fix in fixes if fix.safe], [fix for fix in fixes if not fix.safe]]
+        while batches:
+            if not (batch := batches.pop(0)):
+                continue
+            after = _with_fixes(self.parsed, [*applied, *batch], settings)
+            if harms := _harms(self.parsed, after, safe if batch[0].safe else unsafe, settings):
+                batches[:0] = _narrowed(batch, harms, refused)
+            else:
+                parsed = after
+                applied.update(batch)
+        shift = Shift(_edits_of(applied))
         made = [self._in_original(finding) for finding in findings if finding.fix in applied]
-        left = tuple(_moved(finding, shift.forward) for finding in self.left)
+        left = (*self.left, *obstacles(with_refusals(findings, refused)))
+        moved = [_moved(finding, shift.forward) for finding in left]
         shifts = (*self.shifts, shift)
-        return Draft(self.original, fixed.result, (*self.made, *made), left, shifts), fixed.refused
-
-    def leaving(self, findings: Iterable[Finding], found_in: Draft | None = None) -> Draft:
-        """The same with more that is left. `found_in` is the earlier draft that it was found in."""
-        for shift in self.shifts[len((found_in or self).shifts) :]:
-            findings = [_moved(finding, shift.forward) for finding in findings]
-        return replace(self, left=(*self.left, *findings))
+        return Draft(self.original, parsed, [*self.made, *made], moved, shifts), refused
 
     def rewrite(self) -> Rewrite:
         """The result without its syntax trees, which is cheap to pass between processes."""
@@ -126,18 +136,20 @@ def fix_all(
         found = find(draft.parsed)
         fixable = [finding for finding in found if finding.is_fixable(unsafe=unsafe)]
         result, refused = draft.apply(fixable, settings, Keep.CODE | Keep.OUTPUT, Keep.NOTHING)
-        if result is draft:
-            return draft.leaving(with_refusals(found, refused))
+        if result.parsed is draft.parsed:
+            return replace(draft, left=with_refusals(found, refused))
         draft = result
     found = find(parsed)
-    unsettled = {finding.fix: "the fixes do not settle" for finding in found if finding.fix}
-    return Draft.of(parsed).leaving(with_refusals(found, unsettled))
+    unsettled = {
+        finding.fix: Objection("the fixes do not settle") for finding in found if finding.fix
+    }
+    return Draft(parsed.source, parsed, left=with_refusals(found, unsettled))
 
 
-def with_refusals(findings: Iterable[Finding], reasons: dict[Fix, str]) -> list[Finding]:
+def with_refusals(findings: Iterable[Finding], refused: Mapping[Fix, Objection]) -> list[Finding]:
     return [
-        finding.refused(reasons[finding.fix]) if finding.fix and finding.fix in reasons else finding
-        for finding in findings
+        found.refused(*refused[found.fix]) if found.fix and found.fix in refused else found
+        for found in findings
     ]
 
 
@@ -154,9 +166,7 @@ def disjoint(findings: Iterable[Finding]) -> list[Fix]:
     """The fixes, without each that overlaps or touches an earlier one."""
     chosen: list[Fix] = []
     taken: list[Span] = []
-    for fix in dict.fromkeys(finding.fix for finding in findings):
-        if not fix or not fix.edits:
-            continue
+    for fix in dict.fromkeys(found.fix for found in findings if found.fix and found.fix.edits):
         span = _extent(fix)
         at = bisect_left(taken, span)
         if not any(_touch(span, other) for other in taken[max(at - 1, 0) : at + 1]):
@@ -190,51 +200,36 @@ def _placed(findings: Iterable[Finding], source: SourceFile) -> tuple[Finding, .
     return tuple(finding.placed(source) for finding in ordered)
 
 
-class _HarmlessFixes:
-    """Finds the fixes that can be made together, so that one bad fix does not stop a file."""
+def _with_fixes(parsed: ParsedFile, fixes: Iterable[Fix], settings: Settings) -> ParsedFile:
+    old, parts, at = parsed.source.text, [], 0
+    for (start, end), text in _edits_of(fixes):
+        parts += [old[at:start], text]
+        at = end
+    return with_text(parsed, "".join(parts) + old[at:], settings)
 
-    def __init__(self, parsed: ParsedFile, settings: Settings) -> None:
-        self._before, self._settings = parsed, settings
-        self.result = parsed
-        self.applied: list[Fix] = []
-        self.refused: dict[Fix, str] = {}
 
-    def add(self, fixes: Sequence[Fix], keep: Keep) -> None:
-        """Tries all at once, and then halves those in each harmed docstring."""
-        if not fixes:
-            return
-        after = self._with([*self.applied, *fixes])
-        harm = _harms(self._before, after, keep, self._settings)
-        if not harm:
-            self.result = after
-            self.applied += fixes
-            return
-        places = sorted(harm)
-        suspects: dict[Span, list[Fix]] = defaultdict(list)
-        innocent: list[Fix] = []
-        for fix in fixes:
-            span = _extent(fix)
-            place = places[max(bisect_right(places, span.end, key=lambda at: at.start) - 1, 0)]
-            (suspects[place] if _touch(place, span) else innocent).append(fix)
-        if not suspects:
-            suspects[places[0]], innocent = innocent, []
-        # All docstrings are halved together, so that the trials do not grow with their number.
-        first_halves, second_halves = [], []
-        for place, group in suspects.items():
-            if len(group) == 1:
-                self.refused[group[0]] = harm[place]
-            else:
-                first_halves += group[: len(group) // 2]
-                second_halves += group[len(group) // 2 :]
-        for group in (innocent, first_halves, second_halves):
-            self.add(group, keep)
+def _narrowed(
+    fixes: list[Fix], harms: Mapping[Span, str], refused: dict[Fix, Objection]
+) -> list[list[Fix]]:
+    """Divides fixes that do harm into smaller batches. One that alone does harm goes to `refused`.
 
-    def _with(self, fixes: Iterable[Fix]) -> ParsedFile:
-        old, parts, at = self._before.source.text, [], 0
-        for (start, end), text in _edits_of(fixes):
-            parts += [old[at:start], text]
-            at = end
-        return with_text(self._before, "".join(parts) + old[at:], self._settings)
+    The fixes in all harmed docstrings are halved at once, so that the number of trials does not
+    grow with that of the docstrings.
+    """
+    places, innocent = sorted(harms), list[Fix]()
+    suspects: dict[Span, list[Fix]] = defaultdict(list)
+    for fix in fixes:
+        span = _extent(fix)
+        place = places[max(bisect_right(places, span.end, key=lambda at: at.start) - 1, 0)]
+        (suspects[place] if _touch(place, span) else innocent).append(fix)
+    first_halves, second_halves = [], []
+    for place, group in (suspects or {places[0]: fixes}).items():
+        if len(group) == 1:
+            refused[group[0]] = Objection(harms[place])
+        else:
+            first_halves += group[: len(group) // 2]
+            second_halves += group[len(group) // 2 :]
+    return [innocent if suspects else [], first_halves, second_halves]
 
 
 def _harms(
@@ -330,8 +325,6 @@ def save(rewrite: Rewrite) -> Rewrite:
         reason = f"{error.object[error.start]!a} does not exist in {rewrite.source.encoding}"
     except OSError as error:
         reason = error.strerror or str(error)
-    except CannotEditError as error:
-        reason = str(error)
     else:
         return replace(rewrite, left=rewrite.left_in_text, written=True)
     finding = Finding.at(rewrite.made[0].offset if rewrite.made else 0, "not-written", reason)
@@ -340,9 +333,9 @@ def save(rewrite: Rewrite) -> Rewrite:
 
 def _write(original: SourceFile, text: str) -> None:
     # The folder's permissions would let a rename through, and so would being root.
-    has_write_bit = original.path.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH)
+    has_write_bit = original.path.stat().st_mode & 0o222
     if not has_write_bit or not os.access(original.path, os.W_OK):
-        raise CannotEditError("the file is read-only")
+        raise OSError("the file is read-only")
     replace_file(original.path, text.encode(original.encoding), lambda: _check_unchanged(original))
 
 
@@ -351,5 +344,5 @@ def _check_unchanged(original: SourceFile) -> None:
     if found == original.text.encode(encoding):
         return
     if found.decode(encoding, "replace") == original.text and not encoding.startswith("utf-8"):
-        raise CannotEditError(f"saving it as {encoding} would change bytes outside its docstrings")
-    raise CannotEditError("the file changed on disk after it was read")
+        raise OSError(f"saving it as {encoding} would change bytes outside its docstrings")
+    raise OSError("the file changed on disk after it was read")

@@ -9,7 +9,7 @@ from itertools import groupby
 from doccheck.compare.tokens import with_addresses_elided, without_colour
 from doccheck.fix.comments import Comment
 from doccheck.formats.edits import delete_rows, insert_text, replace_output, replace_text
-from doccheck.model import CannotEditError, Docstring, Edit, Step, limits
+from doccheck.model import CannotEditError, CodeLine, Docstring, Edit, Step, limits
 
 _LONGEST_OUTPUT = 20 * limits.REPORT_CHARACTERS
 
@@ -75,6 +75,11 @@ def remove_comments(
         else:
             code = line.text[: comment.span.start - line.start].rstrip()
             yield from replace_text(docstring, line.start + len(code), comment.span.end, "")
+
+
+def before_code(docstring: Docstring, line: CodeLine) -> str:
+    """The margin and the prompt of a line of code, as they are written."""
+    return docstring.text[docstring.lines[line.row].start : line.start]
 
 
 def change_row(docstring: Docstring, row: int, text: str) -> Iterator[Edit]:

@@ -1,15 +1,20 @@
-"""The proposers of `migrate`: real output in place of comments, and the repairs of lint."""
+"""The proposer of `migrate`: real output in place of the comments that agree with it.
+
+People abridge what they copy into a comment: `[1., 2.]` stands for a whole array's repr, and `2`
+for `2.0`. So agreement is looser about form than the usual comparison, but not about values.
+"""
 
 from __future__ import annotations
 
-from collections import defaultdict
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
+from doccheck.compare.tokens import Kind, Token, tokens
+from doccheck.compare.values import FloatRule
 from doccheck.config import Settings
-from doccheck.fix.agreement import values_agree
 from doccheck.fix.comments import (
     Comment,
     claims_in,
@@ -17,24 +22,25 @@ from doccheck.fix.comments import (
     shown_values,
     unread_values,
     without_label,
+    without_random_remark,
 )
-from doccheck.fix.confirm import Runs, brief, not_run
-from doccheck.fix.draft import fix_all, obstacles, with_refusals
+from doccheck.fix.draft import Objection
 from doccheck.fix.edits import remove_comments, write_output
-from doccheck.fix.loop import Drafts, Proposals
-from doccheck.model import (
-    Docstring,
-    Edit,
-    Example,
-    Finding,
-    Fix,
-    Outcome,
-    ParsedFile,
-    Refusal,
-    Span,
-    StepOutput,
-)
+from doccheck.fix.loop import brief, not_run
+from doccheck.frameworks import REPRS, any_of
+from doccheck.model import Docstring, Finding, Outcome, Refusal, StepOutput
 
+_NAMES = any_of(re.escape(name) for reprs in REPRS for name in (*reprs.arrays, *reprs.shapes))
+_HEADINGS = any_of(re.escape(line) for reprs in REPRS for line in reprs.headings)
+_FIELDS = any_of(field for reprs in REPRS for field in reprs.fields)
+_WRAPPER = re.compile(
+    rf"\b(?:{_NAMES}|np\.[a-z]+\d*)(?=\()|{_HEADINGS}"
+    r"|\bnp\.(?=True|False)|(?:(?<=True)|(?<=False))_\b"
+)
+_DESCRIPTION = re.compile(rf"\b(?:{_FIELDS})=(?:[\[(][\d, -]*[\])]|[\w.:'\"<>|]+(?:\([\w:]*\))?)")
+_EMPTY = re.compile(r"\[\]|\(\)|\{\}")
+_TRUTHS = ("True", "False")
+_PUNCTUATION = frozenset(",(){}[")
 # How many statements above its own a comment may give the output of.
 _LOOK_BACK = 8
 # Says whether a comment's text gives real output, which the steps at these positions showed.
@@ -56,7 +62,9 @@ def outputs_for_comments(
     found = findings_by_step(outcome, docstring, settings)
     yield from dict.fromkeys(found.values())
     ran = {output.step for output in outcome.outputs}
-    not_printed = "the code shows nothing of it; try `--unsafe-fixes`", Refusal.NOT_PRINTED
+    not_printed = Objection(
+        "the code shows nothing of it; try `--unsafe-fixes`", Refusal.NOT_PRINTED
+    )
     for position, value, _ in [] if outcome.example.skip else claims_in(outcome.example):
         if position not in found:
             refusal = not_printed if position in ran else not_run(outcome, position)
@@ -94,20 +102,21 @@ def unconfirmed_comments(outcome: Outcome, docstring: Docstring) -> dict[int, Fi
     return found
 
 
-def _why_not_shown(output: StepOutput) -> tuple[str, Refusal]:
+def _why_not_shown(output: StepOutput) -> Objection:
     if output.error:
-        return f"the statement raises {brief(output.error)}", Refusal.FAILING
+        return Objection(f"the statement raises {brief(output.error)}", Refusal.FAILING)
     if output.shown.strip():
-        return f"the run shows {brief(output.shown)}", Refusal.CONTRADICTED
-    return "the statement shows nothing; print the value and migrate again", Refusal.NOT_PRINTED
+        return Objection(f"the run shows {brief(output.shown)}", Refusal.CONTRADICTED)
+    return Objection(
+        "the statement shows nothing; print the value and migrate again", Refusal.NOT_PRINTED
+    )
 
 
 def matched_comments(outcome: Outcome, agree: Agreement) -> Iterator[Match]:
     """The comments that give what their step has shown, or what the last few steps have."""
-    example = outcome.example
     printers: list[StepOutput] = []  # The steps that have printed since the last expected output.
     for output in outcome.outputs:
-        has_output = bool(example.steps[output.step].want)
+        has_output = bool(outcome.example.steps[output.step].want)
         match = None if has_output else _match(outcome, output, printers, agree)
         if match:
             yield match
@@ -151,40 +160,101 @@ def comment_finding(
     return Finding(span, message, rule="output-in-comment", owner=docstring.name)
 
 
-def repairs(
-    find: Callable[[ParsedFile], list[Finding]],
-    drafts: Drafts,
-    outcomes: Sequence[Outcome],
-    runs: Runs,
-) -> Proposals:
-    """Proposes the unsafe fixes of what `find` reports. Those of an example stand or fall together.
+class _Item(NamedTuple):
+    """A word or number. `closed` counts the `]` before it, which give the shape."""
 
-    One fix can call for the next, so they are first made in a copy of the file. The proposal then
-    replaces the example's lines by those of the copy.
+    token: Token
+    closed: int
+
+
+def values_agree(comment: str, output: str, settings: Settings) -> bool:
+    """Whether both hold the same words and numbers, in the same shape.
+
+    Example:
+        >>> values_agree("[1, 0.33]", "array([1.0, 0.33333334], dtype=float32)", Settings())
+        True
+        >>> values_agree("[[1, 2]]", "[[1], [2]]", Settings())
+        False
     """
-    chosen = {id(outcome.example.steps): outcome.example for outcome in outcomes}
-    proposals: dict[Example, list[Finding]] = {}
-    for draft in drafts.values():
-        copy = fix_all(draft.parsed, find, runs.settings, unsafe=True)
-        rewrite = replace(copy, left=tuple(obstacles(copy.left))).rewrite()
-        by_line = defaultdict(list)
-        for finding in (*rewrite.made, *rewrite.left):
-            by_line[finding.line].append(finding)
-        for old, new in zip(draft.parsed.examples, copy.parsed.examples, strict=False):
-            lines = (line.line for step in old.steps for line in step.code)
-            own = [finding for line in lines for finding in by_line.pop(line, ())]
-            if not own or id(old.steps) not in chosen:
-                continue
-            fix = Fix((Edit(_lines_of(old), rewrite.text[slice(*_lines_of(new))]),), safe=False)
-            found = [replace(made, fix=fix) for made in own if made.fix]
-            found += [replace(left, obstacle=left) for left in own if not left.fix]
-            if not by_line.keys().isdisjoint(range(old.line, old.end_line)):
-                found = with_refusals(found, {fix: "another example stands within this one"})
-            proposals[chosen[id(old.steps)]] = found
-    return proposals
+    if _WRAPPER.search(output):
+        comment, output = _DESCRIPTION.sub("", comment), _DESCRIPTION.sub("", output)
+    comment, output = _WRAPPER.sub("", comment), _WRAPPER.sub("", output)
+    said, shown = list(_items(comment)), list(_items(output))
+    if not said or not shown:
+        return not said and not shown and all(_EMPTY.search(text) for text in (comment, output))
+    if _same(said, shown, settings):
+        return True
+    # One gap in the middle, as in [1, 2, ..., 9].
+    gaps = [at for at, item in enumerate(said) if item.token.kind is Kind.ELLIPSIS]
+    if len(gaps) != 1 or not 0 < gaps[0] < len(said) <= len(shown):
+        return False
+    head, tail = said[: gaps[0]], said[gaps[0] + 1 :]
+    starts_alike = _same(head, shown[: len(head)], settings)
+    return starts_alike and _same(tail, shown[len(shown) - len(tail) :], settings)
 
 
-def _lines_of(example: Example) -> Span:
-    source, last = example.source, example.end_line
-    start = source.line_starts[min(step.line for step in example.steps) - 1]
-    return Span(start, source.line_starts[last - 1] + len(source.line_text(last)))
+def same_shape(old: str, new: str, settings: Settings) -> bool:
+    """Whether `old` could be another draw of `new`: it has the same words and the same nesting.
+
+    Example:
+        >>> [same_shape(old, "[0.5 0.25]", Settings()) for old in ("[0.1, 0.9]", "[0.1]", "[3, 4]")]
+        [True, False, False]
+    """
+    said = [*tokens(without_random_remark(old).replace("<BLANKLINE>", "").strip())]
+    shown = [*tokens(new)]
+    if _has_fraction(shown) and not _has_fraction(said):
+        return False
+    if [token.kind for token in said] == [Kind.STRING] and len(new.split()) == 1:
+        return True  # A string is printed without its quotes.
+    depths = {_depth(old), _depth(new)}
+    # A framework may once have shown a scalar as a list of one.
+    is_nested_alike = len(depths) == 1 or max(depths) == 1
+    return is_nested_alike and values_agree(_blanked(said), _blanked(shown), settings)
+
+
+def _has_fraction(text: Sequence[Token]) -> bool:
+    return any(token.kind in (Kind.FLOAT, Kind.COMPLEX) for token in text)
+
+
+def _depth(text: str) -> int:
+    return max((run.count("[") for run in re.findall(r"\[[\[\s]*", text)), default=0)
+
+
+def _blanked(text: Sequence[Token]) -> str:
+    """The text with 0 for each number, string and truth value."""
+    return "".join(
+        "0" if token.parts or token.kind is Kind.STRING or token.text in _TRUTHS else token.text
+        for token in text
+    )
+
+
+def _items(text: str) -> Iterator[_Item]:
+    closed = 0
+    for token in tokens(text):
+        if token.text == "]":
+            closed += 1
+        elif token.kind is Kind.STRING:
+            for word in token.text.lstrip("bru")[1:-1].split() or [""]:
+                yield _Item(Token(Kind.WORD, word), closed)
+                closed = 0
+        elif token.kind is not Kind.SPACE and token.text not in _PUNCTUATION:
+            yield _Item(token, closed)
+            closed = 0
+
+
+def _same(said: Sequence[_Item], shown: Sequence[_Item], settings: Settings) -> bool:
+    return len(said) == len(shown) and all(
+        (at == 0 or written.closed == real.closed) and _agrees(written.token, real.token, settings)
+        for at, (written, real) in enumerate(zip(said, shown, strict=True))
+    )
+
+
+def _agrees(said: Token, shown: Token, settings: Settings) -> bool:
+    if not (said.parts and shown.parts):
+        return said.text == shown.text
+    if said.kind is shown.kind is Kind.INTEGER:
+        return said.parts[0].lstrip("+") == shown.parts[0].lstrip("+")
+    if FloatRule(settings).allows(shown, said):
+        return True
+    # In a comment two decimals are enough to count as rounded, though not as cut off.
+    return FloatRule(replace(settings, strict=True), decimals=2).allows(shown, said)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from doccheck.collect.directives import PREFIX
-from doccheck.fix.confirm import Runs, Trial, confirm
-from doccheck.fix.edits import change_row, remove_rows
+from doccheck.fix.edits import before_code, change_row, remove_rows
+from doccheck.fix.loop import Runs, Trial, confirm
 from doccheck.model import SKIPS, CodeLine, Directive, Edit, Example, Finding, Step
 
 STALE_SKIP = "stale-skip"
@@ -33,15 +33,12 @@ def stale_skips(
         untried[example] = [*dict.fromkeys(map(frozenset, (skips, *zip(skips))))]
     stale = dict.fromkeys(untried, _Skips())
     while untried := {example: rest for example, rest in untried.items() if rest}:
-        trials = {}
-        for example, rest in untried.items():
-            skips_tried, trial = _trial(example, stale[example] | rest.pop(0))
-            if skips_tried != stale[example]:
-                trials[example] = skips_tried, trial
-        verdicts = confirm([trial for _, trial in trials.values()], runs)
-        for example, (skips_tried, trial) in trials.items():
-            if not verdicts[trial.example].doubts:
-                stale[example] = skips_tried
+        trials = [
+            _trial(example, stale[example] | rest.pop(0)) for example, rest in untried.items()
+        ]
+        trials = [trial for trial in trials if _put_to_the_test(trial) != stale[trial.original]]
+        confirm(trials, runs)
+        stale |= {trial.original: _put_to_the_test(trial) for trial in trials if not trial.doubts}
     return {example: _findings(example, skips) for example, skips in stale.items() if skips}
 
 
@@ -54,19 +51,20 @@ def _own_skips(example: Example) -> list[Directive]:
     return [directive for directive in directives if directive.name in SKIPS and directive.enable]
 
 
-def _trial(example: Example, skips: _Skips) -> tuple[_Skips, Trial]:
-    """The example without these SKIPs, and those of them that it puts to the test.
-
-    A SKIP whose statements all stay under another one is not among them.
-    """
-    steps, freed = [], {}
+def _trial(example: Example, skips: _Skips) -> Trial:
+    """The example without these SKIPs."""
+    steps, freed = [], []
     for position, step in enumerate(example.steps):
         is_freed = step.skipped_by and skips.issuperset(step.skipped_by)
         steps.append(replace(step, skip=None) if is_freed else step)
         if is_freed and (step.has_code or step.want):
-            freed[position] = step.skipped_by
-    trial = Trial(replace(example, steps=tuple(steps)), freed, (), True, example)
-    return _Skips().union(*freed.values()), trial
+            freed.append(position)
+    return Trial(example, replace(example, steps=tuple(steps)), freed, (), must_pass=True)
+
+
+def _put_to_the_test(trial: Trial) -> _Skips:
+    """The SKIPs of the statements that now run. Those under a second SKIP still do not."""
+    return _Skips().union(*(trial.original.steps[at].skipped_by for at in trial.changed))
 
 
 def _findings(example: Example, skips: _Skips) -> list[Finding]:
@@ -91,8 +89,7 @@ def _removal(example: Example, skips: _Skips) -> Iterator[Edit]:
             if gone.isdisjoint(written):
                 continue
             if code := _code_without(line, written, gone):
-                prompt = docstring.text[docstring.lines[line.row].start : line.start]
-                yield from change_row(docstring, line.row, prompt + code)
+                yield from change_row(docstring, line.row, before_code(docstring, line) + code)
             else:
                 emptied.append(line.row)
     yield from remove_rows(docstring, emptied, own)

@@ -18,8 +18,8 @@ from doccheck.compare.tokens import is_array, is_repr, is_value
 from doccheck.compare.tracebacks import traceback_height
 from doccheck.config import Settings
 from doccheck.fix.comments import last_statement
-from doccheck.fix.confirm import brief, matching_steps
 from doccheck.fix.edits import output_lines, text_below
+from doccheck.fix.loop import brief, matching_steps
 from doccheck.fix.migrate import findings_by_step
 from doccheck.fix.scope import only_seeds
 from doccheck.formats.edits import replace_output

@@ -3,7 +3,7 @@
 import pytest
 
 from doccheck.config import Settings
-from doccheck.fix.agreement import values_agree
+from doccheck.fix.migrate import values_agree
 from rewrite_support import assert_left, rewritten
 from support import FAILING, NEEDS_GPU, documented, module_with
 

@@ -159,7 +159,7 @@ def test_a_harmful_fix_is_refused_and_the_others_are_applied(project, old, new, 
     parsed = collect_file(project.write("sample.py", SOURCE), Settings(), Search.MARKUP)
     harmful, harmless = fix(SOURCE, old, new, safe=safe), fix(SOURCE, ">>> 7", ">>> 7  # seven")
     result, refused = applied(parsed, harmful, harmless)
-    assert [(fix, cause in why) for fix, why in refused.items()] == [(harmful, True)]
+    assert [(fix, cause in why.reason) for fix, why in refused.items()] == [(harmful, True)]
     assert result.parsed.source.text == SOURCE.replace(">>> 7", ">>> 7  # seven")
 
 

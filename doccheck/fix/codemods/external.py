@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import ast
 import builtins
 import importlib
 import inspect
@@ -11,6 +12,7 @@ import sys
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from importlib.util import resolve_name
 from pathlib import Path
@@ -29,20 +31,15 @@ from doccheck.collect.legacy import plain_blocks
 from doccheck.collect.steps import read_promptless
 from doccheck.config import Settings
 from doccheck.errors import UsageError, did_you_mean
-from doccheck.fix.codemods.alignment import Entry, entries_of, last_row, marked_tree, with_entries
-from doccheck.fix.codemods.script import Kind, Script, is_meant_as_example
+from doccheck.fix.codemods.script import Kind, NewPiece, Script
 from doccheck.fix.codemods.splice import splice
-from doccheck.fix.draft import Draft, Keep, obstacles, with_refusals
-from doccheck.fix.names import from_import
-from doccheck.fix.scope import Scope, given_imports, sees_module
-from doccheck.model import CannotEditError, Finding, Fix, ParsedFile
+from doccheck.fix.draft import Draft, Keep
+from doccheck.fix.scope import Scope, from_import, given_imports, sees_module
+from doccheck.model import CannotEditError, Finding, Fix, ParsedFile, Step
 from doccheck.selection import named_findings
 from doccheck.syntax.parsing import imported_names, parse_snippet
 
-_Import = libcst.Import | libcst.ImportFrom
 _NAME_PROVIDERS = {FullyQualifiedNameProvider, QualifiedNameProvider, ScopeProvider}
-# The new tree, or None if the code is as it was, and the codemod's warnings.
-_Transformed = tuple[libcst.Module | None, list[str]]
 CodemodClass = type[libcst.CSTTransformer] | type[Codemod]
 _LIBCST_COMMANDS = "libcst.codemod.commands"
 _FLAG_OPTIONS: dict[str, dict[str, Any]] = {
@@ -73,178 +70,160 @@ class ExternalCodemod:
 
     def apply(self, parsed: ParsedFile, settings: Settings, only: Sequence[str]) -> Draft:
         """The file after the codemod. What is left is cosmetic, unless a change was refused."""
-        given, found = given_imports(parsed, settings), []
+        given, found = _GivenNames(parsed, settings), []
         for text in parsed.docstrings:
             docstring, findings = text.docstring, list[Finding]()
-            parts = [example.steps for example in text.examples if is_meant_as_example(example)]
+            parts = [example.steps for example in text.examples if example.is_meant_as_example]
             blocks = plain_blocks(text, settings)
             for steps in (*parts, *(read_promptless(docstring, block.rows) for block in blocks)):
-                prelude = _Prelude(
-                    parsed, Scope(steps, given), given, sees_module(parsed, settings)
-                )
-                findings += self._findings(Script.of(docstring, steps), parsed, prelude)
+                findings += self._findings(Script(docstring, steps), given.scope_of(steps), given)
             # They share one fix, because a block without prompts may stand within an example.
             edits = (edit for finding in findings if finding.fix for edit in finding.fix.edits)
             fix = Fix(tuple(edits), safe=False)
-            found += [
-                replace(finding, fix=finding.fix and fix, rule="codemod", owner=docstring.name)
-                for finding in findings
-            ]
-        found, start = named_findings(parsed, found, only), Draft.of(parsed)
-        draft, reasons = start.apply(found, settings, Keep.NOTHING, Keep.PROSE | Keep.OUTPUT)
-        left = [finding for finding in found if not finding.fix]
-        return draft.leaving([*left, *obstacles(with_refusals(found, reasons))], found_in=start)
+            for finding in findings:
+                result = {"fix": fix} if finding.fix else {"obstacle": finding}
+                found.append(replace(finding, rule="codemod", owner=docstring.name, **result))
+        found = named_findings(parsed, found, only)
+        return Draft.of(parsed).apply(found, settings, Keep.NOTHING, Keep.PROSE | Keep.OUTPUT)[0]
 
-    def _findings(self, script: Script, parsed: ParsedFile, prelude: _Prelude) -> Iterator[Finding]:
+    def _findings(self, script: Script, scope: Scope, given: _GivenNames) -> Iterator[Finding]:
         name, docstring = self.kind.__name__, script.docstring
-        for step in script.unread[:1]:
+        if script.unread:
             more = f" and {len(script.unread) - 1} more" if script.unread[1:] else ""
             why = "it is not valid Python or holds a placeholder"
-            message = f"{name} does not see this statement{more}: {why}"
-            yield Finding(docstring.row_span(step.code[0].row), message, is_cosmetic=True)
+            span = docstring.row_span(script.unread[0].code[0].row)
+            yield Finding(
+                span, f"{name} does not see this statement{more}: {why}", is_cosmetic=True
+            )
         if not any(piece.kind is Kind.STATEMENT for piece in script.pieces):
             return
         span = docstring.row_span(script.pieces[0].lines[0].row)
+        follows_imports = _NAME_PROVIDERS.intersection(self.kind.get_inherited_dependencies())
         try:
-            module, remarks = self._transformed(marked_tree(script), parsed, prelude)
-            edits = [*splice(script, prelude.with_missing_packages(module))] if module else []
+            # Below its import, `old` reads as `module.old`. A codemod that was told to look for
+            # plain `old` passes that over, so it gets another chance without the imports.
+            for imports in dict.fromkeys([given.imports_for(scope) if follows_imports else "", ""]):
+                context = self._context(given)
+                result = self._run(script.tree, imports, context)
+                pieces = script.divide(result) if result else None
+                if pieces and imports:
+                    pieces = given.without_imports(pieces, script)
+                if pieces is not None:
+                    break
+            edits = [] if pieces is None else [*splice(script, given.with_packages(pieces, scope))]
         except CannotEditError as error:
             yield Finding(span, f"{name} cannot change this example; {error}")
             return
-        yield from (Finding(span, f"{name} says: {text}", is_cosmetic=True) for text in remarks)
+        for warning in context.warnings:
+            yield Finding(span, f"{name} says: {warning}", is_cosmetic=True)
         if edits:
             yield Finding(span, f"{name} changes this example", fix=Fix(tuple(edits)))
 
-    def _transformed(
-        self, module: libcst.Module, parsed: ParsedFile, prelude: _Prelude
-    ) -> _Transformed:
-        """Raises CannotEditError if the codemod raises."""
-        if _NAME_PROVIDERS.intersection(self.kind.get_inherited_dependencies()) and prelude.code:
-            result, remarks = self._run(prelude.added_to(module), parsed)
-            if result and (result := prelude.taken_from(result, module)):
-                return result, remarks
-            # With the prelude, `old` reads as `module.old`. A codemod that was told to look for
-            # plain `old` has passed it over, so it gets another chance.
-        return self._run(module, parsed)
-
-    def _run(self, module: libcst.Module, parsed: ParsedFile) -> _Transformed:
-        context = self._context(parsed)
+    def _run(
+        self, tree: libcst.Module, imports: str, context: CodemodContext
+    ) -> libcst.Module | None:
+        """The new tree, or None if the code is as it was. Raises CannotEditError if it raises."""
+        tree = tree.with_changes(body=[*libcst.parse_module(imports).body, *tree.body])
         try:
             instance = self._instance(context)
             if isinstance(instance, Codemod):
-                result = instance.transform_module(module)
-            elif context.metadata_manager:
-                cache = context.metadata_manager.get_cache_for_path(str(context.filename))
-                result = libcst.MetadataWrapper(module, cache=cache).visit(instance)
+                result = instance.transform_module(tree)
             else:
-                result = libcst.MetadataWrapper(module, unsafe_skip_copy=True).visit(instance)
-            is_changed = libcst.ensure_type(result, libcst.Module).code != module.code
+                manager = context.metadata_manager
+                cache = manager.get_cache_for_path(str(context.filename)) if manager else {}
+                result = libcst.MetadataWrapper(tree, True, cache).visit(instance)
+            return result if libcst.ensure_type(result, libcst.Module).code != tree.code else None
         except SkipFile as reason:
-            return None, [*context.warnings, f"it skips this example: {reason}".removesuffix(": ")]
+            context.warnings.append(f"it skips this example: {reason}".removesuffix(": "))
+            return None
         except (Exception, SystemExit) as error:
             raise CannotEditError(f"it raises {_described(error)}") from None
-        return result if is_changed else None, context.warnings
 
     def _instance(self, context: CodemodContext) -> libcst.CSTTransformer | Codemod:
         if issubclass(self.kind, Codemod):
             return self.kind(context, **self.arguments)
         return self.kind(**self.arguments)
 
-    def _context(self, parsed: ParsedFile) -> CodemodContext:
-        file, name, manager = os.path.abspath(parsed.source.path), parsed.module.name, None
+    def _context(self, given: _GivenNames) -> CodemodContext:
+        file, manager = os.path.abspath(given.parsed.source.path), None
         if FullyQualifiedNameProvider in self.kind.get_inherited_dependencies():
-            root = next(
-                (root for root in parsed.module.roots if Path(file).is_relative_to(root)),
-                Path(file).parent,
-            )
+            roots = (root for root in given.parsed.module.roots if Path(file).is_relative_to(root))
+            root = next(roots, os.path.dirname(file))
             manager = FullRepoManager(root, [file], [FullyQualifiedNameProvider])
         return CodemodContext(
             filename=file,
-            full_module_name=name,
-            full_package_name=_package_of(parsed),
+            full_module_name=given.parsed.module.name,
+            full_package_name=given.package,
             metadata_manager=manager,
         )
 
 
-def _package_of(parsed: ParsedFile) -> str:
-    name = parsed.module.name
-    return name if parsed.source.path.stem == "__init__" else name.rpartition(".")[0]
+class _GivenNames:
+    """The names that a file's examples get from its module or from the setup.
 
-
-class _Prelude:
-    """Tells a codemod what the names stand for that one example uses without importing them.
-
-    They come from its module or from the setup. A codemod that follows imports gets them as imports
-    above the code, and those are taken out again afterwards.
-
-    Args:
-        given: What its module and the setup import.
-        sees_module: Whether any other name that it reads is taken for a global of its module.
+    A codemod that follows imports sees them as imports above the code, and those are taken out
+    again afterwards.
     """
 
-    def __init__(
-        self, parsed: ParsedFile, scope: Scope, given: Mapping[str, str], sees_module: bool
-    ) -> None:
-        is_importable = sees_module and parsed.module.name.replace(".", "_").isidentifier()
-        self._module = parsed.module.name if is_importable else ""
-        self._given = {
-            name: _absolute(target, _package_of(parsed)) for name, target in given.items()
+    def __init__(self, parsed: ParsedFile, settings: Settings) -> None:
+        self.parsed, module = parsed, parsed.module.name
+        self.package = (
+            module if parsed.source.path.stem == "__init__" else module.rpartition(".")[0]
+        )
+        is_importable = sees_module(parsed, settings) and module.replace(".", "_").isidentifier()
+        # A name that nothing imports is taken for a global of this module.
+        self._module = module if is_importable else ""
+        self._written = given_imports(parsed, settings)
+        self._imports = {
+            name: _absolute(held, self.package) for name, held in self._written.items()
         }
-        self._packages = {held.partition(".")[0] for held in scope.imports.values()} - scope.reads
-        free = sorted(name for name in scope.reads - scope.bound if name != "_")
-        own = {
-            name: f"{self._module}.{name}"
-            for name in free
-            if self._module and not hasattr(builtins, name)
-        }
-        targets = own | {name: self._given[name] for name in free if name in self._given}
-        self.code = "".join(f"{from_import(name, target)}\n" for name, target in targets.items())
 
-    def added_to(self, module: libcst.Module) -> libcst.Module:
-        return module.with_changes(body=[*libcst.parse_module(self.code).body, *module.body])
+    def scope_of(self, steps: Sequence[Step]) -> Scope:
+        return Scope(steps, self._written)
 
-    def taken_from(self, result: libcst.Module, original: libcst.Module) -> libcst.Module | None:
-        """The result without the imports that the example is given. None if no more has changed."""
-        entries = entries_of(result)
-        rest = with_entries(result, [entry for entry in entries if not _is_new_import(entry)])
-        if [*filter(None, rest.code.split("\n"))] == [*filter(None, original.code.split("\n"))]:
-            return None
-        needed = (self._needed(entry) if _is_new_import(entry) else entry for entry in entries)
-        return with_entries(result, [*filter(None, needed)])
+    def imports_for(self, scope: Scope) -> str:
+        """The code that imports the names which an example uses and does not bind."""
+        free = sorted(scope.reads - scope.bound - {"_"})
+        own = [name for name in free if self._module and not hasattr(builtins, name)]
+        targets = {name: f"{self._module}.{name}" for name in own}
+        targets |= {name: self._imports[name] for name in free if name in self._imports}
+        return "".join(f"{from_import(name, target)}\n" for name, target in targets.items())
 
-    def with_missing_packages(self, result: libcst.Module) -> libcst.Module:
+    def without_imports(self, pieces: list[NewPiece], script: Script) -> list[NewPiece] | None:
+        """The pieces without new imports of given names. None if only imports have changed."""
+        kept, other_lines = [], list[str]()
+        for piece in pieces:
+            match parse_snippet("\n".join(piece.code)).body:
+                case [ast.Import() | ast.ImportFrom() as node] if not piece.origin:
+                    kept += self._not_given(piece, node)
+                case _:
+                    kept.append(piece)
+                    other_lines += filter(None, piece.code)
+        return None if other_lines == [*filter(None, script.tree.code.split("\n"))] else kept
+
+    def _not_given(self, piece: NewPiece, node: ast.Import | ast.ImportFrom) -> list[NewPiece]:
+        needed, targets = copy(node), imported_names([node])
+        needed.names = []
+        for alias in node.names:
+            name = alias.asname or alias.name  # That of a submodule is not among the targets.
+            given = (self._imports.get(name), f"{self._module}.{name}")
+            if name == "*" or targets.get(name, "") not in given:
+                needed.names.append(alias)
+        if needed.names == node.names:
+            return [piece]
+        return [NewPiece((ast.unparse(needed),))] if needed.names else []
+
+    def with_packages(self, pieces: list[NewPiece], scope: Scope) -> list[NewPiece]:
         """Imports each package that the result names in full, and the example only by an alias.
 
         libcst's `RenameCommand` turns `np.old` into `numpy.new`, and does not import `numpy`.
         """
-        code = parse_snippet(result.code)
-        missing = sorted((code.reads - code.binds - self._given.keys()) & self._packages)
-        imports = [libcst.parse_statement(f"import {name}") for name in missing]
-        return result.with_changes(body=[*imports, *result.body])
-
-    def _needed(self, entry: Entry) -> Entry | None:
-        node = libcst.ensure_type(entry, libcst.SimpleStatementLine).body[0]
-        if not isinstance(node, _Import) or isinstance(node.names, libcst.ImportStar):
-            return entry
-        aliases = (alias.with_changes(comma=libcst.MaybeSentinel.DEFAULT) for alias in node.names)
-        needed = [
-            alias
-            for alias in aliases
-            if not self._is_given(node.with_changes(names=[alias]), alias)
-        ]
-        return entry.with_changes(body=[node.with_changes(names=needed)]) if needed else None
-
-    def _is_given(self, node: _Import, alias: libcst.ImportAlias) -> bool:
-        statement = parse_snippet(libcst.Module(()).code_for_node(node))
-        [(name, target)] = imported_names(statement.body).items()
-        is_submodule = not alias.asname and "." in alias.evaluated_name
-        return not is_submodule and target in (self._given.get(name), f"{self._module}.{name}")
-
-
-def _is_new_import(entry: Entry) -> bool:
-    if not isinstance(entry, libcst.SimpleStatementLine) or last_row(entry) is not None:
-        return False
-    return len(entry.body) == 1 and isinstance(entry.body[0], _Import)
+        code = parse_snippet("\n".join(line for piece in pieces for line in piece.code))
+        packages = {held.partition(".")[0] for held in scope.imports.values()} - scope.reads
+        missing = sorted((code.reads - code.binds - self._imports.keys()) & packages)
+        first = next((at for at, piece in enumerate(pieces) if piece.is_statement), 0)
+        imports = [NewPiece((f"import {name}",)) for name in missing]
+        return [*pieces[:first], *imports, *pieces[first:]]
 
 
 def _absolute(target: str, package: str) -> str:

@@ -11,19 +11,27 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import libcst
 from libcst.helpers import get_full_name_for_node
-from libcst.metadata import QualifiedNameProvider, QualifiedNameSource
+from libcst.metadata import ParentNodeProvider, QualifiedNameProvider, QualifiedNameSource
 
-from doccheck.fix.codemods.alignment import entries_of, last_row, marked_tree, with_entries
-from doccheck.fix.codemods.script import Kind, Script
+from doccheck.fix.codemods.script import Kind, NewPiece, Script
 from doccheck.fix.codemods.splice import splice
-from doccheck.fix.names import Bans, bans_on, from_import, import_statement, replacement_of
-from doccheck.fix.scope import SEED, Addition, Scope
+from doccheck.fix.scope import (
+    SEED,
+    Addition,
+    Bans,
+    Scope,
+    bans_on,
+    from_import,
+    import_statement,
+    replacement_of,
+)
 from doccheck.frameworks import OWN_GENERATORS
 from doccheck.model import Docstring, Edit, Step
 from doccheck.syntax.layout import parse_code
 
 _Import = libcst.Import | libcst.ImportFrom
 _Line = libcst.SimpleStatementLine
+_Dotted = libcst.Name | libcst.Attribute
 
 
 def add_statements(
@@ -33,28 +41,35 @@ def add_statements(
     seed_in: Scope | None = None,
 ) -> Iterator[Edit]:
     """The edits that add statements. With `seed_in`, the example's own generators get seeds too."""
-    script = Script.of(docstring, steps)
-    module = _with_statements(marked_tree(script), script, additions)
-    yield from splice(script, module.visit(_SeedGenerators(seed_in.imports)) if seed_in else module)
+    script = Script(docstring, steps)
+    module = script.tree.visit(_SeedGenerators(seed_in.imports)) if seed_in else script.tree
+    yield from _splice_with(script, module, additions)
 
 
-def _with_statements(
-    module: libcst.Module, script: Script, additions: Iterable[Addition]
-) -> libcst.Module:
-    """One that goes above a statement goes above its comments too, but not above a directive."""
-    entries = entries_of(module)
-    rows = [last_row(entry) or 0 for entry in entries]
-    comments = {piece.lines[0].row for piece in script.pieces if piece.kind is Kind.COMMENT}
-    statements = [at for at, entry in enumerate(entries) if not isinstance(entry, libcst.EmptyLine)]
-    places = []
-    for order, (code, row, is_below) in enumerate(dict.fromkeys(additions)):
-        at = next((at for at in statements if rows[at] >= row), len(entries)) + is_below
-        while not is_below and at and at - 1 not in statements and rows[at - 1] in comments:
+def rename(
+    docstring: Docstring, steps: Sequence[Step], scope: Scope, bans: Bans, user: Step
+) -> Iterator[Edit]:
+    """The edits for all banned names. `user` is the first statement that uses one."""
+    script, uses = Script(docstring, steps), _RenameUses(scope, bans)
+    module = libcst.MetadataWrapper(script.tree).visit(uses).visit(_RenameImports(uses))
+    imports = [scope.import_for(user, code) for code in uses.needs if code]
+    yield from _splice_with(script, module, imports)
+
+
+def _splice_with(
+    script: Script, module: libcst.Module, additions: Iterable[Addition]
+) -> Iterator[Edit]:
+    """An addition above a statement goes above its comments too, but not above a directive."""
+    old, new = script.pieces, script.divide(module)
+    for code, row, is_below in sorted(dict.fromkeys(additions), key=lambda new: not new.is_below):
+        statements = (at for at, piece in enumerate(old) if piece.kind is Kind.STATEMENT)
+        at = next((at for at in statements if old[at].lines[0].row >= row), len(old)) + is_below
+        while not is_below and at and old[at - 1].kind is Kind.COMMENT:
             at -= 1
-        places.append((at, not is_below, order, code))
-    for at, _, _, code in sorted(places, reverse=True):
-        entries.insert(at, libcst.parse_statement(code))
-    return with_entries(module, entries)
+        below = set(old[at:])
+        place = next((place for place, piece in enumerate(new) if piece.origin in below), len(new))
+        new.insert(place, NewPiece((code,)))
+    return splice(script, new)
 
 
 def seeded_source(source: str, scope: Scope) -> str:
@@ -76,39 +91,22 @@ class _SeedGenerators(libcst.CSTTransformer):
         return updated_node.with_changes(args=[libcst.Arg(libcst.Integer(str(SEED)))])
 
 
-def rename(script: Script, scope: Scope, bans: Bans, user: Step) -> Iterator[Edit]:
-    """The edits for all banned names. `user` is the first statement that uses one."""
-    uses = _RenameUses(scope, bans)
-    module = libcst.MetadataWrapper(marked_tree(script)).visit(uses)
-    module = _with_statements(module, script, [scope.import_for(user, code) for code in uses.needs])
-    yield from splice(script, module.visit(_RenameImports(uses)))
-
-
-def _dotted_parts(node: libcst.BaseExpression) -> list[libcst.Name] | None:
-    """The parts of a dotted name. None for anything else, such as `f().a`."""
-    if isinstance(node, libcst.Attribute):
-        head = _dotted_parts(node.value)
-        return head and [*head, node.attr]
-    return [node] if isinstance(node, libcst.Name) else None
-
-
 class _RenameUses(libcst.CSTTransformer):
     """Renames outside import statements.
 
     Attributes:
-        needs: The import statements that have to be added.
+        needs: For each new name, the import statement that has to be added, if any.
         replaced: The imported names that lost a use.
         used: The imported names that the result reads, each with what it stands for there.
     """
 
-    METADATA_DEPENDENCIES = (QualifiedNameProvider,)
+    METADATA_DEPENDENCIES = (ParentNodeProvider, QualifiedNameProvider)
 
     def __init__(self, scope: Scope, bans: Bans) -> None:
         self._scope, self._bans = scope, bans
         self._usable = {
             name: held for name, held in scope.imports.items() if not bans_on(held, bans)
         }
-        self._keywords: set[libcst.Name] = set()
         self.needs: list[str] = []
         self.replaced: set[str] = set()
         self.used: set[tuple[str, str]] = set()
@@ -125,60 +123,54 @@ class _RenameUses(libcst.CSTTransformer):
     def visit_Import(self, node: _Import) -> bool:
         for _, name, target in _aliases(node):
             if (new := self.successor(name, target)) and "." in name:
-                self._usable[new[1].partition(".")[0]] = new[1].partition(".")[0]
+                package = new[1].partition(".")[0]
+                self._usable[package] = package
             elif new:
                 self._usable[new[0]] = new[1]
         return False
 
     visit_ImportFrom = visit_Import
 
-    def visit_Arg(self, node: libcst.Arg) -> None:
-        self._keywords.update([node.keyword] if node.keyword else ())
-
-    def visit_Attribute(self, node: libcst.Attribute) -> bool:
-        self._keywords.add(node.attr)
-        return not _dotted_parts(node)
-
-    def leave_Attribute(
-        self, original_node: libcst.Attribute, updated_node: libcst.Attribute
-    ) -> libcst.BaseExpression:
-        return self._renamed(original_node) or updated_node
-
-    def leave_Name(
-        self, original_node: libcst.Name, updated_node: libcst.Name
-    ) -> libcst.BaseExpression:
-        is_keyword = original_node in self._keywords
-        return (None if is_keyword else self._renamed(original_node)) or updated_node
-
-    def _renamed(self, node: libcst.Name | libcst.Attribute) -> libcst.BaseExpression | None:
-        chain = _dotted_parts(node)
-        meanings = self.get_metadata(QualifiedNameProvider, chain[0], set()) if chain else ()
-        if not chain or any(meaning.source is QualifiedNameSource.LOCAL for meaning in meanings):
-            return None
-        first, *rest = (part.value for part in chain)
+    def leave_Name(self, original_node: _Dotted, updated_node: _Dotted) -> libcst.BaseExpression:
+        if not (dotted := self._global_name(original_node)):
+            return updated_node
+        first, dot, rest = dotted.partition(".")
         held = self._scope.imports.get(first, first)
-        if not (found := replacement_of(".".join([held, *rest]), self._bans)):
+        if not (found := replacement_of(held + dot + rest, self._bans)):
             self.used.add((first, held))
-            return None
+            return updated_node
         replacement, tail = found
-        module = replacement.rpartition(".")[0] or (
-            "" if hasattr(builtins, replacement) else replacement
-        )
+        module = "" if hasattr(builtins, replacement) else replacement.rsplit(".", 1)[0]
         code, needs = self._scope.reference(replacement + tail, module, self._usable)
-        self.needs += [needs] if needs else []
+        self.needs.append(needs)
         self.replaced.add(first)
         name = code.partition(".")[0]
         self.used.add((name, self._usable.get(name, name)))
-        return libcst.parse_expression(code).with_changes(lpar=node.lpar, rpar=node.rpar)
+        renamed = libcst.parse_expression(code)
+        return renamed.with_changes(lpar=original_node.lpar, rpar=original_node.rpar)
+
+    leave_Attribute = leave_Name
+
+    def _global_name(self, node: _Dotted) -> str | None:
+        """What a node spells, if that is a whole dotted name and starts with no variable."""
+        parent = self.get_metadata(ParentNodeProvider, node)
+        if isinstance(parent, libcst.Attribute) or getattr(parent, "keyword", None) is node:
+            return None
+        first: libcst.BaseExpression = node
+        while isinstance(first, libcst.Attribute):
+            first = first.value
+        meanings = self.get_metadata(QualifiedNameProvider, first, set())
+        is_variable = any(meaning.source is QualifiedNameSource.LOCAL for meaning in meanings)
+        is_global = isinstance(first, libcst.Name) and not is_variable
+        return get_full_name_for_node(node) if is_global else None
 
 
 def _aliases(node: _Import) -> Iterator[tuple[libcst.ImportAlias, str, str]]:
     """Each name in an import, as it is written in the code below, with what it stands for."""
     package = ""
     if isinstance(node, libcst.ImportFrom):
-        package = "." * len(node.relative) + (
-            f"{get_full_name_for_node(node.module)}." if node.module else ""
-        )
+        module = f"{get_full_name_for_node(node.module)}." if node.module else ""
+        package = "." * len(node.relative) + module
     for alias in node.names if isinstance(node.names, Sequence) else ():
         yield alias, alias.evaluated_alias or alias.evaluated_name, package + alias.evaluated_name
 
@@ -189,34 +181,40 @@ class _RenameImports(libcst.CSTTransformer):
     def __init__(self, uses: _RenameUses) -> None:
         self._uses = uses
 
+    def leave_ImportFrom(
+        self, original_node: libcst.ImportFrom, updated_node: libcst.ImportFrom
+    ) -> libcst.ImportFrom:
+        """A star import names only its module."""
+        module, is_star = updated_node.module, isinstance(updated_node.names, libcst.ImportStar)
+        package = get_full_name_for_node(module) if module and not updated_node.relative else None
+        if is_star and package and (new := self._uses.successor("", package)):
+            return updated_node.with_changes(module=libcst.parse_expression(new[1]))
+        return updated_node
+
     def leave_SimpleStatementLine(
         self, original_node: _Line, updated_node: _Line
-    ) -> _Line | libcst.FlattenSentinel[_Line] | libcst.RemovalSentinel:
+    ) -> libcst.FlattenSentinel[_Line]:
         # A line with a comment is never dropped, because the comment would go with it.
-        has_comment = updated_node.trailing_whitespace.comment or any(
-            line.comment for line in updated_node.leading_lines
-        )
-        old, body, added = updated_node.body, list[libcst.BaseSmallStatement](), list[_Line]()
-        for part in old:
-            if not isinstance(part, _Import):
-                body.append(part)
-                continue
-            kept, codes = self._kept_and_added(part, may_drop=not has_comment)
-            body += [kept] if kept else []
+        comments = [line.comment for line in updated_node.leading_lines]
+        may_drop = not any([*comments, updated_node.trailing_whitespace.comment])
+        body: list[libcst.BaseSmallStatement] = []
+        added: list[_Line] = []
+        for part in updated_node.body:
+            kept, codes = self._renamed(part, may_drop)
+            body += kept
             added += [libcst.ensure_type(libcst.parse_statement(code), _Line) for code in codes]
-        if added and (not body or len(old) > 1):
-            body[:0], added = added[0].body, added[1:]
-        lines = [updated_node.with_changes(body=body), *added] if body else []
-        return libcst.FlattenSentinel(lines) if lines else libcst.RemoveFromParent()
+        if added and (not body or len(updated_node.body) > 1):
+            body[:0] = added.pop(0).body
+        return libcst.FlattenSentinel(
+            [updated_node.with_changes(body=body), *added] if body else []
+        )
 
-    def _kept_and_added(self, node: _Import, *, may_drop: bool) -> tuple[_Import | None, list[str]]:
-        """What stays of an import, and the statements to add for the rest."""
-        if isinstance(node, libcst.ImportFrom) and isinstance(node.names, libcst.ImportStar):
-            package = (
-                get_full_name_for_node(node.module) if node.module and not node.relative else None
-            )
-            new = self._uses.successor("", package) if package else None
-            return node.with_changes(module=libcst.parse_expression(new[1])) if new else node, []
+    def _renamed(
+        self, node: libcst.BaseSmallStatement, may_drop: bool
+    ) -> tuple[list[libcst.BaseSmallStatement], list[str]]:
+        """What stays of a statement, and the imports to add for the rest."""
+        if not isinstance(node, _Import):
+            return [node], []
         uses, aliases, names, codes = self._uses, list(_aliases(node)), [], []
         for alias, name, target in aliases:
             new, is_unused = uses.successor(name, target), may_drop and name in uses.replaced
@@ -225,11 +223,11 @@ class _RenameImports(libcst.CSTTransformer):
             if new and (new in uses.used or not (is_unused or (name, target) in uses.used)):
                 codes += _import_like(node, name, *new)
         if len(names) == len(aliases):
-            return node, codes
+            return [node], codes
         if not names:
-            return None, codes
+            return [], codes
         names[-1] = names[-1].with_changes(comma=aliases[-1][0].comma)
-        return node.with_changes(names=names), codes
+        return [node.with_changes(names=names)], codes
 
 
 def _import_like(old: _Import, old_name: str, name: str, target: str) -> list[str]:

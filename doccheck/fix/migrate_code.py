@@ -1,18 +1,17 @@
-"""The proposer of `migrate --unsafe-fixes`: prints and seeds that make examples show output."""
+"""The proposers of `migrate --unsafe-fixes`: the repairs of lint, and then prints and seeds."""
 
 from __future__ import annotations
 
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from doccheck.compare.tokens import is_value, tokens, with_addresses_elided
 from doccheck.config import Settings
-from doccheck.fix.agreement import same_shape, values_agree
 from doccheck.fix.codemods.transformers import add_statements, seeded_source
 from doccheck.fix.comments import (
     Claim,
@@ -25,10 +24,16 @@ from doccheck.fix.comments import (
     printed_by,
     results_of,
 )
-from doccheck.fix.confirm import Runs, brief, more_runs, not_run, unseeded_draws
+from doccheck.fix.draft import fix_all, obstacles
 from doccheck.fix.edits import add_line, remove_comments, row_for_print, text_below, write_output
-from doccheck.fix.loop import Drafts, Proposals
-from doccheck.fix.migrate import comment_finding, matched_comments, unconfirmed_comments
+from doccheck.fix.loop import Drafts, Proposals, Runs, brief, more_runs, not_run, unseeded_draws
+from doccheck.fix.migrate import (
+    comment_finding,
+    matched_comments,
+    same_shape,
+    unconfirmed_comments,
+    values_agree,
+)
 from doccheck.fix.scope import Addition, Scope, given_imports, only_seeds, uses_own_generator
 from doccheck.fix.update import replace_stale_output
 from doccheck.model import (
@@ -37,8 +42,11 @@ from doccheck.model import (
     Edit,
     Example,
     Finding,
+    Fix,
     Outcome,
+    ParsedFile,
     Refusal,
+    Span,
     Step,
 )
 
@@ -67,6 +75,46 @@ class _Output(NamedTuple):
     position: int
     texts: dict[str, str]
     comments: Sequence[Comment] = ()
+
+
+def repairs(
+    find: Callable[[ParsedFile], list[Finding]],
+    drafts: Drafts,
+    outcomes: Sequence[Outcome],
+    runs: Runs,
+) -> Proposals:
+    """Proposes the unsafe fixes of what `find` reports. Those of an example stand or fall together.
+
+    One fix can call for the next, so they are first made in a copy of the file. The proposal then
+    replaces the example's lines by those of the copy.
+    """
+    chosen = {id(outcome.example.steps): outcome.example for outcome in outcomes}
+    proposals: dict[Example, list[Finding]] = {}
+    for draft in drafts.values():
+        copy = fix_all(draft.parsed, find, runs.settings, unsafe=True)
+        rewrite = replace(copy, left=obstacles(copy.left)).rewrite()
+        by_line = defaultdict(list)
+        for finding in (*rewrite.made, *(replace(left, obstacle=left) for left in rewrite.left)):
+            by_line[finding.line].append(finding)
+        for old, new in zip(draft.parsed.examples, copy.parsed.examples, strict=False):
+            lines = (line.line for step in old.steps for line in step.code)
+            own = [finding for line in lines for finding in by_line.pop(line, ())]
+            if not own or id(old.steps) not in chosen:
+                continue
+            fix = Fix((Edit(_lines_of(old), rewrite.text[slice(*_lines_of(new))]),), safe=False)
+            if by_line.keys().isdisjoint(range(old.line, old.end_line)):
+                own = [replace(found, fix=found.fix and fix) for found in own]
+            else:
+                reason = "another example stands within this one"
+                own = [found.refused(reason) if found.fix else found for found in own]
+            proposals[chosen[id(old.steps)]] = own
+    return proposals
+
+
+def _lines_of(example: Example) -> Span:
+    source, last = example.source, example.end_line
+    start = source.line_starts[min(step.line for step in example.steps) - 1]
+    return Span(start, source.line_starts[last - 1] + len(source.line_text(last)))
 
 
 def prints_and_seeds(drafts: Drafts, outcomes: Sequence[Outcome], runs: Runs) -> Proposals:
@@ -122,8 +170,8 @@ class _Plan:
         self.needs_probes = is_worth_it and not self._is_broken
 
     def is_contradicted(self) -> bool:
-        obstacles = (found.obstacle for found in self._decisions() if isinstance(found, Finding))
-        return any(found and found.help == Refusal.CONTRADICTED.value for found in obstacles)
+        left = obstacles(found for found in self._decisions() if isinstance(found, Finding))
+        return any(obstacle.help == Refusal.CONTRADICTED.value for obstacle in left)
 
     def findings(self) -> list[Finding]:
         decisions = [*self._decisions()]
@@ -311,52 +359,50 @@ class _Probes:
         self.texts = {(output.step, ""): output.shown for output in outcome.outputs}
         self.draws: dict[str, int] = {}
         self.seeds: list[Addition] = []
-        self._seen: dict[_Key, set[str]] = defaultdict(set)
-        self._note(self.texts)
+        self._seen = {key: {with_addresses_elided(text)} for key, text in self.texts.items()}
 
     def is_random(self, key: _Key) -> bool:
-        return len(self._seen[key]) > 1
+        return len(self._seen.get(key, ())) > 1
 
-    def _note(self, texts: Mapping[_Key, str]) -> None:
-        for key, text in texts.items():
-            self._seen[key].add(with_addresses_elided(text))
-
-    def example(self, seeded: bool) -> tuple[Example, dict[int, _Key]]:
-        """The example with its probes, and what each of its steps shows."""
-        steps, keys = [], {}
+    def steps(self, seeded: bool) -> dict[_Key, Step]:
+        """The steps of the example with its probes, by what they show."""
+        steps = {}
         for position, step in enumerate(self.outcome.example.steps):
-            seeds = [seed.code for seed in self.seeds if seeded and seed.row == step.code[0].row]
-            steps += [_with_code(step, code) for code in seeds]
-            keys[len(steps)] = position, ""
+            for seed in self.seeds if seeded else ():
+                if seed.row == step.code[0].row:
+                    steps[position, seed.code] = _with_code(step, seed.code)
             source = seeded_source(step.source, self._scope) if seeded else step.source
-            steps.append(_with_code(step, source, step.want))
-            for expression in dict.fromkeys(self._expressions.get(position, ())):
-                keys[len(steps)] = position, expression
-                steps.append(_with_code(step, _PROBE.format(expression)))
-        return replace(self.outcome.example, steps=tuple(steps)), keys
+            steps[position, ""] = _with_code(step, source, step.want)
+            for expression in self._expressions.get(position, ()):
+                steps[position, expression] = _with_code(step, _PROBE.format(expression))
+        return steps
 
-    def add(self, outcome: Outcome, keys: Mapping[int, _Key], seeded: bool) -> None:
-        texts = {
-            keys[output.step]: output.shown for output in outcome.outputs if output.step in keys
-        }
-        self._note(texts)
+    def add(self, outcome: Outcome, keys: Sequence[_Key], seeded: bool) -> None:
+        """Takes note of a run of those steps."""
+        texts, outputs = {}, []
+        for output in outcome.outputs:
+            position, expression = key = keys[output.step]
+            texts[key] = output.shown
+            self._seen.setdefault(key, set()).add(with_addresses_elided(output.shown))
+            if not expression:
+                outputs.append(output._replace(step=position))
         if self.draws and not seeded:
             return
-        own = {step: position for step, (position, expression) in keys.items() if not expression}
-        outputs = [out._replace(step=own[out.step]) for out in outcome.outputs if out.step in own]
         earlier = self.outcome
         self.outcome, self.texts = replace(earlier, outputs=tuple(outputs)), texts
-        if not seeded and (draws := unseeded_draws([earlier, self.outcome])):
+        if not seeded and (draws := unseeded_draws(earlier, self.outcome)):
             self.draws, first = draws, earlier.example.steps[min(draws.values())]
             with suppress(CannotEditError):  # Then the output turns out to vary.
                 self.seeds = self._scope.seeds_for(first, draws.keys() - {""})
 
 
 def _run_probes(all_probes: Sequence[_Probes], runs: Runs, *, seeded: bool = False) -> None:
-    examples = [probes.example(seeded) for probes in all_probes]
-    outcomes = runs.here([example for example, _ in examples])
-    for probes, (_, keys), outcome in zip(all_probes, examples, outcomes, strict=True):
-        probes.add(outcome, keys, seeded)
+    probed = [(probes, probes.steps(seeded)) for probes in all_probes]
+    examples = [
+        replace(probes.outcome.example, steps=(*steps.values(),)) for probes, steps in probed
+    ]
+    for (probes, steps), outcome in zip(probed, runs.here(examples), strict=True):
+        probes.add(outcome, [*steps], seeded)
 
 
 def _with_code(step: Step, code: str, want: str = "") -> Step:
