@@ -15,8 +15,7 @@ from doccheck.collect.files import collect_file
 from doccheck.compare.matching import Comparison
 from doccheck.compare.tokens import Kind, is_array, tokens
 from doccheck.config import Settings
-from doccheck.fix.names import is_from_earlier_example
-from doccheck.fix.scope import given_imports
+from doccheck.fix.scope import given_imports, is_from_earlier_example
 from doccheck.formats import Search
 from doccheck.frameworks import CUSTOMARY_IMPORTS, REPRS, any_of
 from doccheck.lint.file import ExampleCode

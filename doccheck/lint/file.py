@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from doccheck.collect.legacy import PlainBlock, plain_blocks
 from doccheck.config import Settings
-from doccheck.fix.codemods.script import is_meant_as_example
 from doccheck.fix.scope import given_imports, sees_module
 from doccheck.formats.edits import replace_text
 from doccheck.frameworks import CUSTOMARY_IMPORTS
@@ -231,5 +230,5 @@ class CheckedFile:
 
 
 def _codes_in(parsed: ParsedDocstring) -> list[ExampleCode]:
-    examples = filter(is_meant_as_example, parsed.examples)
+    examples = (example for example in parsed.examples if example.is_meant_as_example)
     return [ExampleCode(example, parsed.docstring) for example in examples]

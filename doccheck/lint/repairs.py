@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
-from doccheck.fix.codemods.script import Script
 from doccheck.fix.comments import Claim
 from doccheck.fix.edits import add_line, remove_comments, row_for_print
 from doccheck.fix.scope import Addition, Scope
@@ -83,8 +82,8 @@ class Repairs:
     def rename(self, users: Sequence[Step]) -> Iterator[Edit]:
         from doccheck.fix.codemods.transformers import rename
 
-        script = Script.of(self._code.docstring, self._code.example.steps)
-        return rename(script, self.scope, self._file.settings.banned_api, users[0])
+        code, bans = self._code, self._file.settings.banned_api
+        return rename(code.docstring, code.example.steps, self.scope, bans, users[0])
 
     def _add(self, additions: Sequence[Addition], seed_in: Scope | None = None) -> Iterator[Edit]:
         from doccheck.fix.codemods.transformers import add_statements

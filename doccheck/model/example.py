@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from doccheck.model.causes import Skip
+from doccheck.model.causes import Skip, SkipCause, cause_of
 from doccheck.model.dialect import Directive, means_ranks
 from doccheck.model.findings import Finding
 from doccheck.model.markup import Block, Markup, Role
@@ -161,6 +161,11 @@ class Example:
         """Every requirement of a statement that no SKIP covers."""
         steps = (step for step in self.steps if step.skip is None and (step.has_code or step.want))
         return tuple(dict.fromkeys(name for step in steps for name in step.requires))
+
+    @property
+    def is_meant_as_example(self) -> bool:
+        """False for a part that is only shown, such as a block of another language."""
+        return cause_of(self.skip) in (None, SkipCause.TEMPLATE, SkipCause.OPTED_OUT)
 
     @property
     def is_distributed(self) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from doccheck.fix.names import FRAMEWORKS, usual_import
+from doccheck.fix.scope import FRAMEWORKS, usual_import
 from doccheck.frameworks import NO_GPU_MESSAGES
 from doccheck.model import Cause, CauseKind, Failure, Skip, SkipCause, Status, limits
 from doccheck.run.plan import Job

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from itertools import accumulate
 
-from doccheck.fix.names import (
+from doccheck.fix.scope import (
     advice_for,
     bans_on,
     import_statement,
