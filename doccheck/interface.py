@@ -6,10 +6,9 @@ import os
 from collections.abc import Generator, Iterable
 from contextlib import closing
 
-from doccheck.commands.checking import run
-from doccheck.commands.events import Finished, Judged, Result
+from doccheck.commands import Finished, Judged, Request, Result
 from doccheck.commands.project import Project, find_projects
-from doccheck.commands.request import Request, in_each
+from doccheck.commands.running import run
 from doccheck.config import Settings
 from doccheck.model import Example, Outcome
 from doccheck.plugins import NearestSettings
@@ -42,12 +41,13 @@ def run_examples(paths: Paths, settings: Settings | None = None) -> Generator[Ou
         UsageError: A path names nothing, the interpreter does not work, or a GPU is missing under
             `device="gpu"`.
     """
-    with closing(in_each(_projects(paths, settings), run, Request())) as events:
-        for event in events:
-            if isinstance(event, Judged):
-                yield event.outcome
-            elif isinstance(event, Finished) and event.result is Result.INTERRUPTED:
-                raise KeyboardInterrupt
+    for project in _projects(paths, settings):
+        with closing(run(project, Request())) as events:
+            for event in events:
+                if isinstance(event, Judged):
+                    yield event.outcome
+                elif isinstance(event, Finished) and event.result is Result.INTERRUPTED:
+                    raise KeyboardInterrupt
 
 
 def _projects(paths: Paths, settings: Settings | None) -> list[Project]:

@@ -1,16 +1,12 @@
-"""The registry of rules, presets and comparisons, and the settings that depend on it.
-
-The built-in ones register through the same hooks as plug-ins.
-"""
+"""The registry of rules, presets and comparisons, and the settings that depend on it."""
 
 from __future__ import annotations
 
-import importlib
 import importlib.machinery
 import importlib.util
 import os
 import sys
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from pathlib import Path
@@ -18,8 +14,14 @@ from typing import TYPE_CHECKING, Any
 
 import pluggy
 
-from doccheck.config import SETTINGS_FILE, Settings, check_preset, nearest_file, read_settings
-from doccheck.config.presets import PRESETS
+from doccheck.config import (
+    PRESETS,
+    SETTINGS_FILE,
+    Settings,
+    check_preset,
+    nearest_file,
+    read_settings,
+)
 from doccheck.errors import UsageError
 from doccheck.model import Finding
 from doccheck.worker.origins import is_installed
@@ -30,7 +32,6 @@ if TYPE_CHECKING:
 
 _hookspec = pluggy.HookspecMarker("doccheck")
 hookimpl = pluggy.HookimplMarker("doccheck")
-_BUILT_IN = "doccheck itself"
 
 
 def load_settings(
@@ -98,7 +99,7 @@ class NearestSettings:
 
 
 class _Hooks:
-    @_hookspec(firstresult=True)
+    @_hookspec
     def doccheck_compare(self, want: str, got: str, flags: frozenset[str]) -> bool | None:
         """Whether the output matches. None leaves the decision to the next plug-in."""
 
@@ -111,37 +112,16 @@ class _Hooks:
         """More presets, each a table of settings under its name."""
 
 
-class _BuiltIn:
-    """Each hook imports what it offers when it is called, so a command loads only what it needs."""
+class Registry:
+    """What doccheck, the installed plug-ins and those in the `plugins` setting offer.
+
+    doccheck's own rules and comparison are imported on first use, since few commands need both.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-
-    @hookimpl(trylast=True)
-    def doccheck_compare(self, want: str, got: str, flags: frozenset[str]) -> bool:
-        from doccheck.compare.matching import output_matches
-
-        return output_matches(got, want, flags, self._settings)
-
-    @hookimpl(tryfirst=True)
-    def doccheck_rules(self) -> Iterable[Rule]:
-        from doccheck.lint.rules import BUILT_IN_RULES
-
-        return BUILT_IN_RULES
-
-    @hookimpl(tryfirst=True)
-    def doccheck_presets(self) -> Mapping[str, Mapping[str, object]]:
-        return PRESETS
-
-
-class Registry:
-    """What doccheck, the installed plug-ins and those in the `plugins` setting offer."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._root = settings.root
         self._manager = manager = pluggy.PluginManager("doccheck")
         manager.add_hookspecs(_Hooks)
-        manager.register(_BuiltIn(settings), _BUILT_IN)
         self._plugins = _load(settings.plugins, settings.root, tuple(sys.path))
         for name, plugin in self._plugins.items():
             with _blamed_on(name):
@@ -150,37 +130,41 @@ class Registry:
                     manager.check_pending()
                 if not manager.get_hookcallers(plugin):
                     raise TypeError("it has no function that is marked with @doccheck.hookimpl")
-        for implementation in manager.hook.doccheck_compare.get_hookimpls():
-            if implementation.plugin_name != _BUILT_IN:
-                implementation.function = _guarded(  # type: ignore[misc]
-                    implementation.plugin_name, implementation.function
-                )
 
     def compare(self, want: str, got: str, flags: frozenset[str]) -> bool:
-        return bool(self._manager.hook.doccheck_compare(want=want, got=got, flags=flags))
+        from doccheck.compare.matching import output_matches
+
+        for plugin, answer in self._answers("doccheck_compare", want=want, got=got, flags=flags):
+            with _blamed_on(plugin):
+                # Anything else, such as a message or a match object, would count as a pass.
+                if answer not in (True, False):
+                    expected = "doccheck_compare must return True, False or None"
+                    raise TypeError(f"{expected}, not {answer!r}")
+            return bool(answer)
+        return output_matches(got, want, flags, self._settings)
 
     @cached_property
     def rules(self) -> dict[str, Rule]:
         from doccheck.lint.rule import Rule
+        from doccheck.lint.rules import BUILT_IN_RULES
 
-        rules: dict[str, Rule] = {}
-        for plugin, offer in self._offers("doccheck_rules"):
+        rules = {rule.name: rule for rule in BUILT_IN_RULES}
+        for plugin, offered in self._answers("doccheck_rules"):
             with _blamed_on(plugin):
-                for rule in offer() or ():
+                for rule in offered:
                     if not isinstance(rule, Rule):
                         raise TypeError(
                             f"doccheck_rules gave {rule!r}, which was not made with @doccheck.rule"
                         )
-                    guarded = rule if plugin == _BUILT_IN else _guarded_rule(plugin, rule)
-                    _add(rules, rule.name, guarded, "rule")
+                    _add(rules, rule.name, _guarded(plugin, rule), "rule")
         return rules
 
     @cached_property
     def presets(self) -> dict[str, Mapping[str, object]]:
-        presets: dict[str, Mapping[str, object]] = {}
-        for plugin, offer in self._offers("doccheck_presets"):
+        presets: dict[str, Mapping[str, object]] = dict(PRESETS)
+        for plugin, offered in self._answers("doccheck_presets"):
             with _blamed_on(plugin):
-                for name, table in dict(offer() or {}).items():
+                for name, table in dict(offered).items():
                     check_preset(name, table)
                     _add(presets, name, table, "preset")
         return presets
@@ -194,14 +178,20 @@ class Registry:
         for name, module in [*sys.modules.items()] if plugins else ():
             file, top = getattr(module, "__file__", None) or "", name.partition(".")[0]
             is_other = top in (*sys.stdlib_module_names, "doccheck") or is_installed(file)
-            if top in tops or (Path(file).is_relative_to(self._root) and not is_other):
+            if top in tops or (Path(file).is_relative_to(self._settings.root) and not is_other):
                 files.add(file)
         return sorted(map(Path, filter(None, files)))
 
-    def _offers(self, hook: str) -> list[tuple[str, Callable[[], Any]]]:
-        """Each plug-in's function for a hook, so that an error can be blamed on its plug-in."""
-        implementations = getattr(self._manager.hook, hook).get_hookimpls()
-        return [(offer.plugin_name, offer.function) for offer in reversed(implementations)]
+    def _answers(self, hook: str, **arguments: object) -> Iterator[tuple[str, Any]]:
+        """Each plug-in that has an answer, with that answer, in the order that pluggy gives them.
+
+        They are called one by one, so that a fault can be blamed on its plug-in.
+        """
+        for offer in reversed(getattr(self._manager.hook, hook).get_hookimpls()):
+            with _blamed_on(offer.plugin_name):
+                answer = offer.function(*(arguments[name] for name in offer.argnames))
+            if answer is not None:
+                yield offer.plugin_name, answer
 
 
 def _add(known: dict[str, Any], name: str, value: object, kind: str) -> None:
@@ -215,8 +205,6 @@ def _blamed_on(plugin: str) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
-        if plugin == _BUILT_IN:
-            raise
         import traceback
 
         machinery = tuple(
@@ -233,19 +221,7 @@ def _blamed_on(plugin: str) -> Iterator[None]:
         raise UsageError(f"plug-in {plugin}: {place}{' '.join(cause.split())}") from None
 
 
-def _guarded(plugin: str, compare: Callable[..., object]) -> Callable[..., object]:
-    def call(*arguments: object) -> object:
-        with _blamed_on(plugin):
-            answer = compare(*arguments)
-            # Anything else, such as a message or a match object, would count as a pass.
-            if answer is not None and answer not in (True, False):
-                raise TypeError(f"doccheck_compare must return True, False or None, not {answer!r}")
-            return answer
-
-    return call
-
-
-def _guarded_rule(plugin: str, rule: Rule) -> Rule:
+def _guarded(plugin: str, rule: Rule) -> Rule:
     def check(file: CheckedFile) -> list[Finding]:
         with _blamed_on(plugin):
             findings = list(rule.check(file) or ())

@@ -1,4 +1,4 @@
-"""The flags that several commands share.
+"""The commands with their flags, and the parser that reads them.
 
 A flag that is named like a setting overrides it, so its default is None.
 """
@@ -6,24 +6,270 @@ A flag that is named like a setting overrides it, so its default is None.
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import product
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
-from doccheck.config.presets import PRESETS
+from doccheck.config import PRESETS
 from doccheck.errors import UsageError, did_you_mean
 
-SWITCH: dict[str, Any] = {"action": "store_true", "default": None}
+
+class Flag(NamedTuple):
+    """`names` has spaces between, `options` are argparse's, and `heading` is that in the help."""
+
+    names: str
+    options: dict[str, Any]
+    heading: str = ""
+
+
+def _switch(names: str, help: str) -> Flag:
+    return Flag(names, {"action": "store_true", "default": None, "help": help})
+
+
+def _value(names: str, metavar: str, help: str, **options: Any) -> Flag:
+    return Flag(names, {"metavar": metavar, "help": help, **options})
+
+
+def _under(heading: str, *flags: Flag) -> list[Flag]:
+    return [flag._replace(heading=heading) for flag in flags]
+
+
 # A flag of this kind can be repeated, and takes names with commas between.
-NAMES: dict[str, Any] = {
+_NAMES = {
     "action": "extend",
     "type": lambda text: [name.strip() for name in text.split(",") if name],
 }
+_DIFF = _switch("--diff", "show the changes and write nothing")
+_JSON = _value("--json", "FILE", "also write a JSON report", type=Path)
+_STDIN = _value("--stdin-filename", "PATH", "read standard input (the PATH -) as this file")
+_SETTINGS = _under(
+    "settings",
+    _value("--config", "FILE", "read this file instead of the nearest pyproject.toml"),
+    _value("--preset", "NAME", f"{', '.join(PRESETS)}, or a plug-in's; repeatable", **_NAMES),
+    _switch("--no-cache", "neither read nor write .doccheck_cache"),
+)
+_PATHS = [
+    _value("paths", "PATH", "file, folder, module or example id", nargs="*", default=["."]),
+    _value(
+        "--exclude", "PATTERN", "leave out what this gitignore pattern matches", action="append"
+    ),
+    _switch("--allow-empty", "exit 0 when no example is found"),
+    *_SETTINGS,
+]
+_OUTPUT = _under(
+    "output",
+    _value("--output-format", "FORMAT", "full, concise, json, github, junit or sarif"),
+    _JSON,
+    _value("--html", "FILE", "also write an HTML report", type=Path),
+    _value("--summary", "FILE", "append a Markdown job summary to this file", type=Path),
+    _switch("-v --verbose", "show every result"),
+)
+_BASELINE = [
+    _value("--baseline", "FILE", "fail only on findings that this file does not hold"),
+    _switch("--write-baseline", "accept today's findings into that file"),
+]
+_SELECTION = _under(
+    "selection",
+    _value("-k", "EXPR", "parts of ids or paths, with and, or, not", dest="keywords"),
+    _value("--since", "REF", "only what a change since a git ref can affect"),
+    _value("--shard", "K/N", "only the Kth of N equal shares"),
+    _switch("--import-docs", "import modules to get templated and compiled docstrings"),
+)
+_MACHINE = _under(
+    "running",
+    _value("--python", "EXE", "the interpreter or virtual environment to run examples in"),
+    _switch("--use-venv", "without --python, use the project's .venv if there is one"),
+    _value("--device", "DEVICE", "auto, cpu (skip GPU examples) or gpu (insist on a GPU)"),
+    _value("--capability", "NAME", "count REQUIRES(env:NAME) as met", **_NAMES),
+    _value("--ranks", "N", "run REQUIRES(env:DISTRIBUTED) examples on N processes", type=int),
+)
+_RULES = _under(
+    "rules",
+    _value("--select", "RULES", "only these rules; ALL for every one", **_NAMES),
+    _value("--extend-select", "RULES", "these rules as well", **_NAMES),
+    _value("--ignore", "RULES", "not these rules", **_NAMES),
+)
+_CHANGES = _under(
+    "running less",
+    _switch("--changed", "reuse each pass for which nothing has changed"),
+    _switch("--watch", "as --changed, and again whenever a file is saved"),
+)
+_NAMESPACE = [
+    _value("--setup", "CODE", "code that comes before each example", action="append"),
+    _value("--namespace", "KIND", "module (see its globals) or empty (as if pasted)"),
+]
+# The flags of every command that runs examples.
+_RUNNING = [
+    *_PATHS,
+    *_SELECTION,
+    *_under(
+        "selection",
+        _switch("--last-failed", "only what failed last time, if anything did"),
+        _switch("-x --exit-first", "stop at the first failure"),
+    ),
+    *_BASELINE,
+    _value("--durations", "N", "list the N slowest examples (0: all)", type=int),
+    *_MACHINE,
+    *_under(
+        "running",
+        *_NAMESPACE,
+        _value("--timeout", "S", "seconds that an example may take (default 60)", type=float),
+        _value("-j --jobs", "N", "examples at once (default: one a core)", type=int),
+        _value("--isolation", "MODE", "fork (default), spawn, or shared (long-lived workers)"),
+        _value("--memory-limit", "MIB", "memory that an example may allocate", type=int),
+        _switch("--strict", "fail on unexpected output, and tell 1 from '1'"),
+        _switch("--emulate-gpu", "run one-GPU torch examples on a CPU stand-in"),
+    ),
+]
 
 
-class Parser(argparse.ArgumentParser):
+class Command(NamedTuple):
+    """`function` is its place in this package. Only that module is imported."""
+
+    function: str
+    summary: str
+    flags: Sequence[Flag]
+
+
+COMMANDS = {
+    "check": Command(
+        "examples.check",
+        "lint, check the format and run, in one pass (the default)",
+        [*_RUNNING, *_CHANGES, *_RULES, *_OUTPUT],
+    ),
+    "run": Command(
+        "examples.run",
+        "run examples",
+        [
+            *_RUNNING,
+            *_CHANGES,
+            _switch("--update", "rewrite expected output that is out of date"),
+            _DIFF,
+            _switch(
+                "--audit-skips",
+                "also run what SKIP covers, twice, and report the SKIPs that are not needed; "
+                "--update then removes those and nothing else. Take care: code may be skipped "
+                "for being unsafe",
+            ),
+            _value("--cov", "MODULE", "measure it into .coverage", action="append"),
+            _switch("--pdb", "open a debugger at each failure"),
+            *_OUTPUT,
+        ],
+    ),
+    "lint": Command(
+        "examples.lint",
+        "find mistakes without running anything",
+        [
+            *_PATHS,
+            *_RULES,
+            *_under("rules", *_NAMESPACE),
+            _switch("--fix", "apply the safe fixes"),
+            _switch("--unsafe-fixes", "also those that may change what code does"),
+            _switch("--statistics", "show only how many each rule found"),
+            _value("-j --jobs", "N", "processes at most (default: one a core)", type=int),
+            *_BASELINE,
+            *_OUTPUT,
+            _STDIN,
+        ],
+    ),
+    "format": Command(
+        "examples.format_files",
+        "rewrite examples in the canonical style",
+        [
+            *_PATHS,
+            *_RULES,
+            _switch("--check", "write nothing, and exit 1 if a file would change"),
+            _DIFF,
+            *_OUTPUT,
+            _STDIN,
+        ],
+    ),
+    "migrate": Command(
+        "examples.migrate",
+        "format, run, and turn output comments into verified output",
+        [
+            *_RUNNING,
+            _DIFF,
+            _switch("--unsafe-fixes", "also add prints, seeds and imports, and rename banned APIs"),
+            *_OUTPUT,
+        ],
+    ),
+    "codemod": Command(
+        "examples.codemod",
+        "apply a libcst transformer to the code of examples",
+        [
+            _value("codemod", "module.Class", "a libcst transformer; its own flags follow it"),
+            *_PATHS,
+            *_NAMESPACE,
+            _DIFF,
+            *_OUTPUT,
+        ],
+    ),
+    "init": Command(
+        "setup.init", "write settings that take over from the present doctest runner", [_DIFF]
+    ),
+    "list": Command(
+        "examples.list_examples",
+        "show the examples that there are",
+        [*_PATHS, *_SELECTION, *_MACHINE, _JSON],
+    ),
+    "devices": Command(
+        "setup.devices",
+        "show the devices and capabilities that were found",
+        [*_SETTINGS, *_MACHINE, _JSON],
+    ),
+    "rule": Command(
+        "rule.rule",
+        "explain a lint rule, or list all of them",
+        [
+            _value("name", "NAME", "the rule to explain; without one, all are listed", nargs="?"),
+            _switch("--all", "explain every rule, as a Markdown page"),
+            *_SETTINGS,
+        ],
+    ),
+    "server": Command(
+        "examples.server",
+        "serve an editor, in the language server protocol",
+        [*_SETTINGS, *_RULES, *_MACHINE, _switch("--stdio", "ignored; some editors pass it")],
+    ),
+    "merge": Command(
+        "examples.merge",
+        "join the JSON reports of several jobs",
+        [
+            _value("reports", "REPORT", "a file written by --json", nargs="+", type=Path),
+            _switch("--fail-unrun", "fail on examples whose requirement no job met"),
+            _value(
+                "--allow-unmet",
+                "REQUIREMENT",
+                "excuse what needs this, such as env:IPU; repeatable",
+                **_NAMES,
+            ),
+            *_BASELINE,
+            _switch("--allow-empty", "exit 0 when the reports hold no example"),
+            *_SETTINGS,
+            *_OUTPUT,
+        ],
+    ),
+}
+_CONFLICTS = [
+    *product(["cov", "pdb"], ["update", "audit_skips"]),
+    *product(["pdb", "watch"], ["write_baseline"]),
+    # A reused pass has no lines to measure, no output to write and no process to debug.
+    *product(["changed", "watch"], ["update", "cov", "pdb", "audit_skips"]),
+]
+
+
+class _Parser(argparse.ArgumentParser):
     """Raises UsageError where argparse would print its usage and exit."""
+
+    def __init__(self, name: str, flags: Iterable[Flag] = (), **options: Any) -> None:
+        super().__init__(prog=f"doccheck {name}", allow_abbrev=False, **options)
+        group_for = cache(self.add_argument_group)
+        for flag in flags:
+            group = group_for(flag.heading) if flag.heading else self
+            group.add_argument(*flag.names.split(), **flag.options)
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message} (see `{self.prog} --help`)")
@@ -36,180 +282,39 @@ class Parser(argparse.ArgumentParser):
             raise UsageError(f"unknown flag {flag}{hint}")
         if unknown:
             self.error(f"unexpected argument {unknown[0]}")
+        for flag, other in _CONFLICTS:
+            if vars(arguments).get(flag) and vars(arguments).get(other):
+                raise UsageError(f"--{flag} does not go with --{other}".replace("_", "-"))
         return arguments
 
 
-def refuse_together(
-    arguments: argparse.Namespace, flags: Sequence[str], others: Sequence[str]
-) -> None:
-    """Raises UsageError if one of the `flags` is given with one of the `others`."""
-    for flag, other in product(flags, others):
-        if getattr(arguments, flag) and getattr(arguments, other):
-            raise UsageError(f"--{flag} does not go with --{other}".replace("_", "-"))
+def parse(name: str, words: list[str]) -> argparse.Namespace:
+    """The values of a command's flags. Those that were not given are None."""
+    _, summary, flags = COMMANDS[name]
+    parser = _Parser(name, flags, description=f"{summary[0].upper()}{summary[1:]}.")
+    return _parse_with_codemod(parser, words) if name == "codemod" else parser.parse(words)
 
 
-def add_stdin(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--stdin-filename", metavar="PATH", help="read standard input (the PATH -) as this file"
-    )
+def _parse_with_codemod(parser: _Parser, words: list[str]) -> argparse.Namespace:
+    """Gives the codemod itself in the place of its name, set up with its own flags."""
+    from doccheck.fix.codemods.external import ExternalCodemod, add_flags, load_class
 
+    without_help = [word for word in words if word not in ("-h", "--help")]
+    wants_help = without_help != words
+    if wants_help and all(word.startswith("-") for word in without_help):
+        parser.parse(["--help"])
 
-def add_settings(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("settings")
-    group.add_argument(
-        "--config", metavar="FILE", help="read this file instead of the nearest pyproject.toml"
-    )
-    group.add_argument(
-        "--preset",
-        **NAMES,
-        metavar="NAME",
-        help=f"{', '.join(PRESETS)}, or a plug-in's; repeatable",
-    )
-    group.add_argument("--no-cache", **SWITCH, help="neither read nor write .doccheck_cache")
-
-
-def add_paths(parser: argparse.ArgumentParser) -> None:
-    """What to check, and by which settings."""
-    parser.add_argument(
-        "paths", nargs="*", default=["."], metavar="PATH", help="file, folder, module or example id"
-    )
-    parser.add_argument(
-        "--exclude",
-        action="append",
-        metavar="PATTERN",
-        help="leave out what this gitignore pattern matches",
-    )
-    parser.add_argument("--allow-empty", **SWITCH, help="exit 0 when no example is found")
-    add_settings(parser)
-
-
-def add_json(parser: argparse.ArgumentParser | argparse._ArgumentGroup) -> None:
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write a JSON report")
-
-
-def add_output(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("output")
-    group.add_argument(
-        "--output-format", metavar="FORMAT", help="full, concise, json, github, junit or sarif"
-    )
-    add_json(group)
-    group.add_argument("--html", type=Path, metavar="FILE", help="also write an HTML report")
-    group.add_argument(
-        "--summary", type=Path, metavar="FILE", help="append a Markdown job summary to this file"
-    )
-    group.add_argument("-v", "--verbose", action="store_true", help="show every result")
-
-
-def add_baseline(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--baseline", metavar="FILE", help="fail only on findings that this file does not hold"
-    )
-    parser.add_argument(
-        "--write-baseline", action="store_true", help="accept today's findings into that file"
-    )
-
-
-def add_selection(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
-    group = parser.add_argument_group("selection")
-    group.add_argument(
-        "-k", dest="keywords", metavar="EXPR", help="parts of ids or paths, with and, or, not"
-    )
-    group.add_argument(
-        "--since", metavar="REF", help="only what a change since a git ref can affect"
-    )
-    group.add_argument("--shard", metavar="K/N", help="only the Kth of N equal shares")
-    group.add_argument(
-        "--import-docs", **SWITCH, help="import modules to get templated and compiled docstrings"
-    )
-    return group
-
-
-def add_machine(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
-    group = parser.add_argument_group("running")
-    group.add_argument(
-        "--python", metavar="EXE", help="the interpreter or virtual environment to run examples in"
-    )
-    group.add_argument(
-        "--use-venv", **SWITCH, help="without --python, use the project's .venv if there is one"
-    )
-    group.add_argument(
-        "--device", metavar="DEVICE", help="auto, cpu (skip GPU examples) or gpu (insist on a GPU)"
-    )
-    group.add_argument(
-        "--capability", **NAMES, metavar="NAME", help="count REQUIRES(env:NAME) as met"
-    )
-    group.add_argument(
-        "--ranks",
-        type=int,
-        metavar="N",
-        help="run REQUIRES(env:DISTRIBUTED) examples on N processes",
-    )
-    return group
-
-
-def add_rules(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
-    group = parser.add_argument_group("rules")
-    group.add_argument(
-        "--select", **NAMES, metavar="RULES", help="only these rules; ALL for every one"
-    )
-    group.add_argument("--extend-select", **NAMES, metavar="RULES", help="these rules as well")
-    group.add_argument("--ignore", **NAMES, metavar="RULES", help="not these rules")
-    return group
-
-
-def add_changes(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("running less")
-    group.add_argument(
-        "--changed", action="store_true", help="reuse each pass for which nothing has changed"
-    )
-    group.add_argument(
-        "--watch", action="store_true", help="as --changed, and again whenever a file is saved"
-    )
-
-
-def add_namespace(parser: argparse.ArgumentParser | argparse._ArgumentGroup) -> None:
-    """The names that an example starts with."""
-    parser.add_argument(
-        "--setup", action="append", metavar="CODE", help="code that comes before each example"
-    )
-    parser.add_argument(
-        "--namespace", metavar="KIND", help="module (see its globals) or empty (as if pasted)"
-    )
-
-
-def add_diff(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--diff", action="store_true", help="show the changes and write nothing")
-
-
-def add_run(parser: argparse.ArgumentParser) -> None:
-    """The flags of every command that runs examples."""
-    add_paths(parser)
-    selection = add_selection(parser)
-    selection.add_argument(
-        "--last-failed", action="store_true", help="only what failed last time, if anything did"
-    )
-    selection.add_argument(
-        "-x", "--exit-first", action="store_true", help="stop at the first failure"
-    )
-    add_baseline(parser)
-    parser.add_argument(
-        "--durations", type=int, metavar="N", help="list the N slowest examples (0: all)"
-    )
-    group = add_machine(parser)
-    add_namespace(group)
-    group.add_argument(
-        "--timeout", type=float, metavar="S", help="seconds that an example may take (default 60)"
-    )
-    group.add_argument(
-        "-j", "--jobs", type=int, metavar="N", help="examples at once (default: one a core)"
-    )
-    group.add_argument(
-        "--isolation", metavar="MODE", help="fork (default), spawn, or shared (long-lived workers)"
-    )
-    group.add_argument(
-        "--memory-limit", type=int, metavar="MIB", help="memory that an example may allocate"
-    )
-    group.add_argument("--strict", **SWITCH, help="fail on unexpected output, and tell 1 from '1'")
-    group.add_argument(
-        "--emulate-gpu", **SWITCH, help="run one-GPU torch examples on a CPU stand-in"
-    )
+    # The codemod's flags have a parser of their own, so that they cannot be taken for settings.
+    name = parser.parse_known_intermixed_args(without_help)[0].codemod
+    kind = load_class(name)
+    own_parser = _Parser(f"codemod {name}", add_help=False)
+    add_flags(kind, own_parser)
+    if wants_help:
+        parser.epilog = own_parser.format_help()
+        parser.formatter_class = argparse.RawDescriptionHelpFormatter
+        parser.parse(["--help"])
+    start = words.index(name) + 1
+    own_flags, others = own_parser.parse_known_args(words[start:])
+    arguments = parser.parse([*words[:start], *others])
+    arguments.codemod = ExternalCodemod(kind, vars(own_flags))
+    return arguments

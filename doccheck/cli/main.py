@@ -11,26 +11,10 @@ import sys
 from collections.abc import Sequence
 
 from doccheck.cli.call import BAD_USAGE, INTERRUPTED
-from doccheck.cli.flags import Parser
+from doccheck.cli.flags import COMMANDS, parse
 from doccheck.errors import NoSuchPathError, UsageError, nearest
 from doccheck.report.terminal import Terminal
 from doccheck.version import VERSION
-
-# For each command, its function in this package and its summary. Only that module is imported.
-COMMANDS = {
-    "check": ("checking.check", "lint, check the format and run, in one pass (the default)"),
-    "run": ("checking.run", "run examples"),
-    "lint": ("checking.lint", "find mistakes without running anything"),
-    "format": ("rewriting.format_files", "rewrite examples in the canonical style"),
-    "migrate": ("rewriting.migrate", "format, run, and turn output comments into verified output"),
-    "codemod": ("rewriting.codemod", "apply a libcst transformer to the code of examples"),
-    "init": ("setup.init", "write settings that take over from the present doctest runner"),
-    "list": ("checking.list_examples", "show the examples that there are"),
-    "devices": ("setup.devices", "show the devices and capabilities that were found"),
-    "rule": ("rule.rule", "explain a lint rule, or list all of them"),
-    "server": ("editors.server", "serve an editor, in the language server protocol"),
-    "merge": ("checking.merge", "join the JSON reports of several jobs"),
-}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -75,13 +59,10 @@ def _dispatch(words: list[str]) -> int:
         Terminal().raw(_overview() if "h" in first else f"doccheck {VERSION}\n")
         return 0 if words else BAD_USAGE
     name = words.pop(0) if first in COMMANDS else "check"
-    location, summary = COMMANDS[name]
-    module, function = location.split(".")
+    module, function = COMMANDS[name].function.split(".")
     command = getattr(importlib.import_module(f"doccheck.cli.{module}"), function)
-    description = f"{summary[0].upper()}{summary[1:]}."
-    parser = Parser(prog=f"doccheck {name}", description=description, allow_abbrev=False)
     try:
-        return int(command(parser, words))
+        return int(command(parse(name, words)))
     except NoSuchPathError as error:
         if error.path == first != name and (meant := nearest(first, COMMANDS)):
             raise UsageError(f"{first}: no such command or path; did you mean '{meant}'?") from None
@@ -89,7 +70,7 @@ def _dispatch(words: list[str]) -> int:
 
 
 def _overview() -> str:
-    commands = "".join(f"  {name:<9}{summary}\n" for name, (_, summary) in COMMANDS.items())
+    commands = "".join(f"  {name:<9}{entry.summary}\n" for name, entry in COMMANDS.items())
     return (
         "usage: doccheck [COMMAND] [FLAGS] PATH...\n\n"
         "Lint, format and run docstring examples under CPU and GPU requirements.\n"

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import textwrap
+from argparse import Namespace
 from collections.abc import Collection
 
-from doccheck.cli import flags
 from doccheck.cli.call import settings_from
 from doccheck.errors import UsageError
 from doccheck.lint.rule import Rule, rule_named
@@ -31,13 +31,7 @@ _FIXES = {
 }
 
 
-def rule(parser: flags.Parser, words: list[str]) -> int:
-    parser.add_argument(
-        "name", nargs="?", metavar="NAME", help="the rule to explain; without one, all are listed"
-    )
-    parser.add_argument("--all", action="store_true", help="explain every rule, as a Markdown page")
-    flags.add_settings(parser)
-    arguments = parser.parse(words)
+def rule(arguments: Namespace) -> int:
     terminal, rules = Terminal(), Registry(settings_from(arguments).of_all([])).rules
     if arguments.all and arguments.name:
         raise UsageError("give a rule's name or --all, not both")

@@ -6,12 +6,11 @@ import json
 import os
 import shlex
 import sys
+from argparse import Namespace
 from pathlib import Path
 
-from doccheck.cli import flags
 from doccheck.cli.call import FINDINGS, settings_from
-from doccheck.config import Settings
-from doccheck.config.load import SETTINGS_FILE, nearest_file
+from doccheck.config import SETTINGS_FILE, Settings, nearest_file
 from doccheck.init import appended, draft_for, project_folder, save
 from doccheck.model import DEVICES
 from doccheck.report.destinations import check_writable
@@ -22,7 +21,11 @@ from doccheck.run.runner import Runner
 from doccheck.state.report import FORMAT_VERSION
 from doccheck.version import VERSION
 
-_NEXT_STEPS = """\
+_NOTHING_FOUND = """
+Nothing here asks for other settings than the defaults, which are xdoctest's dialect.
+If your examples are written for doctest or pytest, add `preset = "doctest"`.
+"""
+_NEXT_STEPS = """
 For .pre-commit-config.yaml, with the URL and the commit that you get doccheck from:
 
   - repo: URL
@@ -39,9 +42,7 @@ To accept what fails today, add `--baseline doccheck-baseline.json`, the first t
 `--write-baseline`."""
 
 
-def init(parser: flags.Parser, words: list[str]) -> int:
-    flags.add_diff(parser)
-    arguments = parser.parse(words)
+def init(arguments: Namespace) -> int:
     settings_from(arguments).of_all([])  # Settings that are there already must be valid.
     terminal = Terminal(sys.stderr if arguments.diff else None)
     if found := nearest_file(Path.cwd()):
@@ -63,27 +64,14 @@ def init(parser: flags.Parser, words: list[str]) -> int:
     terminal.line()
     for line in draft.text().splitlines():
         terminal.line((line and f"  {line}", "dim" if line.startswith("#") else ""))
-    terminal.line()
-    if not draft.values:
-        terminal.line(
-            "Nothing here asks for other settings than the defaults, which are xdoctest's dialect."
-        )
-        terminal.line(
-            'If your examples are written for doctest or pytest, add `preset = "doctest"`.'
-        )
-        terminal.line()
-    for line in _NEXT_STEPS.format(
-        paths="".join(f" {shlex.quote(os.path.relpath(draft.root / path))}" for path in draft.paths)
-    ).splitlines():
+    paths = "".join(f" {shlex.quote(os.path.relpath(draft.root / path))}" for path in draft.paths)
+    advice = ("" if draft.values else _NOTHING_FOUND) + _NEXT_STEPS.format(paths=paths)
+    for line in advice.splitlines():
         terminal.line((line, "bold" if line.startswith(" ") else ""))
     return 0
 
 
-def devices(parser: flags.Parser, words: list[str]) -> int:
-    flags.add_settings(parser)
-    flags.add_machine(parser)
-    flags.add_json(parser)
-    arguments = parser.parse(words)
+def devices(arguments: Namespace) -> int:
     settings = settings_from(arguments).of_all([])
     with Runner(settings) as runner:
         interpreter, machine = runner.interpreter, runner.examine()

@@ -1,58 +1,29 @@
-"""The commands that judge examples: `list`, `lint`, `run` and `check`."""
+"""`check`: lints, runs, and then looks up the names in what did not run, for `unknown-api`."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+import ast
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from doccheck.commands.events import Events, Finished, Found, Result
-from doccheck.commands.project import Project, find_targets
-from doccheck.commands.request import Request
-from doccheck.config import Settings
-from doccheck.errors import UsageError
-from doccheck.model import Example, Finding, Outcome, Skip, SkipCause, Status, invalid_outcome
+from doccheck.collect.files import collect_file
+from doccheck.collect.modules import module_of
+from doccheck.commands import Events, Found, Project, Request
+from doccheck.commands.reading import new_findings
+from doccheck.commands.running import Session
+from doccheck.errors import did_you_mean
+from doccheck.formats import format_of
+from doccheck.lint.file import ExampleCode, Statement
+from doccheck.lint.rules.api import unknown_api
+from doccheck.lint.suppression import Suppressions
+from doccheck.model import Example, Finding
+from doccheck.run.lookup import Fault
 from doccheck.state.baseline import Baseline
-from doccheck.state.report import ExampleRecord, Report
-
-if TYPE_CHECKING:
-    from doccheck.lint.linter import Linter
-
-
-def list_examples(project: Project, request: Request) -> Events:
-    """Gives each example the verdict that is known without running it."""
-    selection = request.select(project.examples(), project.settings)
-    records = [ExampleRecord.of(_without_running(example)) for example in selection.examples]
-    is_empty = not (selection.found or project.settings.allow_empty)
-    yield Finished(Result.NO_EXAMPLE if is_empty else Result.CLEAN, Report(records, complete=False))
-
-
-def lint(project: Project, request: Request) -> Events:
-    linter = project.linter()
-    baseline = Baseline(project.settings, writing=request.write_baseline)
-
-    found, fixed = linter.lint(project.targets, project.registry.files), 0
-    if request.fix:
-        from doccheck.commands.rewriting import fix_findings
-
-        found, fixed = fix_findings(
-            project, linter, found, linter.reports, unsafe=request.unsafe_fixes
-        )
-    known, new = _known_and_new(project, baseline, linter, found, linter.reports)
-    yield Found(new)
-    report = Report(findings=new)
-    finished = Finished(Result.of(report, is_empty=False), report, fixed=fixed, known=len(known))
-    yield finished.with_baseline(baseline)
-
-
-def run(project: Project, request: Request) -> Events:
-    yield from _run(project, request, Baseline(project.settings, writing=request.write_baseline))
+from doccheck.syntax.parsing import module_level, parse_python, parse_snippet
 
 
 def check(project: Project, request: Request) -> Events:
-    """Lints, also for what only `format` would change, and runs."""
     linter = project.linter()
     baseline = Baseline(project.settings, writing=request.write_baseline)
     found = linter.lint(project.targets, project.registry.files)
@@ -63,85 +34,77 @@ def check(project: Project, request: Request) -> Events:
         place = finding.path, finding.owner, finding.rule
         return linter.reports(finding) or bool(finding.fix and place not in faults)
 
-    known, new = _known_and_new(project, baseline, linter, found, is_reported)
-    yield Found(new)
-    yield from _run(project, request, baseline, new, len(known), looks_up=True)
+    findings = new_findings(project, baseline, linter, found, is_reported)
+    yield Found(findings)
 
-
-def _run(
-    project: Project,
-    request: Request,
-    baseline: Baseline,
-    findings: Sequence[Finding] = (),
-    known: int = 0,
-    *,
-    looks_up: bool = False,
-) -> Events:
-    """With `looks_up`, the statements that did not run are checked for `unknown-api`."""
-    from doccheck.commands.session import Session
-
-    sources = [_source_to_measure(name, project.settings) for name in request.cov]
+    looks_up = cache(lambda path: linter.choice.is_on(unknown_api.name, path))
     with Session(project, baseline) as session:
-        # Imports that began before the measurement would be missing from it.
-        measurement = session.runner.measure(sources) if sources else None
-        if not measurement:
-            session.warm_up(changed=request.changed)
-        if request.debugger:
-            session.debug_on(request.debugger)
+        session.warm_up(changed=request.changed)
         selection = request.select(project.examples(), project.settings)
-        if looks_up:
-            from doccheck.commands.unknown_api import ApiCheck
-
-            api = ApiCheck(project, session.runner, selection)
+        wanted = [example for example in selection.examples if looks_up(example.path)]
+        own_packages = _own_packages(project, selection.examples) if wanted else []
+        lookup = session.runner.lookup(wanted, own_packages)
         yield from session.run(selection.examples, exit_first=request.exit_first)
-        if looks_up and not session.is_interrupted:
-            accepted, new = api.sort_out(session.outcomes.values(), baseline)
-            findings, known = [*findings, *new], known + len(accepted)
-            yield Found(new)
-        measured = measurement.finish() if measurement else None
-    finished = replace(session.finished(selection, findings, known), measured=measured)
-    if record := session.reuse and session.reuse.record:
-        finished = replace(finished, not_recorded=record.doubts, inputs=record.seen)
-    yield finished
+        if not session.is_interrupted:
+            found = _unknown_apis(project, lookup.faults(session.outcomes.values()))
+            files = session.whole_files(selection)
+            rules = [unknown_api.name] if any(map(looks_up, files)) else []
+            unknown = baseline.new_findings(found, files, rules)
+            yield Found(unknown)
+            findings = [*findings, *unknown]
+    yield session.finished(selection, findings)
 
 
-def _source_to_measure(name: str, settings: Settings) -> Path:
-    """The file or folder that a name given to `--cov` stands for."""
+def _own_packages(project: Project, examples: Iterable[Example]) -> list[str]:
+    """The top names of the checked modules, and the packages beside the settings.
+
+    A file outside any package may be a script. It counts if it has an example that is written to
+    import it, or if it only defines things.
+    """
+    settings, names = project.settings, set()
+    sees_module = settings.namespace == "module"
+    imported = {example.path for example in examples if sees_module and not example.skip}
+    for path in (target.path for target in project.targets if format_of(target.path).is_module):
+        top, dot, _ = module_of(path, settings).name.partition(".")
+        if dot or path.stem == "__init__" or path in imported or _only_defines(path):
+            names.add(top)
+    for root in (settings.root, settings.root / "src", *settings.import_roots):
+        names.update(file.parent.name for file in root.glob("*/__init__.py"))
+    return sorted(names - {"setup", "conftest", "__main__"})
+
+
+def _only_defines(path: Path) -> bool:
+    """Whether importing a file calls nothing, apart from what its definitions do."""
     try:
-        targets = find_targets([name], replace(settings, exclude=()))
-    except UsageError as error:
-        raise UsageError(f"--cov {error}") from None
-    files = [
-        os.path.abspath(path) for path, only, *_ in targets if path.suffix == ".py" and not only
-    ]
-    if not files:
-        raise UsageError(f"--cov {name}: not a module or package with Python source")
-    return Path(os.path.commonpath(files))
+        tree = parse_python(path.read_text("utf-8-sig"))
+    except (OSError, SyntaxError, ValueError):
+        return False
+    return not any(isinstance(node, ast.Call | ast.While) for node in module_level(tree))
 
 
-def _known_and_new(
-    project: Project,
-    baseline: Baseline,
-    linter: Linter,
-    found: Sequence[Finding],
-    is_reported: Callable[[Finding], bool],
-) -> tuple[list[Finding], list[Finding]]:
-    """Divides the findings that this command reports by whether the baseline holds them."""
-    whole_files = [target.path for target in project.targets if not target.only]
-    others = (finding for finding in found if not is_reported(finding))
-    return baseline.sort_out(filter(is_reported, found), whole_files, linter.choice.names, others)
+def _unknown_apis(project: Project, faults: Iterable[Fault]) -> list[Finding]:
+    """A finding for each fault that no comment suppresses."""
+
+    @cache
+    def suppressions_in(path: Path) -> Suppressions | None:
+        parsed = collect_file(path, project.settings)
+        return Suppressions(parsed, parsed.examples, project.registry.rules) if parsed else None
+
+    found = {}
+    for finding in map(_finding, faults):
+        suppressions = suppressions_in(finding.path)
+        if not (suppressions and suppressions.cover(finding.rule, finding.line)):
+            # A block that several of Sphinx's groups share is reported once.
+            found[finding.path, finding.offset, finding.message] = finding
+    return [found[place] for place in sorted(found)]
 
 
-def _without_running(example: Example) -> Outcome:
-    if example.problems and not example.skip:
-        return invalid_outcome(example, example.problems[0])
-    statements = [step for step in example.steps if step.has_code]
-    if example.skip:
-        reason = example.skip
-    elif example.requires:
-        reason = Skip(f"requires {', '.join(example.requires)}", SkipCause.REQUIREMENT)
-    elif statements and all(step.skip is not None for step in statements):
-        reason = Skip(f"SKIP: {statements[0].skip}".removesuffix(": "), SkipCause.DIRECTIVE)
-    else:
-        reason = Skip("only listed", SkipCause.NOT_REACHED)
-    return Outcome(example, Status.SKIPPED, reason, ranks=example.ranks)
+def _finding(fault: Fault) -> Finding:
+    example, step = fault.example, fault.step
+    assert example.docstring
+    statement = Statement(step, step.source, parse_snippet(step.source))
+    span = ExampleCode(example, example.docstring).span(statement, fault.node)
+    message = fault.message + did_you_mean(fault.name, fault.choices)
+    help = "this statement did not run, and would fail"
+    finding = Finding(span, message, help, rule=unknown_api.name, owner=example.docstring.name)
+    return finding.placed(example.source)

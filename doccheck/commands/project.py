@@ -10,8 +10,9 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from doccheck.collect.discover import Target, discover, pattern_rule
+from doccheck.collect.discover import Target, discover, is_checked, pattern_rule
 from doccheck.collect.files import collect_file, listed_examples
+from doccheck.collect.modules import forget_folders
 from doccheck.config import SETTINGS_FILE, Settings
 from doccheck.model import Example, ParsedFile
 from doccheck.plugins import Registry
@@ -95,6 +96,17 @@ def find_projects(
                 targets[target.path] = target
     projects = [Project(settings[root], [*targets.values()]) for root, targets in found.items()]
     return projects or [Project(settings_of(Path(*paths[:1])))]
+
+
+def unsaved_project(path: Path, content: bytes | str, settings_of: SettingsOf) -> Project:
+    """A project of one file, with standard input or an editor's text in place of what is on disk.
+
+    Neither the file nor its folder has to exist. There is no target if the settings leave it out.
+    """
+    folders = Path(os.path.abspath(path)).parents
+    settings = settings_of(next(filter(os.path.isdir, folders)))
+    forget_folders()
+    return Project(settings, [Target(path, content=content)] if is_checked(path, settings) else [])
 
 
 def find_targets(

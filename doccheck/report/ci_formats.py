@@ -184,8 +184,9 @@ def markdown(report: Report) -> str:
     ]
     if known := sum(example.baselined for example in examples):
         counts.append(("known failures, from the baseline", known))
+    without_findings = "clean" if report.complete else "incomplete"
     blocks = [
-        f"## doccheck: {report.verdict}",
+        f"## doccheck: {'findings' if report.has_findings else without_findings}",
         _table(("Result", "Count"), [*counts, ("diagnostics", len(report.findings))]),
         *(f"Warning: {_inline(warning)}" for warning in report.warnings),
     ]

@@ -6,7 +6,7 @@ import contextlib
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,8 +15,7 @@ from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.git import current_commit
 from doccheck.report.terminal import Terminal
-from doccheck.state import report_json
-from doccheck.state.report import ExampleRecord, Report
+from doccheck.state.report import Report
 
 _FOR_PROGRAMS = ("json", "junit", "sarif")
 # How each kind of report begins.
@@ -68,33 +67,32 @@ class Destinations:
             raise UsageError(f"{both} would both go to standard output; use --json FILE")
         self.terminal = Terminal(sys.stderr)
 
-    def publish(self, report: Report, job_results: Sequence[ExampleRecord] | None = None) -> None:
-        """Writes the report in every format asked for. A merged one comes with `job_results`."""
+    def publish(self, report: Report) -> None:
+        """Writes the report in every format that was asked for."""
         names_commit = report.examples and (self.format == "json" or "json" in self._files)
         if (names_commit or "html" in self._files) and not report.commit:
             report = replace(report, commit=current_commit(self._root))
         for kind, path in self._files.items():
             try:
-                _write(path, self._render(kind, report, job_results).encode(), kind == "summary")
+                _write(path, self._render(kind, report).encode(), kind == "summary")
             except OSError as error:
                 raise UsageError(f"--{kind} {path}: cannot be written: {error.strerror}") from None
         if self.format in (*_FOR_PROGRAMS, "github"):
-            Terminal().raw(self._render(self.format, report, job_results))
+            Terminal().raw(self._render(self.format, report))
 
-    def _render(self, kind: str, report: Report, results: Sequence[ExampleRecord] | None) -> str:
+    def _render(self, kind: str, report: Report) -> str:
         if kind == "json":
-            return _without_commands(report_json.render(report))
-        from doccheck.report import ci_formats, html_format
+            text = report.to_json()
+        else:
+            from doccheck.report import ci_formats, html_format
 
-        if kind == "html":
-            return html_format.render(report, results or report.examples, self._root)
-        text = ci_formats.FORMATS[kind](report)
-        return _without_commands(text) if kind == "sarif" else text
-
-
-def _without_commands(json_text: str) -> str:
-    """The same JSON without `##`, which starts the commands of several CI systems in a log."""
-    return json_text.replace("##", "\\u0023\\u0023")
+            text = (
+                html_format.render(report, self._root)
+                if kind == "html"
+                else ci_formats.FORMATS[kind](report)
+            )
+        # In a log, `##` starts the commands of several CI systems.
+        return text.replace("##", "\\u0023\\u0023") if kind in ("json", "sarif") else text
 
 
 def check_writable(kind: str, path: Path) -> None:

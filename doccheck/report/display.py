@@ -1,4 +1,4 @@
-"""Shows a command's events to people, as they come."""
+"""Shows a command's events to people as they come: findings and failures with their evidence."""
 
 from __future__ import annotations
 
@@ -7,51 +7,74 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, field
-from itertools import groupby
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from doccheck.collect.files import source_of
-from doccheck.commands import events
-from doccheck.commands.events import Finished
-from doccheck.model import Cause, Example, Finding, Outcome, Rewrite, SourceFile
-from doccheck.report import advice, summary
-from doccheck.report.problems import show_failures, show_finding, show_status
+from doccheck.commands import (
+    Event,
+    Events,
+    Finished,
+    Found,
+    Judged,
+    Noted,
+    Result,
+    Rewritten,
+    Started,
+)
+from doccheck.compare.diff import diff_lines
+from doccheck.model import (
+    Cause,
+    Docstring,
+    Example,
+    Failure,
+    Finding,
+    Outcome,
+    Rewrite,
+    SourceFile,
+    Status,
+    Step,
+)
+from doccheck.report import summary
 from doccheck.report.rewrites import Verbs, show_rewrite, totals
-from doccheck.report.terminal import Terminal, plural, visible_lines
-from doccheck.state.report import ExampleRecord
+from doccheck.report.terminal import FIXABLE, Terminal, colour_of, plural, visible, visible_lines
+from doccheck.state.baseline import Entry
+from doccheck.state.report import ExampleRecord, titled
 
-_MOST_ENTRIES = 10
+_MOST_ENTRIES, _MOST_LINES, _WIDEST = 10, 60, 200
+# Equal messages alone, such as "invalid syntax", suggest a common cause only from this many on.
+_FEWEST_ALIKE = 4
+_DIFF_STYLES = {"-": "red", "+": "green", " ": "dim"}
 # pre-commit sets the first for its hooks, and git the second for those of a commit.
 _HOOK_VARIABLES = ("PRE_COMMIT", "GIT_INDEX_FILE")
 
 
 @dataclass
 class Display:
-    """How to show events.
+    """How to show events. The fields after `frames` are the flags of those names.
 
     Attributes:
-        frames: Whether findings get their code frame and evidence, or one line each. With frames,
-            only the first of those with one cause is shown, unless `verbose` is set.
         rerun: Gives the command that runs an example again.
         verbs: What a rewrite does to a file.
-        pdb: Whether a debugger shares the terminal, which leaves no room for a progress bar.
-        sources: The text of the files that are not on disk, for their frames.
+        frames: Whether findings get their code frame and evidence, or one line each. With frames,
+            only the first of those with one cause is shown, unless `verbose` is set.
+        unsaved: The content of the files that are not on disk, for their frames.
     """
 
     terminal: Terminal
-    frames: bool = True
+    rerun: Callable[[Example], str]
+    verbs: Verbs | None
+    frames: bool
     verbose: bool = False
     statistics: bool = False
     unsafe_fixes: bool = False
     diff: bool = False
     pdb: bool = False
-    rerun: Callable[[Example], str] = lambda example: ""
-    verbs: Verbs | None = None
-    sources: dict[Path, SourceFile] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self.unsaved: dict[Path, bytes] = {}
         self._started, self._failing = time.monotonic(), 0
         # A hook shows what failed and one line, since whoever commits did not ask for statistics.
         self._is_terse = any(map(os.environ.get, _HOOK_VARIABLES)) and not self.verbose
@@ -59,37 +82,41 @@ class Display:
         self._shown_causes: set[Cause] = set()
         self._folded_causes: set[Cause] = set()
         self._shown_steps: set[tuple[Example, int | None]] = set()
-        self._bar = ExitStack()
-        self._advance: Callable[[str], None] = lambda note: None
 
-    def follow(self, stream: events.Events) -> Finished:
+    def follow(self, events: Events) -> Finished:
         """Shows each event but the last, which it returns."""
-        with closing(stream), self._bar:
-            event = next(stream)
+        with closing(events), self.terminal.bar:
+            event = next(events)
             while not isinstance(event, Finished):
                 try:
                     self._show(event)
                 except KeyboardInterrupt as interrupt:
                     # The command has to hear of it, so that it can still report what had finished.
-                    event = stream.throw(interrupt)
+                    event = events.throw(interrupt)
                 else:
-                    event = next(stream)
-        report = event.report
-        if self.frames and not self.statistics:
-            groups = advice.by_cause(report.examples, () if self.verbs else report.findings)
-            if folded := [group for group in groups if group.cause in self._folded_causes]:
-                advice.show_repeats(self.terminal, folded)
-            if not self._is_terse:
-                advice.show_settings(self.terminal, groups)
-        if self.verbs and (self._rewrites or not report.examples):
-            self.terminal.line(totals(self._rewrites, self.verbs))
-        self._show_baseline(event)
+                    event = next(events)
         return event
 
     def show_early(self, outcome: Outcome) -> None:
         """Shows failures of an example that is still running. Its verdict then leaves them out."""
         self._shown_steps.update((outcome.example, failure.step) for failure in outcome.failures)
         show_failures(self.terminal, outcome, self.rerun(outcome.example))
+
+    def show_end(self, finished: Finished) -> None:
+        """What was folded and what would help, the totals of a rewrite, and the baseline's news."""
+        terminal, report = self.terminal, finished.report
+        if self.frames and not self.statistics:
+            groups = summary.by_cause(report.examples, () if self.verbs else report.findings)
+            if folded := [group for group in groups if group.cause in self._folded_causes]:
+                summary.show_repeats(terminal, folded)
+            if not self._is_terse:
+                summary.show_settings(terminal, groups)
+        if self.verbs and (self._rewrites or not report.examples):
+            terminal.line(totals(self._rewrites, self.verbs))
+        for file, size in finished.baseline_sizes.items():
+            terminal.line(f"Wrote {plural(size, 'finding')} to {file}")
+        if finished.out_of_date and not self._is_terse:
+            self._show_out_of_date(finished.out_of_date)
 
     def show_end_of_run(self, finished: Finished, durations: int | None, tail: str = "") -> None:
         """`tail` ends the last line in place of the time."""
@@ -106,16 +133,10 @@ class Display:
             terminal.line(*summary.tally(report.examples), tail)
         else:
             summary.show_summary(terminal, report.examples, tail, verbose=self.verbose)
-        if finished.result is events.Result.NO_EXAMPLE:
+        if finished.result is Result.NO_EXAMPLE:
             terminal.line("No example was found; --allow-empty accepts that.")
 
-    def _show_baseline(self, finished: Finished) -> None:
-        """Says what was written to the baseline, or which of its entries no longer fail."""
-        for file, size in finished.baseline_sizes.items():
-            self.terminal.line(f"Wrote {plural(size, 'finding')} to {file}")
-        entries = finished.out_of_date
-        if not entries or self._is_terse:
-            return
+    def _show_out_of_date(self, entries: Sequence[Entry]) -> None:
         noun, verb = ("entry", "fails") if len(entries) == 1 else ("entries", "fail")
         count = f"{len(entries)} {noun} of the baseline no longer {verb}"
         self.terminal.line((count, "green"), " in that way; --write-baseline drops such entries:")
@@ -124,36 +145,36 @@ class Display:
         if len(entries) > _MOST_ENTRIES and not self.verbose:
             self.terminal.line(f"  and {len(entries) - _MOST_ENTRIES} more (see -v)")
 
-    def _show(self, event: events.Event) -> None:
+    def _show(self, event: Event) -> None:
         terminal = self.terminal
         match event:
-            case events.Started(count) if not self.pdb:
-                self._bar.close()  # Each project of a call has a bar of its own.
-                self._advance = self._bar.enter_context(terminal.progress(count))
-            case events.Judged(outcome, is_final):
+            case Started(count) if not self.pdb:  # A debugger leaves no room for a bar.
+                terminal.start_bar(count)
+            case Judged(outcome, is_final):
                 self._show_verdict(outcome, is_final=is_final)
-            case events.Noted(text) if not self._is_terse:
+            case Noted(text) if not self._is_terse:
                 terminal.line(("note: ", "bold cyan"), text)
-            case events.Rewritten(rewrite) if self.verbs:
-                self._bar.close()
+            case Rewritten(rewrite) if self.verbs:
+                terminal.bar.close()
                 self._rewrites.append(rewrite)
                 show_rewrite(terminal, rewrite, self.verbs, diff=self.diff, verbose=self.verbose)
-            case events.Found(findings) if self.statistics:
+            case Found(findings) if self.statistics:
                 summary.show_statistics(terminal, findings, unsafe_fixes=self.unsafe_fixes)
-            case events.Found(findings):
+            case Found(findings):
                 self._show_findings(findings)
         terminal.flush()
 
     def _show_findings(self, findings: Sequence[Finding]) -> None:
-        folds = self.frames and not self.verbose
-        shown = list(advice.first_of_each_cause(findings)) if folds else findings
-        self._folded_causes.update(
-            Counter(finding.shared_cause for finding in findings)
-            - Counter(finding.shared_cause for finding in shown)
-        )
-        for path, in_file in groupby(shown, key=lambda finding: finding.path):
-            source = (self.sources.get(path) or source_of(path)) if self.frames else None
-            for finding in in_file:
+        source_at = lru_cache(1)(lambda path: source_of(path, self.unsaved.get(path)))
+        counts, seen = Counter(finding.shared_cause for finding in findings), set()
+        for finding in findings:
+            cause = finding.shared_cause
+            is_repeat = cause in seen and (finding.cause or counts[cause] >= _FEWEST_ALIKE)
+            seen.add(cause)
+            if is_repeat and self.frames and not self.verbose:
+                self._folded_causes.add(cause)
+            else:
+                source = source_at(finding.path) if self.frames else None
                 show_finding(self.terminal, finding, source, unsafe_fixes=self.unsafe_fixes)
 
     def _show_verdict(self, outcome: Outcome, *, is_final: bool) -> None:
@@ -165,7 +186,7 @@ class Display:
         # The examples of a rewrite are judged twice, and counted the first time.
         if not (is_final and self.verbs):
             self._failing += is_new
-            self._advance(f"{self._failing} failing" if self._failing else "")
+            self.terminal.advance_bar(f"{self._failing} failing" if self._failing else "")
 
     def _show_failures(self, outcome: Outcome) -> None:
         """Leaves out each failure whose cause has been shown."""
@@ -184,8 +205,8 @@ class Display:
 
 
 def _remarks(finished: Finished) -> Iterator[str]:
-    if finished.known:
-        yield f"The baseline accepts {plural(finished.known, 'known finding')}"
+    if known := finished.known + sum(example.baselined for example in finished.report.examples):
+        yield f"The baseline accepts {plural(known, 'known finding')}"
     for flag, count in finished.left_out.items():
         yield f"{flag} left out {plural(count, 'example')}"
     for doubt, count in finished.not_recorded.items():
@@ -231,3 +252,128 @@ class DebuggerConsole:
         if not is_typed:
             self._terminal.line(line.rstrip("\n"))  # No terminal has echoed it.
         return line
+
+
+def show_finding(
+    terminal: Terminal,
+    finding: Finding,
+    source: SourceFile | None = None,
+    *,
+    unsafe_fixes: bool = False,
+) -> None:
+    """One line or, given the file's text, that line with a code frame and help."""
+    place = (f"{finding.path}:{finding.line}:{finding.column}: ", "bold")
+    mark = FIXABLE if finding.is_fixable(unsafe=unsafe_fixes) else ""
+    terminal.line(place, (f"{finding.rule} ", "bold red"), mark, finding.message)
+    if source is not None:
+        _show_frame(terminal, source, finding.line, column=finding.column, width=finding.width)
+        if finding.help:
+            terminal.line(("  help: ", "bold cyan"), finding.help)
+        terminal.line()
+
+
+def show_status(terminal: Terminal, example: ExampleRecord) -> None:
+    """A line for each new failure of an example, or else one for the example."""
+    tail = " (in the baseline)" if example.baselined else ""
+    results: Sequence[ExampleRecord | Failure] = example.new_failures or example.failures[:1]
+    for result in results or [example]:
+        place = f"{example.path}:{result.line}"
+        _show_headline(terminal, place, result.status, titled(example), result.reason, tail)
+
+
+def show_failures(terminal: Terminal, outcome: Outcome, rerun: str) -> None:
+    """Each new failure of an example with its evidence, and then what they share."""
+    failures = [failure for failure in outcome.failures if not failure.baselined]
+    for failure in failures:
+        _show_failure(terminal, outcome.example, failure)
+    stderr = next((failure.stderr for failure in outcome.failures if failure.stderr), "")
+    if stderr.strip():
+        terminal.line(("  standard error:", "dim"))
+        _show_last_lines(terminal, stderr, _MOST_LINES // 4 if failures[-1].got else _MOST_LINES)
+    for hint in dict.fromkeys(failure.hint for failure in failures if failure.hint):
+        terminal.line(("  hint: ", "bold cyan"), hint)
+    terminal.line(("  rerun: ", "bold cyan"), rerun)
+    terminal.line()
+
+
+def _show_headline(
+    terminal: Terminal, place: str, status: Status, name: str, reason: str, tail: str = ""
+) -> None:
+    verdict = status.value, f"bold {colour_of(status)}"
+    what = f" {name}: {reason}" if reason else f" {name}"
+    terminal.line((f"{place}:", "bold"), " ", verdict, what, (tail, "dim"))
+
+
+def _show_failure(terminal: Terminal, example: Example, failure: Failure) -> None:
+    place = f"{example.path.as_posix()}:{failure.line}"
+    _show_headline(terminal, place, failure.status, titled(example), failure.reason)
+    if example.public_name and example.docstring and (step := failure.step_of(example)):
+        _show_imported_frame(terminal, example.docstring, step, example.steps[0].code[0].row)
+    elif step := example.step_at(failure.line):
+        above, below = min(max(failure.line - example.line, 0), 3), min(len(step.code) - 1, 8)
+        _show_frame(terminal, example.source, failure.line, above=above, below=below)
+    else:
+        _show_frame(terminal, example.source, failure.line)
+    if failure.want is not None and failure.got is not None:
+        _show_diff(terminal, failure.want, failure.got)
+    if failure.traceback.strip():
+        _show_last_lines(terminal, failure.traceback, _MOST_LINES)
+
+
+def _show_diff(terminal: Terminal, want: str, got: str) -> None:
+    nothing = "" if got.strip() else " (nothing)"
+    terminal.line("  ", ("- expected", "red"), "  ", ("+ got", "green"), nothing)
+    lines = list(diff_lines(want, got))
+    for line in lines[:_MOST_LINES]:
+        style = _DIFF_STYLES[line.sign]
+        pieces, carets = [], ""
+        for text, is_marked in line.pieces:
+            pieces.append((text, f"bold reverse {style}" if is_marked else style))
+            carets += ("^" if is_marked else " ") * len(visible(text))
+        terminal.line((f"  {line.sign} ", style), *pieces)
+        if line.sign == "+" and "^" in carets and not terminal.has_colour:
+            terminal.line(f"    {carets.rstrip()}")
+    if len(lines) > _MOST_LINES:
+        terminal.line((f"    and {plural(len(lines) - _MOST_LINES, 'more line')}", "dim"))
+
+
+def _show_last_lines(terminal: Terminal, text: str, count: int) -> None:
+    for line in text.strip("\n").split("\n")[-count:]:
+        terminal.line(("  |", "blue"), f" {line}".rstrip())
+
+
+def _show_frame(
+    terminal: Terminal,
+    source: SourceFile,
+    line: int,
+    *,
+    column: int = 0,
+    width: int = 1,
+    above: int = 2,
+    below: int = 1,
+) -> None:
+    """Marks `line` with an arrow or, given a column, `width` characters of it with carets."""
+    last = min(line + below, len(source.line_starts)) if source.text else 0
+    digits = len(str(last))
+    for number in range(max(line - above, 1), last + 1):
+        text = source.line_text(number)
+        arrow = ">" if number == line and not column else " "
+        shown = text[:_WIDEST].expandtabs(4).rstrip() + ("..." if len(text) > _WIDEST else "")
+        code = f" {shown}".rstrip(), "" if number == line else "dim"
+        terminal.line((arrow, "bold red"), (f" {number:>{digits}} |", "blue"), code)
+        if number == line and 0 < column <= _WIDEST:
+            lead = len(visible(text[: column - 1].expandtabs(4)))
+            carets = "^" * max(min(width, len(shown) - lead), 1)
+            terminal.line((f"  {'':>{digits}} |", "blue"), (f" {'':>{lead}}{carets}", "bold red"))
+
+
+def _show_imported_frame(terminal: Terminal, docstring: Docstring, step: Step, top: int) -> None:
+    """A statement of a docstring that no file spells out. No row above `top` is shown."""
+    first = step.code[0].row
+    rows = range(max(first - 3, top), min(step.code[-1].row, first + 8) + 1)
+    margin = min(docstring.lines[row].indent for row in rows if docstring.lines[row].text.strip())
+    for row in rows:
+        line = docstring.lines[row]
+        text = f" {' ' * (line.indent - margin)}{line.text.strip()[:_WIDEST]}".rstrip()
+        arrow, style = (">", "") if row == first else (" ", "dim")
+        terminal.line((arrow, "bold red"), (" |", "blue"), (text, style))

@@ -13,23 +13,21 @@ from pathlib import Path
 from string import Template
 
 from doccheck.compare.diff import diff_lines
-from doccheck.config import SETTINGS_FILE
-from doccheck.config.load import parse_toml, read_text
+from doccheck.config import SETTINGS_FILE, parse_toml, read_text
 from doccheck.errors import UsageError
 from doccheck.git import has_changed_since
 from doccheck.model import Cause, Finding, Status
-from doccheck.report.advice import by_cause, settings_for
 from doccheck.report.ci_formats import INCOMPLETE
-from doccheck.report.problems import titled
-from doccheck.report.summary import NEVER_RUN, Row, account, grouped, what_would_run
+from doccheck.report.summary import NEVER_RUN, Row, account, by_cause, settings_for, what_would_run
 from doccheck.report.terminal import plural, visible_lines
-from doccheck.state.report import ExampleRecord, FailureRecord, Report
+from doccheck.state.report import ExampleRecord, FailureRecord, Report, grouped, titled
 
 _Anchors = dict[ExampleRecord, str]
 
 
-def render(report: Report, results: Sequence[ExampleRecord], root: Path) -> str:
-    """`results` are those of the single jobs: an example that ran on two devices is there twice."""
+def render(report: Report, root: Path) -> str:
+    # In the results of several jobs, an example that ran on two devices is there twice.
+    results = report.job_results or report.examples
     failing = [example for example in results if example.status.is_bad]
     anchors = {example: f"failure-{number}" for number, example in enumerate(failing)}
     # An example of a merged report leads to its first failure in any job.

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, TextIO
 
@@ -61,6 +61,11 @@ def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
+def listed(names: Sequence[str], most: int) -> str:
+    """Such as "a, b and 3 more"."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
+
+
 class Terminal:
     """Styled lines through rich on a terminal. In a pipe they are plain, and rich is not loaded."""
 
@@ -68,6 +73,8 @@ class Terminal:
         self._stream = stream or sys.stdout
         wanted = bool(os.environ.get("FORCE_COLOR")) or self._stream.isatty()
         self.has_colour = wanted and not os.environ.get("NO_COLOR")
+        self.bar = ExitStack()
+        self.advance_bar: Callable[[str], None] = lambda note: None
 
     @property
     def is_standard_screen(self) -> bool:
@@ -115,11 +122,9 @@ class Terminal:
         with self._unless_reader_left():
             self._stream.flush()
 
-    @contextmanager
-    def progress(self, total: int) -> Iterator[Callable[[str], None]]:
-        """A bar on a terminal and nothing in a pipe. Gives a function to call after each item."""
+    def start_bar(self, total: int) -> None:
+        """Shows a progress bar on a terminal, and nothing in a pipe. Closing `bar` removes it."""
         if not self._stream.isatty():
-            yield lambda note: None
             return
         from rich import progress
 
@@ -129,11 +134,11 @@ class Terminal:
             progress.TimeElapsedColumn(),
             "{task.description}",
         )
-        with progress.Progress(
+        bar = progress.Progress(
             *columns, console=self._console, transient=True, refresh_per_second=4
-        ) as bar:
-            task = bar.add_task("", total=total)
-            yield lambda note: bar.update(task, advance=1, description=note)
+        )
+        task = self.bar.enter_context(bar).add_task("", total=total)
+        self.advance_bar = lambda note: bar.update(task, advance=1, description=note)
 
     @contextmanager
     def _unless_reader_left(self) -> Iterator[None]:

@@ -1,9 +1,11 @@
-"""One version of an open file: its findings, and the edits that the editor can offer for it."""
+"""One version of an open file: its findings, the edits to offer, and the runs of its examples."""
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
@@ -11,16 +13,18 @@ from pathlib import Path
 from lsprotocol import types
 from pygls.workspace import PositionCodec
 
-from doccheck.collect.files import with_text
-from doccheck.commands import unsaved
-from doccheck.commands.project import Project, SettingsOf
+from doccheck.changed.fingerprints import Change, fingerprint
+from doccheck.collect.files import UnreadableError, read_bytes, with_text
+from doccheck.commands import Judged, Request, Rewritten, reading, running, updating
+from doccheck.commands.project import Project, SettingsOf, unsaved_project
 from doccheck.errors import UsageError
 from doccheck.fix.draft import fix_all
-from doccheck.lint.file import CheckedFile
+from doccheck.lint.file import CheckedFile, ExampleCode
 from doccheck.lint.linter import Linter
+from doccheck.lint.namespace import ALWAYS_DEFINED
 from doccheck.lint.rule import Rule
 from doccheck.lint.suppression import suppressing_edits
-from doccheck.model import Example, Finding, ParsedFile, Rewrite, SourceFile, Span
+from doccheck.model import Example, Failure, Finding, Outcome, ParsedFile, Rewrite, SourceFile, Span
 from doccheck.report.rewrites import LineMatcher
 from doccheck.state.baseline import Baseline
 
@@ -29,7 +33,7 @@ _MOST_FINDINGS_FIXED = 5
 
 
 class Document:
-    """A file's text, linted. Nothing is imported or run.
+    """A file's text, linted. Nothing is imported until `run` is called.
 
     Attributes:
         project: The file with its settings. None if those are faulty, or leave nothing to check.
@@ -47,13 +51,12 @@ class Document:
         self.parsed: ParsedFile | None = None
         self.findings: list[Finding] = []
         try:
-            settings = settings_of(unsaved.existing_folder(path))
-            project = unsaved.project_of(path, text, settings)
+            project = unsaved_project(path, text, settings_of)
             rules = {name: _guarded(rule) for name, rule in project.registry.rules.items()}
-            self._linter = Linter(settings, rules)
+            self._linter = Linter(project.settings, rules)
             if project.targets and (parsed := self._linter.collect(project.targets[0])):
                 found = filter(self._linter.reports, self._linter.apply(parsed).findings)
-                _, self.findings = Baseline(settings).sort_out(found, (), ())
+                self.findings = Baseline(project.settings).new_findings(found)
                 self.project, self.parsed = project, parsed
         except UsageError as error:
             self.findings = [Finding.at(0, "settings", f"doccheck cannot check this file: {error}")]
@@ -84,8 +87,37 @@ class Document:
             source="doccheck",
         )
 
+    def failures(self, example: Example, outcome: Outcome) -> Iterator[types.Diagnostic]:
+        """A finding for each failure of an earlier run, at the line where its statement now is."""
+        severity = types.DiagnosticSeverity
+        for failure in outcome.failures if is_current(outcome, example) else ():
+            yield types.Diagnostic(
+                self.line_range(failure.line + example.line - outcome.example.line),
+                _message(failure),
+                severity.Information if failure.baselined else severity.Error,
+                code=failure.status.value,
+                source="doccheck",
+            )
+
+    def run(self, example: Example, *, update: bool) -> tuple[Outcome, Rewrite | None]:
+        """Runs an example as the editor has it. With `update`, also gives the file's new text."""
+        assert self.project
+        _check_saved(example)
+        settings = replace(self.project.settings, shard=None)
+        target, rewrite = self.project.targets[0]._replace(only=(example.id,)), None
+        if update:
+            events = updating.update(Project(settings, [target]), Request(write=False))
+            for rewrite in [event.rewrite for event in events if isinstance(event, Rewritten)]:
+                # The verdict to show is the one on the new text.
+                target = target._replace(content=rewrite.text)
+        events = running.run(Project(settings, [target]), Request())
+        outcomes = [event.outcome for event in events if isinstance(event, Judged)]
+        if not outcomes:
+            raise UsageError(f"{example.id} was not run")
+        return outcomes[-1], rewrite
+
     def formatting(self) -> list[types.TextEdit]:
-        return self.edits(unsaved.fixed(self.project, formatting=True)) if self.project else []
+        return self.edits(reading.fixed_text(self.project, formatting=True)) if self.project else []
 
     def edits(self, rewrite: Rewrite | None) -> list[types.TextEdit]:
         """Replaces only the lines that differ, so that the cursor and the marks stay in place."""
@@ -168,3 +200,43 @@ def _guarded(rule: Rule) -> Rule:
             return [Finding(Span(0, 0), f"the rule {rule.name} failed: {error}")]
 
     return rule._replace(check=check)
+
+
+def _check_saved(example: Example) -> None:
+    """Python imports the module from disk, so a verdict must not seem to be about newer code."""
+    if not example.module.is_importable:
+        return
+    try:
+        saved = read_bytes(example.path)
+    except UnreadableError:
+        raise UsageError(f"save {example.path.name} first: its examples import it") from None
+    old, new = fingerprint(saved), fingerprint(example.source.text)
+    differs = old.change_to(new) is Change.CODE if old and new else old != new
+    if differs and _may_use_project(example):
+        raise UsageError(f"save {example.path.name} first: its code has changed")
+
+
+def _may_use_project(example: Example) -> bool:
+    assert example.docstring
+    code = ExampleCode(example, example.docstring)
+    read = {name for statement in code.statements for name in statement.snippet.reads}
+    imported = {name.partition(".")[0] for name in code.imports.values()}
+    return bool(read - code.bound_names - ALWAYS_DEFINED or imported - sys.stdlib_module_names)
+
+
+def is_current(outcome: Outcome, example: Example) -> bool:
+    """Whether an example still reads as it did when it got this verdict. It may have moved."""
+    return _lines_of(outcome.example) == _lines_of(example)
+
+
+def _lines_of(example: Example) -> list[str]:
+    return [example.source.line_text(line) for line in range(example.line, example.end_line + 1)]
+
+
+def _message(failure: Failure) -> str:
+    parts = [failure.reason]
+    if failure.want is not None and failure.got is not None:
+        for title, text in (("expected", failure.want), ("got", failure.got)):
+            parts.append(f"{title}:\n{text}" if text.strip() else f"{title}: nothing")
+    parts += [failure.traceback, failure.stderr, failure.hint and f"hint: {failure.hint}"]
+    return "\n".join(part.rstrip("\n") for part in parts if part)

@@ -20,8 +20,7 @@ from doccheck.commands.project import SettingsOf
 from doccheck.config import SETTINGS_FILE
 from doccheck.errors import UsageError
 from doccheck.model import Example, Outcome, Rewrite, Status
-from doccheck.server import running
-from doccheck.server.document import Document
+from doccheck.server.document import Document, is_current
 from doccheck.version import VERSION
 
 RUN, UPDATE = "doccheck.run", "doccheck.update"
@@ -106,10 +105,10 @@ class Server(LanguageServer):
 
     async def run(self, uri: str, example_id: str, *, update: bool) -> None:
         document, key = self.document(uri), (uri, example_id)
-        if not document.project or example_id not in document.examples:
+        if example_id not in document.examples:
             self._tell(f"there is no example {example_id} any more")
             return
-        work = partial(running.run, document.project, document.examples[example_id], update=update)
+        work = partial(document.run, document.examples[example_id], update=update)
         self._verdicts[key] = None
         self._show_verdicts(uri)
         result = asyncio.wrap_future(self._runs.submit(work))
@@ -153,7 +152,7 @@ class Server(LanguageServer):
         outcome = self._verdicts[uri, example.id]
         if outcome is None:
             return " (running)"
-        if not running.is_current(outcome, example):
+        if not is_current(outcome, example):
             return " (edited since its last run)"
         return f" ({_summary(outcome)})"
 
@@ -183,7 +182,7 @@ class Server(LanguageServer):
         yield from map(document.diagnostic, document.findings)
         for example in document.examples.values():
             if outcome := self._verdicts.get((uri, example.id)):
-                yield from running.diagnostics(document, example, outcome)
+                yield from document.failures(example, outcome)
 
     def _is_open(self, uri: str) -> bool:
         return any(opened.uri == uri for opened in self.workspace.text_documents.values())

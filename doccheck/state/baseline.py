@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -15,12 +15,19 @@ from doccheck.atomic import locked, replace_file
 from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.model import Example, Finding, Outcome, Status
-from doccheck.state.gate import UNRUN_RULE
-from doccheck.state.report import FORMAT_VERSION, ExampleRecord, FailureRecord, bare
-from doccheck.state.report_json import parse_document, read_bytes
+from doccheck.state.report import (
+    FORMAT_VERSION,
+    ExampleRecord,
+    FailureRecord,
+    bare,
+    parse_document,
+    read_bytes,
+)
 
 # This stands in the place of a rule's name in the entry for an example's failure.
-RUN = "run"
+_RUN = "run"
+# The rule of the gate's findings, which are about examples that ran in no job.
+UNRUN_RULE = "unrun-example"
 
 
 class Entry(NamedTuple):
@@ -49,8 +56,9 @@ class Baseline:
 
     It is shown all that a call looks at, and can then tell what is out of date or replace it.
 
-    Args:
+    Attributes:
         writing: Whether to accept whatever it is shown. Then the file need not exist yet.
+        known: How many of the findings that it was shown it has accepted.
     """
 
     def __init__(self, settings: Settings, *, writing: bool = False) -> None:
@@ -59,94 +67,90 @@ class Baseline:
             raise UsageError(
                 "--write-baseline needs a file: give --baseline FILE, or the `baseline` setting"
             )
-        is_read = self.file and (not writing or os.path.lexists(self.file))
-        self._entries = _read(self.file) if self.file and is_read else Counter()
+        if self.file and not (writing or self.file.exists()):
+            raise UsageError(f"{self.file}: no such baseline; --write-baseline makes it")
+        self.known = 0
+        self._entries = _read(self.file) if self.file else Counter()
         self._relative = cache(self._relative_path)
         self._seen: Counter[Entry] = Counter()
-        self._linted: set[str] = set()
-        self._rules: set[str] = set()
-        # For each example that ran, the statements that did not, of which nothing new is known.
-        self._ran: dict[tuple[str, str], set[str]] = {}
-        self._gated: set[tuple[str, str]] = set()
+        # For each rule, the files that it was applied to as a whole.
+        self._linted: dict[str, frozenset[str]] = {}
+        # For each example that ran or was gated, by its path, owner and rule: the statements that
+        # did not run, of which nothing new is known.
+        self._examined: dict[tuple[str, str, str], set[str]] = {}
         # The examples that fail in a report that is too old to say where.
-        self._unplaced: set[tuple[str, str]] = set()
+        self._unplaced: set[tuple[str, str, str]] = set()
 
-    def sort_out(
+    def new_findings(
         self,
         findings: Iterable[Finding],
-        linted: Iterable[Path],
-        rules: Collection[str],
+        linted: Iterable[Path] = (),
+        rules: Collection[str] = (),
+        *,
         unshown: Iterable[Finding] = (),
-    ) -> tuple[list[Finding], list[Finding]]:
-        """The known findings and the new ones. Of several that look alike, the later are new.
+        gated: Iterable[ExampleRecord] = (),
+    ) -> list[Finding]:
+        """The findings that it does not hold. Of several that look alike, the later are new.
 
         Args:
             linted: The files that were checked as a whole, with `rules`.
             unshown: Findings that this command does not report. They only keep their entries.
+            gated: The examples that the gate has looked at.
         """
         if self.file is None:
-            return [], list(findings)
-        self._linted.update(map(self._relative, linted))
-        self._rules.update(rules)
-        known, new = list[Finding](), list[Finding]()
+            return list(findings)
+        self._linted |= dict.fromkeys(rules, frozenset(map(self._relative, linted)))
+        self._examined |= {self._key(example, UNRUN_RULE): set() for example in gated}
+        new = []
         for finding in findings:
-            entry = self._of_finding(finding)
+            entry = self._entry_of(finding)
             self._seen[entry] += 1
-            is_known = self.writing or self._seen[entry] <= self._entries[entry]
-            (known if is_known else new).append(finding)
-        self._seen.update(Counter(map(self._of_finding, unshown)) & (self._entries - self._seen))
-        return known, new
-
-    def sort_out_unrun(
-        self, findings: Iterable[Finding], examples: Iterable[ExampleRecord]
-    ) -> tuple[list[Finding], list[Finding]]:
-        """The same for the findings of the gate, which has looked at these examples."""
-        if self.file:
-            self._gated.update(map(self._owner, examples))
-        return self.sort_out(findings, (), ())
+            if self.writing or self._seen[entry] <= self._entries[entry]:
+                self.known += 1
+            else:
+                new.append(finding)
+        self._seen.update(Counter(map(self._entry_of, unshown)) & (self._entries - self._seen))
+        return new
 
     def judged(self, outcome: Outcome) -> Outcome:
         """The same verdict, with the failures marked that the baseline accepts."""
         if self.file is None or outcome.status is Status.SKIPPED:
             return outcome
-        owner = self._owner(outcome.example)
+        key = self._key(outcome.example, _RUN)
         unrun = filter(None, map(outcome.example.step_at, outcome.unrun_lines))
-        self._ran[owner] = {bare(step.code[0].code) for step in unrun}
-        marks = self._accepts(owner, FailureRecord.all_of(outcome))
-        pairs = zip(outcome.failures, marks, strict=True)
-        failures = [replace(failure, baselined=mark) for failure, mark in pairs]
+        self._examined[key] = {bare(step.code[0].code) for step in unrun}
+        failures = self._marked(key, FailureRecord.all_of(outcome))
         return outcome.with_failures(failures) if failures else outcome
 
     def recorded(self, example: ExampleRecord) -> ExampleRecord:
         """The same for a verdict from a job's report. What that job accepted stays accepted."""
         if self.file is None or example.status is Status.SKIPPED:
             return example
-        owner = self._owner(example)
+        key = self._key(example, _RUN)
         if any(failure.statement is None for failure in example.failures):
-            self._unplaced.add(owner)
+            self._unplaced.add(key)
             return example
         # A report lacks the text of what did not run, so only a whole run can outdate an entry.
         if not example.unrun_lines:
-            self._ran[owner] = set()
-        pairs = zip(example.failures, self._accepts(owner, example.failures), strict=True)
-        failures = (
-            replace(failure, baselined=failure.baselined or mark) for failure, mark in pairs
-        )
-        return replace(example, failures=tuple(failures))
+            self._examined[key] = set()
+        return replace(example, failures=self._marked(key, example.failures))
 
-    def _accepts(self, owner: tuple[str, str], failures: Sequence[FailureRecord]) -> list[bool]:
-        marks, statements = [], set()
+    def _marked(
+        self, key: tuple[str, str, str], failures: Iterable[FailureRecord]
+    ) -> tuple[FailureRecord, ...]:
+        marked, statements = [], set()
         for failure in failures:
             way = f"{failure.status.value} {failure.kind}".strip()
-            entry = Entry(*owner, RUN, failure.statement or "", way, failure.repeat)
+            entry = Entry(*key, failure.statement or "", way, failure.repeat)
             # An entry without `failure` stands for the first failure at a statement with its text.
             general = Entry(*entry[:4])
             if general in self._entries and general not in statements and not self.writing:
                 entry = general
             statements.add(general)
             self._seen[entry] = 1  # Several jobs can report the same failure.
-            marks.append(self.writing or entry in self._entries)
-        return marks
+            is_accepted = failure.baselined or self.writing or entry in self._entries
+            marked.append(replace(failure, baselined=is_accepted))
+        return tuple(marked)
 
     def out_of_date(self) -> list[Entry]:
         """The entries for what was looked at and no longer fails in that way."""
@@ -164,7 +168,7 @@ class Baseline:
             self.file.parent.mkdir(parents=True, exist_ok=True)
             with locked(self.file):
                 # Another call may have written the file since it was read.
-                for entry, count in _read(self.file).items() if self.file.exists() else ():
+                for entry, count in _read(self.file).items():
                     is_gone = not os.path.lexists(self.file.parent / entry.path)
                     if not (is_gone or self._was_looked_at(entry)):
                         entries.setdefault(entry, count)
@@ -174,16 +178,13 @@ class Baseline:
         return entries.total()
 
     def _was_looked_at(self, entry: Entry) -> bool:
-        owner = entry.path, entry.owner
-        if entry.rule == UNRUN_RULE:
-            return owner in self._gated
-        if entry.rule != RUN:
-            return entry.path in self._linted and entry.rule in self._rules
-        has_run = owner in self._ran and entry.code not in self._ran[owner]
-        return has_run and owner not in self._unplaced
+        key = entry.path, entry.owner, entry.rule
+        if key in self._examined and key not in self._unplaced:
+            return entry.code not in self._examined[key]
+        return entry.path in self._linted.get(entry.rule, ())
 
-    def _owner(self, example: Example | ExampleRecord) -> tuple[str, str]:
-        return self._relative(Path(example.path)), example.short_name
+    def _key(self, example: Example | ExampleRecord, rule: str) -> tuple[str, str, str]:
+        return self._relative(Path(example.path)), example.short_name, rule
 
     def _relative_path(self, path: Path) -> str:
         assert self.file is not None
@@ -192,17 +193,16 @@ class Baseline:
         except ValueError:  # The file is on another drive.
             return path.absolute().as_posix()
 
-    def _of_finding(self, finding: Finding) -> Entry:
+    def _entry_of(self, finding: Finding) -> Entry:
         return Entry(self._relative(finding.path), finding.owner, finding.rule, bare(finding.code))
 
 
 def _read(file: Path) -> Counter[Entry]:
-    if not file.exists():
-        raise UsageError(f"{file}: no such baseline; --write-baseline makes it")
-    content = read_bytes(file)
-    if not content.strip():
-        return Counter()
+    """A file that is missing or empty holds no entries."""
+    content = read_bytes(file) if os.path.lexists(file) else b""
     entries: Counter[Entry] = Counter()
+    if not content.strip():
+        return entries
     data = parse_document(content, str(file), "baseline", "findings")
     for number, item in enumerate(data["findings"], 1):
         fields = _DEFAULTS | (item if isinstance(item, dict) else {})

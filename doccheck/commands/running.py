@@ -1,21 +1,23 @@
-"""One run of examples, with the baseline and the history that go with it."""
+"""`run`, and the session in which every command runs its examples."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import closing
+import os
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from doccheck.commands.events import Finished, Judged, Noted, Result, Started
-from doccheck.commands.project import Project
+from doccheck.commands import Events, Finished, Judged, Noted, Project, Request, Result, Started
+from doccheck.commands.project import find_targets
+from doccheck.config import Settings
+from doccheck.errors import UsageError
 from doccheck.formats import format_of
 from doccheck.model import Example, Finding, Outcome, Skip, SkipCause, Status
 from doccheck.run.debugging import Console, Debugging
-from doccheck.run.plan import Job
 from doccheck.run.runner import Runner
-from doccheck.run.transcript import Transcript
 from doccheck.selection import Selection
 from doccheck.state.baseline import Baseline
 from doccheck.state.cache import add_to_history, read_history
@@ -26,28 +28,54 @@ if TYPE_CHECKING:
     from doccheck.run.reuse import Reuse
 
 
-class Session:
-    """Owns the processes. Leaving its `with` block ends them and remembers the verdicts."""
+def run(project: Project, request: Request) -> Events:
+    baseline = Baseline(project.settings, writing=request.write_baseline)
+    sources = [_source_to_measure(name, project.settings) for name in request.cov]
+    with Session(project, baseline) as session:
+        # Imports that began before the measurement would be missing from it.
+        measurement = session.runner.measure(sources) if sources else None
+        if not measurement:
+            session.warm_up(changed=request.changed)
+        if request.debugger:
+            session.debug_on(request.debugger)
+        selection = request.select(project.examples(), project.settings)
+        yield from session.run(selection.examples, exit_first=request.exit_first)
+        measured = measurement.finish() if measurement else None
+    yield replace(session.finished(selection), measured=measured)
+
+
+def _source_to_measure(name: str, settings: Settings) -> Path:
+    """The file or folder that a name given to `--cov` stands for."""
+    try:
+        targets = find_targets([name], replace(settings, exclude=()))
+    except UsageError as error:
+        raise UsageError(f"--cov {error}") from None
+    files = [
+        os.path.abspath(path) for path, only, *_ in targets if path.suffix == ".py" and not only
+    ]
+    if not files:
+        raise UsageError(f"--cov {name}: not a module or package with Python source")
+    return Path(os.path.commonpath(files))
+
+
+class Session(AbstractContextManager["Session"]):
+    """One run of examples, with the baseline and the history that go with it.
+
+    Leaving its `with` block ends the processes, and remembers the verdicts for the next call.
+    """
 
     def __init__(self, project: Project, baseline: Baseline | None = None) -> None:
         self._project, self._settings = project, project.settings
-        self._compare = project.registry.compare
         self.baseline = baseline or Baseline(project.settings)
-        self.runner = Runner(project.settings, self._compare)
-        self._seconds = read_history(project.settings).seconds
+        self.runner = Runner(project.settings, project.registry.compare)
         self.outcomes: dict[Example, Outcome] = {}
+        self._seconds = read_history(project.settings).seconds
         self._stopped_by = ""
         self._debugging: Debugging | None = None
         self.is_interrupted = False
         self.reuse: Reuse | None = None
 
-    def __enter__(self) -> Session:
-        return self
-
     def __exit__(self, *error: object) -> None:
-        self.close()
-
-    def close(self) -> None:
         self.runner.close()
         if self.reuse:
             self.reuse.save()
@@ -81,9 +109,8 @@ class Session:
             yield Started(len(examples))
             with closing(self._verdicts(examples, record=to_rewrite)) as outcomes:
                 for outcome in outcomes:
-                    self.outcomes[outcome.example] = outcome = (
-                        outcome if to_rewrite else self._final(outcome)
-                    )
+                    outcome = outcome if to_rewrite else self._final(outcome)
+                    self.outcomes[outcome.example] = outcome
                     yield Judged(outcome, is_final=not to_rewrite)
                     yield from map(Noted, self.runner.new_notes())
                     if exit_first and outcome.status.is_bad and not outcome.baselined:
@@ -95,15 +122,10 @@ class Session:
         except KeyboardInterrupt:
             self._stopped_by, self.is_interrupted = "interrupted", True
 
-    def run_one(self, example: Example, gpus: tuple[str, ...]) -> Outcome:
-        """Runs an announced example on these GPUs, for a caller that spreads the work."""
-        self.outcomes[example] = self._final(self.runner.run_one(example, gpus))
-        return self.outcomes[example]
-
-    def run_with(self, example: Example, executor: Callable[[Job], Transcript]) -> Outcome:
-        """The same for an example that the caller executes."""
-        self.outcomes[example] = self._final(self.runner.run_with(example, executor))
-        return self.outcomes[example]
+    def accept(self, outcome: Outcome) -> Outcome:
+        """Makes a verdict final, for a caller that has the runner run one example at a time."""
+        self.outcomes[outcome.example] = self._final(outcome)
+        return self.outcomes[outcome.example]
 
     def settle(self, latest: Iterable[tuple[Example, Outcome]]) -> Generator[Judged]:
         """Replaces the verdict on each example by the one on what the example was rewritten to."""
@@ -112,35 +134,39 @@ class Session:
             yield Judged(self.outcomes[example])
         add_to_history(self.outcomes.values(), self._settings)
 
+    def whole_files(self, selection: Selection) -> list[Path]:
+        """The files of which each example has run, so that the baseline can drop their entries."""
+        is_whole = len(self.outcomes) == selection.found and not self.is_interrupted
+        return [target.path for target in self._project.targets if is_whole and not target.only]
+
     def report(self, selection: Selection, examples: Sequence[Example] | None = None) -> Report:
         """The report on `examples`, or on the whole selection. What was not reached is skipped."""
         examples = selection.examples if examples is None else examples
         unfinished = Skip(f"not run: {self._stopped_by}", SkipCause.NOT_REACHED)
         outcomes = [
-            self.outcomes.get(one) or Outcome(one, Status.SKIPPED, unfinished) for one in examples
+            self.outcomes.get(example) or Outcome(example, Status.SKIPPED, unfinished)
+            for example in examples
         ]
         return Report(
             [ExampleRecord.of(outcome) for outcome in outcomes],
-            complete=all(one in self.outcomes for one in examples),
+            complete=all(example in self.outcomes for example in examples),
             shard=self._settings.shard,
             selection=selection.digest or None,
             job="emulated" if self._settings.emulate_gpu else self.runner.device,
             warnings=self.runner.warnings,
         )
 
-    def finished(
-        self, selection: Selection, findings: Sequence[Finding] = (), known: int = 0
-    ) -> Finished:
-        """Sums the run up, with the new `findings` and the number of those that are `known`."""
+    def finished(self, selection: Selection, findings: Sequence[Finding] = ()) -> Finished:
+        """Sums the run up, with the `findings` that the baseline does not hold."""
         report = replace(self.report(selection), findings=list(findings))
-        known += sum(example.baselined for example in report.examples)
         if self.is_interrupted:
-            return Finished(Result.INTERRUPTED, report, selection.left_out, known=known)
-        is_empty = selection.is_mistaken and not self._settings.allow_empty
-        result = Result.of(report, is_empty=is_empty)
-        return Finished(result, report, selection.left_out, known=known).with_baseline(
-            self.baseline
-        )
+            finished = Finished(Result.INTERRUPTED, report, known=self.baseline.known)
+        else:
+            is_empty = selection.is_mistaken and not self._settings.allow_empty
+            finished = Finished.of(report, self.baseline, is_empty=is_empty)
+        if record := self.reuse and self.reuse.record:
+            finished = replace(finished, not_recorded=record.doubts, inputs=record.seen)
+        return replace(finished, left_out=selection.left_out)
 
     def _verdicts(self, examples: Sequence[Example], *, record: bool) -> Generator[Outcome]:
         if not self._debugging:
@@ -149,14 +175,12 @@ class Session:
         return (self.runner.run_one(example) for example in examples)
 
     def _final(self, outcome: Outcome) -> Outcome:
-        return self.baseline.judged(
-            self._diagnosis.explained(outcome) if outcome.failure else outcome
-        )
+        explained = self._diagnosis.explained(outcome) if outcome.failures else outcome
+        return self.baseline.judged(explained)
 
     @cached_property
     def _diagnosis(self) -> Diagnosis:
-        from doccheck.commands.diagnosis import (
-            Diagnosis,
-        )  # It needs lint's code, which a clean run should not load.
+        # It needs lint's code, which a clean run should not load.
+        from doccheck.commands.diagnosis import Diagnosis
 
-        return Diagnosis(self._settings, self._compare)
+        return Diagnosis(self._settings, self._project.registry.compare)
