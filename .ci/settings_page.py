@@ -8,7 +8,7 @@ import typing
 from pathlib import Path
 
 from doccheck import Settings
-from doccheck.config.values import setting_types
+from doccheck.config import setting_types
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "settings.md"
 START = "<!-- From here to the presets, this page is made by `python .ci/settings_page.py`. -->\n"

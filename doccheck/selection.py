@@ -17,8 +17,7 @@ from doccheck.changed.fingerprints import Change, fingerprint
 from doccheck.collect.discover import Target, pattern_rule, walk
 from doccheck.collect.files import UnreadableError, collect_file, read_bytes
 from doccheck.collect.modules import module_of
-from doccheck.config import Settings
-from doccheck.config.values import parse_shard
+from doccheck.config import Settings, parse_shard
 from doccheck.errors import UsageError, did_you_mean
 from doccheck.formats import format_of
 from doccheck.git import GitError, git, listed_by

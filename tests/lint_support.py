@@ -4,9 +4,8 @@ from pathlib import Path
 
 from doccheck import load_settings
 from doccheck.collect.files import parse_source
-from doccheck.commands import checking
+from doccheck.commands import Request, reading
 from doccheck.commands.project import Project, find_targets
-from doccheck.commands.request import Request
 from doccheck.fix.draft import fix_all
 from doccheck.formats import Search
 from doccheck.lint.linter import Linter
@@ -35,7 +34,7 @@ def lint(source, *, name="sample.py", **options):
 
 def lint_files(paths, settings=None):
     settings = settings or load_settings(paths)
-    *_, finished = checking.lint(Project(settings, find_targets(paths, settings)), Request())
+    *_, finished = reading.lint(Project(settings, find_targets(paths, settings)), Request())
     return finished.report.findings
 
 

@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING
 
 from doccheck.collect.discover import Target
 from doccheck.collect.files import collect_file
-from doccheck.commands.events import Events, Finished, Result, Rewritten
-from doccheck.commands.project import Project
-from doccheck.commands.request import Request
+from doccheck.commands import Events, Finished, Project, Request, Result, Rewritten
 from doccheck.config import Settings
 from doccheck.fix.draft import Draft, fix_all, save
 from doccheck.formats import Search

@@ -9,11 +9,9 @@ from pathlib import Path
 
 from doccheck.collect.discover import Target
 from doccheck.collect.files import collect_file
-from doccheck.commands.events import Event, Events, Found, Rewritten
-from doccheck.commands.project import Project
-from doccheck.commands.request import Request
+from doccheck.commands import Event, Events, Found, Project, Request, Rewritten
 from doccheck.commands.rewriting import formatted
-from doccheck.commands.session import Session
+from doccheck.commands.running import Session
 from doccheck.config import Settings
 from doccheck.fix.draft import Draft, save
 from doccheck.fix.loop import Drafts, Proposer, Runs, for_each, keep_or_undo
@@ -80,9 +78,9 @@ def audit_skips(project: Project, request: Request) -> Events:
     ]
     is_whole = len(outcomes) == first.selection.found and not session.is_interrupted
     audited = [target.path for target in project.targets if is_whole and not target.only]
-    known, new = session.baseline.sort_out([*left, *listed], audited, [STALE_SKIP])
+    new = session.baseline.new_findings([*left, *listed], audited, [STALE_SKIP])
     yield Found([finding for finding in new if finding not in left])
-    yield session.finished(first.selection, new, len(known))
+    yield session.finished(first.selection, new)
 
 
 @dataclass

@@ -9,8 +9,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from doccheck import frameworks
-from doccheck.config import Settings
-from doccheck.config.schema import Replacement
+from doccheck.config import Replacement, Settings
 from doccheck.model import CannotEditError, Example, Module, ParsedFile, Step
 from doccheck.syntax.parsing import Import, dotted, imported_names, module_level, parse_snippet
 

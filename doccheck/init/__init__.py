@@ -14,8 +14,7 @@ from doccheck.atomic import replace_file
 from doccheck.collect.discover import walk
 from doccheck.collect.files import UnreadableError, decode
 from doccheck.collect.modules import forget_folders
-from doccheck.config import Settings, check_preset
-from doccheck.config.load import SETTINGS_FILE, parse_toml
+from doccheck.config import SETTINGS_FILE, Settings, check_preset, parse_toml
 from doccheck.errors import UsageError
 from doccheck.git import GitError, listed_by
 from doccheck.init import conftest, runners, sphinx

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from doccheck.collect.modules import module_of
-from doccheck.config import Settings
-from doccheck.config.presets import PRESETS
+from doccheck.config import PRESETS, Settings
 from doccheck.init.draft import SettingsDraft
 from doccheck.init.pytest import as_gitignore
 from doccheck.init.python_file import (

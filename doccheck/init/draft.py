@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from doccheck.collect.files import UnreadableError, read_bytes
-from doccheck.config.presets import PRESETS
+from doccheck.config import PRESETS
 from doccheck.model import DEFAULT_FLAGS, FLAGS
 
 _WIDTH = 100

@@ -13,7 +13,7 @@ from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from doccheck.config.load import parse_toml, read_text
+from doccheck.config import parse_toml, read_text
 from doccheck.errors import UsageError
 from doccheck.init.draft import SettingsDraft, content_of
 from doccheck.init.python_file import PythonFile

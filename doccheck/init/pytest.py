@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from doccheck.config.values import checked
+from doccheck.config import checked
 from doccheck.errors import UsageError
 from doccheck.init.draft import SettingsDraft, content_of
 from doccheck.init.options import Option, Options

@@ -7,7 +7,7 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from doccheck.config.values import checked
+from doccheck.config import checked
 from doccheck.errors import UsageError
 from doccheck.init.draft import SettingsDraft
 from doccheck.init.python_file import PythonFile, UnknownValueError, strings

@@ -16,7 +16,7 @@ import pytest
 
 from doccheck.collect.discover import is_checked
 from doccheck.commands.project import Project, find_projects
-from doccheck.commands.session import Session
+from doccheck.commands.running import Session
 from doccheck.errors import UsageError
 from doccheck.model import Example
 from doccheck.plugins import NearestSettings
@@ -25,7 +25,6 @@ from doccheck.pytest_plugin.items import ExampleFile, ExampleItem, Suite
 from doccheck.report.destinations import Destinations
 from doccheck.report.terminal import visible, without_commands
 from doccheck.selection import Selection, select
-from doccheck.state import report_json
 from doccheck.state.report import Report
 
 _SETTINGS = ("preset", "device", "emulate_gpu", "baseline", "jobs", "shard")
@@ -164,7 +163,7 @@ class Plugin:
         if item.outcome or call.excinfo:
             # The verdict travels on pytest's report, which gets from a worker to the controller.
             verdict = item.suite.session.report(self._selection, [item.example])
-            report.doccheck = report_json.render(verdict)
+            report.doccheck = verdict.to_json()
             if report.skipped and isinstance(report.longrepr, tuple):
                 report.longrepr = (
                     os.path.relpath(item.path),
@@ -174,7 +173,7 @@ class Plugin:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if text := getattr(report, "doccheck", None):
-            self._reports.append(report_json.parse(text, report.nodeid))
+            self._reports.append(Report.from_json(text, report.nodeid))
         if report.when == "teardown":
             self._finished.add(report.nodeid)
 

@@ -11,11 +11,11 @@ from typing import Any
 
 import pytest
 
-from doccheck.commands.project import Project
-from doccheck.commands.session import Session
+from doccheck.commands import Project
+from doccheck.commands.running import Session
 from doccheck.model import Example, Failure, Outcome, Skip, SkipCause, Status
 from doccheck.pytest_plugin.machines import free_gpus
-from doccheck.report.problems import show_failures
+from doccheck.report.display import show_failures
 from doccheck.report.terminal import Terminal, visible, without_commands
 from doccheck.run.in_process import InProcess
 
@@ -49,7 +49,9 @@ class Suite:
     def verdict(self, example: Example, names: Mapping[str, object]) -> Outcome:
         session = self.session
         if self.in_process:
-            return session.run_with(example, partial(self.in_process.execute, names=names))
+            return session.accept(
+                session.runner.run_with(example, partial(self.in_process.execute, names=names))
+            )
         # The whole batch is under way, and each item waits for its own verdict.
         while example in self._running and example not in session.outcomes:
             if not next(self._running[example], None):
@@ -59,7 +61,7 @@ class Suite:
         if example in session.outcomes:
             return session.outcomes[example]
         with free_gpus(session.runner.gpus, session.runner.gpus_needed(example)) as gpus:
-            return session.run_one(example, gpus)
+            return session.accept(session.runner.run_one(example, gpus))
 
 
 class ExampleFile(pytest.File):

@@ -18,7 +18,7 @@ import pytest
 
 from doccheck.atomic import locked
 from doccheck.collect.discover import walk
-from doccheck.commands.project import Project
+from doccheck.commands import Project
 from doccheck.config import SETTINGS_FILE, Settings
 from doccheck.errors import UsageError
 from doccheck.git import GitError, listed_by

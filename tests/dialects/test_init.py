@@ -3,7 +3,7 @@
 import pytest
 
 from doccheck.cli.main import main
-from doccheck.config.load import parse_toml
+from doccheck.config import parse_toml
 from support import documented, module_with
 
 FIXTURE = "import pytest\n@pytest.fixture(autouse=True)\ndef names(doctest_namespace, tmp_path):\n"

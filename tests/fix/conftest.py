@@ -1,10 +1,8 @@
 import pytest
 
 from doccheck import load_settings
-from doccheck.commands import rewriting
-from doccheck.commands.events import Rewritten
+from doccheck.commands import Request, Rewritten, rewriting
 from doccheck.commands.project import Project, find_targets
-from doccheck.commands.request import Request
 
 
 def format_files(paths, settings):
