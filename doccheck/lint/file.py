@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import ast
-import re
 from bisect import bisect_right
 from collections import ChainMap, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from doccheck.collect.legacy import PlainBlock, plain_blocks
 from doccheck.config import Settings
-from doccheck.fix.scope import given_imports, sees_module
+from doccheck.fix.scope import Addition, Scope, given_imports, sees_module
 from doccheck.formats.edits import replace_text
 from doccheck.frameworks import CUSTOMARY_IMPORTS
 from doccheck.lint.namespace import ALWAYS_DEFINED, NameFinder
@@ -25,12 +24,22 @@ from doccheck.model import (
     Docstring,
     Edit,
     Example,
+    Finding,
+    Fix,
     ParsedDocstring,
     ParsedFile,
     Span,
     Step,
 )
-from doccheck.syntax.parsing import Snippet, imported_names, parse_snippet, undefined_names
+from doccheck.syntax.parsing import (
+    Snippet,
+    imported_names,
+    parse_python,
+    parse_snippet,
+    undefined_names,
+)
+
+_Need = TypeVar("_Need")
 
 
 class Statement(NamedTuple):
@@ -41,8 +50,7 @@ class Statement(NamedTuple):
     snippet: Snippet
 
     def nodes(self) -> Iterator[ast.AST]:
-        for node in self.snippet.body:
-            yield from ast.walk(node)
+        return self.snippet.nodes()
 
     def expects(self, *errors: str) -> bool:
         """Whether its expected output is one of these exceptions, or its cell may raise any."""
@@ -54,18 +62,13 @@ class ExampleCode:
 
     def __init__(self, example: Example, docstring: Docstring) -> None:
         self.example, self.docstring = example, docstring
-        self._sources = [step.source for step in example.steps]
-        self.text = "\n".join(self._sources)
+        self.text = "\n".join([step.source for step in example.steps])
 
     @cached_property
     def statements(self) -> list[Statement]:
         """The steps that have code, except those with a placeholder, whose code is not known."""
-        pairs = zip(self.example.steps, self._sources, strict=True)
-        return [
-            Statement(step, text, parse_snippet(text))
-            for step, text in pairs
-            if step.has_code and not self.has_hole(step)
-        ]
+        steps = [step for step in self.example.steps if step.has_code and not self.has_hole(step)]
+        return [Statement(step, step.source, parse_snippet(step.source)) for step in steps]
 
     @cached_property
     def imports(self) -> dict[str, str]:
@@ -80,6 +83,11 @@ class ExampleCode:
     def bound_names(self) -> set[str]:
         return {name for statement in self.statements for name in statement.snippet.binds}
 
+    @cached_property
+    def variables(self) -> set[str]:
+        """The names that it binds in other ways than by an import."""
+        return self.bound_names - self.imports.keys()
+
     def has_hole(self, step: Step) -> bool:
         """Whether a step holds a placeholder that is filled in at run time."""
         start, end = step.code[0].start, step.code[-1].start + len(step.code[-1].code)
@@ -88,11 +96,6 @@ class ExampleCode:
     def mentions(self, words: Iterable[str]) -> bool:
         """A quick test that spares most examples a rule's real work."""
         return any(map(self.text.__contains__, words))
-
-    def matching(self, pattern: re.Pattern[str]) -> list[Statement]:
-        """The statements whose text matches. Most rules need to look at no other tree."""
-        statements = self.statements if pattern.search(self.text) else []
-        return [statement for statement in statements if pattern.search(statement.text)]
 
     def span(self, statement: Statement, node: ast.expr | ast.stmt | ast.alias) -> Span:
         """Where the first line of `node` stands in the file."""
@@ -105,6 +108,12 @@ class ExampleCode:
         if node.end_lineno != node.lineno or "\n" in text:
             raise CannotEditError("the code to replace spans several lines")
         yield from replace_text(self.docstring, *self._indexes(statement, node), text)
+
+    def add(self, additions: Sequence[Addition], seed_in: Scope | None = None) -> Iterator[Edit]:
+        """The edits that add statements. With `seed_in`, its own generators get seeds too."""
+        from doccheck.fix.codemods.transformers import add_statements  # It imports libcst.
+
+        return add_statements(self.docstring, self.example.steps, additions, seed_in)
 
     def _indexes(self, statement: Statement, node: ast.expr | ast.stmt | ast.alias) -> Span:
         line = line_at(statement.step, node.lineno)
@@ -121,13 +130,6 @@ def line_at(step: Step, number: int) -> CodeLine:
     return step.code[min(max(number, 1), len(step.code)) - 1]
 
 
-def strings_in(node: ast.AST) -> list[str]:
-    """The string constants in an expression, in the order in which they are written."""
-    constants = [part for part in ast.walk(node) if isinstance(part, ast.Constant)]
-    constants.sort(key=lambda part: (part.lineno, part.col_offset))
-    return [part.value for part in constants if isinstance(part.value, str)]
-
-
 @dataclass(eq=False)
 class CheckedFile:
     """What a rule is given.
@@ -139,7 +141,7 @@ class CheckedFile:
         is_fixing: Whether fixes are to be applied. If not, a slow one may come without its edits.
         takes_fragments: Whether a promptless block is an example even if it uses undefined names.
         laid_out: Code that ruff has laid out in an earlier round of fixes to this file.
-        docstrings: Those that are documentation.
+        docstrings: Those that are documentation, each with its part of `examples`.
         examples: Those that are meant as examples, also if they are skipped.
     """
 
@@ -157,14 +159,16 @@ class CheckedFile:
         self.source, self.path = parsed.source, parsed.source.path
         self.tree = parsed.tree or ast.Module([], [])
         self.finder = NameFinder(self.path, parsed.module)
-        self.docstrings = [found for found in parsed.docstrings if found.docstring.is_documentation]
-        self._examples = {found: _codes_in(found) for found in self.docstrings}
-        self.examples = [code for codes in self._examples.values() for code in codes]
-        examples = [code.example for code in self.examples]
+        self.docstrings: dict[ParsedDocstring, list[ExampleCode]] = {}
+        for found in parsed.docstrings:
+            if found.docstring.is_documentation:
+                meant = (example for example in found.examples if example.is_meant_as_example)
+                self.docstrings[found] = [
+                    ExampleCode(example, found.docstring) for example in meant
+                ]
+        self.examples = [code for codes in self.docstrings.values() for code in codes]
+        examples = (code.example for code in self.examples)
         self.suppressions = Suppressions(parsed, examples, self.rule_names, self.is_formatting)
-
-    def examples_in(self, parsed: ParsedDocstring) -> list[ExampleCode]:
-        return self._examples[parsed]
 
     @cached_property
     def promptless(self) -> dict[ParsedDocstring, list[PlainBlock]]:
@@ -185,7 +189,7 @@ class CheckedFile:
     def given_names(self) -> set[str]:
         """The names that an example starts with, builtins aside."""
         setup = self.settings.setup
-        names = self.finder.own_names(setup, ast.Module(list(parse_snippet(setup).body), []))
+        names = self.finder.names_left_by(self.finder.path, setup, parse_python(setup))
         if sees_module(self.parsed, self.settings):
             names |= self.finder.own_globals(self.source.text, self.tree)
         return names
@@ -201,6 +205,38 @@ class CheckedFile:
     def imports(self, code: ExampleCode) -> Mapping[str, str]:
         """What the imported names that an example can see stand for."""
         return ChainMap(code.imports, self.given_imports, CUSTOMARY_IMPORTS)
+
+    def scope(self, code: ExampleCode) -> Scope:
+        return Scope(code.example.steps, self.given_imports)
+
+    def is_suppressed(self, rule: str, finding: Finding) -> bool:
+        return self.suppressions.cover(rule, self.source.line_at(finding.offset))
+
+    def fixed_together(
+        self,
+        rule: str,
+        needs: Mapping[Finding, _Need | None],
+        edits_for: Callable[[list[_Need]], Iterator[Edit]],
+    ) -> Iterator[Finding]:
+        """Gives one unsafe fix to an example's findings, since they add lines at the same place.
+
+        Args:
+            needs: Each finding with what `edits_for` needs to fix it. None if nothing can.
+            edits_for: It is called only if fixes are to be applied, as it may import libcst.
+        """
+        yield from (finding for finding, need in needs.items() if need is None)
+        fixable = {
+            finding: need
+            for finding, need in needs.items()
+            if need is not None and not self.is_suppressed(rule, finding)
+        }
+        try:
+            edits = tuple(edits_for([*fixable.values()])) if fixable and self.is_fixing else ()
+        except CannotEditError as error:
+            yield from (finding.refused(str(error)) for finding in fixable)
+        else:
+            fix = Fix(edits, safe=False) if edits or not self.is_fixing else None
+            yield from (replace(finding, fix=fix) for finding in fixable)
 
     def _without_fragments(
         self, parsed: ParsedDocstring, blocks: list[PlainBlock]
@@ -227,8 +263,3 @@ class CheckedFile:
             else:
                 names |= snippet.binds | starred
         return [block for block in blocks if block.rows.start not in fragment_rows]
-
-
-def _codes_in(parsed: ParsedDocstring) -> list[ExampleCode]:
-    examples = (example for example in parsed.examples if example.is_meant_as_example)
-    return [ExampleCode(example, parsed.docstring) for example in examples]

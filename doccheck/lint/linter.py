@@ -119,7 +119,7 @@ class Linter:
             warnings.simplefilter("ignore")
             for rule in (rules[name] for name in self.choice.names if name not in ignored):
                 for finding in rule.check(file):
-                    if not file.suppressions.cover(rule.name, file.source.line_at(finding.offset)):
+                    if not file.is_suppressed(rule.name, finding):
                         owner = finding.owner or _owner_at(parsed, finding.offset)
                         named = replace(finding, rule=rule.name, owner=owner)
                         found[named.span, rule.name, named.message] = named.placed(file.source)
@@ -140,9 +140,8 @@ def _owner_at(parsed: ParsedFile, offset: int) -> str:
 
 def _content_to_cache(target: Target) -> bytes | None:
     """None unless the target is the whole of a readable file on disk."""
-    if target.only or target.content is not None or not format_of(target.path).has_text:
-        return None
+    is_whole = not target.only and target.content is None and format_of(target.path).has_text
     try:
-        return read_bytes(target.path)
+        return read_bytes(target.path) if is_whole else None
     except UnreadableError:
         return None

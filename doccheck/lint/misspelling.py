@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection
+from os.path import commonprefix
 
 
-def slips(word: str, meant: str) -> int:
-    """How many letters must be added, dropped, changed or swapped to turn `word` into `meant`.
+def is_within(slips: int, word: str, meant: str) -> bool:
+    """Whether so many slips turn `word` into `meant`. One adds, drops, changes or swaps a letter.
 
     Example:
-        >>> slips("Exmaples", "Examples"), slips("Samples", "Examples")
-        (1, 2)
+        >>> is_within(1, "Exmaples", "Examples"), is_within(1, "Samples", "Examples")
+        (True, False)
     """
-    before: list[int] = []
-    above = list(range(len(meant) + 1))
-    for i, letter in enumerate(word, 1):
-        row = [i]
-        for j, other in enumerate(meant, 1):
-            cost = min(above[j] + 1, row[-1] + 1, above[j - 1] + (letter != other))
-            swapped = i > 1 and j > 1 and letter == meant[j - 2] and word[i - 2] == other
-            row.append(min(cost, before[j - 2] + 1) if swapped else cost)
-        before, above = above, row
-    return above[-1]
+    same = len(commonprefix([word, meant]))  # noqa: RUF071 (These are no paths.)
+    word, meant = word[same:], meant[same:]
+    if word == meant or not slips:
+        return word == meant
+    rests = [(word, meant[1:]), (word[1:], meant), (word[1:], meant[1:])]
+    if word[:2] == meant[1::-1]:
+        rests.append((word[2:], meant[2:]))
+    return any(is_within(slips - 1, *rest) for rest in rests)
 
 
-def misspelling_of(word: str, choices: Iterable[str]) -> str | None:
+def misspelling_of(word: str, choices: Collection[str]) -> str | None:
     """The choice that `word` is but for its case and one slip, or two in a long word.
 
     Example:
@@ -32,19 +31,17 @@ def misspelling_of(word: str, choices: Iterable[str]) -> str | None:
         >>> [misspelling_of(word, ["GPU", "DISTRIBUTED"]) for word in words]
         ['GPU', None, 'DISTRIBUTED']
     """
-    counts = ((_slips_within_reach(word, choice), choice) for choice in choices)
-    near = [(count, choice) for count, choice in counts if count is not None]
-    return min(near)[1] if near else None
+    for slips in range(3):
+        if near := [choice for choice in choices if _is_near(slips, word.lower(), choice.lower())]:
+            return min(near)
+    return None
 
 
-def _slips_within_reach(word: str, choice: str) -> int | None:
-    word, choice = word.lower(), choice.lower()
-    if abs(len(word) - len(choice)) > 2:
-        return None
+def _is_near(slips: int, word: str, choice: str) -> bool:
     # A prefix that a family of names shares says nothing about which of them was meant.
-    while "_" in word and word.partition("_")[:2] == choice.partition("_")[:2]:
-        word, choice = word.partition("_")[2], choice.partition("_")[2]
+    family = commonprefix([word, choice]).rfind("_") + 1  # noqa: RUF071
+    word, choice = word[family:], choice[family:]
     if len(choice) <= 3 and len(word) <= 3 and sorted(word) != sorted(choice):
-        return None  # With so few letters, one that differs makes another name.
-    count = slips(word, choice)
-    return count if count <= (2 if len(choice) >= 9 else 1) else None
+        return False  # With so few letters, one that differs makes another name.
+    is_allowed = slips <= (2 if len(choice) >= 9 else 1)
+    return is_allowed and abs(len(word) - len(choice)) <= slips and is_within(slips, word, choice)

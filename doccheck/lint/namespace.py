@@ -14,10 +14,17 @@ from pathlib import Path
 from doccheck.collect.files import UnreadableError, decode, read_bytes
 from doccheck.formats import format_of
 from doccheck.model import Module
-from doccheck.syntax.parsing import Definition, bound_name, dotted, module_level, parse_python
+from doccheck.syntax.parsing import (
+    Definition,
+    Import,
+    bound_name,
+    dotted,
+    module_level,
+    parse_python,
+)
 
+# Among a set of names, it says that there may be any others.
 ANY = "*"
-"""Among a set of names, it says that there may be any others."""
 
 # The site module adds some of these, and a session remembers the last value in the underscore.
 ALWAYS_DEFINED = frozenset(
@@ -40,47 +47,44 @@ def names_bound_by_hand(text: str, body: Sequence[ast.stmt]) -> set[str]:
         {'x'}
     """
     names: set[str] = set()
-    if not any(word in text for word in BINDS_BY_HAND):
-        return names
-    nodes: list[ast.AST] = [*body]
-    while nodes:
-        parent = nodes.pop()
-        if isinstance(parent, ast.Global):
-            names.update(parent.names)
-        for child in ast.iter_child_nodes(parent):
-            nodes.append(child)
-            if _may_bind_anything(child, parent):
+    if any(word in text for word in BINDS_BY_HAND):
+        for parent in ast.walk(ast.Module([*body], [])):
+            if isinstance(parent, ast.Global):
+                names.update(parent.names)
+            elif any(_may_bind_anything(node, parent) for node in ast.iter_child_nodes(parent)):
                 names.add(ANY)
     return names
 
 
 def _may_bind_anything(node: ast.AST, parent: ast.AST) -> bool:
-    if isinstance(node, ast.Subscript):
-        return dotted(node.value).endswith("modules") and dotted(node.slice) == "__name__"
-    if not isinstance(node, ast.Call):
-        return False
-    called = dotted(node.func)
-    if called == "exec":
-        return len(node.args) == 1 and not node.keywords
-    if called not in ("globals", "locals", "vars") or node.args:
-        return False
-    if isinstance(parent, ast.Subscript):
-        return isinstance(parent.ctx, ast.Store)
-    if isinstance(parent, ast.Attribute):
-        return parent.attr not in _READING_METHODS
-    # Whatever is handed the globals may fill them.
-    return called == "globals" and not isinstance(parent, ast.Compare | ast.comprehension | ast.For)
+    match node, parent:
+        case ast.Subscript(table, ast.Name("__name__")), _:
+            return dotted(table).endswith("modules")
+        case ast.Call(ast.Name("exec"), [_], []), _:
+            return True
+        case ast.Call(ast.Name("globals" | "locals" | "vars"), []), ast.Subscript(ctx=context):
+            return isinstance(context, ast.Store)
+        case ast.Call(ast.Name("globals" | "locals" | "vars"), []), ast.Attribute(_, method):
+            return method not in _READING_METHODS
+        case ast.Call(ast.Name("globals"), []), _:
+            # Whatever is handed the globals may fill them.
+            return not isinstance(parent, ast.Compare | ast.comprehension | ast.For)
+    return False
 
 
 def declared_exports(tree: ast.Module) -> list[str] | None:
     """The names in `__all__`; None without one, and with `ANY` if it is computed."""
     values: list[ast.expr] = []
     for node in module_level(tree):
-        if isinstance(node, ast.Attribute) and dotted(node.value) == "__all__":
-            values.append(node)
-        elif isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign) and node.value:
-            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
-            values += [node.value] if dotted(target) == "__all__" else []
+        match node:
+            case ast.Attribute(ast.Name("__all__")):
+                values.append(node)
+            case (
+                ast.Assign([ast.Name("__all__"), *_], value)
+                | ast.AugAssign(ast.Name("__all__"), _, value)
+                | ast.AnnAssign(ast.Name("__all__"), _, ast.expr() as value)
+            ):
+                values.append(value)
     items = [item for value in values for item in getattr(value, "elts", [value])]
     names = [str(item.value) if isinstance(item, ast.Constant) else ANY for item in items]
     return names if values else None
@@ -90,33 +94,25 @@ class NameFinder:
     """Finds names for one file. `consulted` gathers the other paths that its answers depend on."""
 
     def __init__(self, path: Path, module: Module) -> None:
-        self._path, self._module = Path(os.path.abspath(path)), module
+        self.path, self.module = Path(os.path.abspath(path)), module
         self._entered: set[Path] = set()
         self.consulted: set[str] = set()
 
     def own_globals(self, text: str, tree: ast.Module) -> set[str]:
         """The globals of this file's module. A stub or an included file has only some of them."""
-        names = self._globals(self._path, text, tree)
-        home = format_of(self._path).module_file(self._path)
-        if home is None or home == self._path:
+        names = self._globals(self.path, text, tree)
+        home = format_of(self.path).module_file(self.path)
+        if home is None or home == self.path:
             return names
-        parsed = self._read(home)
+        parsed = self.read(home)
         return names | self._globals(home, *parsed) if parsed else {ANY}
-
-    def own_names(self, text: str, tree: ast.Module) -> set[str]:
-        """The names that a piece of code leaves behind when it runs on behalf of this file."""
-        return self._names(self._path, text, tree)
-
-    def tree_of(self, path: Path) -> ast.Module | None:
-        """The syntax tree of another file, if there is one that can be read."""
-        parsed = self._read(path)
-        return parsed[1] if parsed else None
 
     def star_imported(self, nodes: Iterable[ast.AST]) -> set[str]:
         """What the star imports among some of this file's nodes bring in."""
-        return {name for node in nodes for name in self._starred(node, self._path)}
+        return {name for node in nodes for name in self._starred(node, self.path)}
 
-    def _read(self, path: Path) -> tuple[str, ast.Module] | None:
+    def read(self, path: Path) -> tuple[str, ast.Module] | None:
+        """The text and the tree of another file, if it can be read and parsed."""
         self.consulted.add(str(path))
         try:
             return _parsed(path, read_bytes(path))
@@ -124,14 +120,15 @@ class NameFinder:
             return None
 
     def _globals(self, path: Path, text: str, tree: ast.Module) -> set[str]:
-        names = self._names(path, text, tree)
+        names = self.names_left_by(path, text, tree)
         if path.stem == "__init__":
             # Importing a submodule, from anywhere, binds it in its package.
             self.consulted.add(str(path.parent))
             names.update(entry.name.partition(".")[0] for entry in path.parent.glob("*"))
         return names
 
-    def _names(self, path: Path, text: str, tree: ast.Module) -> set[str]:
+    def names_left_by(self, path: Path, text: str, tree: ast.Module) -> set[str]:
+        """The names that some code defines when it runs on behalf of a file."""
         names = names_bound_by_hand(text, tree.body)
         for node in module_level(tree):
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
@@ -141,7 +138,7 @@ class NameFinder:
                 names.difference_update(map(dotted, node.targets))
             elif isinstance(node, Definition):
                 names.add(node.name)
-            elif isinstance(node, ast.Import | ast.ImportFrom):
+            elif isinstance(node, Import):
                 names |= {*map(bound_name, node.names)} - {"*"} | self._starred(node, path)
         return names
 
@@ -154,7 +151,7 @@ class NameFinder:
             return {ANY} if node.level else _built_in_exports(node.module or "")
         if path in self._entered:
             return set()
-        if not (parsed := self._read(path)):
+        if not (parsed := self.read(path)):
             return {ANY}
         text, tree = parsed
         declared = declared_exports(tree)
@@ -173,7 +170,7 @@ class NameFinder:
         if node.level:
             roots = list(importer.parents)[node.level - 1 : node.level]
         else:
-            roots = [Path(root) for root in (*self._module.roots, *sys.path[1:]) if root]
+            roots = [Path(root) for root in (*self.module.roots, *sys.path[1:]) if root]
         for base in (root.joinpath(*(node.module or "").split(".")) for root in roots):
             for path in (base / "__init__.py", base.parent / f"{base.name}.py"):
                 self.consulted.add(str(path))

@@ -1,4 +1,7 @@
-"""Follows random values from the call that draws them to the statement that shows them."""
+"""Follows random values from the call that draws them to the statement that shows them.
+
+Seeds count wherever they are set: in the example, in `setup`, or in a `conftest.py`.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,16 @@ from doccheck.frameworks import GENERATORS, OWN_GENERATORS
 from doccheck.lint.file import ExampleCode, Statement
 from doccheck.lint.namespace import NameFinder
 from doccheck.model import Cause, CauseKind, Module, Step
-from doccheck.syntax.parsing import bound_name, dotted, imported_names, parse_snippet
+from doccheck.syntax.parsing import (
+    Function,
+    bound_name,
+    dotted,
+    imported_names,
+    keywords,
+    last_name,
+    names_in,
+    parse_snippet,
+)
 
 # The text of an example that draws holds one of these.
 _HINTS = {"Random", "default_rng", "uuid", "secrets"}.union(
@@ -45,7 +57,6 @@ _SHOWS_SHAPE = r"(?:print\()?[\w.\[\]]+\.shape\)?"
 # Decimals that no simple number, such as 0.5 or 0.25, has.
 _ARBITRARY_FLOAT = r"\d\.(?!(?:\d|25|75)0*(?!\d)|9{4}|0{4})\d{2}"
 _ELIDED_OR_NO_VALUE = r"\w+=(?:\[[^]]*\]|\w+\([^)]*\)|[^,)]+)|[\d.]*\.\.\."
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class Draw(NamedTuple):
@@ -86,24 +97,19 @@ def may_show_draws(code: ExampleCode) -> bool:
     )
 
 
-def random_outputs(
-    code: ExampleCode, imports: Mapping[str, str], setup: str
-) -> Iterator[tuple[Draw, Statement]]:
-    """Those of `shown_draws` whose expected output looks random."""
-    for draw, statement in shown_draws(code, imports, setup, is_wary=False):
-        want = statement.step.want
-        a_value = r"\w" if "choice" in dotted(draw.call.func) else r"\d|'\w"
-        shows_values = re.search(a_value, re.sub(_ELIDED_OR_NO_VALUE, "", want))
-        # What is derived can be the same whatever was drawn, as the sum of a softmax is.
-        if (draw.kind == "drawn" and shows_values) or re.search(_ARBITRARY_FLOAT, want):
-            yield draw, statement
+def looks_random(draw: Draw, want: str) -> bool:
+    """Whether an expected output that comes of a draw would differ with another draw."""
+    a_value = r"\w" if "choice" in dotted(draw.call.func) else r"\d|'\w"
+    shows_values = re.search(a_value, re.sub(_ELIDED_OR_NO_VALUE, "", want))
+    # What is derived can be the same whatever was drawn, as the sum of a softmax is.
+    return bool((draw.kind == "drawn" and shows_values) or re.search(_ARBITRARY_FLOAT, want))
 
 
 def shown_draws(
     code: ExampleCode, imports: Mapping[str, str], setup: str, *, is_wary: bool
 ) -> Iterator[tuple[Draw, Statement]]:
     """Each draw that nothing seeds, with a checked statement that shows what came of it."""
-    nodes = [node for top in parse_snippet(setup).body for node in ast.walk(top)]
+    nodes = list(parse_snippet(setup).nodes())
     seeded = seeds_in(nodes, {**imports, **imported_names(nodes)})
     tracker = _Tracker(imports, seeded, is_wary=is_wary)
     for statement in code.statements:
@@ -155,30 +161,31 @@ class _Tracker:
         self._statement = statement
         if "seed" in statement.text or "state" in statement.text:
             self._seeded.update(seeds_in(statement.nodes(), self._imports))
-        stack: list[ast.AST] = [*reversed(statement.snippet.body)]
+        stack = [*reversed(statement.snippet.body)]
         while stack:
-            node = stack.pop()
-            if isinstance(node, ast.Expr):
-                if isinstance(node.value, ast.Call):
-                    self._note_change(node.value)
-                draw = self._draw_in(node.value)
-                # Beside a print, a bare call such as `loss.backward()` is made for its effect.
-                is_print = "print" in dotted(getattr(node.value, "func", node))
-                is_shown = is_print or "print(" not in statement.text
-                if draw and draw.kind in ("drawn", "derived") and is_shown:
-                    yield draw
-            elif isinstance(node, ast.Assign):
-                self._assign(node.targets, node.value)
-            elif isinstance(node, ast.For):
-                self._assign([node.target], node.iter)
-            if isinstance(node, ast.For | ast.While | ast.If | ast.With | ast.Try):
-                stack += reversed(node.body)
+            match stack.pop():
+                case ast.Expr(value):
+                    if isinstance(value, ast.Call):
+                        self._note_change(value)
+                    draw = self._draw_in(value)
+                    # Beside a print, a bare call such as `loss.backward()` is made for its effect.
+                    is_print = isinstance(value, ast.Call) and "print" in dotted(value.func)
+                    is_shown = is_print or "print(" not in statement.text
+                    if draw and draw.kind in ("drawn", "derived") and is_shown:
+                        yield draw
+                case ast.Assign(targets, value):
+                    self._assign(targets, value)
+                case ast.For(target, items, body):
+                    self._assign([target], items)
+                    stack += reversed(body)
+                case ast.While(_, body) | ast.If(_, body) | ast.With(_, body) | ast.Try(body):
+                    stack += reversed(body)
 
     def _assign(self, targets: list[ast.expr], value: ast.expr) -> None:
         draw = self._draw_in(value)
         called = dotted(value.func, self._imports) if isinstance(value, ast.Call) else ""
         for target in targets:
-            for name in (node.id for node in ast.walk(target) if isinstance(node, ast.Name)):
+            for name in names_in(target):
                 if isinstance(target, ast.Name | ast.Tuple):
                     self._variables.pop(name, None)
                     self._variables.update({name: draw} if draw else {})
@@ -229,7 +236,7 @@ class _Tracker:
         return next(filter(None, draws), None)
 
     def _draw_in_call(self, call: ast.Call) -> Draw | None:
-        last = dotted(call.func).rpartition(".")[2]
+        last = last_name(call.func)
         if re.fullmatch(_ABOUT_FORM, last) or re.fullmatch(_OVERWRITES, last):
             return None
         if draw := self._new_draw(call):
@@ -246,7 +253,7 @@ class _Tracker:
     def _new_draw(self, call: ast.Call) -> Draw | None:
         name = dotted(call.func, self._imports)
         owner, _, last = name.rpartition(".")
-        if any(re.fullmatch(_FIXES_THE_DRAW, keyword.arg or "") for keyword in call.keywords):
+        if any(re.fullmatch(_FIXES_THE_DRAW, keyword) for keyword in keywords(call)):
             return None
         if name in (*OWN_GENERATORS, "random.SystemRandom"):
             is_seeded = call.args or call.keywords
@@ -292,62 +299,67 @@ def _only_rescales(node: ast.BinOp) -> bool:
 def conftest_seeds(
     path: Path, module: Module, root: Path, finder: NameFinder
 ) -> dict[str, int | None]:
-    """What the files from the project's root down to `path` seed, each with its seed if known.
+    """What the `conftest.py` files from `root` down to `path` seed, each with its seed if known.
 
     A key is a library, or a function such as `numpy.random.default_rng` that they replace.
     """
     tops, seeds = [root, *map(Path, module.roots)], {}
     for folder in reversed(Path(os.path.abspath(path)).parents):
-        conftest = folder / "conftest.py"
-        if any(map(folder.is_relative_to, tops)) and (tree := finder.tree_of(conftest)):
-            own = list(_reached(tree, [tree, *filter(_runs_unasked, _functions(tree).values())]))
-            for home, nodes in [*_imported_helpers(own, conftest, module, finder), (tree, own)]:
-                imports = imported_names(ast.walk(home))
+        if any(map(folder.is_relative_to, tops)):
+            for tree, nodes in _run_by_pytest(folder / "conftest.py", finder):
+                imports = imported_names(ast.walk(tree))
                 seeds.update(seeds_in(nodes, imports))
                 seeds.update(dict.fromkeys(_replaced_generators(nodes, imports)))
     return seeds
 
 
-def _functions(tree: ast.Module) -> dict[str, _Function]:
-    return {node.name: node for node in ast.walk(tree) if isinstance(node, _Function)}
-
-
-def _runs_unasked(function: _Function) -> bool:
-    """Whether it is a hook or an autouse fixture."""
-    for call in function.decorator_list:
-        if isinstance(call, ast.Call) and dotted(call.func).endswith("fixture"):
-            values = [keyword.value for keyword in call.keywords if keyword.arg == "autouse"]
-            return any(getattr(value, "value", True) for value in values)
-    return function.name.startswith("pytest_")
-
-
-def _reached(tree: ast.Module, starts: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """The nodes of `starts`, and of each function of the file that those name, directly or not."""
-    functions, stack = _functions(tree), list(starts)
-    entered = set(stack)
-    while stack:
-        node = stack.pop()
-        yield node
-        stack += [child for child in ast.iter_child_nodes(node) if not isinstance(child, _Function)]
-        # A fixture asks for another one by the name of an argument.
-        name = node.arg if isinstance(node, ast.arg) else getattr(node, "id", "")
-        if name in functions and functions[name] not in entered:
-            entered.add(functions[name])
-            stack.append(functions[name])
-
-
-def _imported_helpers(
-    nodes: list[ast.AST], conftest: Path, module: Module, finder: NameFinder
+def _run_by_pytest(
+    conftest: Path, finder: NameFinder
 ) -> Iterator[tuple[ast.Module, list[ast.AST]]]:
-    """The project's functions that these nodes import and call: their trees and what they reach."""
-    called = {dotted(node.func) for node in nodes if isinstance(node, ast.Call)}
-    package = module.name.partition(".")[0]
-    for node in (node for node in nodes if isinstance(node, ast.ImportFrom)):
+    """The nodes that run before each example, with the tree of their file.
+
+    They stand in the conftest, and in the project's functions that it imports and calls.
+    """
+    if not (found := finder.read(conftest)):
+        return
+    _, tree = found
+    package = finder.module.name.partition(".")[0]
+    own = _reached(tree, [tree, *filter(_runs_unasked, _functions(tree).values())])
+    called = {dotted(node.func) for node in own if isinstance(node, ast.Call)}
+    for node in (node for node in own if isinstance(node, ast.ImportFrom)):
         names = [alias.name for alias in node.names if bound_name(alias) in called]
         is_own = node.level or (node.module or "").partition(".")[0] == package
         source = finder.source_of(node, conftest) if names and is_own else None
-        if source and (tree := finder.tree_of(source)):
-            yield tree, list(_reached(tree, filter(None, map(_functions(tree).get, names))))
+        if source and (found := finder.read(source)):
+            _, home = found
+            yield home, _reached(home, filter(None, map(_functions(home).get, names)))
+    yield tree, own
+
+
+def _functions(tree: ast.Module) -> dict[str, Function]:
+    return {node.name: node for node in ast.walk(tree) if isinstance(node, Function)}
+
+
+def _runs_unasked(function: Function) -> bool:
+    """Whether it is a hook or an autouse fixture."""
+    calls = [call for call in function.decorator_list if isinstance(call, ast.Call)]
+    autouse = [keywords(call).get("autouse", ast.Constant(False)) for call in calls]
+    is_autouse = any(getattr(value, "value", True) for value in autouse)
+    return is_autouse or function.name.startswith("pytest_")
+
+
+def _reached(tree: ast.Module, starts: Iterable[ast.AST]) -> list[ast.AST]:
+    """The nodes of `starts`, and of each function of the file that those name, directly or not."""
+    functions, stack, nodes = _functions(tree), list(starts), []
+    while stack:
+        node = stack.pop()
+        nodes.append(node)
+        stack += [child for child in ast.iter_child_nodes(node) if not isinstance(child, Function)]
+        # A fixture asks for another one by the name of an argument.
+        name = node.arg if isinstance(node, ast.arg) else getattr(node, "id", "")
+        if name in functions:
+            stack.append(functions.pop(name))
+    return nodes
 
 
 def _replaced_generators(nodes: list[ast.AST], imports: dict[str, str]) -> set[str]:

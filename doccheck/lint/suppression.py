@@ -45,7 +45,6 @@ class Suppressions:
         if any(word in parsed.source.text for word in ("doccheck:", "noqa", "NOQA")):
             for example in examples:
                 self._read_example(example)
-        if "doccheck:" in parsed.source.text:
             self._read_file(parsed)
 
     def cover(self, rule: str, line: int) -> bool:
@@ -69,10 +68,9 @@ class Suppressions:
     def _read_file(self, parsed: ParsedFile) -> None:
         """Reads the comments outside examples. There `noqa` is left to the linter of the code."""
         in_examples = {offset for found in parsed.docstrings for offset in _offsets_in_code(found)}
+        reach_of = format_of(parsed.source.path).reach_of_comment
         for match in _IGNORE.finditer(parsed.source.text):
-            if match.start() in in_examples:
-                continue
-            if lines := format_of(parsed.source.path).reach_of_comment(parsed, match.start()):
+            if match.start() not in in_examples and (lines := reach_of(parsed, match.start())):
                 self._add(match, match.start(), lines)
 
     def _add(self, match: re.Match[str], offset: int, lines: range) -> None:

@@ -17,8 +17,10 @@ Definition = Function | ast.ClassDef
 Import = ast.Import | ast.ImportFrom
 _Node = TypeVar("_Node", bound=ast.AST)
 
-_NEVER_ON_IMPORT = re.compile(r"""(?:\w+\.)?TYPE_CHECKING|__name__ == '__main__'""")
-_BIND_NOTHING = ast.Lambda | ast.comprehension | ast.Name | ast.Constant | ast.Dict
+# A walk of these nodes would find no further name of the module.
+_BIND_NOTHING_WITHIN = (
+    Definition | Import | ast.Lambda | ast.comprehension | ast.Name | ast.Constant | ast.Dict
+)
 # `del a`, `except E as a` and `a: int` can leave a name unbound that the symbol table calls bound.
 _MAY_UNBIND = re.compile(r"\b(?:del|except)\b|^\s*\w+\s*:[^=\n]+$", re.MULTILINE)
 # The symbol table does not count `a += 1` as a use of `a`.
@@ -59,6 +61,28 @@ def node_offset(source: SourceFile, line: int, column: int) -> int:
 def nodes_in(tree: ast.AST, kind: type[_Node]) -> list[_Node]:
     """The nodes of one kind at any depth, the outer ones first."""
     return [node for node in ast.walk(tree) if isinstance(node, kind)]
+
+
+def names_in(tree: ast.AST, context: type[ast.expr_context] = ast.expr_context) -> list[str]:
+    """The variables in a tree, or only those that are used in one way, such as `ast.Store`."""
+    return [node.id for node in nodes_in(tree, ast.Name) if isinstance(node.ctx, context)]
+
+
+def identifiers_in(tree: ast.AST) -> list[str]:
+    """The variables and the attributes in a tree."""
+    return [*names_in(tree), *(node.attr for node in nodes_in(tree, ast.Attribute))]
+
+
+def strings_in(tree: ast.AST) -> list[str]:
+    """The string constants in a tree, in the order in which they are written."""
+    constants = sorted(
+        nodes_in(tree, ast.Constant), key=lambda node: (node.lineno, node.col_offset)
+    )
+    return [node.value for node in constants if isinstance(node.value, str)]
+
+
+def keywords(call: ast.Call) -> dict[str, ast.expr]:
+    return {keyword.arg or "**": keyword.value for keyword in call.keywords}
 
 
 def bound_name(alias: ast.alias) -> str:
@@ -102,6 +126,11 @@ def dotted(node: ast.AST, imports: Mapping[str, str] | None = None) -> str:
     return ".".join([imports.get(first, first) if imports else first, *reversed(parts)])
 
 
+def last_name(node: ast.AST) -> str:
+    """The last part of the dotted name that `node` spells."""
+    return dotted(node).rpartition(".")[2]
+
+
 def module_level(tree: ast.Module) -> Iterator[ast.AST]:
     """The nodes that an import runs in the module's own scope, in order."""
     stack: list[ast.AST] = [*reversed(tree.body)]
@@ -110,13 +139,15 @@ def module_level(tree: ast.Module) -> Iterator[ast.AST]:
         yield node
         if isinstance(node, ast.If) and _is_false_on_import(node.test):
             stack += reversed(node.orelse)
-        elif not isinstance(node, Definition | Import | _BIND_NOTHING):
+        elif not isinstance(node, _BIND_NOTHING_WITHIN):
             stack += reversed([*ast.iter_child_nodes(node)])
 
 
 def _is_false_on_import(test: ast.expr) -> bool:
-    is_short = isinstance(test, ast.Name | ast.Attribute | ast.Compare)
-    return is_short and bool(_NEVER_ON_IMPORT.fullmatch(ast.unparse(test)))
+    match test:
+        case ast.Compare(ast.Name("__name__"), [ast.Eq()], [ast.Constant("__main__")]):
+            return True
+    return last_name(test) == "TYPE_CHECKING"
 
 
 def undefined_names(code: str) -> list[ast.Name]:
@@ -198,9 +229,8 @@ class Snippet:
         try:
             table = symtable.symtable("" if self.error else self._code, "<example>", "exec")
         except SyntaxError:  # Newer Pythons refuse an `await` at the top level here.
-            names = [node for node in self.nodes() if isinstance(node, ast.Name)]
-            stored = (name.id for name in names if isinstance(name.ctx, ast.Store))
-            return frozenset(name.id for name in names), frozenset(stored)
+            tree = ast.Module([*self.body], [])
+            return frozenset(names_in(tree)), frozenset(names_in(tree, ast.Store))
         bound = (name for name in table.get_symbols() if name.is_assigned() or name.is_imported())
         binds = frozenset(symbol.get_name() for symbol in bound)
         reads = frozenset(_read_names(table))

@@ -62,10 +62,10 @@ def test_rule_lists_and_explains(project):
     assert [line.split()[0] for line in listed] == list(RULES)
     assert [line.split()[0] for line in listed if line.split()[1] == "off"] == [
         "skip-without-reason",
-        "code-layout",
-        "missing-example",
-        "wrong-subject",
         "unused-device",
+        "code-layout",
+        "wrong-subject",
+        "missing-example",
     ]
     explained = project.call("rule", "wrong-prompt", report=None).out
     assert RULES["wrong-prompt"].bad in explained

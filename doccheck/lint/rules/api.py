@@ -11,13 +11,20 @@ from doccheck.lint.file import CheckedFile, ExampleCode
 from doccheck.lint.namespace import ANY, declared_exports
 from doccheck.lint.rule import rule
 from doccheck.model import Finding, Span
-from doccheck.syntax.parsing import Definition, dotted, module_level, node_offset
+from doccheck.syntax.parsing import (
+    Definition,
+    dotted,
+    identifiers_in,
+    last_name,
+    module_level,
+    node_offset,
+)
 
 _LEAST_LIKENESS = 0.75
 _NOT_API = re.compile(r"_(?!_init__$).*|tests?|test_.*|.*_test|conftest|setup")
-_EXEMPT = re.compile(
-    r"overload|override|abstractmethod|(?:cached_)?property|setter|deleter|deprecated"
-)
+# The decorators of what is never called by its name, and of what else needs no example.
+_PROPERTY = r"\w*property|setter"
+_NEEDS_NO_EXAMPLE = rf"{_PROPERTY}|deleter|overload|override|abstractmethod|deprecated"
 
 
 @rule(
@@ -86,52 +93,42 @@ def wrong_subject(file: CheckedFile) -> Iterator[Finding]:
     same module or class. A sibling that is built on the documented object does not count, and
     neither do private names and properties.
     """
-    scopes = {"": _definitions(module_level(file.tree))}
+    scopes = {"": {node.name: node for node in _public(module_level(file.tree), _PROPERTY)}}
     for name, node in list(scopes[""].items()):
         if isinstance(node, ast.ClassDef):
-            scopes[name] = _definitions(node.body)
-    for parsed in file.docstrings:
+            scopes[name] = {method.name: method for method in _public(node.body, _PROPERTY)}
+    for parsed, examples in file.docstrings.items():
         scope, _, subject = parsed.docstring.name.rpartition(".")
-        siblings, examples = scopes.get(scope, {}), file.examples_in(parsed)
+        siblings = scopes.get(scope, {})
         # Code below a line without a prompt is read as output, but it still shows the intent.
         texts = (step.source + "\n" + step.want for code in examples for step in code.example.steps)
         if subject not in siblings or subject in re.findall(r"\w+", "\n".join(texts)):
             continue
         calls = _calls(examples)
         for name in get_close_matches(subject, calls.keys() & siblings, cutoff=_LEAST_LIKENESS):
-            if not _uses(siblings[name], subject):
+            if subject not in identifiers_in(siblings[name]):
                 message = f"the example of `{subject}` never uses it, but calls `{name}`"
                 yield Finding(calls[name], message)
                 break
 
 
-def _definitions(nodes: Iterable[ast.AST]) -> dict[str, Definition]:
-    """The public functions and classes among these nodes, without the properties."""
-    found = {}
+def _public(nodes: Iterable[ast.AST], exempt: str) -> Iterator[Definition]:
+    """The public functions and classes among these nodes, unless a decorator matches `exempt`."""
     for node in nodes:
         if isinstance(node, Definition) and not node.name.startswith("_"):
-            decorators = tuple(map(dotted, node.decorator_list))
-            if not any(name.endswith(("property", ".setter")) for name in decorators):
-                found[node.name] = node
-    return found
-
-
-def _uses(definition: Definition, name: str) -> bool:
-    spelt = (
-        getattr(node, "id", None) or getattr(node, "attr", None) for node in ast.walk(definition)
-    )
-    return name in spelt
+            decorators = (last_name(getattr(item, "func", item)) for item in node.decorator_list)
+            if not any(re.fullmatch(exempt, name) for name in decorators):
+                yield node
 
 
 def _calls(examples: list[ExampleCode]) -> dict[str, Span]:
     """Where each name is first called. What an example defines itself does not count."""
     calls: dict[str, Span] = {}
     for code in examples:
-        own = code.bound_names - code.imports.keys()
         for statement in code.statements:
             for node in statement.nodes():
-                if isinstance(node, ast.Call) and (name := dotted(node.func)) not in own:
-                    calls.setdefault(name.rpartition(".")[2], code.span(statement, node.func))
+                if isinstance(node, ast.Call) and dotted(node.func) not in code.variables:
+                    calls.setdefault(last_name(node.func), code.span(statement, node.func))
     return calls
 
 
@@ -169,23 +166,17 @@ def missing_example(file: CheckedFile) -> Iterator[Finding]:
         for parsed in file.docstrings
         if parsed.examples or file.promptless[parsed]
     }
-    for node in _public(module_level(file.tree)):
+    for node in _public(module_level(file.tree), _NEEDS_NO_EXAMPLE):
         is_exported = exports is None or ANY in exports or node.name in exports
         if not is_exported or {node.name, f"{node.name}.__init__", f"{node.name}.__new__"} & shown:
             continue
         body = node.body if isinstance(node, ast.ClassDef) else []
-        methods = {f"{node.name}.{method.name}": method for method in _public(body)}
+        methods = {
+            f"{node.name}.{method.name}": method for method in _public(body, _NEEDS_NO_EXAMPLE)
+        }
         # A class that shows none of its methods is reported once, as a whole.
         lacking = methods if methods.keys() & shown else {node.name: node}
         yield from (_finding(file, name, lacking[name]) for name in lacking if name not in shown)
-
-
-def _public(nodes: Iterable[ast.AST]) -> Iterator[Definition]:
-    for node in nodes:
-        if isinstance(node, Definition) and not node.name.startswith("_"):
-            decorators = (dotted(getattr(item, "func", item)) for item in node.decorator_list)
-            if not any(_EXEMPT.fullmatch(name.rpartition(".")[2]) for name in decorators):
-                yield node
 
 
 def _finding(file: CheckedFile, name: str, node: Definition) -> Finding:

@@ -5,16 +5,15 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from functools import partial
 
-from doccheck.fix.scope import only_imports
-from doccheck.formats.edits import insert_text
+from doccheck.fix.scope import Scope, only_imports
 from doccheck.frameworks import ALL, FRAMEWORKS, any_of
-from doccheck.lint.file import CheckedFile, ExampleCode, Statement, strings_in
-from doccheck.lint.repairs import Repairs
+from doccheck.lint.file import CheckedFile, ExampleCode, Statement
 from doccheck.lint.rule import rule
+from doccheck.lint.rules.prompts import line_above
 from doccheck.model import Directive, Edit, Finding, Step
-from doccheck.syntax.parsing import dotted
+from doccheck.syntax.parsing import dotted, identifiers_in, keywords, names_in, strings_in
 
 # This matches anything that could be a use of a device, which is more than what proves one.
 _POSSIBLE_USE = any_of(
@@ -71,18 +70,17 @@ def undeclared_device(file: CheckedFile) -> Iterator[Finding]:
     The fix adds the requirement above the first use. It is unsafe because the rest then no longer
     runs on a CPU.
     """
-    for code in file.examples:
-        if not may_use_device(code, file):
-            continue
-        uses = DeviceUses(code, file.imports(code))
+    for code in (code for code in file.examples if _may_use_device(code, file)):
+        uses = _DeviceUses(code, file.imports(code))
         for statement in code.statements:
             if not _is_declared(statement.step) and (use := uses.first_in(statement)):
-                directive = f"# doctest: +REQUIRES(env:{use.device})"
-                device = "a GPU" if use.device == "GPU" else use.device
-                message = f"this needs {device}, but the example does not require one"
+                node, device = use
+                directive = f"# doctest: +REQUIRES(env:{device})"
+                needed = "a GPU" if device == "GPU" else device
+                message = f"this needs {needed}, but the example does not require one"
                 help = f"add `>>> {directive}`, or test whether the device is there"
-                finding = Finding(code.span(statement, use.node), message, help)
-                yield finding.fixed_by(_added(code, statement.step, directive), safe=False)
+                edits = line_above(code.docstring, statement.step, directive)
+                yield Finding(code.span(statement, node), message, help).fixed_by(edits, safe=False)
                 break
 
 
@@ -92,13 +90,6 @@ def _is_declared(step: Step) -> bool:
         name.startswith(("env:", "-")) or _DEVICE_MODULE.match(name) for name in step.requires
     )
     return named or step.skip is not None
-
-
-def _added(code: ExampleCode, step: Step, directive: str) -> Iterator[Edit]:
-    row = step.code[0].row
-    start, prompt = code.docstring.lines[row].content_start, ">>> " if step.code[0].prompt else ""
-    text = f"{prompt}{directive}\n{code.docstring.margin_of(row)}"
-    return insert_text(code.docstring, start, text)
 
 
 @rule(
@@ -130,20 +121,26 @@ def unused_device(file: CheckedFile) -> Iterator[Finding]:
         if required and not _may_select_device(file, code):
             step, directive, device = required
             message = f"the example requires {device}, but never selects it"
-            help, repairs = "select the device, or drop the requirement", Repairs(file, code)
+            help = "select the device, or drop the requirement"
             finding = Finding(code.docstring.span(*directive.span), message, help)
-            need = _selection(code, step, repairs.scope.framework, device)
-            yield from repairs.attach("unused-device", [(finding, need)], repairs.add_calls)
+            scope = file.scope(code)
+            needs = {finding: _selection(code, step, scope.framework, device)}
+            yield from file.fixed_together("unused-device", needs, partial(_add_call, code, scope))
+
+
+def _add_call(
+    code: ExampleCode, scope: Scope, needs: list[tuple[Step, str, str]]
+) -> Iterator[Edit]:
+    return code.add(scope.call_for(*needs[0], is_early=False))
 
 
 def _required_devices(
     code: ExampleCode, file: CheckedFile
 ) -> Iterator[tuple[Step, Directive, str]]:
-    for step in code.example.steps:
-        for directive in step.directives:
-            if directive.name == "REQUIRES" and directive.enable:
-                for device in filter(None, map(file.settings.device_of, directive.arguments)):
-                    yield step, directive, device
+    for step, directive in code.directives:
+        if directive.name == "REQUIRES" and directive.enable:
+            for device in filter(None, map(file.settings.device_of, directive.arguments)):
+                yield step, directive, device
 
 
 def _selection(
@@ -161,23 +158,15 @@ def _selection(
 
 
 def _may_select_device(file: CheckedFile, code: ExampleCode) -> bool:
-    if re.search(_POSSIBLE_USE, file.settings.setup, re.IGNORECASE) or any(
-        map(code.has_hole, code.example.steps)
-    ):
-        return True
-    imports = file.imports(code)
+    texts, imports = [file.settings.setup], file.imports(code)
     for statement in code.statements:
-        names = [
-            dotted(node, imports)
-            for node in statement.nodes()
-            if isinstance(node, ast.Name | ast.Attribute)
-        ]
-        if re.search(_POSSIBLE_USE, " ".join([_COMMENT.sub("", statement.text), *names]), re.I):
-            return True
-    return False
+        named = (node for node in statement.nodes() if isinstance(node, ast.Name | ast.Attribute))
+        texts += [_COMMENT.sub("", statement.text), *(dotted(node, imports) for node in named)]
+    is_unknown = any(map(code.has_hole, code.example.steps))
+    return is_unknown or bool(re.search(_POSSIBLE_USE, " ".join(texts), re.IGNORECASE))
 
 
-def may_use_device(code: ExampleCode, file: CheckedFile) -> bool:
+def _may_use_device(code: ExampleCode, file: CheckedFile) -> bool:
     """A quick test that spares most examples the real work."""
     if code.mentions(_HINTS) or re.search(r"device *= *\d", code.text):
         return True
@@ -188,46 +177,37 @@ def may_use_device(code: ExampleCode, file: CheckedFile) -> bool:
     return any(imports.get(name, "").startswith(_ALWAYS_ON_GPU) for name in names)
 
 
-class Use(NamedTuple):
-    node: ast.expr | ast.stmt
-    device: str
-
-
-class DeviceUses:
+class _DeviceUses:
     """Goes through the statements of one example in order, noting what its variables hold."""
 
     def __init__(self, code: ExampleCode, imports: Mapping[str, str]) -> None:
         self._imports = imports
         self._read = {name for statement in code.statements for name in statement.snippet.reads}
-        self._own = code.bound_names - code.imports.keys()
+        self._own = code.variables
         libraries = (*_TAKE_DEVICES, *_NUMBER_THEIR_GPUS)
         self._has_framework = code.mentions(libraries) or any(name in imports for name in libraries)
-        self._devices: dict[str, str] = {}  # The variables that name a device.
+        self._devices: dict[str, str | None] = {}  # The device that each variable names.
         self._tests: set[str] = set()  # Those that say whether there is one.
         self._is_ensured = False  # Whether the example has ended by now if there is none.
 
-    def first_in(self, statement: Statement) -> Use | None:
-        """The first use that nothing guards."""
+    def first_in(self, statement: Statement) -> tuple[ast.expr | ast.stmt, str] | None:
+        """The first node that needs a device and that nothing guards, with that device."""
         uses = [use for node in statement.snippet.body for use in self._uses(node)]
         return uses[0] if uses and not statement.expects("Traceback") else None
 
-    def _uses(self, top: ast.stmt) -> Iterator[Use]:
-        stack: list[ast.AST] = [top]
+    def _uses(self, top: ast.stmt) -> Iterator[tuple[ast.expr | ast.stmt, str]]:
+        is_unused = isinstance(top, ast.FunctionDef | ast.ClassDef) and top.name not in self._read
+        stack: list[ast.AST] = [] if is_unused else [top]
         while stack and not self._is_ensured:
             node = stack.pop()
             if self._is_guard(node):
-                stored = (part for part in ast.walk(node) if isinstance(part, ast.Name))
-                for name in (part.id for part in stored if isinstance(part.ctx, ast.Store)):
-                    self._devices.pop(name, None)
+                self._devices |= dict.fromkeys(names_in(node, ast.Store))
                 self._is_ensured = _stops(node)
-                continue
-            is_definition = node is top and isinstance(node, ast.FunctionDef | ast.ClassDef)
-            if is_definition and getattr(node, "name", "") not in self._read:
                 continue
             if isinstance(node, ast.Assign):
                 self._remember(node)
             if isinstance(node, ast.expr | ast.stmt) and (device := self._needed_by(node)):
-                yield Use(node, device)
+                yield node, device
             stack += reversed([*ast.iter_child_nodes(node)])
 
     def _is_guard(self, node: ast.AST) -> bool:
@@ -240,8 +220,9 @@ class DeviceUses:
             case ast.For(_, items) | ast.ListComp(_, [ast.comprehension(_, items), *_]):
                 return "device_count" in _words(items)
             case ast.With(contexts):
-                words = " ".join(map(_words, contexts))
-                return bool(re.search("FakeTensorMode|suppress|raises", words))
+                return any(
+                    re.search("FakeTensorMode|suppress|raises", _words(item)) for item in contexts
+                )
         return isinstance(node, ast.Try) and bool(node.handlers)
 
     def _is_test(self, node: ast.expr) -> bool:
@@ -251,10 +232,8 @@ class DeviceUses:
     def _remember(self, node: ast.Assign) -> None:
         device = self._device_in(node.value)
         for name in (target.id for target in node.targets if isinstance(target, ast.Name)):
-            self._devices.pop(name, None)
-            if device:
-                self._devices[name] = device
-            elif re.search(_COUNTS_DEVICES, _words(node.value)):
+            self._devices[name] = device
+            if not device and re.search(_COUNTS_DEVICES, _words(node.value)):
                 self._tests.add(name)
 
     def _device_in(self, node: ast.expr) -> str | None:
@@ -297,22 +276,20 @@ class DeviceUses:
     def _given_to(self, call: ast.Call, name: str) -> str | None:
         """The device among a call's arguments, unless it is there only as a setting."""
         package, last = name.partition(".")[0], name.rpartition(".")[2]
-        keywords = {keyword.arg: keyword.value for keyword in call.keywords}
+        given = keywords(call)
         values = call.args[:2] if re.fullmatch(_TAKES_DEVICE, name) else []
         is_setting = package in self._own or re.fullmatch(_HOLDS_SETTINGS, last)
         if package in _TAKE_DEVICES or not is_setting:
             # A `device_map` is one device or a table of them.
-            device_map = keywords.get("device_map", ast.Dict([], []))
+            device_map = given.get("device_map", ast.Dict([], []))
             mapped = device_map.values if isinstance(device_map, ast.Dict) else [device_map]
             takes_number = package in _NUMBER_THEIR_GPUS or name == "pipeline"
-            if any(
-                map(_is_gpu_number, [*mapped, keywords.get("device") if takes_number else None])
-            ):
+            if any(map(_is_gpu_number, [*mapped, given.get("device") if takes_number else None])):
                 return "GPU"
             values += mapped
         # Away from a framework, `device="cuda"` may be no more than a setting.
         if (self._has_framework and not is_setting) or last.startswith(("to", "new_")):
-            values += [keywords[keyword] for keyword in _DEVICE_KEYWORDS if keyword in keywords]
+            values += [given[keyword] for keyword in _DEVICE_KEYWORDS if keyword in given]
         return self._first_device(values)
 
 
@@ -326,8 +303,7 @@ def _is_gpu_number(node: ast.expr | None) -> bool:
 
 
 def _words(node: ast.AST) -> str:
-    names = [getattr(part, "id", None) or getattr(part, "attr", "") for part in ast.walk(node)]
-    return " ".join([*names, *strings_in(node)])
+    return " ".join([*identifiers_in(node), *strings_in(node)])
 
 
 def _stops(node: ast.AST) -> bool:

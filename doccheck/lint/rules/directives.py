@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
@@ -11,12 +10,13 @@ from functools import lru_cache
 from doccheck.collect.directives import PREFIX
 from doccheck.collect.legacy import RequirementComment, requirement_comments, requirement_directive
 from doccheck.config import Settings
-from doccheck.formats.edits import delete_rows, insert_text, replace_text
+from doccheck.fix.scope import only_imports
+from doccheck.formats.edits import delete_rows, replace_text
 from doccheck.frameworks import COMPANIONS, FRAMEWORKS
 from doccheck.lint.file import CheckedFile, ExampleCode
-from doccheck.lint.misspelling import misspelling_of, slips
+from doccheck.lint.misspelling import is_within, misspelling_of
 from doccheck.lint.rule import rule
-from doccheck.lint.rules.prompts import added_prompts
+from doccheck.lint.rules.prompts import added_prompts, line_above
 from doccheck.lint.suppression import comments_in
 from doccheck.model import (
     DEVICES,
@@ -32,7 +32,6 @@ from doccheck.model import (
     Span,
     Step,
 )
-from doccheck.syntax.parsing import parse_snippet
 
 _WORD_AT = re.compile(r"[+-]?\s*\w+")
 _NEAR_PREFIX = re.compile(r"#\s*([A-Za-z -]{0,10}?)\s*[:;=\uff1a]?\s*(?=\+\s*([A-Z_]{4,})\b)")
@@ -41,6 +40,7 @@ _USUAL_REQUIREMENTS = (
     *("IPU", "MLU", "NCCL", "NPU", "TPU"),
 )
 _USUAL_MODULES = (*FRAMEWORKS, *COMPANIONS, "matplotlib", "networkx", "pandas", "scipy")
+_DEVICE_SPELLINGS = {f"env:{name.lower()}": f"env:{name}" for name in DEVICES}
 _NO_EFFECT = "a `# required:` comment has no effect"
 _MAY_REQUIRE = re.compile(r"#\s*(?i:require)")
 _READ_TO_THE_END = re.compile(r"([\s,]*?)\s*(?:#|$)")
@@ -79,26 +79,19 @@ def unknown_directive(file: CheckedFile) -> Iterator[Finding]:
     names = DIRECTIVES.union(file.settings.directive_aliases)
     for code in file.examples:
         yield from _problems(code, "unknown-directive")
-        for _, start, comment in comments_in(code.example) if "+" in code.text else ():
+        for _, start, comment in comments_in(code.example):
             near = _NEAR_PREFIX.match(comment)
-            if (
-                near
-                and near[2] in names
-                and _is_near_prefix(near[1])
-                and not PREFIX.search(comment)
-            ):
-                prefix = "# xdoctest:" if near[1].lower().startswith("x") else "# doctest:"
+            if not near or near[2] not in names or PREFIX.search(comment):
+                continue
+            word = near[1].lower()
+            if not word or is_within(2, word.removeprefix("x"), "doctest"):
+                prefix = "# xdoctest:" if word.startswith("x") else "# doctest:"
                 span = code.docstring.span(start, start + near.end(2))
-                message, help = (
-                    "this comment is not read as a directive",
-                    f"start it with `{prefix}`",
+                finding = Finding(
+                    span, "this comment is not read as a directive", f"start it with `{prefix}`"
                 )
                 edits = replace_text(code.docstring, start, start + near.end(), f"{prefix} ")
-                yield Finding(span, message, help).fixed_by(edits, safe=False)
-
-
-def _is_near_prefix(word: str) -> bool:
-    return not word or slips(word.lower().removeprefix("x"), "doctest") <= 2
+                yield finding.fixed_by(edits, safe=False)
 
 
 @rule(
@@ -140,11 +133,10 @@ def _near_misses(
             pattern = re.compile(rf"(?<=[:\s]){re.escape(name)}\b")
             written = pattern.search(docstring.text, *directive.span)
             start, end = written.span() if written else directive.span
-            message, help = (
-                f"unknown requirement `{kind}:{name}`",
-                f"did you mean `{kind}:{meant}`?",
+            message = f"unknown requirement `{kind}:{name}`"
+            finding = Finding(
+                docstring.span(start, end), message, f"did you mean `{kind}:{meant}`?"
             )
-            finding = Finding(docstring.span(start, end), message, help)
             edits = replace_text(docstring, start, end, meant)
             yield finding.fixed_by(edits, safe=False) if written else finding
 
@@ -229,14 +221,15 @@ def legacy_requirement(file: CheckedFile) -> Iterator[Finding]:
     missing. The fix writes the directive that says the same. A block without prompts first gets
     those.
     """
-    for parsed in file.docstrings:
+    for parsed, examples in file.docstrings.items():
         docstring = parsed.docstring
         if not _MAY_REQUIRE.search(docstring.text):
             continue
-        for code in file.examples_in(parsed):
+        for code in examples:
             for comment in requirement_comments(code.example, file.settings):
-                span, help = docstring.span(*comment.span), f"write `{comment.directive}`"
-                finding = Finding(span, _NO_EFFECT, help)
+                finding = Finding(
+                    docstring.span(*comment.span), _NO_EFFECT, f"write `{comment.directive}`"
+                )
                 edits = _as_directive(parsed, code.example, comment)
                 yield finding if code.example.skip else finding.fixed_by(edits)
             yield from _above_first_prompt(code, file.settings)
@@ -280,13 +273,12 @@ def _as_directive(
     above = example.steps[first:last]
     spellings = (directive, docstring.text[span.start : span.end])
     is_said = any(step.source.strip() in spellings for step in above)
-    if is_said or all(map(_runs_anywhere, above)) or not above[0].code[0].prompt:
+    runs_anywhere = all(only_imports(step) for step in above if step.has_code)
+    if is_said or runs_anywhere or not above[0].code[0].prompt:
         yield from replace_text(docstring, *span, directive)
-        return
-    top = above[0].code[0].row
-    text = f">>> {directive}\n{docstring.margin_of(top)}"
-    yield from insert_text(docstring, docstring.lines[top].content_start, text)
-    yield from delete_rows(docstring, range(row, row + 1))
+    else:
+        yield from line_above(docstring, above[0], directive)
+        yield from delete_rows(docstring, range(row, row + 1))
 
 
 def _start_of_block(parsed: ParsedDocstring, row: int) -> int:
@@ -297,13 +289,6 @@ def _start_of_block(parsed: ParsedDocstring, row: int) -> int:
         return block.body.start
     lines = parsed.docstring.lines
     return next((above for above in range(row, 0, -1) if not lines[above - 1].text.strip()), 0)
-
-
-def _runs_anywhere(step: Step) -> bool:
-    """Whether a step has nothing but comments and imports."""
-    snippet = parse_snippet(step.source)
-    imports = (isinstance(node, ast.Import | ast.ImportFrom) for node in snippet.body)
-    return not snippet.error and all(imports)
 
 
 @rule(
@@ -350,13 +335,10 @@ def _respelt(docstring: Docstring, step: Step, line: CodeLine) -> Iterator[Findi
 
 def _spelled(directive: Directive, text: str) -> str:
     if directive.name == "REQUIRES":
-        arguments = ", ".join(map(_requirement, directive.arguments))
+        arguments = ", ".join(
+            _DEVICE_SPELLINGS.get(name.lower(), name) for name in directive.arguments
+        )
     else:
         arguments = text[directive.span.start : directive.span.end].partition("(")[2][:-1].strip()
     sign = "+" if directive.enable else "-"
     return f"{sign}{directive.name}({arguments})" if arguments else f"{sign}{directive.name}"
-
-
-def _requirement(argument: str) -> str:
-    kind, _, name = argument.partition(":")
-    return f"env:{name.upper()}" if kind == "env" and name.upper() in DEVICES else argument

@@ -12,7 +12,7 @@ from doccheck.collect.steps import cut_indent
 from doccheck.formats.blocks import OPTION, UNDERLINE
 from doccheck.formats.edits import insert_text, replace_text
 from doccheck.lint.file import CheckedFile
-from doccheck.lint.misspelling import misspelling_of, slips
+from doccheck.lint.misspelling import is_within, misspelling_of
 from doccheck.lint.rule import rule
 from doccheck.model import Block, BlockKind, Docstring, Edit, Finding, Line, ParsedDocstring
 
@@ -116,7 +116,7 @@ def _spelling_fault(docstring: Docstring, row: int) -> Finding | None:
     elif (like := _DIRECTIVE_LIKE.fullmatch(text)) and (like["colons"] or like["language"]):
         word = like["name"].lower()
         name = word if word in ("code", "sourcecode") and like["colons"] else "code-block"
-        if slips(word, name) <= 2:
+        if is_within(2, word, name):
             message, meant = "this is not read as a directive", f".. {name}:: {like['language']}"
             return _respelt(docstring, row, message, meant.rstrip(), safe=word == name)
     return None
@@ -242,7 +242,7 @@ def _header_fault(docstring: Docstring, row: int) -> Iterator[Finding]:
         return
     is_underlined = UNDERLINE.fullmatch(below)
     meant = word if is_underlined else word + ("::" if like[2] == "::" else ":")
-    is_near = slips(like[1].lower(), word.lower()) <= 2 and like[1].lower() not in _OTHER_WORDS
+    is_near = is_within(2, like[1].lower(), word.lower()) and like[1].lower() not in _OTHER_WORDS
     is_right = text.lower() == word.lower() if is_underlined else text == meant
     starts_paragraph = row == 0 or not lines[row - 1].text.strip() or text[0].isupper()
     if is_near and starts_paragraph and not is_right and not _enclosing_list(lines, row):

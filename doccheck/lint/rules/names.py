@@ -6,10 +6,11 @@ import ast
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import accumulate
 
 from doccheck.fix.scope import (
+    Scope,
     advice_for,
     bans_on,
     import_statement,
@@ -19,13 +20,12 @@ from doccheck.fix.scope import (
     usual_import,
 )
 from doccheck.frameworks import GROUP_NAMES
-from doccheck.lint.file import CheckedFile, ExampleCode, Statement, line_at, strings_in
+from doccheck.lint.file import CheckedFile, ExampleCode, Statement, line_at
 from doccheck.lint.misspelling import misspelling_of
 from doccheck.lint.namespace import ALWAYS_DEFINED, ANY, BINDS_BY_HAND, names_bound_by_hand
-from doccheck.lint.repairs import Repairs
 from doccheck.lint.rule import rule
-from doccheck.model import Cause, CauseKind, Finding, Step
-from doccheck.syntax.parsing import dotted, undefined_names
+from doccheck.model import Cause, CauseKind, Edit, Finding, Step
+from doccheck.syntax.parsing import dotted, names_in, strings_in, undefined_names
 
 _MOST_NAMES_COMPARED = 200
 _FOR_TYPE_CHECKERS = re.compile(r"if (?:\w+\.)?TYPE_CHECKING:")
@@ -70,16 +70,28 @@ def undefined_name(file: CheckedFile) -> Iterator[Finding]:
     """
     for code in file.examples:
         if suspects := _suspects(file, code):
-            repairs = Repairs(file, code)
-            found = [_undefined(file, code, repairs, *use) for use in _confirmed(code, suspects)]
-            yield from repairs.attach("undefined-name", found, repairs.add_imports)
+            scope = file.scope(code)
+            needs = dict(
+                _undefined(file, code, scope.framework, *use) for use in _confirmed(code, suspects)
+            )
+            yield from file.fixed_together(
+                "undefined-name", needs, partial(_add_imports, code, scope)
+            )
+
+
+def _add_imports(code: ExampleCode, scope: Scope, needs: list[tuple[Step, str]]) -> Iterator[Edit]:
+    return code.add([scope.import_for(user, statement) for user, statement in needs])
 
 
 def _undefined(
-    file: CheckedFile, code: ExampleCode, repairs: Repairs, statement: Statement, node: ast.Name
+    file: CheckedFile,
+    code: ExampleCode,
+    framework: str | None,
+    statement: Statement,
+    node: ast.Name,
 ) -> tuple[Finding, tuple[Step, str] | None]:
     """The finding for a name, and the import that its step needs if the name is a module's."""
-    name, framework = node.id, repairs.scope.framework
+    name = node.id
     is_module = name not in code.bound_names and f"{name}." in statement.text
     setup = usual_import(name, code.example.module, framework) if is_module else ""
     cause = Cause(CauseKind.UNDEFINED_NAME, name, setup=setup)
@@ -171,8 +183,7 @@ def _is_from_earlier_turn(statement: Statement, name: str) -> bool:
     if name not in statement.snippet.binds or not isinstance(loop, ast.For | ast.While):
         return False
     branches = (node for node in ast.walk(loop) if isinstance(node, _CONDITIONS))
-    reads = (node for branch in branches for node in ast.walk(branch) if isinstance(node, ast.Name))
-    return any(node.id == name and isinstance(node.ctx, ast.Load) for node in reads)
+    return any(name in names_in(branch, ast.Load) for branch in branches)
 
 
 def _name_help(file: CheckedFile, code: ExampleCode, statement: Statement, name: str) -> str:
@@ -219,19 +230,24 @@ def banned_api(file: CheckedFile) -> Iterator[Finding]:
     for code in file.examples:
         imports = file.imports(code)
         given = imports.keys() - code.imports.keys()
-        aliases = [alias for alias in given if _ban(imports[alias], banned)]
-        found = []
-        for statement in code.matching(re.compile("|".join(map(re.escape, [*words, *aliases])))):
-            for node, name in _banned_in(statement, code, imports, banned):
-                span, covered = (
-                    code.span(statement, node),
-                    [ban for ban in bans if _ban(ban, [name])],
-                )
-                can_fix = any(replacement_of(ban, bans) for ban in covered)
-                finding = Finding(span, f"`{name}` is banned", advice_for(name, bans))
-                found.append((finding, statement.step if can_fix else None))
-        repairs = Repairs(file, code)
-        yield from repairs.attach("banned-api", found, repairs.rename)
+        hints = [*words, *(alias for alias in given if _ban(imports[alias], banned))]
+        users = {}
+        for statement in code.statements:
+            if any(hint in statement.text for hint in hints):
+                for node, name in _banned_in(statement, code, imports, banned):
+                    can_fix = any(replacement_of(ban, bans) for ban in bans if _ban(ban, [name]))
+                    finding = Finding(
+                        code.span(statement, node), f"`{name}` is banned", advice_for(name, bans)
+                    )
+                    users[finding] = statement.step if can_fix else None
+        yield from file.fixed_together("banned-api", users, partial(_rename, file, code))
+
+
+def _rename(file: CheckedFile, code: ExampleCode, users: list[Step]) -> Iterator[Edit]:
+    from doccheck.fix.codemods.transformers import rename  # It imports libcst.
+
+    scope, bans = file.scope(code), file.settings.banned_api
+    return rename(code.docstring, code.example.steps, scope, bans, users[0])
 
 
 @cache
@@ -258,11 +274,10 @@ def _banned_in(
         elif isinstance(node, ast.Attribute | ast.Name):
             first, name = dotted(node).partition(".")[0], dotted(node, imports)
             # What the example imports under a name of its own is reported at that import.
-            is_variable = first in code.bound_names and first not in code.imports
-            if not is_variable and not _ban(code.imports.get(first, ""), banned):
-                ban = _ban(name, banned)
-                if ban and (ban == name or isinstance(node, ast.Name)):
-                    yield node, ban
+            is_excused = first in code.variables or _ban(code.imports.get(first, ""), banned)
+            ban = None if is_excused else _ban(name, banned)
+            if ban and (ban == name or isinstance(node, ast.Name)):
+                yield node, ban
 
 
 @rule(
@@ -308,9 +323,8 @@ def _installs(
     is_installer = bool(_INSTALLER.fullmatch(name))
     if not is_installer and not _STARTS_PROCESS.fullmatch(name):
         return False
-    used = (node.id for node in ast.walk(call) if isinstance(node, ast.Name))
     words = [
-        *(text for variable in used for text in variables.get(variable, ())),
+        *(text for variable in names_in(call) for text in variables.get(variable, ())),
         *strings_in(call),
     ]
     if is_installer:

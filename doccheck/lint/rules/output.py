@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 
 from doccheck.collect.legacy import is_prose
 from doccheck.compare.tokens import is_value
@@ -17,22 +17,23 @@ from doccheck.fix.comments import (
     shown_values,
     sure_claim,
 )
-from doccheck.fix.edits import row_below
+from doccheck.fix.edits import add_line, remove_comments, row_below, row_for_print
 from doccheck.formats.edits import replace_text
 from doccheck.frameworks import GENERATORS, OWN_GENERATORS
-from doccheck.lint.file import CheckedFile, ExampleCode, Statement, strings_in
+from doccheck.lint.file import CheckedFile, ExampleCode, Statement
 from doccheck.lint.randomness import (
+    Draw,
     conftest_seeds,
+    looks_random,
     may_show_draws,
-    random_outputs,
+    shown_draws,
     unseeded,
     varying_mark,
 )
-from doccheck.lint.repairs import Repairs
 from doccheck.lint.rule import rule
 from doccheck.lint.suppression import comments_in
 from doccheck.model import Block, BlockKind, Edit, Example, Finding, Step
-from doccheck.syntax.parsing import dotted
+from doccheck.syntax.parsing import dotted, strings_in
 from doccheck.syntax.scanner import bracket_balance
 
 _REPR = re.compile(
@@ -68,16 +69,14 @@ def output_in_comment(file: CheckedFile) -> Iterator[Finding]:
     ready for that.
     """
     for code in file.examples:
-        if not any(not step.directives for step, _, _ in comments_in(code.example)):
+        if all(step.directives for step, _, _ in comments_in(code.example)):
             continue
-        findings = []
+        claims = {}
         for comment, claim in _output_comments(code.example):
-            span = code.docstring.span(*comment.span)
             how = "print the value to get it" if claim else _MIGRATE_DOES_IT
-            help = f"write it as expected output; {how}"
-            findings.append((Finding(span, "output in a comment is never checked", help), claim))
-        repairs = Repairs(file, code)
-        yield from repairs.attach("output-in-comment", findings, repairs.add_prints)
+            span, help = code.docstring.span(*comment.span), f"write it as expected output; {how}"
+            claims[Finding(span, "output in a comment is never checked", help)] = claim
+        yield from file.fixed_together("output-in-comment", claims, partial(_add_prints, code))
 
 
 def _output_comments(example: Example) -> Iterator[tuple[Comment, Claim | None]]:
@@ -92,6 +91,18 @@ def _output_comments(example: Example) -> Iterator[tuple[Comment, Claim | None]]
             yield comments[0], None
         elif claim := sure_claim(example, position):
             yield claim.value.comments[0], claim
+
+
+def _add_prints(code: ExampleCode, claims: list[Claim]) -> Iterator[Edit]:
+    """The comments stay, below the prints: only a run can turn them into output."""
+    for position, value, readings in claims:
+        step = code.example.steps[position]
+        beside = [comment for comment in value.comments if not comment.own_line]
+        prints = [f"print({expression})" for expression in readings[0]]
+        row = row_for_print(code.docstring, step, value.comments)
+        yield from remove_comments(code.docstring, step, beside)
+        for line in (*prints, *(f"# {comment.text}" for comment in beside)):
+            yield from add_line(code.docstring, step, row, line)
 
 
 @rule(
@@ -116,8 +127,8 @@ def detached_output(file: CheckedFile) -> Iterator[Finding]:
     The fix joins the output to its statement. It is unsafe because the output is checked from then
     on.
     """
-    for parsed in file.docstrings:
-        for code in file.examples_in(parsed):
+    for parsed, examples in file.docstrings.items():
+        for code in examples:
             for statement in code.statements:
                 step, lines = statement.step, code.docstring.lines
                 row = row_below(code.docstring, step)
@@ -206,25 +217,34 @@ def unseeded_random(file: CheckedFile) -> Iterator[Finding]:
     `doccheck migrate --unsafe-fixes` does both.
     """
     seeds = cache(
-        lambda: conftest_seeds(file.path, file.parsed.module, file.settings.root, file.finder)
+        partial(conftest_seeds, file.path, file.parsed.module, file.settings.root, file.finder)
     )
     for code in filter(may_show_draws, file.examples):
-        reported, found = set(), []
-        for draw, shown in random_outputs(code, file.imports(code), file.settings.setup):
-            source = draw.library or dotted(draw.call.func, file.imports(code))
-            is_excused = varying_mark(shown.step) or source in seeds()
-            if is_excused or draw.library in reported:
-                continue
-            reported.add(draw.library)
-            function = dotted(draw.call.func).lstrip(".")
-            message = f"the expected output depends on `{function}`, which is not seeded"
-            seed = draw.library and GENERATORS[draw.library].seed_function
-            advice = f"call `{seed}(0)` first" if seed else "use a seeded generator"
-            help = f"{advice}, or mark line {shown.step.line} with `# doctest: +IGNORE_WANT`"
-            can_seed = draw.library or source in OWN_GENERATORS
-            finding = Finding(
-                code.span(draw.statement, draw.call), message, help, cause=unseeded(draw.library)
-            )
-            found.append((finding, (draw.statement.step, draw.library) if can_seed else None))
-        repairs = Repairs(file, code)
-        yield from repairs.attach("unseeded-random", found, repairs.add_seeds)
+        imports, reported, needs = file.imports(code), set(), {}
+        for draw, shown in shown_draws(code, imports, file.settings.setup, is_wary=False):
+            source = draw.library or dotted(draw.call.func, imports)
+            is_random = looks_random(draw, shown.step.want) and not varying_mark(shown.step)
+            if is_random and draw.library not in reported and source not in seeds():
+                reported.add(draw.library)
+                can_seed = draw.library or source in OWN_GENERATORS
+                needs[_unseeded(code, draw, shown)] = draw if can_seed else None
+        yield from file.fixed_together("unseeded-random", needs, partial(_add_seeds, file, code))
+
+
+def _unseeded(code: ExampleCode, draw: Draw, shown: Statement) -> Finding:
+    function = dotted(draw.call.func).lstrip(".")
+    message = f"the expected output depends on `{function}`, which is not seeded"
+    seed = draw.library and GENERATORS[draw.library].seed_function
+    advice = f"call `{seed}(0)` first" if seed else "use a seeded generator"
+    help = f"{advice}, or mark line {shown.step.line} with `# doctest: +IGNORE_WANT`"
+    return Finding(
+        code.span(draw.statement, draw.call), message, help, cause=unseeded(draw.library)
+    )
+
+
+def _add_seeds(file: CheckedFile, code: ExampleCode, draws: list[Draw]) -> Iterator[Edit]:
+    scope, seeds = file.scope(code), []
+    for draw in (draw for draw in draws if draw.library):
+        seeds += scope.seeds_for(draw.statement.step, [draw.library])
+    has_own_generator = not all(draw.library for draw in draws)
+    return code.add(seeds, scope if has_own_generator else None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -14,15 +15,31 @@ from doccheck.collect.legacy import PlainBlock
 from doccheck.formats.edits import delete_rows, insert_text, replace_text
 from doccheck.lint.file import CheckedFile, ExampleCode, Statement
 from doccheck.lint.rule import rule
-from doccheck.model import BlockKind, CodeLine, Docstring, Edit, Finding, ParsedDocstring, Step
+from doccheck.model import (
+    BlockKind,
+    CannotEditError,
+    CodeLine,
+    Docstring,
+    Edit,
+    Finding,
+    ParsedDocstring,
+    Step,
+)
 from doccheck.syntax.layout import Layout, layout_of
 from doccheck.syntax.parsing import dotted, is_python, parse_snippet
 from doccheck.syntax.scanner import is_code, split_statements
 
 _NEAR_SECONDARY = re.compile(r"\.\.\.(?=[^\s.])|\.{4}(?= )|\.\.(?= )|\u2026")
-_NEAR_PRIMARY = re.compile(r"^[ \t]*(>>|> >>|>> >|> > >) +(\S.*)", re.MULTILINE)
-_LONE_DIRECTIVE = re.compile(rf"^[ \t]*({PREFIX.pattern}.*)", re.MULTILINE | re.IGNORECASE)
+# A line with a mistyped prompt and its code, or with a directive and no prompt.
+_STRAY = re.compile(rf"\n[ \t]*(?=[>#])(?:(>>|> >>|>> >|> > >) +(\S.*)|((?i:{PREFIX.pattern}).*))")
 _SILENT = (ast.Assign, ast.AnnAssign, ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef)
+
+# What to say about a line, by the prompt that it has and the one that it should have.
+_MISPROMPTED = {
+    ("...", ">>>"): "a new statement starts on a `...` prompt",
+    (">>>", "..."): "this line continues a statement, but starts with `>>>`",
+    ("", "..."): "this line continues a statement, but has no prompt",
+}
 WRONG_PROMPT, BLANK_LINE = "wrong-prompt", "blank-line-in-statement"
 _NEVER_ECHOED = (ast.Import, ast.ImportFrom, ast.Assign, ast.AugAssign, ast.AnnAssign)
 
@@ -141,7 +158,8 @@ def _code_in_output(statement: Statement) -> tuple[int, str, str] | None:
             return rows.start, message, "... "
         is_completed = not parse_snippet(f"{statement.text}\n{want}").error
         return (rows.start, no_prompt, "... ") if is_completed else None
-    if _is_surely_code(lines[0]) and _shows_nothing(statement):
+    shows_nothing = any(isinstance(node, _SILENT) for node in statement.snippet.body[-1:])
+    if shows_nothing and _is_surely_code(lines[0]):
         return rows.start, no_prompt, ">>> "
     for row, text in zip(rows, lines, strict=False):
         if row > rows.start and text.startswith("... ") and _is_surely_code(text[4:]):
@@ -149,29 +167,23 @@ def _code_in_output(statement: Statement) -> tuple[int, str, str] | None:
     return None
 
 
-def _shows_nothing(statement: Statement) -> bool:
-    return any(isinstance(node, _SILENT) for node in statement.snippet.body[-1:])
-
-
 def _is_surely_code(text: str) -> bool:
     """Whether a line is a statement that no program is likely to print."""
     match parse_snippet(text.strip()).body if "(" in text or "import" in text else ():
-        case [ast.Expr(ast.Call(ast.Name("print"))) | ast.Import() | ast.ImportFrom()]:
-            return True
-        case [ast.Assign(value=ast.Call(ast.Attribute()))]:
+        case [
+            ast.Expr(ast.Call(ast.Name("print")))
+            | ast.Import()
+            | ast.ImportFrom()
+            | ast.Assign(value=ast.Call(ast.Attribute()))
+        ]:
             return True
     return False
 
 
 def _stray_lines(parsed: ParsedDocstring) -> Iterator[Finding]:
     """Lines that collection passed over, because their prompt is mistyped or missing."""
-    docstring, text = parsed.docstring, parsed.docstring.text
-    suspects: list[re.Match[str]] = []
-    if text.count(">") > 3 * text.count(">>>"):
-        suspects += _NEAR_PRIMARY.finditer(text)
-    if "test" in text and parsed.examples:
-        suspects += _LONE_DIRECTIVE.finditer(text)
-    if not suspects:
+    docstring = parsed.docstring
+    if not (suspects := list(_STRAY.finditer(f"\n{docstring.text}"))):
         return
     steps = (step for example in parsed.examples for step in example.steps)
     code_rows = {line.row for step in steps for line in step.code}
@@ -180,19 +192,24 @@ def _stray_lines(parsed: ParsedDocstring) -> Iterator[Finding]:
         is_example = block.is_python or block.kind is BlockKind.SECTION
         (example_rows if is_example else foreign_rows).update(block.body if block.label else ())
     for match in suspects:
-        row, (start, end) = docstring.row_at(match.start()), match.span(1)
+        row, (prompt, code, directive) = docstring.row_at(match.start()), match.groups()
         if row in code_rows or row in foreign_rows:
             continue
-        if match.re is _LONE_DIRECTIVE:
-            has_gap = row + 2 in code_rows and not docstring.lines[row + 1].text.strip()
-            if row + 1 in code_rows or has_gap:
-                message = "this directive has no prompt, so it has no effect"
-                finding = Finding(docstring.span(start, end), message, "start it with `>>> `")
-                yield finding.fixed_by(insert_text(docstring, start, ">>> "), safe=False)
-        elif ({row - 1, row + 1} & code_rows or row in example_rows) and _acts(match[2]):
-            message = f"`{match[1]}` is no prompt, so this line never runs"
-            finding = Finding(docstring.span(start, end), message, "write `>>>`")
-            yield finding.fixed_by(replace_text(docstring, start, end, ">>>"), safe=False)
+        start = docstring.lines[row].content_start
+        span = docstring.span(start, start + len(prompt or directive))
+        has_gap = row + 2 in code_rows and docstring.lines[row + 1].is_blank
+        if directive and (row + 1 in code_rows or has_gap):
+            finding = Finding(
+                span, "this directive has no prompt, so it has no effect", "start it with `>>> `"
+            )
+            yield finding.fixed_by(insert_text(docstring, start, ">>> "), safe=False)
+        elif prompt and ({row - 1, row + 1} & code_rows or row in example_rows) and _acts(code):
+            finding = Finding(
+                span, f"`{prompt}` is no prompt, so this line never runs", "write `>>>`"
+            )
+            yield finding.fixed_by(
+                replace_text(docstring, start, start + len(prompt), ">>>"), safe=False
+            )
 
 
 def _acts(text: str) -> bool:
@@ -226,6 +243,13 @@ def added_prompts(docstring: Docstring, plain: PlainBlock, is_fixing: bool) -> I
         yield from insert_text(docstring, lines[rows.stop - 1].end, "\n")
 
 
+def line_above(docstring: Docstring, step: Step, code: str) -> Iterator[Edit]:
+    """The edit that puts a line of code above a step, with a prompt if the step has one."""
+    first = step.code[0]
+    text = f"{'>>> ' if first.prompt else ''}{code}\n{docstring.margin_of(first.row)}"
+    return insert_text(docstring, docstring.lines[first.row].content_start, text)
+
+
 @lru_cache(maxsize=1)  # Two rules share them.
 def _prompt_faults(file: CheckedFile) -> list[Finding]:
     """What is wrong with the prompts of the statements. Each finding names its rule."""
@@ -241,9 +265,10 @@ def _prompt_faults(file: CheckedFile) -> list[Finding]:
     return faults
 
 
-def _faults_of(code: ExampleCode, step: Step, layout: Layout) -> Iterator[Finding]:
+def _faults_of(code: ExampleCode, step: Step, layout: Layout) -> list[Finding]:
+    """The findings of one step. They share the fix that puts all its prompts right."""
     docstring, prompts = code.docstring, _right_prompts(step, layout)
-    faults = [*_gaps(docstring, step, layout)]
+    faults = _gaps(docstring, step, layout)
     if step.problem and step.problem.rule == WRONG_PROMPT:
         faults.append(replace(step.problem, help="put one space after it"))
     if not code.has_hole(step) and (misprompted := _first_misprompted(docstring, step, layout)):
@@ -251,18 +276,16 @@ def _faults_of(code: ExampleCode, step: Step, layout: Layout) -> Iterator[Findin
     pairs = zip(step.code, prompts, strict=True)
     wrong = [line for line, prompt in pairs if _is_wrong(docstring, step, line, prompt)]
     if code.example.skip or not wrong:
-        yield from faults
-        return
+        return faults
+    findings = faults or [_untidy(docstring, step, wrong)]
+    if not is_python(step.source):
+        return [finding.refused("the statement is not valid Python") for finding in findings]
     margin = docstring.margin_of(step.code[0].row)
-    for fault in faults or [_untidy(docstring, step, wrong)]:
-        if not is_python(step.source):
-            yield fault.refused("the statement is not valid Python")
-            continue
-        fixed = fault.fixed_by(_edits(docstring, step.code, prompts, layout, margin))
-        if fixed.obstacle or (fixed.fix and fixed.fix.edits):
-            yield fixed
-        elif faults:
-            yield fault
+    try:
+        edits = tuple(_edits(docstring, step.code, prompts, layout, margin))
+    except CannotEditError as error:
+        return [finding.refused(str(error)) for finding in findings]
+    return [finding.fixed_by(edits) for finding in findings] if edits else faults
 
 
 def _is_plainly_right(docstring: Docstring, step: Step) -> bool:
@@ -294,15 +317,19 @@ def _is_blank(line: CodeLine) -> bool:
     return not line.prompt and not line.code.strip()
 
 
+def _is_only_text(step: Step, at: int, layout: Layout) -> bool:
+    """Whether a line does without a prompt, because it is blank or within a string."""
+    return _is_blank(step.code[at]) or (not step.code[at].prompt and at in layout.in_strings)
+
+
 def _gaps(docstring: Docstring, step: Step, layout: Layout) -> list[Finding]:
-    """The lines below a blank one. Within a string without prompts, a blank line is only text."""
+    """A finding for each line of code below a blank one."""
     message, help = "a blank line cuts this statement in two", "write the blank line as `...`"
-    found = []
-    for at, (above, line) in enumerate(pairwise(step.code), 1):
-        if _is_blank(above) and (
-            line.prompt or (line.code.strip() and at not in layout.in_strings)
-        ):
-            found.append(Finding(docstring.row_span(line.row), message, help, rule=BLANK_LINE))
+    found = [
+        Finding(docstring.row_span(line.row), message, help, rule=BLANK_LINE)
+        for at, (above, line) in enumerate(pairwise(step.code), 1)
+        if _is_blank(above) and not _is_only_text(step, at, layout)
+    ]
     if not found and step.problem and step.problem.rule == BLANK_LINE:
         return [replace(step.problem, help="remove the blank line")]
     return found
@@ -312,23 +339,18 @@ def _first_misprompted(docstring: Docstring, step: Step, layout: Layout) -> Find
     """The first line whose prompt another runner would misread."""
     body = parse_snippet(step.source).body
     starts = {rows.start for rows in layout.statements} if body else {0}
-    last = (body[-1].end_lineno or 1) if body else len(step.code)
-    for at in range(min(starts, default=0) + 1, min(last, len(step.code))):
-        line, right = step.code[at], ">>>" if at in starts else "..."
-        if line.prompt and line.prompt != right:
+    lines = step.code[: body[-1].end_lineno] if body else step.code
+    for at in range(min(starts, default=0) + 1, len(lines)):
+        line, right = lines[at], ">>>" if at in starts else "..."
+        if (line.prompt, right) in _MISPROMPTED and not _is_only_text(step, at, layout):
             start = docstring.lines[line.row].content_start
-            message = (
-                "a new statement starts on a `...` prompt"
-                if at in starts
-                else "this line continues a statement, but starts with `>>>`"
+            span = (
+                docstring.span(start, start + len(line.prompt))
+                if line.prompt
+                else docstring.row_span(line.row)
             )
-            span = docstring.span(start, start + len(line.prompt))
-        elif not (line.prompt or at in starts or at in layout.in_strings) and line.code.strip():
-            message = "this line continues a statement, but has no prompt"
-            span = docstring.row_span(line.row)
-        else:
-            continue
-        return Finding(span, message, f"start it with `{right}`", rule=WRONG_PROMPT)
+            message = _MISPROMPTED[line.prompt, right]
+            return Finding(span, message, f"start it with `{right}`", rule=WRONG_PROMPT)
     return None
 
 
@@ -392,7 +414,10 @@ def _edits(
     margin: str,
 ) -> Iterator[Edit]:
     """Replaces only what stands before the code, so that the code keeps its spelling."""
-    previous, comment_indents = "", _comment_indents(code, layout)
+    starts = [
+        at for at, line in enumerate(code) if is_code(line.code) and at not in layout.continued
+    ]
+    previous = ""
     for at, (line, prompt) in enumerate(zip(code, prompts, strict=True)):
         is_continued, written = at in layout.continued, docstring.lines[line.row]
         is_blank = not (line.code if at in layout.in_strings else line.code.strip())
@@ -402,33 +427,25 @@ def _edits(
             continue
         previous = prompt
         indent = margin if line.row else written.text[: written.content_start - written.start]
+        end, head = line.start, f"{indent}{prompt} "
         if is_blank:
             end, head = written.end, prompt and indent + prompt
-        else:
+        elif prompt == "..." and not is_continued and line.code.startswith("#"):
             # xdoctest cannot parse an unindented comment inside a statement.
-            is_at_margin = prompt == "..." and not is_continued and line.code.startswith("#")
-            end, head = (
-                line.start,
-                f"{indent}{prompt} {comment_indents[at] if is_at_margin else ''}",
-            )
+            head += _comment_indent(code, starts, at)
         if docstring.text[written.start : end] != head and (prompt or line.prompt):
             yield from replace_text(docstring, written.start, end, head)
 
 
-def _comment_indents(code: Sequence[CodeLine], layout: Layout) -> list[str]:
-    """For each line, what suits a comment there: the indentation of the code below, or above."""
-    indents: list[str | None] = [None] * len(code)
-    for at, text in enumerate(line.code for line in code):
-        if is_code(text) and at not in layout.continued:
-            indents[at] = text[: len(text) - len(text.lstrip())]
-    above, below = _filled(indents), _filled(indents[::-1])[::-1]
-    pairs = zip(above, below, strict=True)
-    return ["" if under is None else under or over or " " for over, under in pairs]
+def _comment_indent(code: Sequence[CodeLine], starts: Sequence[int], at: int) -> str:
+    """What suits a comment within a statement: the indentation of the code below, or else above.
 
-
-def _filled(values: Sequence[str | None]) -> list[str | None]:
-    """Each None replaced by the last value before it."""
-    filled: list[str | None] = []
-    for value in values:
-        filled.append(filled[-1] if value is None and filled else value)
-    return filled
+    Args:
+        starts: The lines at which a logical line of code starts.
+    """
+    below = bisect_right(starts, at)
+    if below == len(starts):
+        return ""
+    texts = [code[start].code for start in starts[max(below - 1, 0) : below + 1]]
+    indents = [text.removesuffix(text.lstrip()) for text in texts]
+    return indents[-1] or indents[0] or " "

@@ -115,12 +115,12 @@ def needs_raw_docstring(file: CheckedFile) -> Iterator[Finding]:
     being decoded, and is unsafe because it changes backslashes in the prose too.
     """
     help = "make the docstring raw with an `r` prefix, or double the backslash"
-    for parsed in file.docstrings:
+    for parsed, examples in file.docstrings.items():
         for literal in parsed.docstring.literals:
             is_exempt = literal.raw or len(literal.quote) == 1
             if is_exempt or file.source.text.find("\\", *literal.body) < 0:
                 continue
-            escapes = (_harmful_escapes(code, literal) for code in file.examples_in(parsed))
+            escapes = (_harmful_escapes(code, literal) for code in examples)
             for span, message in islice(chain.from_iterable(escapes), 1):
                 yield Finding(span, message, help, _raw_prefix(parsed.docstring, literal))
 
