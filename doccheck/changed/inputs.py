@@ -7,7 +7,8 @@ import stat
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -59,6 +60,24 @@ class Input(NamedTuple):
     @property
     def is_path(self) -> bool:
         return self.kind not in ("variable", "environment")
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """What a process was seen to use, beyond what `parent` was. Examples share their imports' part.
+
+    Attributes:
+        inputs: From a worker, each has the inode that it saw in the place of its state.
+        doubt: Why it may depend on more than can be seen.
+        reads_prose: Whether some code has read docstrings, as click does to make its help.
+        whole_files: Whether there is no telling which parts of the source files matter.
+    """
+
+    parent: Observed | None
+    inputs: Sequence[Any]
+    doubt: str = ""
+    reads_prose: bool = False
+    whole_files: bool = False
 
 
 class States:

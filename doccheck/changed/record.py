@@ -8,14 +8,13 @@ import stat
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache, partial
 from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from doccheck.changed.fingerprints import Change, Fingerprint, fingerprint
-from doccheck.changed.inputs import UNKNOWN, Input, States, status_of
+from doccheck.changed.inputs import UNKNOWN, Input, Observed, States, status_of
 from doccheck.config import Settings
 from doccheck.parallel import parallel_map
 from doccheck.state.cache import CacheFile, digest
@@ -26,33 +25,14 @@ _Value = TypeVar("_Value")
 _MOST_ANSWERS = 5000
 
 
-@dataclass(frozen=True, eq=False)
-class Observed:
-    """What a process was seen to use, beyond what `parent` was. Examples share their imports' part.
+class _Pass(NamedTuple):
+    """A result with what it depends on.
 
     Attributes:
-        inputs: From a worker, each has the inode that it saw in the place of its state.
-        doubt: Why it may depend on more than can be seen.
-        reads_prose: Whether some code has read docstrings, as click does to make its help.
-        whole_files: Whether there is no telling which parts of the source files matter.
+        path: The pass is dropped once this file is gone.
+        key: A digest of what was run.
+        tolerance: The largest `Change` that cannot alter the result.
     """
-
-    parent: Observed | None
-    inputs: Sequence[Any]
-    doubt: str = ""
-    reads_prose: bool = False
-    whole_files: bool = False
-
-    @property
-    def tolerance(self) -> Change:
-        """The largest change that cannot alter the verdict."""
-        if self.whole_files:
-            return Change.NONE
-        return Change.TEXT if self.reads_prose else Change.PROSE
-
-
-class _Pass(NamedTuple):
-    """`key` is a digest of what was run. The pass is dropped once the file at `path` is gone."""
 
     path: str
     key: str
@@ -96,7 +76,7 @@ class Record:
         self._states = States(variables, self._digests)
         self._change_of = cache(self._find_change)
         self._changes: dict[Observed, Change] = {}
-        self._fresh: dict[str, _Pass | None] = {}
+        self._fresh: dict[str, _Pass] = {}
         self.doubts: Counter[str] = Counter()
         self.seen: set[Input] = set()
 
@@ -110,9 +90,10 @@ class Record:
 
     def put(self, name: str, path: str, key: str, result: Any, observed: Observed | None) -> None:
         """Takes note of a result. That of a failure is None, which drops the earlier pass."""
-        self._fresh[name] = (
-            _Pass(path, key, result, observed.tolerance, observed) if observed else None
-        )
+        if observed:
+            tolerance = Change.TEXT if observed.reads_prose else Change.PROSE
+            tolerance = Change.NONE if observed.whole_files else tolerance
+            self._fresh[name] = _Pass(path, key, result, tolerance, observed)
 
     def save(self) -> None:
         passes = dict(self._recordable())
@@ -139,14 +120,12 @@ class Record:
 
         for name, fresh in self._fresh.copy().items():
             # The inputs of a failure are looked up too, so that `--watch` learns of them.
-            observed = _fold(fresh.observed, done, with_states) if fresh else None
-            if not fresh or not observed or fresh.result is None:
-                yield name, None
-            elif observed.doubt:
-                self.doubts.update([observed.doubt] if fresh.path else [])
-                yield name, None
-            else:
-                yield name, fresh._replace(observed=observed)
+            observed = _fold(fresh.observed, done, with_states)
+            has_passed = fresh.result is not None
+            if has_passed and observed.doubt and fresh.path:
+                self.doubts[observed.doubt] += 1
+            is_reusable = has_passed and not observed.doubt
+            yield name, fresh._replace(observed=observed) if is_reusable else None
 
     def _largest_change(self, inherited: Change | None, observed: Observed) -> Change:
         return max([inherited or Change.NONE, *map(self._change_of, observed.inputs)])

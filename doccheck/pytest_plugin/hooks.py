@@ -1,16 +1,17 @@
-"""Has pytest collect what the command line does, and gathers the verdicts into a report."""
+"""Makes a pytest item of each example that the command line would run, and reports on them."""
 
 from __future__ import annotations
 
+import io
 import os
 from collections import defaultdict
-from collections.abc import Generator, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pytest
 
@@ -18,12 +19,14 @@ from doccheck.collect.discover import is_checked
 from doccheck.commands.project import Project, find_projects
 from doccheck.commands.running import Session
 from doccheck.errors import UsageError
-from doccheck.model import Example
+from doccheck.model import Example, Failure, Outcome, Skip, SkipCause, Status
 from doccheck.plugins import NearestSettings
 from doccheck.pytest_plugin import machines
-from doccheck.pytest_plugin.items import ExampleFile, ExampleItem, Suite
+from doccheck.pytest_plugin.in_process import InProcess
 from doccheck.report.destinations import Destinations
-from doccheck.report.terminal import visible, without_commands
+from doccheck.report.display import show_failures
+from doccheck.report.terminal import Terminal, visible, without_commands
+from doccheck.run.plan import Job
 from doccheck.selection import Selection, select
 from doccheck.state.report import Report
 
@@ -148,8 +151,7 @@ class Plugin:
                 batches[suite].append([vars(item)["example"] for item in items])
         with _as_pytest_error():
             for suite, own in batches.items():
-                suite.start(self._cleanup.enter_context(Session(suite.project)), own)
-                self._cleanup.callback(suite.stop)
+                suite.start(own, self._cleanup)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(
@@ -212,3 +214,120 @@ def _is_ignored(folder: pytest.Collector, inside: Path) -> bool:
         return any(ignores(collection_path=path, config=folder.config) for path in paths)
     finally:
         patterns[:] = saved
+
+
+# Items
+
+
+class Suite:
+    """The examples of one project, which run when pytest asks for their verdicts.
+
+    Args:
+        with_fixtures: Whether they run in pytest's own process.
+        one_by_one: Whether pytest-xdist spreads the work. Otherwise they run side by side.
+    """
+
+    session: Session
+
+    def __init__(self, project: Project, *, with_fixtures: bool, one_by_one: bool) -> None:
+        self.project, self._one_by_one = project, one_by_one
+        self.in_process = InProcess(project.settings) if with_fixtures else None
+        self._running: dict[Example, Generator[object]] = {}
+
+    def start(self, batches: Sequence[Sequence[Example]], cleanup: ExitStack) -> None:
+        """A batch holds examples that follow each other among the items."""
+        self.session = cleanup.enter_context(Session(self.project))
+        self.session.runner.announce([example for batch in batches for example in batch])
+        for batch in () if self._one_by_one or self.in_process else batches:
+            events = cleanup.enter_context(closing(self.session.run(batch)))
+            self._running.update(dict.fromkeys(batch, events))
+
+    def verdict(self, example: Example) -> Outcome:
+        session, runner = self.session, self.session.runner
+        # The whole batch is under way, and each item waits for its own verdict.
+        while example in self._running and example not in session.outcomes:
+            if not next(self._running[example], None):
+                break
+        if session.is_interrupted:
+            raise KeyboardInterrupt
+        if example in session.outcomes:
+            return session.outcomes[example]
+        with machines.free_gpus(runner.machine.gpus, runner.gpus_needed(example)) as gpus:
+            return session.accept(runner.run_one(example, gpus))
+
+
+class ExampleFile(pytest.File):
+    def __init__(self, *, suite: Suite, examples: list[Example], **options: Any) -> None:
+        super().__init__(**options)
+        self._suite, self._examples = suite, examples
+
+    def collect(self) -> Iterator[ExampleItem]:
+        kind = FixtureItem if self._suite.in_process else ExampleItem
+        for example in self._examples:
+            name = example.id.rpartition("::")[2]
+            item = kind.from_parent(self, name=name, suite=self._suite, example=example)
+            item.add_marker("doccheck")
+            if any(map(self._suite.project.settings.device_of, example.requires)):
+                item.add_marker("gpu")
+            yield item
+
+
+class ExampleItem(pytest.Item):
+    def __init__(self, *, suite: Suite, example: Example, **options: Any) -> None:
+        super().__init__(**options)
+        self.suite, self.example = suite, example
+        self.outcome: Outcome | None = None
+
+    def runtest(self) -> None:
+        self.outcome = outcome = self._verdict()
+        reason = without_commands(visible(outcome.reason))
+        if outcome.baselined:
+            pytest.xfail(f"in the baseline: {reason}")
+        if outcome.status.is_bad:
+            text = io.StringIO()
+            flags = "--doccheck --doccheck-fixtures" if self.suite.in_process else "--doccheck"
+            show_failures(Terminal(text), outcome, f"pytest {flags} '{self.nodeid}'")
+            pytest.fail(text.getvalue().rstrip(), pytrace=False)
+        if outcome.status is not Status.PASSED:
+            pytest.skip(reason or "emulated: ran clean on the CPU stand-in, and not on a GPU")
+
+    def not_set_up(self, raised: pytest.ExceptionInfo[BaseException]) -> None:
+        """Gives the verdict where a mark or a fixture has skipped it, or a fixture has failed."""
+        if raised.errisinstance(pytest.skip.Exception):
+            skip = Skip(f"skipped by pytest: {raised.value}", SkipCause.SELF)
+            self.outcome = Outcome(self.example, Status.SKIPPED, skip)
+        else:
+            reason, kind = f"a fixture failed: {raised.exconly().splitlines()[0]}", raised.typename
+            failure = Failure(self.example.line, status=Status.ERROR, reason=reason, kind=kind)
+            self.outcome = Outcome(self.example, Status.ERROR).with_failures([failure])
+        self.suite.session.outcomes[self.example] = self.outcome
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, self.example.line - 1, f"[doccheck] {self.name}"
+
+    def _verdict(self) -> Outcome:
+        return self.suite.verdict(self.example)
+
+
+class FixtureItem(ExampleItem, pytest.Function):
+    """An example that runs in pytest's own process. As a function it gets the autouse fixtures."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(callobj=lambda request: None, **options)
+
+    def setup(self) -> None:
+        if self.suite.in_process and isinstance(self.suite.session.runner.plans[self.example], Job):
+            # As under pytest's doctest plugin, the module is there before any fixture asks for it.
+            self.suite.in_process.load(self.example)
+            super().setup()
+
+    def _verdict(self) -> Outcome:
+        session, in_process = self.suite.session, self.suite.in_process
+        job = session.runner.plans[self.example]
+        if not (in_process and isinstance(job, Job)) or job.base.ranks:
+            return super()._verdict()
+        getfixture = cast(pytest.FixtureRequest, self.funcargs["request"]).getfixturevalue
+        names = {"getfixture": getfixture}
+        with suppress(pytest.FixtureLookupError):  # The doctest plugin is turned off.
+            names.update(getfixture("doctest_namespace"))
+        return session.accept(in_process.run(job, names, session.runner.executor))

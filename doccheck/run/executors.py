@@ -2,222 +2,268 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from doccheck.compare.matching import Comparison
 from doccheck.config import Settings
-from doccheck.model import Outcome, limits
-from doccheck.run.debugging import Debugging, FailureWatcher
+from doccheck.model import Example, Outcome
 from doccheck.run.folders import listing, tidy
-from doccheck.run.judge import judge, judge_stage
+from doccheck.run.judge import Transcript, judge, judge_start
+from doccheck.run.machine import unmet_versions
 from doccheck.run.measurement import Measurement
 from doccheck.run.plan import Job
-from doccheck.run.process import Observed, Worker, WorkerEndedError
-from doccheck.run.slowdowns import Slowdowns
-from doccheck.run.stages import Gpus, Recipe, StageError, Stages
-from doccheck.run.transcript import Transcript, request_for
-from doccheck.run.warm import WorkerSource
+from doccheck.run.pool import Pool
+from doccheck.run.process import Message, Worker, WorkerError
+from doccheck.run.recipes import Gpus, Recipe
 
-
-class Result(NamedTuple):
-    """A verdict, and what the worker that it comes from was seen to depend on."""
-
-    outcome: Outcome
-    observed: Observed | None = None
+if TYPE_CHECKING:
+    from doccheck.run.reuse import Reuse
 
 
 @dataclass
-class Supervisor:
-    """What all executors do alike: has a ready worker run a job, and judges what happened.
+class Executor:
+    """Runs each job in a process of its own. The other ways to run one build on this.
 
     Attributes:
         debugging: If set, a debugger opens at each failure.
         measurement: If set, it takes each worker's coverage.
+        reuse: If set, it is told of each verdict and of what that depends on.
     """
 
     settings: Settings
     compare: Comparison
-    slowdowns: Slowdowns
+    pool: Pool
     debugging: Debugging | None = None
     measurement: Measurement | None = None
+    reuse: Reuse | None = None
 
-    def run(self, job: Job, worker: Worker, *, shared: bool = False) -> Result:
-        watcher = None
-        if self.debugging:
-            watcher = FailureWatcher(self.debugging, worker, partial(self.judge, job))
-        transcript = execute(job, worker, self.settings, watcher=watcher, shared=shared)
+    def run(self, job: Job, recipe: Recipe) -> Outcome:
+        try:
+            with self.pool.worker(recipe) as worker:
+                return self.run_on(worker, job)
+        except WorkerError as error:
+            return judge_start(job, error)
+
+    def run_on(
+        self, worker: Worker, job: Job, *, shared: bool = False, rank: Message | None = None
+    ) -> Outcome:
+        """Has a ready worker run a job, and judges what happened.
+
+        Args:
+            shared: Whether the worker is to run other examples afterwards.
+            rank: What the worker must know if it is one of several ranks.
+        """
+        debug = self.debugging is not None
+        worker.send({**job.request(self.settings), "debug": debug, "shared": shared, "rank": rank})
+        transcript = self._listen(worker, job, rank)
+        outcome = self.judge(job, transcript)
         if self.measurement:
             self.measurement.save(job, worker, is_alive=not transcript.ended)
-        for record in transcript.records:
-            if "import" in record.report:
-                self.slowdowns.imported(*record.report["import"])
-        return Result(self.judge(job, transcript), worker.observed)
+        if self.reuse and not rank:
+            self.reuse.note(job, outcome, worker.observed)
+        for report in transcript.reports:
+            if "import" in report and not rank:
+                self.pool.note_import(*report["import"])
+        return outcome
 
     def judge(self, job: Job, transcript: Transcript) -> Outcome:
         return judge(job, transcript, self.compare, strict=self.settings.strict)
 
-
-def execute(
-    job: Job,
-    worker: Worker,
-    settings: Settings,
-    *,
-    watcher: FailureWatcher | None = None,
-    shared: bool = False,
-) -> Transcript:
-    """Has a ready worker run a job, and writes down what happened.
-
-    Args:
-        watcher: Opens the debugger. Its time does not count against the example.
-        shared: Whether the worker is to run other examples afterwards.
-    """
-    transcript, reports = Transcript(), []
-    started, seconds = time.monotonic(), settings.timeout + limits.IMPORT_GRACE_SECONDS
-    worker.send({**request_for(job, settings), "debug": watcher is not None, "shared": shared})
-    try:
-        while True:
-            message = worker.receive(seconds, started)
-            arrived = time.monotonic()
-            if "begin" in message:  # The setup is done, and the example's own time starts.
-                transcript.began = True
-                started, seconds = arrived, job.example.timeout or settings.timeout
-            elif "step" in message:
-                reports.append(message)
-                if watcher:
-                    worker.read_output()
-                    watcher.after_step(Transcript(began=True).add_steps(worker.capture, reports))
-            elif not (watcher and watcher.relay(message)):
-                transcript.ending = message
-                break
-            if watcher:
-                started += time.monotonic() - arrived
-        worker.read_output()
-    except WorkerEndedError as ended:
-        transcript.ended = ended
-        worker.capture.read()
-    transcript.seconds, transcript.stderr = time.monotonic() - started, worker.capture.stderr_tail()
-    return transcript.add_steps(worker.capture, reports)
-
-
-class OwnProcess:
-    """`--isolation fork` and `spawn`, which differ only in where the worker comes from."""
-
-    def __init__(self, source: WorkerSource, supervisor: Supervisor) -> None:
-        self._source, self._supervisor = source, supervisor
-
-    def run(self, job: Job, recipe: Recipe) -> Result:
+    def _listen(self, worker: Worker, job: Job, rank: Message | None) -> Transcript:
+        """Writes down what a worker does, until its example is over."""
+        transcript, debugging = Transcript(), self.debugging
+        started, seconds = time.monotonic(), self.pool.seconds
         try:
-            with self._source.worker(recipe) as worker:
-                return self._supervisor.run(job, worker)
-        except StageError as error:
-            return Result(judge_stage(job, error))
+            while True:
+                # The other ranks wait in their collectives for as long as the user debugs one.
+                message = worker.receive(math.inf if debugging and rank else seconds, started)
+                arrived = time.monotonic()
+                if "begin" in message:  # The setup is done, and the example's own time starts.
+                    transcript.began = True
+                    started, seconds = arrived, job.example.timeout or self.settings.timeout
+                elif "step" in message:
+                    transcript.reports.append(message)
+                    if debugging:
+                        transcript.add_output(worker.capture)
+                        debugging.after_step(worker, self.judge(job, transcript), rank)
+                elif "versions" in message:
+                    worker.send({"unmet": unmet_versions(message["versions"])})
+                elif not (debugging and debugging.relay(worker, message)):
+                    transcript.ending = message
+                    break
+                if debugging:  # Its time does not count against the example.
+                    started += time.monotonic() - arrived
+            worker.read_output()
+        except WorkerError as error:
+            transcript.ended = error
+        transcript.seconds = time.monotonic() - started
+        transcript.add_output(worker.capture)
+        return transcript
 
 
-@dataclass(eq=False)
-class _SharedWorker:
-    """A long-lived worker.
+class _Idle(NamedTuple):
+    """A shared worker between two examples.
 
     Attributes:
         base: What its examples have in common: a recipe without their own modules.
         lifetime: Closing it ends the worker.
-        imports: The further stages of the example that it ran last.
     """
 
     worker: Worker
     base: Recipe
     lifetime: ExitStack
-    imports: Stages = ()
 
 
 class SharedWorkers:
     """`--isolation shared`: long-lived workers that run one example after another.
 
     Only a pass counts there. Any other example runs again in a process of its own, so what one
-    example leaves behind cannot fail another. It keeps up to `max_idle` idle CPU workers.
+    example leaves behind cannot fail another.
     """
 
-    def __init__(self, source: WorkerSource, supervisor: Supervisor, max_idle: int) -> None:
-        self._source, self._supervisor, self._max_idle = source, supervisor, max_idle
-        self._alone = OwnProcess(source, supervisor)
+    def __init__(self, alone: Executor) -> None:
+        self._alone, self._pool = alone, alone.pool
         self._lock = threading.Lock()
-        self._idle: list[_SharedWorker] = []
+        self._idle: list[_Idle] = []
 
-    def run(self, job: Job, recipe: Recipe) -> Result:
-        if not (shared := self._ready_worker(recipe)):
-            return self._alone.run(job, recipe)
-        worker = shared.worker
-        files = listing(*worker.folders)
-        result = self._supervisor.run(job, worker, shared=True)
-        has_passed = result.outcome.status is job.clean_status
-        # After a failure the example runs again alone, and must then find its GPU free.
-        is_kept = worker.is_reusable and (has_passed or not recipe.gpus)
-        is_kept = is_kept and tidy(worker.folders, files)
-        if not is_kept:
-            shared.lifetime.close()
-        if not has_passed:
-            first, result = result, self._alone.run(job, recipe)
-            if _symptoms(first.outcome) != _symptoms(result.outcome):
-                is_kept = False  # An earlier example has left something behind in this worker.
-                shared.lifetime.close()
-        if is_kept:
-            self._keep(shared)
-        return result
+    def run(self, job: Job, recipe: Recipe) -> Outcome:
+        common = tuple(stage for stage in recipe.stages if stage["do"] != "import")
+        base = recipe._replace(stages=common)
+        with ExitStack() as lifetime:
+            if not (worker := self._ready_worker(recipe, base, lifetime)):
+                lifetime.close()
+                return self._alone.run(job, recipe)
+            files = listing(*worker.folders)
+            outcome = shared_outcome = self._alone.run_on(worker, job, shared=True)
+            has_passed = outcome.status is job.clean_status
+            # After a failure the example runs again alone, and must then find its GPU free.
+            may_stay = worker.is_reusable and (has_passed or not recipe.gpus)
+            is_sound = may_stay and tidy(worker.folders, files)
+            if not is_sound:
+                lifetime.close()
+            if not has_passed:
+                outcome = self._alone.run(job, recipe)
+            # If it fares differently alone, an earlier example has left something in this worker.
+            if is_sound and _symptoms(outcome) == _symptoms(shared_outcome):
+                self._keep(_Idle(worker, base, lifetime.pop_all()))
+        return outcome
 
     def vacate(self, gpus: Gpus) -> None:
         """Ends the idle workers that hold any of these GPUs."""
-        while holder := self._take(lambda shared: bool(set(shared.base.gpus) & set(gpus))):
+        while holder := self._take(lambda idle: bool(set(idle.base.gpus) & set(gpus))):
             holder.lifetime.close()
 
-    def close(self) -> None:
-        while self._idle:
-            self._idle.pop().lifetime.close()
-
-    def _ready_worker(self, recipe: Recipe) -> _SharedWorker | None:
+    def _ready_worker(self, recipe: Recipe, base: Recipe, lifetime: ExitStack) -> Worker | None:
         """One that has imported the recipe's module, or None if that fails."""
-        imports = tuple(stage for stage in recipe.stages if stage["do"] == "import")
-        base = recipe._replace(stages=recipe.stages[: len(recipe.stages) - len(imports)])
-        shared = self._take(lambda shared: shared.base == base)
+        idle = self._take(lambda idle: idle.base == base)
         self.vacate(recipe.gpus)
-        lifetime = shared.lifetime if shared else ExitStack()
-        with suppress(StageError, WorkerEndedError):
-            if not shared:
+        with suppress(WorkerError):
+            if idle:
+                lifetime.enter_context(idle.lifetime)
+                worker = idle.worker
+            else:
                 # The top package is imported once for all workers, where they can be forked.
-                start = base._replace(stages=base.stages + imports[:-1])
-                self._source.expect(start.stages)
-                lifetime.callback(self._source.release, start.stages)
-                worker = lifetime.enter_context(self._source.worker(start))
-                shared = _SharedWorker(worker, base, lifetime)
-            if shared.imports != imports:
-                self._source.prepare(shared.worker, imports)
-                shared.imports = imports
-            return shared
-        lifetime.close()
+                stages = max(base.stages, recipe.stages[:-1], key=len)
+                self._pool.expect(stages)
+                lifetime.callback(self._pool.release, stages)
+                worker = lifetime.enter_context(self._pool.worker(base._replace(stages=stages)))
+            # Checked code runs again, and may start or break anything.
+            worker.is_childless = worker.is_reusable = False
+            self._pool.prepare(worker, recipe.stages)
+            return worker
         return None
 
-    def _take(self, fits: Callable[[_SharedWorker], bool]) -> _SharedWorker | None:
-        """The latest idle worker that fits. It has most likely imported this thread's module."""
+    def _take(self, fits: Callable[[_Idle], bool]) -> _Idle | None:
+        """The latest idle worker that fits. It has most likely imported the next job's module."""
         with self._lock:
-            if shared := next(filter(fits, reversed(self._idle)), None):
-                self._idle.remove(shared)
-        return shared
+            if idle := next(filter(fits, reversed(self._idle)), None):
+                self._idle.remove(idle)
+        return idle
 
-    def _keep(self, shared: _SharedWorker) -> None:
-        shared.worker.capture.clear()
+    def _keep(self, kept: _Idle) -> None:
+        """Beyond one for each job, the oldest go. One with a GPU stays until that is needed."""
+        kept.worker.capture.clear()
         with self._lock:
-            self._idle.append(shared)
-            # One with a GPU is ended only by the next job for that GPU, which waits for its end.
-            spare = [idle for idle in self._idle if not idle.base.gpus][: -self._max_idle]
-            self._idle = [idle for idle in self._idle if idle not in spare]
-        for idle in spare:
+            self._idle.append(kept)
+            spare = [idle for idle in self._idle if not idle.base.gpus][: -self._pool.launcher.jobs]
+        while idle := self._take(spare.__contains__):
             idle.lifetime.close()
 
 
 def _symptoms(outcome: Outcome) -> object:
     """What two runs of an example must share to count as failing in the same way."""
     return outcome.status, [(failure.line, failure.kind) for failure in outcome.failures]
+
+
+# `--pdb`
+
+
+class Console(Protocol):
+    """The user's end of the debugger."""
+
+    def announce(self, outcome: Outcome) -> None:
+        """Shows the failures at which the debugger is about to open."""
+
+    def write(self, text: str) -> None: ...
+
+    def read_line(self) -> str:
+        """A line with its line end, or nothing at the end of the input."""
+
+
+@dataclass
+class Debugging:
+    """Opens a debugger in the worker at each new failure. Examples then run one at a time.
+
+    Attributes:
+        final: Makes a verdict final, which marks the failures that the baseline accepts.
+        has_quit: Whether the user has left the debugger with `quit`.
+    """
+
+    console: Console
+    final: Callable[[Outcome], Outcome]
+    has_quit: bool = False
+    # Whoever uses the console holds this, since the ranks of an example run side by side.
+    _turn: threading.RLock = field(default_factory=threading.RLock)
+    # The debugger opens once for each failing step, on the first rank that fails there.
+    _seen: set[tuple[Example, int | None]] = field(default_factory=set)
+
+    def relay(self, worker: Worker, message: Message) -> bool:
+        """Passes on the debugger's input or output. False if the message is about neither."""
+        with self._turn:
+            if "write" in message:
+                self.console.write(message["write"])
+            elif "read" in message:
+                worker.send({"line": self.console.read_line()})
+            elif "quit" in message:
+                self.has_quit = True
+        return not message.keys().isdisjoint(("write", "read", "quit"))
+
+    def after_step(self, worker: Worker, so_far: Outcome, rank: Message | None) -> None:
+        """The worker waits until this tells it to go on or to open the debugger."""
+        with self._turn:
+            unseen = {(so_far.example, failure.step) for failure in so_far.failures} - self._seen
+            self._seen |= unseen
+            who = f"rank {rank['number']}: " if rank else ""
+            new = [
+                replace(failure, reason=who + failure.reason)
+                for failure in (self.final(so_far).failures if unseen else ())
+                if (so_far.example, failure.step) in unseen and not failure.baselined
+            ]
+            if not new or self.has_quit:
+                worker.send({"do": "go on"})
+                return
+            self.console.announce(so_far.with_failures(new))
+            worker.send({"do": "debug"})
+            while self.relay(worker, worker.receive(math.inf)):
+                continue
+
+    def close_for(self, example: Example) -> None:
+        """Waits until the user has left the debugger, and opens no other for this example."""
+        with self._turn:
+            self._seen.update((example, step) for step in range(len(example.steps)))

@@ -30,7 +30,8 @@ class Folders(NamedTuple):
     def at(cls, stem: str) -> Folders:
         return cls(stem, f"{stem}.tmp")
 
-    def restore_from(self, saved: Folders) -> Folders:
+    def restored(self, saved: Folders) -> Folders:
+        """The same folders, which now hold a fresh copy of the saved ones."""
         for folder, original in zip(self, saved, strict=True):
             remove_folder(folder)
             shutil.copytree(original, folder, symlinks=True)

@@ -1,16 +1,20 @@
-"""Turns a transcript into a verdict."""
+"""Turns a transcript of what an example did into a verdict, with the cause of each failure."""
 
 from __future__ import annotations
 
 import ast
 import os
+import re
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, chain
+from typing import NamedTuple
 
 from doccheck.collect.opt_outs import LISTED
 from doccheck.compare.matching import Comparison, with_neutral_devices
 from doccheck.compare.tracebacks import Traceback, error_matches, expected_error, texts_to_show
+from doccheck.fix.scope import FRAMEWORKS, usual_import
+from doccheck.frameworks import NO_GPU_MESSAGES
 from doccheck.model import (
     Cause,
     CauseKind,
@@ -22,12 +26,10 @@ from doccheck.model import (
     Status,
     Step,
     StepOutput,
+    limits,
 )
-from doccheck.run import failures
 from doccheck.run.plan import Job, Planned, why_skipped
-from doccheck.run.process import Message
-from doccheck.run.stages import StageError
-from doccheck.run.transcript import StepRecord, Transcript
+from doccheck.run.process import Capture, Message, WorkerError, first_line
 from doccheck.syntax.parsing import parse_python
 
 # An expected output may also cover what the statements above it printed: all of that since the last
@@ -35,6 +37,48 @@ from doccheck.syntax.parsing import parse_python
 _LOOK_BACK = 32
 # All those readings together may be twice as long as the output, and this much more.
 _LOOK_BACK_CHARACTERS = 250_000
+_LACKS_GPU = re.compile(NO_GPU_MESSAGES, re.IGNORECASE)
+# The message of these names what is missing, so it is one cause whichever statement meets it.
+_NAME_THEIR_CAUSE = ("AttributeError", "ImportError", "FileNotFoundError")
+
+
+class _StepRecord(NamedTuple):
+    """`shown` is `printed` with the values of expressions, of which `value` is the last."""
+
+    printed: str
+    shown: str
+    value: str | None
+    report: Message
+
+
+@dataclass
+class Transcript:
+    """What a worker has said and printed while it ran an example.
+
+    Attributes:
+        began: Whether it got past the setup.
+        reports: Its message about each step.
+        ending: Its last message.
+        ended: Why there was no such message.
+    """
+
+    began: bool = False
+    reports: list[Message] = field(default_factory=list)
+    records: list[_StepRecord] = field(default_factory=list)
+    ending: Message = field(default_factory=dict)
+    ended: WorkerError | None = None
+    stderr: str = ""
+    seconds: float = 0.0
+
+    def add_output(self, capture: Capture) -> None:
+        """Pairs the report of each step with its output."""
+        capture.read()
+        self.stderr, self.records = capture.stderr_tail(), []
+        for pieces, report in zip(capture.steps(), self.reports, strict=False):
+            value = pieces[-2] if len(pieces) > 1 else None
+            self.records.append(_StepRecord("".join(pieces[::2]), "".join(pieces), value, report))
+        if len(self.records) < len(self.reports) and not self.ended:
+            self.ended = WorkerError(Status.FAILED, "part of its output was lost")
 
 
 def judge(job: Job, transcript: Transcript, compare: Comparison, *, strict: bool) -> Outcome:
@@ -47,7 +91,7 @@ def judge(job: Job, transcript: Transcript, compare: Comparison, *, strict: bool
     unreached = job.steps[len(transcript.records) :]
     found = steps.failures
     outcome = steps.skipped
-    if not outcome and (skip := failures.skip_in(transcript.ending.get("error", {}))):
+    if not outcome and (skip := skip_in(transcript.ending.get("error", {}))):
         outcome = job.skipped(skip)
     if not outcome:
         found += filter(None, [_ending(job, transcript)])
@@ -68,17 +112,16 @@ def judge(job: Job, transcript: Transcript, compare: Comparison, *, strict: bool
     )
 
 
-def judge_stage(job: Job, error: StageError) -> Outcome:
+def judge_start(job: Job, error: WorkerError) -> Outcome:
     """The verdict on an example whose module or setup could not be imported."""
-    stage, raised = error.stage, error.error
-    if stage["do"] == "emulate":
-        return job.skipped(failures.not_emulated(error.reason))
-    if skip := failures.skip_in(raised):
+    action = error.stage.get("do")
+    skip = _not_emulated(error.reason) if action == "emulate" else skip_in(error.raised)
+    if skip:
         return job.skipped(skip)
     path = os.path.abspath(job.example.path)
-    lines = [line for file, line in raised.get("frames", ()) if file == path]
-    what = f"cannot import {stage['name']}: " if stage["do"] == "import" else ""
-    reason = what + failures.first_line(error.reason)
+    lines = [line for file, line in error.raised.get("frames", ()) if file == path]
+    what = f"cannot import {error.stage['name']}: " if action == "import" else ""
+    reason = what + first_line(error.reason)
     failure = Failure(
         lines[0] if lines else job.example.line,
         stderr=error.stderr,
@@ -87,8 +130,9 @@ def judge_stage(job: Job, error: StageError) -> Outcome:
         # All examples of the module have one cause, even if its import died or hung.
         cause=Cause(CauseKind.EXCEPTION, message=reason),
     )
-    failure = failures.raised(job, failure, raised) if raised else failures.died(job, failure)
-    return job.base.with_failures([failure if what else failures.of_the_setup(failure)])
+    if error.raised:
+        failure = _raised(job, failure, error.raised)
+    return job.base.with_failures([failure if what else _of_the_setup(failure)])
 
 
 def _clean(job: Job, ruled_out: list[Step]) -> Outcome:
@@ -121,15 +165,18 @@ def _ending(job: Job, transcript: Transcript) -> Failure | None:
     if ended := transcript.ended:
         reason = ended.reason if transcript.began else f"the setup failed: {ended.reason}"
         failure = replace(failure, status=ended.status, reason=reason, step=last.position)
-        return failures.died(job, failure)
+        # A framework that finds no GPU may log that and exit.
+        if ended.status is Status.CRASHED and _lacks_gpu(job, transcript.stderr):
+            return failure.because_of(Cause(CauseKind.GPU))
+        return failure
     if invalid := ending.get("invalid"):
         kind, step = invalid["class"], invalid["step"]
         line, reason = job.example.steps[step].line, f"{kind}: {invalid['message']}"
         return Failure(line, status=Status.ERROR, reason=reason, kind=kind, step=step)
     if "error" in ending:
-        failure = failures.raised(job, replace(failure, status=Status.ERROR), ending["error"])
-        return failure if transcript.began else failures.of_the_setup(failure)
-    return failures.raised(job, failure, ending["late"]) if "late" in ending else None
+        failure = _raised(job, replace(failure, status=Status.ERROR), ending["error"])
+        return failure if transcript.began else _of_the_setup(failure)
+    return _raised(job, failure, ending["late"]) if "late" in ending else None
 
 
 def _in_cell(job: Job, failure: Failure) -> Failure:
@@ -158,7 +205,7 @@ class _StepJudge:
         self.checked = 0
         self.outputs: list[StepOutput] = []
 
-    def take(self, planned: Planned, record: StepRecord) -> None:
+    def take(self, planned: Planned, record: _StepRecord) -> None:
         report, error = record.report, record.report.get("error", {})
         if report.get("ruled_out"):
             self.ruled_out.append(planned.step)
@@ -174,10 +221,10 @@ class _StepJudge:
         elif planned.is_checked or (stands_alone and record.shown):
             self.checked += planned.is_checked
             found = self._check_output(planned, record, planned.check.want)
-        skip = failures.skip_in(error) if found else None
+        skip = skip_in(error) if found else None
         doubt = report.get("doubt") if found and not error else None
         if unemulated := report.get("unemulated") or doubt:
-            skip = failures.not_emulated(unemulated)
+            skip = _not_emulated(unemulated)
         if skip and not self.skipped:
             self.skipped = self._job.skipped(skip, planned.position)
         self.failures += [] if self.skipped else found
@@ -187,13 +234,13 @@ class _StepJudge:
             self._unclaimed.append((planned, shown))
         texts = record.printed, record.shown, error.get("message")
         moved = tuple(record.report.get("generators", {}).items())
-        if planned.check is not planned.step:
+        if planned.check_position != planned.position:
             self.outputs.append(StepOutput(planned.position, *texts, True, moved))
         self.outputs.append(StepOutput(planned.check_position, *texts, not (found or skip), moved))
 
     def unexpected_output(self) -> list[Failure]:
         return [
-            failures.mismatch(planned.step.line, planned.position, "", text, "unexpected output")
+            _mismatch(planned.step.line, planned.position, "", text, "unexpected output")
             for planned, text in self._unclaimed
             if self._strict and "IGNORE_WANT" not in planned.step.flags
         ]
@@ -203,18 +250,15 @@ class _StepJudge:
             want, got = with_neutral_devices(want, ""), with_neutral_devices(got, "")
         return self._compare(want, got, flags)
 
-    def _check_exception(self, planned: Planned, record: StepRecord) -> list[Failure]:
+    def _check_exception(self, planned: Planned, record: _StepRecord) -> list[Failure]:
         report, error, flags = record.report, record.report["error"], planned.check.flags
         want = None if report.get("bad_condition") else expected_error(planned.check.want)
-        status = (
-            Status.ERROR
-            if report.get("bad_condition") or report.get("uncompiled")
-            else Status.FAILED
-        )
+        is_invalid = report.get("bad_condition") or report.get("uncompiled")
+        status = Status.ERROR if is_invalid else Status.FAILED
         failure = Failure(_line_that_raised(planned, error), status=status, step=planned.position)
         if want is None:
             self.has_raised = True
-            return [failures.raised(self._job, failure, error)]
+            return [_raised(self._job, failure, error)]
         self.checked += 1
         got = Traceback(error["traceback"], error["message"])
         with_notes = got._replace(message=f"{got.message}\n{error['notes']}")
@@ -222,12 +266,12 @@ class _StepJudge:
             if want.printed:
                 return self._check_output(planned, record, want.printed)
             return self.unexpected_output()
-        if status is Status.FAILED:
-            written, real = map(failures.shortened, texts_to_show(want, got))
+        if not is_invalid:
+            written, real = map(_shortened, texts_to_show(want, got))
             failure = replace(failure, want=written, got=real, reason="exception differs")
-        return [failures.raised(self._job, failure, error)]
+        return [_raised(self._job, failure, error)]
 
-    def _check_output(self, planned: Planned, record: StepRecord, want: str) -> list[Failure]:
+    def _check_output(self, planned: Planned, record: _StepRecord, want: str) -> list[Failure]:
         flags = planned.check.flags
         readings = () if "IGNORE_WANT" in flags else self._readings(planned, record)
         if not readings or any(self._matches(want, got, flags) for got in readings):
@@ -237,9 +281,9 @@ class _StepJudge:
         got = record.shown or "".join(text for _, text in self._unclaimed)
         reason = "output differs" if want else "unexpected output"
         reason = "no exception was raised" if expected_error(want) else reason
-        return [failures.mismatch(_line_that_shows(planned), planned.position, want, got, reason)]
+        return [_mismatch(_line_that_shows(planned), planned.position, want, got, reason)]
 
-    def _readings(self, planned: Planned, record: StepRecord) -> Iterator[str]:
+    def _readings(self, planned: Planned, record: _StepRecord) -> Iterator[str]:
         """Each text that the expected output may be meant to show."""
         earlier = [text for _, text in self._unclaimed]
         if self._strict:
@@ -294,3 +338,82 @@ def _line_that_shows(planned: Planned) -> int:
         line.line for line in step.code if line.code[:1].strip("# \t") and not line.is_continued
     ]
     return starts[-1] if starts else step.line
+
+
+# Failures and skips
+
+
+def _shortened(text: str) -> str:
+    """A text for a report, without its middle if it is long."""
+    half, extra = limits.REPORT_CHARACTERS // 2, len(text) - limits.REPORT_CHARACTERS
+    return f"{text[:half]}\n[{extra} characters left out]\n{text[-half:]}" if extra > 0 else text
+
+
+def skip_in(error: Message) -> Skip | None:
+    """The skip that an exception stands for, if it is not a fault."""
+    if error.get("cannot_emulate"):
+        return _not_emulated(error["message"])
+    if not error.get("skip"):
+        return None
+    detail = first_line(error["message"].partition(": ")[2])
+    return Skip(f"{error['skip']}: {detail}".removesuffix(": "), SkipCause.SELF)
+
+
+def _not_emulated(what: str) -> Skip:
+    return Skip(f"cannot be emulated: {first_line(what)}", SkipCause.NOT_EMULATED)
+
+
+def _mismatch(line: int, step: int, want: str, got: str, reason: str) -> Failure:
+    return Failure(line, _shortened(want), _shortened(got), reason=reason, kind="output", step=step)
+
+
+def _raised(job: Job, failure: Failure, error: Message) -> Failure:
+    """Completes a failure with the exception behind it. A reason that it has already stays."""
+    failure = replace(
+        failure,
+        traceback=_shortened(error["traceback"]),
+        reason=failure.reason or error.get("where", "") + first_line(error["message"]),
+        kind=error["class"],
+    )
+    return failure.because_of(_cause(job, failure, error))
+
+
+def _of_the_setup(failure: Failure) -> Failure:
+    """It keeps its hint, but no setting that skips examples is the cure for a broken `setup`."""
+    reason = f"the setup failed: {failure.reason}"
+    return replace(failure, reason=reason, cause=Cause(CauseKind.EXCEPTION, message=reason))
+
+
+def _cause(job: Job, failure: Failure, error: Message) -> Cause | None:
+    example, message = job.example, first_line(error["message"])
+    if name := error["undefined"]:
+        exported = f"from {error['exported_by']} import {name}" if error["exported_by"] else ""
+        setup = usual_import(name, example.module, _framework_of(job)) or exported
+        return Cause(CauseKind.UNDEFINED_NAME, name, setup=setup)
+    if _lacks_gpu(job, error["traceback"]):
+        return Cause(CauseKind.GPU)
+    if error["is_offline"]:
+        return Cause(CauseKind.NETWORK)
+    if (module := error["missing_module"]) is not None:
+        return Cause(CauseKind.MISSING_MODULE, module, "" if module else message)
+    if failure.want is not None:
+        return None  # It was meant to raise, so the fault may as well lie in what it expects.
+    file, line = error["frames"][-1] if error["frames"] else ("<example", 0)
+    if not file.startswith("<example"):
+        return Cause(CauseKind.EXCEPTION, f"{file}:{line}", message)
+    if error["class"] in _NAME_THEIR_CAUSE:
+        return Cause(CauseKind.EXCEPTION, message=message)
+    step = failure.step_of(example)
+    return Cause(CauseKind.EXCEPTION, step.source, message) if step else None
+
+
+def _lacks_gpu(job: Job, text: str) -> bool:
+    """Whether a text ends with a framework's complaint about a GPU that was not required."""
+    return not job.devices and bool(_LACKS_GPU.search(text[-2000:]))
+
+
+def _framework_of(job: Job) -> str | None:
+    """The framework that the example's text names, if it names just one."""
+    text = "\n".join(step.source for step in job.example.steps)
+    named = set(re.findall(r"\w+", text)).intersection(FRAMEWORKS)
+    return named.pop() if len(named) == 1 else None

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import ast
 import os
-import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from doccheck.changed.inputs import Observed
 from doccheck.compare.tracebacks import expected_error
-from doccheck.config import Settings
-from doccheck.errors import UsageError
-from doccheck.model import PLATFORM_TAGS, Docstring, Example, Outcome, Status, Step, limits
-from doccheck.run.process import Message, Observed, Worker, WorkerEndedError
-from doccheck.run.stages import Recipe, Recipes, StageError
-from doccheck.run.warm import WorkerSource
+from doccheck.model import PLATFORM_TAGS, Docstring, Example, Outcome, Status, Step
+from doccheck.run.process import Message, Worker, WorkerError
+from doccheck.run.recipes import Recipe
+from doccheck.run.runner import Runner
+from doccheck.run.scheduler import in_background
+
+# The statements of a docstring, in the order of their lines.
+_Statements = list[tuple[Example, Step]]
 
 
 class Fault(NamedTuple):
@@ -43,65 +45,49 @@ class Lookup:
 
     Args:
         own: The packages that it may import.
-        recall: Under `--changed`, gives the recorded answer to a question, or else asks it.
     """
 
-    def __init__(
-        self,
-        examples: Sequence[Example],
-        own: Sequence[str],
-        source: WorkerSource,
-        recipes: Recipes,
-        settings: Settings,
-        recall: Callable[..., Any] | None,
-    ) -> None:
-        self._source, self._recipes, self._settings = source, recipes, settings
-        self._own, self._recall = own, recall
+    def __init__(self, runner: Runner, examples: Sequence[Example], own: Sequence[str]) -> None:
+        self._runner, self._settings, self._own = runner, runner.settings, own
         self._worker: Worker | None = None
-        self._examples: dict[Docstring | None, list[Example]] = defaultdict(list)
-        self._faults: dict[Docstring | None, list[Fault]] = {}
+        self._faults: list[Fault] = []
+        self._unasked: dict[Docstring | None, _Statements] = defaultdict(list)
         for example in examples:
             if example.docstring and example.docstring.is_documentation:
-                self._examples[example.docstring].append(example)
+                for step in (step for step in example.steps if step.has_code):
+                    self._unasked[example.docstring].append((example, step))
         # This keeps the warm processes alive beyond the last example that uses them.
-        for recipe in {self._recipe_for(example) for example in examples}:
-            source.expect(recipe.stages)
+        for recipe in set(map(self._recipe_for, examples)):
+            runner.pool.expect(recipe.stages)
         # A record has most answers, and with one job nothing is to happen side by side.
-        is_worth_it = not recall and settings.processes > 1
+        is_worth_it = not runner.executor.reuse and self._settings.processes > 1
         likely = list(filter(_may_not_run, examples)) if is_worth_it else []
-        self._ahead = threading.Thread(target=self._look_ahead, args=[likely], daemon=True)
-        self._ahead.start()
+        self._ahead = in_background(self._look_into, likely)
 
-    def faults(self, outcomes: Iterable[Outcome]) -> Iterator[Fault]:
+    def faults(self, outcomes: Iterable[Outcome]) -> list[Fault]:
         """Those in the statements that did not run, although they should have worked."""
         unrun = {outcome.example: steps for outcome in outcomes if (steps := _unrun(outcome))}
-        self._ahead.join()
+        self._ahead.exception()  # This waits. What an error has left unasked is asked now.
         self._look_into(unrun)
-        for docstring in {example.docstring for example in unrun}:
-            for fault in self._faults.get(docstring, ()):
-                if fault.step in unrun.get(fault.example, ()):
-                    yield fault
-
-    def _look_ahead(self, examples: Iterable[Example]) -> None:
-        with suppress(UsageError, OSError):  # The run meets the same error, and reports it.
-            self._look_into(examples)
+        return [fault for fault in self._faults if fault.step in unrun.get(fault.example, ())]
 
     def _look_into(self, examples: Iterable[Example]) -> None:
         """Finds the faults of their whole docstrings. One worker serves all files of a package."""
-        wanted = {example.docstring for example in examples} - self._faults.keys()
-        files: dict[Recipe, dict[Path, list[list[Example]]]] = defaultdict(dict)
-        for docstring, group in self._examples.items():
+        wanted = {example.docstring for example in examples}
+        files: dict[Recipe, dict[Path, list[_Statements]]] = defaultdict(dict)
+        for docstring, statements in self._unasked.items():
             if docstring in wanted:
-                files[self._recipe_for(group[0])].setdefault(group[0].path, []).append(group)
+                statements.sort(key=lambda statement: statement[1].line)
+                first = statements[0][0]
+                files[self._recipe_for(first)].setdefault(first.path, []).append(statements)
         for recipe, by_file in files.items():
             with ExitStack() as lifetime:
                 self._worker = None
-                for groups in by_file.values():
-                    self._look_into_file(groups, partial(self._ask, recipe, lifetime))
+                for docstrings in by_file.values():
+                    self._look_into_file(docstrings, partial(self._ask, recipe, lifetime))
 
-    def _look_into_file(self, groups: list[list[Example]], ask: Callable[[Message], Any]) -> None:
-        """Each group holds the examples of one docstring."""
-        first, docstrings = groups[0][0], [_statements(group) for group in groups]
+    def _look_into_file(self, docstrings: list[_Statements], ask: Callable[[Message], Any]) -> None:
+        first = docstrings[0][0][0]
         is_imported = self._sees_module(first) and first.module.name.partition(".")[0] in self._own
         question = {
             "do": "look_up",
@@ -111,24 +97,22 @@ class Lookup:
             "docstrings": [_described(statements) for statements in docstrings],
         }
         ask_now = partial(ask, {**question, "file": os.path.abspath(first.path)})
-        if self._recall:
-            answer = self._recall(question, first.module.roots, ask=ask_now)
-        else:
-            answer, _ = ask_now()
-        self._faults.update({group[0].docstring: [] for group in groups})
+        answer = self._runner.answer(question, first.module.roots, ask_now)
         for number, position, place, *details in answer:
             example, step = docstrings[number][position]
-            self._faults[example.docstring].append(
-                Fault(example, step, ast.expr(**place), *details)
-            )
+            self._faults.append(Fault(example, step, ast.expr(**place), *details))
+        for statements in docstrings:
+            del self._unasked[statements[0][0].docstring]
 
     def _ask(
         self, recipe: Recipe, lifetime: ExitStack, request: Message
     ) -> tuple[list[Any], Observed | None]:
+        pool = self._runner.pool
         try:
-            self._worker = self._worker or lifetime.enter_context(self._source.worker(recipe))
-            reply = self._worker.ask(request, self._settings.timeout + limits.IMPORT_GRACE_SECONDS)
-        except (StageError, WorkerEndedError):  # An import died, so nothing is known of this file.
+            self._worker = self._worker or lifetime.enter_context(pool.worker(recipe))
+            self._worker.send(request)
+            reply = self._worker.receive(pool.seconds)
+        except WorkerError:  # An import died, so nothing is known of this file.
             self._worker = None
             return [], None
         self._worker.capture.clear()
@@ -141,8 +125,8 @@ class Lookup:
         """The stages of an example, up to its top package."""
         module = example.module
         if not (self._sees_module(example) and "." in module.name):
-            return self._recipes.for_module(module)
-        recipe = self._recipes.for_module(module, os.path.abspath(example.path))
+            return self._runner.recipes.make(module)
+        recipe = self._runner.recipes.make(module, os.path.abspath(example.path))
         return recipe._replace(stages=recipe.stages[:-1])
 
 
@@ -177,12 +161,7 @@ def _unrun(outcome: Outcome) -> list[Step]:
     return found
 
 
-def _statements(examples: Iterable[Example]) -> list[tuple[Example, Step]]:
-    found = [(example, step) for example in examples for step in example.steps if step.has_code]
-    return sorted(found, key=lambda statement: statement[1].line)
-
-
-def _described(statements: Sequence[tuple[Example, Step]]) -> list[tuple[str, bool, bool]]:
+def _described(statements: _Statements) -> list[tuple[str, bool, bool]]:
     """Of each statement: its source, whether it starts an example, and if it has a placeholder."""
     described, previous = [], None
     for example, step in statements:

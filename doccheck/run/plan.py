@@ -1,4 +1,4 @@
-"""Decides which statements of an example run here, and on what."""
+"""Decides which statements of an example run here and on what, and words that for a worker."""
 
 from __future__ import annotations
 
@@ -22,9 +22,11 @@ from doccheck.model import (
     means_ranks,
 )
 from doccheck.run.machine import Machine
+from doccheck.run.process import Message
 
 _EMULATED_DEVICES = ("GPU", "CUDA")
 _GPU_DEVICES = (*_EMULATED_DEVICES, "ROCM", "MULTI_GPU")
+_WARNINGS = {"IGNORE_WARNINGS": "ignore", "SHOW_WARNINGS": "show"}
 
 
 class Planned(NamedTuple):
@@ -46,24 +48,21 @@ class Planned(NamedTuple):
         return bool(self.check.want) and "IGNORE_WANT" not in self.check.flags
 
     @property
-    def manner(self) -> dict[str, object]:
-        """What the worker must know of a step that does not simply run as at a prompt."""
-        step = self.step
-        facts: dict[str, object] = {
+    def manner(self) -> Message:
+        """What the worker must know of the step, besides its code and its place."""
+        step, flags = self.step, self.step.flags
+        wants = (self.check.want, *(want for _, want in step.other_wants))
+        return {
+            "checked": self.is_checked,
+            "may_raise": step.may_raise or any(map(expected_error, wants)),
+            "ends_quietly": step.may_raise,
             "is_script": step.role is not Role.PROMPTS,
             "is_cleanup": step.role is Role.CLEANUP,
             "printed_at": list(step.printed_at),
-            "ends_quietly": step.may_raise,
             "skip_if": step.skip_if,
             "want_unless": [condition for condition, _ in step.other_wants],
-            "may_raise": step.may_raise
-            or any(expected_error(want) for _, want in step.other_wants),
+            "warnings": next((way for flag, way in _WARNINGS.items() if flag in flags), ""),
         }
-        if "IGNORE_WARNINGS" in step.flags:
-            facts["warnings"] = "ignore"
-        elif "SHOW_WARNINGS" in step.flags:
-            facts["warnings"] = "show"
-        return {name: fact for name, fact in facts.items() if fact}
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,17 +84,38 @@ class Job:
         """The status if nothing goes wrong."""
         return Status.EMULATED if self.emulated else Status.PASSED
 
-    @property
-    def owner(self) -> dict[str, object] | None:
-        """Where the worker finds the module that may opt the example out, if it has to ask."""
+    def request(self, settings: Settings) -> Message:
+        """The message that has a worker run it."""
         example, module = self.example, self.example.module
-        if not (example.asks_module and example.docstring):
-            return None
+        steps = [
+            {
+                "index": planned.position,
+                "source": planned.step.source,
+                "lines": [line.line for line in planned.step.code],
+                "echo": self.is_recorded or settings.strict or planned.is_checked,
+                **planned.manner,
+            }
+            for planned in self.steps
+        ]
+        owner = None  # Where to find the module that may opt the example out.
+        if example.asks_module and example.docstring:
+            owner = {
+                "roots": module.roots,
+                "name": module.name,
+                "file": os.path.abspath(example.path),
+                "object": example.docstring.name,
+            }
         return {
-            "roots": module.roots,
-            "name": module.name,
-            "file": os.path.abspath(example.path),
-            "object": example.docstring.name,
+            "do": "example",
+            "path": str(example.path),
+            "owner": owner,
+            "sees_module": settings.namespace == "module" and module.is_importable,
+            "setup": settings.setup,
+            "strict": settings.strict,
+            "is_recorded": self.is_recorded,
+            "filterwarnings": settings.filterwarnings,
+            "memory_limit": settings.memory_limit,
+            "steps": steps,
         }
 
     def skipped(self, reason: Skip, position: int = 0) -> Outcome:
@@ -161,11 +181,8 @@ def _ranks_for(example: Example, settings: Settings) -> int | None:
 
 def _ranks_shown(example: Example) -> int:
     """How many ranks the labels in its expected output speak of."""
-    labels: list[int] = []
-    for step in example.steps:
-        if step.skip is None:
-            labels += labels_in(step.want)
-    return max(labels, default=-1) + 1
+    wants = "\n".join(step.want for step in example.steps if step.skip is None)
+    return max(labels_in(wants), default=-1) + 1
 
 
 def _unmet(

@@ -7,20 +7,22 @@ import platform
 import sys
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from doccheck.changed.record import Observed, Record, portable
+from doccheck.changed.inputs import Observed
+from doccheck.changed.record import Record, portable
 from doccheck.config import Settings
 from doccheck.frameworks import VARIABLE_PREFIXES
-from doccheck.model import Outcome
+from doccheck.model import Example, Outcome
 from doccheck.run.folders import data_files
-from doccheck.run.launcher import Launcher
-from doccheck.run.machine import Machine, environment, examine
+from doccheck.run.machine import Machine, examine
 from doccheck.run.plan import Job
+from doccheck.run.pool import Pool
+from doccheck.run.recipes import environment
+from doccheck.run.scheduler import in_background
 from doccheck.state.cache import digest, names_in, own_source, read_history, settings_but
 from doccheck.worker.origins import is_installed
 
@@ -47,47 +49,43 @@ class Reuse:
         plugin_files: The source of the plug-ins, which may compare output.
     """
 
-    def __init__(
-        self, launcher: Launcher, settings: Settings, plugin_files: Sequence[Path]
-    ) -> None:
+    def __init__(self, pool: Pool, settings: Settings, plugin_files: Sequence[Path]) -> None:
         self._settings, self._started = settings, time.time()
         self._portable = partial(portable, settings.root)
         # Workers see only the copies of the data files.
         copied = (settings.root / name for name in data_files(settings))
         self._common_files = [*map(str, (*plugin_files, *copied))]
         self._failed = read_history(settings).failed
-        launcher.observe()
+        pool.launcher.is_observing = True
         # The interpreter is asked about itself while the examples are being collected.
-        pool = ThreadPoolExecutor(1)
-        self._python = pool.submit(examine, launcher, settings, devices=False)
-        pool.shutdown(wait=False)
+        self._python = in_background(partial(examine, pool, settings, devices=False))
+        self._identities: dict[Example, tuple[str, str, str]] = {}
         self.record: Record | None = None
 
     def earlier(self, job: Job, machine: Machine) -> Outcome | None:
         """The pass that still holds for a job, if there is one."""
-        name, _, key = self._identity(job, machine)
+        name, _, key = self._identities[job.example] = self._identity(job, machine)
         if job.example.id in self._failed or not (result := self._record.get(name, key)):
             return None
         return replace(job.base, status=job.clean_status, cached=True, **result)
 
-    def note(self, job: Job, machine: Machine, outcome: Outcome, observed: Observed | None) -> None:
+    def note(self, job: Job, outcome: Outcome, observed: Observed | None) -> None:
         """Takes note of a verdict, with what its worker saw."""
         counts = {name: getattr(outcome, name) for name in ("checked_outputs", "skipped_steps")}
         result = counts if outcome.status is job.clean_status else None
-        self._record.put(*self._identity(job, machine), result, observed)
+        self._record.put(*self._identities[job.example], result, observed)
 
     def answer(
         self,
         question: object,
         roots: Sequence[str],
-        machine: Machine,
         ask: Callable[[], tuple[Any, Observed | None]],
     ) -> Any:
         """A worker's answer, which is kept like a pass: asking may take the import of a framework.
 
         `question` is all that is asked, as plain data, and the answer is any JSON but null.
         """
-        key = digest((question, [*map(self._portable, roots)], machine.gpus and machine.notes))
+        key = digest((question, [*map(self._portable, roots)]))
         if (result := self._record.get(key, key)) is None:
             result, observed = ask()
             self._record.put(key, "", key, result, observed)

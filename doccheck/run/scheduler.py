@@ -5,20 +5,31 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Mapping, Sequence
+from concurrent.futures import Future
 from itertools import groupby
 from queue import SimpleQueue
+from typing import TypeVar
 
 from doccheck.model import Outcome
 from doccheck.run.plan import Job
-from doccheck.run.stages import Gpus
+from doccheck.run.recipes import Gpus
 
+_Result = TypeVar("_Result")
 _SLOW_SECONDS = 1.0
 
 
-class _Queue(deque[Job]):
-    """Waiting jobs. Two queues are never equal, even when both are empty."""
+def in_background(function: Callable[..., _Result], *arguments: object) -> Future[_Result]:
+    """Calls a function in a new thread. Unlike an executor's, it does not hold up an exit."""
+    future: Future[_Result] = Future()
 
-    __eq__ = object.__eq__
+    def call() -> None:
+        try:
+            future.set_result(function(*arguments))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=call, daemon=True).start()
+    return future
 
 
 class Scheduler:
@@ -28,90 +39,79 @@ class Scheduler:
     are enough, and none waits for an import that another has begun, or repeats it.
 
     Args:
-        seconds: How long each example took last time, by its id.
+        work: Runs a job on the given GPUs.
         processes: How many may run at once. A job counts once for each of its ranks.
     """
 
-    def __init__(
-        self, jobs: Sequence[Job], seconds: Mapping[str, float], gpus: Gpus, processes: int
-    ) -> None:
-        self._job_count, self._free_processes = len(jobs), processes
+    def __init__(self, work: Callable[[Job, Gpus], Outcome], gpus: Gpus, processes: int) -> None:
+        self._work, self._processes = work, processes
         self._gpus, self._free_gpus = gpus, deque(gpus)
-        self._changed = threading.Condition()
-        self._results: SimpleQueue[Outcome | BaseException] = SimpleQueue()
-        self._running: list[_Queue] = []  # Where each running job came from.
-        self._on_gpu, self._solo = _Queue(), _Queue()
+        self._lock = threading.Lock()
+        self._done: SimpleQueue[Future[Outcome]] = SimpleQueue()
+        self._running: set[Job] = set()
+        self._on_gpu, self._slow, self._solo = deque[Job](), deque[Job](), deque[Job]()
+        self._files: list[deque[Job]] = []
+
+    def run(self, jobs: Sequence[Job], seconds: Mapping[str, float]) -> Generator[Outcome]:
+        """Yields outcomes as they come. Closing the generator starts no further job.
+
+        `seconds` says how long each example took last time, by its id.
+        """
         slow = {name: taken for name, taken in seconds.items() if taken >= _SLOW_SECONDS}
         others = []
         for job in sorted(jobs, key=lambda job: -slow.get(job.example.id, 0)):
             if job.example.solo:
                 self._solo.append(job)
-            elif job.gpus_needed(len(gpus)):
+            elif job.gpus_needed(len(self._gpus)):
                 self._on_gpu.append(job)
+            elif job.example.id in slow:
+                self._slow.append(job)
             else:
                 others.append(job)
-        batches = groupby(others, lambda job: job if job.example.id in slow else job.example.path)
-        self._on_cpu = deque(_Queue(batch) for _, batch in batches)
-
-    def run(self, work: Callable[[Job, Gpus], Outcome]) -> Generator[Outcome]:
-        """Yields outcomes as they come. Closing the generator starts no further job."""
-        for _ in range(min(self._free_processes, self._job_count)):
-            threading.Thread(target=self._serve, args=(work,), daemon=True).start()
+        self._files = [deque(file) for _, file in groupby(others, lambda job: job.example.path)]
         try:
-            for _ in range(self._job_count):
-                result = self._results.get()
-                if isinstance(result, BaseException):
-                    raise result
-                yield result
+            with self._lock:
+                self._start_jobs()
+            for _ in jobs:
+                yield self._done.get().result()
         finally:
-            with self._changed:
-                for waiting in (self._on_gpu, self._on_cpu, self._solo):
+            with self._lock:
+                for waiting in (self._on_gpu, self._slow, self._files, self._solo):
                     waiting.clear()
-                self._changed.notify_all()
 
-    def _serve(self, work: Callable[[Job, Gpus], Outcome]) -> None:
-        while taken := self._take():
-            job, gpus, queue = taken
-            try:
-                self._results.put(work(job, gpus))
-            except BaseException as error:
-                self._results.put(error)
-            with self._changed:
-                self._running.remove(queue)
-                self._free_processes += _processes(job)
-                self._free_gpus.extend(gpus)
-                self._changed.notify_all()
+    def _start_jobs(self) -> None:
+        """Starts as many as can run now. The caller holds the lock."""
+        while queue := self._next_queue():
+            needed = sum(job.base.ranks or 1 for job in (*self._running, queue[0]))
+            # A job that starts alone may take more processes than there are.
+            if self._running and needed > self._processes:
+                return
+            job = queue.popleft()
+            if not queue:
+                self._files = list(filter(None, self._files))
+            taken = [self._free_gpus.popleft() for _ in range(job.gpus_needed(len(self._gpus)))]
+            gpus = tuple(sorted(taken, key=self._gpus.index))
+            self._running.add(job)
+            in_background(self._serve, job, gpus).add_done_callback(self._done.put)
 
-    def _take(self) -> tuple[Job, Gpus, _Queue] | None:
-        """Waits until a job can start. None if no job is left."""
-        with self._changed:
-            while self._on_gpu or self._on_cpu or self._solo:
-                queue = self._next_queue()
-                # A job that starts alone may take more processes than there are.
-                if queue and (_processes(queue[0]) <= self._free_processes or not self._running):
-                    return self._start_from(queue)
-                self._changed.wait()
-        return None
-
-    def _next_queue(self) -> _Queue | None:
-        if self._solo in self._running:
+    def _next_queue(self) -> deque[Job] | None:
+        if any(job.example.solo for job in self._running):
             return None
         if self._on_gpu and self._on_gpu[0].gpus_needed(len(self._gpus)) <= len(self._free_gpus):
             return self._on_gpu
-        if self._on_cpu:
-            untouched = (queue for queue in self._on_cpu if queue not in self._running)
-            return next(untouched, None) or max(self._on_cpu, key=len)
+        if self._slow:
+            return self._slow
+        if self._files:
+            busy = {job.example.path for job in self._running}
+            untouched = (file for file in self._files if file[0].example.path not in busy)
+            return next(untouched, None) or max(self._files, key=len)
         return None if self._running else self._solo
 
-    def _start_from(self, queue: _Queue) -> tuple[Job, Gpus, _Queue]:
-        job = queue.popleft()
-        if not queue and queue not in (self._on_gpu, self._solo):
-            self._on_cpu.remove(queue)
-        self._running.append(queue)
-        self._free_processes -= _processes(job)
-        gpus = [self._free_gpus.popleft() for _ in range(job.gpus_needed(len(self._gpus)))]
-        return job, tuple(sorted(gpus, key=self._gpus.index)), queue
-
-
-def _processes(job: Job) -> int:
-    return job.base.ranks or 1
+    def _serve(self, job: Job, gpus: Gpus) -> Outcome:
+        try:
+            return self._work(job, gpus)
+        finally:
+            with self._lock:
+                self._running.remove(job)
+                self._free_gpus.extend(gpus)
+                self._start_jobs()

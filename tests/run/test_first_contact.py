@@ -5,9 +5,9 @@ import os
 import pytest
 
 from doccheck.config import Settings
-from doccheck.run.gpus import valid_entries
-from doccheck.run.launcher import Launcher
-from doccheck.run.machine import environment
+from doccheck.run.machine import valid_entries
+from doccheck.run.process import Launcher
+from doccheck.run.recipes import environment
 from support import NEEDS_GPU, PASSING, documented, is_alive, linux_only, module_with
 
 # GPU 1 is full, and GPU 2 takes down the process that uses it.

@@ -2,7 +2,7 @@
 
 import pytest
 
-from doccheck.run import slowdowns
+from doccheck.run import pool
 from support import FAILING, PASSING, documented, is_alive, linux_only, module_with
 
 SHARED = ("--isolation", "shared", "-j", "1")
@@ -105,7 +105,7 @@ def test_forks_go_on_only_beside_a_thread_that_is_known_to_be_harmless(project, 
 
 @linux_only
 def test_a_repeated_import_is_announced_and_the_advice_ends_it(project, monkeypatch):
-    monkeypatch.setattr(slowdowns, "_LOST_SECONDS", 0.1)
+    monkeypatch.setattr(pool, "_LOST_SECONDS", 0.1)
     project.write("heavy/__init__.py", "")
     project.write("heavy/part.py", "import time\ntime.sleep(0.05)\n")
     source = module_with(*[">>> import heavy.part"] * 5)

@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 
-from doccheck.run import cleaner, launcher
+from doccheck.run import cleaner, process
 from support import COMMAND, PASSING, documented, is_alive, linux_only, module_with
 
 
@@ -91,13 +91,13 @@ def test_a_worker_that_cannot_be_killed_does_not_hold_up_the_run(project, monkey
     monkeypatch.setattr(
         cleaner, "kill_worker", lambda pid, **options: survivors.append(psutil.Process(pid))
     )
-    monkeypatch.setattr(launcher, "_DYING_SECONDS", 0.1)
+    monkeypatch.setattr(process, "_DYING_SECONDS", 0.1)
     result = project.run(
         documented(">>> import time; time.sleep(90)"), "--isolation", "spawn", "--timeout", 0.2
     )
     assert result.statuses == ["timeout"]
-    for process in filter(psutil.Process.is_running, survivors):
-        process.kill()
+    for survivor in filter(psutil.Process.is_running, survivors):
+        survivor.kill()
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="has no ulimit")

@@ -1,4 +1,4 @@
-"""Runs examples in this very process, where they can reach pytest's fixtures."""
+"""Runs examples in pytest's own process, where they can reach its fixtures."""
 
 from __future__ import annotations
 
@@ -11,18 +11,22 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from functools import cache
 from types import ModuleType
+
+import pytest
 
 from doccheck.config import Settings
 from doccheck.errors import UsageError
-from doccheck.model import Example, Module, Status
+from doccheck.model import Example, Module, Outcome, Status
+from doccheck.run.executors import Executor
 from doccheck.run.folders import copy_data_files, data_files
+from doccheck.run.judge import Transcript, judge_start
+from doccheck.run.machine import unmet_versions
 from doccheck.run.plan import Job
-from doccheck.run.process import Capture, Message, WorkerEndedError
-from doccheck.run.stages import StageError, imports_module, preloaded
-from doccheck.run.transcript import Transcript, request_for
-from doccheck.worker import channel, errors, imports, steps
-from doccheck.worker.cleanup import hooks_restored
+from doccheck.run.process import Capture, Message, WorkerError
+from doccheck.run.recipes import imports_module, preloaded
+from doccheck.worker import channel, definitions, errors, imports, steps
 
 _NEED_ANOTHER_PROCESS = ("python", "use-venv", "emulate-gpu", "memory-limit")
 
@@ -43,17 +47,44 @@ class InProcess:
         self._settings = settings
         self._start_folder, self._data_files = os.getcwd(), data_files(settings)
         self._loaders: dict[tuple[str, ...], imports.Loader] = {}
-        self._modules: dict[str, ModuleType | StageError | None] = {}
+        self._import = cache(self._import_anew)
 
-    def load(self, example: Example) -> ModuleType | StageError:
+    def load(self, example: Example) -> ModuleType | WorkerError:
         """The module whose names the example sees, or why an import failed."""
-        file = os.path.abspath(example.path)
-        if file not in self._modules:
-            with _environment_with(self._settings.env):
-                self._modules[file] = self._import(example.module, file)
-        return self._modules[file] or ModuleType("__main__")
+        with self._environment():
+            module = self._import(example.module, os.path.abspath(example.path))
+        return module or ModuleType("__main__")
 
-    def _import(self, module: Module, file: str) -> ModuleType | StageError | None:
+    def run(self, job: Job, names: Mapping[str, object], executor: Executor) -> Outcome:
+        """Runs a job with further names."""
+        if isinstance(module := self.load(job.example), WorkerError):
+            return judge_start(job, module)
+        settings, transcript, started = self._settings, _Listener(), time.monotonic()
+        seconds = job.example.timeout or settings.timeout
+        request = {**job.request(settings), "names": names}
+        with tempfile.TemporaryDirectory(prefix="doccheck-", ignore_cleanup_errors=True) as folder:
+            capture = Capture(os.path.join(folder, "example"), is_pipe=False)
+            try:
+                with (
+                    self._environment(work=os.path.join(folder, "work")),
+                    definitions.hooks_restored(module),
+                    _captured(capture) as marks,
+                    _time_limit(seconds),
+                ):
+                    transcript.ending = steps.run_example(request, module, transcript, marks)  # type: ignore[arg-type]
+            except _TimeUpError:
+                transcript.ended = WorkerError(Status.TIMEOUT, f"still running after {seconds:g} s")
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:  # The setup has raised it.
+                transcript.ending = {"error": errors.describe(error)}
+            finally:
+                transcript.add_output(capture)
+                capture.close()
+        transcript.seconds = time.monotonic() - started
+        return executor.judge(job, transcript)
+
+    def _import_anew(self, module: Module, file: str) -> ModuleType | WorkerError | None:
         stage: Message = {"do": "setup", "roots": module.roots, "code": ""}
         try:
             if module.roots not in self._loaders:
@@ -68,58 +99,23 @@ class InProcess:
             raise
         except BaseException as error:
             described = errors.describe(error)
-            return StageError(stage, Status.ERROR, described["message"], described, "")
+            return WorkerError(Status.ERROR, described["message"], described, stage)
         return self._loaders[module.roots].module if self._settings.namespace == "module" else None
 
-    def execute(self, job: Job, names: Mapping[str, object]) -> Transcript:
-        """Runs a job with further names. Raises StageError if its module cannot be imported."""
-        if isinstance(module := self.load(job.example), StageError):
-            raise module.with_traceback(None)
-        settings, transcript, started = self._settings, Transcript(), time.monotonic()
-        seconds, messages = job.example.timeout or settings.timeout, _Messages()
-        request = {**request_for(job, settings), "names": names}
-        with tempfile.TemporaryDirectory(prefix="doccheck-", ignore_cleanup_errors=True) as folder:
-            capture = Capture(os.path.join(folder, "example"), is_pipe=False)
-            try:
-                with (
-                    self._in_data_folder(os.path.join(folder, "work")),
-                    _environment_with(settings.env),
-                    hooks_restored(module),
-                    _captured(capture) as marks,
-                    _time_limit(seconds),
-                ):
-                    transcript.ending = steps.run_example(request, module, messages, marks)  # type: ignore[arg-type]
-            except _TimeUpError:
-                reason = f"still running after {seconds:g} s"
-                transcript.ended = WorkerEndedError(Status.TIMEOUT, reason)
-            except KeyboardInterrupt:
-                raise
-            except BaseException as error:  # The setup has raised it.
-                transcript.ending = {"error": errors.describe(error)}
-            finally:
-                capture.read()
-                transcript.stderr = capture.stderr_tail()
-                capture.close()
-        transcript.began, transcript.seconds = messages.began, time.monotonic() - started
-        return transcript.add_steps(capture, messages.reports)
-
     @contextmanager
-    def _in_data_folder(self, folder: str) -> Iterator[None]:
-        """Moves to a folder with the `data-files`, if there are any and no fixture has moved."""
-        with ExitStack() as stack:
-            if self._data_files and os.getcwd() == self._start_folder:
-                copy_data_files(self._data_files, self._settings.root, folder)
-                stack.callback(os.chdir, self._start_folder)
-                os.chdir(folder)
+    def _environment(self, work: str = "") -> Iterator[None]:
+        """Sets `env`. With `data-files` it moves to a folder `work`, unless a fixture has moved."""
+        with pytest.MonkeyPatch.context() as patch:
+            for name, value in self._settings.env.items():
+                patch.setenv(name, value)
+            if work and self._data_files and os.getcwd() == self._start_folder:
+                copy_data_files(self._data_files, self._settings.root, work)
+                patch.chdir(work)
             yield
 
 
-class _Messages:
-    """Stands in for the worker's connection to the controller."""
-
-    def __init__(self) -> None:
-        self.began = False
-        self.reports: list[Message] = []
+class _Listener(Transcript):
+    """A transcript that stands in for the worker's connection to the controller."""
 
     def send(self, message: Message) -> None:
         # A step catches whatever its statement raises, but these two are meant for the run.
@@ -129,6 +125,9 @@ class _Messages:
         self.began = True
         if "step" in message:
             self.reports.append(message)
+
+    def ask(self, message: Message) -> Message:
+        return {"unmet": unmet_versions(message["versions"])}
 
 
 @contextmanager
@@ -145,18 +144,6 @@ def _captured(capture: Capture) -> Iterator[channel.MarkedOutput]:
             stream = io.TextIOWrapper(file, "utf-8", "backslashreplace", "\n", write_through=True)
             stack.enter_context(redirect(stream))
         yield marks
-
-
-@contextmanager
-def _environment_with(variables: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ[name] for name in variables if name in os.environ}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name in variables:
-            os.environ.pop(name, None)
-        os.environ.update(before)
 
 
 @contextmanager

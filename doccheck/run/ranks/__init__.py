@@ -1,1 +1,0 @@
-"""Runs one example on several processes, which talk through their framework's process group."""
