@@ -74,7 +74,7 @@ def init(arguments: Namespace) -> int:
 def devices(arguments: Namespace) -> int:
     settings = settings_from(arguments).of_all([])
     with Runner(settings) as runner:
-        interpreter, machine = runner.interpreter, runner.examine()
+        interpreter, machine = runner.launcher.interpreter, runner.examine()
     rows = _capabilities(settings, machine)
     terminal = Terminal()
 

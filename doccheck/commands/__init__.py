@@ -23,7 +23,7 @@ from doccheck.state.report import Report
 
 if TYPE_CHECKING:
     from doccheck.changed.inputs import Input
-    from doccheck.run.debugging import Console
+    from doccheck.run.executors import Console
     from doccheck.run.measurement import Measured
 
 

@@ -18,7 +18,7 @@ from doccheck.lint.file import ExampleCode, Statement
 from doccheck.lint.rules.api import unknown_api
 from doccheck.lint.suppression import Suppressions
 from doccheck.model import Example, Finding
-from doccheck.run.lookup import Fault
+from doccheck.run.lookup import Fault, Lookup
 from doccheck.state.baseline import Baseline
 from doccheck.syntax.parsing import module_level, parse_python, parse_snippet
 
@@ -43,7 +43,7 @@ def check(project: Project, request: Request) -> Events:
         selection = request.select(project.examples(), project.settings)
         wanted = [example for example in selection.examples if looks_up(example.path)]
         own_packages = _own_packages(project, selection.examples) if wanted else []
-        lookup = session.runner.lookup(wanted, own_packages)
+        lookup = Lookup(session.runner, wanted, own_packages)
         yield from session.run(selection.examples, exit_first=request.exit_first)
         if not session.is_interrupted:
             found = _unknown_apis(project, lookup.faults(session.outcomes.values()))

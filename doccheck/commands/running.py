@@ -16,7 +16,7 @@ from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.formats import format_of
 from doccheck.model import Example, Finding, Outcome, Skip, SkipCause, Status
-from doccheck.run.debugging import Console, Debugging
+from doccheck.run.executors import Console, Debugging
 from doccheck.run.runner import Runner
 from doccheck.selection import Selection
 from doccheck.state.baseline import Baseline
@@ -25,7 +25,6 @@ from doccheck.state.report import ExampleRecord, Report
 
 if TYPE_CHECKING:
     from doccheck.commands.diagnosis import Diagnosis
-    from doccheck.run.reuse import Reuse
 
 
 def run(project: Project, request: Request) -> Events:
@@ -71,21 +70,17 @@ class Session(AbstractContextManager["Session"]):
         self.outcomes: dict[Example, Outcome] = {}
         self._seconds = read_history(project.settings).seconds
         self._stopped_by = ""
-        self._debugging: Debugging | None = None
         self.is_interrupted = False
-        self.reuse: Reuse | None = None
 
     def __exit__(self, *error: object) -> None:
         self.runner.close()
-        if self.reuse:
-            self.reuse.save()
         add_to_history(self.outcomes.values(), self._settings)
 
     def warm_up(self, *, changed: bool = False) -> None:
         """Starts the first imports, so that they overlap with collection."""
         files = [target.path for target in self._project.targets]
         if changed and not self._settings.no_cache:
-            self.reuse = self.runner.reuse(self._project.registry.files)
+            self.runner.reuse_passes(self._project.registry.files)
         if first := next((file for file in files if format_of(file).is_module), None):
             self.runner.warm_up(first)
 
@@ -93,10 +88,9 @@ class Session(AbstractContextManager["Session"]):
         """Opens a debugger at each new failure from now on, and so runs one example at a time."""
         # A verdict on a part of an example must not count for what the baseline is told.
         accepted = Baseline(self._settings)
-        self._debugging = Debugging(
+        self.runner.executor.debugging = Debugging(
             console, lambda outcome: accepted.judged(self._diagnosis.explained(outcome))
         )
-        self.runner.debug(self._debugging)
 
     def run(
         self, examples: Sequence[Example], *, exit_first: bool = False, to_rewrite: bool = False
@@ -107,7 +101,9 @@ class Session(AbstractContextManager["Session"]):
         """
         try:
             yield Started(len(examples))
-            with closing(self._verdicts(examples, record=to_rewrite)) as outcomes:
+            with closing(
+                self.runner.run(examples, record=to_rewrite, seconds=self._seconds)
+            ) as outcomes:
                 for outcome in outcomes:
                     outcome = outcome if to_rewrite else self._final(outcome)
                     self.outcomes[outcome.example] = outcome
@@ -116,7 +112,7 @@ class Session(AbstractContextManager["Session"]):
                     if exit_first and outcome.status.is_bad and not outcome.baselined:
                         self._stopped_by = "stopped at the first failure"
                         break
-                    if self._debugging and self._debugging.has_quit:
+                    if (debugging := self.runner.executor.debugging) and debugging.has_quit:
                         self._stopped_by = "the debugger was quit"
                         break
         except KeyboardInterrupt:
@@ -147,13 +143,14 @@ class Session(AbstractContextManager["Session"]):
             self.outcomes.get(example) or Outcome(example, Status.SKIPPED, unfinished)
             for example in examples
         ]
+        device = "gpu" if self.runner.machine.gpus else "cpu"
         return Report(
             [ExampleRecord.of(outcome) for outcome in outcomes],
             complete=all(example in self.outcomes for example in examples),
             shard=self._settings.shard,
             selection=selection.digest or None,
-            job="emulated" if self._settings.emulate_gpu else self.runner.device,
-            warnings=self.runner.warnings,
+            job="emulated" if self._settings.emulate_gpu else device,
+            warnings=self.runner.machine.warnings,
         )
 
     def finished(self, selection: Selection, findings: Sequence[Finding] = ()) -> Finished:
@@ -164,15 +161,9 @@ class Session(AbstractContextManager["Session"]):
         else:
             is_empty = selection.is_mistaken and not self._settings.allow_empty
             finished = Finished.of(report, self.baseline, is_empty=is_empty)
-        if record := self.reuse and self.reuse.record:
+        if (reuse := self.runner.executor.reuse) and (record := reuse.record):
             finished = replace(finished, not_recorded=record.doubts, inputs=record.seen)
         return replace(finished, left_out=selection.left_out)
-
-    def _verdicts(self, examples: Sequence[Example], *, record: bool) -> Generator[Outcome]:
-        if not self._debugging:
-            return self.runner.run(examples, record=record, seconds=self._seconds)
-        self.runner.announce(examples)
-        return (self.runner.run_one(example) for example in examples)
 
     def _final(self, outcome: Outcome) -> Outcome:
         explained = self._diagnosis.explained(outcome) if outcome.failures else outcome
