@@ -19,8 +19,7 @@ from doccheck.errors import UsageError
 from doccheck.git import GitError, listed_by
 from doccheck.init import conftest, runners, sphinx
 from doccheck.init.draft import SettingsDraft, content_of
-from doccheck.init.options import read_options
-from doccheck.init.pytest import read_plugins, read_shared_options
+from doccheck.init.pytest import read_options, read_plugins, read_shared_options
 from doccheck.init.python_file import PythonFile
 from doccheck.model import Rewrite, SourceFile
 from doccheck.syntax.parsing import parse_python

@@ -13,21 +13,18 @@ from doccheck.init.draft import SettingsDraft
 from doccheck.init.pytest import as_gitignore
 from doccheck.init.python_file import (
     Assignment,
-    Function,
     PythonFile,
     UnknownValueError,
-    keywords,
     statements,
     strings,
 )
 from doccheck.init.setup_code import Action, SetupCode, before_yield, only_calls
 from doccheck.model import DIRECTIVES
+from doccheck.syntax.parsing import Function, keywords
 
 _NAMESPACE = "doctest_namespace"
 _ADVICE = "add it to `setup`, or run `pytest --doccheck --doccheck-fixtures`"
 
-_MARKERS = {"rndm_markers": "IGNORE_WANT", "stopwords": "IGNORE_WANT", "pseudocode": "SKIP"}
-_SKIPS = ("skiplist", "pytest_extra_skip", "pytest_extra_xfail")
 # These concern how scipy_doctest evaluates output and reports a failure. doccheck does neither so.
 _NEEDLESS = ("check_namespace", "nameerror_after_exception")
 _SCIPY_ADVICE = {
@@ -59,9 +56,9 @@ def read_doctest_hooks(file: PythonFile, draft: SettingsDraft) -> None:
 def read_own_flags(file: PythonFile, draft: SettingsDraft) -> str | None:
     """Accepts the flags that the file registers with doctest. Returns the place of one of them."""
     place = None
-    for name, call in file.calls():
+    for call in file.calls(".*register_optionflag"):
         match call.args:
-            case [ast.Constant(str(flag))] if name.endswith("register_optionflag"):
+            case [ast.Constant(str(flag))]:
                 place = file.place(call)
                 if flag.upper() not in DIRECTIVES and flag.isidentifier():
                     draft.set("directive-aliases", {flag: ""}, place)
@@ -117,28 +114,25 @@ def read_surroundings(file: PythonFile, draft: SettingsDraft, *, collects_module
 def _variable_set_by(action: Action) -> dict[str, str]:
     """The environment variable that it sets to a constant, if it does."""
     match action:
-        case ast.Assign([ast.Subscript(called, ast.Constant(str(name)))], ast.Constant(str(text))):
-            pass
-        case ast.Expr(ast.Call(called, [ast.Constant(str(name)), ast.Constant(str(text))], [])):
-            pass
-        case _:
-            return {}
-    is_setter = ast.unparse(called).endswith(("environ", "environ.setdefault", ".setenv"))
-    return {name: text} if is_setter else {}
+        case ast.Assign(
+            [ast.Subscript(called, ast.Constant(str(name)))], ast.Constant(str(text))
+        ) | ast.Expr(ast.Call(called, [ast.Constant(str(name)), ast.Constant(str(text))], [])) if (
+            ast.unparse(called).endswith(("environ", "environ.setdefault", ".setenv"))
+        ):
+            return {name: text}
+    return {}
 
 
 def read_ignored_files(file: PythonFile, draft: SettingsDraft) -> None:
     for target, value, _, conditions in file.assignments():
         name, place = ast.unparse(target), file.place(target)
-        if name not in ("collect_ignore", "collect_ignore_glob"):
-            continue
-        try:
-            for path in strings(file.value(value, conditions)):
+        if name in ("collect_ignore", "collect_ignore_glob"):
+            message = f"{name} is worked out at run time; list those files in `exclude`"
+            with draft.unless_unknown(place, message):
+                paths = strings(file.value(value, conditions))
                 # In these patterns a star also stands for folders.
-                pattern = f"**/{path}" if path.startswith("*") else path
-                draft.set("exclude", [f"/{draft.name_of(file.path.parent / pattern)}"], place)
-        except UnknownValueError:
-            draft.leave(place, f"{name} is worked out at run time; list those files in `exclude`")
+                patterns = [f"**/{path}" if path.startswith("*") else path for path in paths]
+                draft.exclude(file.path.parent, patterns, place)
 
 
 def _autouse_fixtures(file: PythonFile, *, with_namespace: bool) -> list[Function]:
@@ -162,7 +156,8 @@ def read_scipy_doctest(file: PythonFile, draft: SettingsDraft) -> None:
         code = [f"import {package}", f"del {package}"]
         draft.set("setup", code, f"the package around {file.name}")
     for name, (target, value, adds, conditions) in _dt_config_options(file):
-        try:
+        advice = _SCIPY_ADVICE.get(name, "no setting can be made of this value")
+        with draft.unless_unknown(file.place(target), f"dt_config.{name}: {advice}"):
             # One `if` asks whether scipy_doctest is installed. What a second asks is not known.
             if conditions > 1:
                 draft.leave(file.place(target), f"dt_config.{name} is set under a condition")
@@ -172,9 +167,6 @@ def read_scipy_doctest(file: PythonFile, draft: SettingsDraft) -> None:
                 _take_dt_option(
                     name, file.value(value), adds, draft, f"dt_config.{name} in {file.name}"
                 )
-        except UnknownValueError:
-            advice = _SCIPY_ADVICE.get(name, "no setting can be made of this value")
-            draft.leave(file.place(target), f"dt_config.{name}: {advice}")
 
 
 def _dt_config_options(file: PythonFile) -> Iterator[tuple[str, Assignment]]:
@@ -207,29 +199,31 @@ def _enter_contexts(name: str, file: PythonFile, draft: SettingsDraft) -> None:
 
 
 def _take_dt_option(name: str, value: Any, adds: bool, draft: SettingsDraft, origin: str) -> None:
-    if name in ("rtol", "atol") and type(value) in (int, float) and 0 <= value < math.inf:
-        draft.set(name, value, origin)
-    elif name == "strict_check":
-        draft.set("flags", ["STRICT_DTYPE"] if value else [], origin)
-    elif name == "optionflags" and adds:
-        draft.set("flags", strings(value), origin)
-    elif name == "optionflags":
-        draft.choose_flags("scipy", strings(value or []), origin)
-    elif name in _MARKERS:
-        known: Any = PRESETS["scipy"]["markers"]
-        new = [text for text in strings(value) if text.strip() and text not in known]
-        draft.set("markers", dict.fromkeys(new, _MARKERS[name]), origin)
-    elif name in _SKIPS:
-        for text in strings(value):
-            reason = value[text] if isinstance(value, dict) else None
-            # pytest names a page by its file alone.
-            key = f"*{text}" if text.endswith((".rst", ".md", ".txt")) else text
-            draft.set("skip", {key: str(reason or f"listed in {name}")}, origin)
-    elif name == "pytest_extra_ignore":
-        for text in strings(value):
-            if "/" in text or text.endswith(".py") or "." not in text:
-                draft.set("exclude", [as_gitignore(text)], origin)
-            else:
-                draft.set("skip", {text: f"listed in {name}"}, origin)
-    else:
-        raise UnknownValueError
+    match name:
+        case "rtol" | "atol" if type(value) in (int, float) and 0 <= value < math.inf:
+            draft.set(name, value, origin)
+        case "strict_check":
+            draft.set("flags", ["STRICT_DTYPE"] if value else [], origin)
+        case "optionflags" if adds:
+            draft.set("flags", strings(value), origin)
+        case "optionflags":
+            draft.choose_flags("scipy", strings(value or []), origin)
+        case "rndm_markers" | "stopwords" | "pseudocode":
+            known: Any = PRESETS["scipy"]["markers"]
+            new = [text for text in strings(value) if text.strip() and text not in known]
+            effect = "SKIP" if name == "pseudocode" else "IGNORE_WANT"
+            draft.set("markers", dict.fromkeys(new, effect), origin)
+        case "skiplist" | "pytest_extra_skip" | "pytest_extra_xfail":
+            for text in strings(value):
+                reason = value[text] if isinstance(value, dict) else None
+                # pytest names a page by its file alone.
+                key = f"*{text}" if text.endswith((".rst", ".md", ".txt")) else text
+                draft.set("skip", {key: str(reason or f"listed in {name}")}, origin)
+        case "pytest_extra_ignore":
+            for text in strings(value):
+                if "/" in text or text.endswith(".py") or "." not in text:
+                    draft.set("exclude", [as_gitignore(text)], origin)
+                else:
+                    draft.set("skip", {text: f"listed in {name}"}, origin)
+        case _:
+            raise UnknownValueError

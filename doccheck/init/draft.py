@@ -6,12 +6,15 @@ import json
 import os
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from doccheck.collect.files import UnreadableError, read_bytes
-from doccheck.config import PRESETS
+from doccheck.config import PRESETS, checked
+from doccheck.errors import UsageError
+from doccheck.init.python_file import UnknownValueError
 from doccheck.model import DEFAULT_FLAGS, FLAGS
 
 _WIDTH = 100
@@ -32,7 +35,6 @@ class SettingsDraft:
     Attributes:
         files: The project's files.
         values: The settings, by their names in the file.
-        left: What could not be carried over, each with its place.
         paths: Where the project's runner looks for examples.
         fenced: The files whose code without prompts that runner runs.
         running_tests: The files of tests that run examples, as under pytest-examples.
@@ -43,7 +45,7 @@ class SettingsDraft:
     def __init__(self, root: Path, files: list[Path]) -> None:
         self.root, self.files = root, files
         self.values: dict[str, Any] = {}
-        self.left: list[str] = []
+        self._left: list[str] = []
         self.paths: list[str] = []
         self.fenced: set[Path] = set()
         self.running_tests: set[Path] = set()
@@ -80,8 +82,26 @@ class SettingsDraft:
 
     def leave(self, place: str, message: str) -> None:
         """Notes something that is not carried over."""
-        if (note := f"{place}: {message}") not in self.left:
-            self.left.append(note)
+        self._left.append(f"{place}: {message}")
+
+    @contextmanager
+    def unless_unknown(self, place: str, message: str) -> Iterator[None]:
+        """Leaves a note in place of the rest of the block, once that meets an unknown value."""
+        try:
+            yield
+        except UnknownValueError:
+            self.leave(place, message)
+
+    def add_setup(self, code: str, place: str) -> None:
+        """Adds code that the runner runs before each example."""
+        try:
+            self.set("setup", [checked("setup", code, self.root)], place)
+        except UsageError as error:
+            self.leave(place, f"the code to run first is {error}")
+
+    def exclude(self, folder: Path, patterns: Iterable[str], place: str) -> None:
+        """Excludes the files that match patterns which start at a folder."""
+        self.set("exclude", [f"/{self.name_of(folder / pattern)}" for pattern in patterns], place)
 
     def choose_flags(self, preset: str, names: Iterable[str], place: str) -> None:
         """Notes a whole list of flags that the runner of a preset starts with."""
@@ -120,9 +140,9 @@ class SettingsDraft:
             else:
                 is_one_preset = name == "preset" and len(value) == 1
                 lines += [*comment, *_assignment(name, value[0] if is_one_preset else value)]
-        if self.left:
+        if self._left:
             lines += ["", "# Not carried over:"]
-        for note in self.left:
+        for note in dict.fromkeys(self._left):
             lines += _comment(note, "- ")
         return "".join(f"{line}\n" for line in lines)
 

@@ -1,16 +1,53 @@
-"""Turns the options of pytest, and of the doctest plug-ins for it, into settings."""
+"""Finds the options of pytest and its doctest plug-ins, and turns them into settings.
+
+They stand in pytest's settings files, and in the commands of a project's scripts.
+"""
 
 from __future__ import annotations
 
+import ast
+import configparser
 import re
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import pairwise, takewhile
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from doccheck.config import checked
+from doccheck.config import checked, parse_toml, read_text
 from doccheck.errors import UsageError
 from doccheck.init.draft import SettingsDraft, content_of
-from doccheck.init.options import Option, Options
+from doccheck.init.python_file import PythonFile
 from doccheck.model import FLAGS
 
+# In the order in which pytest looks. The first one that has its section counts alone.
+_PYTEST_FILES = (
+    "pytest.toml",
+    ".pytest.toml",
+    "pytest.ini",
+    ".pytest.ini",
+    "pyproject.toml",
+    "tox.ini",
+    "setup.cfg",
+)
+_SCRIPT = re.compile(
+    r".*\.(?:sh|bash|zsh|bat|cmd|ps1|ya?ml|mk|just|toml|ini|cfg)|(?:gnu)?makefile.*|\.?justfile"
+    r"|(?:docker|jenkins)file.*",
+    re.IGNORECASE,
+)
+# A variable such as PYTEST_ADDOPTS counts as a call of pytest.
+_COMMAND = re.compile(
+    r"^[^#\n]*?(?:\b(?:pytest|py\.test)|\bPYTEST\w*[ \t]*[+:?]?[=:]"
+    r"|(?:-m |^[ \t@-]*|run:? |= *\"?)(x?doctest))(?:[ \t]+|(?<=[=:]))(.*)",
+    re.MULTILINE,
+)
+# A command goes on after a backslash, and in YAML also without one.
+_CONTINUATION = re.compile(r"\\\r?\n|\r?\n[ \t]+(?=--)")
+_RUNS_A_COMMAND = r"pytest\.main|.*\.(?:run|call|check_call|check_output|Popen|system)"
+_TAKE_A_PATH = ("--ignore", "--deselect", "--cov", "--rootdir", "--cov-config", "-c", "-p", "-k")
+_RUNS_EXAMPLES = ("--doctest", "--xdoc", "--markdown-docs")
 _SEARCHED_ANYWAY = (".py", ".md", ".rst")
 _DEFAULT_PAGES = "test*.txt"
 _XDOCTEST = ("--xdoctest", "--xdoctest-modules", "--xdoc")
@@ -23,10 +60,161 @@ _NO_COUNTERPART = {
 _PYTESTS_OWN_WARNING = re.compile(r"[^:]*:[^:]*:\s*_?pytest")
 
 
+class Option(NamedTuple):
+    value: Any
+    place: str
+
+    @property
+    def lines(self) -> list[str]:
+        """A list in TOML, or the lines of a string."""
+        items = self.value if isinstance(self.value, list) else str(self.value).splitlines()
+        return [line for item in items if (line := str(item).strip())]
+
+    @property
+    def words(self) -> list[str]:
+        """A list in TOML, or the words of a string as a shell divides them."""
+        if isinstance(self.value, list):
+            return self.lines
+        try:
+            return shlex.split(str(self.value))
+        except ValueError as error:
+            raise UsageError(f"{self.place}: cannot be divided into words: {error}") from None
+
+
+@dataclass
+class Options:
+    """`ini` holds the settings by name, and `flags` each word of a command with its value."""
+
+    ini: dict[str, Option] = field(default_factory=dict)
+    flags: list[tuple[str, Option]] = field(default_factory=list)
+
+    @property
+    def runs_examples(self) -> bool:
+        has_flag = any(flag.startswith(_RUNS_EXAMPLES) for flag, _ in self.flags)
+        return has_flag or bool(self.switch("doctest_plus", "xdoctest_options"))
+
+    def add_arguments(self, words: list[str], place: str) -> None:
+        for word, after in pairwise([*words, ""]):
+            # `-Werror` is short for `-W=error`, and `--xdoc-style` for `--xdoctest-style`.
+            in_full = re.sub(r"^(-\w)(?=[^=])", r"\1=", re.sub("^--xdoc-", "--xdoctest-", word))
+            flag, equals, value = in_full.partition("=")
+            self.flags.append((flag, Option(value if equals else after, place)))
+
+    def switch(self, *names: str) -> str | None:
+        """The place of the first of these true settings or flags that is given."""
+        settings = [self.ini[name] for name in names if name in self.ini]
+        places = [place for value, place in settings if str(value).lower() not in ("", "false")]
+        places += [option.place for flag, option in self.flags if flag in names]
+        return places[0] if places else None
+
+    def values(self, *names: str) -> list[Option]:
+        """What these flags and then these settings are given, unless it is a script's variable."""
+        given = [option for flag, option in self.flags if flag in names]
+        known = [option for option in given if not re.search(r"\$[\w({]", option.value)]
+        return known + [self.ini[name] for name in names if name in self.ini]
+
+
+def read_options(files: list[PythonFile], draft: SettingsDraft) -> Options:
+    options = Options()
+    for file in filter(Path.is_file, (draft.root / name for name in _PYTEST_FILES)):
+        if (section := _pytest_section(file)) is not None:
+            options.ini = {key: Option(section[key], f"{key} in {file.name}") for key in section}
+            break
+    for addopts in options.values("addopts"):
+        options.add_arguments(addopts.words, addopts.place)
+    for name, script in _scripts(files, draft):
+        for words in _commands(script):
+            options.add_arguments(words, f"a command in {name}")
+            for before, word in pairwise(["", *words]):
+                if word and not word.startswith(("-", "/", "..")) and before not in _TAKE_A_PATH:
+                    draft.add_path(draft.root / word)
+    for value, place in options.values("-o", "--override-ini"):
+        name, equals, given = value.partition("=")
+        if equals:
+            options.ini[name] = Option(given, place)
+    pyproject = draft.root / "pyproject.toml"
+    document = parse_toml(pyproject, read_text(pyproject)) if pyproject.is_file() else {}
+    if table := _table(document, "tool", "xdoctest"):
+        option = Option(table.get("options", ""), "[tool.xdoctest]")
+        options.ini.setdefault("xdoctest_options", option)
+    return options
+
+
+def _scripts(files: list[PythonFile], draft: SettingsDraft) -> Iterator[tuple[str, str]]:
+    """The name and the text of each script. Of one in Python, each call makes a line of text."""
+    for path in draft.files:
+        is_script = _SCRIPT.fullmatch(path.name)
+        data = content_of(path) if is_script or not path.suffix else b""
+        if (is_script or data.startswith(b"#!")) and re.search(rb"doctest|xdoc|-docs", data):
+            yield draft.name_of(path), data.decode(errors="replace")
+    # A test that starts pytest does so on files of its own making.
+    for file in (file for file in files if not file.path.match("test_*.py")):
+        for call in file.calls(_RUNS_A_COMMAND):
+            words = [word for argument in call.args for word in _words_in(argument)]
+            line = words[0] if len(words) == 1 else shlex.join(words)
+            yield file.name, f"pytest {line}" if file.called(call) == "pytest.main" else line
+
+
+def _words_in(node: ast.expr) -> list[str]:
+    if isinstance(node, ast.List | ast.Tuple):
+        return [word for item in node.elts for word in _words_in(item)]
+    return [str(node.value) if isinstance(node, ast.Constant) else "$unknown"]
+
+
+def _table(table: Any, *keys: str) -> dict[str, Any] | None:
+    for key in keys:
+        table = table.get(key) if isinstance(table, dict) else None
+    return table if isinstance(table, dict) else None
+
+
+def _pytest_section(file: Path) -> dict[str, Any] | None:
+    text, is_pytests_own = read_text(file), "pytest" in file.name
+    if file.suffix == ".toml":
+        keys = ["pytest"] if is_pytests_own else ["tool", "pytest"]
+        table = _table(parse_toml(file, text), *keys)
+        section = _table(table, "ini_options") or table
+    else:
+        parser = configparser.ConfigParser(interpolation=None, strict=False)
+        try:
+            parser.read_string(text, str(file))
+        except configparser.Error as error:
+            line = getattr(error, "lineno", None) or getattr(error, "errors", [(1,)])[0][0]
+            raise UsageError(
+                f"{file}:{line}: not a valid INI file: expected a [section] or `name = value`"
+            ) from None
+        name = "tool:pytest" if file.name == "setup.cfg" else "pytest"
+        section = dict(parser[name]) if parser.has_section(name) else None
+    return {} if section is None and is_pytests_own else section
+
+
+def _commands(script: str) -> Iterator[list[str]]:
+    """The arguments of each command that runs examples, in the spelling of pytest's flags."""
+    for runner, rest in _COMMAND.findall(_CONTINUATION.sub(" ", script)):
+        words = _split(rest)
+        if runner == "xdoctest":
+            yield ["--xdoctest", *(re.sub("^--", "--xdoctest-", word) for word in words)]
+        elif runner and words:
+            flags = [after for word, after in pairwise(words) if word in ("-o", "--option")]
+            yield ["--doctest-modules", "-o", f"doctest_optionflags={' '.join(flags)}"]
+        elif any(word.startswith(_RUNS_EXAMPLES) for word in words):
+            yield words
+
+
+def _split(arguments: str) -> list[str]:
+    """The words up to the end of the command, which may stand in quotes that opened before it."""
+    # The first reading is for a variable's value, and the last for a task in TOML or YAML.
+    whole = re.fullmatch(r"""(["'])([^"']*)\1\s*""", arguments)
+    for text in (whole[2] if whole else arguments, re.sub(r"""["'][^"']*$""", "", arguments)):
+        with suppress(ValueError):
+            words = shlex.split(text, comments=True)
+            return list(takewhile(lambda word: word not in ("&&", "||", "|", ";"), words))
+    return []
+
+
 def read_plugins(options: Options, draft: SettingsDraft) -> bool:
     """Says whether doctest, or a plug-in like it, collects the project's files under pytest."""
     _choose_preset(options, draft)
-    if xdoctest := options.switch(*_XDOCTEST) or options.settings("xdoctest_options"):
+    if xdoctest := options.switch(*_XDOCTEST) or options.values("xdoctest_options"):
         _read_xdoctest(options, draft)
     if fences := options.switch("--markdown-docs"):
         draft.set("run-fences", True, fences)
@@ -36,7 +224,7 @@ def read_plugins(options: Options, draft: SettingsDraft) -> bool:
     for name, advice in _NO_COUNTERPART.items():
         if place := options.switch(name):
             draft.leave(place, advice if name in place else f"{name}: {advice}")
-    for encoding, place in options.settings("doctest_encoding"):
+    for encoding, place in options.values("doctest_encoding"):
         if str(encoding).lower().replace("-", "") not in ("utf8", "ascii"):
             draft.leave(place, "pages are read as UTF-8")
     return True
@@ -44,11 +232,11 @@ def read_plugins(options: Options, draft: SettingsDraft) -> bool:
 
 def read_shared_options(options: Options, draft: SettingsDraft) -> None:
     """Reads what holds for every test under pytest, whichever runner it hosts."""
-    for roots in options.settings("pythonpath"):
+    for roots in options.values("pythonpath"):
         draft.set("import-roots", roots.words, roots.place)
     if any(plugin == "no:warnings" for plugin, _ in options.values("-p")):
         return
-    for filters in options.settings("filterwarnings"):
+    for filters in options.values("filterwarnings"):
         take_filters(filters.lines, filters.place, draft)
     for text, place in options.values("-W", "--pythonwarnings"):
         # On the command line the message and the module are plain text, and not patterns.
@@ -81,8 +269,8 @@ def _choose_preset(options: Options, draft: SettingsDraft) -> None:
     if place := options.switch("doctest_plus", "--doctest-plus", "--doctest-only"):
         draft.set("preset", ["doctestplus"], place)
         for name in ("rtol", "atol"):
-            given = options.settings(f"doctest_plus_{name}")
-            for option in sorted([*given, *options.values(f"--doctest-plus-{name}")], key=_number):
+            given = options.values(f"doctest_plus_{name}", f"--doctest-plus-{name}")
+            for option in sorted(given, key=_number):
                 draft.set(name, _number(option), option.place)
     elif not draft.presets:
         place = options.switch("--doctest-modules", "--doctest-glob")
@@ -96,42 +284,37 @@ def _choose_preset(options: Options, draft: SettingsDraft) -> None:
 
 
 def _read_xdoctest(options: Options, draft: SettingsDraft) -> None:
-    for code, place in options.values("--xdoctest-global-exec", "--xdoc-global-exec"):
-        try:
-            draft.set("setup", [checked("setup", code, draft.root)], place)
-        except UsageError as error:
-            draft.leave(place, f"the code to run first is {error}")
-    given = options.values("--xdoctest-options", "--xdoc-options")
-    for option in [*given, *options.settings("xdoctest_options")]:
+    for code, place in options.values("--xdoctest-global-exec"):
+        draft.add_setup(code, place)
+    for option in options.values("--xdoctest-options", "xdoctest_options"):
         for flag in " ".join(option.lines).upper().replace(",", " ").split():
             if flag.lstrip("+-") in FLAGS:
                 draft.set("flags", [flag.lstrip("+")], option.place)
             else:
                 draft.leave(option.place, f"{flag} cannot be turned on for all examples")
-    for kind, place in options.values("--xdoctest-analysis", "--xdoc-analysis"):
-        if kind == "dynamic":
-            draft.set("import-docs", True, place)
-    for style, place in options.values("--xdoctest-style", "--xdoc-style"):
-        if style == "freeform":
-            draft.set("split", "docstring", place)
+    for flag, (value, place) in options.flags:
+        match flag, value:
+            case "--xdoctest-analysis", "dynamic":
+                draft.set("import-docs", True, place)
+            case "--xdoctest-style", "freeform":
+                draft.set("split", "docstring", place)
 
 
 def _read_files(options: Options, draft: SettingsDraft) -> None:
-    for pattern, place in options.values("--doctest-glob", "--xdoctest-glob", "--xdoc-glob"):
+    for pattern, place in options.values("--doctest-glob", "--xdoctest-glob"):
         include_pattern(pattern, place, draft)
     if switch := options.switch("doctest_rst", "--doctest-rst"):
-        kinds = [*options.values("--text-file-format"), *options.settings("text_file_format")]
+        kinds = options.values("--text-file-format", "text_file_format")
         include_pattern(f"*.{kinds[0].value if kinds else 'rst'}", switch, draft)
     for path, place in options.values("--ignore"):
-        draft.set("exclude", [f"/{draft.name_of(draft.root / path)}"], place)
-    folders = options.settings("norecursedirs", "doctest_norecursedirs")
-    for option in [*options.values("--ignore-glob"), *folders]:
+        draft.exclude(draft.root, [path], place)
+    for option in options.values("--ignore-glob", "norecursedirs", "doctest_norecursedirs"):
         patterns = [as_gitignore(word) for word in option.words if not word.startswith(".")]
         draft.set("exclude", patterns, option.place)
     pages = (content_of(file) for file in draft.files if file.match(_DEFAULT_PAGES))
     if draft.presets and not draft.runs_pages and any(b">>>" in page for page in pages):
         draft.set("include", [_DEFAULT_PAGES], "pytest's default")
-    for paths in options.settings("testpaths"):
+    for paths in options.values("testpaths"):
         for path in paths.words:
             draft.add_path(draft.root / path)
 

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import ast
 import os
+import re
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from doccheck.model import FLAGS
-from doccheck.syntax.parsing import dotted, imported_names
-
-Function = ast.FunctionDef | ast.AsyncFunctionDef
+from doccheck.syntax.parsing import Function, dotted, imported_names, last_name, nodes_in
 
 _PATH_METHODS = ("absolute", "joinpath", "resolve")
 # The functions and methods that are safe to apply here, by the last part of their name.
@@ -62,11 +61,17 @@ class PythonFile:
         node = node.context_expr if isinstance(node, ast.withitem) else node
         return f"{self.name}:{getattr(node, 'lineno', 1)}"
 
-    def calls(self, within: ast.AST | None = None) -> Iterator[tuple[str, ast.Call]]:
-        """Each call in the order of the file, with the full dotted name of what it calls."""
-        calls = [node for node in ast.walk(within or self.tree) if isinstance(node, ast.Call)]
-        for call in sorted(calls, key=lambda call: (call.lineno, call.col_offset)):
-            yield dotted(call.func, self.imports), call
+    def calls(self, pattern: str) -> list[ast.Call]:
+        """In the order of the file, the calls of what has a full dotted name that matches."""
+        calls = [
+            call
+            for call in nodes_in(self.tree, ast.Call)
+            if re.fullmatch(pattern, self.called(call))
+        ]
+        return sorted(calls, key=lambda call: (call.lineno, call.col_offset))
+
+    def called(self, call: ast.Call) -> str:
+        return dotted(call.func, self.imports)
 
     def assignments(self, *, in_functions: bool = False) -> Iterator[Assignment]:
         for node, conditions in statements(self.tree.body, in_functions=in_functions):
@@ -114,7 +119,7 @@ class PythonFile:
             case ast.BinOp(left, ast.Add() | ast.BitOr(), right):  # Flags are lists.
                 return self._value(left) + self._value(right)
             case ast.Call(function, arguments, []):
-                name = dotted(function).rpartition(".")[2]
+                name = last_name(function)
                 if isinstance(function, ast.Attribute) and name in _PATH_METHODS:
                     arguments = [function.value, *arguments]
                 return _FUNCTIONS[name](*map(self._value, arguments))
@@ -136,10 +141,6 @@ def statements(
             is_condition = isinstance(node, ast.If) and "__main__" not in ast.unparse(node.test)
             inner = [*node.body, *getattr(node, "orelse", ())]
             yield from statements(inner, conditions + is_condition, in_functions=in_functions)
-
-
-def keywords(call: ast.Call) -> dict[str, ast.expr]:
-    return {keyword.arg or "**": keyword.value for keyword in call.keywords}
 
 
 def strings(value: object) -> list[str]:

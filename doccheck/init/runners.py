@@ -5,14 +5,15 @@ from __future__ import annotations
 import ast
 import builtins
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 
 from doccheck.init.conftest import carry_namespace_over, read_own_flags
 from doccheck.init.draft import SettingsDraft, content_of
 from doccheck.init.pytest import as_gitignore, include_pattern, take_filters
-from doccheck.init.python_file import PythonFile, UnknownValueError, keywords, statements, strings
+from doccheck.init.python_file import PythonFile, UnknownValueError, statements, strings
 from doccheck.init.setup_code import SetupCode, entries_of
-from doccheck.syntax.parsing import dotted
+from doccheck.syntax.parsing import dotted, keywords, nodes_in, strings_in
 
 _CODE = re.compile(rb"(?:```|~~~|code(?:-block|-cell)?(?:::|\})) *\{? *\.?i?py|\"cell_type\"")
 _FINDER = "pytest_examples.find_examples"
@@ -20,11 +21,11 @@ _PAGES = (".md", ".rst", ".ipynb")
 
 _NAMED_LIKE_A_RUNNER = re.compile(r"doctest|(?:^|_)(?:doc|docstring|readme|example|snippet)s?$")
 _MARKUP = re.compile(r"[\^(]*(?:```|>>>|\.\. code)")
-_CALLS_DOCTEST = re.compile(
+_CALLS_DOCTEST = (
     r"doctest\.(?:test(?:mod|file)|Doc(?:Test|File)Suite|(?:DocTest|Debug)Runner"
     r"|run_docstring_examples)"
 )
-_CALLS_ANOTHER = re.compile(r"(?:xdoctest|mktestdocs|phmdoctest|phmutest)\..+")
+_CALLS_ANOTHER = r"(?:xdoctest|mktestdocs|phmdoctest|phmutest)\..+"
 _FILTER_PARTS = ("action", "message", "category", "module")
 _FILTER_PARAMETERS = {
     "warnings.simplefilter": ("action", "category"),
@@ -35,8 +36,11 @@ _FILTER_PARAMETERS = {
 def read_fence_runners(files: list[PythonFile], draft: SettingsDraft) -> bool:
     """Reads pytest-examples and Sybil, and says whether the project has either."""
     readers = {_FINDER: _read_find_examples, "sybil.Sybil": _read_sybil}
-    calls = [(file, name, call) for file in files for name, call in file.calls() if name in readers]
-    for file, name, call in calls:
+    calls = [
+        (file, call) for file in files for call in file.calls("|".join(map(re.escape, readers)))
+    ]
+    for file, call in calls:
+        name = file.called(call)
         try:
             readers[name](file, call, draft)
         except (UnknownValueError, TypeError):
@@ -63,10 +67,11 @@ def _read_find_examples(file: PythonFile, call: ast.Call, draft: SettingsDraft) 
 
 def read_marked_filters(file: PythonFile, draft: SettingsDraft) -> None:
     """The filters on the tests that run examples. They win over those in pytest's settings."""
-    for name, call in file.calls() if _FINDER in file.imports.values() else ():
-        if name == "pytest.mark.filterwarnings":
-            with suppress(UnknownValueError):
-                take_filters(strings(list(map(file.value, call.args))), file.name, draft)
+    for call in (
+        file.calls(r"pytest\.mark\.filterwarnings") if _FINDER in file.imports.values() else ()
+    ):
+        with suppress(UnknownValueError):
+            take_filters(strings(list(map(file.value, call.args))), file.name, draft)
 
 
 def _read_sybil(file: PythonFile, call: ast.Call, draft: SettingsDraft) -> None:
@@ -106,7 +111,7 @@ def _read_parsers(file: PythonFile, parsers: ast.expr | None, draft: SettingsDra
     runs_fences = False
     for parser in parsers.elts:
         call = parser if isinstance(parser, ast.Call) else ast.Call(parser, [], [])
-        name = dotted(call.func, file.imports)
+        name = file.called(call)
         kind = name.rpartition(".")[2] if name.startswith("sybil.") else ""
         if kind == "PythonCodeBlockParser" or kind.startswith("DocTest"):
             runs_fences |= kind == "PythonCodeBlockParser"
@@ -122,13 +127,13 @@ def read_own_runners(files: list[PythonFile], draft: SettingsDraft, *, has_runne
     """Says whether one was read. With `has_runner` none is, as it would disturb those settings."""
     scripts, was_read = [], False
     for file in files:
-        calls = list(file.calls())
-        other = next((call for name, call in calls if _CALLS_ANOTHER.fullmatch(name)), None)
-        if own := [call for name, call in calls if _CALLS_DOCTEST.fullmatch(name)]:
+        if own := file.calls(_CALLS_DOCTEST):
             scripts.append((file, own))
-        elif sign := other or _sign_of_a_runner(file):
-            has_runner = has_runner or bool(other)
-            _name_as_unread(file, sign, draft)
+        elif others := file.calls(_CALLS_ANOTHER):
+            has_runner = True
+            _name_as_unread(file, others[0], draft)
+        elif signs := _signs_of_a_runner(file):
+            _name_as_unread(file, signs[0], draft)
     for file, own in scripts:
         # Many a module can test itself with `doctest.testmod()`, whatever runs the others.
         tests_others = any(call.args or not dotted(call.func).endswith("testmod") for call in own)
@@ -148,18 +153,15 @@ def read_own_runners(files: list[PythonFile], draft: SettingsDraft, *, has_runne
     return was_read
 
 
-def _sign_of_a_runner(file: PythonFile) -> ast.AST | None:
-    """A class derived from doctest's runner, or an `exec` in a file that deals with examples."""
-    for node in ast.walk(file.tree):
-        bases = node.bases if isinstance(node, ast.ClassDef) else []
-        if any(_CALLS_DOCTEST.fullmatch(dotted(base, file.imports)) for base in bases):
-            return node
-    executing = (call for name, call in file.calls() if re.fullmatch(r"exec|runpy\..+", name))
+def _signs_of_a_runner(file: PythonFile) -> Sequence[ast.AST]:
+    """A class derived from doctest's runner, or each `exec` in a file that deals with examples."""
+    for node in nodes_in(file.tree, ast.ClassDef):
+        if any(re.fullmatch(_CALLS_DOCTEST, dotted(base, file.imports)) for base in node.bases):
+            return [node]
     # A runner has a string that starts with the markup which it looks for.
-    constants = (node.value for node in ast.walk(file.tree) if isinstance(node, ast.Constant))
-    seeks_markup = any(isinstance(text, str) and _MARKUP.match(text) for text in constants)
+    seeks_markup = any(map(_MARKUP.match, strings_in(file.tree)))
     is_runner = seeks_markup or _NAMED_LIKE_A_RUNNER.search(file.path.stem)
-    return next(executing, None) if is_runner else None
+    return file.calls(r"exec|runpy\..+") if is_runner else []
 
 
 def _name_as_unread(file: PythonFile, node: ast.AST, draft: SettingsDraft) -> None:
@@ -171,11 +173,11 @@ def _read_flags(file: PythonFile, calls: list[ast.Call], draft: SettingsDraft) -
     draft.set("preset", ["doctest"], file.place(calls[0]))
     read_own_flags(file, draft)
     for call in calls:
-        try:
+        with draft.unless_unknown(
+            file.place(call), "the flags are worked out at run time; see `flags`"
+        ):
             flags = file.value(keywords(call).get("optionflags", ast.List([])))
             draft.choose_flags("doctest", strings(flags or []), file.place(call))
-        except UnknownValueError:
-            draft.leave(file.place(call), "the flags are worked out at run time; see `flags`")
 
 
 def _read_namespace(file: PythonFile, calls: list[ast.Call], draft: SettingsDraft) -> None:
@@ -183,30 +185,28 @@ def _read_namespace(file: PythonFile, calls: list[ast.Call], draft: SettingsDraf
     tables = {ast.unparse(target): value for target, value, *_ in file.assignments()}
     for call in calls:
         for table in filter(None, map(keywords(call).get, ("globs", "extraglobs"))):
-            try:
-                entries = entries_of(tables.get(ast.unparse(table), table))
-            except UnknownValueError:
-                draft.leave(file.place(table), f"`{ast.unparse(table)}` is not known; see `setup`")
-                continue
-            for name, value in entries:
-                if not setup.add(ast.parse(f"globs[{name!r}] = {ast.unparse(value)}").body[0]):
-                    draft.leave(file.place(value), f"the name `{name}` is not known; see `setup`")
+            written = ast.unparse(table)
+            with draft.unless_unknown(file.place(table), f"`{written}` is not known; see `setup`"):
+                for name, value in entries_of(tables.get(written, table)):
+                    if not setup.add(ast.parse(f"globs[{name!r}] = {ast.unparse(value)}").body[0]):
+                        draft.leave(
+                            file.place(value), f"the name `{name}` is not known; see `setup`"
+                        )
     draft.set("setup", setup.lines, file.name)
 
 
 def _read_filters(file: PythonFile, draft: SettingsDraft) -> None:
     """Spells the script's calls of `warnings` as pytest's filters."""
     for node, conditions in statements(file.tree.body):
-        call = node.value if isinstance(node, ast.Expr) else None
-        if not isinstance(call, ast.Call) or conditions:
-            continue
-        if names := _FILTER_PARAMETERS.get(dotted(call.func, file.imports)):
-            given = dict(zip(names, call.args, strict=False)) | keywords(call)
-            try:
-                parts = [_filter_part(file, name, given.get(name)) for name in _FILTER_PARTS]
-                take_filters([":".join(parts).rstrip(":")], file.place(call), draft)
-            except UnknownValueError:
-                draft.leave(file.place(call), "this filter is not known; see `filterwarnings`")
+        match node:
+            case ast.Expr(ast.Call() as call) if (
+                file.called(call) in _FILTER_PARAMETERS and not conditions
+            ):
+                names, place = _FILTER_PARAMETERS[file.called(call)], file.place(call)
+                given = dict(zip(names, call.args, strict=False)) | keywords(call)
+                with draft.unless_unknown(place, "this filter is not known; see `filterwarnings`"):
+                    parts = [_filter_part(file, name, given.get(name)) for name in _FILTER_PARTS]
+                    take_filters([":".join(parts).rstrip(":")], place, draft)
 
 
 def _filter_part(file: PythonFile, name: str, node: ast.expr | None) -> str:

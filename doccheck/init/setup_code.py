@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import ast
 import builtins
-import copy
 from collections.abc import Iterator
+from importlib.util import resolve_name
 from keyword import iskeyword
 from types import UnionType
 
 from doccheck.collect.modules import module_of
 from doccheck.config import Settings
-from doccheck.init.python_file import Function, PythonFile, UnknownValueError, statements
-from doccheck.syntax.parsing import bound_name
+from doccheck.init.python_file import PythonFile, UnknownValueError, statements
+from doccheck.syntax.parsing import Definition, Function, Import, bound_name, names_in, nodes_in
 
 Action = ast.stmt | ast.withitem
-_Import = ast.Import | ast.ImportFrom
 
 
 def before_yield(body: list[ast.stmt]) -> Iterator[Action]:
@@ -40,7 +39,7 @@ def before_yield(body: list[ast.stmt]) -> Iterator[Action]:
 
 def only_calls(action: Action) -> bool:
     """Whether it can be carried over without giving examples names of its own."""
-    return isinstance(action, ast.Expr | ast.withitem | _Import)
+    return isinstance(action, ast.Expr | ast.withitem | Import)
 
 
 class SetupCode:
@@ -59,10 +58,10 @@ class SetupCode:
         self.lines: list[str] = []
         self.defined: set[str] = set()
         self._namespace = namespace
-        self._package = module_of(file.path, Settings()).name.split(".")[:-1]
+        self._package = module_of(file.path, Settings()).name.rpartition(".")[0]
         arguments = [argument.arg for argument in function.args.args] if function else []
         self._unknown = {"__file__", "__name__", *arguments}
-        self._imports: dict[str, tuple[_Import, ast.alias]] = {}
+        self._imports: dict[str, tuple[Import, ast.alias]] = {}
         self._definitions: dict[str, Action] = {}
         for node, _ in statements(file.tree.body):
             self._note(node)
@@ -71,28 +70,28 @@ class SetupCode:
         """Adds nothing and says so if the action needs what only the running file or pytest has."""
         count, defined = len(self.lines), set(self.defined)
         try:
-            if isinstance(action, _Import):
+            if isinstance(action, Import):
                 self._note(action)
             elif entries := self._entries_in(action):
                 for name, value in entries:
                     self._add_entry(name, value)
             else:
                 self._add_code(action)
-        except UnknownValueError:
+        except (UnknownValueError, ImportError):
             del self.lines[count:]
             self.defined = defined
-            self._unknown |= _names(action, ast.Store)
+            self._unknown.update(names_in(action, ast.Store))
             return False
         return True
 
     def _note(self, node: ast.stmt) -> None:
-        if isinstance(node, _Import):
+        if isinstance(node, Import):
             self._imports |= {bound_name(alias): (node, alias) for alias in node.names}
-        elif isinstance(node, Function | ast.ClassDef):
+        elif isinstance(node, Definition):
             self._definitions[node.name] = node
         elif isinstance(node, ast.Assign | ast.With):
             for part in node.items if isinstance(node, ast.With) else [node]:
-                self._definitions |= dict.fromkeys(_names(part, ast.Store), part)
+                self._definitions |= dict.fromkeys(names_in(part, ast.Store), part)
 
     def _entries_in(self, action: Action) -> list[tuple[object, ast.expr]]:
         """The names that an action puts into the namespace, with their values."""
@@ -117,7 +116,7 @@ class SetupCode:
             self.lines.append(f"{name} = {ast.unparse(value)}")
 
     def _add_code(self, action: Action) -> None:
-        if isinstance(action, Function | ast.ClassDef):
+        if isinstance(action, Definition):
             self.defined.add(action.name)
         elif _holds(action, ast.Yield | ast.YieldFrom | ast.Return | ast.Await):
             raise UnknownValueError
@@ -131,13 +130,12 @@ class SetupCode:
         else:
             self.lines.append(ast.unparse(action))
         if isinstance(action, ast.Assign | ast.AnnAssign | ast.withitem):
-            self.defined |= _names(action, ast.Store)
+            self.defined.update(names_in(action, ast.Store))
 
     def _add_needs(self, node: ast.AST) -> None:
-        own = _names(node, ast.Store)
-        own |= {part.arg for part in ast.walk(node) if isinstance(part, ast.arg)}
-        own |= {bound_name(part) for part in ast.walk(node) if isinstance(part, ast.alias)}
-        for name in sorted(_names(node, ast.Load) - own):
+        arguments = [argument.arg for argument in nodes_in(node, ast.arg)]
+        own = {*names_in(node, ast.Store), *arguments, *map(bound_name, nodes_in(node, ast.alias))}
+        for name in sorted(set(names_in(node, ast.Load)) - own):
             if name in self._unknown:
                 raise UnknownValueError
             if name in self.defined:
@@ -150,15 +148,13 @@ class SetupCode:
             elif not hasattr(builtins, name):
                 raise UnknownValueError
 
-    def _add_import(self, node: _Import, alias: ast.alias) -> None:
-        node = copy.copy(node)
-        node.names = [alias]
-        if isinstance(node, ast.ImportFrom) and node.level:
-            if node.level > len(self._package):
-                raise UnknownValueError
-            parts = self._package[: len(self._package) - node.level + 1]
-            node.module, node.level = ".".join(filter(None, [*parts, node.module])), 0
-        self.lines.append(ast.unparse(node))
+    def _add_import(self, node: Import, alias: ast.alias) -> None:
+        """Raises ImportError for a relative import that leaves the package."""
+        line = f"import {ast.unparse(alias)}"
+        if isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), self._package)
+            line = f"from {module} {line}"
+        self.lines.append(line)
         self.defined.add(bound_name(alias))
 
 
@@ -176,8 +172,3 @@ def entries_of(table: ast.expr | None) -> list[tuple[object, ast.expr]]:
 
 def _holds(node: ast.AST, kinds: type | UnionType) -> bool:
     return any(isinstance(part, kinds) for part in ast.walk(node))
-
-
-def _names(node: ast.AST, context: type[ast.expr_context]) -> set[str]:
-    names = (part for part in ast.walk(node) if isinstance(part, ast.Name))
-    return {name.id for name in names if isinstance(name.ctx, context)}

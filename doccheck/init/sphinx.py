@@ -7,11 +7,9 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from doccheck.config import checked
-from doccheck.errors import UsageError
 from doccheck.init.draft import SettingsDraft
 from doccheck.init.python_file import PythonFile, UnknownValueError, strings
-from doccheck.syntax.parsing import dotted
+from doccheck.syntax.parsing import dotted, nodes_in
 
 EXTENSION = "sphinx.ext.doctest"
 _SEARCHED_ANYWAY = (".rst", ".md", ".ipynb")
@@ -45,18 +43,15 @@ def read_conf(file: PythonFile, draft: SettingsDraft) -> None:
             _take(name, file.values[name], file.path.parent, draft, f"{name} in {file.name}")
         except (KeyError, UnknownValueError):
             draft.leave(file.places[name], f"{name} is worked out at run time")
-        except UsageError as error:
-            draft.leave(file.places[name], f"{name} is {error}")
-    for name, call in file.calls():
-        if name in ("sys.path.insert", "sys.path.append") and call.args:
+    for call in file.calls(r"sys\.path\.(?:insert|append)"):
+        if call.args:
             _add_import_root(call.args[-1], file, draft)
 
 
 def _take(name: str, value: Any, folder: Path, draft: SettingsDraft, origin: str) -> None:
     match name:
         case "doctest_global_setup" if value:
-            code = textwrap.dedent(str(value)).strip()
-            draft.set("setup", [checked("setup", code, draft.root)], origin)
+            draft.add_setup(textwrap.dedent(str(value)).strip(), origin)
         case "doctest_global_cleanup" if value:
             draft.leave(origin, "it does not run; each example has its own process and folder")
         case "doctest_default_flags":
@@ -67,8 +62,7 @@ def _take(name: str, value: Any, folder: Path, draft: SettingsDraft, origin: str
         case "doctest_test_doctest_blocks" if not (value or draft.runs_pages):
             draft.set("page-prompts", "directives", origin)
         case "exclude_patterns":
-            patterns = [f"/{draft.name_of(folder / pattern)}" for pattern in strings(value)]
-            draft.set("exclude", patterns, origin)
+            draft.exclude(folder, strings(value), origin)
         case "source_suffix":
             for suffix in strings([value] if isinstance(value, str) else value):
                 if suffix not in _SEARCHED_ANYWAY:
@@ -88,10 +82,10 @@ def _add_import_root(node: ast.expr, file: PythonFile, draft: SettingsDraft) -> 
 
 def read_directives(file: PythonFile, draft: SettingsDraft) -> None:
     """Finds the directives of the project's own that hand code to Sphinx's doctest extension."""
-    classes = {node.name: node for node in ast.walk(file.tree) if isinstance(node, ast.ClassDef)}
-    for function, call in file.calls():
+    classes = {node.name: node for node in nodes_in(file.tree, ast.ClassDef)}
+    for call in file.calls(r".*\.add_directive"):
         match call.args:
-            case [ast.Constant(str(name)), given, *_] if function.endswith(".add_directive"):
+            case [ast.Constant(str(name)), given, *_]:
                 own = classes.get(dotted(given))
                 bases = [dotted(base, file.imports) for base in (own.bases if own else [given])]
                 place = file.place(call)
