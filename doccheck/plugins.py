@@ -56,7 +56,7 @@ def load_settings(
         >>> settings.namespace, settings.jobs
         ('empty', 2)
     """
-    return NearestSettings(config, options).of_all(paths)
+    return NearestSettings(config, options)(*paths)
 
 
 class NearestSettings:
@@ -73,10 +73,7 @@ class NearestSettings:
         self._config, self._options = config, options
         self._of_folder, self._of_file = cache(self._find), cache(self._read)
 
-    def __call__(self, path: str | os.PathLike[str]) -> Settings:
-        return self.of_all([path])
-
-    def of_all(self, paths: Iterable[str | os.PathLike[str]]) -> Settings:
+    def __call__(self, *paths: str | os.PathLike[str]) -> Settings:
         """The settings of the folder that holds all these paths. Names of modules do not count."""
         names = (os.fspath(path).partition("::")[0] for path in paths)
         existing = [os.path.abspath(name) for name in names if os.path.lexists(name)]

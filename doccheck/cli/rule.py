@@ -5,8 +5,9 @@ from __future__ import annotations
 import textwrap
 from argparse import Namespace
 from collections.abc import Collection
+from pathlib import Path
 
-from doccheck.cli.call import settings_from
+from doccheck.cli.examples import settings_from
 from doccheck.errors import UsageError
 from doccheck.lint.rule import Rule, rule_named
 from doccheck.plugins import Registry
@@ -32,7 +33,7 @@ _FIXES = {
 
 
 def rule(arguments: Namespace) -> int:
-    terminal, rules = Terminal(), Registry(settings_from(arguments).of_all([])).rules
+    terminal, rules = Terminal(), Registry(settings_from(arguments)(Path.cwd())).rules
     if arguments.all and arguments.name:
         raise UsageError("give a rule's name or --all, not both")
     if arguments.all:

@@ -9,11 +9,12 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from doccheck.cli.call import FINDINGS, settings_from
+from doccheck.cli.examples import settings_from
+from doccheck.commands import Result
 from doccheck.config import SETTINGS_FILE, Settings, nearest_file
 from doccheck.init import appended, draft_for, project_folder, save
 from doccheck.model import DEVICES
-from doccheck.report.destinations import check_writable
+from doccheck.report.destinations import check_destination
 from doccheck.report.rewrites import Verbs, show_rewrite
 from doccheck.report.terminal import Terminal
 from doccheck.run.machine import Machine
@@ -43,7 +44,7 @@ To accept what fails today, add `--baseline doccheck-baseline.json`, the first t
 
 
 def init(arguments: Namespace) -> int:
-    settings_from(arguments).of_all([])  # Settings that are there already must be valid.
+    settings_from(arguments)(Path.cwd())  # Settings that are there already must be valid.
     terminal = Terminal(sys.stderr if arguments.diff else None)
     if found := nearest_file(Path.cwd()):
         # A second table below it would take its place, not add to it.
@@ -58,7 +59,7 @@ def init(arguments: Namespace) -> int:
     rewrite = appended(file, draft.text())
     if arguments.diff:
         show_rewrite(terminal, rewrite, Verbs("extend", "extended"), diff=True, verbose=False)
-        return FINDINGS
+        return Result.FINDINGS
     save(rewrite)
     terminal.line(("added to ", "green"), f"{file}:")
     terminal.line()
@@ -72,7 +73,7 @@ def init(arguments: Namespace) -> int:
 
 
 def devices(arguments: Namespace) -> int:
-    settings = settings_from(arguments).of_all([])
+    settings = settings_from(arguments)(Path.cwd())
     with Runner(settings) as runner:
         interpreter, machine = runner.launcher.interpreter, runner.examine()
     rows = _capabilities(settings, machine)
@@ -93,7 +94,7 @@ def devices(arguments: Namespace) -> int:
         if str(arguments.json) == "-":
             terminal.raw(text)
             return 0
-        check_writable("json", arguments.json)
+        check_destination("json", arguments.json)
         arguments.json.write_text(text)
 
     terminal.line(f"Python {machine.version} at {interpreter}")

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from enum import IntEnum, auto
+from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -111,12 +111,13 @@ class Rewritten:
 
 
 class Result(IntEnum):
-    """How a call ended. Of the results of several projects, the highest counts."""
+    """How a call ended, as its exit code."""
 
-    NO_EXAMPLE = auto()
-    CLEAN = auto()
-    FINDINGS = auto()
-    INTERRUPTED = auto()
+    CLEAN = 0
+    FINDINGS = 1
+    BAD_USAGE = 2
+    NO_EXAMPLE = 5
+    INTERRUPTED = 130
 
 
 @dataclass(frozen=True)
@@ -161,9 +162,9 @@ class Finished:
         return self.result is Result.INTERRUPTED or (request.exit_first and has_failed)
 
     def followed_by(self, other: Finished) -> Finished:
-        """The whole of a call with two projects."""
+        """The whole of a call with two projects, of which the worse result counts."""
         return Finished(
-            max(self.result, other.result),
+            max({self.result, other.result} - {Result.NO_EXAMPLE}, default=Result.NO_EXAMPLE),
             self.report.followed_by(other.report),
             left_out=_added(self.left_out, other.left_out),
             fixed=self.fixed + other.fixed,

@@ -34,7 +34,7 @@ def check(project: Project, request: Request) -> Events:
         place = finding.path, finding.owner, finding.rule
         return linter.reports(finding) or bool(finding.fix and place not in faults)
 
-    findings = new_findings(project, baseline, linter, found, is_reported)
+    findings = new_findings(project, baseline, linter.choice.names, found, is_reported)
     yield Found(findings)
 
     looks_up = cache(lambda path: linter.choice.is_on(unknown_api.name, path))

@@ -9,7 +9,6 @@ from collections import ChainMap
 from collections.abc import Collection
 from functools import lru_cache, partial
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from doccheck.collect.files import collect_file
 from doccheck.compare.matching import Comparison
@@ -21,6 +20,7 @@ from doccheck.frameworks import CUSTOMARY_IMPORTS, REPRS, any_of
 from doccheck.lint.file import ExampleCode
 from doccheck.lint.namespace import NameFinder
 from doccheck.lint.randomness import (
+    Draw,
     conftest_seeds,
     may_show_draws,
     shown_draws,
@@ -29,9 +29,6 @@ from doccheck.lint.randomness import (
 )
 from doccheck.model import Cause, CauseKind, Example, Failure, Outcome, Step
 from doccheck.syntax.parsing import dotted
-
-if TYPE_CHECKING:
-    from doccheck.lint.randomness import Draw
 
 _BLANK_LINE = re.compile(r"^[ \t]*\n", re.MULTILINE)
 _MOST_BLANK_LINES = 20

@@ -99,7 +99,7 @@ def find_projects(
 
 
 def unsaved_project(path: Path, content: bytes | str, settings_of: SettingsOf) -> Project:
-    """A project of one file, with standard input or an editor's text in place of what is on disk.
+    """A project of one file whose content is standard input, or an editor's text.
 
     Neither the file nor its folder has to exist. There is no target if the settings leave it out.
     """

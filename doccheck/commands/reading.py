@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from doccheck.commands import Events, Finished, Found, Project, Request, Result
 from doccheck.model import (
@@ -20,9 +19,6 @@ from doccheck.model import (
 )
 from doccheck.state.baseline import Baseline
 from doccheck.state.report import ExampleRecord, Report
-
-if TYPE_CHECKING:
-    from doccheck.lint.linter import Linter
 
 
 def list_examples(project: Project, request: Request) -> Events:
@@ -58,7 +54,7 @@ def lint(project: Project, request: Request) -> Events:
         found, fixed = fix_findings(
             project, linter, found, linter.reports, unsafe=request.unsafe_fixes
         )
-    new = new_findings(project, baseline, linter, found, linter.reports)
+    new = new_findings(project, baseline, linter.choice.names, found, linter.reports)
     yield Found(new)
     yield replace(Finished.of(Report(findings=new), baseline), fixed=fixed)
 
@@ -66,7 +62,7 @@ def lint(project: Project, request: Request) -> Events:
 def new_findings(
     project: Project,
     baseline: Baseline,
-    linter: Linter,
+    rules: Collection[str],
     found: Sequence[Finding],
     is_reported: Callable[[Finding], bool],
 ) -> list[Finding]:
@@ -74,7 +70,7 @@ def new_findings(
     whole_files = [target.path for target in project.targets if not target.only]
     reported = filter(is_reported, found)
     unshown = (finding for finding in found if not is_reported(finding))
-    return baseline.new_findings(reported, whole_files, linter.choice.names, unshown=unshown)
+    return baseline.new_findings(reported, whole_files, rules, unshown=unshown)
 
 
 def fixed_text(project: Project, *, formatting: bool, unsafe: bool = False) -> Rewrite | None:

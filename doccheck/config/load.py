@@ -30,18 +30,21 @@ _ADDITIVE = (
     *("allow_unmet", "capability", "exclude", "extend_select"),
     *("flags", "ignore", "include", "known_requirements"),
 )
-_NAMES = {
+_TYPE_NAMES = {
     bool: "true or false",
     int: "a whole number",
     float: "a number",
     str: "a string",
     Path: "a path",
 }
+# What may be given for a type, where that is more than the type itself.
 _ACCEPTED: dict[type, tuple[type, ...]] = {
     float: (int, float),
     Path: (str, os.PathLike),
     str: (str, os.PathLike),
 }
+# Text that was pasted from a web page has these, and they are hard to tell from what TOML takes.
+_LOOK_ALIKES = {"\xa0": "a non-breaking space", "\u201c": "curly quotes", "\u2018": "curly quotes"}
 _KNOWN_BLOCKS = ("code-block", "doctest", "testcleanup", "testcode", "testoutput", "testsetup")
 
 
@@ -173,19 +176,11 @@ def parse_toml(file: Path, text: str) -> dict[str, Any]:
     try:
         return dict(tomllib.loads(text))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(_toml_error(file, text, str(error))) from None
-
-
-def _toml_error(file: Path, text: str, message: str) -> str:
-    found = re.search(r"line (\d+)", message)
-    if not found:
-        return f"{file}: not valid TOML: {message}"
-    line = text.split("\n")[int(found[1]) - 1]
-    odd = {"\xa0": "a non-breaking space", "\u201c": "curly quotes", "\u2018": "curly quotes"}
-    cause = next(
-        (f"; the line holds {name}" for character, name in odd.items() if character in line), ""
-    )
-    return f"{file}:{found[1]}: not valid TOML: {message}{cause}"
+        if not (found := re.search(r"line (\d+)", str(error))):
+            raise UsageError(f"{file}: not valid TOML: {error}") from None
+        line = text.split("\n")[int(found[1]) - 1]
+        hints = (f"; the line holds {name}" for odd, name in _LOOK_ALIKES.items() if odd in line)
+        raise UsageError(f"{file}:{found[1]}: not valid TOML: {error}{next(hints, '')}") from None
 
 
 def _place(file: Path | None, key: str) -> str:
@@ -223,7 +218,7 @@ def checked(name: str, value: object, folder: Path) -> Any:
         case "shard":
             parse_shard(result)
         case "setup":
-            return _setup(result)
+            return _checked_setup(result)
         case "python" if os.sep in result or "/" in result or (folder / result).is_dir():
             # A virtual environment's interpreter is a link, which must not be followed out of it.
             return os.path.abspath(folder / os.path.expanduser(result))
@@ -266,7 +261,7 @@ def parse_shard(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _setup(code: str) -> str:
+def _checked_setup(code: str) -> str:
     # xdoctest's --global-exec takes a written-out \n as a line end, so that is tried second.
     errors = []
     for spelling in (code, code.replace("\\n", "\n")):
@@ -335,9 +330,7 @@ def _converted(kind: Any, value: Any, folder: Path) -> Any:
             raise UsageError(f"expected a table, got {value!r}")
         return {key: _converted(arguments[1], item, folder) for key, item in value.items()}
     # In Python a bool is an int, but `jobs = true` is a mistake.
-    fits = isinstance(value, _ACCEPTED.get(kind, kind)) and isinstance(value, bool) == (
-        kind is bool
-    )
+    fits = kind is bool if isinstance(value, bool) else isinstance(value, _ACCEPTED.get(kind, kind))
     if not fits or (kind is float and not math.isfinite(value)):
-        raise UsageError(f"expected {_NAMES[kind]}, got {value!r}")
+        raise UsageError(f"expected {_TYPE_NAMES[kind]}, got {value!r}")
     return folder / value if kind is Path else kind(value)

@@ -7,14 +7,14 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from html import escape
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import quote
 from xml.etree import ElementTree
 
 from doccheck.compare.diff import diff_lines
-from doccheck.model import Status
+from doccheck.model import Finding, Span, Status
 from doccheck.report.summary import account, what_would_run
 from doccheck.report.terminal import visible, visible_lines, without_commands
 from doccheck.state.report import FailureRecord, Report
@@ -26,27 +26,19 @@ _MOST_LISTED = 50
 _MOST_CHARACTERS = 4000
 
 
-class _Problem(NamedTuple):
-    """A new failure or a finding. A failure has no column."""
+def _problems(report: Report) -> Iterator[tuple[str, Finding]]:
+    """Each new failure and each finding, with a title. A failure is a finding without a column.
 
-    rule: str
-    title: str
-    message: str
-    path: Path
-    line: int
-    column: int = 0
-
-
-def _problems(report: Report) -> Iterator[_Problem]:
-    """Failures come first, because GitHub shows only ten annotations of a step."""
+    Failures come first, because GitHub shows only ten annotations of a step.
+    """
     for example in report.examples:
         for failure in example.new_failures:
-            status, message = failure.status.value, f"{failure.reason}\n{_evidence(failure)}"
-            place = _in_repository(Path(example.path)), failure.line
-            yield _Problem(f"example-{status}", f"{example.id} {status}", message.strip(), *place)
+            status, path = failure.status.value, _in_repository(Path(example.path))
+            message, rule = f"{failure.reason}\n{_evidence(failure)}".strip(), f"example-{status}"
+            found = Finding(Span(0, 0), message, rule=rule, path=path, line=failure.line)
+            yield f"{example.id} {status}", found
     for found in report.findings:
-        path, title = _in_repository(found.path), f"doccheck {found.rule}"
-        yield _Problem(found.rule, title, found.message, path, found.line, found.column)
+        yield f"doccheck {found.rule}", replace(found, path=_in_repository(found.path))
 
 
 def _evidence(failure: FailureRecord) -> str:
@@ -82,8 +74,15 @@ def github(report: Report) -> str:
         return f"::{level} " + without_commands(f"{pairs}::{data(message)}\n")
 
     lines = [
-        annotation("error", message, file=path.as_posix(), line=line, col=column, title=title)
-        for _, title, message, path, line, column in _problems(report)
+        annotation(
+            "error",
+            found.message,
+            file=found.path.as_posix(),
+            line=found.line,
+            col=found.column,
+            title=title,
+        )
+        for title, found in _problems(report)
     ]
     lines += [annotation("warning", warning, title="doccheck") for warning in report.warnings]
     return "".join(lines)
@@ -98,13 +97,14 @@ def sarif(report: Report) -> str:
 
     descriptions = {rule.name: rule.summary for rule in BUILT_IN_RULES}
     rules, results = {}, []
-    for rule, title, message, path, line, column in _problems(report):
+    for title, found in _problems(report):
+        rule, path = found.rule, found.path
         description = descriptions.get(rule, rule.replace("-", " ").capitalize())
         rules[rule] = {"id": rule, "shortDescription": text(description)}
         uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
-        region = {"startLine": max(line, 1), "startColumn": max(column, 1)}
+        region = {"startLine": max(found.line, 1), "startColumn": max(found.column, 1)}
         place = {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}
-        said = text(message if column else f"{title}: {message}")
+        said = text(found.message if found.column else f"{title}: {found.message}")
         results.append({"ruleId": rule, "level": "error", "message": said, "locations": [place]})
     invocation = {
         "executionSuccessful": report.complete,

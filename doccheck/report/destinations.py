@@ -6,7 +6,7 @@ import contextlib
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,6 +25,7 @@ _SIGNATURES = {
     "summary": re.compile(rb"## doccheck: "),
 }
 _SUFFIXES = {"json": (".json",), "html": (".html", ".htm")}
+_SOURCE_SUFFIXES = (".ipynb", ".py", ".pyi", ".rst", ".toml")
 _BASELINE = re.compile(rb'\W*(version": 1,\s*")?findings"')
 
 
@@ -42,23 +43,15 @@ class Destinations:
             self.format = "json"
             del self._files["json"]
         self.terminal = Terminal(sys.stderr if self.format in _FOR_PROGRAMS else sys.stdout)
-        for kind, path in self._files.items():
-            check_writable(kind, path)
+        self.spare(settings, ())
         if len({os.path.realpath(path) for path in self._files.values()}) < len(self._files):
             raise UsageError("two reports would go to the same file; choose another name")
-        self.spare(settings, ())
 
     def spare(self, settings: Settings, checked: Iterable[Path]) -> None:
         """Raises UsageError if a report would go to the baseline or to a file that is checked."""
         taken = set(map(os.path.realpath, checked if self._files else ()))
         for kind, path in self._files.items():
-            real = os.path.realpath(path)
-            if settings.baseline and real == os.path.realpath(settings.baseline):
-                raise UsageError(f"--{kind} {path}: that is the baseline; choose another name")
-            if real in taken and not (_head(path) and _is_report(kind, path)):
-                raise UsageError(
-                    f"--{kind} {path}: that file is being checked; choose another name"
-                )
+            check_destination(kind, path, settings.baseline, taken)
 
     def make_room_for(self, text: str) -> None:
         """Moves what is meant for people to standard error, which leaves room for `text`."""
@@ -81,47 +74,47 @@ class Destinations:
             Terminal().raw(self._render(self.format, report))
 
     def _render(self, kind: str, report: Report) -> str:
+        if kind == "html":
+            from doccheck.report import html_format
+
+            return html_format.render(report, self._root)
         if kind == "json":
             text = report.to_json()
         else:
-            from doccheck.report import ci_formats, html_format
+            from doccheck.report import ci_formats
 
-            text = (
-                html_format.render(report, self._root)
-                if kind == "html"
-                else ci_formats.FORMATS[kind](report)
-            )
+            text = ci_formats.FORMATS[kind](report)
         # In a log, `##` starts the commands of several CI systems.
         return text.replace("##", "\\u0023\\u0023") if kind in ("json", "sarif") else text
 
 
-def check_writable(kind: str, path: Path) -> None:
+def check_destination(
+    kind: str, path: Path, baseline: Path | None = None, checked: Container[str] = ()
+) -> None:
+    """Raises UsageError unless a report can go to this file, and would destroy nothing there."""
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
     if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
         raise UsageError(f"--{kind} {path}: cannot be written there")
-    if not path.is_file() or _is_report(kind, path):
-        return
+    real, head = os.path.realpath(path), b""
+    if path.is_file():
+        with path.open("rb") as file:
+            head = file.read(1024)
+    is_report = _SIGNATURES[kind].match(head)
     # A flag without its value takes the first PATH for one. A summary is appended to a file that
     # other steps share, and that may have any name.
     suffix = path.suffix.lower()
-    is_source = suffix in (".ipynb", ".py", ".pyi", ".rst", ".toml")
-    is_fitting = suffix in _SUFFIXES[kind] if kind in _SUFFIXES else not is_source
-    if not is_fitting or _BASELINE.match(_head(path)):
-        raise UsageError(
-            f"--{kind} {path}: that would overwrite a file that is no such report; "
-            "choose another name"
-        )
-
-
-def _head(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(1024)
-
-
-def _is_report(kind: str, path: Path) -> bool:
-    """Whether the file begins as a report of this kind does, or is empty."""
-    return not (head := _head(path)) or bool(_SIGNATURES[kind].match(head))
+    is_fitting = suffix in _SUFFIXES[kind] if kind in _SUFFIXES else suffix not in _SOURCE_SUFFIXES
+    objections = {
+        "that would overwrite a file that is no such report": (
+            head and not is_report and (not is_fitting or _BASELINE.match(head))
+        ),
+        "that is the baseline": baseline and real == os.path.realpath(baseline),
+        "that file is being checked": real in checked and not is_report,
+    }
+    for objection, holds in objections.items():
+        if holds:
+            raise UsageError(f"--{kind} {path}: {objection}; choose another name")
 
 
 def _write(path: Path, data: bytes, append: bool) -> None:

@@ -53,28 +53,29 @@ _HOOK_VARIABLES = ("PRE_COMMIT", "GIT_INDEX_FILE")
 
 @dataclass
 class Display:
-    """How to show events. The fields after `frames` are the flags of those names.
+    """How to show events. The fields after `piped` are the flags of those names.
 
     Attributes:
         rerun: Gives the command that runs an example again.
         verbs: What a rewrite does to a file.
         frames: Whether findings get their code frame and evidence, or one line each. With frames,
             only the first of those with one cause is shown, unless `verbose` is set.
-        unsaved: The content of the files that are not on disk, for their frames.
+        piped: The content of the one file that is checked, if it came from standard input.
     """
 
     terminal: Terminal
     rerun: Callable[[Example], str]
     verbs: Verbs | None
     frames: bool
+    piped: bytes | None = None
     verbose: bool = False
     statistics: bool = False
     unsafe_fixes: bool = False
     diff: bool = False
     pdb: bool = False
+    durations: int | None = None
 
     def __post_init__(self) -> None:
-        self.unsaved: dict[Path, bytes] = {}
         self._started, self._failing = time.monotonic(), 0
         # A hook shows what failed and one line, since whoever commits did not ask for statistics.
         self._is_terse = any(map(os.environ.get, _HOOK_VARIABLES)) and not self.verbose
@@ -118,11 +119,11 @@ class Display:
         if finished.out_of_date and not self._is_terse:
             self._show_out_of_date(finished.out_of_date)
 
-    def show_end_of_run(self, finished: Finished, durations: int | None, tail: str = "") -> None:
+    def show_end_of_run(self, finished: Finished, tail: str = "") -> None:
         """`tail` ends the last line in place of the time."""
         terminal, report = self.terminal, finished.report
-        if durations is not None:
-            summary.show_durations(terminal, report.examples, max(durations, 0))
+        if self.durations is not None:
+            summary.show_durations(terminal, report.examples, max(self.durations, 0))
         for remark in () if self._is_terse else _remarks(finished):
             terminal.line(remark)
         for warning in report.warnings:
@@ -165,7 +166,7 @@ class Display:
         terminal.flush()
 
     def _show_findings(self, findings: Sequence[Finding]) -> None:
-        source_at = lru_cache(1)(lambda path: source_of(path, self.unsaved.get(path)))
+        source_at = lru_cache(1)(lambda path: source_of(path, self.piped))
         counts, seen = Counter(finding.shared_cause for finding in findings), set()
         for finding in findings:
             cause = finding.shared_cause

@@ -127,11 +127,8 @@ class Document:
         starts = [0, *accumulate(map(len, matcher.old))]
         for kind, first, end, new_first, new_end in matcher.get_opcodes():
             if kind != "equal":
-                span, text = (
-                    Span(starts[first], starts[end]),
-                    "".join(matcher.new[new_first:new_end]),
-                )
-                edits.append(types.TextEdit(self.range(span), text))
+                replaced = self.range(Span(starts[first], starts[end]))
+                edits.append(types.TextEdit(replaced, "".join(matcher.new[new_first:new_end])))
         return edits
 
     def quick_fixes(self, uri: str, where: types.Range) -> Iterator[types.CodeAction]:

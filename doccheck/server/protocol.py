@@ -7,7 +7,7 @@ import contextlib
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -42,10 +42,10 @@ class Server(LanguageServer):
         self._read_settings = read_settings
         self._documents: dict[str, Document] = {}
         self._timers: dict[str, asyncio.TimerHandle] = {}
-        # By URI and example id. None stands for a run that is under way.
-        self._verdicts: dict[tuple[str, str], Outcome | None] = {}
-        self._runs = ThreadPoolExecutor(max_workers=1)
-        self._waiting: set[asyncio.Future[Any]] = set()
+        self._thread = ThreadPoolExecutor(max_workers=1)
+        # In both of these, an example is known by its file's URI and its id.
+        self._running: dict[asyncio.Future[Any], tuple[str, str]] = {}
+        self._verdicts: dict[tuple[str, str], Outcome] = {}
         self._settings_stamps: dict[Path, int] = {}
 
     def document(self, uri: str) -> Document:
@@ -68,17 +68,13 @@ class Server(LanguageServer):
         self._watch_settings()
 
     def changed(self, params: Any) -> None:
+        """A file was opened, edited or closed."""
         self._lint_soon(params.text_document.uri)
 
     def lint_all(self, _: object = None) -> None:
         """Findings also depend on other files, such as those behind star imports."""
         for opened in self.workspace.text_documents.values():
             self._lint_soon(opened.uri)
-
-    def closed(self, params: types.DidCloseTextDocumentParams) -> None:
-        uri = params.text_document.uri
-        self._documents.pop(uri, None)
-        self._publish(uri)
 
     def quick_fixes(self, params: types.CodeActionParams) -> list[types.CodeAction]:
         uri, kinds = params.text_document.uri, params.context.only
@@ -109,16 +105,16 @@ class Server(LanguageServer):
             self._tell(f"there is no example {example_id} any more")
             return
         work = partial(document.run, document.examples[example_id], update=update)
-        self._verdicts[key] = None
+        result = asyncio.wrap_future(self._thread.submit(work))
+        self._running[result] = key
+        self._verdicts.pop(key, None)
         self._show_verdicts(uri)
-        result = asyncio.wrap_future(self._runs.submit(work))
-        self._waiting.add(result)
         try:
             outcome, rewrite = await result
             if rewrite:
                 self._apply(uri, document, rewrite)
             self._verdicts[key] = outcome
-            if not outcome.failure:
+            if not outcome.failures:
                 # A failure shows as a finding. This shows the rest where lenses refresh late.
                 self._tell(f"{example_id}: {_summary(outcome)}", types.MessageType.Info)
         except (UsageError, OSError) as error:
@@ -126,14 +122,12 @@ class Server(LanguageServer):
         except asyncio.CancelledError:
             pass  # pygls answers a request only if its command returns.
         finally:
-            self._waiting.remove(result)
-            if not self._verdicts.get(key):
-                self._verdicts.pop(key, None)
+            del self._running[result]
             self._show_verdicts(uri)
 
-    async def give_up_runs(self) -> None:
+    async def give_up_runs(self, *_: object) -> None:
         """pygls 2, the last for Python 3.10, fails to shut down while a request is open."""
-        for result in self._waiting:
+        for result in self._running:
             result.cancel()
         await asyncio.sleep(_PAUSE_SECONDS)
 
@@ -147,11 +141,10 @@ class Server(LanguageServer):
             self.workspace_apply_edit(types.ApplyWorkspaceEditParams(edit, "Update output"))
 
     def _last_verdict(self, uri: str, example: Example) -> str:
-        if (uri, example.id) not in self._verdicts:
-            return ""
-        outcome = self._verdicts[uri, example.id]
-        if outcome is None:
+        if (uri, example.id) in self._running.values():
             return " (running)"
+        if not (outcome := self._verdicts.get((uri, example.id))):
+            return ""
         if not is_current(outcome, example):
             return " (edited since its last run)"
         return f" ({_summary(outcome)})"
@@ -171,18 +164,14 @@ class Server(LanguageServer):
         )
 
     def _publish(self, uri: str) -> None:
-        found, version = [], None
+        found, version = list[types.Diagnostic](), None
         if self._is_open(uri):
-            found = list(self._diagnostics(uri))
-            version = self.workspace.get_text_document(uri).version
+            document, version = self.document(uri), self.workspace.get_text_document(uri).version
+            found += map(document.diagnostic, document.findings)
+            for example in document.examples.values():
+                if outcome := self._verdicts.get((uri, example.id)):
+                    found += document.failures(example, outcome)
         self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, found, version))
-
-    def _diagnostics(self, uri: str) -> Iterator[types.Diagnostic]:
-        document = self.document(uri)
-        yield from map(document.diagnostic, document.findings)
-        for example in document.examples.values():
-            if outcome := self._verdicts.get((uri, example.id)):
-                yield from document.failures(example, outcome)
 
     def _is_open(self, uri: str) -> bool:
         return any(opened.uri == uri for opened in self.workspace.text_documents.values())
@@ -218,20 +207,17 @@ def serve(read_settings: Callable[[], SettingsOf]) -> NoReturn:
     only_fixes = types.CodeActionOptions([types.CodeActionKind.QuickFix])
     for method, handler, options in (
         (types.INITIALIZED, Server.start, None),
+        (types.SHUTDOWN, Server.give_up_runs, None),
         (types.TEXT_DOCUMENT_DID_OPEN, Server.changed, None),
         (types.TEXT_DOCUMENT_DID_CHANGE, Server.changed, None),
         (types.TEXT_DOCUMENT_DID_SAVE, Server.lint_all, None),
         (types.WORKSPACE_DID_CHANGE_WATCHED_FILES, Server.lint_all, None),
-        (types.TEXT_DOCUMENT_DID_CLOSE, Server.closed, None),
+        (types.TEXT_DOCUMENT_DID_CLOSE, Server.changed, None),
         (types.TEXT_DOCUMENT_CODE_ACTION, Server.quick_fixes, only_fixes),
         (types.TEXT_DOCUMENT_FORMATTING, Server.formatting, None),
         (types.TEXT_DOCUMENT_CODE_LENS, Server.lenses, None),
     ):
         server.feature(method, options)(partial(handler, server))
-
-    @server.feature(types.SHUTDOWN)
-    async def shutdown(*_: object) -> None:
-        await server.give_up_runs()
 
     @server.command(RUN)
     async def run(uri: str, example_id: str) -> None:
