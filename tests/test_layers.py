@@ -75,5 +75,5 @@ def test_no_modules_import_each_other_in_a_circle():
                 for alias in node.names:
                     submodule = f"{origin}.{alias.name}"
                     graph[name].add(submodule if submodule in files else origin)
-    assert graph["doccheck.cli.main"] >= {"doccheck.errors"}
+    assert graph["doccheck.cli"] >= {"doccheck.errors"}
     graphlib.TopologicalSorter(graph).prepare()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from doccheck.cli.main import main
+from doccheck.cli import main
 from doccheck.config import parse_toml
 from support import documented, module_with
 
