@@ -17,12 +17,13 @@ _STANDARD_FLAGS = (
     "NORMALIZE_WHITESPACE",
 )
 _PREFIXES = {"ALLOW_BYTES": "b", "ALLOW_UNICODE": "u"}
-# pytest rounds whatever has a point or an exponent, also within a string or a word.
+# pytest's NUMBER rounds whatever has a point or an exponent, also within a string or a word.
 _FLOAT = re.compile(
     r"[-+]?(?:(?<!\d)\d+(?:\.\d*|(?=[eE][-+]?\d))|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII
 )
 _BLANKLINE = re.compile(r"^<BLANKLINE>[^\S\n]*$", re.MULTILINE)
-# A plug-in in this process, such as doctestplus, may have replaced the class by a subclass.
+# This is the standard library's own class, even where a pytest plug-in such as doctestplus has
+# replaced `doctest.OutputChecker` by a subclass.
 _CHECKER = doctest.OutputChecker.__mro__[-2]()
 
 
@@ -58,7 +59,7 @@ def doctest_accepts(
 
 
 def _is_close(rtol: float, atol: float, got: Token, want: Token, in_prose: bool) -> bool:
-    """doctestplus compares each part of a complex number, and takes one without a point as text."""
+    """doctestplus's FLOAT_CMP: real and imaginary parts count apart, and integers as text."""
     for real, written in zip(got.parts, want.parts, strict=True):
         found, expected = value_of(real), value_of(written)
         are_floats = not any(text.lstrip("+-").isdigit() for text in (real, written))

@@ -3,23 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from doccheck.compare.tokens import Kind, tokens, with_addresses_elided
+from doccheck.compare.tokens import STRING, with_addresses_elided
 from doccheck.syntax.scanner import bracket_balance
 
-_LABEL = re.compile(r"(?<!\S)#[ \t]*rank[ \t]*([0-9]{1,9})\s*$", re.IGNORECASE)
+_LABEL = re.compile(r"(?<!\S)#[ \t]*rank[ \t]*([0-9]{1,9})[^\S\n]*$", re.IGNORECASE | re.MULTILINE)
 _BLANK = "<BLANKLINE>"
 
 
-class _Line(NamedTuple):
-    text: str
-    rank: int | None
-
-
 def labels_in(want: str) -> set[int]:
-    return {line.rank for line in _lines(want) if line.rank is not None} if "#" in want else set()
+    return set(map(int, _LABEL.findall(want))) if "#" in want else set()
 
 
 def share_of(want: str, rank: int) -> str:
@@ -33,11 +27,31 @@ def share_of(want: str, rank: int) -> str:
     """
     if not (ranks := labels_in(want)):
         return want
-    lines = _lines(want)
+
+    def brackets_pair_up(by_values: bool) -> bool:
+        return not any(_depth(_share(want, labelled, by_values)) for labelled in ranks)
+
     # A value of several lines is often labelled only at its end, which its brackets give away.
-    readings = (lines, _labelled_by_values(lines))
-    lines = next((reading for reading in readings if _is_balanced(reading, ranks)), lines)
-    return "\n".join(line.text for line in _share(lines, rank))
+    return _share(want, rank, by_values=not brackets_pair_up(False) and brackets_pair_up(True))
+
+
+def _share(want: str, rank: int, by_values: bool) -> str:
+    """With `by_values`, a label also covers the lines that open the brackets which it closes."""
+    kept, owner, depth = [], None, 0
+    for line in reversed(want.split("\n")):
+        if label := _LABEL.search(line):
+            line = line[: label.start()].rstrip() or _BLANK
+        if label or depth >= 0:
+            owner, depth = int(label[1]) if label else None, 0
+        depth += _depth(line) if by_values else 0
+        if owner in (None, rank):
+            kept.append(line)
+    return "\n".join(reversed(kept))
+
+
+def _depth(text: str) -> int:
+    """How many more brackets a text opens than it closes, outside its strings."""
+    return bracket_balance(STRING.sub("", text))
 
 
 def joined(texts: Sequence[str]) -> str:
@@ -54,39 +68,3 @@ def joined(texts: Sequence[str]) -> str:
         shown = text.rstrip().split("\n") if text.strip() else []
         lines += [f"{line.rstrip() or _BLANK} # Rank {rank}\n" for line in shown]
     return "".join(lines)
-
-
-def _lines(want: str) -> list[_Line]:
-    return [_line(text) for text in want.split("\n")]
-
-
-def _line(text: str) -> _Line:
-    if label := _LABEL.search(text):
-        return _Line(text[: label.start()].rstrip() or _BLANK, int(label[1]))
-    return _Line(text, None)
-
-
-def _share(lines: Iterable[_Line], rank: int) -> list[_Line]:
-    return [line for line in lines if line.rank in (None, rank)]
-
-
-def _is_balanced(lines: Sequence[_Line], ranks: Iterable[int]) -> bool:
-    return not any(sum(_depth(line.text) for line in _share(lines, rank)) for rank in ranks)
-
-
-def _labelled_by_values(lines: Sequence[_Line]) -> list[_Line]:
-    """Gives each label also to the lines above it that open the brackets which its line closes."""
-    result: list[_Line] = []
-    owner, depth = None, 0
-    for line in reversed(lines):
-        if line.rank is not None or depth >= 0:
-            owner, depth = line.rank, 0
-        depth += _depth(line.text)
-        result.append(line._replace(rank=owner))
-    return result[::-1]
-
-
-def _depth(text: str) -> int:
-    """How many more brackets a line opens than it closes, outside its strings."""
-    plain = "".join(token.text for token in tokens(text) if token.kind is not Kind.STRING)
-    return bracket_balance(plain)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 from doccheck.compare.tokens import (
     STRING,
@@ -27,17 +26,20 @@ from doccheck.frameworks import REPRS, any_of
 from doccheck.syntax.parsing import parse_python
 
 _ANY_ADDRESS = "0xADDRESS"
-# What an author writes in place of an address: any digits, or an ellipsis.
+# In expected output an address may have any digits, or end in an ellipsis.
 _WRITTEN_ADDRESS = re.compile(r"(?<=\bat\s)0x(?:[0-9a-fA-F]*\.\.\.|[0-9a-fA-F]+\b)")
+# For each name that wraps a tensor, a pattern for the part of its repr that names the device.
 _TAGS = {name: reprs.device_tag for reprs in REPRS if reprs.device_tag for name in reprs.arrays}
 _ANY_TAG = re.compile(any_of(_TAGS.values()))
 _TAG_OR_BRACKET = re.compile(
     rf"{_ANY_TAG.pattern}|(?P<opening>(?:(?<!\w)(?:{'|'.join(_TAGS)}))?\()|\)"
 )
+_QUOTED = re.compile(r"""(['"])(.*)\1""", re.DOTALL)
 _SET_SYNTAX = re.compile(rf"({STRING.pattern}|[][(){{}}<>:]|,\s+)")
 _DEEPEST = 50
+_COMMA = "\ufdd2"  # No output holds this character. It stands for a comma between a set's items.
 _DTYPE_CODE = re.compile(r"""(?<=['"])[|<>]?(?:([iu])[48]|([biufcSaUV][0-9]+))(?=['"])""")
-# Longer output is not parsed: it is compared only along the expected output.
+# Longer output is not searched for sets, quotes or arrays, which would take too long.
 _LONGEST_PARSED = 1_000_000
 
 # Given the expected output, the real output and the flags in force, says whether they match.
@@ -64,7 +66,7 @@ def output_matches(got: str, want: str, flags: frozenset[str], settings: Setting
         got, want = got.replace("__main__.", ""), want.replace("__main__.", "")
     if "IGNORE_LAYOUT" in flags and _differ_in_layout(got, want):
         return True
-    # Each of the other comparisons is imported only where its flag asks for it.
+    # The modules for DOCTEST_CMP, ARRAY_CMP and NUMPY_CMP are slow to import, and seldom needed.
     if "DOCTEST_CMP" in flags:
         from doccheck.compare.doctest_rules import doctest_accepts
 
@@ -74,10 +76,10 @@ def output_matches(got: str, want: str, flags: frozenset[str], settings: Setting
         return True
     if len(got) > _LONGEST_PARSED or not flags & {"ARRAY_CMP", "NUMPY_CMP"}:
         return False
-    from doccheck.compare.array_rules import arrays_agree, numpy_accepts
+    from doccheck.compare.arrays import arrays_agree, numpy_accepts
 
     rule, same_dtype = FloatRule.of(settings, flags), "STRICT_DTYPE" in flags
-    # The reader drops a remark, which only an expected output may have.
+    # `arrays_agree` ignores comments, so it could miss a part of real output that has a `#`.
     if "ARRAY_CMP" in flags and "#" not in got and arrays_agree(got, want, rule, same_dtype):
         return True
     return "NUMPY_CMP" in flags and numpy_accepts(got, want, *tolerances(settings), same_dtype)
@@ -136,6 +138,7 @@ def _matches(got: str, want: str, flags: frozenset[str], settings: Settings) -> 
 
 
 def _says_the_same(got: str, want: str, flags: frozenset[str], is_close: IsClose | None) -> bool:
+    """Whether they match under the flags for white space and ellipses, as text or by value."""
     plain_got, plain_want = got, want
     if "IGNORE_WHITESPACE" in flags:
         plain_got, plain_want = "".join(got.split()), "".join(want.split())
@@ -164,16 +167,13 @@ def _has_parts(got: str, parts: list[str]) -> bool:
 
 def _differ_in_quotes(got: str, want: str, flags: frozenset[str]) -> bool:
     """Whether they match once quotes are put around one of them, as in `a.zip` and `'a.zip'`."""
-    if quote := _quote_around(got):
-        matches = _says_the_same(got, quote + want + quote, flags, None)
-        return matches and not _is_literal(got[1:-1])
-    quote = _quote_around(want)
-    matches = bool(quote) and _says_the_same(quote + got + quote, want, flags - {"ELLIPSIS"}, None)
-    return matches and not _is_literal(got)
-
-
-def _quote_around(text: str) -> str:
-    return text[0] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else ""
+    if quoted := _QUOTED.fullmatch(got):
+        quote, bare = quoted.groups()
+        return _says_the_same(got, quote + want + quote, flags, None) and not _is_literal(bare)
+    if quoted := _QUOTED.fullmatch(want):
+        as_string = quoted[1] + got + quoted[1]
+        return _says_the_same(as_string, want, flags - {"ELLIPSIS"}, None) and not _is_literal(got)
+    return False
 
 
 def _is_literal(text: str) -> bool:
@@ -187,15 +187,16 @@ def _is_literal(text: str) -> bool:
 
 
 def _with_neutral_addresses(got: str, want: str) -> tuple[str, str]:
+    """Both texts, with one and the same word in place of each address of an object."""
     got = with_addresses_elided(got, _ANY_ADDRESS)
-    # A number that the real output still has was no address, so the expected output keeps it too.
+    # What the real output still has after `at` is a plain number, and has to match exactly.
     kept = set(_WRITTEN_ADDRESS.findall(got)) if "0x" in want else set()
     want = _WRITTEN_ADDRESS.sub(lambda found: found[0] if found[0] in kept else _ANY_ADDRESS, want)
     return got, want
 
 
 def with_neutral_devices(text: str, mark: str = DEVICE_TAG) -> str:
-    """`text` with `mark` in place of each tensor's device tag. Another object's field is no tag.
+    """`text` with `mark` in place of each tensor's device tag. Other objects keep their `device=`.
 
     Example:
         >>> with_neutral_devices("Job(tensor(1, device='cuda:1'), device='cuda:1')", "")
@@ -215,21 +216,6 @@ def with_neutral_devices(text: str, mark: str = DEVICE_TAG) -> str:
     return _TAG_OR_BRACKET.sub(neutral, text) if _ANY_TAG.search(text) else text
 
 
-@dataclass
-class _Bracket:
-    """An open bracket, with the pieces of text of each item in it."""
-
-    opening: str
-    is_set: bool
-    items: list[list[str]] = field(default_factory=lambda: [[]])
-
-    @property
-    def text(self) -> str:
-        items = ["".join(pieces) for pieces in self.items]
-        has_gap = any(item == "..." for item in items)
-        return self.opening + ", ".join(sorted(items) if self.is_set and not has_gap else items)
-
-
 def _with_sorted_sets(text: str) -> str:
     r"""`text` with the items of each set in order, or as it is if its brackets do not pair up.
 
@@ -237,18 +223,21 @@ def _with_sorted_sets(text: str) -> str:
         >>> _with_sorted_sets("{'b': {(2, 1), (1, 2)}, 'a': '{2, 1}'}, x_{2, 1}")
         "{'b': {(1, 2), (2, 1)}, 'a': '{2, 1}'}, x_{2, 1}"
     """
-    stack, before = [_Bracket("", False)], ""
+    stack = [[""]]  # For each open bracket: that bracket, and the pieces of text after it.
     for piece in filter(None, _SET_SYNTAX.split(text)):
-        inner = stack[-1]
         if piece in "([{<" and len(stack) < _DEEPEST:
-            stack.append(_Bracket(piece, piece == "{" and not re.match(r"[\w^)\]}]", before[-1:])))
-        elif inner.opening + piece in ("()", "[]", "{}", "<>"):
-            stack.pop()
-            stack[-1].items[-1].append(inner.text + piece)
-        elif inner.is_set and piece.rstrip() == ",":
-            inner.items.append([])
+            stack.append([piece])
+        elif stack[-1][0] + piece in ("()", "[]", "{}", "<>"):
+            bracket, *pieces = stack.pop()
+            is_attached = re.match(r"[\w^)\]}]", stack[-1][-1][-1:])  # As in TeX's `x_{2, 1}`.
+            is_set = bracket == "{" and ":" not in pieces and not is_attached
+            stack[-1].append(bracket + (_in_order(pieces) if is_set else "".join(pieces)) + piece)
         else:
-            inner.is_set = inner.is_set and piece != ":"
-            inner.items[-1].append(piece)
-        before = piece
-    return stack[0].text if len(stack) == 1 else text
+            stack[-1].append(piece)
+    return "".join(stack[0]) if len(stack) == 1 else text
+
+
+def _in_order(pieces: list[str]) -> str:
+    """The content of a set with its items sorted, unless an ellipsis stands for some of them."""
+    items = "".join(_COMMA if piece.rstrip() == "," else piece for piece in pieces).split(_COMMA)
+    return ", ".join(items if "..." in items else sorted(items))

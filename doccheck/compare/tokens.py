@@ -32,7 +32,8 @@ _TOKEN = re.compile(
 )
 _STRING_PIECE = re.compile(rf"{_PLAIN}|(?P<string>\w+|.)")
 _COLOUR = re.compile(r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]")
-# No object lives below 0x100000. Some have no brackets: Generator(PCG64) at 0x7F3A5C1B2E40.
+# An object's address is at least 0x100000. It stands within `<...>`, or after a call as in
+# `Generator(PCG64) at 0x7F3A5C1B2E40`.
 _ADDRESS_OR_BRACKET = re.compile(
     r"<(?=[\w<])|>|(?P<lead>\w\(\w+\) at |\bat )0x0*[1-9a-fA-F][0-9a-fA-F]{5,15}\b"
 )
@@ -65,7 +66,7 @@ class Token(NamedTuple):
 
 
 def tokens(text: str, *, split_strings: bool = False) -> Iterator[Token]:
-    """Divides all of `text`. With `split_strings`, a string comes in pieces that are no numbers.
+    """Divides all of `text`. With `split_strings`, a string comes word by word, as mere text.
 
     Example:
         >>> [token.kind.value for token in tokens("[1, 2.5]")]

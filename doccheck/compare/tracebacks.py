@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
-
-if TYPE_CHECKING:
-    from doccheck.compare.matching import Comparison
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 TRACEBACK_HEADER = re.compile(
     r"^(?: *\+ Exception Group )?Traceback \((?:most recent call last|innermost last)\):[ \t]*$",
@@ -22,7 +19,7 @@ CHAIN_LINKS = (
 _MESSAGE = re.compile(r"^(?: *\| )?(?=\w)", re.MULTILINE)
 _GROUP_MARGIN = re.compile(r" *(?:\| ?|\+ Exception Group )")
 _GROUP_RULE = re.compile(r" *\+(?:-\+)?-+(?: (\d+|\.\.\.) -+)?\s*")
-# Python adds these at a prompt, but to the text of a traceback only from 3.12 or 3.13 on.
+# Whether a message ends in a "Did you mean" hint depends on the release of Python.
 _HINT = re.compile(
     r"^((?:Name|UnboundLocal|Attribute|Import|ModuleNotFound|Type|Syntax)Error: .*?)"
     r"\. Did you (?:mean|forget to import)\b.*"
@@ -83,18 +80,21 @@ def _outline(traceback: Traceback) -> str:
 
 
 def error_matches(
-    want: Traceback, got: Traceback, flags: frozenset[str], compare: Comparison
+    want: Traceback,
+    got: Traceback,
+    flags: frozenset[str],
+    compare: Callable[[str, str, frozenset[str]], bool],
 ) -> bool:
     """Whether `got` is the expected exception. An expected chain may leave out its start."""
 
     def is_same(written: str, real: str) -> bool:
-        pairs = [(written, real), (_HINT.sub(r"\1", written), real)]
-        pairs.append((written, _HINT.sub(r"\1", real)))
-        pairs += (
-            [(_class_name(written), _class_name(real))]
-            if "IGNORE_EXCEPTION_DETAIL" in flags
-            else []
-        )
+        pairs = [
+            (written, real),
+            (_HINT.sub(r"\1", written), real),
+            (written, _HINT.sub(r"\1", real)),
+        ]
+        if "IGNORE_EXCEPTION_DETAIL" in flags:
+            pairs.append((_class_name(written), _class_name(real)))
         return any(compare(*pair, flags) for pair in dict.fromkeys(pairs))
 
     wanted = _entries(want.text)
@@ -114,6 +114,7 @@ def error_matches(
 
 
 def _entries(traceback: str) -> list[_Entry]:
+    """The exceptions of a traceback, without their stacks."""
     entries, in_stack = [_Entry("", [])], False
     for line in traceback.split("\n"):
         margin = _GROUP_MARGIN.match(line)

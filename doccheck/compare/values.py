@@ -16,9 +16,10 @@ from doccheck.compare.tokens import Kind, Token, number_at, precision_of, tokens
 from doccheck.config import Settings
 from doccheck.syntax.scanner import bracket_balance
 
-# Two characters that no output holds. In the real output, the first stands for a space that counts.
+# No output holds these two characters, so they can serve as marks. The first replaces each space
+# within a string of the real output, where NORMALIZE_WHITESPACE does not apply.
 EXACT_SPACE = "\ufdd0"
-# This stands for a device tag. The expected output may leave one out, but may not add one.
+# The second replaces each device tag. The expected output may leave a tag out, but not add one.
 DEVICE_TAG = "\ufdd1"
 
 _INEXACT = (Kind.FLOAT, Kind.COMPLEX)
@@ -29,15 +30,17 @@ _EXTRA_WIDTH = 60
 # The search may compare ten tokens for each character of the real output, within these bounds.
 _LEAST_EFFORT, _MOST_EFFORT = 50_000, 500_000
 
-# What stands in for `rtol` and `atol` where the settings leave them out: the noise of float32.
-NOISE_RTOL, NOISE_ATOL = 1e-5, 1e-7
+# The noise of float32. It takes the place of `rtol` and `atol` where the settings leave them out.
+_NOISE_RTOL, _NOISE_ATOL = 1e-5, 1e-7
 # With fewer decimals a number reads as exact: 0.3 does not stand for 0.34.
 _ROUNDED_DECIMALS = 4
-# A number such as 1e-08 was chosen by someone, so zero stands for it only if it is far smaller.
+# A real number such as 1e-08 is a chosen constant and not float32's noise. An expected 0.0 matches
+# it only if it is as small as the noise of float64.
 _FEW_DIGITS = re.compile(r"[-+]?\d(?:\.\d?0*)?e-\d+", re.IGNORECASE)
 _FLOAT64_NOISE = 1e-13
 
-# Given a real number, an expected one and whether that stands in prose, says whether they match.
+# Says whether two numbers match. It is given the real one, the expected one, and whether the
+# expected one stands in prose, where 3.10 may be a version.
 IsClose = Callable[[Token, Token, bool], bool]
 
 
@@ -48,6 +51,7 @@ class _Piece(NamedTuple):
         gap: The white space before it.
         is_padded: Whether that white space is optional.
         is_partial: Whether it stands beside an ellipsis, so that it may be a part of a number.
+        in_prose: Whether it stands among words rather than in a list of values.
     """
 
     token: Token
@@ -76,7 +80,7 @@ def equal_by_value(got: str, want: str, flags: frozenset[str], is_close: IsClose
         return at == len(got)
     *middle, last = others
     if middle and search.find(last, at, at_end=True) is None:
-        return False  # The end is quick to check, and the middle is not.
+        return False  # This spares the slow search for the segments in the middle.
     # The leftmost place of a segment leaves the most room for the rest, so no other is tried.
     for segment in middle:
         at = None if at is None else search.find(segment, at)
@@ -134,7 +138,8 @@ class _Search:
         for piece in segment:
             token = piece.token
             self._effort -= 1
-            at += token.text != DEVICE_TAG and got.startswith(DEVICE_TAG, at)
+            if token.text != DEVICE_TAG and got.startswith(DEVICE_TAG, at):
+                at += 1
             gap = _GAP.match(got, at)[0]  # type: ignore[index]
             if not self._is_same_gap(gap, piece):
                 return None
@@ -183,9 +188,9 @@ class _Search:
 
 
 def tolerances(settings: Settings) -> tuple[float, float]:
-    """`rtol` and `atol`, for the comparisons that go by these two alone."""
-    rtol = NOISE_RTOL if settings.rtol is None else settings.rtol
-    atol = NOISE_ATOL if settings.atol is None else settings.atol
+    """The settings `rtol` and `atol`, with the noise of float32 for one that is not set."""
+    rtol = _NOISE_RTOL if settings.rtol is None else settings.rtol
+    atol = _NOISE_ATOL if settings.atol is None else settings.atol
     return rtol, atol
 
 
