@@ -10,19 +10,14 @@ from types import ModuleType
 _waiting: dict[str, list[Callable[[ModuleType], object]]] = {}
 
 
-def after_import(name: str, callback: Callable[[ModuleType], object]) -> None:
-    """The callback runs only if the module is loaded from now on, from a source file."""
+def when_imported(name: str, callback: Callable[[ModuleType], object]) -> None:
+    """The callback runs at once if the module is loaded, or else after its source file has run."""
+    if module := sys.modules.get(name):
+        callback(module)
+        return
     _waiting.setdefault(name, []).append(callback)
     if _Finder not in sys.meta_path and PathFinder in sys.meta_path:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder)
-
-
-def when_imported(name: str, callback: Callable[[ModuleType], object]) -> None:
-    """Like `after_import`, but the callback runs at once if the module is loaded already."""
-    if module := sys.modules.get(name):
-        callback(module)
-    else:
-        after_import(name, callback)
 
 
 class _Finder:

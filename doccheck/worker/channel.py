@@ -21,19 +21,22 @@ except (ImportError, OSError, TypeError):
 class Channel:
     """JSON messages, one a line, on descriptors that the checked code does not know of."""
 
-    def __init__(self, incoming: int, outgoing: int) -> None:
-        self._incoming, self._outgoing = incoming, outgoing
+    def __init__(self) -> None:
+        """Takes over standard input and output, and leaves the null device in their place."""
+        self._incoming, self._outgoing = os.dup(0), os.dup(1)
+        with open(os.devnull, "r+b") as nothing:
+            os.dup2(nothing.fileno(), 0)
+            os.dup2(nothing.fileno(), 1)
         self._buffer = bytearray()
         self._pid = os.getpid()
         self._socket: socket.socket | None = None
-        self.descriptors: list[int] = []  # Those that came with the last message.
 
     def receive(self) -> Message:
         searched = 0
         while (end := self._buffer.find(b"\n", searched)) < 0:
             searched = len(self._buffer)
             if self._socket:
-                data, self.descriptors, _, _ = socket.recv_fds(self._socket, 1 << 12, 1)
+                data, self._descriptors, _, _ = socket.recv_fds(self._socket, 1 << 12, 1)
             else:
                 data = os.read(self._incoming, 1 << 16)
             if not data:
@@ -43,22 +46,30 @@ class Channel:
         del self._buffer[: end + 1]
         return message
 
-    def accept_descriptors(self) -> None:
-        """From now on a message may come with a socket, which becomes a fork's own connection."""
-        self._socket = socket.socket(fileno=self._incoming)
-        self._socket.setblocking(True)  # An import may have set a default time-out.
-
     def send(self, message: Message) -> None:
         if _getpid() != self._pid:
             os._exit(0)  # The example forked, and the copy has come back out of its statement.
         # The leading line end sets the message apart from what a start-up hook has printed.
         _write_all(self._outgoing, f"\n{_dumps(message)}\n")
 
-    def close(self) -> None:
-        if self._socket:
-            self._socket.detach()
-        for descriptor in {self._incoming, self._outgoing}:
-            os.close(descriptor)
+    def ask(self, message: Message) -> Message:
+        self.send(message)
+        return self.receive()
+
+    def accept_sockets(self) -> None:
+        """From now on a message may come with a socket, for `fork`."""
+        self._socket = socket.socket(fileno=self._incoming)
+        self._socket.setblocking(True)  # A start-up hook may have set a default time-out.
+
+    def fork(self) -> int:
+        """`os.fork`. The copy talks on the socket that came with the last message."""
+        [connection] = self._descriptors
+        if not (pid := os.fork()):
+            self._pid = os.getpid()
+            for descriptor in (self._incoming, self._outgoing):
+                os.dup2(connection, descriptor, inheritable=False)
+        os.close(connection)
+        return pid
 
 
 # These are looked up now, so that an example which patches them cannot garble its own report.

@@ -8,18 +8,23 @@ from contextlib import suppress
 from types import CodeType, FrameType, TracebackType
 from typing import Any
 
-from . import Message
 from .channel import Channel
 
 
-class Debugger:
-    """Waits after each step until the controller has judged it."""
+class Debugger(io.TextIOBase):
+    """Waits after each step until the controller has judged it. It is also pdb's terminal."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
-        self._console: Any = _Console(channel)
         self.error: BaseException | None = None  # What the last step raised.
         sys.breakpointhook = self._break
+
+    def write(self, text: str) -> int:
+        self._channel.send({"write": text})
+        return len(text)
+
+    def readline(self, size: int = -1) -> str:  # type: ignore[override]
+        return str(self._channel.ask({"read": True})["line"])
 
     def after_step(self, namespace: dict[str, Any], code: CodeType | Exception) -> None:
         error, self.error = self.error, None
@@ -41,7 +46,7 @@ class Debugger:
 
     def _interact(self, frame: FrameType | None, traceback: TracebackType | None) -> None:
         pdb, usual = self._pdb(), (sys.stdin, sys.stdout, sys.stderr, sys.displayhook)
-        sys.stdin = sys.stdout = sys.stderr = self._console
+        sys.stdin = sys.stdout = sys.stderr = self
         sys.displayhook = sys.__displayhook__
         try:
             pdb.reset()
@@ -60,7 +65,7 @@ class Debugger:
                 channel.send({"quit": True})
                 self.set_continue()
 
-        return Pdb(stdin=self._console, stdout=self._console, nosigint=True)
+        return Pdb(stdin=self, stdout=self, nosigint=True)  # type: ignore[arg-type]
 
 
 def _traceback_in(namespace: dict[str, Any], code: CodeType | Exception) -> TracebackType | None:
@@ -70,17 +75,3 @@ def _traceback_in(namespace: dict[str, Any], code: CodeType | Exception) -> Trac
     except ZeroDivisionError as error:
         return error.__traceback__ and error.__traceback__.tb_next
     return None
-
-
-class _Console(io.TextIOBase):
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
-
-    def write(self, text: str) -> int:
-        self._channel.send({"write": text})
-        return len(text)
-
-    def readline(self, size: int = -1) -> str:  # type: ignore[override]
-        self._channel.send({"read": True})
-        reply: Message = self._channel.receive()
-        return str(reply["line"])

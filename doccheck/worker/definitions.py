@@ -11,12 +11,13 @@ import inspect
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from ..frameworks.after_import import after_import
+from ..frameworks.after_import import when_imported
 
 # These modules evaluate a class's annotations in the globals of its module.
 _ANNOTATION_READERS = ("typing", "typing_extensions", "dataclasses", "annotationlib", "inspect")
@@ -29,34 +30,43 @@ def fork_by_default() -> None:
         context._default_context._default_context = context._concrete_contexts["fork"]
 
     if sys.platform == "linux" and sys.version_info >= (3, 14):
-        after_import("multiprocessing.context", choose)
+        when_imported("multiprocessing.context", choose)
 
 
 class Definitions:
-    """Each change to the module or to `inspect` is made only once the example needs it."""
+    """Changes the module or `inspect` only once the example needs it.
+
+    Without a module the example runs in the real `__main__`, which needs no change.
+    """
 
     def __init__(self, namespace: dict[str, Any], module: ModuleType | None) -> None:
         self._namespace, self._module, self._name = namespace, module, namespace.get("__name__")
         self._globals = vars(module) if module else {}
+        self._usual_class, self._usual_getattr = type(module), self._globals.get("__getattr__")
         self._class_files: dict[str, str] = {}
-        # The real __main__ needs neither.
-        self._gives_attributes = self._gives_globals = module is None
 
     def before_step(self, code: CodeType) -> None:
-        for inner in _inner_code(code):
+        """Prepares for the functions and classes in a step, at any depth."""
+        for inner in (constant for constant in code.co_consts if isinstance(constant, CodeType)):
             if not inner.co_name.startswith("<"):
-                self._give_attributes()
-            if not inner.co_flags & inspect.CO_OPTIMIZED:  # It is the body of a class.
-                if not self._class_files:
-                    self._give_source()
-                self._class_files[inner.co_name] = inner.co_filename
-                if any(name.startswith("__annotat") for name in inner.co_names):
-                    self._give_globals()
+                self._globals["__getattr__"] = self._attribute
+            if not inner.co_flags & inspect.CO_OPTIMIZED:
+                self._before_class(inner)
+            self.before_step(inner)
+
+    def _before_class(self, body: CodeType) -> None:
+        if not self._class_files:
+            inspect.getfile = partial(self._file_of, inspect.getfile)
+        self._class_files[body.co_name] = body.co_filename
+        if any(name.startswith("__annotat") for name in body.co_names):
+            usual, members = self._usual_class, {"__dict__": property(self._module_dict)}
+            with suppress(TypeError):  # There is no module, or its class cannot be changed.
+                self._module.__class__ = type(usual.__name__, (usual,), members)
 
     def after_step(self, code: CodeType) -> None:
         """Notices classes that a call has made, such as named tuples."""
         if any(map(self._is_defined_here, code.co_names)):
-            self._give_attributes()
+            self._globals["__getattr__"] = self._attribute
 
     def _is_defined_here(self, name: str) -> bool:
         value = self._namespace.get(name)
@@ -70,66 +80,35 @@ class Definitions:
             and getattr(value, "__module__", None) == self._name
         )
 
-    def _give_attributes(self) -> None:
+    def _attribute(self, name: str) -> object:
         """pickle asks the module for an attribute."""
-        if self._gives_attributes:
-            return
-        usual = self._globals.get("__getattr__")
+        if self._claims_module(name, self._namespace.get(name)):
+            return self._namespace[name]
+        if self._usual_getattr:
+            return self._usual_getattr(name)
+        raise AttributeError(f"module {self._name!r} has no attribute {name!r}")
 
-        def look_up(name: str) -> object:
-            if self._claims_module(name, self._namespace.get(name)):
-                return self._namespace[name]
-            if usual:
-                return usual(name)
-            raise AttributeError(f"module {self._name!r} has no attribute {name!r}")
-
-        self._globals["__getattr__"], self._gives_attributes = look_up, True
-
-    def _give_globals(self) -> None:
+    def _module_dict(self, module: ModuleType) -> dict[str, Any]:
         """Only the readers of annotations see the example's names in the module's `__dict__`."""
-        if self._gives_globals:
-            return
+        if sys._getframe(1).f_globals.get("__name__") not in _ANNOTATION_READERS:
+            return self._globals
+        own = {
+            name: self._namespace[name] for name in filter(self._is_defined_here, self._namespace)
+        }
+        return {**self._namespace, **self._globals, **own}
 
-        def module_dict(module: ModuleType) -> dict[str, Any]:
-            if sys._getframe(1).f_globals.get("__name__") not in _ANNOTATION_READERS:
-                return self._globals
-            own = {
-                name: value
-                for name, value in self._namespace.items()
-                if self._is_defined_here(name)
-            }
-            return {**self._namespace, **self._globals, **own}
-
-        kind, self._gives_globals = type(self._module), True
-        with suppress(TypeError):
-            self._module.__class__ = type(
-                kind.__name__, (kind,), {"__dict__": property(module_dict)}
-            )
-
-    def _give_source(self) -> None:
-        """inspect looks for the source of a class in the file of its module."""
-        usual = inspect.getfile
-
-        def getfile(object: Any) -> str:
-            name = object.__name__ if isinstance(object, type) else ""
-            is_own = name in self._class_files and self._claims_module(name, object)
-            return self._class_files[name] if is_own else usual(object)
-
-        inspect.getfile = getfile
-
-
-def _inner_code(code: CodeType) -> Iterator[CodeType]:
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield constant
-            yield from _inner_code(constant)
+    def _file_of(self, usual: Callable[[Any], str], object: Any) -> str:
+        """inspect would look for the source of a class in the file of its module."""
+        name = object.__name__ if isinstance(object, type) else ""
+        is_own = name in self._class_files and self._claims_module(name, object)
+        return self._class_files[name] if is_own else usual(object)
 
 
 @contextmanager
 def hooks_restored(module: ModuleType) -> Iterator[None]:
-    """Undoes what the worker's own code changes, which elsewhere ends with its process."""
-    places: list[tuple[dict[str, Any], str]] = [
-        (vars(sys), "displayhook"),
+    """For a process that runs further examples: undoes the worker's changes, and redirections."""
+    places = [
+        *((vars(sys), name) for name in ("stdin", "stdout", "stderr", "displayhook")),
         (vars(threading), "excepthook"),
         (vars(inspect), "getfile"),
         (vars(builtins), "_"),
@@ -148,9 +127,8 @@ def hooks_restored(module: ModuleType) -> Iterator[None]:
 
 @contextmanager
 def cleaned_up(module: ModuleType | None) -> Iterator[None]:
-    """Gives an example its own `__main__`, and then puts the streams and working folder back."""
+    """In a shared worker, also gives an example its own `__main__` and undoes a `chdir`."""
     main, folder = sys.modules["__main__"], os.getcwd()
-    streams = sys.stdin, sys.stdout, sys.stderr
     sys.modules["__main__"] = own = ModuleType("__main__")
     vars(own).update(vars(main))
     try:
@@ -158,5 +136,4 @@ def cleaned_up(module: ModuleType | None) -> Iterator[None]:
             yield
     finally:
         sys.modules["__main__"] = main
-        sys.stdin, sys.stdout, sys.stderr = streams
         os.chdir(folder)

@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 import errno
-import os
+import importlib
 import socket
 import sys
 from traceback import TracebackException, walk_tb
 
 from ..frameworks.unemulated import CannotEmulate
 from . import Message
+from .origins import OWN_FOLDERS
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_MACHINERY = (
-    os.path.join(_PACKAGE, "worker"),
-    os.path.join(_PACKAGE, "frameworks"),
-    os.path.join(os.path.dirname(os.__file__), "importlib", "__init__.py"),
-    "<frozen importlib",
-)
+_MACHINERY = (*OWN_FOLDERS, importlib.__file__, "<frozen importlib")
 _LONGEST = 1 << 20
 # The exceptions with which test runners skip. Their module is loaded if one has been raised.
 _SKIPS = (
@@ -59,6 +54,7 @@ def describe(error: BaseException) -> Message:
 
 
 def _trim(report: TracebackException) -> None:
+    """Drops the frames of the worker and of the import system, all along the chain."""
     reports = [report]
     for link in reports:  # Python has cut any circle out of this chain.
         link.stack[:] = [frame for frame in link.stack if not frame.filename.startswith(_MACHINERY)]

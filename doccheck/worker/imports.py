@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import gc
-import importlib
 import importlib.machinery
 import importlib.util
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
 from types import ModuleType
 
 from . import Message
@@ -29,10 +27,9 @@ def gc_paused() -> Iterator[None]:
             gc.set_threshold(*thresholds)
 
 
-def loaded_since(count: int) -> list[str]:
-    """The modules that came after the first `count`, in the order in which their imports ended."""
-    # Only the new names are read: touching an old one would copy a page of the warm process.
-    return list(islice(reversed(sys.modules), max(len(sys.modules) - count, 0)))[::-1]
+def search_first(roots: Sequence[str]) -> None:
+    """site-packages keeps its place, because in front it could shadow the standard library."""
+    sys.path[:0] = [root for root in roots if not (root in sys.path and root.endswith("-packages"))]
 
 
 def preload(names: Sequence[str]) -> Message:
@@ -60,9 +57,7 @@ class Loader:
     def prepare(self, request: Message) -> None:
         """Sets the search path, and runs the imports that the setup code starts with."""
         self._root, *others = request["roots"] or [""]
-        # Moving site-packages to the front would let it shadow the standard library.
-        if not (self._root in sys.path and self._root.endswith("-packages")):
-            sys.path.insert(0, self._root)
+        search_first([self._root])
         at = 1 if sys.path[0] == self._root else len(sys.path)
         sys.path[at:at] = [folder for folder in others if folder.endswith("src")]
         sys.path += [folder for folder in others if folder not in sys.path]

@@ -6,7 +6,6 @@ Asking for a GPU starts CUDA, so the process is thrown away afterwards.
 from __future__ import annotations
 
 import ast
-import importlib
 import importlib.machinery
 import importlib.util
 import os
@@ -14,14 +13,15 @@ import platform
 import re
 import shutil
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from types import ModuleType
 
 from ..frameworks import ALL, PROBES
 from . import Message
+from .imports import search_first
 from .requirements import is_installed
 
+_USUAL_PATH = sys.path[:]
 # The lines of a framework's version file that name a toolkit which it was built with.
 _TOOLKIT = re.compile(
     r"^(?:cuda|hip|xpu|cuda_version|hip_version|xpu_xre_version)\b[^=\n]*=\s*(.*)", re.MULTILINE
@@ -39,7 +39,7 @@ def _interpreter(request: Message) -> Message:
         "versions": dict.fromkeys(others),
         "version": platform.python_version(),
         "tags": [sys.platform, os.name, platform.python_implementation().lower(), "py3"],
-        "path": sys.path,
+        "path": _USUAL_PATH,
         "modules": found,
     }
 
@@ -61,47 +61,37 @@ def _look_for(name: str, roots: list[str]) -> bool | str:
     if name in sys.modules:
         return True
     parts, folders = name.split("."), None
-    with _searching(roots):
-        for length in range(1, len(parts) + 1):
-            # Given its full name, a namespace package would look for its parent in sys.modules.
-            finders = sys.meta_path if length == 1 else [importlib.machinery.PathFinder]
-            specs = (finder.find_spec(parts[length - 1], folders) for finder in finders)
-            spec = next(filter(None, specs), None)
-            if spec is None:
-                break
-            is_compiled = (
-                isinstance(spec.loader, importlib.machinery.ExtensionFileLoader)
-                or spec.origin == "built-in"
-            )
-            if is_compiled and length < len(parts) and all(part.isidentifier() for part in parts):
-                return ".".join(parts[:length])
-            locations = spec.submodule_search_locations or []
-            folders = list(getattr(locations, "_path", locations))
-        else:
-            return True
+    sys.path[:] = _USUAL_PATH
+    search_first(roots)
+    for length in range(1, len(parts) + 1):
+        # Given its full name, a namespace package would look for its parent in sys.modules.
+        finders = sys.meta_path if length == 1 else [importlib.machinery.PathFinder]
+        specs = (finder.find_spec(parts[length - 1], folders) for finder in finders)
+        spec = next(filter(None, specs), None)
+        if spec is None:
+            break
+        is_compiled = (
+            isinstance(spec.loader, importlib.machinery.ExtensionFileLoader)
+            or spec.origin == "built-in"
+        )
+        if is_compiled and length < len(parts) and all(part.isidentifier() for part in parts):
+            return ".".join(parts[:length])
+        locations = spec.submodule_search_locations or []
+        folders = list(getattr(locations, "_path", locations))
+    else:
+        return True
     return is_installed(name)
 
 
 def _submodule(request: Message) -> Message:
     name, extension = request["name"], request["extension"]
-    with _searching(request["roots"]):
-        value: object = importlib.import_module(extension)
-        # Not every binding library enters its submodules in sys.modules.
-        for part in name[len(extension) + 1 :].split("."):
-            value = getattr(value, part, None)
-        is_loaded = isinstance(value, ModuleType) or name in sys.modules
-        return {"exists": is_loaded or bool(importlib.util.find_spec(name))}
-
-
-@contextmanager
-def _searching(roots: list[str]) -> Iterator[None]:
-    usual = sys.path[:]
-    # Moving site-packages to the front would let it shadow the standard library.
-    sys.path[:0] = [root for root in roots if not (root in usual and root.endswith("-packages"))]
-    try:
-        yield
-    finally:
-        sys.path[:] = usual
+    search_first(request["roots"])
+    value: object = importlib.import_module(extension)
+    # Not every binding library enters its submodules in sys.modules.
+    for part in name[len(extension) + 1 :].split("."):
+        value = getattr(value, part, None)
+    is_loaded = isinstance(value, ModuleType) or name in sys.modules
+    return {"exists": is_loaded or bool(importlib.util.find_spec(name))}
 
 
 def _installed(request: Message) -> Message:

@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
+import _lsprof
 import dis
 import inspect
 import os
 import re
 import stat
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial, update_wrapper
+from functools import partial
 from types import CodeType, FrameType
 from typing import Any, Optional
 
-from . import Message, scratch, system, tracing
-from .origins import INSTALLED, PROJECT, STANDARD, Origins
+from . import Message, process
+from .origins import (
+    INSTALLED,
+    NO_FILE,
+    PROJECT,
+    STANDARD,
+    is_for_worker,
+    is_library_import,
+    origin_of,
+    watch,
+)
 
 _Frame = Optional[FrameType]
 _CHILD = "started a child process"
@@ -47,7 +58,7 @@ class Observer:
     """
 
     def __init__(self, request: Message) -> None:
-        self._origins = Origins([*request["scratch"], *_NOT_FILES])
+        self._scratch = tuple(os.path.join(path, "") for path in (*request["scratch"], *_NOT_FILES))
         self._inputs: set[tuple[str, str, object, int | None]] = set()
         # Code that was imported, or that a compiler has read in place of running it.
         self._codes: list[CodeType] = []
@@ -55,18 +66,17 @@ class Observer:
         self._doubt = ""
         self._reads_prose = self._whole_files = self._has_compiled_code = False
         self._has_loaded_library = self._has_excused_child = False
-        self._libraries, self._children_work = system.libraries(), system.children_usage()
+        self._libraries, self._children_work = _libraries(), _children_usage()
         # `.pth` files and `sitecustomize` have run already.
         for module in list(sys.modules.values()):
             self._note_path("file", None, getattr(module, "__file__", None))
         self._watch_events()
-        self._watch_environment()
-        self._watch_entries()
+        self._watch_calls()
         sys.meta_path.insert(0, self)
-        self._tracer = tracing.start()
+        self._tracer = _Monitor() if hasattr(sys, "monitoring") else _Profiler()
 
     def after_fork(self) -> None:
-        self._children_work = system.children_usage()
+        self._children_work = _children_usage()
 
     def report(self, *, of_example: bool) -> Message:
         """What was seen since the last report of this process, or of the one it was forked from."""
@@ -86,8 +96,12 @@ class Observer:
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: Any = None) -> None:
         """Notes where an import looks, because a new file there would be found first."""
         for folder in sys.path if path is None else path:
-            if isinstance(folder, str) and self._origins[_absolute(folder)] == PROJECT:
+            if isinstance(folder, str) and self._origin_of(_absolute(folder)) == PROJECT:
                 self._inputs.add(("module", _absolute(folder), name.rpartition(".")[2], None))
+
+    def _origin_of(self, path: str) -> str:
+        """What does not outlast the run counts as no file."""
+        return NO_FILE if f"{path}{os.sep}".startswith(self._scratch) else origin_of(path)
 
     def _note_codes(self, of_example: bool) -> None:
         started, is_complete = self._tracer.take()
@@ -95,22 +109,20 @@ class Observer:
         self._whole_files |= not is_complete
         for code in (*codes, *started):
             file = code.co_filename
-            origin, is_example = self._origins[file], file.startswith(("<example", "<setup"))
+            origin, is_example = self._origin_of(file), file.startswith(("<example", "<setup"))
             is_function = bool(code.co_flags & inspect.CO_OPTIMIZED)
-            if code.co_name == "<module>" and origin in (INSTALLED, PROJECT):
-                self._note_module(file)
+            if code.co_name == "<module>" and origin == INSTALLED:
+                self._inputs.add(("file", file, "", None))
+            elif code.co_name == "<module>" and origin == PROJECT:
+                self._inputs.add(("code", file, 0, None))
+                if _has_stale_bytecode(file):
+                    self._doubt = self._doubt or "may have run stale bytecode"
             elif origin == PROJECT and is_function:
                 self._inputs.add(("code", file, code.co_firstlineno, None))
             if origin == PROJECT or is_example:
                 self._note_names(code, of_example and (is_example or is_function))
             elif is_function and (origin == INSTALLED or file.endswith(_SHOWING_DOCSTRINGS)):
                 self._reads_prose = self._reads_prose or _reads_docstrings(code)
-
-    def _note_module(self, file: str) -> None:
-        is_installed = self._origins[file] == INSTALLED
-        self._inputs.add(("file", file, "", None) if is_installed else ("code", file, 0, None))
-        if not is_installed and _has_stale_bytecode(file):
-            self._doubt = self._doubt or "may have run stale bytecode"
 
     def _note_names(self, code: CodeType, is_run_by_example: bool) -> None:
         """What the project's code does unseen shows in the names and the strings that it holds."""
@@ -125,13 +137,13 @@ class Observer:
                     self._file_names.add(text)
 
     def _note_compiled_code(self) -> None:
-        """It loads libraries, starts processes and reads files, all without an audit event."""
+        """Compiled code loads libraries, starts processes and reads files without audit events."""
         if self._has_loaded_library:
-            known, self._libraries = self._libraries, system.libraries()
+            known, self._libraries = self._libraries, _libraries()
             for path in self._libraries - known:
                 self._note_path("file", None, path)
-        work, self._children_work = self._children_work, system.children_usage()
-        has_child = work != self._children_work or system.surely_has_children()
+        work, self._children_work = self._children_work, _children_usage()
+        has_child = work != self._children_work or process.has_child()
         if has_child and not self._has_excused_child:
             self._doubt = self._doubt or _CHILD
         self._has_loaded_library = self._has_excused_child = False
@@ -146,8 +158,8 @@ class Observer:
         # It may be a descriptor, or the call may be about to fail.
         with suppress(TypeError, ValueError, OSError):
             path = _absolute(os.fsdecode(path))
-            origin = self._origins[os.path.normpath(path)]
-            if origin in (PROJECT, INSTALLED) and not self._origins.is_for_worker(frame):
+            origin = self._origin_of(os.path.normpath(path))
+            if origin in (PROJECT, INSTALLED) and not is_for_worker(frame):
                 self._inputs.add((kind, path, detail, _inode(path)))
                 return True
         return False
@@ -184,17 +196,17 @@ class Observer:
         )
         if flags & (os.O_WRONLY | os.O_RDWR):
             self._written(frame, path)
-        elif not (is_import or (is_quote and self._origins.is_library_import(frame))):
+        elif not (is_import or (is_quote and is_library_import(frame))):
             # What is done through a folder's descriptor shows only as a name, without the folder.
             if self._note_path("file", frame, path) and _is_folder(path):
                 self._doubted("opened a folder by its descriptor", frame)
-        elif isinstance(path, str) and path.endswith(".py") and self._origins[path] == PROJECT:
+        elif isinstance(path, str) and path.endswith(".py") and self._origin_of(path) == PROJECT:
             # This also notes an import that does not compile, none of whose code is seen to run.
             self._inputs.add(("code", path, 0, None))
 
     def _written(self, frame: _Frame, path: object, target: object = None, *rest: object) -> None:
         """Reusing the pass would leave out the write, which may fail or be needed by others."""
-        if not (_is_import_system(frame) or self._origins.is_library_import(frame)):
+        if not (_is_import_system(frame) or is_library_import(frame)):
             for changed in (path, target):
                 if self._note_path("written", frame, changed):
                     self._doubt = self._doubt or "changed a file outside its working folder"
@@ -224,7 +236,7 @@ class Observer:
     def _loaded(self, frame: _Frame, library: object) -> None:
         if library:
             self._has_loaded_library = True
-            self._has_compiled_code |= self._origins[str(library)] != STANDARD
+            self._has_compiled_code |= self._origin_of(str(library)) != STANDARD
             self._note_path("file", None, library)
 
     def _inspected(self, frame: _Frame, function: Any, attribute: str) -> None:
@@ -237,53 +249,115 @@ class Observer:
     def _doubted(self, doubt: str, frame: _Frame, *arguments: object) -> None:
         # A child process that an installed package starts on import does not stop a pass from
         # being reused: many ask a compiler or `ldconfig` something.
-        if self._origins.is_library_import(frame):
+        if is_library_import(frame):
             self._has_excused_child |= doubt == _CHILD
-        elif not self._origins.is_for_worker(frame):
+        elif not is_for_worker(frame):
             self._doubt = self._doubt or doubt
 
-    def _watch_environment(self) -> None:
-        environment: Any = type(os.environ)
-        look_up, iterate, origins = environment.__getitem__, environment.__iter__, self._origins
-
-        def get_variable(mapping: object, name: Any) -> object:
-            counts = isinstance(name, (str, bytes)) and os.fsdecode(name) not in scratch.variables
-            caller = sys._getframe().f_back
-            if counts and not (origins.is_for_worker(caller) or origins.is_listing(caller)):
-                self._inputs.add(("variable", os.fsdecode(name), "", None))
-            return look_up(mapping, name)
-
-        def list_variables(mapping: object) -> object:
-            if not origins.is_for_worker(caller := sys._getframe().f_back):
-                self._inputs.add(("environment", "", origins.is_library_import(caller), None))
-            return iterate(mapping)
-
-        environment.__getitem__, environment.__iter__ = get_variable, list_variables
-
-    def _watch_entries(self) -> None:
-        """No audit event tells of a question about a file."""
-
-        def ask(function: Callable[..., object], *arguments: object, **options: object) -> object:
-            path = arguments[0] if arguments else options.get("path")
-            self._note_path("entry", sys._getframe().f_back, path)
-            return function(*arguments, **options)
-
-        questions = [(os, name) for name in ("stat", "lstat", "access", "readlink")]
-        if sys.platform == "win32":  # There these do not go through `os.stat`.
-            questions += [(os.path, name) for name in ("exists", "isdir", "isfile")]
-        for holder, name in questions:
-            function = getattr(holder, name)
-            watched = update_wrapper(_Unbound(partial(ask, function)), function)
-            setattr(holder, name, watched)
+    def _watch_calls(self) -> None:
+        """No audit event tells of a variable that is read, or of a question about a file."""
+        watch(type(os.environ), "__getitem__", self._read_variable)
+        watch(type(os.environ), "__iter__", self._listed_variables)
+        for name in ("stat", "lstat", "access", "readlink"):
+            wrapper = watch(os, name, self._asked_about)
             for abilities in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-                abilities.update([watched] if function in abilities else [])
+                abilities.update([wrapper] if wrapper.__wrapped__ in abilities else [])
+        # On Windows these do not go through `os.stat`.
+        for name in ("exists", "isdir", "isfile") if sys.platform == "win32" else ():
+            watch(os.path, name, self._asked_about)
+
+    def _asked_about(
+        self, frame: _Frame, path: object = None, *rest: object, **more: object
+    ) -> None:
+        self._note_path("entry", frame, path)
+
+    def _read_variable(self, frame: _Frame, environment: object, name: Any) -> None:
+        counts = (
+            isinstance(name, (str, bytes)) and os.fsdecode(name) not in process.folder_variables
+        )
+        if counts and not (is_for_worker(frame) or _is_listing(frame)):
+            self._inputs.add(("variable", os.fsdecode(name), "", None))
+
+    def _listed_variables(self, frame: _Frame, environment: object) -> None:
+        if not is_for_worker(frame):
+            self._inputs.add(("environment", "", is_library_import(frame), None))
 
 
-class _Unbound(partial[object]):
-    """Like a built-in function, it does not turn into a method where a class keeps it."""
+class _Monitor:
+    """Notices which functions run, from Python 3.12 on. Each reports only its first call."""
 
-    def __get__(self, *holder: object) -> _Unbound:
-        return self
+    def __init__(self) -> None:
+        self._started: list[CodeType] = []
+        self._monitoring = monitoring = vars(sys)["monitoring"]
+        self._tool = next((tool for tool in (4, 3) if monitoring.get_tool(tool) is None), None)
+        note, once, event = self._started.append, monitoring.DISABLE, monitoring.events.PY_START
+        if self._tool is not None:
+            monitoring.use_tool_id(self._tool, "doccheck")
+            monitoring.register_callback(self._tool, event, lambda code, _: note(code) or once)
+            monitoring.set_events(self._tool, event)
+
+    def take(self) -> tuple[list[CodeType], bool]:
+        """The code that has run since the last call, and whether that is surely all of it."""
+        started = self._started[:]
+        del self._started[: len(started)]
+        return started, self._tool is not None and bool(self._monitoring.get_events(self._tool))
+
+
+class _Profiler(_lsprof.Profiler):
+    """The same for older Pythons. cProfile's core is written in C, and so beats `sys.settrace`."""
+
+    def __init__(self) -> None:
+        super().__init__(subcalls=False, builtins=False)
+        self._in_threads: dict[int, CodeType] = {}
+        self._threads: set[str] = set()
+        self._has_missed = False
+        self.enable()
+        threading.setprofile(self._note_in_thread)
+
+    def take(self) -> tuple[list[Any], bool]:
+        # No profiler sees the calls into Python of a thread that compiled code has started.
+        threads = set(os.listdir("/proc/self/task") if sys.platform == "linux" else ())
+        has_missed = self._has_missed or len(threads - self._threads) > 1
+        is_whole = sys.getprofile() is self and not has_missed
+        self.disable()
+        started = [*(entry.code for entry in self.getstats()), *self._in_threads.copy().values()]
+        self.clear()
+        self.enable()
+        return started, is_whole
+
+    def _note_in_thread(self, frame: FrameType, event: str, argument: object) -> None:
+        self._threads.add(str(threading.get_native_id()))
+        self._note(frame, event, argument)
+        sys.setprofile(self._note)
+
+    def _note(self, frame: FrameType, event: str, argument: object) -> None:
+        self._in_threads[id(frame.f_code)] = frame.f_code
+
+    def __call__(self, *event: object) -> None:
+        """The checked code has replaced the profiler for a while, and then set it as a function."""
+        self._has_missed = True
+        sys.setprofile(None)
+
+
+def _libraries() -> set[str]:
+    """The files of the compiled code that is loaded."""
+    names = (" ".join(name) for _, mode, _, _, _, *name in process.memory_map() if "x" in mode)
+    return set(filter(os.path.isabs, names))
+
+
+def _children_usage() -> object:
+    """Changes whenever a child process has ended and been waited for."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_CHILDREN)
+
+
+def _is_listing(frame: _Frame) -> bool:
+    """Whether a mapping is asked for a key only because `items` or `copy` goes through all."""
+    goes_through_all = frame and frame.f_code.co_name in ("__iter__", "copy")
+    return bool(frame and goes_through_all and origin_of(frame.f_code.co_filename) == STANDARD)
 
 
 def _absolute(path: str) -> str:

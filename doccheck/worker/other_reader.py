@@ -11,15 +11,22 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from types import FrameType
 from typing import Any
 
-from .origins import STANDARD_LIBRARY, is_installed
+from .origins import NO_FILE, PROJECT, LikeBuiltin, origin_of
 
 # Year, month, weekday and time of day all differ. The clock goes back rather than forward, so that
 # no library takes the files in its cache for expired.
 _EARLIER = datetime.timedelta(days=402, hours=5, minutes=7, seconds=11)
-_PASS_ON_A_LOOKUP = ("os", "collections.abc", "_collections_abc", "posixpath", "ntpath")
+_PASS_ON_A_LOOKUP = (
+    "os",
+    "collections.abc",
+    "_collections_abc",
+    "posixpath",
+    "ntpath",
+    __name__,
+    LikeBuiltin.__module__,
+)
 _hidden = set(os.environ.pop("DOCCHECK_HIDDEN_VARIABLES", "").split())
 
 
@@ -44,27 +51,12 @@ class _Environment(os._Environ):  # type: ignore[type-arg]
 
 
 def _is_asked_by_project() -> bool:
-    frame: FrameType = sys._getframe()
-    while frame.f_back and _passes_on_a_lookup(frame.f_globals.get("__name__", "")):
+    """Whether the innermost caller that does not just pass the lookup on is the project's code."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__") in _PASS_ON_A_LOOKUP:
         frame = frame.f_back
     file = frame.f_code.co_filename
-    # The worker's own lookups lead back to the command that started it, which is "<string>".
-    return not (is_installed(file) or file.startswith((STANDARD_LIBRARY, "<frozen", "<string>")))
-
-
-def _passes_on_a_lookup(module: str) -> bool:
-    """The worker is among these, because it wraps the lookup while it watches an import."""
-    return module in _PASS_ON_A_LOOKUP or module.startswith("_doccheck.")
-
-
-class _Function:
-    """Stands in for a builtin. A plain function would turn into a method where a class keeps it."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self._function(*arguments)
+    return origin_of(file) in (PROJECT, NO_FILE) and file != "<string>"
 
 
 def _turn_back_the_clock() -> None:
@@ -80,7 +72,7 @@ def _turn_back_the_clock() -> None:
         "localtime": lambda at=None: real["localtime"](now() if at is None else at),
         "strftime": lambda form, at=None: real["strftime"](form, at or time.localtime()),
     }
-    vars(time).update({name: _Function(clock) for name, clock in clocks.items()})
+    vars(time).update({name: LikeBuiltin(clock) for name, clock in clocks.items()})
     # The class is written in C and cannot be assigned to, and a subclass would show in reprs.
     methods = gc.get_referents(vars(datetime.datetime))[0]
     _replaced.append(dict(methods))

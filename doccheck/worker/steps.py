@@ -26,9 +26,7 @@ from .channel import Channel, MarkedOutput
 from .debugger import Debugger
 from .definitions import Definitions
 from .errors import describe
-from .imports import loaded_since
 from .introspection import opted_out
-from .printing import PrintsByLine
 
 _FUTURE_FLAGS = functools.reduce(
     operator.or_, (getattr(__future__, name).compiler_flag for name in __future__.all_feature_names)
@@ -50,10 +48,9 @@ def run_example(
     if request.get("owner") and (unmet := opted_out(request["owner"], module)) is not None:
         return {"opted_out": unmet}
     with warning_filters.filtered(request["filterwarnings"]):
-        try:
-            session = _Session(request, module, capture)
-        except _InvalidStepError as invalid:
-            return {"invalid": invalid.args[0]}
+        session = _Session(request, module, capture)
+        if invalid := session.first_invalid_step():
+            return {"invalid": invalid}
         session.set_up(request["setup"])
         if (rank := request.get("rank")) and rank["store"]:
             text = "\n".join(step["source"] for step in request["steps"])
@@ -67,8 +64,8 @@ def run_example(
         for step, code in remaining:
             modules, started = len(sys.modules), perf_counter()
             result = session.run(step, code, debugger)
-            if new := loaded_since(modules):
-                result["import"] = new[-1], perf_counter() - started
+            if len(sys.modules) > modules:  # The outermost import is the last one to end.
+                result["import"] = next(reversed(sys.modules)), perf_counter() - started
             if request["is_recorded"]:
                 before, states = states, generator_states()
                 moved = [name for name in before if before[name] != states.get(name, before[name])]
@@ -87,15 +84,11 @@ def run_example(
         return session.wait_for_threads() or session.wait_for_gpu()
 
 
-class _InvalidStepError(Exception):
-    pass
-
-
 class _Session:
     """An example's namespace, and its steps in compiled form.
 
     Attributes:
-        codes: For each step its code, or a SyntaxError that it may raise when its turn comes.
+        codes: For each step its code, or why it does not compile.
     """
 
     def __init__(
@@ -122,13 +115,22 @@ class _Session:
         sys.displayhook = self._display = _Display(request, self.namespace, capture)
         threading.excepthook = self._thread_failed
 
+    def first_invalid_step(self) -> Message | None:
+        """A SyntaxError waits for its step's turn if that may raise, or may be ruled out."""
+        for step, code in zip(self._steps, self.codes):
+            can_wait = (step["may_raise"] or step.get("skip_if")) and isinstance(code, SyntaxError)
+            if isinstance(code, Exception) and not can_wait:
+                message = getattr(code, "msg", None) or str(code) or "nested too deeply"
+                return {"step": step["index"], "class": type(code).__name__, "message": message}
+        return None
+
     def set_up(self, source: str) -> None:
         code = compile(source, "<setup>", "exec", dont_inherit=True)
         self._context.run(exec, code, self.namespace)
         if any(step.get("skip_if") or step.get("want_unless") for step in self._steps):
             self._given = dict(self.namespace)
         if watched := [step["printed_at"] for step in self._steps if step.get("printed_at")]:
-            sys.stdout = self._prints = PrintsByLine(watched, self._file_lines)
+            sys.stdout = self._prints = _PrintsByLine(watched, self._file_lines)
 
     def _compile(self, step: Message) -> types.CodeType | Exception:
         """Each step is a file of its own, so its lines count from 1 as at a prompt."""
@@ -142,11 +144,7 @@ class _Session:
                 source, file, "exec" if step.get("is_script") else "single", self._flags
             )
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            if (step["may_raise"] or step.get("skip_if")) and isinstance(error, SyntaxError):
-                return error
-            message = getattr(error, "msg", None) or str(error) or "nested too deeply"
-            invalid = {"step": step["index"], "class": type(error).__name__, "message": message}
-            raise _InvalidStepError(invalid) from None
+            return error
         if code.co_flags & inspect.CO_COROUTINE:
             self._loop = self._loop or _EventLoop()
         self._flags |= code.co_flags & _FUTURE_FLAGS & ~inspect.CO_NESTED
@@ -255,6 +253,39 @@ def _compiled(source: str, file: str, mode: str, flags: int) -> types.CodeType:
     return code
 
 
+class _PrintsByLine:
+    """Stands in for `sys.stdout`, and holds back what is written while a watched line runs.
+
+    Args:
+        watched: The file lines of each call whose output is held back.
+        file_lines: For the name of each compiled step, the file line of each of its lines.
+    """
+
+    def __init__(self, watched: list[list[int]], file_lines: dict[str, list[int]]) -> None:
+        self._stream, self._file_lines = sys.stdout, file_lines
+        self._held: dict[int, list[str]] = {}
+        for lines in watched:
+            self._held.update(dict.fromkeys(lines, []))  # noqa: RUF024 - its lines share one list
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        frame: types.FrameType | None = sys._getframe(1)
+        while frame:
+            lines = self._file_lines.get(frame.f_code.co_filename, ())
+            line = lines[frame.f_lineno - 1] if 0 < frame.f_lineno <= len(lines) else 0
+            if line in self._held:
+                self._held[line].append(text)
+                return len(text)
+            frame = frame.f_back
+        return self._stream.write(text)
+
+    def release(self, lines: list[int]) -> None:
+        """Prints what the call in these lines has written."""
+        self._stream.write("".join(self._held[lines[0]]))
+
+
 class _Display:
     """The display hook. It shows the values of a step only if they are wanted."""
 
@@ -262,6 +293,8 @@ class _Display:
         self._request, self._namespace, self._capture = request, namespace, capture
         self._room, self._must_show = 0, False
         self._last_value: object = None
+        sources = (step["source"] for step in request["steps"])
+        self._calls_underscore = any(map(_CALLS_UNDERSCORE.search, sources))
 
     def start(self, step: Message) -> None:
         self._room = _MOST_VALUES if step["echo"] else 0
@@ -284,10 +317,6 @@ class _Display:
             vars(builtins)["_"] = value
         elif self._namespace.get("_", last) is last and not self._calls_underscore:
             self._namespace["_"] = value
-
-    @functools.cached_property
-    def _calls_underscore(self) -> bool:
-        return any(_CALLS_UNDERSCORE.search(step["source"]) for step in self._request["steps"])
 
 
 def _limit_memory(mebibytes: int) -> None:

@@ -2,26 +2,18 @@
 
 from __future__ import annotations
 
-import builtins
 import importlib
 import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 _ACTIONS = ("default", "always", "ignore", "module", "once", "error")
+_FIELDS = ("action", "message", "category", "module", "line")
 
 
-class Filter(NamedTuple):
-    action: Any
-    message: str
-    category: str
-    module: str
-    line: int
-
-
-def parse_filter(text: str) -> Filter:
+def parse_filter(text: str) -> tuple[Any, str, str, str, int]:
     """Reads `action:message:category:module:line` as pytest does. Raises ValueError if it is bad.
 
     Example:
@@ -29,9 +21,9 @@ def parse_filter(text: str) -> Filter:
         ('error', 'old .*', 'DeprecationWarning')
     """
     fields = [field.strip() for field in text.split(":")]
-    if len(fields) > len(Filter._fields):
-        raise ValueError(f"expected at most the five fields {':'.join(Filter._fields)}")
-    written, message, category, module, line = fields + [""] * (len(Filter._fields) - len(fields))
+    if len(fields) > len(_FIELDS):
+        raise ValueError(f"expected at most the five fields {':'.join(_FIELDS)}")
+    written, message, category, module, line = fields + [""] * (len(_FIELDS) - len(fields))
     start = "always" if written == "all" else written
     action = next((action for action in _ACTIONS if action.startswith(start)), None)
     if action is None:
@@ -45,12 +37,12 @@ def parse_filter(text: str) -> Filter:
             raise ValueError(f"{pattern!r} is no regular expression: {error}") from None
     if "." not in category:  # Any other category can be found only in the examples' interpreter.
         _category(category)
-    return Filter(action, message, category, module, int(line or 0))
+    return action, message, category, module, int(line or 0)
 
 
 def _category(name: str) -> type[Warning]:
     module, _, attribute = (name or "Warning").rpartition(".")
-    found = getattr(importlib.import_module(module) if module else builtins, attribute, None)
+    found = getattr(importlib.import_module(module or "builtins"), attribute, None)
     if not (isinstance(found, type) and issubclass(found, Warning)):
         raise ValueError(f"{name} is no class of warnings")
     return found
