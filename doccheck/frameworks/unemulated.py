@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Any, NoReturn
+from typing import NoReturn
 
 # What code says when it finds out that the GPU is not real.
 _NEEDS_CUDA = (
@@ -20,38 +20,33 @@ class CannotEmulate(BaseException):
     """Not an Exception, so that a broad `except` cannot carry on with wrong results."""
 
 
-_notes: dict[str, Any] = {}
-_of_this_step: list[str] = []
+# The first thing that was refused, under "unemulated", and the first doubt, under "doubt".
+_lasting: dict[str, str] = {}
+_of_this_step: dict[str, str] = {}
+is_emulating = False
 
 
-def start() -> None:
-    _notes.update(unemulated=None, doubt=None)
-
-
-def report() -> dict[str, Any]:
+def report() -> dict[str, str]:
     """What could not be emulated so far, and what may have made output differ from a real GPU's."""
-    notes = {**_notes, "doubt": _notes["doubt"] or _of_this_step[0]} if _of_this_step else _notes
+    notes = _of_this_step | _lasting
     _of_this_step.clear()
     return notes
 
 
 def refuse(what: str) -> NoReturn:
-    _notes["unemulated"] = _notes["unemulated"] or what
+    _lasting.setdefault("unemulated", what)
     raise CannotEmulate(what)
 
 
 def doubt(what: str, *, is_lasting: bool = True) -> None:
     """A lasting doubt also covers the output of the later steps."""
-    if is_lasting:
-        _notes["doubt"] = _notes["doubt"] or what
-    else:
-        _of_this_step[:] = _of_this_step or [what]
+    (_lasting if is_lasting else _of_this_step).setdefault("doubt", what)
 
 
 def note_failure(error: BaseException, statement: str) -> None:
-    if not _notes or isinstance(error, (NameError, SyntaxError)):
-        return
-    if re.search(_NEEDS_CUDA, str(error)) and not _notes["unemulated"]:
+    """Takes an exception for a refusal if its message says that a real GPU is needed."""
+    may_need_gpu = is_emulating and not isinstance(error, (NameError, SyntaxError))
+    if may_need_gpu and re.search(_NEEDS_CUDA, str(error)):
         is_random = "Generator(" in statement
         what = "CUDA's random numbers" if is_random else "a CUDA-only kernel or library"
-        _notes["unemulated"] = what
+        _lasting.setdefault("unemulated", what)

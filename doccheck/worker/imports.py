@@ -6,6 +6,7 @@ import gc
 import importlib.machinery
 import importlib.util
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -30,6 +31,17 @@ def gc_paused() -> Iterator[None]:
 def search_first(roots: Sequence[str]) -> None:
     """site-packages keeps its place, because in front it could shadow the standard library."""
     sys.path[:0] = [root for root in roots if not (root in sys.path and root.endswith("-packages"))]
+
+
+def installed_version(requirement: str) -> str | None:
+    """The version of what a requirement such as `numpy>=2` names. `python` is the interpreter."""
+    from importlib import metadata
+
+    name = re.split(r"[^\w.-]", requirement.strip())[0]
+    try:
+        return sys.version.split()[0] if name == "python" else metadata.version(name)
+    except (metadata.PackageNotFoundError, ValueError):
+        return None
 
 
 def preload(names: Sequence[str]) -> Message:

@@ -5,15 +5,14 @@ from __future__ import annotations
 import importlib.util
 import inspect
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from types import ModuleType
 from typing import Any
 
 from . import Message
-from .imports import Loader
-from .requirements import is_installed
+from .imports import Loader, installed_version
 
 
 def read_docs(module: ModuleType | None, targets: list[str]) -> Message:
@@ -143,7 +142,9 @@ def _own_module_names(module: ModuleType) -> set[str]:
     return homes
 
 
-def opted_out(owner: Message, module: ModuleType | None) -> list[str] | None:
+def opted_out(
+    owner: Message, module: ModuleType | None, ask: Callable[[Message], Message]
+) -> list[str] | None:
     """Asks `__doctest_skip__` and `__doctest_requires__`, which a module's code may build.
 
     Returns None if the example may run. Otherwise it returns the packages that the example lacks,
@@ -156,7 +157,9 @@ def opted_out(owner: Message, module: ModuleType | None) -> list[str] | None:
     is_skipped, needs = opt_outs(vars(module), owner["object"])
     if is_skipped:
         return []
-    return [need for need in needs if not (_is_importable(need) or is_installed(need))] or None
+    # The controller compares the versions, since this interpreter may lack `packaging`.
+    versions = {need: installed_version(need) for need in needs if not _is_importable(need)}
+    return (versions and ask({"versions": versions})["unmet"]) or None
 
 
 def opt_outs(variables: Mapping[str, Any], name: str) -> tuple[bool, list[str]]:

@@ -18,33 +18,33 @@ from types import ModuleType
 
 from ..frameworks import ALL, PROBES
 from . import Message
-from .imports import search_first
-from .requirements import is_installed
+from .imports import installed_version, search_first
 
-_USUAL_PATH = sys.path[:]
 # The lines of a framework's version file that name a toolkit which it was built with.
 _TOOLKIT = re.compile(
     r"^(?:cuda|hip|xpu|cuda_version|hip_version|xpu_xre_version)\b[^=\n]*=\s*(.*)", re.MULTILINE
 )
 
 
-def examine(request: Message) -> Message:
-    return QUESTIONS[request["question"]](request)
-
-
 def _interpreter(request: Message) -> Message:
-    found = [_look_for(name, roots) for name, roots in request["modules"]]
-    others = [name for (name, _), answer in zip(request["modules"], found) if not answer]
+    """What is required and is no module may be a distribution. The controller compares versions."""
+    usual, answers, versions = sys.path[:], [], {}
+    for name, roots in request["modules"]:
+        search_first(roots)
+        answers.append(_look_for(name))
+        sys.path[:] = usual
+        if not answers[-1]:
+            versions[name] = installed_version(name)
     return {
-        "versions": dict.fromkeys(others),
         "version": platform.python_version(),
         "tags": [sys.platform, os.name, platform.python_implementation().lower(), "py3"],
-        "path": _USUAL_PATH,
-        "modules": found,
+        "path": sys.path,
+        "modules": answers,
+        "versions": versions,
     }
 
 
-def probe(request: Message) -> Message:
+def _probe(request: Message) -> Message:
     """Runs a probe from the settings, whose last expression is its answer."""
     *statements, last = ast.parse(request["code"]).body
     assert isinstance(last, ast.Expr)
@@ -53,23 +53,21 @@ def probe(request: Message) -> Message:
     return {"holds": bool(eval(compile(ast.Expression(last.value), "<probe>", "eval"), namespace))}
 
 
-def _look_for(name: str, roots: list[str]) -> bool | str:
-    """Whether a module or distribution is there. Nothing is imported, not even its parents.
+def _look_for(name: str) -> bool | str:
+    """Whether a module is there. Nothing is imported, not even its parents.
 
     If the name leads into an extension, the answer is the name of that extension.
     """
     if name in sys.modules:
         return True
     parts, folders = name.split("."), None
-    sys.path[:] = _USUAL_PATH
-    search_first(roots)
     for length in range(1, len(parts) + 1):
         # Given its full name, a namespace package would look for its parent in sys.modules.
         finders = sys.meta_path if length == 1 else [importlib.machinery.PathFinder]
         specs = (finder.find_spec(parts[length - 1], folders) for finder in finders)
         spec = next(filter(None, specs), None)
         if spec is None:
-            break
+            return False
         is_compiled = (
             isinstance(spec.loader, importlib.machinery.ExtensionFileLoader)
             or spec.origin == "built-in"
@@ -78,9 +76,7 @@ def _look_for(name: str, roots: list[str]) -> bool | str:
             return ".".join(parts[:length])
         locations = spec.submodule_search_locations or []
         folders = list(getattr(locations, "_path", locations))
-    else:
-        return True
-    return is_installed(name)
+    return True
 
 
 def _submodule(request: Message) -> Message:
@@ -160,7 +156,7 @@ def _listing(request: Message) -> Message:
 QUESTIONS = {
     "interpreter": _interpreter,
     "submodule": _submodule,
-    "probe": probe,
+    "probe": _probe,
     "installed": _installed,
     "count": _count,
     "compute": _compute,

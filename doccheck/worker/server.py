@@ -17,7 +17,7 @@ from .steps import run_example
 
 _NO_REPLY: Message = {}
 # The reply to these also says whether the worker has started a process, and what it has observed.
-_FINAL_REQUESTS = ("example", "freeze", "docs", "look_up", "machine", *machine.QUESTIONS)
+_FINAL_REQUESTS = ("example", "freeze", "docs", "look_up", *machine.QUESTIONS)
 
 
 def main() -> None:
@@ -54,13 +54,11 @@ class _Server:
             "freeze": self._freeze,
             "fork": self._fork,
             "exit_code": lambda request: {"code": self._warm.exit_code(request["pid"])},
-            "rank": _enter_rank,
             "example": self._example,
             "look_up": self._look_up,
             "docs": lambda request: introspection.read_docs(
                 self._loader.module, request["targets"]
             ),
-            "machine": machine.examine,
             **machine.QUESTIONS,
         }
         while True:
@@ -110,7 +108,7 @@ class _Server:
         return look_up(request, self._loader)
 
     def _example(self, request: Message) -> Message:
-        if request.get("rank"):
+        if request["rank"]:
             _enter_rank(request["rank"])
         debugger = Debugger(self._channel) if request["debug"] else None
         module = self._loader.module if request["sees_module"] else None
@@ -119,9 +117,8 @@ class _Server:
         return {**ending, "reusable": request["shared"] and not process.has_child()}
 
 
-def _enter_rank(rank: Message) -> Message:
+def _enter_rank(rank: Message) -> None:
     """Moves to the folders that all ranks share. From now on SIGURG dumps the stack to a file."""
-    __import__("_doccheck.worker.rank")
     process.enter_folders(rank["work"], rank["temporary"], process.folder_variables)
     os.environ.update(rank["addresses"])
     for ranks in frameworks.RANKS if rank["gpu"] is not None else ():
@@ -133,5 +130,3 @@ def _enter_rank(rank: Message) -> Message:
         # Unlike a handler in Python, this one also runs while the process waits in a collective.
         file = os.open(rank["stack"], os.O_WRONLY | os.O_CREAT, 0o600)
         faulthandler.register(SIGURG, file, all_threads=False)
-        return {"signal": SIGURG}
-    return {}

@@ -6,10 +6,8 @@ import __future__
 import ast
 import builtins
 import contextvars
-import functools
 import inspect
 import linecache
-import operator
 import os
 import re
 import sys
@@ -28,8 +26,10 @@ from .definitions import Definitions
 from .errors import describe
 from .introspection import opted_out
 
-_FUTURE_FLAGS = functools.reduce(
-    operator.or_, (getattr(__future__, name).compiler_flag for name in __future__.all_feature_names)
+# Each `from __future__` import has a bit of its own. That of `nested_scopes` means something else.
+_FUTURE_FLAGS = sum(
+    getattr(__future__, name).compiler_flag & ~inspect.CO_NESTED
+    for name in __future__.all_feature_names
 )
 _FRAME = re.compile(r'File "(<example \d+>)", line (\d+)')
 _CALLS_UNDERSCORE = re.compile(r"(?<![\w.])_\(")
@@ -45,7 +45,8 @@ def run_example(
     debugger: Debugger | None = None,
 ) -> Message:
     """Sends a message for each step. Returns what else ended the example, if anything did."""
-    if request.get("owner") and (unmet := opted_out(request["owner"], module)) is not None:
+    owner = request["owner"]
+    if owner and (unmet := opted_out(owner, module, channel.ask)) is not None:
         return {"opted_out": unmet}
     with warning_filters.filtered(request["filterwarnings"]):
         session = _Session(request, module, capture)
@@ -78,10 +79,10 @@ def run_example(
             if has_raised or result.get("unemulated") or result.get("bad_condition"):
                 # Cleanup code still runs, but how it fares after a failure is not reported.
                 for later, later_code in remaining:
-                    if later.get("is_cleanup"):
+                    if later["is_cleanup"]:
                         session.run(later, later_code)
                 return {}
-        return session.wait_for_threads() or session.wait_for_gpu()
+        return session.wait_for_background_work()
 
 
 class _Session:
@@ -118,7 +119,7 @@ class _Session:
     def first_invalid_step(self) -> Message | None:
         """A SyntaxError waits for its step's turn if that may raise, or may be ruled out."""
         for step, code in zip(self._steps, self.codes):
-            can_wait = (step["may_raise"] or step.get("skip_if")) and isinstance(code, SyntaxError)
+            can_wait = (step["may_raise"] or step["skip_if"]) and isinstance(code, SyntaxError)
             if isinstance(code, Exception) and not can_wait:
                 message = getattr(code, "msg", None) or str(code) or "nested too deeply"
                 return {"step": step["index"], "class": type(code).__name__, "message": message}
@@ -127,9 +128,9 @@ class _Session:
     def set_up(self, source: str) -> None:
         code = compile(source, "<setup>", "exec", dont_inherit=True)
         self._context.run(exec, code, self.namespace)
-        if any(step.get("skip_if") or step.get("want_unless") for step in self._steps):
+        if any(step["skip_if"] or step["want_unless"] for step in self._steps):
             self._given = dict(self.namespace)
-        if watched := [step["printed_at"] for step in self._steps if step.get("printed_at")]:
+        if watched := [step["printed_at"] for step in self._steps if step["printed_at"]]:
             sys.stdout = self._prints = _PrintsByLine(watched, self._file_lines)
 
     def _compile(self, step: Message) -> types.CodeType | Exception:
@@ -140,14 +141,12 @@ class _Session:
         lines = [f"{line}\n" for line in step["source"].split("\n")]
         linecache.cache[file] = 0, None, lines, file
         try:
-            code = _compiled(
-                source, file, "exec" if step.get("is_script") else "single", self._flags
-            )
+            code = _compiled(source, file, "exec" if step["is_script"] else "single", self._flags)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             return error
         if code.co_flags & inspect.CO_COROUTINE:
             self._loop = self._loop or _EventLoop()
-        self._flags |= code.co_flags & _FUTURE_FLAGS & ~inspect.CO_NESTED
+        self._flags |= code.co_flags & _FUTURE_FLAGS
         return code
 
     def run(
@@ -166,7 +165,7 @@ class _Session:
             self._execute(step, code)
         except BaseException as error:
             self._has_raised = True
-            if step.get("ends_quietly") and isinstance(error, Exception):
+            if step["ends_quietly"] and isinstance(error, Exception):
                 return result
             result.update(error=self._described(error), uncompiled=isinstance(code, Exception))
             unemulated.note_failure(error, step["source"])
@@ -180,10 +179,10 @@ class _Session:
     def _execute(self, step: Message, code: types.CodeType | Exception) -> None:
         if isinstance(code, Exception):
             raise code
-        if step.get("printed_at"):
+        if step["printed_at"]:
             self._prints.release(step["printed_at"])
         self._definitions.before_step(code)
-        manner = step.get("warnings")
+        manner = step["warnings"]
         with warning_filters.caught(show=manner == "show") if manner else nullcontext():
             if self._loop:
                 self._loop.run(code, self.namespace, self._context)
@@ -193,9 +192,9 @@ class _Session:
 
     def _by_conditions(self, step: Message) -> Message:
         """Whether the step is ruled out, or else which of its expected outputs holds."""
-        if step.get("skip_if") and self._holds(step["skip_if"]):
+        if step["skip_if"] and self._holds(step["skip_if"]):
             return {"ruled_out": True}
-        for number, condition in enumerate(step.get("want_unless", ())):
+        for number, condition in enumerate(step["want_unless"]):
             if not self._holds(condition):
                 return {"want": number}
         return {}
@@ -207,19 +206,18 @@ class _Session:
             self._conditions[condition] = bool(eval(code, {**self.namespace, **self._given}))
         return self._conditions[condition]
 
-    def wait_for_threads(self) -> Message:
+    def wait_for_background_work(self) -> Message:
+        """Reports an error of a thread or a GPU kernel that comes after the last step."""
         # This reads no clock, because the example may have patched it.
         new = set(threading.enumerate()) - self._threads
         started = [thread for thread in new if not thread.daemon]
         for thread in started:
             thread.join(_THREAD_GRACE_SECONDS / len(started))
-        errors = self._thread_errors
-        return {"late": self._described(errors[0], "in a thread: ")} if errors else {}
-
-    def wait_for_gpu(self) -> Message:
-        """Done only at the end, since a wait would break a graph capture that spans steps."""
+        if self._thread_errors:
+            return {"late": self._described(self._thread_errors[0], "in a thread: ")}
         try:
-            # A CUDA error that a step was expected to raise would be raised again by each call.
+            # A wait after each step would break the capture of a graph that spans several. And a
+            # CUDA error that a step was expected to raise is raised again by each later call.
             if not self._has_raised:
                 wait_for_gpu()
         except Exception as error:

@@ -50,7 +50,7 @@ _of_thread = threading.local()
 
 
 def install() -> None:
-    unemulated.start()
+    unemulated.is_emulating = True
     when_imported("triton.runtime.jit", _patch_triton)
     _patch_devices()
     _patch_autocast()
