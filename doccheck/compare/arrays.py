@@ -24,7 +24,9 @@ _RESPELLINGS = {
     rf"#.*|<BLANKLINE>|{HEADING}": "",
     r"\b(?:NaN|np\.nan)\b": "nan",
     r"\b(?:Inf|np\.inf)\b": "inf",
-    r"(?<=[-+]) +(?=[\d.]|inf)": "",
+    # A sign may stand apart from its number, but `[1 - 2]` is not `[1, -2]`.
+    r"(?<![^\[({,:=])\s*(?P<sign>[-+]) +(?=[\d.]|inf)": r"\g<sign>",
+    r"(?<=[-+]) +(?=(?:[\d.]+(?:[eE][-+]?\d+)?|inf)j)": "",
     r"(?<==)(?:<\w+>|\w+\(\w+:\d+\))": "None",  # The values of fields such as `grad_fn`.
     r"<(?P<name>[\w.]+): (?P<rest>[^<>]*)numpy=(?P<data>[^<>]*)>": r"\g<name>(\g<rest>\g<data>)",
     r"\(": "( ",  # Or a complex number would take the brackets of a call for its own.
