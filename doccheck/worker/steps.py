@@ -107,7 +107,7 @@ class _Session:
         self._loop: _EventLoop | None = None
         self.codes = [self._compile(step) for step in self._steps]
         self._given: dict[str, Any] = {}  # The names that the setup has left.
-        self._has_raised = False
+        self._raised: set[str] = set()  # The first line of each error that a step has raised.
         self._conditions: dict[str, bool] = {}
         self._thread_errors: list[BaseException] = []
         self._threads = set(threading.enumerate())
@@ -164,10 +164,11 @@ class _Session:
         try:
             self._execute(step, code)
         except BaseException as error:
-            self._has_raised = True
+            described = self._described(error)
+            self._raised.add(described["message"].partition("\n")[0])
             if step["ends_quietly"] and isinstance(error, Exception):
                 return result
-            result.update(error=self._described(error), uncompiled=isinstance(code, Exception))
+            result.update(error=described, uncompiled=isinstance(code, Exception))
             unemulated.note_failure(error, step["source"])
             if debugger:
                 debugger.error = error
@@ -216,13 +217,12 @@ class _Session:
         if self._thread_errors:
             return {"late": self._described(self._thread_errors[0], "in a thread: ")}
         try:
-            # A wait after each step would break the capture of a graph that spans several. And a
-            # CUDA error that a step was expected to raise is raised again by each later call.
-            if not self._has_raised:
-                wait_for_gpu()
+            wait_for_gpu()  # After each step, this would break the capture of a graph.
         except Exception as error:
-            where = "GPU work that this example started has failed: "
-            return {"late": self._described(error, where)}
+            late = self._described(error, "GPU work that this example started has failed: ")
+            # CUDA raises an error again at each later call, even one that a step has expected.
+            if late["message"].partition("\n")[0] not in self._raised:
+                return {"late": late}
         return {}
 
     def _thread_failed(self, arguments: threading.ExceptHookArgs) -> None:

@@ -49,6 +49,11 @@ def test_an_error_that_was_expected_is_not_reported_again(project):
     assert project.run(source, "--isolation", "shared", "-j", 1).statuses == ["passed"] * 2
 
 
+def test_another_error_that_was_expected_excuses_no_kernel(project):
+    raises = ">>> int('a')\nTraceback (most recent call last):\nValueError: ..."
+    assert project.run(documented(LAUNCH.format("faulty") + raises)).statuses == ["failed"]
+
+
 def test_cupy_is_asked_only_in_an_example_that_has_a_gpu(project):
     source = module_with(NEEDS_GPU + ">>> import cupy", ">>> import cupy")
     assert project.run(source).statuses == ["failed", "passed"]
