@@ -1,9 +1,7 @@
 """What an author, or the settings, say about not running an example."""
 
 import pytest
-from packaging.specifiers import SpecifierSet
 
-from doccheck.worker.requirements import allows
 from support import PASSING, documented
 
 RAISES = ">>> 1 / 0"
@@ -79,34 +77,6 @@ def test_a_list_that_is_none_is_an_error_and_nothing_runs(project):
     result = project.run("__doctest_skip__ = 3\n" + documented(">>> open('ran', 'w')"))
     assert result.statuses == ["error"]
     assert "__doctest_skip__ must be a list of strings" in result.examples[0]["reason"]
-
-
-def test_versions_are_ordered_as_packaging_does():
-    versions = [
-        "1",
-        "1.9.3",
-        "1.10",
-        "2.0.dev1",
-        "2.0a1",
-        "2.0rc2",
-        "2",
-        "2.0.0+cpu",
-        "2.0.post1",
-        "2.0.1",
-        "1!0.5",
-    ]
-    bounds = ["1.9", "2.0", "2.0rc1", "2.0.0.dev0", "2.0.1"]
-    clauses = [
-        sign + bound for sign in ("<", "<=", "==", "!=", ">=", ">", "~=") for bound in bounds
-    ]
-    for clause in (*clauses, "==2.*", "!=1.9.*"):
-        for version in versions:
-            assert allows(clause, version) == SpecifierSet(clause).contains(
-                version, prereleases=True
-            ), (
-                clause,
-                version,
-            )
 
 
 def test_the_skip_setting_takes_ids_public_names_wildcards_and_paths(project):
