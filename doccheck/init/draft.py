@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from doccheck.collect.files import UnreadableError, read_bytes
-from doccheck.config import PRESETS, checked
-from doccheck.errors import UsageError
+from doccheck.config import PRESETS
 from doccheck.init.python_file import UnknownValueError
 from doccheck.model import DEFAULT_FLAGS, FLAGS
 
@@ -91,13 +90,6 @@ class SettingsDraft:
             yield
         except UnknownValueError:
             self.leave(place, message)
-
-    def add_setup(self, code: str, place: str) -> None:
-        """Adds code that the runner runs before each example."""
-        try:
-            self.set("setup", [checked("setup", code, self.root)], place)
-        except UsageError as error:
-            self.leave(place, f"the code to run first is {error}")
 
     def exclude(self, folder: Path, patterns: Iterable[str], place: str) -> None:
         """Excludes the files that match patterns which start at a folder."""

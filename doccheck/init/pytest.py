@@ -285,7 +285,10 @@ def _choose_preset(options: Options, draft: SettingsDraft) -> None:
 
 def _read_xdoctest(options: Options, draft: SettingsDraft) -> None:
     for code, place in options.values("--xdoctest-global-exec"):
-        draft.add_setup(code, place)
+        try:
+            draft.set("setup", [checked("setup", code, draft.root)], place)
+        except UsageError as error:
+            draft.leave(place, f"the code to run first is {error}")
     for option in options.values("--xdoctest-options", "xdoctest_options"):
         for flag in " ".join(option.lines).upper().replace(",", " ").split():
             if flag.lstrip("+-") in FLAGS:

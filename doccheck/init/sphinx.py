@@ -7,6 +7,8 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
+from doccheck.config import checked
+from doccheck.errors import UsageError
 from doccheck.init.draft import SettingsDraft
 from doccheck.init.python_file import PythonFile, UnknownValueError, strings
 from doccheck.syntax.parsing import dotted, nodes_in
@@ -43,6 +45,8 @@ def read_conf(file: PythonFile, draft: SettingsDraft) -> None:
             _take(name, file.values[name], file.path.parent, draft, f"{name} in {file.name}")
         except (KeyError, UnknownValueError):
             draft.leave(file.places[name], f"{name} is worked out at run time")
+        except UsageError as error:
+            draft.leave(file.places[name], f"{name} is {error}")
     for call in file.calls(r"sys\.path\.(?:insert|append)"):
         if call.args:
             _add_import_root(call.args[-1], file, draft)
@@ -51,7 +55,8 @@ def read_conf(file: PythonFile, draft: SettingsDraft) -> None:
 def _take(name: str, value: Any, folder: Path, draft: SettingsDraft, origin: str) -> None:
     match name:
         case "doctest_global_setup" if value:
-            draft.add_setup(textwrap.dedent(str(value)).strip(), origin)
+            code = textwrap.dedent(str(value)).strip()
+            draft.set("setup", [checked("setup", code, draft.root)], origin)
         case "doctest_global_cleanup" if value:
             draft.leave(origin, "it does not run; each example has its own process and folder")
         case "doctest_default_flags":

@@ -34,7 +34,6 @@ from doccheck.model import (
 from doccheck.syntax.parsing import (
     Snippet,
     imported_names,
-    parse_python,
     parse_snippet,
     undefined_names,
 )
@@ -189,7 +188,8 @@ class CheckedFile:
     def given_names(self) -> set[str]:
         """The names that an example starts with, builtins aside."""
         setup = self.settings.setup
-        names = self.finder.names_left_by(self.finder.path, setup, parse_python(setup))
+        tree = ast.Module([*parse_snippet(setup).body], [])
+        names = self.finder.names_left_by(self.finder.path, setup, tree)
         if sees_module(self.parsed, self.settings):
             names |= self.finder.own_globals(self.source.text, self.tree)
         return names

@@ -47,11 +47,14 @@ def names_bound_by_hand(text: str, body: Sequence[ast.stmt]) -> set[str]:
         {'x'}
     """
     names: set[str] = set()
-    if any(word in text for word in BINDS_BY_HAND):
-        for parent in ast.walk(ast.Module([*body], [])):
-            if isinstance(parent, ast.Global):
-                names.update(parent.names)
-            elif any(_may_bind_anything(node, parent) for node in ast.iter_child_nodes(parent)):
+    stack: list[ast.AST] = [*body] if any(word in text for word in BINDS_BY_HAND) else []
+    while stack:
+        parent = stack.pop()
+        if isinstance(parent, ast.Global):
+            names.update(parent.names)
+        for child in ast.iter_child_nodes(parent):
+            stack.append(child)
+            if isinstance(child, ast.Call | ast.Subscript) and _may_bind_anything(child, parent):
                 names.add(ANY)
     return names
 
