@@ -9,8 +9,9 @@ import re
 import unicodedata
 from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from dataclasses import dataclass
 from enum import Enum, auto
+from io import StringIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,11 +27,14 @@ from doccheck.model import (
     SkipCause,
     SourceFile,
     Span,
+    spliced,
 )
 
 # Control characters, surrogates, and the separators that some tools take for line ends.
 _UNPRINTABLE = frozenset({"Cc", "Cs", "Zl", "Zp"})
 _NOT_PLAIN = re.compile(r"[^\t\n -~]")
+# Matches a name such as `add_docstr` or `SAMPLE_DOC`, but not `doctest` or `docker`.
+DOC_WORD = re.compile(r"(?<!clean)doc(?!test|k|um)|documentation|^__test__$", re.IGNORECASE)
 
 
 class Search(Enum):
@@ -53,32 +57,34 @@ class Contents(NamedTuple):
     tree: ast.Module | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
 class Format(ABC):
     """Finds the texts with examples in one kind of file, spells edits and verifies a rewrite.
 
     Only `read` has to be written. Without `edit`, the files are never rewritten.
 
     Attributes:
-        language: What to call it when a file is not valid.
-        comment: How a comment is written, with `%s` for its text.
         suffixes: Those of the files that a folder is searched for.
         named_suffixes: Those of the further files that are taken when a user names them.
         listed_suffixes: The same, but in a folder their examples are reported as skipped.
         why_listed: The reason that is given for those.
-        is_module: Whether such a file is imported, so that its examples can see its globals.
         has_text: False for a compiled module, whose docstrings only an import reveals.
+        language: What to call it when a file is not valid.
+        comment: How a comment is written, with `%s` for its text.
+        is_module: Whether such a file is imported, so that its examples can see its globals.
     """
 
-    language = "text"
-    comment = "# %s"
     suffixes: tuple[str, ...] = ()
     named_suffixes: tuple[str, ...] = ()
     listed_suffixes: tuple[str, ...] = ()
     why_listed = Skip(
         "this kind of file runs only when it is named, or under `include`", SkipCause.NOT_NAMED
     )
+    has_text: bool = True
+
+    language = "text"
+    comment = "# %s"
     is_module = False
-    has_text = True
 
     @abstractmethod
     def read(self, source: SourceFile, search: Search, settings: Settings) -> Contents:
@@ -123,29 +129,27 @@ class StringBuilder:
     def __init__(self, source: SourceFile) -> None:
         self.source = source
         self.literals: list[Literal] = []
-        self._parts: list[str] = []
-        self._length = 0
+        self._text = StringIO()
         self._runs: list[tuple[int, int, int]] = []
         self._holes: list[Span] = []
 
     def add(self, value: str, start: int, end: int) -> None:
         """Adds the text that the file spells between these offsets."""
         if value:
-            self._parts.append(value)
-            self._runs.append((self._length, start, end))
-            self._length += len(value)
+            self._runs.append((self._text.tell(), start, end))
+            self._text.write(value)
 
     def copy(self, start: int, end: int) -> None:
         self.add(self.source.text[start:end], start, end)
 
     def add_hole(self, span: Span, shown: str = "{}") -> None:
         """Adds a placeholder, whose text is known only at run time."""
-        self._holes.append(Span(self._length, self._length + len(shown)))
+        self._holes.append(Span(self._text.tell(), self._text.tell() + len(shown)))
         self.add(shown, *span)
 
     def build(self, name: str = "", **fields: Any) -> Docstring:
         """`fields` are the further ones of the `Docstring`."""
-        text, runs = "".join(self._parts), tuple(self._runs) or ((0, 0, 0),)
+        text, runs = self._text.getvalue(), tuple(self._runs) or ((0, 0, 0),)
         literals, holes = tuple(self.literals), tuple(self._holes)
         return Docstring(self.source, name, text, runs, literals, holes, **fields)
 
@@ -186,12 +190,6 @@ def spelled(text: str, source: SourceFile, *, without_escapes: str = "") -> str:
     return _NOT_PLAIN.sub(spell, text)
 
 
-# Matches a name such as `add_docstr` or `SAMPLE_DOC`, but not `doctest` or `docker`.
-DOC_WORD = re.compile(r"(?<!clean)doc(?!test|k|um)|documentation|^__test__$", re.IGNORECASE)
-# The offsets of the start and the end of a stretch of text, and what takes its place.
-Replacement = tuple[int, int, str]
-
-
 class Token(NamedTuple):
     """A token of C++ or Cython.
 
@@ -210,16 +208,9 @@ class Token(NamedTuple):
         return self.start + len(self.text)
 
 
-def spliced(text: str, replacements: Iterable[Replacement]) -> str:
-    """The text after some replacements, which come in order."""
-    parts, at = [], 0
-    for start, end, new in replacements:
-        parts += [text[at:start], new]
-        at = end
-    return "".join([*parts, text[at:]])
-
-
 class ProgramFormat(Format):
+    """A kind of file whose examples stand in the string literals of a program."""
+
     @abstractmethod
     def escape(self, value: str, literal: Literal, source: SourceFile, span: Span) -> str:
         """Spells `value` for these file offsets of a literal, or raises CannotEditError."""
@@ -240,8 +231,7 @@ class ProgramFormat(Format):
         return Edit(span, self.escape(value, literals[at - 1], docstring.source, span))
 
     def harm(self, before: ParsedFile, after: ParsedFile, *, may_change_prose: bool) -> str | None:
-        is_same = self.is_same_program(_without_docstrings(before), _without_docstrings(after))
-        if is_same and _interpolated(before) == _interpolated(after):
+        if self.is_same_program(_without_docstrings(before), _without_docstrings(after)):
             return None
         return "it would change the program outside its docstrings"
 
@@ -268,20 +258,16 @@ def _lines_of(docstring: Docstring) -> range:
 
 
 def _without_docstrings(parsed: ParsedFile) -> str:
-    """An edit that ends a string early moves text out of it, and so changes the result."""
-    literals = (literal for docstring in _documentation(parsed) for literal in docstring.literals)
-    # The prefix goes too, because a fix may make the string raw.
-    emptied = (
-        (body.start - len(quote) - len(prefix), body.end + len(quote), '"" ')
-        for body, prefix, quote, _ in sorted(literals)
-    )
-    return spliced(parsed.source.text, emptied)
+    """The program with its docstrings emptied, but for the fields of f-strings, which are code.
 
-
-def _interpolated(parsed: ParsedFile) -> list[str]:
-    """The fields of the docstrings that are f-strings, which are part of the program."""
-    fields = []
+    An edit that ends a string early moves text out of it, and so changes the result.
+    """
+    edits = []
     for docstring in _documentation(parsed):
-        if any(literal.is_interpolated for literal in docstring.literals):
-            fields += [docstring.text[start:end] for start, end in docstring.holes]
-    return fields
+        fields = " ".join(docstring.text[start:end] for start, end in docstring.holes)
+        for literal in docstring.literals:
+            body, prefix, quote, _ = literal
+            # The prefix goes too, because a fix may make the string raw.
+            token = Span(body.start - len(quote) - len(prefix), body.end + len(quote))
+            edits.append(Edit(token, f"{fields!r} " if literal.is_interpolated else "'' "))
+    return spliced(parsed.source.text, edits)

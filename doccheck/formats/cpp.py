@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from doccheck.config import Settings
@@ -32,14 +31,15 @@ _PROMPT = rb'(?:[\r\n"]|\\n|"[^\s()]*\(|Examples?:+)(?:[ \t]|\\t)*>>>'
 _SECTION = r"(?m)^\s*Examples?(?:::?|\s*\n\s*---+)\s*$"
 # Numeric escapes stand for bytes, and it can take several of them to spell one character.
 _BYTE = r"\\(?:([0-7]{1,3})|x([0-9a-fA-F]+))"
-_ESCAPE = rf"(?s)(?:{_BYTE})+|\\(?:\r\n|u[0-9a-fA-F]{{4}}|U[0-9a-fA-F]{{8}}|.)"
+_LATER_BYTE = r"\\(?:2[0-7]{2}|x0*[89abAB][0-9a-fA-F](?![0-9a-fA-F]))"
+_ESCAPE = rf"(?s){_BYTE}(?:{_LATER_BYTE})*|\\(?:\r\n|u[0-9a-fA-F]{{4}}|U[0-9a-fA-F]{{8}}|.)"
 _SIMPLE_ESCAPES = dict(zip("abefnrtv\n\r", [*"\a\b\x1b\f\n\r\t\v", "", ""], strict=True))
 
 _TOKEN = "|".join(
     [
         r"(?P<end>\r\n?|\n)",
         r"(?P<gap>[ \t\f\v]+|\\(?:\r\n?|\n)|//(?:[^\\\r\n]|\\(?:\r\n|.))*|/\*.*?(?:\*/|\Z))",
-        r'(?P<raw>(?:u8|[uUL])?R"(?P<delimiter>[^\s()\\]{0,16})\()',
+        r'(?P<raw>(?:u8|[uUL])?R"(?P<delimiter>[^\s()\\]{0,16})\((?P<body>.*?\)(?P=delimiter)")?)',
         r'(?P<string>(?:u8|[uUL])?"(?:[^"\\\r\n]|\\\r\n|\\.)*")',
         # A number may have apostrophes between its digits, which open no character literal.
         r"(?P<value>\d(?:'?\w|\.)*|(?:u8|[uUL])?'(?:[^'\\\r\n]|\\.)+')",
@@ -60,11 +60,6 @@ _PAIRS = {")": "(", "]": "[", "}": "{"}
 class Cpp(ProgramFormat):
     language = "C++"
     comment = "// %s"
-    named_suffixes = (
-        *(".c", ".cc", ".cpp", ".cxx", ".c++"),
-        *(".h", ".hh", ".hpp", ".hxx", ".inl"),
-        *(".cu", ".cuh", ".hip"),
-    )
 
     def may_hold(self, data: bytes, search: Search, settings: Settings) -> bool:
         has_prompt = b">>>" in data and bool(re.search(_PROMPT, data))
@@ -94,17 +89,27 @@ class Cpp(ProgramFormat):
         return code.endswith(("//", "/*"))
 
 
-FORMATS = (Cpp(),)
+FORMATS = (
+    Cpp(
+        named_suffixes=(
+            *(".c", ".cc", ".cpp", ".cxx", ".c++"),
+            *(".h", ".hh", ".hpp", ".hxx", ".inl"),
+            *(".cu", ".cuh", ".hip"),
+        )
+    ),
+)
 
 
 def _find_docstrings(source: SourceFile, words: Sequence[str]) -> Iterator[Docstring]:
     """The strings that hold one of these words, in file order."""
-    tokens = list(tokens_of(source.text))
-    places = Places(tokens)
-    for run in _adjacent_literals(tokens):
-        if not any(word in tokens[at].text for at in run for word in words):
+    tokens = list(_compiled_tokens(source.text))
+    places = _Places(tokens)
+    # Adjacent strings are joined, also where words stand between them, which are macros.
+    for run in re.finditer("s(?:w*s)*", "".join(token.kind[0] for token in tokens)):
+        parts = tokens[run.start() : run.end()]
+        if not any(word in part.text for part in parts for word in words):
             continue
-        string, place = _decoded(source, tokens[run.start : run.stop]), places.of(run.start)
+        string, place = _decoded(source, parts), places.of(run.start())
         text = string.build().text
         # A delimiter, as in R"DOC(...)DOC", is there for the author to say what the text is.
         has_doc_quote = any(DOC_WORD.search(part.quote) for part in string.literals)
@@ -115,12 +120,6 @@ def _find_docstrings(source: SourceFile, words: Sequence[str]) -> Iterator[Docst
         # The `>>>(` that ends a kernel launch is no prompt.
         if documents or ("\n" in text.strip() and re.search(r"(?m)^[^\S\n]*>>> ", text)):
             yield string.build(place.owner, is_documentation=documents, is_certain=is_certain)
-
-
-def _adjacent_literals(tokens: list[Token]) -> Iterator[range]:
-    """The positions of each run of literals, with the macros that stand between them."""
-    kinds = "".join(token.kind[0] for token in tokens)
-    return (range(*run.span()) for run in re.finditer("s(?:w*s)*", kinds))
 
 
 def _decoded(source: SourceFile, tokens: Sequence[Token]) -> StringBuilder:
@@ -138,32 +137,22 @@ def _decoded(source: SourceFile, tokens: Sequence[Token]) -> StringBuilder:
         string.literals.append(Literal(Span(at, end), prefix, quote))
         for match in re.compile(r"\r\n?" if is_raw else _ESCAPE).finditer(source.text, at, end):
             string.copy(at, match.start())
-            for value, start, stop in [("\n", *match.span())] if is_raw else _unescaped(match):
-                string.add(value, start, stop)
+            string.add("\n" if is_raw else _unescaped(match[0]), *match.span())
             at = match.end()
         string.copy(at, end)
     return string
 
 
-def _unescaped(escape: re.Match[str]) -> Iterator[tuple[str, int, int]]:
-    """Each character that an escape stands for, with its offsets."""
-    code, start = escape[0][1:], escape.start()
-    if not re.match(_BYTE, escape[0]):
-        if code[0] in "uU" and len(code) > 1:
-            yield chr(min(int(code[1:], 16), 0x10FFFF)), *escape.span()
-        else:
-            yield _SIMPLE_ESCAPES.get(code[0], code), *escape.span()
-        return
-    found = list(re.compile(_BYTE).finditer(escape.string, *escape.span()))
-    data = bytes((int(byte[1], 8) if byte[1] else int(byte[2], 16)) % 256 for byte in found)
-    used = 0
-    for character in data.decode(errors="surrogateescape"):
-        used += len(character.encode(errors="surrogateescape"))
-        yield character, start, found[used - 1].end()
-        start = found[used - 1].end()
+def _unescaped(escape: str) -> str:
+    if found := re.findall(_BYTE, escape):
+        values = (int(octal, 8) if octal else int(hexadecimal, 16) for octal, hexadecimal in found)
+        return bytes(value % 256 for value in values).decode(errors="surrogateescape")
+    if escape[1] in "uU" and len(escape) > 2:
+        return chr(min(int(escape[2:], 16), 0x10FFFF))
+    return _SIMPLE_ESCAPES.get(escape[1], escape[1])
 
 
-def tokens_of(text: str) -> Iterator[Token]:
+def _compiled_tokens(text: str) -> Iterator[Token]:
     """The code that may be compiled, without comments and the preprocessor's conditions.
 
     `#define NAME value` reads as `; NAME = value ;`, and other directives as nothing.
@@ -187,28 +176,21 @@ def tokens_of(text: str) -> Iterator[Token]:
             yield from (end, line[2], equals, *line[3:], end)
 
 
-def _lines(text: str) -> Iterator[list[Token]]:
-    line: list[Token] = []
-    at, pattern = 0, re.compile(_TOKEN, re.DOTALL)
-    while match := pattern.match(text, at):
-        kind, at = match.lastgroup or "", match.end()
-        if kind == "raw":
-            closing = f'){match["delimiter"]}"'
-            if (found := text.find(closing, at)) < 0:
-                raise syntax_error(
-                    text, match.start(), f"this raw string is never closed by {closing}"
-                )
-            kind, at = "string", found + len(closing)
-        if kind not in ("gap", "end"):
-            line.append(Token(kind, text[match.start() : at], match.start()))
-        elif kind == "end" and line:
-            yield line
-            line = []
-    if line:
-        yield line
+def _lines(text: str) -> list[list[Token]]:
+    lines: list[list[Token]] = [[]]
+    for match in re.finditer(_TOKEN, text, re.DOTALL):
+        kind = match.lastgroup or ""
+        if kind == "raw" and not match["body"]:
+            message = f'this raw string is never closed by ){match["delimiter"]}"'
+            raise syntax_error(text, match.start(), message)
+        if kind == "end":
+            lines.append([])
+        elif kind != "gap":
+            lines[-1].append(Token("string" if kind == "raw" else kind, match[0], match.start()))
+    return [line for line in lines if line]
 
 
-class Place(NamedTuple):
+class _Place(NamedTuple):
     """Where a string stands.
 
     Attributes:
@@ -222,13 +204,14 @@ class Place(NamedTuple):
     variable: str = ""
 
 
-class Places:
+class _Places:
     """Answers by a token's position. Brackets may not pair up: both sides of `#ifdef` are read."""
 
     def __init__(self, tokens: list[Token]) -> None:
         self._tokens, self._texts = tokens, [*(token.text for token in tokens), ""]
         self._around: list[int] = []  # For each token the bracket that holds it, or -1.
-        self._opener: dict[int, int] = {}
+        self._opener: dict[int, int] = {}  # For each closing bracket.
+        self._uses: dict[str, list[int]] = {}  # For each word.
         opened = [-1]
         for at, token in enumerate(tokens):
             if token.text in _PAIRS and self._texts[opened[-1]] == _PAIRS[token.text]:
@@ -236,23 +219,16 @@ class Places:
             self._around.append(opened[-1])
             if token.text in ("(", "[", "{"):
                 opened.append(at)
+            elif token.kind == "word":
+                self._uses.setdefault(token.text, []).append(at)
 
-    def of(self, at: int) -> Place:
+    def of(self, at: int) -> _Place:
+        """For the value of a variable, that is the first place where the variable is attached."""
         place = self._directly(at)
-        if place.variable and not place.is_attached:
-            uses = (self._directly(use) for use in self._uses.get(place.variable, ()))
-            return next((use for use in uses if use.is_attached), place)
-        return place
+        uses = map(self._directly, self._uses.get(place.variable, ()))
+        return place if place.is_attached else next((use for use in uses if use.is_attached), place)
 
-    @cached_property
-    def _uses(self) -> dict[str, list[int]]:
-        uses: dict[str, list[int]] = {}
-        for at, token in enumerate(self._tokens):
-            if token.kind == "word":
-                uses.setdefault(token.text, []).append(at)
-        return uses
-
-    def _directly(self, at: int) -> Place:
+    def _directly(self, at: int) -> _Place:
         """Goes outwards through calls such as `dedent(...)`, to one that binds or to the top."""
         is_wrapped = False
         while True:
@@ -260,38 +236,38 @@ class Places:
             if equals := next((left for left in before if self._texts[left] == "="), None):
                 return self._assigned(equals, bracket, is_wrapped)
             if self._texts[bracket] == "{" and self._is_table(bracket):
-                return Place(self._first_name(bracket), True)
+                return _Place(self._first_name(bracket), True)
             if self._texts[bracket] != "(":
-                return Place()
+                return _Place()
             if place := self._passed(bracket):
                 return place
             at, is_wrapped = bracket, is_wrapped or self._callee(bracket) != "string"
 
-    def _assigned(self, equals: int, bracket: int, is_wrapped: bool) -> Place:
+    def _assigned(self, equals: int, bracket: int, is_wrapped: bool) -> _Place:
         target = self._opener.get(equals - 1, equals) - 1  # Steps over `[]`, `()` or `("__doc__")`.
         name, inside = self._texts[target], "".join(self._texts[target + 1 : equals])
         if name in _DOC_FIELDS or (name, inside) in (("doc", "()"), ("attr", '("__doc__")')):
-            return Place(self._type_behind(target - 1), True)
+            return _Place(self._type_behind(target - 1), True)
         # Among the arguments of a call it is a default value, as in `py::arg("text") = "..."`.
         if self._texts[bracket] == "(" or self._tokens[target].kind != "word":
-            return Place()
-        return Place(
+            return _Place()
+        return _Place(
             _DOC_AFFIX.sub("", name),
             variable="" if is_wrapped and "doc" not in name.lower() else name,
         )
 
-    def _passed(self, bracket: int) -> Place | None:
+    def _passed(self, bracket: int) -> _Place | None:
         callee, start = self._callee(bracket), self._start_of_callee(bracket)
         if callee == "PyDoc_STRVAR":
-            return Place(_DOC_AFFIX.sub("", self._texts[bracket + 1]), True)
+            return _Place(_DOC_AFFIX.sub("", self._texts[bracket + 1]), True)
         if callee == "PyDoc_STR":
             return self._directly(bracket)._replace(is_attached=True)
         if self._is_type(bracket):
-            return Place(self._first_name(bracket), True)
+            return _Place(self._first_name(bracket), True)
         is_method = self._texts[start - 1] in (".", "->")
         if _BINDS.fullmatch(callee) and (is_method or callee == "def"):
             name = self._first_name(bracket) or "__init__"
-            return Place(".".join(filter(None, (self._type_behind(start - 1), name))), True)
+            return _Place(".".join(filter(None, (self._type_behind(start - 1), name))), True)
         return None
 
     def _item_before(self, at: int) -> Iterator[int]:
@@ -340,10 +316,9 @@ class Places:
             if self._is_type(bracket):
                 return self._first_name(bracket)
             dot = self._start_of_callee(bracket) - 1
-        if self._texts[dot] not in (".", "->"):
-            return ""
-        # The chain starts at a variable, whose nearest declaration counts.
-        earlier = [at for at in self._uses.get(self._texts[dot - 1], ()) if at < dot - 1]
+        # The chain may start at a variable, whose nearest declaration counts.
+        variable = self._texts[dot - 1] if self._texts[dot] in (".", "->") else ""
+        earlier = [at for at in self._uses.get(variable, ()) if at < dot - 1]
         for use in reversed(earlier):
             if self._texts[use + 1] in ("(", "="):
                 bracket = next((at for at in range(use + 1, dot) if self._texts[at] == "("), use)

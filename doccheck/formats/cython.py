@@ -16,19 +16,11 @@ from itertools import chain, pairwise
 from pathlib import Path
 
 from doccheck.config import Settings
-from doccheck.formats.base import (
-    Contents,
-    Replacement,
-    Search,
-    Token,
-    head_of,
-    spliced,
-    syntax_error,
-)
+from doccheck.formats.base import Contents, Search, Token, head_of, syntax_error
 from doccheck.formats.blocks import markup_of
 from doccheck.formats.python import Python
 from doccheck.formats.python_strings import find_docstrings
-from doccheck.model import LINE_END, SourceFile, limits
+from doccheck.model import LINE_END, Edit, SourceFile, Span, limits, spliced
 from doccheck.syntax.parsing import is_python, parse_python
 
 _INCLUDE = rb"""(?:^|[\r\n])[ \t]*include[ \t]*["']([^"'\r\n]+)"""
@@ -52,8 +44,6 @@ _OPENS_BLOCK |= {"for", "while", "with", "try", "except"}
 
 class Cython(Python):
     language = "Cython"
-    suffixes = ()
-    named_suffixes: tuple[str, ...] = (".pyx",)
 
     def encoding_of(self, data: bytes) -> str:
         # This directive looks like a declaration of the file's encoding, but is none.
@@ -68,74 +58,60 @@ class Cython(Python):
     def is_same_program(self, before: str, after: str) -> bool:
         return before == after  # Python's parser cannot compare Cython.
 
-
-class CythonDeclarations(Cython):
-    """A `.pxd` file belongs to the module of its name, unless it only declares a C library."""
-
-    named_suffixes = (".pxd",)
-
     def module_file(self, path: Path) -> Path | None:
-        return next(filter(os.path.isfile, map(path.with_suffix, (".pyx", ".py"))), None)
+        if path.suffix.lower() == ".pxd":
+            # It belongs to the module of its name, unless it only declares a C library.
+            return next(filter(os.path.isfile, map(path.with_suffix, (".pyx", ".py"))), None)
+        if path.suffix.lower() == ".pxi":
+            # It is part of the module that includes it, in its folder or the one above.
+            near = (file for folder in path.parents[:2] for file in sorted(folder.glob("*.pyx")))
+            return next((module for module in near if path in _included_by(module)), None)
+        return path
 
 
-class CythonInclude(Cython):
-    """A `.pxi` file is part of the module that includes it, in its folder or the one above."""
-
-    named_suffixes = (".pxi",)
-
-    def module_file(self, path: Path) -> Path | None:
-        modules = (file for folder in path.parents[:2] for file in sorted(folder.glob("*.pyx")))
-        return next((module for module in modules if path in _included_by(module)), None)
+FORMATS = (Cython(named_suffixes=(".pyx", ".pxd", ".pxi")),)
 
 
-FORMATS = (Cython(), CythonDeclarations(), CythonInclude())
-
-
-def _included_by(module: Path) -> set[Path]:
-    found, waiting = set[Path](), [module]
-    while waiting:
-        file = waiting.pop()
+def _included_by(module: Path) -> list[Path]:
+    files = [module]
+    for file in files:  # The list grows as it is read.
         for name in re.findall(_INCLUDE, head_of(file, limits.FILE_BYTES)):
             included = Path(os.path.normpath(file.parent / name.decode(errors="replace")))
-            if included not in found:
-                found.add(included)
-                waiting.append(included)
-    return found
+            if included not in files:
+                files.append(included)
+    return files
 
 
-def _logical_lines(text: str) -> Iterator[list[Token]]:
+def _logical_lines(text: str) -> list[list[Token]]:
     """The tokens of each line. Raises SyntaxError for a string or bracket that is never closed."""
-    tokens: list[Token] = []
+    lines: list[list[Token]] = [[]]
     opened: list[int] = []
     for match in re.finditer(_TOKEN, text, re.DOTALL):
         kind, written = match.lastgroup or "", match[0]
-        if kind == "end" and tokens and not opened:
-            yield tokens
-            tokens = []
-        if kind in ("gap", "end"):
-            continue
         if written in ("'", '"'):
             raise syntax_error(text, match.start(), "this string is never closed")
         if written in (")", "]", "}") and opened:
             opened.pop()
-        tokens.append(Token(kind, written, match.start(), len(opened)))
+        if kind not in ("gap", "end"):
+            lines[-1].append(Token(kind, written, match.start(), len(opened)))
+        elif kind == "end" and not opened:
+            lines.append([])
         if written in ("(", "[", "{"):
             opened.append(match.start())
     if opened:
         raise syntax_error(text, opened[-1], f"'{text[opened[-1]]}' is never closed")
-    if tokens:
-        yield tokens
+    return [line for line in lines if line]
 
 
 class _Outline:
     """`tree` is that of the Python which stands for a file. A broken file raises SyntaxError."""
 
     def __init__(self, text: str) -> None:
-        lines = list(_logical_lines(text))
+        lines = _logical_lines(text)
         self._text = text = spliced(text, _old_prefixes(lines))
         self._only_in_c: set[str] = set()
         self._has_unseen_names = False
-        self.tree = parse_python(spliced(text, self._replacements(lines)))
+        self.tree = parse_python(spliced(text, self._edits(lines)))
 
     def seen_from_python(self) -> ast.Module:
         """The tree without the top-level functions that only C can call."""
@@ -146,27 +122,32 @@ class _Outline:
         unknown = ast.ImportFrom("<included>", [ast.alias("*")], 0)
         return ast.Module([*body, unknown] if self._has_unseen_names else body, [])
 
-    def _replacements(self, lines: list[list[Token]]) -> Iterator[Replacement]:
-        decorators: list[list[Token]] = []
-        for above, line in pairwise([[], *lines]):
+    def _edits(self, lines: list[list[Token]]) -> Iterator[Edit]:
+        """Goes upwards, because a decorator can only stay above a definition."""
+        is_above_definition = False
+        for above, line in reversed([*pairwise([[], *lines])]):
+            written = self._written(line)
             if line[0].text == "@":
-                decorators.append(line)
-                continue
-            colon = _block_colon(line)
-            header = "" if colon is None else self._header(line[: colon + 1])
-            is_definition = header.startswith(("def ", "class "))
-            for decorator in decorators:
-                if not (is_definition and is_python(self._written(decorator[1:]))):
-                    yield self._instead(decorator, "")
-            decorators = []
-            if colon is not None:
-                yield self._block(header, line, colon)
-            elif _opens_extern(above) and line[0].kind == "string":
-                # This string is C code, which Cython copies into its output.
-                yield self._instead(line, "pass")
+                code = written if is_above_definition and is_python(written[1:].lstrip()) else ""
             else:
-                yield self._statement(line)
-        yield from (self._instead(decorator, "") for decorator in decorators)
+                # A string at the top of an `extern` block is C, which Cython copies to its output.
+                is_extern = [token.text for token in above[:3]] == ["cdef", "extern", "from"]
+                is_c = is_extern and line[0].kind == "string"
+                code = "pass" if is_c else self._block(line) or self._statement(line)
+                is_above_definition = code.startswith(("def ", "class "))
+            lost = LINE_END.findall(written)[len(LINE_END.findall(code)) :]
+            yield Edit(Span(line[0].start, line[-1].end), code + "".join(lost))
+
+    def _block(self, line: list[Token]) -> str | None:
+        """The Python for a line that opens a block. The body may stand on the same line."""
+        colon = _block_colon(line)
+        if colon is None:
+            return None
+        header, body = self._header(line[: colon + 1]), line[colon + 1 :]
+        if not body:
+            return header
+        code = self._in_front(header, line[0], body)
+        return code if code and is_python(code) else f"{header} pass"
 
     def _header(self, tokens: list[Token]) -> str:
         words = [token.text for token in tokens]
@@ -184,75 +165,52 @@ class _Outline:
             self._only_in_c.add(name)
         return f"def {name}():"
 
-    def _block(self, header: str, line: list[Token], colon: int) -> Replacement:
-        body = line[colon + 1 :]
-        if not body:
-            return self._instead(line, header)
-        lead = self._lead(header, line[0], body[0])
-        if lead and _block_colon(body) is None and is_python(self._written(body)):
-            return line[0].start, body[0].start, lead
-        return self._instead(line, f"{header} pass")
-
-    def _statement(self, line: list[Token]) -> Replacement:
-        first, written = line[0], self._written(line)
+    def _statement(self, line: list[Token]) -> str:
+        written = self._written(line)
         if is_python(written):
-            return first.start, first.start, ""
-        self._has_unseen_names |= first.text in ("include", "cpdef")
-        equals = _outside_brackets(line, "=") or 0
-        name = line[equals - 1].text if equals else ""
-        if not _is_name(name):
-            return self._only_strings(line)
-        # A declaration such as `cdef char *doc = "..."` keeps its string.
-        value, lead = line[equals + 1 :], self._lead(name, first, line[equals])
-        if (
-            lead
-            and any(token.kind == "string" for token in value)
-            and is_python(f"_ = {self._written(value)}")
-        ):
-            return first.start, line[equals].start, lead
-        if equals == 1 and ">>>" not in written:
-            return self._instead(line, f"{name} = 0")
+            return written
+        self._has_unseen_names |= line[0].text in ("include", "cpdef")
+        equals = _outside_brackets(line, "=")
+        if equals and _is_name(name := line[equals - 1].text):
+            # A declaration such as `cdef char *doc = "..."` keeps its string.
+            code = self._in_front(name, line[0], line[equals:])
+            if code and any(token.kind == "string" for token in line[equals:]) and is_python(code):
+                return code
+            if equals == 1 and ">>>" not in written:
+                return f"{name} = 0"
         return self._only_strings(line)
 
-    def _only_strings(self, line: list[Token]) -> Replacement:
+    def _only_strings(self, line: list[Token]) -> str:
         """Of a statement that is not Python, only a list of its strings with prompts is left."""
-        parts, at = ["["], line[0].start + 1
+        strings, at = "", line[0].start + 1
         for token in line[1:]:
-            if token.kind != "string" or ">>>" not in token.text:
-                continue
-            gap = self._text[at : token.start].encode()
-            parts += [re.sub(rb"[^\r\n]", b" ", gap).decode(), self._written([token])]
-            at = token.end
-        code = "".join([*parts, "]"])
-        return self._instead(line, code if len(parts) > 1 and is_python(code) else "pass")
+            if token.kind == "string" and ">>>" in token.text:
+                gap = self._text[at : token.start].encode()
+                strings += re.sub(rb"[^\r\n]", b" ", gap).decode() + self._written([token])
+                at = token.end
+        return f"[{strings}]" if strings and is_python(f"[{strings}]") else "pass"
 
     def _written(self, tokens: list[Token]) -> str:
-        return self._text[tokens[0].start : tokens[-1].end] if tokens else ""
+        return self._text[tokens[0].start : tokens[-1].end]
 
-    def _instead(self, line: list[Token], code: str) -> Replacement:
-        lost = LINE_END.findall(self._written(line))[len(LINE_END.findall(code)) :]
-        return line[0].start, line[-1].end, code + "".join(lost)
-
-    def _lead(self, code: str, first: Token, kept: Token) -> str | None:
-        """`code` padded so that the token `kept` stays in its column of bytes, if there is room."""
-        replaced = self._text[first.start : kept.start]
-        room = len(replaced.encode()) - len(code.encode())
-        return None if room < 0 or LINE_END.search(replaced) else code + " " * room
+    def _in_front(self, code: str, first: Token, kept: list[Token]) -> str | None:
+        """`code` and the tokens `kept`, if there is room for those to stay in their column."""
+        replaced = self._text[first.start : kept[0].start]
+        room = len(replaced.encode()) - len(code.encode())  # The parser counts bytes.
+        if room < 0 or LINE_END.search(replaced):
+            return None
+        return code + " " * room + self._written(kept)
 
 
-def _old_prefixes(lines: list[list[Token]]) -> Iterator[Replacement]:
+def _old_prefixes(lines: list[list[Token]]) -> Iterator[Edit]:
     """Cython still takes `ur"text"`. That becomes `r" text"`, which is just as long."""
     for token in chain.from_iterable(lines):
         if opening := re.match(r"[uU]([rR](?:'''|\"\"\"|['\"]))", token.text):
-            yield token.start, token.start + opening.end(), f"{opening[1]} "
+            yield Edit(Span(token.start, token.start + opening.end()), f"{opening[1]} ")
 
 
 def _is_name(word: str) -> bool:
     return word.isidentifier() and not keyword.iskeyword(word)
-
-
-def _opens_extern(line: list[Token]) -> bool:
-    return [token.text for token in line[:3]] == ["cdef", "extern", "from"]
 
 
 def _block_colon(line: list[Token]) -> int | None:

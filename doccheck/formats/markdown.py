@@ -33,8 +33,6 @@ _KERNEL = re.compile(r"---\n(?:.*\n)*?kernelspec:\n(?: .*\n)*? +language: *(\w+)
 
 class Markdown(PageFormat):
     comment = "<!-- %s -->"
-    suffixes: tuple[str, ...] = (".md", ".markdown")
-    listed_suffixes: tuple[str, ...] = (".mdown", ".mkd", ".myst", ".qmd", ".rmd")
     has_directives = False
     has_indented_code = True
 
@@ -50,12 +48,15 @@ class Mdx(Markdown):
     """In MDX, indentation lays out components and marks no code."""
 
     comment = "{/* %s */}"
-    suffixes = (".mdx",)
-    listed_suffixes = ()
     has_indented_code = False
 
 
-FORMATS = (Markdown(), Mdx())
+FORMATS = (
+    Markdown(
+        suffixes=(".md", ".markdown"), listed_suffixes=(".mdown", ".mkd", ".myst", ".qmd", ".rmd")
+    ),
+    Mdx(suffixes=(".mdx",)),
+)
 
 
 class _Reader:

@@ -15,7 +15,6 @@ from doccheck.model import Block, BlockKind, Guard, Markup, Skip, SkipCause, Sou
 
 class Notebook(Format):
     language = "notebook JSON"
-    listed_suffixes = (".ipynb",)
     why_listed = Skip(
         "a notebook runs when it is named, or under `run-fences`", SkipCause.NO_PROMPTS
     )
@@ -46,7 +45,7 @@ class Notebook(Format):
         return Contents([(string.build(prefixes={}), markup)] if cells else [])
 
 
-FORMATS = (Notebook(),)
+FORMATS = (Notebook(listed_suffixes=(".ipynb",)),)
 
 
 class _String(str):

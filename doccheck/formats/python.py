@@ -10,11 +10,10 @@ import tokenize
 from pathlib import Path
 
 from doccheck.config import Settings
-from doccheck.formats.base import Contents, ProgramFormat, Search
+from doccheck.formats.base import Contents, ProgramFormat, Search, spelled
 from doccheck.formats.blocks import markup_of
-from doccheck.formats.python_literals import escaped
-from doccheck.formats.python_strings import find_docstrings
-from doccheck.model import SourceFile
+from doccheck.formats.python_strings import TEMPLATE_MARKS, find_docstrings
+from doccheck.model import CannotEditError, Literal, SourceFile, Span
 from doccheck.syntax.parsing import parse_python
 from doccheck.syntax.scanner import Scanner
 
@@ -23,10 +22,7 @@ _UP_TO_CLOSING_QUOTES = re.compile(r".*(?:'''|\"\"\")")
 
 class Python(ProgramFormat):
     language = f"Python {sys.version_info.major}.{sys.version_info.minor}"
-    suffixes: tuple[str, ...] = (".py",)
-    named_suffixes: tuple[str, ...] = ("", ".pyw")
     is_module = True
-    escape = staticmethod(escaped)
 
     def encoding_of(self, data: bytes) -> str:
         if b"coding" not in data[:4096]:
@@ -38,6 +34,32 @@ class Python(ProgramFormat):
         docstrings = find_docstrings(source, tree, search.words(settings))
         return Contents([(text, markup_of(text, settings)) for text in docstrings], tree)
 
+    def escape(self, value: str, literal: Literal, source: SourceFile, span: Span) -> str:
+        r"""The text that makes the part of a literal at these file offsets read `value`.
+
+        Example:
+            >>> literal = Literal(Span(2, 5), "f", "'", "{")
+            >>> source = SourceFile(Path(), "f'old'")
+            >>> print(Python().escape("{it's}\n", literal, source, literal.body))
+            {{it\'s}}\n
+        """
+        text = value if literal.raw else value.replace("\\", "\\\\")
+        text = spelled(text, source, without_escapes="a raw string" if literal.raw else "")
+        for mark in TEMPLATE_MARKS[literal.template]:
+            text = text.replace(mark, mark * 2)
+        text = _with_quotes_escaped(text, literal, source, span)
+        if (
+            literal.raw
+            and span.end == literal.body.end
+            and (len(text) - len(text.rstrip("\\"))) % 2
+        ):
+            raise CannotEditError("a raw string cannot end in a backslash")
+        if len(literal.quote) == 3:
+            return text.replace("\n", source.line_end(span.start))
+        if literal.raw and "\n" in text:
+            raise CannotEditError("a raw string in single quotes cannot hold a line break")
+        return text.replace("\n", "\\n")
+
     def opens_comment(self, code: str) -> bool:
         code = _UP_TO_CLOSING_QUOTES.sub("", code)
         # A line may also mention a comment, in a string or in backticks.
@@ -45,10 +67,10 @@ class Python(ProgramFormat):
 
     def is_same_program(self, before: str, after: str) -> bool:
         """Comments may differ, so that a rule can be switched off by one."""
-        if before == after:
-            return True
         try:
-            return ast.dump(parse_python(before)) == ast.dump(parse_python(after))
+            return before == after or ast.dump(parse_python(before)) == ast.dump(
+                parse_python(after)
+            )
         except (SyntaxError, RecursionError):
             return False
 
@@ -56,37 +78,47 @@ class Python(ProgramFormat):
 class Stub(Python):
     """Its examples see the module that the stub describes."""
 
-    suffixes = ()
-    named_suffixes = (".pyi",)
-
     def module_file(self, path: Path) -> Path | None:
         source = path.with_suffix(".py")
         return source if os.path.isfile(source) else path
 
     def stated_name(self, path: Path) -> tuple[Path, list[str]] | None:
         """A tree of stubs, such as `numpy-stubs`, describes a package that lies elsewhere."""
-        top = None
+        packages: list[str] = []
         for folder in path.parents:
             if os.path.isfile(folder / "__init__.py"):
                 return None
-            has_init = os.path.isfile(folder / "__init__.pyi")
-            if folder.name.endswith("-stubs") and folder.name.removesuffix("-stubs").isidentifier():
-                # A project is often named like the package of stubs in it.
-                is_project = os.path.isfile(folder / "pyproject.toml") and not has_init
-                top = top if is_project else folder
+            name = folder.name.removesuffix("-stubs")
+            # A project is often named like the package of stubs in it.
+            is_tree = name != folder.name and not os.path.isfile(folder / "pyproject.toml")
+            if not (name.isidentifier() and (is_tree or os.path.isfile(folder / "__init__.pyi"))):
                 break
-            if not (folder.name.isidentifier() and has_init):
+            packages.insert(0, name)
+            if name != folder.name:
                 break
-            top = folder
-        if top is None:
-            return None
-        return top.parent, [top.name.removesuffix("-stubs"), *path.parent.relative_to(top).parts]
+        return (path.parents[len(packages)], packages) if packages else None
 
 
-class Extension(Python):
-    suffixes = (".so", ".pyd")
-    named_suffixes = ()
-    has_text = False
+FORMATS = (
+    Python(suffixes=(".py",), named_suffixes=("", ".pyw")),
+    Python(suffixes=(".so", ".pyd"), has_text=False),
+    Stub(named_suffixes=(".pyi",)),
+)
 
 
-FORMATS = (Python(), Stub(), Extension())
+def _with_quotes_escaped(text: str, literal: Literal, source: SourceFile, span: Span) -> str:
+    quote = literal.quote[0]
+    after_quote = span.start > literal.body.start and source.text[span.start - 1] == quote
+    before_quote = source.text[span.end] == quote
+
+    def escape(run: re.Match[str]) -> str:
+        touches = (after_quote and run.start() == 0) or (before_quote and run.end() == len(text))
+        if len(run[0]) < len(literal.quote) and not touches:
+            return run[0]
+        if literal.raw:
+            raise CannotEditError(
+                f"the text holds quotes that would end this raw string ({literal.quote})"
+            )
+        return f"\\{quote}" * len(run[0])
+
+    return re.sub(f"{quote}+", escape, text)

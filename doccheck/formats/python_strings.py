@@ -1,20 +1,22 @@
-"""Finds the strings of a Python file that may hold examples, and what each one documents."""
+"""Finds the strings of a Python file that may hold examples, and what each one documents.
+
+They are decoded from the text of the file, because the syntax tree has no places within a string.
+"""
 
 from __future__ import annotations
 
 import ast
 import re
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from doccheck.formats.base import DOC_WORD
-from doccheck.formats.python_literals import PythonString
-from doccheck.model import Docstring, SourceFile, Span
-from doccheck.syntax.parsing import Definition, node_offset
+from doccheck.formats.base import DOC_WORD, StringBuilder
+from doccheck.model import Docstring, Literal, SourceFile, Span
+from doccheck.syntax.parsing import Definition, is_python, node_offset
 
 # The names of functions that are handed text as data.
 _READS_TEXT = re.compile(
@@ -31,6 +33,22 @@ _ATTACHING_CALLS = frozenset(
 )
 # A t-string, which Python has from 3.14 on, is written like an f-string.
 _INTERPOLATED = (ast.JoinedStr, getattr(ast, "TemplateStr", ast.JoinedStr))
+
+# The opening of a literal, behind any white space and comments.
+_OPENING = re.compile(r"""(?:[\s\\]|#[^\r\n]*(?=[\r\n]))*([A-Za-z]{0,2})('''|\"\"\"|'|")""")
+_ESCAPE = (
+    r"""\\(?:\r\n?|[\n\\'"abfnrtv]|[0-7]{1,3}"""
+    r"|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|N\{[^}]*\})"
+)
+# In a raw string the backslash stays, but still keeps a quote or another backslash from counting.
+_RAW_ESCAPE = r"""\\[\\'"]"""
+# The characters that each kind of template doubles, and how it writes a placeholder.
+TEMPLATE_MARKS = {"": "", "{": "{}", "%": "%"}
+_FIELDS = {
+    "{": r"\{[^{}'\"]*(?:\{[^{}]*\}[^{}'\"]*)*\}",
+    "%": r"%(?:\([^)]*\))?[-#0 +]*(?:\d+|\*)?(?:\.(?:\d+|\*))?[a-zA-Z]",
+}
+_SPELLINGS = {"\r": "\n", "\r\n": "\n", "\\\r": "", "\\\r\n": "", "{{": "{", "}}": "}", "%%": "%"}
 
 
 class _Context(NamedTuple):
@@ -65,7 +83,7 @@ def find_docstrings(source: SourceFile, tree: ast.Module, words: Sequence[str]) 
     return sorted(_Finder(source, tree, words).strings(), key=lambda found: found.runs[0][1])
 
 
-def _dotted(node: ast.AST) -> str:
+def _dotted(node: ast.AST | None) -> str:
     if isinstance(node, ast.Attribute):
         return _join(_dotted(node.value), node.attr)
     if isinstance(node, ast.Constant) and isinstance(node.value, str):
@@ -84,9 +102,13 @@ def _join(*names: str) -> str:
 def _target(node: ast.AST | None) -> str:
     """The dotted name that a statement assigns to, if it is an assignment."""
     match node:
-        case ast.Assign([ast.Subscript(target), *_]) | ast.Assign([target, *_]):
+        case (
+            ast.Assign([ast.Subscript(target) | target, *_])
+            | ast.AnnAssign(target)
+            | ast.AugAssign(target)
+        ):
             return _dotted(target)
-    return _dotted(node.target) if isinstance(node, ast.AnnAssign | ast.AugAssign) else ""
+    return ""
 
 
 def _sets_doc(node: ast.AST) -> bool:
@@ -113,29 +135,29 @@ def _formatted(node: ast.AST) -> tuple[ast.expr, str] | None:
     return None
 
 
-def _pieces(node: ast.AST, template: str) -> list[tuple[ast.AST, str]]:
-    """The operands of a string expression in order, each with the formatting that it gets."""
-    pieces, stack = [], [(node, template)]
+def _operands(node: ast.AST, template: str) -> tuple[list[tuple[ast.AST, str]], list[ast.AST]]:
+    """The pieces of a string expression in order, each with the formatting that it gets.
+
+    Also gives the values that are filled in, which are no part of it.
+    """
+    pieces, values, stack = [], list[ast.AST](), [(node, template)]
     while stack:
         node, template = stack.pop()
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
             stack += [(node.right, template), (node.left, template)]
         elif formatted := _formatted(node):
             stack.append(formatted)
-            # A string among the values is no part of this one, and must still be found.
-            values = (
-                [node.right] if isinstance(node, ast.BinOp) else [*ast.iter_child_nodes(node)][1:]
-            )
-            pieces += [(value, "value") for value in values]
+            values += [*ast.iter_child_nodes(node)][1:]
         elif isinstance(node, ast.Call) and node.args and _called(node) in ("dedent", "cleandoc"):
             stack.append((node.args[0], template))
         else:
             pieces.append((node, template))
-    return pieces
+    return pieces, values
 
 
-def _is_text(pieces: list[tuple[ast.AST, str]]) -> bool:
-    return any(_is_literal(piece) and kind != "value" for piece, kind in pieces)
+def _is_text(node: ast.AST) -> bool:
+    """Whether a node is a string literal, or is put together from at least one."""
+    return any(_is_literal(piece) for piece, _ in _operands(node, "")[0])
 
 
 def _is_named_for_docs(call: ast.AST) -> bool:
@@ -147,85 +169,69 @@ def _is_named_for_docs(call: ast.AST) -> bool:
 class _Finder:
     def __init__(self, source: SourceFile, tree: ast.Module, words: Sequence[str]) -> None:
         self._source, self._tree, self._words = source, tree, words
-        marks = (
-            mark.start() for word in words for mark in re.finditer(re.escape(word), source.text)
-        )
-        self._marked_lines = sorted(map(partial(bisect_right, source.line_starts), marks))
+        marks = (mark for word in words for mark in re.finditer(re.escape(word), source.text))
+        self._marked_lines = sorted(source.line_at(mark.start()) for mark in marks)
 
     def strings(self) -> Iterator[Docstring]:
         # Generated code can nest deeper than Python's call stack allows.
         stack: list[tuple[ast.AST, _Context]] = [(self._tree, _Context("", ""))]
         while stack:
             node, context = stack.pop()
-            pieces = _pieces(node, context.template) if isinstance(node, ast.expr) else []
-            if not _is_text(pieces):
+            if not _is_text(node):
                 stack += self._children(node, context)
                 continue
-            yield from self._string([piece for piece in pieces if piece[1] != "value"], context)
-            for piece, kind in pieces:
-                if (kind == "value" or not _is_literal(piece)) and self._is_marked(piece):
-                    stack.append((piece, context))
+            pieces, values = _operands(node, context.template)
+            docstring = self._decoded(pieces, context)
+            if self._may_hold_examples(docstring.text, context):
+                yield docstring
+            # Other strings may stand in what is added to this one or filled into it.
+            values += [piece for piece, _ in pieces if not _is_literal(piece)]
+            stack += [(value, context) for value in values if self._is_marked(value)]
 
-    def _is_marked(self, node: ast.AST) -> bool:
+    def _is_marked(self, node: Any) -> bool:
         """Whether one of the words stands on the node's lines. Passing over the rest is fast."""
-        last = getattr(node, "end_lineno", None)
-        if last is None:
+        if not hasattr(node, "lineno"):
             return not isinstance(node, ast.expr_context | ast.operator)
-        decorators = getattr(node, "decorator_list", None)
-        first = decorators[0].lineno if decorators else getattr(node, "lineno", last)
-        return self._has_mark(first, last)
+        first = node.decorator_list[0] if getattr(node, "decorator_list", None) else node
+        at = bisect_left(self._marked_lines, first.lineno)
+        return at < len(self._marked_lines) and self._marked_lines[at] <= node.end_lineno
 
-    def _is_signature_marked(self, node: ast.AST) -> bool:
-        """Whether one of the words stands in a signature, whose node has no position of its own."""
-        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            return True
-        return self._has_mark(node.lineno, node.body[0].lineno)
-
-    def _has_mark(self, first: int, last: int) -> bool:
-        at = bisect_left(self._marked_lines, first)
-        return at < len(self._marked_lines) and self._marked_lines[at] <= last
-
-    def _children(self, node: ast.AST, context: _Context) -> Iterator[tuple[ast.AST, _Context]]:
-        if isinstance(node, Definition):
-            name = _join(context.scope, node.name)
-            for decorator in filter(self._is_marked, node.decorator_list):
-                yield decorator, context._replace(owner=name, in_decorator=True)
-            context = _Context(
-                name, name, in_function=context.in_function or not isinstance(node, ast.ClassDef)
-            )
-        elif isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
-            context = self._assigned(node, context)
-        elif isinstance(node, ast.Call):
-            context = self._passed(node, context)
-        elif (
-            isinstance(node, ast.keyword)
-            and node.arg in ("doc", "__doc__", "docstring", "docstr")
-            and not context.is_data
-        ):
-            context = context._replace(
-                documents=True, expected=True, attached=context.attached or node.arg == "__doc__"
-            )
-        elif isinstance(node, ast.Dict):
-            for key, value in zip(node.keys, node.values, strict=True):
-                if not self._is_marked(value):
-                    continue
-                name = _dotted(key) if key else ""
-                if name == "__doc__":
-                    yield value, context.as_docstring(context.owner)
-                else:
-                    yield value, context._replace(owner=_join(context.owner, name))
-            return
-        for previous, child in pairwise([None, *ast.iter_child_nodes(node)]):
-            if not child or not self._is_marked(child):
+    def _children(self, node: ast.AST, outside: _Context) -> Iterator[tuple[ast.AST, _Context]]:
+        context = self._inside(node, outside)
+        keys: dict[ast.AST, ast.AST | None] = (
+            dict(zip(node.values, node.keys, strict=True)) if isinstance(node, ast.Dict) else {}
+        )
+        for previous, child in pairwise([node, *(keys or ast.iter_child_nodes(node))]):
+            if not self._is_marked(child):
                 continue
-            if isinstance(child, ast.arguments) and not self._is_signature_marked(node):
-                continue
-            if isinstance(child, ast.Expr) and _is_text(_pieces(child.value, "")):
+            if child in keys and _dotted(keys[child]) == "__doc__":
+                yield child, context.as_docstring(context.owner)
+            elif child in keys:
+                yield child, context._replace(owner=_join(context.owner, _dotted(keys[child])))
+            elif child in getattr(node, "decorator_list", ()):
+                yield child, outside._replace(owner=context.owner, in_decorator=True)
+            elif isinstance(child, ast.Expr) and _is_text(child.value):
+                # A string on its own documents the attribute above it, or else its scope.
                 attribute = _target(previous).removeprefix("self.")
                 scope = context.scope.removesuffix(".__init__") if attribute else context.scope
                 yield child, context.as_docstring(_join(scope, attribute))
-            elif child not in getattr(node, "decorator_list", ()):
+            else:
                 yield child, context
+
+    def _inside(self, node: ast.AST, context: _Context) -> _Context:
+        if isinstance(node, Definition):
+            name = _join(context.scope, node.name)
+            in_function = context.in_function or not isinstance(node, ast.ClassDef)
+            return _Context(name, name, in_function=in_function)
+        if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
+            return self._assigned(node, context)
+        if isinstance(node, ast.Call):
+            return self._passed(node, context)
+        keyword = node.arg if isinstance(node, ast.keyword) and not context.is_data else None
+        if keyword in ("doc", "__doc__", "docstring", "docstr"):
+            attached = context.attached or keyword == "__doc__"
+            return context._replace(documents=True, expected=True, attached=attached)
+        return context
 
     def _assigned(self, node: ast.stmt, context: _Context) -> _Context:
         target = _target(node)
@@ -320,26 +326,82 @@ class _Finder:
         kinds = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Call, ast.BinOp)
         return [node for node in ast.walk(self._tree) if isinstance(node, kinds)]
 
-    def _span(self, node: Any) -> Span:
-        start = node_offset(self._source, node.lineno, node.col_offset)
-        return Span(start, node_offset(self._source, node.end_lineno, node.end_col_offset))
-
-    def _string(self, pieces: list[tuple[ast.AST, str]], context: _Context) -> Iterator[Docstring]:
-        builder = PythonString(self._source)
-        for piece, template in pieces:
-            if _is_literal(piece):
-                builder.add_literals(self._span(piece), "" if template == "whole" else template)
+    def _decoded(self, pieces: list[tuple[Any, str]], context: _Context) -> Docstring:
+        string = StringBuilder(self._source)
+        for node, template in pieces:
+            start = node_offset(self._source, node.lineno, node.col_offset)
+            span = Span(start, node_offset(self._source, node.end_lineno, node.end_col_offset))
+            if _is_literal(node):
+                add_literals(string, span, "" if template == "whole" else template)
             else:
-                builder.add_hole(self._span(piece))
-        docstring = builder.build(
+                string.add_hole(span)
+        docstring = string.build(
             context.owner, is_documentation=context.documents, is_certain=context.attached
         )
         if context.template == "whole":
-            docstring = replace(docstring, holes=(Span(0, len(docstring.text)),))
-        if context.expected or (context.documents and _DIRECTIVE_LINE.search(docstring.text)):
-            wanted = any(word in docstring.text for word in self._words)
+            return replace(docstring, holes=(Span(0, len(docstring.text)),))
+        return docstring
+
+    def _may_hold_examples(self, text: str, context: _Context) -> bool:
+        if context.expected or (context.documents and _DIRECTIVE_LINE.search(text)):
+            return any(word in text for word in self._words)
+        # Elsewhere a single line, such as a banner or a prompt to print, is no example.
+        return "\n" in text.strip() and bool(_PROMPT_LINE.search(text))
+
+
+def add_literals(string: StringBuilder, span: Span, template: str = "") -> None:
+    r"""Adds the adjacent literals in `span`. `template` is the kind of formatting that they get.
+
+    Example:
+        >>> from pathlib import Path
+        >>> string = StringBuilder(SourceFile(Path("a.py"), r"'a\tb' 'c'"))
+        >>> add_literals(string, Span(0, 10))
+        >>> docstring = string.build("name")
+        >>> docstring.text, [docstring.offset(index) for index in range(4)]
+        ('a\tbc', [1, 2, 4, 8])
+    """
+    at = span.start
+    while opening := _OPENING.match(string.source.text, at, span.end):
+        literal = Literal(Span(opening.end(), span.end), opening[1], opening[2], template)
+        if literal.is_interpolated:
+            literal = literal._replace(template="{")
+        end = _add_body(string, literal)
+        string.literals.append(literal._replace(body=Span(opening.end(), end)))
+        at = end + len(literal.quote)
+
+
+def _add_body(string: StringBuilder, literal: Literal) -> int:
+    """Decodes up to the closing quote, and returns its offset."""
+    text, (at, limit) = string.source.text, literal.body
+    patterns = [literal.quote, r"\r\n?", _RAW_ESCAPE if literal.raw else _ESCAPE]
+    if literal.template:
+        patterns += [re.escape(mark * 2) for mark in TEMPLATE_MARKS[literal.template]]
+        patterns.append(r"\{" if literal.is_interpolated else _FIELDS[literal.template])
+    special = re.compile("|".join(patterns))
+    while match := special.search(text, at, limit):
+        string.copy(at, match.start())
+        written, (start, at) = match[0], match.span()
+        if written == literal.quote:
+            return start
+        if written in _SPELLINGS:
+            string.add(_SPELLINGS[written], start, at)
+        elif written[0] == "\\":
+            string.add(written if literal.raw else _unescaped(written), start, at)
         else:
-            # Elsewhere a single line, such as a banner or a prompt to print, is no example.
-            wanted = "\n" in docstring.text.strip() and bool(_PROMPT_LINE.search(docstring.text))
-        if wanted:
-            yield docstring
+            at = _field_end(text, start, literal) if literal.is_interpolated else at
+            string.add_hole(Span(start, at), " ".join(text[start:at].split()))
+    return limit
+
+
+def _unescaped(escape: str) -> str:
+    # The codec would warn of an octal value above 255.
+    is_octal = escape[1].isdigit()
+    return chr(int(escape[1:], 8)) if is_octal else escape.encode().decode("unicode_escape")
+
+
+def _field_end(text: str, start: int, literal: Literal) -> int:
+    """The f-string field that opens at `start` ends at the first brace at which it parses."""
+    for brace in re.compile("}").finditer(text, start, literal.body.end):
+        if is_python(f"{literal.prefix}{literal.quote}{text[start : brace.end()]}{literal.quote}"):
+            return brace.end()
+    return literal.body.end

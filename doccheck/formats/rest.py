@@ -35,17 +35,20 @@ class ReStructuredText(PageFormat):
     """Also the format of any text file whose suffix no other format claims."""
 
     comment = ".. %s\n"
-    suffixes = (".rst",)
-    listed_suffixes = (
-        *(".txt", ".text", ".rest", ".doctest", ".in"),
-        *(".adoc", ".asciidoc", ".org", ".tex"),
-    )
 
     def parse(self, page: Page) -> None:
         read_rest(page, range(len(page.texts)))
 
 
-FORMATS = (ReStructuredText(),)
+FORMATS = (
+    ReStructuredText(
+        suffixes=(".rst",),
+        listed_suffixes=(
+            *(".txt", ".text", ".rest", ".doctest", ".in"),
+            *(".adoc", ".asciidoc", ".org", ".tex"),
+        ),
+    ),
+)
 
 
 def read_rest(page: Page, rows: range) -> None:

@@ -28,7 +28,16 @@ from doccheck.model.dialect import (
     parse_directives,
 )
 from doccheck.model.example import CodeLine, Example, OutputPlace, ParsedDocstring, ParsedFile, Step
-from doccheck.model.findings import CannotEditError, Edit, Finding, Fix, Refusal, Rewrite, Shift
+from doccheck.model.findings import (
+    CannotEditError,
+    Edit,
+    Finding,
+    Fix,
+    Refusal,
+    Rewrite,
+    Shift,
+    spliced,
+)
 from doccheck.model.markup import (
     ALL_GROUPS,
     DEFAULT_GROUP,
@@ -120,5 +129,6 @@ __all__ = [
     "next_blank",
     "next_filled",
     "parse_directives",
+    "spliced",
     "trimmed",
 ]

@@ -38,6 +38,15 @@ class Fix(NamedTuple):
         return hash(self.edits[:1])
 
 
+def spliced(text: str, edits: Iterable[Edit]) -> str:
+    """The text after some edits, which do not overlap."""
+    parts, at = [], 0
+    for (start, end), new in sorted(edits, key=lambda edit: edit.span):
+        parts += [text[at:start], new]
+        at = end
+    return "".join([*parts, text[at:]])
+
+
 class Shift:
     """Maps offsets between the texts before and after some edits.
 

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
-from doccheck.formats.python_literals import PythonString
+from doccheck.formats.base import StringBuilder
+from doccheck.formats.python_strings import add_literals
 from doccheck.model import SourceFile, Span
 
 PIECES = [
@@ -54,8 +55,8 @@ literals = st.builds(
 
 
 def decoded(text, template=""):
-    builder = PythonString(SourceFile(Path("a.py"), text))
-    builder.add_literals(Span(0, len(text)), template)
+    builder = StringBuilder(SourceFile(Path("a.py"), text))
+    add_literals(builder, Span(0, len(text)), template)
     return builder.build("")
 
 
