@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, reduce
 from typing import NamedTuple
 
 from doccheck.compare.labels import labels_in
@@ -37,6 +37,7 @@ class _InForce(NamedTuple):
         if name in SKIPS:
             return self._replace(skips=(*self.skips, directive) if enable else ())
         if name == "REQUIRES":
+            # A bare `-REQUIRES` ends them all.
             kept = tuple(
                 item for item in self.requires if (enable or arguments) and item not in arguments
             )
@@ -55,6 +56,16 @@ def _meaning(text: str, name: str) -> tuple[Directive, ...]:
     )
 
 
+def _unaliased(directives: Iterable[Directive], aliases: Mapping[str, str]) -> Iterator[Directive]:
+    """Replaces each alias by what it stands for, or behind a minus sign by the opposite."""
+    for directive in directives:
+        if directive.name not in aliases:
+            yield directive
+            continue
+        for meant in _meaning(aliases[directive.name], directive.name):
+            yield meant._replace(enable=meant.enable == directive.enable)
+
+
 class DirectiveReader:
     """Goes through the steps of one example in order, and gathers what holds for all of it."""
 
@@ -64,17 +75,16 @@ class DirectiveReader:
         self.solo = False
         self.ranks: int | None = None
         self.problems: tuple[Finding, ...] = ()
-        # A page may have many examples, so searching all of it for each would be slow.
-        self._may_have_directives = docstring.prefixes is not None or bool(
-            PREFIX.search(docstring.text)
-        )
-        self._start = _InForce(settings.default_flags)
         # The rest of an example depends on a statement that a marker gives a requirement.
-        for step in steps if settings.markers else ():
-            required = (marked for marked in self._marked(step) if marked.name == "REQUIRES")
-            self._start = self._after(self._start, self._resolved(required))
+        marked = (directive for step in steps for directive in self._marked(step))
+        required = (
+            [found for found in marked if found.name == "REQUIRES"] if settings.markers else []
+        )
+        self._start = reduce(_InForce.after, required, _InForce(settings.default_flags))
         self._standing = self._start
-        self._skipped_block: tuple[int, Directive] | None = None  # Where a SKIPBLOCK goes on.
+        self._skipped_block: dict[
+            int, list[Directive]
+        ] = {}  # The row at which a SKIPBLOCK goes on.
         self._in_force_at: dict[int, _InForce] = {}  # By file line, for nested output.
 
     def reset(self) -> None:
@@ -83,7 +93,7 @@ class DirectiveReader:
 
     def apply(self, step: Step, guards: Sequence[Guard]) -> Step:
         """The step with all that is in force at it. `guards` are what its markup says."""
-        written = tuple(self._written_in(step)) if self._may_have_directives else ()
+        written = tuple(self._written_in(step))
         state = self._standing
         if step.printed_at:
             state = self._in_force_at[step.printed_at.start]
@@ -111,24 +121,21 @@ class DirectiveReader:
 
     def _enter(self, step: Step, written: Sequence[Directive], guards: Sequence[Guard]) -> _InForce:
         """What is in force at a step. Also notes what of that goes on below it."""
-        around: list[Directive] = []
-        if self._skipped_block and self._skipped_block[0] == step.code[0].row:
-            around.append(self._skipped_block[1])
+        around = self._skipped_block.get(step.row, [])
         for guard in guards:
             around += parse_directives(guard.options, own_names=self.settings.directive_aliases)
             if guard.requires:
                 around.append(Directive("REQUIRES", True, guard.requires, Span(0, 0)))
-        in_force = list(self._resolved([*around, *self._marked(step), *written]))
-        state = self._after(self._standing, in_force)
-        self._skipped_block = None
-        for directive in in_force:
-            if directive.name == "RANKS" and directive.enable:
-                self._note_ranks(step, directive)
-            elif directive.name == "SKIPBLOCK":
-                self._skipped_block = (step.want_rows.stop, directive) if directive.enable else None
+        state, self._skipped_block = self._standing, {}
+        for directive in self._resolved([*around, *self._marked(step), *written]):
+            state = state.after(directive)
+            if directive.name == "SKIPBLOCK":
+                self._skipped_block = {step.want_rows.stop: [directive]} if directive.enable else {}
+            elif directive.enable:
+                self._note_for_example(directive, step)
         if not step.has_code:
             lasting = (known for known in self._resolved(written) if known.name != "SKIPBLOCK")
-            self._standing = self._after(self._standing, lasting)
+            self._standing = reduce(_InForce.after, lasting, self._standing)
         return state
 
     def check_labels(self, steps: Iterable[Step]) -> None:
@@ -143,35 +150,24 @@ class DirectiveReader:
                     self._complain(self.docstring.lines[row].content_start, message)
                     return
 
-    def _note_ranks(self, step: Step, directive: Directive) -> None:
-        count = int(directive.arguments[0])
-        if self.ranks not in (None, count):
-            message = f"RANKS({count}) contradicts RANKS({self.ranks}) above"
-            self._complain(step.code[0].start, f"{message}, which holds for the whole example")
-        self.ranks = self.ranks or count
+    def _note_for_example(self, directive: Directive, step: Step) -> None:
+        if directive.name == "TIMEOUT":
+            self.timeout = float(directive.arguments[0])
+        elif directive.name == "SOLO":
+            self.solo = True
+        elif directive.name == "RANKS":
+            count = int(directive.arguments[0])
+            self.ranks = self.ranks or count
+            if count != self.ranks:
+                message = f"RANKS({count}) contradicts RANKS({self.ranks}) above"
+                self._complain(step.code[0].start, f"{message}, which holds for the whole example")
 
     def _complain(self, index: int, message: str, rule: str = "unknown-directive") -> None:
         self.problems += (Finding.at(self.docstring.offset(index), rule, message),)
 
-    def _after(self, state: _InForce, directives: Iterable[Directive]) -> _InForce:
-        """The state after some directives. Also notes those that hold for the whole example."""
-        for directive in directives:
-            state = state.after(directive)
-            if directive.name == "TIMEOUT" and directive.enable:
-                self.timeout = float(directive.arguments[0])
-            self.solo = self.solo or (directive.name == "SOLO" and directive.enable)
-        return state
-
     def _resolved(self, directives: Iterable[Directive]) -> Iterator[Directive]:
-        """Replaces each alias by what it stands for, or behind a minus sign by the opposite."""
-        for directive in directives:
-            text = self.settings.directive_aliases.get(directive.name)
-            for meant in [directive] if text is None else _meaning(text, directive.name):
-                enable = meant.enable if text is None else meant.enable == directive.enable
-                known = (
-                    _meaning(ALIASES[meant.name], meant.name)[0] if meant.name in ALIASES else meant
-                )
-                yield known._replace(enable=enable)
+        """The project's aliases may stand for the built-in ones, so those are replaced second."""
+        return _unaliased(_unaliased(directives, self.settings.directive_aliases), ALIASES)
 
     def _marked(self, step: Step) -> Iterator[Directive]:
         """What `markers` makes of a step. A marker that is a comment may stand in its output."""
@@ -182,16 +178,13 @@ class DirectiveReader:
 
     def _written_in(self, step: Step) -> Iterator[Directive]:
         for line in step.code:
-            column = line.comment
-            if column is None:
+            if line.comment is None:
                 continue
             # A directive at the end of commented-out code is commented out with it.
-            find = PREFIX.search if line.code[:column].strip() else PREFIX.match
-            prefix = find(line.code, column)
-            if not prefix:
-                continue
-            try:
+            find = PREFIX.search if line.code[: line.comment].strip() else PREFIX.match
+            if prefix := find(line.code, line.comment):
                 text, start = line.code[prefix.end() :], line.start + prefix.end()
-                yield from parse_directives(text, start, self.settings.directive_aliases)
-            except BadDirectiveError as error:
-                self._complain(error.index, str(error), error.rule)
+                try:
+                    yield from parse_directives(text, start, self.settings.directive_aliases)
+                except BadDirectiveError as error:
+                    self._complain(error.index, str(error), error.rule)

@@ -22,6 +22,12 @@ _DOTTED_NAME = re.compile(r"[\w.-]+(?::\d+)?")
 _SOURCE_SUFFIXES = tuple(suffix for kind in FORMATS if kind.has_text for suffix in kind.suffixes)
 _Paths = Sequence["str | os.PathLike[str]"]
 _SearchPath = Callable[[], Sequence[str]]
+_NEVER_ENTERED = ("__pycache__", "node_modules", "site-packages")
+# pathspec lets a pattern match all below a folder too. With this mark it matches only the entry.
+_END = "\x01"
+# The paths that git does not ignore. Each is True if git lists it, and False if it is a folder
+# above those. None means that git has no say.
+_Kept = dict[str, bool] | None
 
 
 class Target(NamedTuple):
@@ -68,7 +74,7 @@ def discover(
                 f"{given} is installed at {folder}; give that path to rewrite it there"
             )
         if os.path.isdir(path):
-            found = search(path, settings, also)
+            found = _search(path, settings, also)
         else:
             found = iter([] if excluded(os.path.abspath(path)) else [(path, False)])
         for file, is_listed in found:
@@ -166,14 +172,6 @@ def _find_module(name: str, roots: Sequence[Path]) -> tuple[Path, tuple[str, ...
     return None
 
 
-_NEVER_ENTERED = ("__pycache__", "node_modules", "site-packages")
-# pathspec lets a pattern match all below a folder too. With this mark it matches only the entry.
-_END = "\x01"
-# The paths that git does not ignore. Each is True if git lists it, and False if it is a folder
-# above those. None means that git has no say.
-_Kept = dict[str, bool] | None
-
-
 def pattern_rule(folder: Path, patterns: Sequence[str]) -> Callable[[str], bool]:
     """Says whether patterns in gitignore's syntax, which start at `folder`, cover an absolute path.
 
@@ -210,10 +208,10 @@ def pattern_rule(folder: Path, patterns: Sequence[str]) -> Callable[[str], bool]
 
 def walk(start: Path, settings: Settings) -> Iterator[Path]:
     """The files to check below a folder, as absolute paths in a fixed order."""
-    return (file for file, is_listed in search(start, settings) if not is_listed)
+    return (file for file, is_listed in _search(start, settings) if not is_listed)
 
 
-def search(
+def _search(
     start: Path, settings: Settings, also: tuple[str, ...] = ()
 ) -> Iterator[tuple[Path, bool]]:
     """The same and the files that are only to be listed, each with whether it is one of those.
@@ -278,9 +276,8 @@ def _is_entered(entry: os.DirEntry[str], start: Path) -> bool:
 
 def _kept_in(folder: Path, parents: Sequence[Path] = ()) -> _Kept:
     """Asks git about a folder, which may belong to a repository in one of `parents`."""
-    names = None
-    if any(os.path.exists(above / ".git") for above in (folder, *parents)):
-        names = _files_of_repository(folder)
+    in_repository = any(os.path.exists(above / ".git") for above in (folder, *parents))
+    names = _files_of_repository(folder) if in_repository else None
     if names is None and os.path.exists(folder / ".gitignore"):
         names = _files_by_gitignore(folder)
     if names is None:

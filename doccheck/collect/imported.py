@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from doccheck.collect.discover import Target
@@ -26,6 +27,7 @@ from doccheck.model import (
     Module,
     Skip,
     SourceFile,
+    Span,
 )
 
 _PROGRAMS = ("__main__.py", "conftest.py", "setup.py")
@@ -67,7 +69,7 @@ class _Merger:
         self.by_path: defaultdict[Path, list[Example]] = defaultdict(list)
         for example in static:
             self.by_path[example.path].append(example)
-        self._templates = {found: _patterns(found) for found in static if found.skip == TEMPLATE}
+        self._templates = {found: [*_patterns(found)] for found in static if found.skip == TEMPLATE}
         complete = [example for example in static if example.skip not in (TEMPLATE, NO_PROMPTS)]
         self._known = set(map(_signature, complete))
         self._counts = Counter(example.id.rpartition(":")[0] for example in complete)
@@ -90,9 +92,8 @@ class _Merger:
         ]
         docstring = _docstring(path, name, text, templates)
         markup = markup_of(docstring, self._settings)
-        for example in parse_docstring(
-            docstring, markup, module, self._settings, Counter()
-        ).examples:
+        parsed = parse_docstring(docstring, markup, module, self._settings, Counter())
+        for example in parsed.examples:
             signature = _signature(example)
             self._imported[signature] = example.skip
             if signature in self._known:
@@ -112,16 +113,13 @@ class _Merger:
         )
         self.by_path[path].append(with_skip_setting(example, self._settings))
 
-    def examples_in(self, path: Path) -> list[Example]:
-        examples = []
+    def examples_in(self, path: Path) -> Iterator[Example]:
         for example in sorted(self.by_path[path], key=lambda example: example.line):
             if example.skip == NOT_DOCUMENTATION:
                 # Such a string runs after all, at its own lines, if an object carries it.
-                skip = self._imported.get(_signature(example), NOT_DOCUMENTATION)
-                examples.append(replace(example, skip=skip))
+                yield replace(example, skip=self._imported.get(_signature(example), example.skip))
             elif example not in self._filled:
-                examples.append(example)
-        return examples
+                yield example
 
     def _next_id(self, name: str) -> str:
         self._counts[name] += 1
@@ -148,23 +146,19 @@ def _signature(example: Example) -> str:
     return _squeezed("\0".join(f"{step.source}\0{step.want}" for step in example.steps))
 
 
-def _patterns(template: Example) -> list[re.Pattern[str]]:
+def _patterns(template: Example) -> Iterator[re.Pattern[str]]:
     """They match the first line of each statement, whatever its placeholders have become."""
-    assert template.docstring
-    return [_pattern(template.docstring, step.code[0].row) for step in template.steps]
-
-
-def _pattern(docstring: Docstring, row: int) -> re.Pattern[str]:
-    line, fixed = docstring.lines[row], []
-    at = line.start
-    for hole in docstring.holes:
-        if line.start < hole.end and hole.start < line.end:
-            fixed.append(docstring.text[at : hole.start])
-            at = hole.end
-    fixed.append(docstring.text[at : line.end])
-    # Many wildcards would make the search slow, so then the start of the line has to do.
-    parts = fixed if len(fixed) <= 3 else fixed[:1]
-    return re.compile(".{0,200}?".join(re.escape(_squeezed(part)) for part in parts))
+    docstring = template.docstring
+    assert docstring
+    for line in (docstring.lines[step.row] for step in template.steps):
+        holes = [
+            hole for hole in docstring.holes if line.start < hole.end and hole.start < line.end
+        ]
+        around = pairwise([Span(line.start, line.start), *holes, Span(line.end, line.end)])
+        fixed = [docstring.text[left.end : right.start] for left, right in around]
+        # Many wildcards would make the search slow, so then the start of the line has to do.
+        parts = fixed if len(fixed) <= 3 else fixed[:1]
+        yield re.compile(".{0,200}?".join(re.escape(_squeezed(part)) for part in parts))
 
 
 def _docstring(path: Path, name: str, text: str, templates: list[Example]) -> Docstring:

@@ -1,6 +1,6 @@
-"""What keeps a whole example from running, apart from its directives.
+"""What keeps a whole block or example from running, apart from its directives.
 
-That may be a placeholder in it, its first comment, the `skip` setting, or its module's
+That may be its markup, a placeholder in it, its first comment, the settings, or its module's
 `__doctest_skip__` and `__doctest_requires__`.
 """
 
@@ -10,29 +10,39 @@ import ast
 import os
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from itertools import takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from doccheck.config import Settings
+from doccheck.formats.options import only_shown
 from doccheck.model import (
+    NO_BLOCK,
     NO_PROMPTS,
     NOT_DOCUMENTATION,
     OPT_OUT_COMMENTS,
     TEMPLATE,
+    BadDirectiveError,
+    Block,
     Docstring,
     Example,
+    Markup,
     ParsedDocstring,
     Skip,
     SkipCause,
     Span,
     Step,
+    parse_directives,
 )
 from doccheck.syntax.parsing import parse_snippet
 
 LISTED = Skip("listed in __doctest_skip__", SkipCause.OPTED_OUT)
+_VARIABLES = ("__doctest_skip__", "__doctest_requires__")
 
 
 class _Template(NamedTuple):
@@ -58,8 +68,47 @@ _TEMPLATES = (
     _Template(r"\{(?:\w[\w.]*(?:![rs])?)?\}"),
     _Template(r"@[A-Z_]+@", is_distinct=True),
 )
+_IPYTHON_PROMPT = re.compile(r"\s*In \[\d*\]:")
 _ANY_FIELD = re.compile("|".join(template.field for template in _TEMPLATES))
 _STRING_OR_COMMENT = re.compile(r"""'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"|#.*""")
+
+
+def why_block_is_skipped(
+    block: Block, docstring: Docstring, markup: Markup, settings: Settings, by_block: bool
+) -> Skip | None:
+    """Why a code block is not meant to run. `by_block` says whether each is an example."""
+    if block.skip or block.role:
+        return block.skip or _why_unreadable(block.guard.options, settings)
+    lines, in_page = docstring.lines[block.body.start : block.body.stop], not markup.has_sections
+    if (in_page or by_block) and not (block.is_python or block.label in ("", "doctest")):
+        return only_shown(f"in a block marked as {block.label}")
+    if in_page and any(line.is_prompt for line in lines):
+        above = takewhile(lambda line: not line.is_prompt, lines)
+        if any('"""' in line.text or "'''" in line.text for line in above):
+            return only_shown("in a docstring that a code block shows")
+        if skip := why_not_a_test(block, markup, settings):
+            return skip
+    if block.is_python and lines and _IPYTHON_PROMPT.match(lines[0].text):
+        return only_shown("IPython's prompts are not understood")
+    return None
+
+
+def why_not_a_test(block: Block, markup: Markup, settings: Settings) -> Skip | None:
+    """What the `page-prompts` setting says about the prompts in a block, or in none."""
+    choice = settings.page_prompts
+    is_test = block.label == "doctest" or (settings.run_fences and block.is_python)
+    is_covered = choice == "all" or (choice == "doctest-blocks" and block is NO_BLOCK)
+    if markup.has_sections or is_test or is_covered:
+        return None
+    return only_shown(f'only shown, because page-prompts is "{choice}"')
+
+
+def _why_unreadable(options: str, settings: Settings) -> Skip | None:
+    try:
+        list(parse_directives(options, own_names=settings.directive_aliases))
+    except BadDirectiveError as error:
+        return only_shown(f"`:options: {options}` ({error}) is not understood")
+    return None
 
 
 def why_not_run(docstring: Docstring, steps: list[Step]) -> Skip | None:
@@ -68,7 +117,7 @@ def why_not_run(docstring: Docstring, steps: list[Step]) -> Skip | None:
         return NOT_DOCUMENTATION
     lines = docstring.lines
     for step in steps if docstring.holes else ():
-        if docstring.has_hole(lines[step.code[0].row].start, lines[step.want_rows.stop - 1].end):
+        if docstring.has_hole(lines[step.row].start, lines[step.want_rows.stop - 1].end):
             return TEMPLATE
     first = steps[0].code[0].code.strip()
     if first.startswith("#") and first[1:].strip() in OPT_OUT_COMMENTS:
@@ -125,61 +174,37 @@ def with_module_opt_outs(
     docstrings: Sequence[ParsedDocstring], tree: ast.Module
 ) -> Iterator[ParsedDocstring]:
     """Applies the two variables where they are plain data. If not, the examples ask the module."""
-    skipped = _strings(_value_of("__doctest_skip__", tree, []))
-    required = _required(_value_of("__doctest_requires__", tree, {}))
-    asks_module = skipped is None or required is None
+    from doccheck.worker.introspection import opt_outs  # Few modules have them.
+
+    variables, has_others = _opt_out_variables(tree)
     for parsed in docstrings:
-        name, examples = parsed.docstring.name, []
-        needs = [need for patterns, need in required or () if _covers(patterns, name)]
+        try:
+            is_listed, needs = opt_outs(variables, parsed.docstring.name)
+            asks_module = has_others
+        except TypeError:  # The worker reports what is wrong with the variable.
+            is_listed, needs, asks_module = False, [], True
+        needs, examples = [f"module:{need}" for need in needs], []
         for example in parsed.examples:
             steps = tuple(
                 replace(step, requires=tuple(dict.fromkeys([*needs, *step.requires])))
                 for step in example.steps
             )
-            skip = example.skip or (LISTED if _covers(skipped or (), name) else None)
+            skip = example.skip or (LISTED if is_listed else None)
             examples.append(replace(example, steps=steps, skip=skip, asks_module=asks_module))
         yield replace(parsed, examples=tuple(examples))
 
 
-def _covers(patterns: Sequence[str], name: str) -> bool:
-    return any(
-        fnmatchcase(name, pattern) if name else pattern in (".", "*") for pattern in patterns
-    )
-
-
-def _value_of(variable: str, tree: ast.Module, default: object) -> object:
-    """None unless the variable's only mention is one assignment of a literal, at the top level."""
+def _opt_out_variables(tree: ast.Module) -> tuple[dict[str, object], bool]:
+    """Those whose only mention assigns a literal at the top level, and whether there are others."""
     fields = ("id", "name", "asname", "value")
-    mentions = sum(
-        getattr(node, field, None) == variable for node in ast.walk(tree) for field in fields
-    )
-    for node in tree.body if mentions == 1 else ():
+    words = (getattr(node, field, None) for node in ast.walk(tree) for field in fields)
+    mentions = Counter(word for word in words if word in _VARIABLES)
+    variables = {}
+    for node in tree.body:
         match node:
             case ast.Assign([ast.Name(name), *_]) | ast.AnnAssign(ast.Name(name)) if (
-                name == variable
+                mentions[name] == 1
             ):
-                try:
-                    return ast.literal_eval(node.value or "")
-                except (ValueError, TypeError, SyntaxError):
-                    return None
-    return None if mentions else default
-
-
-def _strings(value: Any) -> list[str] | None:
-    items = [value] if isinstance(value, str) else value
-    if isinstance(items, list | tuple | set) and all(isinstance(item, str) for item in items):
-        return list(items)
-    return None
-
-
-def _required(value: object) -> list[tuple[list[str], str]] | None:
-    """Each requirement in `__doctest_requires__`, with the patterns of the names it is for."""
-    if not isinstance(value, dict):
-        return None
-    required = []
-    for key, item in value.items():
-        patterns, needs = _strings(key), _strings(item)
-        if patterns is None or needs is None:
-            return None
-        required += [(patterns, f"module:{''.join(need.split())}") for need in needs]
-    return required
+                with suppress(ValueError, TypeError, SyntaxError):
+                    variables[name] = ast.literal_eval(node.value or "")
+    return variables, len(variables) < len(mentions)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from doccheck.model import (
     PROMPT,
@@ -37,6 +37,15 @@ _CHAIN_LINKS = (
 _PROMPT_WIDTH = 4
 _LOOK_AHEAD = 50
 
+ARROW = re.compile(r"\s*#>(?!>>) ?")
+_QUOTES = ('"""', "'''")
+_MAGIC = re.compile(
+    r"(?P<margin>\s*)(?:(?P<target>\w[\w., ]*=)?\s*[%!]|\?|[\w.*]+\?\??\s*$"
+    r"|(?:pip|conda) +install\b)"
+)
+# The body of these cell magics is Python, to be run as it is.
+_WRAPS_PYTHON = re.compile(r"%%(?:time|capture)\b")
+
 
 def cut_indent(text: str, width: int) -> str:
     """`text` without up to `width` columns of leading white space."""
@@ -50,26 +59,25 @@ def cut_indent(text: str, width: int) -> str:
 
 
 def read_steps(
-    docstring: Docstring, row: int, stop: int, fence: str, flags: frozenset[str]
+    docstring: Docstring, rows: range, block: Block, flags: frozenset[str]
 ) -> list[Step]:
-    """The steps from the prompt at `row` to the end of their output, which is `stop` at most."""
+    """The steps from the prompt in the first of `rows` to the end of their output."""
     # doctest drops what follows a blank line in a statement, so its users have never seen that as
     # an error. For them the whole statement runs, and only lint reports the line.
-    reader = _CodeReader(docstring, row, stop, allows_gaps="DOCTEST_CMP" in flags)
-    statements = list(split_statements(reader.read()))
-    lines, indent, problems = docstring.lines, reader.indent, reader.problems
-    first = statements[-1][-1].row + 1
+    reader = _CodeReader(docstring, rows, allows_gaps="DOCTEST_CMP" in flags)
+    statements = list(split_statements(reader.code))
+    lines, first = docstring.lines, statements[-1][-1].row + 1
     # To doctest itself a fence is just more text.
-    in_fence = bool(fence) and "DOCTEST_CMP" not in flags
-    end = _end_of_output(lines, range(first, stop), indent, in_fence)
-    want = "\n".join([cut_indent(line.text, indent) for line in lines[first:end]])
+    in_fence = bool(block.fence) and "DOCTEST_CMP" not in flags
+    end = _end_of_output(lines, range(first, rows.stop), reader.indent, in_fence)
     steps = []
     for code in statements:
         below = code[-1].row + 1
-        text, rows = (want, range(first, end)) if below == first else ("", range(below, below))
-        found = [problems[line.row] for line in code if line.row in problems] if problems else ()
+        own = range(below, end if below == first else below)
+        want = "\n".join([cut_indent(lines[row].text, reader.indent) for row in own]) if own else ""
+        found = [reader.problems[line.row] for line in code if line.row in reader.problems]
         problem = found[0] if found else None
-        steps.append(Step(code, text, rows, flags=flags, problem=problem, fence=fence))
+        steps.append(Step(code, want, own, flags=flags, problem=problem, block=block))
     return steps
 
 
@@ -98,23 +106,30 @@ def _end_of_output(lines: list[Line], rows: range, indent: int, in_fence: bool) 
 
 def read_promptless(docstring: Docstring, rows: range) -> list[Step]:
     """The steps of a block of plain code."""
-    parts = split_statements(plain_lines(docstring, rows))
-    return [Step(part, "", range(part[-1].row + 1, part[-1].row + 1)) for part in parts]
+    return [_step(code) for code in split_statements(_plain_lines(docstring, rows))]
 
 
-def plain_lines(docstring: Docstring, rows: range) -> list[CodeLine]:
-    scanner, texts = Scanner(), dedented(docstring, rows)
-    return [code_line(docstring, row, "", text, scanner) for row, text in texts.items()]
+def _step(code: Sequence[CodeLine], **fields: Any) -> Step:
+    """A step without expected output."""
+    below = code[-1].row + 1
+    return Step(tuple(code), "", range(below, below), **fields)
 
 
-def dedented(docstring: Docstring, rows: range) -> dict[int, str]:
+def _plain_lines(docstring: Docstring, rows: range) -> list[CodeLine]:
+    scanner, texts = Scanner(), _dedented(docstring, rows)
+    return [_code_line(docstring, row, "", text, scanner) for row, text in texts.items()]
+
+
+def _dedented(docstring: Docstring, rows: range) -> dict[int, str]:
     """The text of each row, without the margin that they share."""
     lines = docstring.lines
     indent = least_indent(lines[row] for row in rows)
     return {row: cut_indent(lines[row].text, indent) for row in rows}
 
 
-def code_line(docstring: Docstring, row: int, prompt: str, code: str, scanner: Scanner) -> CodeLine:
+def _code_line(
+    docstring: Docstring, row: int, prompt: str, code: str, scanner: Scanner
+) -> CodeLine:
     """A row as a line of code, which the scanner then has read."""
     line, number, is_continued = docstring.lines[row], docstring.line_of_row(row), scanner.is_open
     start = line.start + len(line.text) - len(code)
@@ -122,39 +137,46 @@ def code_line(docstring: Docstring, row: int, prompt: str, code: str, scanner: S
 
 
 class _CodeReader:
-    """Decides how far code goes on from a prompt, and strips the prompts."""
+    """Decides how far code goes on from a prompt, and strips the prompts.
 
-    def __init__(self, docstring: Docstring, row: int, stop: int, *, allows_gaps: bool) -> None:
+    Attributes:
+        indent: That of the last `>>>`.
+        problems: What is wrong with the prompts, by row.
+    """
+
+    def __init__(self, docstring: Docstring, rows: range, *, allows_gaps: bool) -> None:
+        self._docstring, self._lines, self._stop = docstring, docstring.lines, rows.stop
         self._allows_gaps = allows_gaps
-        self._docstring, self._lines, self._row, self._stop = docstring, docstring.lines, row, stop
         self._scanner = Scanner()
-        self._code: list[CodeLine] = []
-        self.indent = self._lines[row].indent
+        self.code: list[CodeLine] = []
+        self.indent = 0
         self.problems: dict[int, Finding] = {}
+        for row in rows:
+            parts = self._prompt_and_code(row)
+            if not parts:
+                break
+            self.code.append(_code_line(docstring, row, *parts, self._scanner))
+        while not self.code[-1].prompt and not self.code[-1].code.strip():
+            self.code.pop()
 
-    def read(self) -> list[CodeLine]:
-        while self._row < self._stop and self._read_line(self._lines[self._row]):
-            self._row += 1
-        while not self._code[-1].prompt and not self._code[-1].code.strip():
-            self._code.pop()
-        return self._code
-
-    def _read_line(self, line: Line) -> bool:
+    def _prompt_and_code(self, row: int) -> tuple[str, str] | None:
+        """None if the code ends above this row."""
+        line = self._lines[row]
         if self._scanner.is_open and self._continues_without_prompt(line):
-            return self._add("", cut_indent(line.text, self.indent + _PROMPT_WIDTH))
+            return "", cut_indent(line.text, self.indent + _PROMPT_WIDTH)
         if prompt := PROMPT.match(line.text):
             self.indent, rest = line.indent, line.text[prompt.end() :]
-            if rest[:1].strip():
-                self._complain("wrong-prompt", "no space after the >>> prompt", self._row, width=4)
-                return self._add(">>>", rest)
-            return self._add(">>>", rest[1:])
-        if not line.text.strip():
-            return self._read_blank_lines()
-        if (prompt := _SECONDARY.match(line.text)) and not self._is_ellipsis(line):
-            return self._add("...", line.text[prompt.end() + 1 :])
+            if not rest[:1].strip():
+                return ">>>", rest[1:]
+            self._complain("wrong-prompt", "no space after the >>> prompt", row, width=4)
+            return ">>>", rest
+        if line.is_blank:
+            return ("", "") if self._lines[row - 1].is_blank or self._crosses_gap(row) else None
+        if (prompt := _SECONDARY.match(line.text)) and not self._is_ellipsis(row):
+            return "...", line.text[prompt.end() + 1 :]
         if self._scanner.quote and line.indent >= self.indent:
-            return self._add("", cut_indent(line.text, self.indent))
-        return False
+            return "", cut_indent(line.text, self.indent)
+        return None
 
     def _continues_without_prompt(self, line: Line) -> bool:
         """Whether it stands right of an open statement's prompts, as the text of a string may."""
@@ -162,30 +184,23 @@ class _CodeReader:
             return False
         return bool(self._scanner.quote) or not (line.is_prompt or _SECONDARY.match(line.text))
 
-    def _is_ellipsis(self, line: Line) -> bool:
+    def _is_ellipsis(self, row: int) -> bool:
         """Whether three dots on their own are expected output, and not an empty line of code."""
-        if line.text.strip() != "..." or self._scanner.is_open:
+        if self._lines[row].text.strip() != "..." or self._scanner.is_open:
             return False
-        if self._code[-1].prompt == "...":
-            return line.indent > self.indent
-        following = self._lines[self._row + 1].text if self._row + 1 < self._stop else ""
+        if self.code[-1].prompt == "...":
+            return self._lines[row].indent > self.indent
+        following = self._lines[row + 1].text if row + 1 < self._stop else ""
         return not (_SECONDARY.match(following) or self._is_in_compound_statement())
 
-    def _read_blank_lines(self) -> bool:
-        after = next_filled(self._lines, self._row)
-        if after >= self._stop:
+    def _crosses_gap(self, row: int) -> bool:
+        """Whether the code goes on below the blank lines that start at `row`."""
+        after = next_filled(self._lines, row)
+        if after >= self._stop or not (self._scanner.is_open or self._resumes(after)):
             return False
-        if not self._scanner.is_open:
-            if not self._resumes(after):
-                return False
-            if not self._allows_gaps:
-                message = "a blank line cuts this statement in two"
-                self._complain("blank-line-in-statement", message, after)
-        self._code += [
-            code_line(self._docstring, row, "", "", self._scanner)
-            for row in range(self._row, after)
-        ]
-        self._row = after - 1
+        if not (self._scanner.is_open or self._allows_gaps):
+            message = "a blank line cuts this statement in two"
+            self._complain("blank-line-in-statement", message, after)
         return True
 
     def _resumes(self, row: int) -> bool:
@@ -194,7 +209,7 @@ class _CodeReader:
         prompt = PROMPT.match(line.text) or _SECONDARY.match(line.text)
         code = line.text[prompt.end() + 1 :].rstrip() if prompt else ""
         if not code:
-            return bool(prompt) and not line.is_prompt and self._code[-1].code[:1].isspace()
+            return bool(prompt) and not line.is_prompt and self.code[-1].code[:1].isspace()
         if not line.is_prompt:
             return code[0].isspace() or bool(CLAUSE.match(code) or _STATEMENT_LIKE.match(code))
         if not self._is_in_compound_statement():
@@ -206,16 +221,11 @@ class _CodeReader:
         is_decorated = self._last_logical_line()[0].code.startswith("@")
         return is_decorated or code[:1].isspace() or bool(CLAUSE.match(code))
 
-    def _add(self, prompt: str, code: str) -> bool:
-        self._code.append(code_line(self._docstring, self._row, prompt, code, self._scanner))
-        return True
-
     def _last_logical_line(self) -> list[CodeLine]:
         """The lines from the last one that starts some code. Empty if there are only comments."""
-        for at in reversed(range(len(self._code))):
-            line = self._code[at]
-            if not line.is_continued and is_code(line.code):
-                return self._code[at:]
+        for at in reversed(range(len(self.code))):
+            if not self.code[at].is_continued and is_code(self.code[at].code):
+                return self.code[at:]
         return []
 
     def _is_in_compound_statement(self) -> bool:
@@ -227,16 +237,6 @@ class _CodeReader:
         self.problems[row] = Finding.at(
             self._docstring.offset(self._lines[row].content_start), rule, message, width
         )
-
-
-ARROW = re.compile(r"\s*#>(?!>>) ?")
-_QUOTES = ('"""', "'''")
-_MAGIC = re.compile(
-    r"(?P<margin>\s*)(?:(?P<target>\w[\w., ]*=)?\s*[%!]|\?|[\w.*]+\?\??\s*$"
-    r"|(?:pip|conda) +install\b)"
-)
-# The body of these cell magics is Python, to be run as it is.
-_WRAPS_PYTHON = re.compile(r"%%(?:time|capture)\b")
 
 
 class _Output(NamedTuple):
@@ -253,25 +253,24 @@ class _Output(NamedTuple):
 
 
 def read_script(docstring: Docstring, block: Block) -> list[Step]:
-    """The steps of a block without prompts."""
-    end = range(block.body.stop, block.body.stop)
+    """The steps of a block without prompts. Their output may stand within the code.
+
+    It follows a statement in lines that start with `#>`, or a `print` in triple quotes.
+    """
     if block.role:
-        return [Step(tuple(plain_lines(docstring, block.body)), "", end, role=block.role)]
+        return [_step(_plain_lines(docstring, block.body), role=block.role, block=block)]
     reader = _ScriptReader(docstring, block)
     if block.may_raise:
-        steps = [Step(tuple(reader.code), "", end, role=Role.CODE, may_raise=True)]
+        steps = [_step(reader.code, role=Role.CODE, may_raise=True)]
     else:
         steps = list(reader.steps())
-    if not (block.is_cell or reader.outputs):
-        return steps
     if block.is_cell and any("display(" in line.code for line in reader.code):
         # IPython defines this function in every session.
-        first = reader.code[0]._replace(
-            code="display = globals().get('display', print)", comment=None
-        )
-        steps.insert(0, Step((first,), "", range(first.row + 1, first.row + 1), role=Role.SETUP))
-    # The code differs from its text in the file, so it cannot be written back.
-    return [replace(step, is_interwoven=True, cell=block.cell) for step in steps]
+        code = "display = globals().get('display', print)"
+        steps.insert(0, _step([reader.code[0]._replace(code=code, comment=None)], role=Role.SETUP))
+    # Such code differs from its text in the file, so it cannot be written back.
+    differs = block.is_cell or bool(reader.outputs)
+    return [replace(step, is_interwoven=differs, block=block) for step in steps]
 
 
 class _ScriptReader:
@@ -284,9 +283,8 @@ class _ScriptReader:
     """
 
     def __init__(self, docstring: Docstring, block: Block) -> None:
-        self._docstring, self._rows = docstring, block.body
-        self._texts = dedented(docstring, block.body)
-        self._is_one_step = block.may_raise
+        self._docstring, self._block, self._rows = docstring, block, block.body
+        self._texts = _dedented(docstring, block.body)
         self.code: list[CodeLine] = []
         self.outputs: dict[int, _Output] = {}
         self.magics: set[int] = set()
@@ -297,20 +295,18 @@ class _ScriptReader:
     def steps(self) -> Iterator[Step]:
         nested = dict(self.outputs)
         for code in split_statements(self.code):
-            first, below = code[0].row, code[-1].row + 1
-            step = Step(code, "", range(below, below))
-            if first in self.magics:
+            step = _step(code)
+            if step.row in self.magics:
                 yield replace(step, skip="an IPython magic or shell command")
-                nested.pop(first, None)
-            elif first in nested and nested[first].statement.stop == below:
-                yield self._expecting(step, nested.pop(first))
+                nested.pop(step.row, None)
+            elif step.row in nested and nested[step.row].statement.stop == step.want_rows.start:
+                yield self._expecting(step, nested.pop(step.row))
             else:
                 yield step
         for output in nested.values():
             top, last = (self.code[output.statement[at] - self._rows.start] for at in (0, -1))
             blank = CodeLine(last.row, top.line, "", "", last.start)
-            step = Step((blank,), "", range(0), printed_at=range(top.line, last.line + 1))
-            yield self._expecting(step, output)
+            yield self._expecting(_step([blank], printed_at=range(top.line, last.line + 1)), output)
 
     def _expecting(self, step: Step, output: _Output) -> Step:
         rows = range(min(output.lines), max(output.lines) + 1)
@@ -329,24 +325,22 @@ class _ScriptReader:
     def _mask_magics(self) -> None:
         texts, scanner, goes_on = self._texts, Scanner(), False
         for row, text in list(texts.items()):
+            is_timed = not scanner.is_open and text.startswith("%time ")
+            magic = None if scanner.is_open or is_timed else _MAGIC.match(text)
             if goes_on:
                 texts[row] = ""
-            elif not scanner.is_open and text.startswith("%time "):
-                texts[row] = text.removeprefix("%time").lstrip()
-                scanner.feed(texts[row])
-                continue
-            elif not scanner.is_open and (magic := _MAGIC.match(text)):
+            elif magic:
                 self.magics.add(row)
                 # A statement of its own is skipped, so it can still show lint the names it binds.
-                is_binding = magic["target"] and not magic["margin"] and not self._is_one_step
+                is_binding = magic["target"] and not magic["margin"] and not self._block.may_raise
                 texts[row] = f"{magic['target']} ..." if is_binding else f"{magic['margin']}pass"
                 if text.startswith("%%") and not _WRAPS_PYTHON.match(text):
                     texts.update(dict.fromkeys(range(row + 1, self._rows.stop), ""))
                     return
             else:
-                scanner.feed(text)
-                continue
-            goes_on = text.endswith("\\")
+                texts[row] = text.removeprefix("%time").lstrip() if is_timed else text
+                scanner.feed(texts[row])
+            goes_on = bool(goes_on or magic) and text.endswith("\\")
 
     def _read(self) -> None:
         scanner, statement, masked_to = Scanner(), range(0), 0
@@ -354,7 +348,7 @@ class _ScriptReader:
             if row >= masked_to and statement and not scanner.is_open:
                 masked_to = self._read_output(statement, row)
             text = "" if row < masked_to else text
-            line = code_line(self._docstring, row, "", text, scanner)
+            line = _code_line(self._docstring, row, "", text, scanner)
             if line.is_continued or is_code(text):
                 statement = range(statement.start if line.is_continued else row, row + 1)
             self.code.append(line)

@@ -7,16 +7,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from functools import partial
 
 from doccheck.config import Settings
 from doccheck.formats.options import (
     INVISIBLE,
-    as_configured,
     as_directive,
-    guards_in,
     only_shown,
-    why_only_shown,
     with_attributes,
 )
 from doccheck.model import (
@@ -46,21 +42,13 @@ _MAY_OPEN_BLOCK = re.compile(rf"\s*(?:\.\.|```|~~~|Example|Doctest|{'|'.join(OPT
 
 def markup_of(docstring: Docstring, settings: Settings) -> Markup:
     """The markup of a string in a program."""
-    by_block = settings.split == "code-block" and INVISIBLE not in docstring.text
-    block_at = partial(_block_in_docstring, docstring.lines, settings, by_block)
-    openers = {row for row, line in enumerate(docstring.lines) if _MAY_OPEN_BLOCK.match(line.text)}
-    return Markup(block_at, openers, guards=guards_in(docstring, block_at))
+    lines = docstring.lines
 
+    def block_at(row: int) -> Block | None:
+        return _section_at(lines, row) or code_block_at(lines, row, settings.block_aliases)
 
-def _block_in_docstring(
-    lines: list[Line], settings: Settings, by_block: bool, row: int
-) -> Block | None:
-    block = _section_at(lines, row) or code_block_at(lines, row, settings.block_aliases)
-    if not block or not block.is_code or block.role:
-        return block
-    if by_block:
-        block = block._replace(skip=why_only_shown(block, lines, in_page=False))
-    return as_configured(block, lines, settings, by_block=by_block)
+    openers = {row for row, line in enumerate(lines) if _MAY_OPEN_BLOCK.match(line.text)}
+    return Markup(block_at, openers)
 
 
 def _section_at(lines: list[Line], row: int) -> Block | None:
@@ -84,7 +72,9 @@ def code_block_at(lines: list[Line], row: int, aliases: Mapping[str, str]) -> Bl
     """The directive or fence that opens at `row`, if one does."""
     text = lines[row].text.strip()
     if directive := _DIRECTIVE.fullmatch(text):
-        body = _indented_body(lines, row, _end_of_options(lines, row + 1), BlockKind.DIRECTIVE)
+        options = range(row + 1, _end_of_options(lines, range(row + 1, len(lines))))
+        start = next((at for at in options if _is_misplaced_code(lines, at, row + 1)), options.stop)
+        body = _indented_body(lines, row, start, BlockKind.DIRECTIVE)
         return Block(BlockKind.DIRECTIVE, directive[1].lower(), row, body)
     if directive := _OTHER_DIRECTIVE.fullmatch(text):
         return _other_directive(lines, row, directive[1], directive[2], aliases)
@@ -98,20 +88,15 @@ def code_block_at(lines: list[Line], row: int, aliases: Mapping[str, str]) -> Bl
     if closer is None and not fence[2]:
         return None
     body = trimmed(lines, row + 1, closer or len(lines))
-    return with_attributes(Block(BlockKind.FENCE, fence[2].lower(), row, body, closer), text)
+    block = Block(BlockKind.FENCE, fence[2].lower(), row, body, closer, fence[1] if closer else "")
+    return with_attributes(block, text)
 
 
 def _other_directive(
     lines: list[Line], row: int, name: str, argument: str, aliases: Mapping[str, str]
 ) -> Block | None:
     end = end_of_indented(lines, row + 1, lines[row].indent)
-    start = row + 1
-    if start < end and OPTION.fullmatch(lines[start].text.strip()):
-        indent = lines[start].indent
-        while start < end and lines[start].text.strip() and not lines[start].is_prompt:
-            if lines[start].indent <= indent and not OPTION.fullmatch(lines[start].text.strip()):
-                break
-            start += 1
+    start = _end_of_options(lines, range(row + 1, end))
     margin = least_indent(lines[row + 1 : end])
     block = Block(BlockKind.LITERAL, name, row, trimmed(lines, start, end), margin=margin)
     options = [line.text for line in lines[row + 1 : start]]
@@ -124,29 +109,23 @@ def closes_fence(text: str, opening: str) -> bool:
     return text.startswith(opening) and not text.strip(opening[0])
 
 
-def _end_of_options(lines: list[Line], row: int) -> int:
-    """The row below a directive's options. An option goes on in lines that are indented more."""
-    indent = None
-    while row < len(lines):
-        line = lines[row]
-        if OPTION.fullmatch(line.text.strip()):
-            indent = line.indent
-        elif (
-            indent is None
-            or line.indent <= indent
-            or line.is_blank
-            or not _has_body_below(lines, row, indent)
-        ):
-            break
-        row += 1
-    return row
+def _end_of_options(lines: list[Line], rows: range) -> int:
+    """The row below the options at the start of `rows`. One goes on in lines that are deeper."""
+    for row in rows:
+        line, first = lines[row], lines[rows.start]
+        goes_on = line.indent > first.indent and not (line.is_blank or line.is_prompt)
+        if not (goes_on or OPTION.fullmatch(line.text.strip())):
+            return row
+    return rows.stop
 
 
-def _has_body_below(lines: list[Line], row: int, indent: int) -> bool:
-    """Whether more of the block follows the paragraph at `row`. If not, that is its code."""
+def _is_misplaced_code(lines: list[Line], row: int, first_option: int) -> bool:
+    """Whether a row that seems to continue an option must be code, as no other body follows."""
+    if OPTION.fullmatch(lines[row].text.strip()):
+        return False
     below = next_filled(lines, next_blank(lines, row))
-    is_between = below < len(lines) and indent <= lines[below].indent < lines[row].indent
-    return is_between and not lines[row].is_prompt
+    between = range(lines[first_option].indent, lines[row].indent)
+    return below == len(lines) or lines[below].indent not in between
 
 
 def _is_underlined(lines: list[Line], row: int) -> bool:
@@ -159,21 +138,16 @@ def _indented_body(lines: list[Line], header: int, start: int, kind: BlockKind) 
     """The rows indented under a header or, if the author forgot that, those level with it."""
     indent = lines[header].indent
     start = next_filled(lines, start)
-    level = start < len(lines) and lines[start].indent == indent
-    end = start
-    while end < len(lines):
-        line = lines[end]
-        outside = line.indent < indent or (
-            line.indent == indent and (not level or _ends_level_body(lines, end, kind))
-        )
-        if outside and line.text.strip():
-            break
-        end += 1
-    return trimmed(lines, start, end)
+    if start == len(lines) or lines[start].indent != indent:
+        return trimmed(lines, start, end_of_indented(lines, start, indent))
+    ends = (row for row in range(start, len(lines)) if _ends_level_body(lines, row, indent, kind))
+    return trimmed(lines, start, next(ends, len(lines)))
 
 
-def _ends_level_body(lines: list[Line], row: int, kind: BlockKind) -> bool:
+def _ends_level_body(lines: list[Line], row: int, indent: int, kind: BlockKind) -> bool:
     text, after_gap = lines[row].text.strip(), lines[row - 1].is_blank
+    if not text or lines[row].indent != indent:
+        return bool(text) and lines[row].indent < indent
     if kind is BlockKind.OPT_OUT:
         return after_gap and not lines[row].is_prompt
     if kind is BlockKind.DIRECTIVE and text.startswith((".. ", "..code")):

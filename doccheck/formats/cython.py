@@ -23,7 +23,7 @@ from doccheck.formats.python_strings import find_docstrings
 from doccheck.model import LINE_END, Edit, SourceFile, Span, limits, spliced
 from doccheck.syntax.parsing import is_python, parse_python
 
-_INCLUDE = rb"""(?:^|[\r\n])[ \t]*include[ \t]*["']([^"'\r\n]+)"""
+_INCLUDE = r"""(?:^|[\r\n])[ \t]*include[ \t]*["']([^"'\r\n]+)"""
 _STRINGS = [rf"{q * 3}(?:[^{q}\\]|\\.|{q}(?!{q * 2}))*{q * 3}" for q in "'\""]
 _STRINGS += [rf"(?!{q * 3}){q}(?:[^{q}\\\r\n]|\\\r\n|\\.)*{q}" for q in "'\""]
 _TOKEN = "|".join(
@@ -72,14 +72,15 @@ class Cython(Python):
 FORMATS = (Cython(named_suffixes=(".pyx", ".pxd", ".pxi")),)
 
 
-def _included_by(module: Path) -> list[Path]:
-    files = [module]
-    for file in files:  # The list grows as it is read.
-        for name in re.findall(_INCLUDE, head_of(file, limits.FILE_BYTES)):
-            included = Path(os.path.normpath(file.parent / name.decode(errors="replace")))
-            if included not in files:
-                files.append(included)
-    return files
+def _included_by(module: Path) -> set[Path]:
+    found, waiting = set[Path](), [module]
+    while waiting:
+        file = waiting.pop()
+        names = re.findall(_INCLUDE, head_of(file, limits.FILE_BYTES).decode(errors="replace"))
+        new = {Path(os.path.normpath(file.parent / name)) for name in names} - found
+        found |= new
+        waiting += new
+    return found
 
 
 def _logical_lines(text: str) -> list[list[Token]]:

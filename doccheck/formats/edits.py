@@ -43,7 +43,7 @@ def replace_output(docstring: Docstring, step: Step, output: Sequence[str]) -> I
 
     The lines come without a margin, and blank ones as they are. No lines remove the output.
     """
-    lines, rows = docstring.lines, step.output_rows
+    lines, rows, fence = docstring.lines, step.output_rows, step.block.fence
     if step.other_wants:
         raise CannotEditError("a condition decides which of several outputs holds")
     if not (step.place or step.code[0].prompt):
@@ -51,7 +51,7 @@ def replace_output(docstring: Docstring, step: Step, output: Sequence[str]) -> I
     if not any(map(str.strip, output)) and rows:
         yield from delete_rows(docstring, rows)
         return
-    if step.fence and any(closes_fence(line, step.fence) for line in output):
+    if fence and any(closes_fence(line, fence) for line in output):
         raise CannotEditError("a line of the output would close the fence; make the fence longer")
     if step.place:
         lead, blank = step.place.lead, step.place.lead.rstrip()
@@ -61,8 +61,8 @@ def replace_output(docstring: Docstring, step: Step, output: Sequence[str]) -> I
                 "a line of the output would read as a prompt, and so change the code"
             )
         prompts = [line.row for line in step.code if line.prompt == ">>>"]
-        lead = docstring.margin_of(max(prompts, default=step.code[0].row))
-        keeps_gaps = step.fence and not all(lines[row].text.strip() for row in rows)
+        lead = docstring.margin_of(max(prompts, default=step.row))
+        keeps_gaps = fence and not all(lines[row].text.strip() for row in rows)
         blank = "" if keeps_gaps else f"{lead}<BLANKLINE>"
     text = "\n".join(lead + line if line.strip() else blank for line in output)
     end = lines[rows.stop - 1].end

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
+from collections import defaultdict
+from functools import cached_property
 from itertools import groupby, takewhile
 from typing import TYPE_CHECKING
 
@@ -28,6 +31,8 @@ _CONTAINERS = ("blockquote_open", "list_item_open", "note_open")
 _LIST_MARKER = re.compile(r"[^\s>%]")
 _COMMENT_END = re.compile(r"\s*--+>")
 _INVISIBLE = re.compile(rf"\s*(?:<!--+|%)\s*{INVISIBLE}:+\s*([\w-]+)\s*")
+_TAG = re.compile(r"<(/?)([A-Za-z][\w.-]*)(?:\s[^<>]*)?(?<!/)>")
+_CLOSER = re.compile(r"</([A-Za-z][\w.-]*)>\s*")
 _KERNEL = re.compile(r"---\n(?:.*\n)*?kernelspec:\n(?: .*\n)*? +language: *(\w+)")
 
 
@@ -37,11 +42,7 @@ class Markdown(PageFormat):
     has_indented_code = True
 
     def parse(self, page: Page) -> None:
-        reader = _Reader(page)
-        without = frozenset(() if self.has_indented_code else ["code"])
-        reader.waiting.append((range(len(page.texts)), without))
-        while reader.waiting:
-            reader.read(*reader.waiting.pop())
+        _Reader(page).read(frozenset(() if self.has_indented_code else ["code"]))
 
 
 class Mdx(Markdown):
@@ -62,29 +63,33 @@ FORMATS = (
 class _Reader:
     """Reads a page, and then the Markdown inside its fences and HTML blocks.
 
-    Attributes:
-        waiting: The stretches of rows that are still to be parsed, with the rules that are off.
+    `without` always names the parser's rules that are off.
     """
 
     def __init__(self, page: Page) -> None:
-        from doccheck.formats.markdown_parser import Tags, block_tokens  # It is slow to import.
-
-        self._page, self._tags, self._parse = page, Tags(page.written), block_tokens
-        front_matter = "\n".join(page.written[:_LONGEST_FRONT_MATTER])
-        kernel = _KERNEL.match(front_matter)
+        self._page = page
+        kernel = _KERNEL.match("\n".join(page.written[:_LONGEST_FRONT_MATTER]))
         self._cell_language = kernel[1].lower() if kernel else "python"
-        self.waiting: list[tuple[range, frozenset[str]]] = []
+        self._waiting: list[tuple[range, frozenset[str]]] = []  # What is still to be parsed.
 
-    def read(self, rows: range, without: frozenset[str]) -> None:
+    def read(self, without: frozenset[str]) -> None:
+        self._parse(range(len(self._page.texts)), without)
+        while self._waiting:
+            self._parse(*self._waiting.pop())
+
+    def _parse(self, rows: range, without: frozenset[str]) -> None:
+        from doccheck.formats.markdown_parser import block_tokens  # It is slow to import.
+
         page, covered, previous = self._page, set[int](), ""
         page.breaks.update((rows.start, rows.stop))
-        for token in self._parse(page.texts[rows.start : rows.stop], without):
+        for token in block_tokens(page.texts[rows.start : rows.stop], without):
             own = rows[token.map[0] : token.map[1]] if token.map else range(0)
             if token.type in _CONTAINERS:
                 page.breaks.update((own.start, own.stop))
             elif token.nesting == 0 and own:
                 covered.update(own)
-                self._leaf(token, own, without)
+                read = self._fence if token.type in ("fence", "colon_fence") else self._leaf
+                read(token, own, without)
             # An example may be cut in two or joined with the next, so a run of them counts as one.
             if token.type != "doctest" or previous != "doctest":
                 is_prose = token.type in ("inline", "html_block")
@@ -97,9 +102,6 @@ class _Reader:
 
     def _leaf(self, token: Token, rows: range, without: frozenset[str]) -> None:
         page, content = self._page, token.content.split("\n")
-        if token.type in ("fence", "colon_fence"):
-            self._fence(token, rows, content[:-1], without)
-            return
         if token.type == "inline":
             # The parser has stripped the paragraph, so the white space at its end is put back.
             last = page.texts[rows[: len(content)][-1]]
@@ -113,14 +115,14 @@ class _Reader:
             if len(rows) > 1 and (closer := _COMMENT_END.search(last)):
                 page.drop_end(rows[-1], len(last) - closer.start())
             if not self._invisible(rows.start, rows[1:]):
-                self.waiting.append((rows[1:], without | {"raw_html"}))
+                self._waiting.append((rows[1:], without | {"raw_html"}))
         elif token.type == "inline" and INVISIBLE in token.content:
             self._percent_comments(rows)
         elif token.type == "code_block" and any(
             FENCE_OPENER.fullmatch(text.strip()) for text in content
         ):
             # Other dialects read a fence as a fence however far it is indented.
-            self.waiting.append((rows, without | {"code"}))
+            self._waiting.append((rows, without | {"code"}))
         elif token.type == "code_block":
             self._add(Block(BlockKind.LITERAL, "", rows.start, rows))
         if token.type != "raw_html" and ">>>" in token.content:
@@ -128,10 +130,9 @@ class _Reader:
             if rows.stop < len(page.texts) and page.texts[rows.stop].strip("> \t"):
                 page.breaks.add(rows.stop)
 
-    def _fence(
-        self, token: Token, rows: range, content: list[str], without: frozenset[str]
-    ) -> None:
-        page, body = self._page, rows[1 : 1 + len(content)]
+    def _fence(self, token: Token, rows: range, without: frozenset[str]) -> None:
+        page, content = self._page, token.content.split("\n")[:-1]
+        body = rows[1 : 1 + len(content)]
         closer = rows[-1] if len(rows) > len(content) + 1 else None
         opening = page.texts[rows.start]
         page.keep_end(rows.start, opening[opening.index(token.markup) :])
@@ -140,29 +141,25 @@ class _Reader:
             page.keep_end(closer, "")
         page.breaks.update((rows.start, body.stop))
         info = token.info.strip()
+        block = Block(BlockKind.FENCE, "", rows.start, body, closer, token.markup if closer else "")
         directive, language = _DIRECTIVE.match(info), _LANGUAGE.match(info)
-        name = directive[1].lower() if directive else ""
-        # mkdocstrings writes `::: name` with no closer. Each would hold the rest of the page.
-        inner = without if closer or token.type == "fence" else without | {"colon_fence"}
-        if name == "eval-rst":
-            read_rest(page, body)
-        elif directive:
-            block = Block(BlockKind.FENCE, name, rows.start, self._without_options(body), closer)
-            if code := self._directive(block, info, directive):
-                self._add(code)
-            else:
-                self.waiting.append((body, inner))
-        elif token.type == "colon_fence":
-            self.waiting.append((body, inner))
-        else:
+        if not directive and token.type == "fence":
             label = (language[1] or language[0]).lower() if language else ""
-            self._add(
-                with_attributes(Block(BlockKind.FENCE, label, rows.start, body, closer), info)
-            )
+            self._add(with_attributes(block._replace(label=label), info))
+        elif directive and directive[1].lower() == "eval-rst":
+            read_rest(page, body)
+        elif directive and (code := self._directive(block, directive)):
+            self._add(code)
+        else:
+            # mkdocstrings writes `::: name` with no closer. Each would hold the rest of the page.
+            is_closed = closer or token.type == "fence"
+            self._waiting.append((body, without if is_closed else without | {"colon_fence"}))
 
-    def _directive(self, block: Block, info: str, directive: re.Match[str]) -> Block | None:
+    def _directive(self, block: Block, directive: re.Match[str]) -> Block | None:
         """The code of a MyST directive or a Quarto cell. None if it holds more Markdown."""
-        page, name, language = self._page, block.label, directive[2].lower()
+        page, info = self._page, directive.string
+        name, language = directive[1].lower(), directive[2].lower()
+        block = block._replace(label=name, body=self._without_options(block.body))
         options = page.texts[block.header + 1 : block.body.start]
         options = [text for text in options if text.strip() != "---"]
         if name == "code-cell":
@@ -213,15 +210,35 @@ class _Reader:
         return body[len(list(takewhile(OPTION.fullmatch, texts))) :]
 
     def _end_at_closing_tags(self, rows: range) -> None:
-        page, first = self._page, rows.start
+        """Takes the closers off the output that belong to elements opened above its prompt."""
+        page, prompt = self._page, rows.start
         for row in rows:
             text = page.texts[row]
             if text.lstrip().startswith(">>>"):
-                first = row
-            if length := self._tags.closers_at_end(text, row, first):
-                page.drop_end(row, length)
-                page.structure.append(text[-length:])
-                page.breaks.add(row + 1 if page.texts[row].strip() else row)
+                prompt = row
+            end = len(text)
+            while closer := _CLOSER.fullmatch(text, max(text.rfind("</", 0, end), 0), end):
+                if self._depth_above(closer[1], prompt) <= self._depth_above(closer[1], row + 1):
+                    break
+                end = closer.start()
+            if end < len(text):
+                page.drop_end(row, len(text) - end)
+                page.structure.append(text[end:])
+                page.breaks.add(row + 1 if text[:end].strip() else row)
+
+    def _depth_above(self, element: str, row: int) -> int:
+        depths = self._depths[element.lower()]
+        return depths[bisect_left(depths, (row,)) - 1][1]
+
+    @cached_property
+    def _depths(self) -> dict[str, list[tuple[int, int]]]:
+        """For each HTML element, the row of each of its tags and how many are open behind that."""
+        depths: defaultdict[str, list[tuple[int, int]]] = defaultdict(lambda: [(-1, 0)])
+        for row, text in enumerate(self._page.written):
+            for closes, name in _TAG.findall(text):
+                known = depths[name.lower()]
+                known.append((row, max(known[-1][1] + (-1 if closes else 1), 0)))
+        return depths
 
     def _add(self, block: Block) -> None:
         filled = [row for row in block.body if self._page.texts[row].strip()]

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, fence, html_block
@@ -19,8 +17,6 @@ _PROMPT = re.compile(r"(?<!>)>>>(?!>)|(?<=>)(?<!>>)>>>(?= \S)")
 # An MkDocs note, folded note or tab. Its content is indented by four columns.
 _NOTE = re.compile(r'(?:!!!|\?\?\?\+?) *[\w"]|===[+!]* +"')
 _RUNS_TO_ITS_CLOSER = re.compile(r"<!--|<(?:pre|script|style|textarea)\b", re.IGNORECASE)
-_TAG = re.compile(r"<(/?)([A-Za-z][\w.-]*)(?:\s[^<>]*)?(?<!/)>")
-_CLOSER = re.compile(r"</([A-Za-z][\w.-]*)>\s*")
 _INTERRUPTS = ["paragraph", "reference", "blockquote"]
 _DEEPEST = 100
 
@@ -29,7 +25,7 @@ def block_tokens(lines: Sequence[str], without: frozenset[str]) -> list[Token]:
     """The block structure of some lines. `without` names the parser's rules that are off."""
     parser, tokens = _parser(without), list[Token]()
     text = _PROMPT.sub(_PROMPT_MASK, "".join(f"{line}\n" for line in lines))
-    parser.block.parse(text, parser, {}, tokens)
+    parser.block.parse(text, parser, {"without": without}, tokens)
     for token in tokens:
         token.content = token.content.replace(_PROMPT_MASK, ">>>")
     return tokens
@@ -40,9 +36,8 @@ def _parser(without: frozenset[str]) -> MarkdownIt:
     parser = MarkdownIt("commonmark", {"maxNesting": _DEEPEST}).use(colon_fence_plugin)
     parser.block.ruler.before("fence", "note", _note, {"alt": [*_INTERRUPTS, "list"]})
     parser.block.ruler.before("blockquote", "doctest", _doctest, {"alt": _INTERRUPTS})
-    parser.block.ruler.before("html_block", "tags", _line_of_tags, {"alt": _INTERRUPTS})
-    parser.block.ruler.before("html_block", "raw_html", _raw_html, {"alt": _INTERRUPTS})
-    return parser.disable(["html_block", *without])
+    parser.block.ruler.at("html_block", _html, {"alt": _INTERRUPTS})
+    return parser.disable([*without - {"raw_html"}])
 
 
 def _start(state: StateBlock, row: int) -> int:
@@ -84,51 +79,14 @@ def _doctest(state: StateBlock, first: int, stop: int, silent: bool) -> bool:
     return True
 
 
-def _raw_html(state: StateBlock, first: int, stop: int, silent: bool) -> bool:
-    """A comment or a `pre` element, which holds everything up to its closer."""
-    if not (
-        _RUNS_TO_ITS_CLOSER.match(state.src, _start(state, first))
-        and html_block(state, first, stop, silent)
-    ):
-        return False
-    if not silent:
+def _html(state: StateBlock, first: int, stop: int, silent: bool) -> bool:
+    """A comment or a `pre` element is raw: it holds everything up to its closer.
+
+    Other HTML ends with its line, as in MDX and MkDocs, so a fence right below it is a fence.
+    """
+    if not _RUNS_TO_ITS_CLOSER.match(state.src, _start(state, first)):
+        return html_block(state, first, first + 1, silent)
+    is_raw = "raw_html" not in state.env["without"] and html_block(state, first, stop, silent)
+    if is_raw and not silent:
         state.tokens[-1].type = "raw_html"
-    return True
-
-
-def _line_of_tags(state: StateBlock, first: int, stop: int, silent: bool) -> bool:
-    """Other HTML ends with its line, as in MDX and MkDocs, so a fence right below it is a fence."""
-    return not _raw_html(state, first, stop, True) and html_block(state, first, first + 1, silent)
-
-
-class Tags:
-    """Knows which elements are open at each row of a page."""
-
-    def __init__(self, rows: Sequence[str]) -> None:
-        self._rows = rows
-
-    def closers_at_end(self, text: str, row: int, first: int) -> int:
-        """How many characters at the end of `text` close elements opened above the row `first`.
-
-        Tags that the example opened itself are part of its output, and so are their closers.
-        """
-        start = len(text)
-        while closer := _CLOSER.fullmatch(text, max(text.rfind("</", 0, start), 0), start):
-            if self._depth_above(closer[1], first) <= self._depth_above(closer[1], row + 1):
-                break
-            start = closer.start()
-        return len(text) - start
-
-    def _depth_above(self, name: str, row: int) -> int:
-        depths = self._depths[name.lower()]
-        return depths[bisect_left(depths, (row,)) - 1][1]
-
-    @cached_property
-    def _depths(self) -> dict[str, list[tuple[int, int]]]:
-        """For each element, the row of each of its tags and how many are open behind that."""
-        depths: defaultdict[str, list[tuple[int, int]]] = defaultdict(lambda: [(-1, 0)])
-        for row, text in enumerate(self._rows):
-            for closes, name in _TAG.findall(text):
-                known = depths[name.lower()]
-                known.append((row, max(known[-1][1] + (-1 if closes else 1), 0)))
-        return depths
+    return is_raw

@@ -10,17 +10,19 @@ import ast
 import re
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from doccheck.config import Settings
 from doccheck.model import (
+    ALL_GROUPS,
     DEFAULT_GROUP,
+    NO_BLOCK,
     PYTHON_LABELS,
     REMOTE_DATA,
     Block,
     Docstring,
     Guard,
     Line,
+    Markup,
     Role,
     Skip,
     SkipCause,
@@ -48,7 +50,6 @@ _OPTION = re.compile(r":?([\w-]+):(?:\s+(.*))?")
 _IN_QUOTES = re.compile(r"'[^']*'|\"[^\"]*\"")
 _NOTEST = re.compile(r"(?<![^\s{,.])notest(?![^\s,}])")
 _ATTRIBUTE = re.compile(r"""(?<![\w-])(test|requires|group)=(["'])(.*?)\2""")
-_IPYTHON_PROMPT = re.compile(r"\s*In \[\d*\]:")
 _NESTED_MARKUP = (">>>", ".. ", "```", ":::")
 
 # A directive or a comment, in reStructuredText, Markdown, MyST, TeX or plain text.
@@ -59,7 +60,6 @@ _MARK = re.compile(
 _SYBIL_SKIP = re.compile(r"(?:\.\.|<!--+|%)\s*skip::?\s*(next|start|end)\b\s*(.*?)\s*(?:--+>)?")
 _STATEMENT = re.compile(r"\s*>>>\s+[^\s#]")
 _REQUIREMENT = re.compile(r"[\w.-]+(?:(?:\s*,)?\s*[<>=!~]=?=?\s*[\w.*]+)*")
-_BlockAt = Callable[[int], "Block | None"]
 
 
 def only_shown(reason: str) -> Skip:
@@ -102,10 +102,11 @@ def _as_test(block: Block, argument: str, options: Mapping[str, str]) -> Block:
     versions = "".join(options.get("pyversion", "").split())
     requires = (f"module:python{versions}",) if versions else ()
     role = _ROLES[block.label]
+    groups = tuple(dict.fromkeys(filter(None, map(str.strip, argument.split(",")))))
     return block._replace(
         role=role,
         guard=Guard(options.get("options", ""), requires, options.get("skipif", "")),
-        groups=tuple(filter(None, map(str.strip, argument.split(",")))) or (DEFAULT_GROUP,),
+        groups=(ALL_GROUPS,) if ALL_GROUPS in groups else groups or (DEFAULT_GROUP,),
         runs_without_prompts=role is not Role.PROMPTS,
     )
 
@@ -156,48 +157,18 @@ def with_tags(block: Block, tags: str) -> Block:
     return block._replace(may_raise=True) if "raises-exception" in tags else block
 
 
-def why_only_shown(block: Block, lines: Sequence[Line], *, in_page: bool) -> Skip | None:
-    """Why a code block is not meant to run, if its markup or its text shows that."""
-    if block.skip:
-        return block.skip
-    if block.label and not block.is_python and block.label != "doctest":
-        return only_shown(f"in a block marked as {block.label}")
-    if in_page:
-        first_prompt = next((row for row in block.body if lines[row].is_prompt), 0)
-        above = lines[block.body.start : first_prompt]
-        if any('"""' in line.text or "'''" in line.text for line in above):
-            return only_shown("in a docstring that a code block shows")
-    return None
-
-
-def as_configured(
-    block: Block, lines: Sequence[Line], settings: Settings, *, by_block: bool
-) -> Block:
-    """A code block under `run-fences`. `by_block` says whether each is an example of its own."""
-    if block.is_python and block.body and _IPYTHON_PROMPT.match(lines[block.body.start].text):
-        block = block._replace(
-            skip=block.skip or only_shown("IPython's prompts are not understood")
-        )
-    is_run = settings.run_fences and block.is_python
-    return block._replace(
-        runs_without_prompts=block.runs_without_prompts or is_run,
-        starts_example=by_block and not (block.skip or block.groups),
-        groups=block.groups if by_block else (),
-    )
-
-
-def guards_in(docstring: Docstring, block_at: _BlockAt) -> dict[int, list[Guard]]:
-    """What the marks say about each row. `block_at` gives the block that opens at a row."""
+def guards_in(docstring: Docstring, markup: Markup) -> dict[int, list[Guard]]:
+    """What the marks say about each row."""
     guards, reach = defaultdict(list), Counter[Guard]()  # A mark that is repeated adds nothing.
     if "doctest-" in docstring.text or "skip:" in docstring.text:
-        for rows, guard in _marks(docstring.lines, block_at):
+        for rows, guard in _marks(docstring.lines, markup):
             for row in range(max(rows.start, reach[guard]), rows.stop):
                 guards[row].append(guard)
             reach[guard] = max(reach[guard], rows.stop)
     return guards
 
 
-def _marks(lines: list[Line], block_at: _BlockAt) -> Iterator[tuple[range, Guard]]:
+def _marks(lines: list[Line], markup: Markup) -> Iterator[tuple[range, Guard]]:
     shown = range(0)  # A page about these marks shows them in its code blocks.
     started: list[tuple[int, Guard]] = []
     for row, line in enumerate(lines):
@@ -206,13 +177,13 @@ def _marks(lines: list[Line], block_at: _BlockAt) -> Iterator[tuple[range, Guard
         mark, skip = (pattern.fullmatch(line.text.strip()) for pattern in (_MARK, _SYBIL_SKIP))
         if mark and (guard := _doctestplus_guard(mark)):
             is_for_all = mark["name"].endswith("-all")
-            yield range(row, len(lines) if is_for_all else _reach(lines, row, block_at)), guard
+            yield range(row, len(lines) if is_for_all else _reach(lines, row, markup)), guard
         elif skip and skip[1] == "next":
-            yield range(row, _end_of_next_example(lines, row, block_at)), _sybil_guard(skip[2])
+            yield range(row, _end_of_next_example(lines, row, markup)), _sybil_guard(skip[2])
         elif skip:
             yield from ((range(start, row), guard) for start, guard in started)
             started = [(row, _sybil_guard(skip[2]))] if skip[1] == "start" else []
-        elif (block := block_at(row)) and block.is_code and not block.role:
+        elif (block := markup.block_at(row)) and block.is_code and not block.role:
             shown = block.body
     yield from ((range(start, len(lines)), guard) for start, guard in started)
 
@@ -229,10 +200,10 @@ def _sybil_guard(argument: str) -> Guard:
     return Guard(f"+SKIP({reason})")
 
 
-def _end_of_next_example(lines: list[Line], mark: int, block_at: _BlockAt) -> int:
+def _end_of_next_example(lines: list[Line], mark: int, markup: Markup) -> int:
     """To Sybil, an example is one statement with a prompt, or a block of code without any."""
     for row in range(mark + 1, len(lines)):
-        block = block_at(row)
+        block = markup.block_at(row)
         is_script = block and (block.is_python or block.runs_without_prompts)
         if block and is_script and not any(lines[at].is_prompt for at in block.body):
             return block.body.stop
@@ -254,12 +225,12 @@ def _doctestplus_guard(mark: re.Match[str]) -> Guard | None:
     return Guard(f"+SKIP(doctest-{mark['name']} is not understood)") if mark["colons"] else None
 
 
-def _reach(lines: list[Line], mark: int, block_at: _BlockAt) -> int:
+def _reach(lines: list[Line], mark: int, markup: Markup) -> int:
     """The row below what a mark is about: its body, or else the next block or paragraph."""
-    if block := block_at(mark):
-        if block.body:
-            return block.body.stop
-        mark = block.closer or mark
+    own = markup.block_at(mark) or NO_BLOCK
+    if own.body:
+        return own.body.stop
+    mark = own.closer or mark
     filled = (row for row in range(mark + 1, len(lines)) if lines[row].text.strip())
     first = next((row for row in filled if not _is_stacked(lines[row], lines[mark])), len(lines))
     below = range(first, len(lines))
@@ -268,7 +239,7 @@ def _reach(lines: list[Line], mark: int, block_at: _BlockAt) -> int:
     for row in below:
         if lines[row].is_blank:
             return row
-        if (block := block_at(row)) and block.is_code:
+        if (block := markup.block_at(row)) and block.is_code:
             return block.body.stop
     return len(lines)
 

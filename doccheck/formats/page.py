@@ -9,15 +9,14 @@ from collections.abc import Mapping
 
 from doccheck.config import Settings
 from doccheck.formats.base import Contents, Format, Search, StringBuilder, spelled
-from doccheck.formats.options import INVISIBLE, as_configured, guards_in, only_shown, why_only_shown
 from doccheck.model import (
+    LINE_END,
     Block,
     Docstring,
     Edit,
     Line,
     Markup,
     ParsedFile,
-    Skip,
     SourceFile,
     next_blank,
 )
@@ -40,7 +39,7 @@ class Page:
 
     def __init__(self, source: SourceFile, aliases: Mapping[str, str]) -> None:
         self._source, self.aliases = source, aliases
-        self.written = [source.line_text(line) for line in range(1, len(source.line_starts) + 1)]
+        self.written = LINE_END.split(source.text)
         self.texts = list(self.written)
         # The first and the end column of what is left of each row. Its text may add spaces.
         self._kept = [(0, len(text)) for text in self.written]
@@ -104,23 +103,15 @@ class PageFormat(Format):
     def read(self, source: SourceFile, search: Search, settings: Settings) -> Contents:
         page = Page(source, settings.block_aliases)
         self.parse(page)
-        docstring = page.docstring()
-        by_block = settings.split == "code-block" and INVISIBLE not in docstring.text
-        blocks = {
-            row: _as_it_runs(block, docstring.lines, settings, by_block)
-            for row, block in page.blocks.items()
-        }
         markup = Markup(
-            blocks.get,
-            openers=blocks,
+            page.blocks.get,
+            openers=page.blocks,
             breaks=sorted(page.breaks),
             has_sections=False,
             has_directives=self.has_directives,
             structure=page.structure,
-            guards=guards_in(docstring, blocks.get),
-            unmarked=_not_a_test(settings, "directives"),
         )
-        return Contents([(docstring, markup)])
+        return Contents([(page.docstring(), markup)])
 
     def edit(self, docstring: Docstring, start: int, end: int, value: str) -> Edit:
         source, span, row = docstring.source, docstring.span(start, end), docstring.row_at(start)
@@ -148,27 +139,11 @@ class PageFormat(Format):
         """A comment in a page is about the block or paragraph below it."""
         source, [page] = parsed.source, parsed.docstrings
         line, lines = source.line_at(offset), page.docstring.lines
-        if not _OPENS_COMMENT.fullmatch(source.text, source.line_starts[line - 1], offset):
-            return None
-        if page.code_block_at(line - 1):
+        is_comment = _OPENS_COMMENT.fullmatch(source.text, source.line_starts[line - 1], offset)
+        if not is_comment or page.code_block_at(line - 1):
             return None
         row = next((row for row in range(line, len(lines)) if lines[row].text.strip()), line)
         at = bisect_left(page.blocks, row, key=lambda block: block.header)
         if at < len(page.blocks) and page.blocks[at].header == row:
             return range(line, page.blocks[at].body.stop + 1)
         return range(line, next_blank(lines, row) + 1)
-
-
-def _as_it_runs(block: Block, lines: list[Line], settings: Settings, by_block: bool) -> Block:
-    if block.role:
-        return block
-    skip = why_only_shown(block, lines, in_page=True)
-    is_test = block.label == "doctest" or (settings.run_fences and block.is_python)
-    if not (skip or is_test) and any(lines[row].is_prompt for row in block.body):
-        skip = _not_a_test(settings, "directives", "doctest-blocks")
-    return as_configured(block._replace(skip=skip), lines, settings, by_block=by_block)
-
-
-def _not_a_test(settings: Settings, *choices: str) -> Skip | None:
-    message = f'only shown, because page-prompts is "{settings.page_prompts}"'
-    return only_shown(message) if settings.page_prompts in choices else None

@@ -41,6 +41,7 @@ from doccheck.model.findings import (
 from doccheck.model.markup import (
     ALL_GROUPS,
     DEFAULT_GROUP,
+    NO_BLOCK,
     PYTHON_LABELS,
     UNGUARDED,
     Block,
@@ -77,6 +78,7 @@ __all__ = [
     "LINE_END",
     "MOST_RANKS",
     "NOT_DOCUMENTATION",
+    "NO_BLOCK",
     "NO_PROMPTS",
     "OPT_OUT_COMMENTS",
     "OPT_OUT_HEADERS",

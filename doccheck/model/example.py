@@ -13,7 +13,7 @@ from typing import NamedTuple
 from doccheck.model.causes import Skip, SkipCause, cause_of
 from doccheck.model.dialect import Directive, means_ranks
 from doccheck.model.findings import Finding
-from doccheck.model.markup import Block, Markup, Role
+from doccheck.model.markup import NO_BLOCK, Block, Markup, Role
 from doccheck.model.text import Docstring, Module, SourceFile
 
 
@@ -55,7 +55,6 @@ class Step:
         skip: The reason for a SKIP in force, which may be empty; None without one.
         requires: The REQUIRES arguments in force.
         problem: What is wrong with its prompts. That matters only if the step is to run.
-        fence: The marks of the closed fence that it stands in. There all text below it is output.
         role: Any other than PROMPTS makes it a whole block that runs as a script, and so shows only
             what it prints. Its expected output then stands elsewhere, and `want_rows` is empty.
         skip_if: A Python expression. The step does not run where it is true.
@@ -68,7 +67,7 @@ class Step:
         printed_at: For the output of a nested `print`, the file lines of that call. Such a step has
             no code. It comes after the rest of its block, and shows all that the call has printed.
         may_raise: Whether an exception only ends this step, and is no failure.
-        cell: The number of its cell in a notebook, counted from 1.
+        block: The code block that it stands in.
     """
 
     code: tuple[CodeLine, ...]
@@ -79,7 +78,6 @@ class Step:
     skip: str | None = None
     requires: tuple[str, ...] = ()
     problem: Finding | None = None
-    fence: str = ""
     role: Role = Role.PROMPTS
     skip_if: str = ""
     other_wants: tuple[tuple[str, str], ...] = ()
@@ -88,7 +86,11 @@ class Step:
     place: OutputPlace | None = None
     printed_at: range = range(0)
     may_raise: bool = False
-    cell: int = 0
+    block: Block = field(default=NO_BLOCK, repr=False, compare=False)
+
+    @property
+    def row(self) -> int:
+        return self.code[0].row
 
     @property
     def output_rows(self) -> range:

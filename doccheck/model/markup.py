@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from enum import Enum, auto
-from types import MappingProxyType
 from typing import NamedTuple
 
 from doccheck.model.causes import Skip
@@ -58,6 +57,7 @@ class Block(NamedTuple):
         header: The row that opens it.
         body: Its rows, without options, underline, closing fence and surrounding blank lines.
         closer: The row of its closing fence, if it has one.
+        fence: The marks that open such a closed fence. There all text below a step is output.
         starts_example: Whether the code in it gets a namespace of its own.
         skip: Why the code in it is not meant to run.
         runs_without_prompts: Whether plain code in it runs as it is.
@@ -74,6 +74,7 @@ class Block(NamedTuple):
     header: int
     body: range
     closer: int | None = None
+    fence: str = ""
     starts_example: bool = False
     skip: Skip | None = None
     runs_without_prompts: bool = False
@@ -98,6 +99,10 @@ class Block(NamedTuple):
         return self.label in CELL_LABELS
 
 
+# What prompts without any markup stand in.
+NO_BLOCK = Block(BlockKind.LITERAL, "", -1, range(0))
+
+
 class Markup(NamedTuple):
     """How a docstring or page is laid out, as its format reads it.
 
@@ -109,8 +114,6 @@ class Markup(NamedTuple):
             directive comment holds only to the end of its block.
         has_directives: Whether `.. code-block::` is markup in it.
         structure: What a safe rewrite must leave as it is. Only its format can read that.
-        guards: By row, what marks such as `.. doctest-skip::` say about a statement there.
-        unmarked: Why prompts that stand in no block are not meant to run, if they are not.
     """
 
     block_at: Callable[[int], Block | None]
@@ -119,5 +122,3 @@ class Markup(NamedTuple):
     has_sections: bool = True
     has_directives: bool = True
     structure: Sequence[object] = ()
-    guards: Mapping[int, Sequence[Guard]] = MappingProxyType({})
-    unmarked: Skip | None = None

@@ -176,6 +176,12 @@ def test_an_arrow_within_a_remark_is_output_only_below_a_print():
     assert [step.want for step in example.steps if step.want] == ["2"]
 
 
+def test_a_cell_of_a_group_is_not_lost_when_it_calls_display(project):
+    project.configure(APART)
+    project.write("a.md", fence("display(1 / 0)", 'ipython3 group="one"'))
+    assert project.call("run").statuses == ["failed"]
+
+
 def test_attributes_of_a_fence(project):
     project.configure('preset = "pytest-examples"')
     fences = [
