@@ -111,7 +111,7 @@ def replace_stale_output(docstring: Docstring, step: Step, text: str) -> Iterato
     old, new = step.want.split("\n"), output_lines(text, step)
     below, tail = text_below(docstring, step), [*dropwhile(str.strip, new)]
     goes_on = is_value(below) or any(_is_similar(below, line.strip()) for line in tail)
-    ends_at_blank_line = not step.place and (not step.fence or "DOCTEST_CMP" in step.flags)
+    ends_at_blank_line = not step.place and (not step.block.fence or "DOCTEST_CMP" in step.flags)
     if ends_at_blank_line and below and goes_on and not below.startswith(">>>"):
         raise CannotEditError(
             "the old output may go on below the blank line; write that line as <BLANKLINE>"
@@ -121,7 +121,7 @@ def replace_stale_output(docstring: Docstring, step: Step, text: str) -> Iterato
         pairs = enumerate(zip(old, [*new, *new[-1:] * len(old)], strict=False))
         at = next((at for at, pair in pairs if _has_remark(*map(str.strip, pair))), None)
     elif at is None:
-        at = first_authored_line(old, new, is_enclosed=bool(step.fence))
+        at = first_authored_line(old, new, is_enclosed=bool(step.block.fence))
     if at is not None:
         raise CannotEditError(
             f"it may hold prose, a remark or code: nothing shows that `{old[at].strip()[:60]}` is "

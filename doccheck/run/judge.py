@@ -181,7 +181,7 @@ def _ending(job: Job, transcript: Transcript) -> Failure | None:
 
 def _in_cell(job: Job, failure: Failure) -> Failure:
     """A notebook's editor shows no line numbers, so the reason names the cell."""
-    cell = 0 if failure.step is None else job.example.steps[failure.step].cell
+    cell = 0 if failure.step is None else job.example.steps[failure.step].block.cell
     return replace(failure, reason=f"cell {cell}: {failure.reason}") if cell else failure
 
 
