@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import os
+import platform
 import stat
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from itertools import starmap
 from pathlib import Path
@@ -16,13 +19,29 @@ from typing import Any, NamedTuple, TypeVar
 from doccheck.changed.fingerprints import Change, Fingerprint, fingerprint
 from doccheck.changed.inputs import UNKNOWN, Input, Observed, States, status_of
 from doccheck.config import Settings
+from doccheck.frameworks import VARIABLE_PREFIXES
+from doccheck.model import Example, Outcome, Status
 from doccheck.parallel import parallel_map
-from doccheck.state.cache import CacheFile, digest
+from doccheck.state.cache import CacheFile, digest, names_in, own_source, read_history, settings_but
 from doccheck.worker.origins import is_installed
 
 _Value = TypeVar("_Value")
 # An answer that belongs to no file is never known to be needless, so the oldest ones go.
 _MOST_ANSWERS = 5000
+# These cannot change the verdict on an example that is run, or do so only through its steps.
+_NOT_FOR_VERDICTS = (
+    *("root", "import_roots", "python", "use_venv", "jobs", "shard", "exclude", "include", "skip"),
+    *("preset", "allow_empty", "allow_unmet", "baseline", "output_format", "convert"),
+    *("known_requirements", "select", "extend_select", "ignore", "per_file_ignores", "banned_api"),
+)
+# Compiled code reads variables unseen, so those of Python and of well-known libraries always count.
+_READ_BY_COMPILED_CODE = (
+    *("PYTHON", "LANG", "LC_", "TZ", "LD_", "DYLD_", "OMP_", "MKL_", "OPENBLAS_", "ONEDNN_"),
+    *("DNNL_", "CUDA", "CUBLAS", "CUDNN", "NVIDIA_", "HIP_", "ARROW_", "HDF5_", "POLARS_"),
+    *VARIABLE_PREFIXES,
+)
+# The search path counts in the place of the first, and the others change no verdict.
+_HARMLESS = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED")
 
 
 class _Pass(NamedTuple):
@@ -42,13 +61,13 @@ class _Pass(NamedTuple):
 
 
 class Record:
-    """The passes of one `context`: an interpreter, its packages and the settings.
+    """The passes for one interpreter, its packages, these settings and this doccheck.
 
     Args:
+        version: That of the examples' Python. `tags` and `search_path` are its own too.
         variables: The examples' environment.
         common_files: Those that every pass depends on, although no worker sees them read.
         started: When the run began. A file that was changed after that is not trusted.
-        version: That of the examples' Python.
 
     Attributes:
         doubts: For each reason, how many passes could not be recorded.
@@ -58,17 +77,34 @@ class Record:
     def __init__(
         self,
         settings: Settings,
-        context: object,
         *,
+        version: str,
+        tags: Sequence[str],
+        search_path: Sequence[str],
         variables: Mapping[str, str],
         common_files: Sequence[str],
         started: float,
-        version: tuple[int, int],
     ) -> None:
-        self._settings, self._variables = settings, variables
+        self._settings, self._variables, self._started = settings, variables, started
         self._common = [("file", path, "", None) for path in common_files]
-        self._started, self._version = started, version
+        # A file is looked into only if both Pythons know its syntax.
+        major, minor = map(int, version.split(".")[:2])
+        self._syntax = min((major, minor), sys.version_info[:2])
+        self._tops = [os.path.join(top, "") for top in (settings.root, settings.root.resolve())]
+        context = (
+            (version, tags, platform.machine()),
+            [(self._portable(path), is_installed(path) and names_in(path)) for path in search_path],
+            [digest(file.read_bytes()) for file in own_source()],
+            settings_but(settings, _NOT_FOR_VERDICTS),
+            [*map(self._portable, common_files)],
+            sorted(
+                (name, value)
+                for name, value in variables.items()
+                if name.startswith(_READ_BY_COMPILED_CODE) and name not in _HARMLESS
+            ),
+        )
         self._file = CacheFile(settings, "passes", context)
+        self._failed = read_history(settings).failed
         self._digests: dict[str, list[str]] = {}
         self._fingerprints: dict[str, Fingerprint | None] = {}
         self._passes = self._parse(self._file.read())
@@ -76,11 +112,49 @@ class Record:
         self._states = States(variables, self._digests)
         self._change_of = cache(self._find_change)
         self._changes: dict[Observed, Change] = {}
+        self._places: dict[Example, tuple[str, str, str]] = {}  # A name, a path and a key.
         self._fresh: dict[str, _Pass] = {}
         self.doubts: Counter[str] = Counter()
         self.seen: set[Input] = set()
 
-    def get(self, name: str, key: str) -> Any:
+    def earlier(self, passed: Outcome, work: object) -> Outcome | None:
+        """The pass that still holds for an example, if there is one.
+
+        Args:
+            passed: Its verdict if it passes, but for what only a run can count.
+            work: What it runs and expects, as plain data.
+        """
+        example, module = passed.example, passed.example.module
+        path = self._portable(os.path.abspath(example.path))
+        name = f"{path}::{example.id}"
+        key = digest((work, module.name, [*map(self._portable, module.roots)]))
+        self._places[example] = name, path, key
+        counts = example.id not in self._failed and self._get(name, key)
+        return replace(passed, cached=True, **counts) if counts else None
+
+    def note(self, outcome: Outcome, observed: Observed | None) -> None:
+        """Takes note of the verdict on an example that `earlier` had no pass for."""
+        has_passed = outcome.status in (Status.PASSED, Status.EMULATED)
+        counts = {name: getattr(outcome, name) for name in ("checked_outputs", "skipped_steps")}
+        self._put(*self._places[outcome.example], counts if has_passed else None, observed)
+
+    def answer(
+        self,
+        question: object,
+        roots: Sequence[str],
+        ask: Callable[[], tuple[Any, Observed | None]],
+    ) -> Any:
+        """A worker's answer, which is kept like a pass: asking may take the import of a framework.
+
+        `question` is all that is asked, as plain data, and the answer is any JSON but null.
+        """
+        key = digest((question, [*map(self._portable, roots)]))
+        if (result := self._get(key, key)) is None:
+            result, observed = ask()
+            self._put(key, "", key, result, observed)
+        return result
+
+    def _get(self, name: str, key: str) -> Any:
         """The result under this name, if it was for this key and its inputs are as they were."""
         known = self._passes.get(name)
         if not known or known.key != key:
@@ -88,7 +162,7 @@ class Record:
         change = _fold(known.observed, self._changes, self._largest_change)
         return known.result if change <= known.tolerance else None
 
-    def put(self, name: str, path: str, key: str, result: Any, observed: Observed | None) -> None:
+    def _put(self, name: str, path: str, key: str, result: Any, observed: Observed | None) -> None:
         """Takes note of a result. That of a failure is None, which drops the earlier pass."""
         if observed:
             tolerance = Change.TEXT if observed.reads_prose else Change.PROSE
@@ -143,14 +217,14 @@ class Record:
     def _take_fingerprints(self, sources: Sequence[Input]) -> None:
         """They are taken now, because a file's old text will not be there after an edit."""
         paths = {new.state: new.name for new in sources if new.state not in self._fingerprints}
-        work = partial(_fingerprint_of, version=self._version)
+        work = partial(_fingerprint_of, version=self._syntax)
         found = parallel_map(work, list(paths.items()), self._settings.processes)
         self._fingerprints.update(zip(paths, found, strict=True))
 
     def _with_state(self, kind: str, name: str, detail: object, inode: int | None) -> Input | None:
         root = self._settings.root
         # Resolving a path asks about each folder above the project, and checkouts differ in those.
-        if kind == "entry" and any(top.startswith(os.path.join(name, "")) for top in _roots(root)):
+        if kind == "entry" and any(top.startswith(os.path.join(name, "")) for top in self._tops):
             return None
         found = self._states.now(Input(kind, str(root) if kind == "named" else name, detail))
         paths = self._states.files_named(str(root), str(detail)) if kind == "named" else [name]
@@ -172,6 +246,13 @@ class Record:
         # Installers such as uv link one file into many environments, which changes its ctime.
         times = [status.st_mtime, 0 if is_installed(path) else status.st_ctime]
         return not any(self._started <= changed <= time.time() + 1 for changed in times)
+
+    def _portable(self, path: str) -> str:
+        """A path in the project starts at its root, so that it holds in another checkout."""
+        for top in self._tops:
+            if os.path.join(path, "").startswith(top):
+                return path[len(top) :]
+        return path
 
     def _parse(self, data: dict[str, Any]) -> dict[str, _Pass]:
         root = str(self._settings.root)
@@ -212,7 +293,7 @@ class Record:
         return {
             "passes": rows,
             "layers": list(layers),
-            "inputs": [known._replace(name=portable(root, known.name)) for known in inputs],
+            "inputs": [known._replace(name=self._portable(known.name)) for known in inputs],
             "fingerprints": {
                 key: self._fingerprints[key] for key in states & {*self._fingerprints}
             },
@@ -220,19 +301,6 @@ class Record:
                 path: self._digests[path] for path in filter(os.path.exists, self._digests)
             },
         }
-
-
-def portable(root: Path, path: str) -> str:
-    """A path in the project starts at its root, so that it holds in another checkout."""
-    for top in _roots(root):
-        if os.path.join(path, "").startswith(top):
-            return path[len(top) :]
-    return path
-
-
-@cache
-def _roots(root: Path) -> tuple[str, str]:
-    return os.path.join(root, ""), os.path.join(os.path.realpath(root), "")
 
 
 def _fold(

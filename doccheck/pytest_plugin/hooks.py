@@ -48,7 +48,6 @@ class Plugin:
         self._config = config
         self._is_worker = hasattr(config, "workerinput")
         self._parcel = getattr(config, "workerinput", {}).get("doccheck")
-        self._paths = [argument.partition("::")[0] for argument in config.args]
         options = {name: config.getoption(f"doccheck_{name}") for name in _SETTINGS}
         self._settings_of = NearestSettings(config.getoption("doccheck_config"), options)
         config.addinivalue_line("markers", "gpu: needs a GPU")
@@ -67,7 +66,7 @@ class Plugin:
             return machines.unpack(self._parcel, self._config)
         paths = [
             path
-            for path in self._paths
+            for path in (argument.partition("::")[0] for argument in self._config.args)
             if not os.path.isfile(path) or is_checked(Path(path), self._settings_of(path))
             if os.path.exists(path) or self._config.getoption("pyargs")
         ]
@@ -158,20 +157,15 @@ class Plugin:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, Any, None]:
         report = (yield).get_result()
-        if not isinstance(item, ExampleItem) or report.when == "teardown":
-            return
-        if report.when == "setup" and call.excinfo:
-            item.not_set_up(call.excinfo)
-        if item.outcome or call.excinfo:
+        setup_error = report.when == "setup" and call.excinfo
+        if isinstance(item, ExampleItem) and (setup_error or report.when == "call"):
+            session = item.suite.session
+            if setup_error:
+                session.outcomes[item.example] = _not_set_up(item.example, setup_error)
             # The verdict travels on pytest's report, which gets from a worker to the controller.
-            verdict = item.suite.session.report(self._selection, [item.example])
-            report.doccheck = verdict.to_json()
+            report.doccheck = session.report(self._selection, [item.example]).to_json()
             if report.skipped and isinstance(report.longrepr, tuple):
-                report.longrepr = (
-                    os.path.relpath(item.path),
-                    item.example.line,
-                    report.longrepr[2],
-                )
+                report.longrepr = os.path.relpath(item.path), item.example.line, report.longrepr[2]
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if text := getattr(report, "doccheck", None):
@@ -204,6 +198,16 @@ class Plugin:
         return tuple(dict.fromkeys(text for report in self._reports for text in report.warnings))
 
 
+def _not_set_up(example: Example, raised: pytest.ExceptionInfo[BaseException]) -> Outcome:
+    """The verdict where a mark or a fixture has skipped an example, or a fixture has failed."""
+    if raised.errisinstance(pytest.skip.Exception):
+        skip = Skip(f"skipped by pytest: {raised.value}", SkipCause.SELF)
+        return Outcome(example, Status.SKIPPED, skip)
+    reason = f"a fixture failed: {raised.exconly().splitlines()[0]}"
+    failure = Failure(example.line, status=Status.ERROR, reason=reason, kind=raised.typename)
+    return Outcome(example, Status.ERROR).with_failures([failure])
+
+
 def _is_ignored(folder: pytest.Collector, inside: Path) -> bool:
     """Whether `--ignore` or a conftest.py leaves a file out. `norecursedirs` is only for tests."""
     patterns = folder.config.getini("norecursedirs")
@@ -231,7 +235,7 @@ class Suite:
 
     def __init__(self, project: Project, *, with_fixtures: bool, one_by_one: bool) -> None:
         self.project, self._one_by_one = project, one_by_one
-        self.in_process = InProcess(project.settings) if with_fixtures else None
+        self.in_process = InProcess(project) if with_fixtures else None
         self._running: dict[Example, Generator[object]] = {}
 
     def start(self, batches: Sequence[Sequence[Example]], cleanup: ExitStack) -> None:
@@ -276,10 +280,9 @@ class ExampleItem(pytest.Item):
     def __init__(self, *, suite: Suite, example: Example, **options: Any) -> None:
         super().__init__(**options)
         self.suite, self.example = suite, example
-        self.outcome: Outcome | None = None
 
     def runtest(self) -> None:
-        self.outcome = outcome = self._verdict()
+        outcome = self._verdict()
         reason = without_commands(visible(outcome.reason))
         if outcome.baselined:
             pytest.xfail(f"in the baseline: {reason}")
@@ -290,17 +293,6 @@ class ExampleItem(pytest.Item):
             pytest.fail(text.getvalue().rstrip(), pytrace=False)
         if outcome.status is not Status.PASSED:
             pytest.skip(reason or "emulated: ran clean on the CPU stand-in, and not on a GPU")
-
-    def not_set_up(self, raised: pytest.ExceptionInfo[BaseException]) -> None:
-        """Gives the verdict where a mark or a fixture has skipped it, or a fixture has failed."""
-        if raised.errisinstance(pytest.skip.Exception):
-            skip = Skip(f"skipped by pytest: {raised.value}", SkipCause.SELF)
-            self.outcome = Outcome(self.example, Status.SKIPPED, skip)
-        else:
-            reason, kind = f"a fixture failed: {raised.exconly().splitlines()[0]}", raised.typename
-            failure = Failure(self.example.line, status=Status.ERROR, reason=reason, kind=kind)
-            self.outcome = Outcome(self.example, Status.ERROR).with_failures([failure])
-        self.suite.session.outcomes[self.example] = self.outcome
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, self.example.line - 1, f"[doccheck] {self.name}"
@@ -330,4 +322,4 @@ class FixtureItem(ExampleItem, pytest.Function):
         names = {"getfixture": getfixture}
         with suppress(pytest.FixtureLookupError):  # The doctest plugin is turned off.
             names.update(getfixture("doctest_namespace"))
-        return session.accept(in_process.run(job, names, session.runner.executor))
+        return session.accept(in_process.run(job, names))

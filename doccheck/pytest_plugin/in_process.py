@@ -16,17 +16,16 @@ from types import ModuleType
 
 import pytest
 
-from doccheck.config import Settings
+from doccheck.commands import Project
 from doccheck.errors import UsageError
 from doccheck.model import Example, Module, Outcome, Status
-from doccheck.run.executors import Executor
 from doccheck.run.folders import copy_data_files, data_files
-from doccheck.run.judge import Transcript, judge_start
+from doccheck.run.judge import Transcript, judge, judge_start
 from doccheck.run.machine import unmet_versions
 from doccheck.run.plan import Job
-from doccheck.run.process import Capture, Message, WorkerError
+from doccheck.run.process import Capture, WorkerError
 from doccheck.run.recipes import imports_module, preloaded
-from doccheck.worker import channel, definitions, errors, imports, steps
+from doccheck.worker import Message, channel, definitions, errors, imports, steps
 
 _NEED_ANOTHER_PROCESS = ("python", "use-venv", "emulate-gpu", "memory-limit")
 
@@ -38,14 +37,14 @@ class _TimeUpError(BaseException):
 class InProcess:
     """Runs jobs in the calling process, and imports each module only once."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, project: Project) -> None:
+        self._settings, self._compare = project.settings, project.registry.compare
         for name in _NEED_ANOTHER_PROCESS:
-            if getattr(settings, name.replace("-", "_")):
+            if getattr(self._settings, name.replace("-", "_")):
                 raise UsageError(
                     f"`{name}` needs a process for each example, so no fixture can reach it"
                 )
-        self._settings = settings
-        self._start_folder, self._data_files = os.getcwd(), data_files(settings)
+        self._start_folder, self._data_files = os.getcwd(), data_files(self._settings)
         self._loaders: dict[tuple[str, ...], imports.Loader] = {}
         self._import = cache(self._import_anew)
 
@@ -55,7 +54,7 @@ class InProcess:
             module = self._import(example.module, os.path.abspath(example.path))
         return module or ModuleType("__main__")
 
-    def run(self, job: Job, names: Mapping[str, object], executor: Executor) -> Outcome:
+    def run(self, job: Job, names: Mapping[str, object]) -> Outcome:
         """Runs a job with further names."""
         if isinstance(module := self.load(job.example), WorkerError):
             return judge_start(job, module)
@@ -82,7 +81,7 @@ class InProcess:
                 transcript.add_output(capture)
                 capture.close()
         transcript.seconds = time.monotonic() - started
-        return executor.judge(job, transcript)
+        return judge(job, transcript, self._compare, strict=settings.strict)
 
     def _import_anew(self, module: Module, file: str) -> ModuleType | WorkerError | None:
         stage: Message = {"do": "setup", "roots": module.roots, "code": ""}

@@ -14,7 +14,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Container
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     import psutil
@@ -46,19 +46,13 @@ class Cleaner:
             start_new_session=True,  # Neither Ctrl-C nor a signal to our group may reach it.
         )
 
-    def started(self, pid: int) -> None:
-        self._tell(f"started {pid}")
-
-    def ended(self, pid: int, *, is_childless: bool) -> None:
-        self._tell(f"{'ended' if is_childless else 'ended-with-children'} {pid}")
+    def tell(self, event: Literal["started", "ended", "ended-with-children"], pid: int) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(OSError, ValueError):
+            self._process.stdin.write(f"{event} {pid}\n".encode())
 
     def finish(self) -> None:
         self._process.communicate()
-
-    def _tell(self, line: str) -> None:
-        assert self._process.stdin
-        with contextlib.suppress(OSError, ValueError):
-            self._process.stdin.write(f"{line}\n".encode())
 
 
 def kill_worker(pid: int, *, is_childless: bool = False, has_gpu: bool = False) -> None:
@@ -138,11 +132,8 @@ def _has_ended(process: psutil.Process) -> bool:
 
 
 def remove_folder(folder: str) -> None:
-    with contextlib.suppress(OSError):
-        os.rmdir(folder)  # Most are empty, and this is much faster.
-        return
     shutil.rmtree(folder, ignore_errors=True)
-    if os.path.isdir(folder):
+    if os.path.isdir(folder) and not os.path.islink(folder):
         # The example took away its own permission to write there.
         for parent, names, _ in os.walk(folder):
             for path in (os.path.join(parent, name) for name in names):

@@ -1,29 +1,36 @@
-"""Executors get the verdict on a job: in a process of its own, or in one that examples share."""
+"""Executors get the verdict on a job: in a process of its own, or in one that examples share.
+
+A debugger or a measurement of coverage may watch them do so.
+"""
 
 from __future__ import annotations
 
 import math
+import os
+import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from pathlib import Path
+from typing import NamedTuple, Protocol
 
+from doccheck.changed.record import Record
 from doccheck.compare.matching import Comparison
 from doccheck.config import Settings
+from doccheck.errors import UsageError
 from doccheck.model import Example, Outcome
 from doccheck.run.folders import listing, tidy
 from doccheck.run.judge import Transcript, judge, judge_start
 from doccheck.run.machine import unmet_versions
-from doccheck.run.measurement import Measurement
 from doccheck.run.plan import Job
 from doccheck.run.pool import Pool
-from doccheck.run.process import Message, Worker, WorkerError
-from doccheck.run.recipes import Gpus, Recipe
+from doccheck.run.process import Worker, WorkerError
+from doccheck.run.recipes import Frozen, Gpus, Recipe, environment
+from doccheck.worker import Message
 
-if TYPE_CHECKING:
-    from doccheck.run.reuse import Reuse
+_COMBINING_SECONDS = 600
 
 
 @dataclass
@@ -33,7 +40,7 @@ class Executor:
     Attributes:
         debugging: If set, a debugger opens at each failure.
         measurement: If set, it takes each worker's coverage.
-        reuse: If set, it is told of each verdict and of what that depends on.
+        record: If set, it is told of each verdict and of what that depends on.
     """
 
     settings: Settings
@@ -41,7 +48,7 @@ class Executor:
     pool: Pool
     debugging: Debugging | None = None
     measurement: Measurement | None = None
-    reuse: Reuse | None = None
+    record: Record | None = None
 
     def run(self, job: Job, recipe: Recipe) -> Outcome:
         try:
@@ -65,8 +72,8 @@ class Executor:
         outcome = self.judge(job, transcript)
         if self.measurement:
             self.measurement.save(job, worker, is_alive=not transcript.ended)
-        if self.reuse and not rank:
-            self.reuse.note(job, outcome, worker.observed)
+        if self.record and not rank:
+            self.record.note(outcome, worker.observed)
         for report in transcript.reports:
             if "import" in report and not rank:
                 self.pool.note_import(*report["import"])
@@ -141,7 +148,7 @@ class SharedWorkers:
                 return self._alone.run(job, recipe)
             files = listing(*worker.folders)
             outcome = shared_outcome = self._alone.run_on(worker, job, shared=True)
-            has_passed = outcome.status is job.clean_status
+            has_passed = outcome.status is job.base.status
             # After a failure the example runs again alone, and must then find its GPU free.
             may_stay = worker.is_reusable and (has_passed or not recipe.gpus)
             is_sound = may_stay and tidy(worker.folders, files)
@@ -267,3 +274,58 @@ class Debugging:
         """Waits until the user has left the debugger, and opens no other for this example."""
         with self._turn:
             self._seen.update((example, step) for step in range(len(example.steps)))
+
+
+# `--cov`
+
+
+class Measured(NamedTuple):
+    """`lost` counts the examples whose lines could not be saved, as after a crash."""
+
+    file: Path
+    percent: float | None
+    lost: int
+
+
+class Measurement:
+    """Has the workers measure coverage, and joins their data. Only they need coverage.py.
+
+    Making one checks that coverage.py is there and takes the project's settings.
+
+    Attributes:
+        stage: What a worker has to do before it imports anything.
+    """
+
+    def __init__(self, sources: Sequence[Path], pool: Pool, settings: Settings) -> None:
+        self._pool, self._recipe = pool, Recipe(Frozen(environment(settings)))
+        self.stage = Frozen(
+            do="measure",
+            sources=tuple(map(os.path.realpath, sources)),
+            project=os.getcwd(),
+            folder=tempfile.mkdtemp(dir=pool.launcher.folder),
+        )
+        self._lost: set[str] = set()  # The ids of the examples whose lines were not saved.
+        self._ask("begin_measuring")
+
+    def save(self, job: Job, worker: Worker, *, is_alive: bool) -> None:
+        """Has a worker write down its lines, before it is ended."""
+        with suppress(WorkerError):
+            if is_alive:
+                worker.ask({"do": "save_measured"})
+                return
+        self._lost.add(job.example.id)
+
+    def finish(self) -> Measured:
+        reply = self._ask("combine_measured")
+        return Measured(Path(reply["file"]), reply["percent"], len(self._lost))
+
+    def _ask(self, action: str) -> Message:
+        try:
+            with self._pool.worker(self._recipe) as worker:
+                return worker.ask({**self.stage, "do": action}, _COMBINING_SECONDS)
+        except WorkerError as error:
+            if error.raised.get("missing_module") == "coverage":
+                install = f"{self._pool.launcher.interpreter} -m pip install coverage"
+                raise UsageError(f"--cov needs coverage.py: run `{install}`") from None
+            unfinished = "" if error.raised else "coverage.py did not finish: "
+            raise UsageError(f"--cov: {unfinished}{error.reason}") from None

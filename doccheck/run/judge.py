@@ -29,8 +29,9 @@ from doccheck.model import (
     limits,
 )
 from doccheck.run.plan import Job, Planned, why_skipped
-from doccheck.run.process import Capture, Message, WorkerError, first_line
+from doccheck.run.process import Capture, WorkerError, first_line
 from doccheck.syntax.parsing import parse_python
+from doccheck.worker import Message
 
 # An expected output may also cover what the statements above it printed: all of that since the last
 # expected output, or the part from one of this many nearest statements on.
@@ -142,7 +143,7 @@ def _clean(job: Job, ruled_out: list[Step]) -> Outcome:
     if all(step in ruled_out for step in tests):
         reason = Skip(f"SKIP: {tests[0].skip_if} is true", SkipCause.DIRECTIVE)
         return replace(job.base, status=Status.SKIPPED, reason=reason)
-    return replace(job.base, status=job.clean_status)
+    return job.base
 
 
 def _opted_out(job: Job, missing: list[str]) -> Outcome:

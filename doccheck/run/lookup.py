@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 from doccheck.changed.inputs import Observed
 from doccheck.compare.tracebacks import expected_error
 from doccheck.model import PLATFORM_TAGS, Docstring, Example, Outcome, Status, Step
-from doccheck.run.process import Message, Worker, WorkerError
+from doccheck.run.process import Worker, WorkerError
 from doccheck.run.recipes import Recipe
 from doccheck.run.runner import Runner
 from doccheck.run.scheduler import in_background
+from doccheck.worker import Message
 
 # The statements of a docstring, in the order of their lines.
 _Statements = list[tuple[Example, Step]]
@@ -60,7 +61,7 @@ class Lookup:
         for recipe in set(map(self._recipe_for, examples)):
             runner.pool.expect(recipe.stages)
         # A record has most answers, and with one job nothing is to happen side by side.
-        is_worth_it = not runner.executor.reuse and self._settings.processes > 1
+        is_worth_it = not runner.launcher.is_observing and self._settings.processes > 1
         likely = list(filter(_may_not_run, examples)) if is_worth_it else []
         self._ahead = in_background(self._look_into, likely)
 

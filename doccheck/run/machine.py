@@ -14,7 +14,7 @@ from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.model import Example, Module
 from doccheck.run.pool import Pool
-from doccheck.run.process import Message, Worker, WorkerError, first_line
+from doccheck.run.process import Worker, WorkerError, first_line
 from doccheck.run.recipes import (
     CUDA_LIST,
     HIP_LIST,
@@ -26,6 +26,7 @@ from doccheck.run.recipes import (
     inherited,
     seeing_only,
 )
+from doccheck.worker import Message
 
 _PROBE_SECONDS = 120
 
@@ -47,6 +48,7 @@ class Machine:
         probed: The names whose probe in the settings came out true.
     """
 
+    interpreter: str = ""
     version: str = ""
     search_path: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
@@ -117,8 +119,8 @@ def examine(
     """Asks throwaway processes. Those that look for devices see the real ones."""
     ask = partial(_ask_alone, pool, environment(settings))
     facts = ask(do="interpreter", modules=modules)
+    interpreter = pool.launcher.interpreter
     if failure := facts.get("failure"):
-        interpreter = pool.launcher.interpreter
         raise UsageError(f"{interpreter}: not a working Python interpreter: {failure}")
     present = set()
     met = facts["versions"].keys() - unmet_versions(facts["versions"])
@@ -130,6 +132,7 @@ def examine(
             present.add((name, roots))
     return replace(
         _find_devices(pool, inherited(settings), settings.frameworks) if devices else Machine(),
+        interpreter=interpreter,
         version=facts["version"],
         search_path=tuple(facts["path"]),
         tags=tuple(facts["tags"]),

@@ -22,7 +22,7 @@ from doccheck.model import (
     means_ranks,
 )
 from doccheck.run.machine import Machine
-from doccheck.run.process import Message
+from doccheck.worker import Message
 
 _EMULATED_DEVICES = ("GPU", "CUDA")
 _GPU_DEVICES = (*_EMULATED_DEVICES, "ROCM", "MULTI_GPU")
@@ -67,12 +67,11 @@ class Planned(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """An example that has something to run. `base` is what is known of its outcome beforehand."""
+    """An example that has something to run. `base` is its verdict if nothing goes wrong."""
 
     base: Outcome
     steps: tuple[Planned, ...]
     devices: frozenset[str] = frozenset()
-    emulated: bool = False
     is_recorded: bool = False  # Whether the outcome is to hold what each step showed.
 
     @property
@@ -80,9 +79,8 @@ class Job:
         return self.base.example
 
     @property
-    def clean_status(self) -> Status:
-        """The status if nothing goes wrong."""
-        return Status.EMULATED if self.emulated else Status.PASSED
+    def emulated(self) -> bool:
+        return self.base.status is Status.EMULATED
 
     def request(self, settings: Settings) -> Message:
         """The message that has a worker run it."""
@@ -118,6 +116,18 @@ class Job:
             "steps": steps,
         }
 
+    def work(self, machine: Machine) -> object:
+        """What it runs and expects, and on which device, but not where it stands in its file."""
+        steps = []
+        for planned in self.steps:
+            step, check = planned.step, planned.check
+            expected = check.want, step.other_wants, sorted(step.flags), sorted(check.flags)
+            steps.append((planned.position, planned.manner, step.source, expected))
+        is_on_device = self.devices and not self.emulated
+        device = self.emulated, sorted(self.devices), machine.notes if is_on_device else ()
+        example = self.example
+        return steps, device, example.asks_module, example.timeout, self.base.skipped_steps
+
     def skipped(self, reason: Skip, position: int = 0) -> Outcome:
         """The outcome if it gives up at this step. Later steps with a requirement are unrun."""
         unrun = {
@@ -142,13 +152,18 @@ def plan(example: Example, machine: Machine, settings: Settings) -> Job | Outcom
     if example.problems:
         return invalid_outcome(example, example.problems[0])
     ranks = _ranks_for(example, settings)
-    lacking, emulated = _unmet(example, machine, settings, ranks)
-    steps = _runnable(example, set(lacking) - set(emulated))
+    needs = {name: _unmet(name, example, ranks, machine, settings) for name in example.requires}
+    lacking = [name for name in needs if needs[name]]
+    # Each rank emulates a GPU of its own, so several ranks also make up for MULTI_GPU.
+    can_emulate = (*_EMULATED_DEVICES, "MULTI_GPU") if ranks and ranks > 1 else _EMULATED_DEVICES
+    emulated = {
+        name for name in lacking if settings.emulate_gpu and settings.device_of(name) in can_emulate
+    }
+    steps = _runnable(example, set(lacking) - emulated)
     if problem := next((planned.step.problem for planned in steps if planned.step.problem), None):
         return invalid_outcome(example, problem)
     used = {name for planned in steps for name in (*planned.step.requires, *planned.check.requires)}
     devices = frozenset(filter(None, map(settings.device_of, used)))
-    is_emulated = bool(used.intersection(emulated))
     ranks = ranks if steps and (example.ranks or any(map(means_ranks, used))) else None
     # In a GPU job, ranks get GPUs without requiring them. An example that did require them could
     # no longer run in the CPU job.
@@ -156,7 +171,7 @@ def plan(example: Example, machine: Machine, settings: Settings) -> Job | Outcom
         devices = frozenset({"GPU"})
     base = Outcome(
         example,
-        Status.PASSED,
+        Status.EMULATED if used & emulated else Status.PASSED,
         device=_device_label(devices),
         skipped_steps=statements - sum(planned.step.has_code for planned in steps),
         unmet=tuple(lacking),
@@ -165,11 +180,9 @@ def plan(example: Example, machine: Machine, settings: Settings) -> Job | Outcom
     )
     if not steps:
         device = _device_label(frozenset(filter(None, map(settings.device_of, lacking))))
-        reason = why_skipped(
-            example, [_describe_unmet(name, example, machine, settings) for name in lacking]
-        )
+        reason = why_skipped(example, [needs[name] for name in lacking])
         return replace(base, status=Status.SKIPPED, reason=reason, device=device)
-    return Job(base, tuple(steps), devices, is_emulated)
+    return Job(base, tuple(steps), devices)
 
 
 def _ranks_for(example: Example, settings: Settings) -> int | None:
@@ -186,31 +199,15 @@ def _ranks_shown(example: Example) -> int:
 
 
 def _unmet(
-    example: Example, machine: Machine, settings: Settings, ranks: int | None
-) -> tuple[list[str], list[str]]:
-    """The requirements that do not hold, and those of them that emulation makes up for."""
-
-    def holds(name: str) -> bool:
-        if means_ranks(name) and (ranks or settings.ranks):
-            return bool(ranks)
-        if ranks and settings.device_of(name) in _GPU_DEVICES and len(machine.gpus) < ranks:
-            return False
-        return machine.meets(name, example.module, settings)
-
-    lacking = [name for name in example.requires if not holds(name)]
-    # Each rank emulates a GPU of its own, so several ranks also make up for MULTI_GPU.
-    can_emulate = (*_EMULATED_DEVICES, "MULTI_GPU") if ranks and ranks > 1 else _EMULATED_DEVICES
-    return lacking, [
-        name for name in lacking if settings.emulate_gpu and settings.device_of(name) in can_emulate
-    ]
-
-
-def _describe_unmet(name: str, example: Example, machine: Machine, settings: Settings) -> str:
-    """An unmet requirement, with the cause if that is the number of ranks."""
-    if means_ranks(name) and settings.ranks:
-        return f"{name} with --ranks {_ranks_shown(example)} or more"
-    has_too_few = settings.device_of(name) and machine.meets(name, example.module, settings)
-    return f"{name} for each rank" if has_too_few else name
+    name: str, example: Example, ranks: int | None, machine: Machine, settings: Settings
+) -> str:
+    """Empty if a requirement holds. Otherwise its name, with what it asks of the ranks."""
+    if means_ranks(name) and (ranks or settings.ranks):
+        return "" if ranks else f"{name} with --ranks {_ranks_shown(example)} or more"
+    if not machine.meets(name, example.module, settings):
+        return name
+    has_too_few = settings.device_of(name) in _GPU_DEVICES and len(machine.gpus) < (ranks or 0)
+    return f"{name} for each rank" if has_too_few else ""
 
 
 def _runnable(example: Example, lacking: set[str]) -> list[Planned]:

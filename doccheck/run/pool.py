@@ -174,7 +174,7 @@ class Pool:
             copies = self._warm.setdefault(stages, {})
             warm = copies.setdefault((parent or recipe.environment, slot), _Warm(slot))
         with warm.lock:
-            if warm.worker and not self.launcher.is_alive(warm.worker):
+            if warm.worker and warm.worker not in self.launcher.workers:
                 warm.worker, warm.is_built = None, False
             if not warm.is_built and self._has_room():
                 self._build(warm, recipe._replace(stages=stages), parent)

@@ -18,7 +18,6 @@ from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from doccheck.changed.inputs import Observed
 from doccheck.config import Settings
@@ -26,8 +25,8 @@ from doccheck.errors import UsageError
 from doccheck.model import Status, limits
 from doccheck.run import cleaner
 from doccheck.run.folders import Folders, copy_data_files, data_files
+from doccheck.worker import Message
 
-Message = dict[str, Any]
 # How often the controller checks that a silent worker is alive and within its limits.
 _TICK_SECONDS = 0.05
 # Most messages come this soon. Watching the output meanwhile would only wake the controller more.
@@ -284,6 +283,8 @@ class Launcher:
     Attributes:
         jobs: How many examples may run at once.
         most_warm: How many warm processes may live beside them.
+        folder: A scratch folder that lasts as long as the run.
+        workers: Those that have yet to be ended.
         is_observing: Whether each new worker is to report what it depends on.
     """
 
@@ -293,16 +294,16 @@ class Launcher:
         affordable = free // (_JOB_DESCRIPTORS + 2 * _WARM_DESCRIPTORS)
         self.jobs = max(min(settings.processes, affordable), 1)
         self.most_warm = (free - self.jobs * _JOB_DESCRIPTORS) // _WARM_DESCRIPTORS
-        self._root, self._data_files = settings.root, data_files(settings)
+        self._root, self.data_files = settings.root, data_files(settings)
         # On macOS the usual folder has a long path, and a socket's path must fit 104 bytes.
         prefix = "dc-" if sys.platform == "darwin" else "doccheck-"
-        self._folder = os.path.abspath(tempfile.mkdtemp(prefix=prefix))
-        self._cleaner = cleaner.Cleaner(self._folder)
+        self.folder = os.path.abspath(tempfile.mkdtemp(prefix=prefix))
+        self._cleaner = cleaner.Cleaner(self.folder)
         in_use = [name for name in _TEMPORARY_VARIABLES if name == "TMPDIR" or name in os.environ]
         self._variables = [] if settings.env.keys() & _TEMPORARY_VARIABLES else in_use
         self._numbers = itertools.count()
         self._lock, self._spawning = threading.Lock(), threading.Lock()
-        self._workers: set[Worker] = set()
+        self.workers: set[Worker] = set()
         self._closed = False
         self.is_observing = False
 
@@ -356,38 +357,33 @@ class Launcher:
         for folder, aside in zip(worker.folders, worker.saved, strict=True):
             os.rename(folder, aside)
 
-    def is_alive(self, worker: Worker) -> bool:
-        """Whether a worker has yet to be ended."""
-        return worker in self._workers
-
-    def new_folder(self) -> str:
-        """An empty folder that lasts as long as the run."""
-        os.mkdir(folder := self._new_stem())
-        return folder
-
     def end(self, worker: Worker) -> None:
         with self._lock:
-            if worker not in self._workers:
+            if worker not in self.workers:
                 return
-            self._workers.remove(worker)
-        cleaner.kill_worker(worker.pid, is_childless=worker.is_childless, has_gpu=worker.has_gpu)
-        parent = worker.origin
-        if not worker.is_childless and isinstance(parent, Worker) and parent in self._workers:
+            self.workers.remove(worker)
+        frees_gpu = worker.has_gpu and not self._closed  # After the run, nothing waits for it.
+        cleaner.kill_worker(worker.pid, is_childless=worker.is_childless, has_gpu=frees_gpu)
+        origin = worker.origin
+        if not isinstance(origin, Worker):
+            with suppress(subprocess.TimeoutExpired):  # One that will not die holds up nothing.
+                origin.wait(_DYING_SECONDS)
+        elif not worker.is_childless and origin in self.workers and not self._closed:
             # If the worker has crashed, its warm process has adopted what it left running.
-            with parent.lock:
-                spared = {other.pid for other in self._workers.copy()}
-                cleaner.kill_descendants(parent.pid, spared, has_gpu=worker.has_gpu)
-        self._release(worker)
+            with origin.lock:
+                spared = {other.pid for other in self.workers.copy()}
+                cleaner.kill_descendants(origin.pid, spared, has_gpu=frees_gpu)
+        self._cleaner.tell("ended" if worker.is_childless else "ended-with-children", worker.pid)
+        worker.connection.close()
+        worker.capture.close()
         for folder in worker.saved or worker.folders:
             cleaner.remove_folder(folder)
 
     def close(self) -> None:
         with self._spawning, self._lock:
             self._closed = True
-            workers, self._workers = self._workers, set()
-        for worker in sorted(workers, key=lambda worker: worker.is_childless):
-            cleaner.kill_worker(worker.pid, is_childless=worker.is_childless)
-            self._release(worker)
+        for worker in sorted(self.workers.copy(), key=lambda worker: worker.is_childless):
+            self.end(worker)
         self._cleaner.finish()
 
     def _new_stem(self) -> str:
@@ -395,14 +391,14 @@ class Launcher:
         with self._lock:
             if self._closed:
                 raise WorkerError(Status.CRASHED, "the run was stopped")
-            os.makedirs(self._folder, exist_ok=True)  # An example may have removed it.
-            return f"{self._folder}{os.sep}{next(self._numbers)}"
+            os.makedirs(self.folder, exist_ok=True)  # An example may have removed it.
+            return f"{self.folder}{os.sep}{next(self._numbers)}"
 
     def _new_folders(self, stem: str) -> Folders:
         folders = Folders.at(stem)
         for folder in folders:
             os.mkdir(folder)
-        copy_data_files(self._data_files, self._root, folders.work)
+        copy_data_files(self.data_files, self._root, folders.work)
         return folders
 
     def _register(self, worker: Worker, warm: bool) -> Worker:
@@ -415,9 +411,9 @@ class Launcher:
             if self._closed:
                 cleaner.kill_worker(worker.pid)
             else:
-                self._workers.add(worker)
-                self._cleaner.started(worker.pid)
-        scratch = self.is_observing and {"scratch": [self._folder, os.path.realpath(self._folder)]}
+                self.workers.add(worker)
+                self._cleaner.tell("started", worker.pid)
+        scratch = self.is_observing and {"scratch": [self.folder, os.path.realpath(self.folder)]}
         request = {
             "do": "enter",
             "warm": warm,
@@ -429,15 +425,6 @@ class Launcher:
         }
         worker.send(request | worker.folders._asdict())
         return worker
-
-    def _release(self, worker: Worker) -> None:
-        """Releases what is held of a killed worker. One that will not die holds up nothing."""
-        self._cleaner.ended(worker.pid, is_childless=worker.is_childless)
-        worker.connection.close()
-        worker.capture.close()
-        if not isinstance(worker.origin, Worker):
-            with suppress(subprocess.TimeoutExpired):
-                worker.origin.wait(_DYING_SECONDS)
 
 
 def _find_interpreter(settings: Settings) -> str:

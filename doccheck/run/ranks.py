@@ -226,7 +226,7 @@ def _joint_verdict(job: Job, ranks: Sequence[_Rank]) -> Outcome:
         failures.append(next(_grouped(faults, len(ranks))))
     elif time_outs:
         failures.append(_time_out(ranks, time_outs))
-    outcome = skips[0] if skips else replace(job.base, status=job.clean_status)
+    outcome = skips[0] if skips else job.base
     return replace(
         outcome.with_failures(failures) if failures else outcome,
         checked_outputs=max(part.checked_outputs for part in outcomes),

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 from collections.abc import Callable, Generator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import partial
@@ -12,19 +14,19 @@ from pathlib import Path
 from typing import Any
 
 from doccheck.changed.inputs import Observed
+from doccheck.changed.record import Record
 from doccheck.collect.modules import module_of
 from doccheck.compare.matching import Comparison, built_in_comparison
 from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.model import Example, Module, Outcome
-from doccheck.run.executors import Executor, SharedWorkers
+from doccheck.run.executors import Console, Debugging, Executor, Measurement, SharedWorkers
 from doccheck.run.judge import skip_in
 from doccheck.run.machine import Machine, Roots, examine, examine_for
-from doccheck.run.measurement import Measurement
 from doccheck.run.plan import Job, plan
 from doccheck.run.pool import Pool
 from doccheck.run.process import Launcher, WorkerError
-from doccheck.run.recipes import Gpus, Recipe, Recipes, imports_module
+from doccheck.run.recipes import Gpus, Recipe, Recipes, environment, imports_module
 from doccheck.run.scheduler import Scheduler, in_background
 
 
@@ -46,20 +48,31 @@ class Runner(AbstractContextManager["Runner"]):
         self.recipes = Recipes(settings)
         self.launcher = Launcher(settings)
         self.pool = Pool(self.launcher, settings)
-        self.executor = Executor(settings, compare or built_in_comparison(settings), self.pool)
+        self._executor = Executor(settings, compare or built_in_comparison(settings), self.pool)
         self.machine = Machine()
         self.plans: dict[Example, Job | Outcome] = {}
-        self._shared = SharedWorkers(self.executor)
+        self._shared = SharedWorkers(self._executor)
         self._waiting: set[Example] = set()
         self._reported_notes = 0
+        self._loading: Future[Record] | None = None
 
     def __exit__(self, *error: object) -> None:
         self.close()
 
     def close(self) -> None:
         self.launcher.close()
-        if self.executor.reuse:
-            self.executor.reuse.save()
+        if self.record:
+            self.record.save()
+
+    @property
+    def record(self) -> Record | None:
+        """The record of passes, once examples have been announced after `reuse_passes`."""
+        return self._executor.record
+
+    @property
+    def has_quit(self) -> bool:
+        """Whether the user has left the debugger with `quit`."""
+        return bool(self._executor.debugging and self._executor.debugging.has_quit)
 
     # Running
 
@@ -78,7 +91,7 @@ class Runner(AbstractContextManager["Runner"]):
         """
         if not (examples and self.plans.keys() >= set(examples)):
             self.announce(examples)
-        if self.executor.debugging:
+        if self._executor.debugging:
             yield from map(self.run_one, examples)
         else:
             plans = [self.plans[example] for example in examples]
@@ -89,11 +102,12 @@ class Runner(AbstractContextManager["Runner"]):
 
     def announce(self, examples: Sequence[Example]) -> None:
         """Probes and plans for examples that are run in several calls, so they share imports."""
+        self._executor.record = self._loading.result() if self._loading else None
         self.examine(examples)
         for example in examples:
             planned = plan(example, self.machine, self.settings)
-            if isinstance(planned, Job) and self.executor.reuse:
-                planned = self.executor.reuse.earlier(planned, self.machine) or planned
+            if isinstance(planned, Job) and self.record:
+                planned = self.record.earlier(planned.base, planned.work(self.machine)) or planned
             if isinstance(planned, Job):
                 self._waiting.add(example)
                 self.pool.expect(self._recipe_for(planned).stages)
@@ -119,15 +133,15 @@ class Runner(AbstractContextManager["Runner"]):
 
     def _executor_for(self, job: Job, gpus: Gpus) -> Callable[[Job, Recipe], Outcome]:
         # What goes into a file or a debugger must not rest on what a neighbour left behind.
-        is_apart = job.is_recorded or self.executor.debugging or job.example.solo
+        is_apart = job.is_recorded or self._executor.debugging or job.example.solo
         if self.settings.isolation == "shared" and not (is_apart or job.base.ranks):
             return self._shared.run
         self._shared.vacate(gpus)
         if job.base.ranks:
             from doccheck.run.ranks import run_on_ranks
 
-            return partial(run_on_ranks, executor=self.executor)
-        return self.executor.run
+            return partial(run_on_ranks, executor=self._executor)
+        return self._executor.run
 
     def _recipe_for(self, job: Job, gpus: Gpus = ()) -> Recipe:
         devices = set(self.machine.devices if job.devices else ())
@@ -149,17 +163,36 @@ class Runner(AbstractContextManager["Runner"]):
 
     # Before a run
 
+    def debug(self, console: Console, final: Callable[[Outcome], Outcome]) -> None:
+        """Opens a debugger at each failure that is not in the baseline, which `final` marks."""
+        self._executor.debugging = Debugging(console, final)
+
     def measure(self, sources: Sequence[Path]) -> Measurement:
         """Measures the coverage of these files and folders. Call it before `warm_up`."""
-        self.executor.measurement = measurement = Measurement(sources, self.pool, self.settings)
+        self._executor.measurement = measurement = Measurement(sources, self.pool, self.settings)
         self.recipes.first_stages.append(measurement.stage)
         return measurement
 
     def reuse_passes(self, plugin_files: Sequence[Path]) -> None:
         """Reuses passes, and records the new ones on closing. Call it before `warm_up`."""
-        from doccheck.run.reuse import Reuse
+        started = time.time()
+        self.launcher.is_observing = True
 
-        self.executor.reuse = Reuse(self.pool, self.settings, plugin_files)
+        def load() -> Record:
+            python = examine(self.pool, self.settings, devices=False)
+            # Workers see only the copies of the data files.
+            copied = (self.settings.root / name for name in self.launcher.data_files)
+            return Record(
+                self.settings,
+                version=python.version,
+                tags=python.tags,
+                search_path=python.search_path,
+                variables=environment(self.settings),
+                common_files=[*map(str, (*plugin_files, *copied))],
+                started=started,
+            )
+
+        self._loading = in_background(load)  # Meanwhile the examples are collected.
 
     def warm_up(self, path: Path) -> None:
         """Starts on the setup's imports, which then overlap with collection."""
@@ -199,8 +232,7 @@ class Runner(AbstractContextManager["Runner"]):
         self, question: object, roots: Roots, ask: Callable[[], tuple[Any, Observed | None]]
     ) -> Any:
         """What `ask` gets from a worker. Under `--changed`, a recorded answer takes its place."""
-        reuse = self.executor.reuse
-        return reuse.answer(question, roots, ask) if reuse else ask()[0]
+        return self.record.answer(question, roots, ask) if self.record else ask()[0]
 
     def _probe(self, code: str, roots: Roots, machine: Machine) -> bool:
         def ask() -> tuple[bool, Observed | None]:

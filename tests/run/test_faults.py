@@ -138,9 +138,11 @@ def test_unreadable_files_and_folders_are_reported(project, monkeypatch):
     project.write("secret.py", "")
     os.mkfifo("pipe.py")
 
+    refused = "closed", "secret.py"
+
     def refusing(real):
         def call(path, *rest):
-            if Path(os.fsdecode(path)).name in ("closed", "secret.py"):
+            if not isinstance(path, int) and Path(os.fsdecode(path)).name in refused:
                 raise PermissionError(13, "Permission denied")
             return real(path, *rest)
 
