@@ -285,8 +285,7 @@ def _spelled(flag: str, value: object) -> list[str]:
 
 def _watch(arguments: Namespace, command: Command) -> int:
     """`--watch`: calls a command whenever a file is saved, until it is interrupted."""
-    from doccheck.changed.inputs import Input
-    from doccheck.changed.watching import Watch
+    from doccheck.changed.inputs import Input, Watch
     from doccheck.run.folders import data_files
 
     arguments.changed = True

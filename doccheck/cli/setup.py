@@ -75,7 +75,7 @@ def init(arguments: Namespace) -> int:
 def devices(arguments: Namespace) -> int:
     settings = settings_from(arguments)(Path.cwd())
     with Runner(settings) as runner:
-        interpreter, machine = runner.launcher.interpreter, runner.examine()
+        machine = runner.examine()
     rows = _capabilities(settings, machine)
     terminal = Terminal()
 
@@ -88,7 +88,7 @@ def devices(arguments: Namespace) -> int:
             "capabilities": {name: {"present": present, "how": how} for name, present, how in rows},
             "gpus": machine.gpus,
             "warnings": machine.warnings,
-            "python": interpreter,
+            "python": machine.interpreter,
         }
         text = json.dumps(report, indent=1) + "\n"
         if str(arguments.json) == "-":
@@ -97,7 +97,7 @@ def devices(arguments: Namespace) -> int:
         check_destination("json", arguments.json)
         arguments.json.write_text(text)
 
-    terminal.line(f"Python {machine.version} at {interpreter}")
+    terminal.line(f"Python {machine.version} at {machine.interpreter}")
     notes = ["not probed, because of --device cpu"] if settings.device == "cpu" else machine.notes
     for note in notes:
         terminal.line(note)

@@ -23,8 +23,7 @@ from doccheck.state.report import Report
 
 if TYPE_CHECKING:
     from doccheck.changed.inputs import Input
-    from doccheck.run.executors import Console
-    from doccheck.run.measurement import Measured
+    from doccheck.run.executors import Console, Measured
 
 
 @dataclass(frozen=True)

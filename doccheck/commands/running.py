@@ -16,7 +16,7 @@ from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.formats import format_of
 from doccheck.model import Example, Finding, Outcome, Skip, SkipCause, Status
-from doccheck.run.executors import Console, Debugging
+from doccheck.run.executors import Console
 from doccheck.run.runner import Runner
 from doccheck.selection import Selection
 from doccheck.state.baseline import Baseline
@@ -88,7 +88,7 @@ class Session(AbstractContextManager["Session"]):
         """Opens a debugger at each new failure from now on, and so runs one example at a time."""
         # A verdict on a part of an example must not count for what the baseline is told.
         accepted = Baseline(self._settings)
-        self.runner.executor.debugging = Debugging(
+        self.runner.debug(
             console, lambda outcome: accepted.judged(self._diagnosis.explained(outcome))
         )
 
@@ -112,7 +112,7 @@ class Session(AbstractContextManager["Session"]):
                     if exit_first and outcome.status.is_bad and not outcome.baselined:
                         self._stopped_by = "stopped at the first failure"
                         break
-                    if (debugging := self.runner.executor.debugging) and debugging.has_quit:
+                    if self.runner.has_quit:
                         self._stopped_by = "the debugger was quit"
                         break
         except KeyboardInterrupt:
@@ -161,7 +161,7 @@ class Session(AbstractContextManager["Session"]):
         else:
             is_empty = selection.is_mistaken and not self._settings.allow_empty
             finished = Finished.of(report, self.baseline, is_empty=is_empty)
-        if (reuse := self.runner.executor.reuse) and (record := reuse.record):
+        if record := self.runner.record:
             finished = replace(finished, not_recorded=record.doubts, inputs=record.seen)
         return replace(finished, left_out=selection.left_out)
 
