@@ -156,7 +156,7 @@ def merge(arguments: Namespace) -> int:
 def server(arguments: Namespace) -> int:
     if not find_spec("pygls"):
         raise UsageError("the server needs pygls (the extra `server`): pip install pygls")
-    from doccheck.server.protocol import serve
+    from doccheck.server import serve
 
     serve(partial(settings_from, arguments))
 

@@ -77,24 +77,18 @@ def find_projects(
 
     Where there is no file, the result is one project without targets.
     """
-    settings: dict[Path, Settings] = {}
-
-    def root_of(path: str | os.PathLike[str]) -> Path:
-        nearest = settings_of(Path(path))
-        settings[nearest.root] = nearest
-        return nearest.root
-
-    given: dict[Path, list[str]] = defaultdict(list)
+    given: dict[Path, list[str | os.PathLike[str]]] = defaultdict(list)
     for path in paths:
-        given[root_of(path)].append(os.fspath(path))
+        given[settings_of(Path(path)).root].append(path)
     found: dict[Path, dict[Path, Target]] = defaultdict(dict)
-    for root, names in given.items():
-        for target in _search(names, settings[root], settings_of, to_write):
-            targets = found[root_of(target.path)]
+    for names in given.values():
+        for target in _search(names, settings_of(Path(names[0])), settings_of, to_write):
+            targets = found[settings_of(target.path).root]
             # A whole file wins over a part of it.
             if target.path not in targets or not (target.only or target.is_listed):
                 targets[target.path] = target
-    projects = [Project(settings[root], [*targets.values()]) for root, targets in found.items()]
+    groups = [list(targets.values()) for targets in found.values()]
+    projects = [Project(settings_of(targets[0].path), targets) for targets in groups]
     return projects or [Project(settings_of(Path(*paths[:1])))]
 
 

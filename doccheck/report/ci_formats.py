@@ -5,8 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from html import escape
 from pathlib import Path
@@ -17,7 +16,7 @@ from doccheck.compare.diff import diff_lines
 from doccheck.model import Finding, Span, Status
 from doccheck.report.summary import account, what_would_run
 from doccheck.report.terminal import visible, visible_lines, without_commands
-from doccheck.state.report import FailureRecord, Report
+from doccheck.state.report import FailureRecord, Report, grouped
 from doccheck.version import VERSION
 
 INCOMPLETE = "The run was stopped before all examples had run"
@@ -171,17 +170,15 @@ def _inline(text: str) -> str:
     return re.sub(r"[\\`*_\[\]|~$@#!]", lambda match: f"&#{ord(match[0])};", text)
 
 
-def _table(header: tuple[str, ...], rows: list[tuple[object, ...]]) -> str:
+def _table(header: tuple[str, ...], rows: Sequence[Sequence[object]]) -> str:
     table = [header, ("---",) * len(header), *rows[:_MOST_LISTED]] if rows else []
     return "\n".join(f"| {' | '.join(_inline(str(cell)) for cell in row)} |" for row in table)
 
 
 def markdown(report: Report) -> str:
     examples = report.examples
-    statuses = Counter(example.status for example in examples)
-    counts: list[tuple[object, ...]] = [
-        (status.value, statuses[status]) for status in Status if statuses[status]
-    ]
+    statuses = grouped(examples, lambda example: example.status, Status)
+    counts = [(status.value, len(members)) for status, members in statuses.items()]
     if known := sum(example.baselined for example in examples):
         counts.append(("known failures, from the baseline", known))
     without_findings = "clean" if report.complete else "incomplete"

@@ -128,12 +128,11 @@ class Display:
             terminal.line(remark)
         for warning in report.warnings:
             terminal.line(("warning: ", "bold yellow"), warning)
+        if not self._is_terse:
+            summary.show_account(terminal, report.examples, verbose=self.verbose)
         found = f", {plural(len(report.findings), 'diagnostic')}" if report.findings else ""
-        tail = tail or f"{found} in {time.monotonic() - self._started:.1f} s"
-        if self._is_terse:
-            terminal.line(*summary.tally(report.examples), tail)
-        else:
-            summary.show_summary(terminal, report.examples, tail, verbose=self.verbose)
+        seconds = time.monotonic() - self._started
+        terminal.line(*summary.tally(report.examples), tail or f"{found} in {seconds:.1f} s")
         if finished.result is Result.NO_EXAMPLE:
             terminal.line("No example was found; --allow-empty accepts that.")
 

@@ -86,7 +86,11 @@ def _body(report: Report, results: Sequence[ExampleRecord], anchors: _Anchors) -
     if settings := "\n".join(settings_for(by_cause(report.examples, report.findings))):
         yield f"<section><h2>Settings that would help</h2><pre>{_text(settings)}</pre></section>"
     if new:
-        yield from ["<section><h2>New failures</h2>", *_by_cause(new, anchors), "</section>"]
+        yield from [
+            "<section><h2>New failures</h2>",
+            *_failures_by_cause(new, anchors),
+            "</section>",
+        ]
     if report.findings:
         title = f'<h2 id="diagnostics">Diagnostics</h2> {len(report.findings)}'
         yield _folded(title, _findings(report.findings), is_open=not new)
@@ -114,11 +118,10 @@ def _label(example: ExampleRecord) -> str:
 
 def _tags(examples: Sequence[ExampleRecord], anchors: _Anchors) -> str:
     """A count for each status, which leads to the first failure with that status."""
-    groups, tags = grouped(examples, _label), []
-    for label in filter(groups.__contains__, (*(status.value for status in Status), "known")):
-        first = groups[label][0]
-        link = f' href="#{anchors[first]}"' if first in anchors else ""
-        tags.append(f'<a class="tag {label}"{link}>{len(groups[label])} {label}</a>')
+    tags = []
+    for label, members in grouped(examples, _label, (status.value for status in Status)).items():
+        link = f' href="#{anchors[members[0]]}"' if members[0] in anchors else ""
+        tags.append(f'<a class="tag {label}"{link}>{len(members)} {label}</a>')
     return " ".join(tags)
 
 
@@ -159,7 +162,7 @@ def _item(example: ExampleRecord) -> str:
     return f"<li>{_text(titled(example))} <i>{_text(about)}</i>{unseen}</li>"
 
 
-def _by_cause(examples: Sequence[ExampleRecord], anchors: _Anchors) -> Iterator[str]:
+def _failures_by_cause(examples: Sequence[ExampleRecord], anchors: _Anchors) -> Iterator[str]:
     """Each example stands under the cause of its first new failure, the most frequent first."""
     groups = grouped(examples, lambda example: example.new_failures[0].cause or example)
     for cause, members in sorted(groups.items(), key=lambda item: -len(item[1])):

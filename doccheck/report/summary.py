@@ -27,7 +27,7 @@ _ROWS = {
     NEVER_RUN: Status.SKIPPED,
 }
 # What another job could make up for comes first.
-_CAUSES = {
+_CAUSES: dict[SkipCause | None, str] = {
     SkipCause.REQUIREMENT: "a requirement is not met",
     SkipCause.NOT_EMULATED: "cannot be emulated",
     SkipCause.SELF: "skipped itself",
@@ -40,12 +40,14 @@ _CAUSES = {
     SkipCause.ONLY_SHOWN: "only shown",
     SkipCause.NOT_DOCUMENTATION: "not documentation",
     SkipCause.NO_STATEMENT: "no statement",
-    None: "",
 }
 _MOST_REASONS, _MOST_FILES, _MOST_PLACES = 6, 3, 4
 _WIDTH = 110
 # Past this many for one cause, installing what is missing or a baseline serves better than a list.
 _MOST_SKIPS = 20
+
+
+# The account
 
 
 class Row(NamedTuple):
@@ -59,12 +61,11 @@ class Row(NamedTuple):
 
 def account(examples: Sequence[ExampleRecord]) -> Iterator[Row]:
     """The rows that are not empty. Each example stands in exactly one."""
-    groups = grouped(examples, _row_of)
-    for label in filter(groups.__contains__, _ROWS):
-        members = groups[label]
+    for label, members in grouped(examples, _row_of, _ROWS).items():
         unchecked = label == _IN_PART and sum(not member.checked_outputs for member in members)
         text = f"{label} ({unchecked} without a check)" if unchecked else label
-        yield Row(text, members, _ROWS[label], [*_by_cause(members)] if label == NEVER_RUN else ())
+        parts = list(_rows_of_skipped(members)) if label == NEVER_RUN else []
+        yield Row(text, members, _ROWS[label], parts)
 
 
 def _row_of(example: ExampleRecord) -> str:
@@ -76,17 +77,18 @@ def _row_of(example: ExampleRecord) -> str:
     return _VERIFIED if example.checked_outputs else _UNCHECKED
 
 
-def _by_cause(skipped: Sequence[ExampleRecord]) -> Iterator[Row]:
+def _rows_of_skipped(skipped: Sequence[ExampleRecord]) -> Iterator[Row]:
     """A cause with a single reason goes by that reason, unless `what_would_run` explains it."""
-    groups = grouped(skipped, lambda example: _CAUSES.get(example.skip_cause, ""))
-    for label in filter(groups.__contains__, _CAUSES.values()):
-        reasons = grouped(groups[label], lambda example: example.reason or "for no stated reason")
+    for cause, members in grouped(skipped, lambda example: example.skip_cause, _CAUSES).items():
+        reasons = grouped(members, lambda example: example.reason or "for no stated reason")
         rows = [Row(*reason) for reason in reasons.items()]
         rows.sort(key=lambda row: (-len(row.examples), row.label))
-        if groups[label][0].skip_cause in (SkipCause.NO_PROMPTS, SkipCause.NOT_NAMED):
-            yield Row(label, groups[label])
+        if cause in (SkipCause.NO_PROMPTS, SkipCause.NOT_NAMED):
+            yield Row(_CAUSES[cause], members)
+        elif cause in _CAUSES and len(rows) > 1:
+            yield Row(_CAUSES[cause], members, parts=rows)
         else:
-            yield from [Row(label, groups[label], parts=rows)] if label and rows[1:] else rows
+            yield from rows
 
 
 def what_would_run(examples: Sequence[ExampleRecord]) -> Iterator[str]:
@@ -105,9 +107,7 @@ def what_would_run(examples: Sequence[ExampleRecord]) -> Iterator[str]:
         )
 
 
-def show_summary(
-    terminal: Terminal, examples: Sequence[ExampleRecord], tail: str = "", *, verbose: bool = False
-) -> None:
+def show_account(terminal: Terminal, examples: Sequence[ExampleRecord], *, verbose: bool) -> None:
     rows = list(account(examples))
     # Where every pass is verified in whole and nothing is skipped, the last line says it all.
     if any(row.label not in (_VERIFIED, _EMULATED, _WENT_WRONG) for row in rows):
@@ -120,7 +120,6 @@ def show_summary(
             _show_cause(terminal, cause, verbose=verbose)
     for sentence in what_would_run(examples):
         terminal.line(("note: ", "bold cyan"), sentence)
-    terminal.line(*tally(examples), tail)
 
 
 def _show_cause(terminal: Terminal, cause: Row, *, verbose: bool) -> None:
@@ -137,14 +136,16 @@ def _show_row(terminal: Terminal, row: Row, width: int = 6) -> None:
     terminal.line((f"{len(row.examples):>{width}}", colour_of(row.status)), f"  {row.label}")
 
 
+# The last lines of a command
+
+
 def tally(examples: Sequence[ExampleRecord]) -> list[Piece]:
     """Such as "4 passed (1 cached), 1 failed"."""
-    groups = grouped(examples, lambda example: example.status)
     pieces: list[Piece] = []
-    for status in filter(groups.__contains__, Status):
-        count = len(groups[status])
-        known = sum(example.baselined for example in groups[status])
-        cached = sum(example.cached for example in groups[status])
+    for status, members in grouped(examples, lambda example: example.status, Status).items():
+        count = len(members)
+        known = sum(example.baselined for example in members)
+        cached = sum(example.cached for example in members)
         text = plural(count, "error") if status is Status.ERROR else f"{count} {status.value}"
         pieces += [
             ", " if pieces else "",
@@ -162,9 +163,7 @@ def show_durations(terminal: Terminal, examples: Sequence[ExampleRecord], count:
         terminal.line(f"{example.seconds:>8.2f} s  {example.id}")
 
 
-def show_statistics(
-    terminal: Terminal, findings: Sequence[Finding], *, unsafe_fixes: bool = False
-) -> None:
+def show_statistics(terminal: Terminal, findings: Sequence[Finding], *, unsafe_fixes: bool) -> None:
     """How many each rule found, the most first. `[-]` marks a rule where only some have a fix."""
     counts = Counter(finding.rule for finding in findings)
     fixable = Counter(found.rule for found in findings if found.is_fixable(unsafe=unsafe_fixes))
@@ -176,12 +175,7 @@ def show_statistics(
 
 
 def show_totals(
-    terminal: Terminal,
-    findings: Sequence[Finding],
-    *,
-    fixed: int = 0,
-    known: int = 0,
-    unsafe_fixes: bool = False,
+    terminal: Terminal, findings: Sequence[Finding], *, fixed: int, known: int, unsafe_fixes: bool
 ) -> None:
     """The last lines of `doccheck lint`. `known` counts those that a baseline holds."""
     verb = "is" if known == 1 else "are"
@@ -198,6 +192,9 @@ def show_totals(
         terminal.line(FIXABLE, f"{offered} can be fixed with `doccheck lint --fix`{more}.")
     elif hidden:
         terminal.line(f"{hidden} can be fixed with `doccheck lint --fix --unsafe-fixes`.")
+
+
+# Causes, and advice on them
 
 
 @dataclass
@@ -235,7 +232,7 @@ class Group:
         return f'`ignore = ["{cause.subject}"]` turns the rule off'
 
 
-def by_cause(examples: Iterable[ExampleRecord], findings: Iterable[Finding] = ()) -> list[Group]:
+def by_cause(examples: Iterable[ExampleRecord], findings: Iterable[Finding]) -> list[Group]:
     """The new failures that have a cause, and the findings. The largest group comes first."""
     groups: dict[Cause, Group] = {}
 

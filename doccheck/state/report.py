@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import typing
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
 from enum import Enum
@@ -190,12 +190,15 @@ def titled(example: Example | ExampleRecord) -> str:
 
 
 def grouped(
-    examples: Iterable[ExampleRecord], key: Callable[[ExampleRecord], _Key]
+    examples: Iterable[ExampleRecord],
+    key: Callable[[ExampleRecord], _Key],
+    order: Iterable[_Key] = (),
 ) -> dict[_Key, list[ExampleRecord]]:
-    groups = defaultdict(list)
+    """The examples that have each key. The keys in `order` come first, if any example has them."""
+    groups: dict[_Key, list[ExampleRecord]] = {name: [] for name in order}
     for example in examples:
-        groups[key(example)].append(example)
-    return groups
+        groups.setdefault(key(example), []).append(example)
+    return {name: members for name, members in groups.items() if members}
 
 
 def _unmet_of_unrun(outcome: Outcome) -> tuple[tuple[str, ...], ...]:
