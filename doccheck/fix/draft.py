@@ -26,7 +26,6 @@ from doccheck.model import (
     Shift,
     SourceFile,
     Span,
-    Step,
 )
 from doccheck.syntax.parsing import is_same_code, parse_snippet
 from doccheck.syntax.scanner import Scanner
@@ -245,50 +244,47 @@ def _harms(
         return {}
     if len(before.docstrings) != len(after.docstrings):
         return {whole: "it would change which strings hold examples"}
-    found = {}
+    harms = {}
     for old, new in zip(before.docstrings, after.docstrings, strict=True):
-        is_changed = old.docstring.text != new.docstring.text
-        if is_changed and (harm := _harm_to_docstring(old, new, keep, settings)):
-            found[Span(old.docstring.runs[0][1], old.docstring.runs[-1][2])] = harm
-    return found
+        if old.docstring.text == new.docstring.text:
+            continue
+        was, now = _Contents(old, settings), _Contents(new, settings)
+        place = Span(old.docstring.runs[0][1], old.docstring.runs[-1][2])
+        if Keep.CODE in keep and not _is_same_code(was.code, now.code):
+            harms[place] = "it would change the code of an example"
+        elif Keep.PROSE in keep and (was.division, was.prose) != (now.division, now.prose):
+            harms[place] = (
+                "it would empty a block, or change what is code, what is output and what is prose"
+            )
+        elif Keep.OUTPUT in keep and was.outputs != now.outputs:
+            harms[place] = "it would change the expected output of an example"
+    return harms
 
 
-def _harm_to_docstring(
-    old: ParsedDocstring, new: ParsedDocstring, keep: Keep, settings: Settings
-) -> str:
-    if Keep.CODE in keep and not _is_same_code(_code(old, settings), _code(new, settings)):
-        return "it would change the code of an example"
-    if Keep.PROSE in keep and _prose(old, settings) != _prose(new, settings):
-        return "it would empty a block, or change what is code, what is output and what is prose"
-    if Keep.OUTPUT in keep and _outputs(old) != _outputs(new):
-        return "it would change the expected output of an example"
-    return ""
+class _Contents:
+    """The parts of a docstring that a rewrite may promise to keep.
 
+    Attributes:
+        code: That of each step and of each block without prompts, in the order of the text.
+        outputs: They are sorted, because a codemod may move a statement together with its output.
+        prose: The lines with text outside the examples.
+        division: The number of examples, and which blocks hold something.
+    """
 
-def _steps(parsed: ParsedDocstring) -> list[Step]:
-    return [step for example in parsed.examples for step in example.steps]
-
-
-def _outputs(parsed: ParsedDocstring) -> list[str]:
-    """They are sorted, because a codemod may move a statement together with its output."""
-    return sorted(step.want for step in _steps(parsed) if step.want)
-
-
-def _prose(parsed: ParsedDocstring, settings: Settings) -> object:
-    """The number of examples, which blocks hold something, and the lines outside the examples."""
-    taken = {row for plain in plain_blocks(parsed, settings) for row in plain.rows}
-    for step in _steps(parsed):
-        taken.update(range(step.code[0].row, step.want_rows.stop), step.output_rows)
-    lines = [line.text for row, line in enumerate(parsed.docstring.lines) if row not in taken]
-    is_filled = [bool(block.body) for block in parsed.blocks]
-    return len(parsed.examples), is_filled, [text for text in lines if text.strip()]
-
-
-def _code(parsed: ParsedDocstring, settings: Settings) -> list[str]:
-    """The code of each step and of each block without prompts, in the order of the text."""
-    parts = [(plain.rows.start, "\n".join(plain.code)) for plain in plain_blocks(parsed, settings)]
-    parts += [(step.code[0].row, step.source) for step in _steps(parsed)]
-    return [code for _, code in sorted(parts)]
+    def __init__(self, parsed: ParsedDocstring, settings: Settings) -> None:
+        steps = [step for example in parsed.examples for step in example.steps]
+        code_at, taken = [], set[int]()
+        for plain in plain_blocks(parsed, settings):
+            code_at.append((plain.rows.start, "\n".join(plain.code)))
+            taken.update(plain.rows)
+        for step in steps:
+            code_at.append((step.code[0].row, step.source))
+            taken.update(range(step.code[0].row, step.want_rows.stop), step.output_rows)
+        self.code = [code for _, code in sorted(code_at)]
+        self.outputs = sorted(step.want for step in steps if step.want)
+        outside = (line for row, line in enumerate(parsed.docstring.lines) if row not in taken)
+        self.prose = [line.text for line in outside if not line.is_blank]
+        self.division = len(parsed.examples), [bool(block.body) for block in parsed.blocks]
 
 
 def _is_same_code(old: list[str], new: list[str]) -> bool:

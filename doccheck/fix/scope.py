@@ -45,13 +45,6 @@ class Addition(NamedTuple):
     is_below: bool = False
 
 
-class Reference(NamedTuple):
-    """An expression for a dotted name, and the import statement that it needs, if any."""
-
-    code: str
-    needs: str = ""
-
-
 def module_called(name: str, framework: str | None) -> str | None:
     """The module that people import under this name, in an example that uses this framework.
 
@@ -197,29 +190,32 @@ class Scope:
     def is_free(self, name: str) -> bool:
         return name not in self.imports and name not in self.variables
 
-    def reference(self, target: str, module: str, imports: Mapping[str, str]) -> Reference:
+    def reference(self, target: str, module: str, imports: Mapping[str, str]) -> tuple[str, str]:
         """How to write `target`: through one of `imports`, or else through a new one of `module`.
+
+        Returns:
+            The expression, and the import statement that it needs, if any.
 
         Example:
             >>> scope = Scope([], {"npr": "numpy.random", "random": "random.random"})
             >>> scope.reference("numpy.random.seed", "numpy", scope.imports)
-            Reference(code='npr.seed', needs='')
+            ('npr.seed', '')
             >>> scope.reference("random.seed", "random", scope.imports)
-            Reference(code='seed', needs='from random import seed')
+            ('seed', 'from random import seed')
         """
         holders = [name for name, held in imports.items() if f"{target}.".startswith(f"{held}.")]
         if holders:
             name = max(holders, key=lambda name: (len(imports[name]), name in self._own))
-            return Reference(name + target.removeprefix(imports[name]))
+            return name + target.removeprefix(imports[name]), ""
         if not module:
-            return Reference(target)
+            return target, ""
         alias = next((name for name, held in ALIASES.items() if held == module), module)
         for name in (alias, module):
             if self.is_free(name.partition(".")[0]):
-                return Reference(name + target.removeprefix(module), import_statement(name, module))
+                return name + target.removeprefix(module), import_statement(name, module)
         package, _, last = target.rpartition(".")
         if package and self.is_free(last):
-            return Reference(last, f"from {package} import {last}")
+            return last, from_import(last, target)
         raise CannotEditError(f"the example uses the name `{module}` for something else")
 
     def import_for(self, user: Step, code: str) -> Addition:
@@ -249,7 +245,7 @@ class Scope:
             code, needs = self.reference(target, library, among)
         except CannotEditError:
             # The example imports the library too late, or only in a part that may not run.
-            code = self.reference(target, library, self.imports).code
+            code, _ = self.reference(target, library, self.imports)
             name = code.partition(".")[0]
             needs = import_statement(name, self.imports[name])
         start = next((at for at, names in enumerate(imported) if code.split(".")[0] in names), 0)

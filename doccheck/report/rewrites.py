@@ -110,36 +110,24 @@ class LineMatcher(SequenceMatcher[str]):
     """Pairs a rewrite's old lines with its new ones. difflib alone would take quadratic time."""
 
     def __init__(self, rewrite: Rewrite) -> None:
-        super().__init__()
         self.old, self.new = (
             re.findall(_LINE, text) for text in (rewrite.source.text, rewrite.text)
         )
-        self._shifts = rewrite.shifts
+        super().__init__(None, self.old, self.new)
+        starts = [*accumulate(map(len, self.old), initial=0)]
+        for shift in rewrite.shifts:
+            starts = [*map(shift.forward, starts)]
+        numbers = {start: at for at, start in enumerate(accumulate(map(len, self.new), initial=0))}
+        # For each old line, the new one that starts where the edits have moved its start.
+        self._moved_to = [numbers.get(start, -1) for start in starts]
 
-    def get_matching_blocks(self) -> list[Match]:
-        blocks = [Match(0, 0, 0)]
-        for block in self._blocks():
-            last = blocks[-1]
-            if (last.a + last.size, last.b + last.size) == (block.a, block.b):
-                blocks[-1] = last._replace(size=last.size + block.size)
-            elif block.size:
-                blocks.append(block)
-        return [*blocks, Match(len(self.old), len(self.new), 0)]
-
-    def _blocks(self) -> Iterator[Match]:
-        """The lines that no edit has touched and, between those, what difflib finds."""
-        old, new = self.old, self.new
-        numbers = {start: at for at, start in enumerate(accumulate(map(len, new), initial=0))}
-        old_from = new_from = 0
-        for at, start in enumerate(accumulate(map(len, old), initial=0)):
-            for shift in self._shifts:
-                start = shift.forward(start)
-            to = numbers.get(start, -1) if at < len(old) else len(new)
-            if to < new_from or old[at : at + 1] != new[to : to + 1]:
-                continue
-            if old_from < at and new_from < to:
-                between = SequenceMatcher(None, old[old_from:at], new[new_from:to])
-                for block in between.get_matching_blocks():
-                    yield Match(old_from + block.a, new_from + block.b, block.size)
-            yield Match(at, to, int(at < len(old)))
-            old_from, new_from = at + 1, to + 1
+    def find_longest_match(
+        self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None
+    ) -> Match:
+        """The first line that no edit has touched, or else what difflib finds in these ranges."""
+        for at in range(alo, ahi or 0):
+            to = self._moved_to[at]
+            if blo <= to < (bhi or 0) and self.old[at] == self.new[to]:
+                return Match(at, to, 1)
+        match = SequenceMatcher(None, self.old[alo:ahi], self.new[blo:bhi]).find_longest_match()
+        return Match(alo + match.a, blo + match.b, match.size)

@@ -31,11 +31,10 @@ from doccheck.collect.legacy import plain_blocks
 from doccheck.collect.steps import read_promptless
 from doccheck.config import Settings
 from doccheck.errors import UsageError, did_you_mean
-from doccheck.fix.codemods.script import Kind, NewPiece, Script
-from doccheck.fix.codemods.splice import splice
+from doccheck.fix.codemods.script import Kind, NewPiece, Script, splice
 from doccheck.fix.draft import Draft, Keep
 from doccheck.fix.scope import Scope, from_import, given_imports, sees_module
-from doccheck.model import CannotEditError, Finding, Fix, ParsedFile, Step
+from doccheck.model import CannotEditError, Finding, Fix, ParsedFile
 from doccheck.selection import named_findings
 from doccheck.syntax.parsing import imported_names, parse_snippet
 
@@ -76,7 +75,9 @@ class ExternalCodemod:
             parts = [example.steps for example in text.examples if example.is_meant_as_example]
             blocks = plain_blocks(text, settings)
             for steps in (*parts, *(read_promptless(docstring, block.rows) for block in blocks)):
-                findings += self._findings(Script(docstring, steps), given.scope_of(steps), given)
+                findings += self._findings(
+                    Script(docstring, steps), Scope(steps, given.imports), given
+                )
             # They share one fix, because a block without prompts may stand within an example.
             edits = (edit for finding in findings if finding.fix for edit in finding.fix.edits)
             fix = Fix(tuple(edits), safe=False)
@@ -173,20 +174,15 @@ class _GivenNames:
         is_importable = sees_module(parsed, settings) and module.replace(".", "_").isidentifier()
         # A name that nothing imports is taken for a global of this module.
         self._module = module if is_importable else ""
-        self._written = given_imports(parsed, settings)
-        self._imports = {
-            name: _absolute(held, self.package) for name, held in self._written.items()
-        }
-
-    def scope_of(self, steps: Sequence[Step]) -> Scope:
-        return Scope(steps, self._written)
+        written = given_imports(parsed, settings)
+        self.imports = {name: _absolute(held, self.package) for name, held in written.items()}
 
     def imports_for(self, scope: Scope) -> str:
         """The code that imports the names which an example uses and does not bind."""
         free = sorted(scope.reads - scope.bound - {"_"})
         own = [name for name in free if self._module and not hasattr(builtins, name)]
         targets = {name: f"{self._module}.{name}" for name in own}
-        targets |= {name: self._imports[name] for name in free if name in self._imports}
+        targets |= {name: self.imports[name] for name in free if name in self.imports}
         return "".join(f"{from_import(name, target)}\n" for name, target in targets.items())
 
     def without_imports(self, pieces: list[NewPiece], script: Script) -> list[NewPiece] | None:
@@ -206,7 +202,7 @@ class _GivenNames:
         needed.names = []
         for alias in node.names:
             name = alias.asname or alias.name  # That of a submodule is not among the targets.
-            given = (self._imports.get(name), f"{self._module}.{name}")
+            given = (self.imports.get(name), f"{self._module}.{name}")
             if name == "*" or targets.get(name, "") not in given:
                 needed.names.append(alias)
         if needed.names == node.names:
@@ -220,7 +216,7 @@ class _GivenNames:
         """
         code = parse_snippet("\n".join(line for piece in pieces for line in piece.code))
         packages = {held.partition(".")[0] for held in scope.imports.values()} - scope.reads
-        missing = sorted((code.reads - code.binds - self._imports.keys()) & packages)
+        missing = sorted((code.reads - code.binds - self.imports.keys()) & packages)
         first = next((at for at, piece in enumerate(pieces) if piece.is_statement), 0)
         imports = [NewPiece((f"import {name}",)) for name in missing]
         return [*pieces[:first], *imports, *pieces[first:]]

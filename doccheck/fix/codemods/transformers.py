@@ -13,8 +13,7 @@ import libcst
 from libcst.helpers import get_full_name_for_node
 from libcst.metadata import ParentNodeProvider, QualifiedNameProvider, QualifiedNameSource
 
-from doccheck.fix.codemods.script import Kind, NewPiece, Script
-from doccheck.fix.codemods.splice import splice
+from doccheck.fix.codemods.script import Kind, NewPiece, Script, splice
 from doccheck.fix.scope import (
     SEED,
     Addition,
