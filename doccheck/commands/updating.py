@@ -76,8 +76,7 @@ def audit_skips(project: Project, request: Request) -> Events:
         if example not in removable
         for finding in stale[example]
     ]
-    is_whole = len(outcomes) == first.selection.found and not session.is_interrupted
-    audited = [target.path for target in project.targets if is_whole and not target.only]
+    audited = session.whole_files(first.selection)
     new = session.baseline.new_findings([*left, *listed], audited, [STALE_SKIP])
     yield Found([finding for finding in new if finding not in left])
     yield session.finished(first.selection, new)
@@ -122,15 +121,17 @@ def _rewrite(
     first: _FirstRun, proposers: Sequence[Proposer], *, write: bool
 ) -> Generator[Event, None, list[Finding]]:
     """Saves the proposals that hold, and gives the final verdicts. Returns what is left to do."""
-    if first.session.is_interrupted:
-        return []
     drafts, outcomes, private = first.drafts, first.outcomes, first.runs.private
+    if first.session.is_interrupted:
+        # The verdicts of the first run still reach the report.
+        first.session.outcomes |= {ran.example: private.hidden_in_outcome(ran) for ran in outcomes}
+        return []
     for propose in proposers:
         drafts, outcomes = keep_or_undo(propose, drafts, outcomes, first.runs)
     rewrites = []
     for draft in drafts.values():
-        left = (replace(found, message=private.hidden(found.message)) for found in draft.left)
-        rewrite = replace(draft, left=tuple(left)).rewrite()
+        left = [replace(found, message=private.hidden(found.message)) for found in draft.left]
+        rewrite = replace(draft, left=left).rewrite()
         rewrites.append(save(rewrite) if write else rewrite)
     written = {rewrite.source.path for rewrite in rewrites if rewrite.written}
     yield from first.session.settle(

@@ -85,6 +85,11 @@ class Qualify(cst.CSTTransformer):
     def leave_Call(self, old, new):
         [name] = self.get_metadata(FullyQualifiedNameProvider, old.func)
         return new.with_changes(args=[cst.Arg(cst.SimpleString(repr(name.name)))])
+
+
+class Unwrap(cst.CSTTransformer):
+    def leave_With(self, old, new):
+        return cst.FlattenSentinel(new.body.body)
 '''
 
 
@@ -132,6 +137,10 @@ CHANGED = {
         ">>> surround()\n... # doctest: +SKIP\n1",
         ">>> before()\n>>> surround()\n... # doctest: +SKIP\n1\n>>> after()",
     ),
+    "a comment at its end": (
+        ">>> f()  # Why\n...      # and how.\n>>> drop()",
+        ">>> f()  # Why\n...      # and how.",
+    ),
     "split": (">>> a = split(); a\n1", ">>> a = split()\n>>> a\n1"),
     "wrapped": (">>> # Why.\n>>> wrap()\n1", ">>> # Why.\n>>> with lock:\n...     wrap()\n1"),
     "joined": (">>> join(\n...     1,\n... )  # Why.\n1", ">>> joined(1)  # Why.\n1"),
@@ -155,6 +164,12 @@ CHANGED = {
 def test_each_statement_keeps_its_output(codemod, old, new):
     text, result = codemod("mods.Lines", documented(old))
     assert (text, result.code) == (documented(new), 0)
+
+
+def test_a_directive_from_within_a_block_covers_no_more_than_before(codemod):
+    old = ">>> with lock:\n...     # Why.\n...     # doctest: +SKIP\n...     f()\n1\n>>> g()"
+    new = ">>> # Why.\n>>> f()  # doctest: +SKIP\n1\n>>> g()"
+    assert codemod("mods.Unwrap", documented(old))[0] == documented(new)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from doccheck.commands import updating
 from doccheck.fix.update import with_wildcards
 from doccheck.model import CannotEditError
 from rewrite_support import assert_left, rewritten
@@ -87,6 +88,17 @@ def test_what_a_shared_import_has_read_is_neither_written_nor_repeated(project, 
     path = project.write("sample.py", source)
     assert SECRET[:7] not in project.call(*words).out
     assert path.read_text() == source
+
+
+@pytest.mark.usefixtures("secret")
+def test_the_report_of_an_interrupted_call_holds_no_secret(project, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(updating, "stale_skips", interrupt)
+    result = project.run(documented(f"{IMPORTS}>>> os.environ['SHOP_KEY']\n''"), "--audit-skips")
+    assert (result.code, result.statuses) == (130, ["failed"])
+    assert SECRET not in result.out + result.err + str(result.report)
 
 
 def test_the_order_of_two_strings_is_tried_with_more_hash_seeds(project):

@@ -82,8 +82,10 @@ class ExternalCodemod:
             edits = (edit for finding in findings if finding.fix for edit in finding.fix.edits)
             fix = Fix(tuple(edits), safe=False)
             for finding in findings:
-                result = {"fix": fix} if finding.fix else {"obstacle": finding}
-                found.append(replace(finding, rule="codemod", owner=docstring.name, **result))
+                finding = replace(finding, rule="codemod", owner=docstring.name)
+                found.append(
+                    replace(finding, fix=fix) if finding.fix else replace(finding, obstacle=finding)
+                )
         found = named_findings(parsed, found, only)
         return Draft.of(parsed).apply(found, settings, Keep.NOTHING, Keep.PROSE | Keep.OUTPUT)[0]
 
@@ -99,32 +101,36 @@ class ExternalCodemod:
         if not any(piece.kind is Kind.STATEMENT for piece in script.pieces):
             return
         span = docstring.row_span(script.pieces[0].lines[0].row)
-        follows_imports = _NAME_PROVIDERS.intersection(self.kind.get_inherited_dependencies())
         try:
-            # Below its import, `old` reads as `module.old`. A codemod that was told to look for
-            # plain `old` passes that over, so it gets another chance without the imports.
-            for imports in dict.fromkeys([given.imports_for(scope) if follows_imports else "", ""]):
-                context = self._context(given)
-                result = self._run(script.tree, imports, context)
-                pieces = script.divide(result) if result else None
-                if pieces and imports:
-                    pieces = given.without_imports(pieces, script)
-                if pieces is not None:
-                    break
+            pieces, warnings = self._transformed(script, scope, given)
             edits = [] if pieces is None else [*splice(script, given.with_packages(pieces, scope))]
         except CannotEditError as error:
             yield Finding(span, f"{name} cannot change this example; {error}")
             return
-        for warning in context.warnings:
+        for warning in warnings:
             yield Finding(span, f"{name} says: {warning}", is_cosmetic=True)
         if edits:
             yield Finding(span, f"{name} changes this example", fix=Fix(tuple(edits)))
 
-    def _run(
-        self, tree: libcst.Module, imports: str, context: CodemodContext
-    ) -> libcst.Module | None:
+    def _transformed(
+        self, script: Script, scope: Scope, given: _GivenNames
+    ) -> tuple[list[NewPiece] | None, list[str]]:
+        """The new code, or None if it is as it was, and the codemod's warnings."""
+        follows_imports = _NAME_PROVIDERS.intersection(self.kind.get_inherited_dependencies())
+        if follows_imports and (imports := given.imports_for(scope)):
+            body, context = [*imports, *script.tree.body], self._context(given)
+            result = self._run(script.tree.with_changes(body=body), context)
+            pieces = given.without_imports(script.divide(result), script) if result else None
+            if pieces is not None:
+                return pieces, context.warnings
+            # Below its import, `old` reads as `module.old`. A codemod that was told to look for
+            # plain `old` has passed it over, so it gets another chance.
+        context = self._context(given)
+        result = self._run(script.tree, context)
+        return script.divide(result) if result else None, context.warnings
+
+    def _run(self, tree: libcst.Module, context: CodemodContext) -> libcst.Module | None:
         """The new tree, or None if the code is as it was. Raises CannotEditError if it raises."""
-        tree = tree.with_changes(body=[*libcst.parse_module(imports).body, *tree.body])
         try:
             instance = self._instance(context)
             if isinstance(instance, Codemod):
@@ -132,7 +138,9 @@ class ExternalCodemod:
             else:
                 manager = context.metadata_manager
                 cache = manager.get_cache_for_path(str(context.filename)) if manager else {}
-                result = libcst.MetadataWrapper(tree, True, cache).visit(instance)
+                result = libcst.MetadataWrapper(tree, unsafe_skip_copy=True, cache=cache).visit(
+                    instance
+                )
             return result if libcst.ensure_type(result, libcst.Module).code != tree.code else None
         except SkipFile as reason:
             context.warnings.append(f"it skips this example: {reason}".removesuffix(": "))
@@ -177,13 +185,15 @@ class _GivenNames:
         written = given_imports(parsed, settings)
         self.imports = {name: _absolute(held, self.package) for name, held in written.items()}
 
-    def imports_for(self, scope: Scope) -> str:
-        """The code that imports the names which an example uses and does not bind."""
+    def imports_for(self, scope: Scope) -> list[libcst.BaseStatement]:
+        """The imports of the names which an example uses and does not bind."""
         free = sorted(scope.reads - scope.bound - {"_"})
         own = [name for name in free if self._module and not hasattr(builtins, name)]
         targets = {name: f"{self._module}.{name}" for name in own}
         targets |= {name: self.imports[name] for name in free if name in self.imports}
-        return "".join(f"{from_import(name, target)}\n" for name, target in targets.items())
+        return [
+            libcst.parse_statement(from_import(name, target)) for name, target in targets.items()
+        ]
 
     def without_imports(self, pieces: list[NewPiece], script: Script) -> list[NewPiece] | None:
         """The pieces without new imports of given names. None if only imports have changed."""
