@@ -50,9 +50,12 @@ def rename(
 ) -> Iterator[Edit]:
     """The edits for all banned names. `user` is the first statement that uses one."""
     script, uses = Script(docstring, steps), _RenameUses(scope, bans)
-    module = libcst.MetadataWrapper(script.tree).visit(uses).visit(_RenameImports(uses))
+    module = libcst.MetadataWrapper(script.tree).visit(uses)
+    # libcst gives the comments above the first statement to the module.
+    body = [first.with_changes(leading_lines=module.header) for first in module.body[:1]]
+    module = module.with_changes(header=(), body=[*body, *module.body[1:]])
     imports = [scope.import_for(user, code) for code in uses.needs if code]
-    yield from _splice_with(script, module, imports)
+    yield from _splice_with(script, module.visit(_RenameImports(uses)), imports)
 
 
 def _splice_with(
