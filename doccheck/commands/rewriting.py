@@ -77,18 +77,13 @@ def _rewrite_each(
 
 
 def fix_findings(
-    project: Project,
-    linter: Linter,
-    found: Sequence[Finding],
-    is_reported: Callable[[Finding], bool],
-    *,
-    unsafe: bool,
+    project: Project, linter: Linter, found: Sequence[Finding], *, unsafe: bool
 ) -> tuple[list[Finding], int]:
     """What remains after fixing the files on disk, and how many findings were fixed."""
 
     def find(only: Sequence[str], parsed: ParsedFile) -> list[Finding]:
         findings = linter.findings(parsed, only)
-        return [found if is_reported(found) else replace(found, fix=None) for found in findings]
+        return [found if linter.reports(found) else replace(found, fix=None) for found in findings]
 
     by_file, count = defaultdict(list), 0
     for finding in found:
@@ -96,7 +91,7 @@ def fix_findings(
     for target in project.targets:
         before = by_file.get(target.path, [])
         can_fix = any(
-            is_reported(finding) and finding.is_fixable(unsafe=unsafe) for finding in before
+            linter.reports(finding) and finding.is_fixable(unsafe=unsafe) for finding in before
         )
         if can_fix and (parsed := linter.collect(target)):
             draft = fix_all(parsed, partial(find, target.only), project.settings, unsafe=unsafe)

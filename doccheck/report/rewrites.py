@@ -129,5 +129,7 @@ class LineMatcher(SequenceMatcher[str]):
             to = self._moved_to[at]
             if blo <= to < (bhi or 0) and self.old[at] == self.new[to]:
                 return Match(at, to, 1)
-        match = SequenceMatcher(None, self.old[alo:ahi], self.new[blo:bhi]).find_longest_match()
-        return Match(alo + match.a, blo + match.b, match.size)
+        blocks = SequenceMatcher(None, self.old[alo:ahi], self.new[blo:bhi]).get_matching_blocks()
+        for at, to, size in blocks:  # The next calls find these, and need not search again.
+            self._moved_to[alo + at : alo + at + size] = range(blo + to, blo + to + size)
+        return Match(alo + blocks[0].a, blo + blocks[0].b, blocks[0].size)

@@ -75,17 +75,17 @@ class ExternalCodemod:
             parts = [example.steps for example in text.examples if example.is_meant_as_example]
             blocks = plain_blocks(text, settings)
             for steps in (*parts, *(read_promptless(docstring, block.rows) for block in blocks)):
-                findings += self._findings(
-                    Script(docstring, steps), Scope(steps, given.imports), given
-                )
+                script, scope = Script(docstring, steps), Scope(steps, given.imports)
+                findings += self._findings(script, scope, given)
             # They share one fix, because a block without prompts may stand within an example.
             edits = (edit for finding in findings if finding.fix for edit in finding.fix.edits)
             fix = Fix(tuple(edits), safe=False)
             for finding in findings:
-                finding = replace(finding, rule="codemod", owner=docstring.name)
-                found.append(
+                # One without a fix is listed as it is.
+                own = (
                     replace(finding, fix=fix) if finding.fix else replace(finding, obstacle=finding)
                 )
+                found.append(replace(own, rule="codemod", owner=docstring.name))
         found = named_findings(parsed, found, only)
         return Draft.of(parsed).apply(found, settings, Keep.NOTHING, Keep.PROSE | Keep.OUTPUT)[0]
 
