@@ -51,9 +51,7 @@ def lint(project: Project, request: Request) -> Events:
     if request.fix:
         from doccheck.commands.rewriting import fix_findings  # A hook has to start quickly.
 
-        found, fixed = fix_findings(
-            project, linter, found, linter.reports, unsafe=request.unsafe_fixes
-        )
+        found, fixed = fix_findings(project, linter, found, unsafe=request.unsafe_fixes)
     new = new_findings(project, baseline, linter.choice.names, found, linter.reports)
     yield Found(new)
     yield replace(Finished.of(Report(findings=new), baseline), fixed=fixed)
