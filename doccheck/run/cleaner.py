@@ -132,6 +132,9 @@ def _has_ended(process: psutil.Process) -> bool:
 
 
 def remove_folder(folder: str) -> None:
+    with contextlib.suppress(OSError):
+        os.rmdir(folder)  # Most are empty, and this takes half the time.
+        return
     shutil.rmtree(folder, ignore_errors=True)
     if os.path.isdir(folder) and not os.path.islink(folder):
         # The example took away its own permission to write there.

@@ -123,9 +123,10 @@ class Capture:
         return 0
 
     def stderr_tail(self) -> str:
-        with suppress(OSError), open(self.stderr, "rb") as file:
-            file.seek(max(self.stderr_size() - limits.REPORT_CHARACTERS, 0))
-            return file.read(limits.REPORT_CHARACTERS).decode(errors="replace")
+        if size := self.stderr_size():
+            with suppress(OSError), open(self.stderr, "rb") as file:
+                file.seek(max(size - limits.REPORT_CHARACTERS, 0))
+                return file.read(limits.REPORT_CHARACTERS).decode(errors="replace")
         return ""
 
     def close(self) -> None:
@@ -391,7 +392,8 @@ class Launcher:
         with self._lock:
             if self._closed:
                 raise WorkerError(Status.CRASHED, "the run was stopped")
-            os.makedirs(self.folder, exist_ok=True)  # An example may have removed it.
+            if not os.path.isdir(self.folder):
+                os.makedirs(self.folder)  # An example has removed it.
             return f"{self.folder}{os.sep}{next(self._numbers)}"
 
     def _new_folders(self, stem: str) -> Folders:

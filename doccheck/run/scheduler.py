@@ -46,9 +46,9 @@ class Scheduler:
     def __init__(self, work: Callable[[Job, Gpus], Outcome], gpus: Gpus, processes: int) -> None:
         self._work, self._processes = work, processes
         self._gpus, self._free_gpus = gpus, deque(gpus)
-        self._lock = threading.Lock()
-        self._done: SimpleQueue[Future[Outcome]] = SimpleQueue()
-        self._running: set[Job] = set()
+        self._changed = threading.Condition()
+        self._results: SimpleQueue[Outcome | BaseException] = SimpleQueue()
+        self._running: dict[Job, Gpus] = {}
         self._on_gpu, self._slow, self._solo = deque[Job](), deque[Job](), deque[Job]()
         self._files: list[deque[Job]] = []
 
@@ -69,30 +69,49 @@ class Scheduler:
             else:
                 others.append(job)
         self._files = [deque(file) for _, file in groupby(others, lambda job: job.example.path)]
+        for _ in range(min(self._processes, len(jobs))):
+            in_background(self._serve)
         try:
-            with self._lock:
-                self._start_jobs()
             for _ in jobs:
-                yield self._done.get().result()
+                result = self._results.get()
+                if isinstance(result, BaseException):
+                    raise result
+                yield result
         finally:
-            with self._lock:
+            with self._changed:
                 for waiting in (self._on_gpu, self._slow, self._files, self._solo):
                     waiting.clear()
+                self._changed.notify_all()
 
-    def _start_jobs(self) -> None:
-        """Starts as many as can run now. The caller holds the lock."""
-        while queue := self._next_queue():
-            needed = sum(job.base.ranks or 1 for job in (*self._running, queue[0]))
-            # A job that starts alone may take more processes than there are.
-            if self._running and needed > self._processes:
-                return
-            job = queue.popleft()
-            if not queue:
-                self._files = list(filter(None, self._files))
-            taken = [self._free_gpus.popleft() for _ in range(job.gpus_needed(len(self._gpus)))]
-            gpus = tuple(sorted(taken, key=self._gpus.index))
-            self._running.add(job)
-            in_background(self._serve, job, gpus).add_done_callback(self._done.put)
+    def _serve(self) -> None:
+        while job := self._take():
+            try:
+                self._results.put(self._work(job, self._running[job]))
+            except BaseException as error:
+                self._results.put(error)
+            with self._changed:
+                self._free_gpus.extend(self._running.pop(job))
+                self._changed.notify_all()
+
+    def _take(self) -> Job | None:
+        """Waits until a job can start, and gives it its GPUs. None if no job is left."""
+        with self._changed:
+            while self._on_gpu or self._slow or self._files or self._solo:
+                if (queue := self._next_queue()) and self._has_room_for(queue[0]):
+                    job = queue.popleft()
+                    if not queue:
+                        self._files = list(filter(None, self._files))
+                    count = job.gpus_needed(len(self._gpus))
+                    gpus = [self._free_gpus.popleft() for _ in range(count)]
+                    self._running[job] = tuple(sorted(gpus, key=self._gpus.index))
+                    return job
+                self._changed.wait()
+        return None
+
+    def _has_room_for(self, job: Job) -> bool:
+        """A job that starts alone may take more processes than there are."""
+        needed = sum(other.base.ranks or 1 for other in (*self._running, job))
+        return needed <= self._processes or not self._running
 
     def _next_queue(self) -> deque[Job] | None:
         if any(job.example.solo for job in self._running):
@@ -106,12 +125,3 @@ class Scheduler:
             untouched = (file for file in self._files if file[0].example.path not in busy)
             return next(untouched, None) or max(self._files, key=len)
         return None if self._running else self._solo
-
-    def _serve(self, job: Job, gpus: Gpus) -> Outcome:
-        try:
-            return self._work(job, gpus)
-        finally:
-            with self._lock:
-                self._running.remove(job)
-                self._free_gpus.extend(gpus)
-                self._start_jobs()

@@ -120,3 +120,12 @@ def test_a_low_limit_on_open_files_lowers_the_jobs(project, isolation):
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr) == (0, "")
     assert "12 passed" in done.stdout
+
+
+@linux_only
+def test_cleaning_up_follows_no_link_that_has_taken_the_place_of_the_folder(project):
+    inside = project.write("kept/inside/file", "").parent
+    inside.chmod(0o755)
+    links = f">>> os.rmdir(here := os.getcwd()); os.symlink({str(inside.parent)!r}, here)"
+    assert project.run(documented(f">>> import os\n{links}")).statuses == ["passed"]
+    assert (inside.stat().st_mode & 0o777, os.listdir(inside)) == (0o755, ["file"])
