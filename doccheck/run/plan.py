@@ -125,8 +125,8 @@ class Job:
             steps.append((planned.position, planned.manner, step.source, expected))
         is_on_device = self.devices and not self.emulated
         device = self.emulated, sorted(self.devices), machine.notes if is_on_device else ()
-        example = self.example
-        return steps, device, example.asks_module, example.timeout, self.base.skipped_steps
+        example, base = self.example, self.base
+        return steps, device, base.ranks, base.skipped_steps, example.asks_module, example.timeout
 
     def skipped(self, reason: Skip, position: int = 0) -> Outcome:
         """The outcome if it gives up at this step. Later steps with a requirement are unrun."""

@@ -158,6 +158,13 @@ def test_the_text_the_settings_and_an_earlier_failure_count(project):
     assert ran(project) == ran(project) == {"f1"}
 
 
+def test_a_pass_in_one_process_does_not_stand_for_several_ranks(project):
+    example = ">>> # A comment.\n>>> import os; 'RANK' in os.environ\nFalse"
+    assert project.run(documented(example), "--changed").statuses == ["passed"]
+    on_ranks = example.replace("A comment.", "doctest: +RANKS(2)")
+    assert project.run(documented(on_ranks), "--changed").statuses == ["failed"]
+
+
 def test_what_cannot_be_seen_always_runs(project):
     child = ">>> import subprocess, sys\n>>> subprocess.call([sys.executable, '-S', '-c', ''])\n0"
     project.write("m.py", module_with(PASSING, child))
