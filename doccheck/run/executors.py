@@ -72,7 +72,7 @@ class Executor:
         outcome = self.judge(job, transcript)
         if self.measurement:
             self.measurement.save(job, worker, is_alive=not transcript.ended)
-        if self.record and not rank:
+        if self.record and not rank:  # One rank's pass is not yet the example's.
             self.record.note(outcome, worker.observed)
         for report in transcript.reports:
             if "import" in report and not rank:
@@ -142,8 +142,15 @@ class SharedWorkers:
     def run(self, job: Job, recipe: Recipe) -> Outcome:
         common = tuple(stage for stage in recipe.stages if stage["do"] != "import")
         base = recipe._replace(stages=common)
-        with ExitStack() as lifetime:
-            if not (worker := self._ready_worker(recipe, base, lifetime)):
+        idle = self._take(lambda idle: idle.base == base)
+        self.vacate(recipe.gpus)
+        with idle.lifetime if idle else ExitStack() as lifetime:
+            try:
+                worker = idle.worker if idle else self._start(recipe, base, lifetime)
+                # Checked code runs again, and may start or break anything.
+                worker.is_childless = worker.is_reusable = False
+                self._pool.prepare(worker, recipe.stages)
+            except WorkerError:
                 lifetime.close()
                 return self._alone.run(job, recipe)
             files = listing(*worker.folders)
@@ -166,25 +173,12 @@ class SharedWorkers:
         while holder := self._take(lambda idle: bool(set(idle.base.gpus) & set(gpus))):
             holder.lifetime.close()
 
-    def _ready_worker(self, recipe: Recipe, base: Recipe, lifetime: ExitStack) -> Worker | None:
-        """One that has imported the recipe's module, or None if that fails."""
-        idle = self._take(lambda idle: idle.base == base)
-        self.vacate(recipe.gpus)
-        with suppress(WorkerError):
-            if idle:
-                lifetime.enter_context(idle.lifetime)
-                worker = idle.worker
-            else:
-                # The top package is imported once for all workers, where they can be forked.
-                stages = max(base.stages, recipe.stages[:-1], key=len)
-                self._pool.expect(stages)
-                lifetime.callback(self._pool.release, stages)
-                worker = lifetime.enter_context(self._pool.worker(base._replace(stages=stages)))
-            # Checked code runs again, and may start or break anything.
-            worker.is_childless = worker.is_reusable = False
-            self._pool.prepare(worker, recipe.stages)
-            return worker
-        return None
+    def _start(self, recipe: Recipe, base: Recipe, lifetime: ExitStack) -> Worker:
+        # The top package is imported once for all workers, where they can be forked.
+        stages = max(base.stages, recipe.stages[:-1], key=len)
+        self._pool.expect(stages)
+        lifetime.callback(self._pool.release, stages)
+        return lifetime.enter_context(self._pool.worker(base._replace(stages=stages)))
 
     def _take(self, fits: Callable[[_Idle], bool]) -> _Idle | None:
         """The latest idle worker that fits. It has most likely imported the next job's module."""

@@ -68,9 +68,8 @@ def run_on_ranks(job: Job, recipe: Recipe, executor: Executor) -> Outcome:
 
 def _run_together(ranks: Sequence[_Rank], executor: Executor) -> None:
     """Runs the example if all ranks are ready. Once one has given up, it stops the others."""
-    running = {}
-    if all(rank.worker for rank in ranks):
-        running = {in_background(rank.run, ranks[0].worker): rank for rank in ranks}
+    ready = ranks if all(rank.worker for rank in ranks) else ()
+    running = {in_background(rank.run, ranks[0].worker): rank for rank in ready}
     for finished in as_completed(running):
         if finished.exception() or running[finished].has_given_up:
             break
@@ -80,6 +79,7 @@ def _run_together(ranks: Sequence[_Rank], executor: Executor) -> None:
     if any(rank.has_timed_out for rank in ranks):
         for rank in ranks:
             rank.find_current_line()
+    # All are marked before any is killed, since the death of one makes the others fail.
     for rank in ranks:
         rank.was_stopped = not rank.outcome
     for rank in ranks:

@@ -113,3 +113,8 @@ def test_a_repeated_import_is_announced_and_the_advice_ends_it(project, monkeypa
     assert project.run(source).out.count(advice) == 1
     project.configure(advice)
     assert "note: " not in project.run(source).out
+
+
+def test_a_worker_that_has_run_very_many_examples_can_be_replaced(project):
+    source = module_with(*[PASSING] * 1100, ">>> import os; os._exit(3)", PASSING)
+    assert project.run(source, *SHARED).statuses[-3:] == ["passed", "crashed", "passed"]
