@@ -101,9 +101,8 @@ class Session(AbstractContextManager["Session"]):
         """
         try:
             yield Started(len(examples))
-            with closing(
-                self.runner.run(examples, record=to_rewrite, seconds=self._seconds)
-            ) as outcomes:
+            outcomes = self.runner.run(examples, record=to_rewrite, seconds=self._seconds)
+            with closing(outcomes):
                 for outcome in outcomes:
                     outcome = outcome if to_rewrite else self._final(outcome)
                     self.outcomes[outcome.example] = outcome

@@ -73,6 +73,7 @@ class Display:
     unsafe_fixes: bool = False
     diff: bool = False
     pdb: bool = False
+    audit_skips: bool = False
     durations: int | None = None
 
     def __post_init__(self) -> None:
@@ -183,8 +184,8 @@ class Display:
             self._show_failures(outcome)
         elif is_final and (is_new or self.verbose):
             show_status(self.terminal, ExampleRecord.of(outcome))
-        # The examples of a rewrite are judged twice, and counted the first time.
-        if not (is_final and self.verbs):
+        # The examples of a rewrite or an audit are judged twice, and counted the first time.
+        if not (is_final and (self.verbs or self.audit_skips)):
             self._failing += is_new
             self.terminal.advance_bar(f"{self._failing} failing" if self._failing else "")
 

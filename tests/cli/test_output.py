@@ -58,11 +58,11 @@ def test_the_summary_groups_skips_and_lists_durations(project):
     assert " s  sample.f3:0" in out
 
 
-def on_a_terminal(project, **variables):
+def on_a_terminal(project, *flags, **variables):
     pty = pytest.importorskip("pty")
     ours, theirs = pty.openpty()
     env = {**os.environ, "TERM": "xterm", **variables}
-    process = subprocess.Popen([*COMMAND, "run"], stdout=theirs, stderr=theirs, env=env)
+    process = subprocess.Popen([*COMMAND, "run", *flags], stdout=theirs, stderr=theirs, env=env)
     os.close(theirs)
     shown = b""
     with open(ours, "rb", buffering=0) as screen, pytest.raises(OSError, match="Input/output"):
@@ -80,6 +80,11 @@ def test_a_terminal_gets_colour_and_a_bar_and_a_pipe_neither(project):
     assert "[/bold]<script>" in shown
     assert "\x1b[2J" not in shown
     assert "\x1b[1;31m" not in on_a_terminal(project, NO_COLOR="1")
+
+
+def test_the_bar_counts_an_audited_example_once(project):
+    project.write("sample.py", module_with(FAILING, PASSING))
+    assert re.findall(r"(\d)/2", on_a_terminal(project, "--audit-skips"))[-1] == "2"
 
 
 def test_concise_is_a_line_a_failure(project):
