@@ -27,14 +27,12 @@ from doccheck.fix.comments import (
 from doccheck.fix.draft import Objection
 from doccheck.fix.edits import remove_comments, write_output
 from doccheck.fix.loop import brief, not_run
-from doccheck.frameworks import REPRS, any_of
+from doccheck.frameworks import HEADING, REPRS, WRAPPER, any_of
 from doccheck.model import Docstring, Finding, Outcome, Refusal, StepOutput
 
-_NAMES = any_of(re.escape(name) for reprs in REPRS for name in (*reprs.arrays, *reprs.shapes))
-_HEADINGS = any_of(re.escape(line) for reprs in REPRS for line in reprs.headings)
 _FIELDS = any_of(field for reprs in REPRS for field in reprs.fields)
-_WRAPPER = re.compile(
-    rf"\b(?:{_NAMES}|np\.[a-z]+\d*)(?=\()|{_HEADINGS}"
+_WRAPPING = re.compile(
+    rf"\b(?:{WRAPPER}|np\.[a-z]+\d*)(?=\()|{HEADING}"
     r"|\bnp\.(?=True|False)|(?:(?<=True)|(?<=False))_\b"
 )
 _DESCRIPTION = re.compile(rf"\b(?:{_FIELDS})=(?:[\[(][\d, -]*[\])]|[\w.:'\"<>|]+(?:\([\w:]*\))?)")
@@ -176,9 +174,9 @@ def values_agree(comment: str, output: str, settings: Settings) -> bool:
         >>> values_agree("[[1, 2]]", "[[1], [2]]", Settings())
         False
     """
-    if _WRAPPER.search(output):
+    if _WRAPPING.search(output):
         comment, output = _DESCRIPTION.sub("", comment), _DESCRIPTION.sub("", output)
-    comment, output = _WRAPPER.sub("", comment), _WRAPPER.sub("", output)
+    comment, output = _WRAPPING.sub("", comment), _WRAPPING.sub("", output)
     said, shown = list(_items(comment)), list(_items(output))
     if not said or not shown:
         return not said and not shown and all(_EMPTY.search(text) for text in (comment, output))

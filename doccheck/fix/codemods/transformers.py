@@ -63,7 +63,9 @@ def _splice_with(
 ) -> Iterator[Edit]:
     """An addition above a statement goes above its comments too, but not above a directive."""
     old, new = script.pieces, script.divide(module)
-    for code, row, is_below in sorted(dict.fromkeys(additions), key=lambda new: not new.is_below):
+    # Between two statements, what goes below the first comes before what goes above the second.
+    in_order = sorted(dict.fromkeys(additions), key=lambda addition: not addition.is_below)
+    for code, row, is_below in in_order:
         statements = (at for at, piece in enumerate(old) if piece.kind is Kind.STATEMENT)
         at = next((at for at in statements if old[at].lines[0].row >= row), len(old)) + is_below
         while not is_below and at and old[at - 1].kind is Kind.COMMENT:
