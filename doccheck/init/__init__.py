@@ -17,7 +17,7 @@ from doccheck.collect.modules import forget_folders
 from doccheck.config import SETTINGS_FILE, Settings, check_preset, parse_toml
 from doccheck.errors import UsageError
 from doccheck.git import GitError, listed_by
-from doccheck.init import conftest, runners, sphinx
+from doccheck.init import conftest, runners
 from doccheck.init.draft import SettingsDraft, content_of
 from doccheck.init.pytest import read_options, read_plugins, read_shared_options
 from doccheck.init.python_file import PythonFile
@@ -70,8 +70,8 @@ def draft_for(folder: Path) -> SettingsDraft:
     for file in files:
         runners.read_marked_filters(file, draft)
         if file.path.name == "conf.py":
-            sphinx.read_conf(file, draft)
-        sphinx.read_directives(file, draft)
+            runners.read_sphinx_conf(file, draft)
+        runners.read_sphinx_directives(file, draft)
     draft.settle_flags()
     return draft
 

@@ -12,13 +12,16 @@ from doccheck.config import PRESETS, Settings
 from doccheck.init.draft import SettingsDraft
 from doccheck.init.pytest import as_gitignore
 from doccheck.init.python_file import (
+    Action,
     Assignment,
     PythonFile,
+    SetupCode,
     UnknownValueError,
+    before_yield,
+    only_calls,
     statements,
     strings,
 )
-from doccheck.init.setup_code import Action, SetupCode, before_yield, only_calls
 from doccheck.model import DIRECTIVES
 from doccheck.syntax.parsing import Function, keywords
 

@@ -42,7 +42,6 @@ _USUAL_REQUIREMENTS = (
 _USUAL_MODULES = (*FRAMEWORKS, *COMPANIONS, "matplotlib", "networkx", "pandas", "scipy")
 _DEVICE_SPELLINGS = {f"env:{name.lower()}": f"env:{name}" for name in DEVICES}
 _NO_EFFECT = "a `# required:` comment has no effect"
-_MAY_REQUIRE = re.compile(r"#\s*(?i:require)")
 _READ_TO_THE_END = re.compile(r"([\s,]*?)\s*(?:#|$)")
 
 
@@ -223,8 +222,6 @@ def legacy_requirement(file: CheckedFile) -> Iterator[Finding]:
     """
     for parsed, examples in file.docstrings.items():
         docstring = parsed.docstring
-        if not _MAY_REQUIRE.search(docstring.text):
-            continue
         for code in examples:
             for comment in requirement_comments(code.example, file.settings):
                 finding = Finding(

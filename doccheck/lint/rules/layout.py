@@ -164,10 +164,9 @@ def _lay_out(excerpts: Iterable[_Excerpt], path: Path) -> dict[_Excerpt, str]:
     results = {excerpt: excerpt.code for excerpt in excerpts}
     batches = defaultdict(list)
     for excerpt in results:
-        if any(mark and mark in excerpt.code for mark in (excerpt.quotes, _FENCE, _SEPARATOR)):
-            continue
-        # ruff would pass over the whole of a docstring in which a line ends in a backslash.
-        batches["" if "\\\n" in f"{excerpt.code}\n" else excerpt.quotes].append(excerpt)
+        if not any(mark and mark in excerpt.code for mark in (excerpt.quotes, _FENCE, _SEPARATOR)):
+            # ruff would pass over the whole of a docstring in which a line ends in a backslash.
+            batches["" if "\\\n" in f"{excerpt.code}\n" else excerpt.quotes].append(excerpt)
     for quotes, batch in batches.items():
         codes = _in_docstring(batch, quotes, path) if quotes else _at_top_level(batch, path)
         for excerpt, code in zip(batch, codes, strict=True):
@@ -201,8 +200,7 @@ def _at_top_level(excerpts: Sequence[_Excerpt], path: Path) -> list[str]:
 
 def _run_ruff(code: str, path: Path, *options: str) -> str:
     command = [_find_ruff(), "format", "--stdin-filename", str(path.absolute().with_suffix(".py"))]
-    for option in ('format.line-ending = "lf"', *options):
-        command += ["--config", option]
+    command += [f"--config={option}" for option in ('format.line-ending = "lf"', *options)]
     done = subprocess.run(command, input=code.encode(), capture_output=True, check=False)
     if done.returncode:
         cause = " ".join(done.stderr.decode(errors="replace").split())

@@ -14,10 +14,22 @@ from doccheck.formats.edits import insert_text, replace_text
 from doccheck.lint.file import CheckedFile
 from doccheck.lint.misspelling import is_within, misspelling_of
 from doccheck.lint.rule import rule
-from doccheck.model import Block, BlockKind, Docstring, Edit, Finding, Line, ParsedDocstring
+from doccheck.model import (
+    Block,
+    BlockKind,
+    Docstring,
+    Edit,
+    Finding,
+    Line,
+    ParsedDocstring,
+)
 
-_DOTS = re.compile(r"\n[ \t]*\.{1,3}(?! code-block:: (?:python|pycon|text)\n)[ \t]*(?:[cC]|sou)")
-_LONE_WORD = re.compile(r"\n[ \t]*[Ee][A-Za-z]{4,8}[ \t]*[:;\uff1a]*[ \t]*(?=\n)")
+# A line that may be meant for a code directive, unless it is plainly a right one.
+_MAYBE_DIRECTIVE = re.compile(
+    r"\n[ \t]*\.{1,3}(?! code-block:: (?:python|pycon|text)\n)[ \t]*(?:[cC]|sou)"
+)
+# A line that may be meant for an Examples header.
+_MAYBE_HEADER = re.compile(r"\n[ \t]*[Ee][A-Za-z]{4,8}[ \t]*[:;\uff1a]*[ \t]*(?=\n)")
 _DIRECTIVE_LIKE = re.compile(
     r"\.{1,3}\s*(?P<name>[A-Za-z][\w -]{2,11}?)\s*(?P<colons>:{0,3})\s*(?P<language>[\w+#-]*)"
 )
@@ -25,14 +37,13 @@ _DIRECTIVE_PARTS = re.compile(r"\.\.(\s*)([\w-]+)\s*:+(\s*)([^\s:]*)\s*:*")
 _WELL_FORMED = re.compile(r"\.\. +(?:code-block|code|sourcecode) ?::(?: +[\w+#-]+)?", re.IGNORECASE)
 _CODE_ON_SAME_LINE = re.compile(r"\.\. +code-block:: *(?:python|pycon) +(?:>>>|import )")
 _PYTHON = ("python", "python3", "pycon")
-_OTHER_WORDS = ("sample", "samples", "exemplar")
-_HEADER_LIKE = re.compile(r"([A-Za-z]{5,9})\s*([:;\uff1a]*)")
+_NOT_MISSPELT = ("sample", "samples", "exemplar")
 _HEADER = re.compile(r"Examples?\s*::?")
 _LISTS = re.compile(
     r"(?:Args|Arguments|Parameters|Keyword Arg(?:ument)?s|Attributes|Returns?|Yields?|Raises)\s*:"
 )
 _ODD_UNDERLINE = re.compile(r"([_~^*+.#'\"`])\1{2,}")
-_STEP = 4
+_INDENT_WIDTH = 4
 
 
 @rule(
@@ -59,7 +70,7 @@ def malformed_code_block(file: CheckedFile) -> Iterator[Finding]:
     """
     for parsed in file.docstrings:
         docstring, indenter = parsed.docstring, _Indenter(parsed, file.promptless[parsed])
-        rows = _rows_starting(parsed, _DOTS) if parsed.markup.has_directives else ()
+        rows = _rows_starting(parsed, _MAYBE_DIRECTIVE) if parsed.markup.has_directives else ()
         misspelt = {row: fault for row in rows if (fault := _spelling_fault(docstring, row))}
         yield from misspelt.values()
         end = 0
@@ -219,35 +230,34 @@ def section_header(file: CheckedFile) -> Iterator[Finding]:
             if step.problem and step.problem.rule == "section-header":
                 yield step.problem
     for parsed in (parsed for parsed in file.docstrings if parsed.markup.has_sections):
-        for row in _rows_starting(parsed, _LONE_WORD):
-            yield from _header_fault(parsed.docstring, row)
+        for row in _rows_starting(parsed, _MAYBE_HEADER):
+            if _heads_example(parsed.docstring.lines, row):
+                yield from _header_faults(parsed.docstring, row)
 
 
-def _header_fault(docstring: Docstring, row: int) -> Iterator[Finding]:
-    lines, text = docstring.lines, docstring.lines[row].text.strip()
-    like = _HEADER_LIKE.fullmatch(text)
-    if not like or not _heads_example(lines, row):
-        return
+def _header_faults(docstring: Docstring, row: int) -> Iterator[Finding]:
+    """What is wrong with a lone word above an example."""
+    lines, span = docstring.lines, docstring.row_span(row)
+    text, below = lines[row].text.strip(), lines[row + 1].text.strip()
+    written, around = text.lower().rstrip(" \t:;\uff1a"), _enclosing_list(lines, row)
+    word = "Examples" if written.endswith("s") else "Example"
     if _HEADER.fullmatch(text):
-        if around := _enclosing_list(lines, row):
+        if around:
             message = f"the header is indented into the `{around}` section"
-            yield Finding(docstring.row_span(row), message, f"dedent it to the level of `{around}`")
-        return
-    word = "Examples" if like[1].lower().endswith("s") else "Example"
-    below = lines[row + 1].text.strip()
-    if _ODD_UNDERLINE.fullmatch(below):
+            yield Finding(span, message, f"dedent it to the level of `{around}`")
+    elif _ODD_UNDERLINE.fullmatch(below):
         if text == word and "_" in below:  # The other characters underline an ordinary title.
-            message = "this underline makes no section header"
-            yield Finding(docstring.row_span(row), message, "underline it with `-`")
-        return
-    is_underlined = UNDERLINE.fullmatch(below)
-    meant = word if is_underlined else word + ("::" if like[2] == "::" else ":")
-    is_near = is_within(2, like[1].lower(), word.lower()) and like[1].lower() not in _OTHER_WORDS
-    is_right = text.lower() == word.lower() if is_underlined else text == meant
-    starts_paragraph = row == 0 or not lines[row - 1].text.strip() or text[0].isupper()
-    if is_near and starts_paragraph and not is_right and not _enclosing_list(lines, row):
-        message = f"`{text}` is not read as a section header"
-        yield _respelt(docstring, row, message, meant, safe=False)
+            yield Finding(span, "this underline makes no section header", "underline it with `-`")
+    elif not around and is_within(2, written, word.lower()) and written not in _NOT_MISSPELT:
+        is_underlined = UNDERLINE.fullmatch(below)
+        colons = "::" if text[len(written) :].strip() == "::" else ":"
+        meant = word if is_underlined else word + colons
+        is_right = text.lower() == word.lower() if is_underlined else text == meant
+        starts_paragraph = row == 0 or lines[row - 1].is_blank or text[0].isupper()
+        if starts_paragraph and not is_right:
+            yield _respelt(
+                docstring, row, f"`{text}` is not read as a section header", meant, safe=False
+            )
 
 
 def _heads_example(lines: list[Line], row: int) -> bool:
@@ -271,7 +281,7 @@ def _enclosing_list(lines: list[Line], row: int) -> str | None:
 
 
 class _Indenter:
-    """For one docstring. `plains` are its promptless examples."""
+    """Indents the examples of one docstring. `plains` are those without prompts."""
 
     def __init__(self, parsed: ParsedDocstring, plains: Sequence[PlainBlock]) -> None:
         self._parsed, self._docstring = parsed, parsed.docstring
@@ -296,21 +306,21 @@ class _Indenter:
         end = self._end_of_examples(block)
         rest = range(end, block.body.stop)
         holds_more = any(
-            row in self._known or lines[row].text.lstrip().startswith(".. code") for row in rest
+            row in self._stretches or lines[row].text.lstrip().startswith(".. code") for row in rest
         )
         # Moving the start alone would put the rest outside the block.
-        if first not in self._known or (rest and (step > 0 or holds_more)):
+        if first not in self._stretches or (rest and (step > 0 or holds_more)):
             return None
         indented = [row for row in options if lines[row].indent > header.indent]
         margin = self._docstring.margin_of(indented[0] if indented else block.header)
-        margin += "" if indented else "\t" if "\t" in margin else " " * _STEP
+        margin += "" if indented else "\t" if "\t" in margin else " " * _INDENT_WIDTH
         if self._docstring.margin_of(first).expandtabs() == margin.expandtabs():
             return None
         unindented = [row for row in options if row not in indented]
         return self._shifted([*unindented, *range(first, end)], old, margin)
 
     @cached_property
-    def _known(self) -> dict[int, int]:
+    def _stretches(self) -> dict[int, int]:
         """The stretches that are surely examples or their markup: first row, and the row below."""
         known = {plain.rows.start: plain.rows.stop for plain in self._plains}
         for example in self._parsed.examples:
@@ -325,8 +335,10 @@ class _Indenter:
 
     def _end_of_examples(self, block: Block) -> int:
         end = row = block.body.start
-        while row < block.body.stop and (row in self._known or not self._lines[row].text.strip()):
-            end, row = self._known.get(row, end), self._known.get(row, row + 1)
+        while row < block.body.stop and (
+            row in self._stretches or not self._lines[row].text.strip()
+        ):
+            end, row = self._stretches.get(row, end), self._stretches.get(row, row + 1)
         return end
 
     def _shifted(self, rows: Sequence[int], old: int, margin: str) -> Iterator[Edit]:

@@ -33,7 +33,6 @@ _NEAR_SECONDARY = re.compile(r"\.\.\.(?=[^\s.])|\.{4}(?= )|\.\.(?= )|\u2026")
 # A line with a mistyped prompt and its code, or with a directive and no prompt.
 _STRAY = re.compile(rf"\n[ \t]*(?=[>#])(?:(>>|> >>|>> >|> > >) +(\S.*)|((?i:{PREFIX.pattern}).*))")
 _SILENT = (ast.Assign, ast.AnnAssign, ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef)
-
 # What to say about a line, by the prompt that it has and the one that it should have.
 _MISPROMPTED = {
     ("...", ">>>"): "a new statement starts on a `...` prompt",
@@ -199,17 +198,13 @@ def _stray_lines(parsed: ParsedDocstring) -> Iterator[Finding]:
         span = docstring.span(start, start + len(prompt or directive))
         has_gap = row + 2 in code_rows and docstring.lines[row + 1].is_blank
         if directive and (row + 1 in code_rows or has_gap):
-            finding = Finding(
-                span, "this directive has no prompt, so it has no effect", "start it with `>>> `"
-            )
-            yield finding.fixed_by(insert_text(docstring, start, ">>> "), safe=False)
+            message = "this directive has no prompt, so it has no effect"
+            edits = insert_text(docstring, start, ">>> ")
+            yield Finding(span, message, "start it with `>>> `").fixed_by(edits, safe=False)
         elif prompt and ({row - 1, row + 1} & code_rows or row in example_rows) and _acts(code):
-            finding = Finding(
-                span, f"`{prompt}` is no prompt, so this line never runs", "write `>>>`"
-            )
-            yield finding.fixed_by(
-                replace_text(docstring, start, start + len(prompt), ">>>"), safe=False
-            )
+            message = f"`{prompt}` is no prompt, so this line never runs"
+            edits = replace_text(docstring, start, start + len(prompt), ">>>")
+            yield Finding(span, message, "write `>>>`").fixed_by(edits, safe=False)
 
 
 def _acts(text: str) -> bool:
@@ -344,11 +339,8 @@ def _first_misprompted(docstring: Docstring, step: Step, layout: Layout) -> Find
         line, right = lines[at], ">>>" if at in starts else "..."
         if (line.prompt, right) in _MISPROMPTED and not _is_only_text(step, at, layout):
             start = docstring.lines[line.row].content_start
-            span = (
-                docstring.span(start, start + len(line.prompt))
-                if line.prompt
-                else docstring.row_span(line.row)
-            )
+            marked = line.prompt or line.code.strip()
+            span = docstring.span(start, start + len(marked))
             message = _MISPROMPTED[line.prompt, right]
             return Finding(span, message, f"start it with `{right}`", rule=WRONG_PROMPT)
     return None
