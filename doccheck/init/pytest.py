@@ -11,7 +11,6 @@ import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -46,6 +45,7 @@ _COMMAND = re.compile(
 # A command goes on after a backslash, and in YAML also without one.
 _CONTINUATION = re.compile(r"\\\r?\n|\r?\n[ \t]+(?=--)")
 _RUNS_A_COMMAND = r"pytest\.main|.*\.(?:run|call|check_call|check_output|Popen|system)"
+_VARIABLE = re.compile(r"\$[\w({]")
 _TAKE_A_PATH = ("--ignore", "--deselect", "--cov", "--rootdir", "--cov-config", "-c", "-p", "-k")
 _RUNS_EXAMPLES = ("--doctest", "--xdoc", "--markdown-docs")
 _SEARCHED_ANYWAY = (".py", ".md", ".rst")
@@ -61,8 +61,15 @@ _PYTESTS_OWN_WARNING = re.compile(r"[^:]*:[^:]*:\s*_?pytest")
 
 
 class Option(NamedTuple):
+    """A setting, or a flag of a command. `value` is None if a script takes it from a variable."""
+
+    name: str
     value: Any
     place: str
+
+    @property
+    def is_on(self) -> bool:
+        return self.name.startswith("-") or str(self.value).lower() not in ("", "false")
 
     @property
     def lines(self) -> list[str]:
@@ -81,63 +88,62 @@ class Option(NamedTuple):
             raise UsageError(f"{self.place}: cannot be divided into words: {error}") from None
 
 
-@dataclass
-class Options:
-    """`ini` holds the settings by name, and `flags` each word of a command with its value."""
-
-    ini: dict[str, Option] = field(default_factory=dict)
-    flags: list[tuple[str, Option]] = field(default_factory=list)
+class Options(list[Option]):
+    """The flags of all commands, and after them the settings."""
 
     @property
     def runs_examples(self) -> bool:
-        has_flag = any(flag.startswith(_RUNS_EXAMPLES) for flag, _ in self.flags)
+        has_flag = any(option.name.startswith(_RUNS_EXAMPLES) for option in self)
         return has_flag or bool(self.switch("doctest_plus", "xdoctest_options"))
 
-    def add_arguments(self, words: list[str], place: str) -> None:
-        for word, after in pairwise([*words, ""]):
-            # `-Werror` is short for `-W=error`, and `--xdoc-style` for `--xdoctest-style`.
-            in_full = re.sub(r"^(-\w)(?=[^=])", r"\1=", re.sub("^--xdoc-", "--xdoctest-", word))
-            flag, equals, value = in_full.partition("=")
-            self.flags.append((flag, Option(value if equals else after, place)))
-
     def switch(self, *names: str) -> str | None:
-        """The place of the first of these true settings or flags that is given."""
-        settings = [self.ini[name] for name in names if name in self.ini]
-        places = [place for value, place in settings if str(value).lower() not in ("", "false")]
-        places += [option.place for flag, option in self.flags if flag in names]
-        return places[0] if places else None
+        """The place of the first of these flags or true settings that is given."""
+        return next(
+            (option.place for option in self if option.name in names and option.is_on), None
+        )
 
-    def values(self, *names: str) -> list[Option]:
-        """What these flags and then these settings are given, unless it is a script's variable."""
-        given = [option for flag, option in self.flags if flag in names]
-        known = [option for option in given if not re.search(r"\$[\w({]", option.value)]
-        return known + [self.ini[name] for name in names if name in self.ini]
+    def named(self, *names: str) -> list[Option]:
+        """Those of these options whose value is known."""
+        return [option for option in self if option.name in names and option.value is not None]
 
 
 def read_options(files: list[PythonFile], draft: SettingsDraft) -> Options:
-    options = Options()
-    for file in filter(Path.is_file, (draft.root / name for name in _PYTEST_FILES)):
-        if (section := _pytest_section(file)) is not None:
-            options.ini = {key: Option(section[key], f"{key} in {file.name}") for key in section}
-            break
-    for addopts in options.values("addopts"):
-        options.add_arguments(addopts.words, addopts.place)
+    settings, flags = _settings_in(draft.root), Options()
+    if addopts := settings.get("addopts"):
+        flags += _flags_in(addopts.words, addopts.place)
     for name, script in _scripts(files, draft):
         for words in _commands(script):
-            options.add_arguments(words, f"a command in {name}")
+            flags += _flags_in(words, f"a command in {name}")
             for before, word in pairwise(["", *words]):
                 if word and not word.startswith(("-", "/", "..")) and before not in _TAKE_A_PATH:
                     draft.add_path(draft.root / word)
-    for value, place in options.values("-o", "--override-ini"):
-        name, equals, given = value.partition("=")
+    for _, override, place in flags.named("-o", "--override-ini"):
+        name, equals, value = override.partition("=")
         if equals:
-            options.ini[name] = Option(given, place)
+            settings[name] = Option(name, value, place)
     pyproject = draft.root / "pyproject.toml"
     document = parse_toml(pyproject, read_text(pyproject)) if pyproject.is_file() else {}
     if table := _table(document, "tool", "xdoctest"):
-        option = Option(table.get("options", ""), "[tool.xdoctest]")
-        options.ini.setdefault("xdoctest_options", option)
-    return options
+        option = Option("xdoctest_options", table.get("options", ""), "[tool.xdoctest]")
+        settings.setdefault(option.name, option)
+    return Options([*flags, *settings.values()])
+
+
+def _settings_in(root: Path) -> dict[str, Option]:
+    for file in filter(Path.is_file, (root / name for name in _PYTEST_FILES)):
+        if (section := _pytest_section(file)) is not None:
+            return {key: Option(key, section[key], f"{key} in {file.name}") for key in section}
+    return {}
+
+
+def _flags_in(words: list[str], place: str) -> Iterator[Option]:
+    for word, after in pairwise([*words, ""]):
+        # `-Werror` is short for `-W=error`, and `--xdoc-style` for `--xdoctest-style`.
+        in_full = re.sub(r"^(-\w)(?=[^=])", r"\1=", re.sub("^--xdoc-", "--xdoctest-", word))
+        flag, equals, value = in_full.partition("=")
+        value = value if equals else after
+        if flag.startswith("-"):
+            yield Option(flag, None if _VARIABLE.search(value) else value, place)
 
 
 def _scripts(files: list[PythonFile], draft: SettingsDraft) -> Iterator[tuple[str, str]]:
@@ -214,31 +220,71 @@ def _split(arguments: str) -> list[str]:
 def read_plugins(options: Options, draft: SettingsDraft) -> bool:
     """Says whether doctest, or a plug-in like it, collects the project's files under pytest."""
     _choose_preset(options, draft)
-    if xdoctest := options.switch(*_XDOCTEST) or options.values("xdoctest_options"):
-        _read_xdoctest(options, draft)
-    if fences := options.switch("--markdown-docs"):
-        draft.set("run-fences", True, fences)
-    if not (draft.presets or xdoctest or fences):
+    has_xdoctest = options.switch(*_XDOCTEST) or options.named("xdoctest_options")
+    if not (draft.presets or has_xdoctest or options.switch("--markdown-docs")):
         return False
-    _read_files(options, draft)
-    for name, advice in _NO_COUNTERPART.items():
-        if place := options.switch(name):
-            draft.leave(place, advice if name in place else f"{name}: {advice}")
-    for encoding, place in options.values("doctest_encoding"):
-        if str(encoding).lower().replace("-", "") not in ("utf8", "ascii"):
-            draft.leave(place, "pages are read as UTF-8")
+    for option in options:
+        # Of xdoctest's flags, only the one for pages works without xdoctest being turned on.
+        if has_xdoctest or not re.match("--xdoctest-(?!glob)", option.name):
+            _take(option, options, draft)
+    pages = (content_of(file) for file in draft.files if file.match(_DEFAULT_PAGES))
+    if draft.presets and not draft.runs_pages and any(b">>>" in page for page in pages):
+        draft.set("include", [_DEFAULT_PAGES], "pytest's default")
     return True
+
+
+def _take(option: Option, options: Options, draft: SettingsDraft) -> None:
+    """Turns one option into what says the same to doccheck."""
+    name, value, place = option
+    match name:
+        case "--markdown-docs":
+            draft.set("run-fences", True, place)
+        case "doctest_rst" | "--doctest-rst" if option.is_on:
+            kinds = options.named("--text-file-format", "text_file_format")
+            include_pattern(f"*.{kinds[0].value if kinds else 'rst'}", place, draft)
+        case _ if name in _NO_COUNTERPART and option.is_on:
+            advice = _NO_COUNTERPART[name]
+            draft.leave(place, advice if name in place else f"{name}: {advice}")
+        case _ if value is None:
+            pass  # The options below need their value.
+        case "--doctest-glob" | "--xdoctest-glob":
+            include_pattern(value, place, draft)
+        case "--ignore":
+            draft.exclude(draft.root, [value], place)
+        case "--ignore-glob" | "norecursedirs" | "doctest_norecursedirs":
+            patterns = [as_gitignore(word) for word in option.words if not word.startswith(".")]
+            draft.set("exclude", patterns, place)
+        case "testpaths":
+            for path in option.words:
+                draft.add_path(draft.root / path)
+        case "doctest_encoding" if str(value).lower().replace("-", "") not in ("utf8", "ascii"):
+            draft.leave(place, "pages are read as UTF-8")
+        case "--xdoctest-analysis" if value == "dynamic":
+            draft.set("import-docs", True, place)
+        case "--xdoctest-style" if value == "freeform":
+            draft.set("split", "docstring", place)
+        case "--xdoctest-global-exec":
+            try:
+                draft.set("setup", [checked("setup", value, draft.root)], place)
+            except UsageError as error:
+                draft.leave(place, f"the code to run first is {error}")
+        case "--xdoctest-options" | "xdoctest_options":
+            for flag in " ".join(option.lines).upper().replace(",", " ").split():
+                if flag.lstrip("+-") in FLAGS:
+                    draft.set("flags", [flag.lstrip("+")], place)
+                else:
+                    draft.leave(place, f"{flag} cannot be turned on for all examples")
 
 
 def read_shared_options(options: Options, draft: SettingsDraft) -> None:
     """Reads what holds for every test under pytest, whichever runner it hosts."""
-    for roots in options.values("pythonpath"):
+    for roots in options.named("pythonpath"):
         draft.set("import-roots", roots.words, roots.place)
-    if any(plugin == "no:warnings" for plugin, _ in options.values("-p")):
+    if any(plugin == "no:warnings" for _, plugin, _ in options.named("-p")):
         return
-    for filters in options.values("filterwarnings"):
+    for filters in options.named("filterwarnings"):
         take_filters(filters.lines, filters.place, draft)
-    for text, place in options.values("-W", "--pythonwarnings"):
+    for _, text, place in options.named("-W", "--pythonwarnings"):
         # On the command line the message and the module are plain text, and not patterns.
         action, message, category, module, line = [*text.split(":", 4), "", "", "", ""][:5]
         parts = (action, re.escape(message), category, module and rf"{re.escape(module)}\Z", line)
@@ -260,16 +306,16 @@ def _choose_preset(options: Options, draft: SettingsDraft) -> None:
     if place := options.switch("--doctest-collect", "--doctest-only-doctests"):
         draft.set("preset", ["scipy"], place)
     if "scipy" in draft.presets:
-        for strategy, place in options.values("--doctest-collect"):
+        for _, strategy, place in options.named("--doctest-collect"):
             if strategy == "api":
                 draft.set("skip", {"*::_*": "private"}, place)
                 draft.leave(place, "compiled and templated docstrings need `--import-docs`")
         return  # It takes no flags from pytest.
-    flags = options.ini.get("doctest_optionflags")
+    flags = next(iter(options.named("doctest_optionflags")), None)
     if place := options.switch("doctest_plus", "--doctest-plus", "--doctest-only"):
         draft.set("preset", ["doctestplus"], place)
         for name in ("rtol", "atol"):
-            given = options.values(f"doctest_plus_{name}", f"--doctest-plus-{name}")
+            given = options.named(f"doctest_plus_{name}", f"--doctest-plus-{name}")
             for option in sorted(given, key=_number):
                 draft.set(name, _number(option), option.place)
     elif not draft.presets:
@@ -278,48 +324,9 @@ def _choose_preset(options: Options, draft: SettingsDraft) -> None:
         if not place or options.switch(*_XDOCTEST):
             return
         draft.set("preset", ["doctest"], place)
-        flags = flags or Option("ELLIPSIS", "pytest's default")
+        flags = flags or Option("doctest_optionflags", "ELLIPSIS", "pytest's default")
     if flags:
         draft.choose_flags(draft.presets[-1], flags.words, flags.place)
-
-
-def _read_xdoctest(options: Options, draft: SettingsDraft) -> None:
-    for code, place in options.values("--xdoctest-global-exec"):
-        try:
-            draft.set("setup", [checked("setup", code, draft.root)], place)
-        except UsageError as error:
-            draft.leave(place, f"the code to run first is {error}")
-    for option in options.values("--xdoctest-options", "xdoctest_options"):
-        for flag in " ".join(option.lines).upper().replace(",", " ").split():
-            if flag.lstrip("+-") in FLAGS:
-                draft.set("flags", [flag.lstrip("+")], option.place)
-            else:
-                draft.leave(option.place, f"{flag} cannot be turned on for all examples")
-    for flag, (value, place) in options.flags:
-        match flag, value:
-            case "--xdoctest-analysis", "dynamic":
-                draft.set("import-docs", True, place)
-            case "--xdoctest-style", "freeform":
-                draft.set("split", "docstring", place)
-
-
-def _read_files(options: Options, draft: SettingsDraft) -> None:
-    for pattern, place in options.values("--doctest-glob", "--xdoctest-glob"):
-        include_pattern(pattern, place, draft)
-    if switch := options.switch("doctest_rst", "--doctest-rst"):
-        kinds = options.values("--text-file-format", "text_file_format")
-        include_pattern(f"*.{kinds[0].value if kinds else 'rst'}", switch, draft)
-    for path, place in options.values("--ignore"):
-        draft.exclude(draft.root, [path], place)
-    for option in options.values("--ignore-glob", "norecursedirs", "doctest_norecursedirs"):
-        patterns = [as_gitignore(word) for word in option.words if not word.startswith(".")]
-        draft.set("exclude", patterns, option.place)
-    pages = (content_of(file) for file in draft.files if file.match(_DEFAULT_PAGES))
-    if draft.presets and not draft.runs_pages and any(b">>>" in page for page in pages):
-        draft.set("include", [_DEFAULT_PAGES], "pytest's default")
-    for paths in options.values("testpaths"):
-        for path in paths.words:
-            draft.add_path(draft.root / path)
 
 
 def include_pattern(pattern: str, place: str, draft: SettingsDraft) -> None:

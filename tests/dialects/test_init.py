@@ -358,6 +358,17 @@ def test_what_is_not_carried_over_is_named(project):
         assert words in said
 
 
+def test_setup_code_that_is_not_python_is_named_with_its_place(project):
+    files = {
+        "test.sh": "pytest --xdoc --xdoc-global-exec='a(' --xdoc-style freeform --ignore $OLD",
+        "docs/conf.py": "extensions = ['sphinx.ext.doctest']\ndoctest_global_setup = 'b('",
+    }
+    settings, said = init(project, files)
+    assert settings == {"preset": "sphinx", "split": "docstring"}
+    assert "a command in test.sh: the code to run first is not valid Python" in said
+    assert "docs/conf.py:2: doctest_global_setup is not valid Python" in said
+
+
 @pytest.mark.parametrize("old", [b"", b"a = 1", b"\xef\xbb\xbf# \xc3\xa9\r\na = 1\r\n"])
 def test_the_files_own_bytes_stay_and_a_second_call_changes_nothing(project, old):
     project.write("pytest.ini", "[pytest]\naddopts = --doctest-modules")
