@@ -13,6 +13,7 @@ import textwrap
 from collections.abc import Iterator
 from importlib.util import resolve_name
 from keyword import iskeyword
+from operator import attrgetter
 from pathlib import Path
 from types import UnionType
 from typing import Any, NamedTuple
@@ -42,6 +43,7 @@ _FUNCTIONS: dict[str, Any] = {
     "join": os.path.join,
     "dedent": textwrap.dedent,
 }
+# What a function does in one go: a statement, or the opening of a context.
 Action = ast.stmt | ast.withitem
 
 
@@ -65,6 +67,7 @@ class PythonFile:
         self.path, self.name, self.tree = path, name, tree
         self.imports = imported_names(ast.walk(tree))
         self.functions = {node.name: node for node in ast.walk(tree) if isinstance(node, Function)}
+        self._calls = sorted(nodes_in(tree, ast.Call), key=attrgetter("lineno", "col_offset"))
         #: The module's variables whose value is known, and the last place that sets each variable.
         self.values: dict[str, Any] = {"__file__": str(path)}
         self.places: dict[str, str] = {}
@@ -83,12 +86,7 @@ class PythonFile:
 
     def calls(self, pattern: str) -> list[ast.Call]:
         """In the order of the file, the calls of what has a full dotted name that matches."""
-        calls = [
-            call
-            for call in nodes_in(self.tree, ast.Call)
-            if re.fullmatch(pattern, self.called(call))
-        ]
-        return sorted(calls, key=lambda call: (call.lineno, call.col_offset))
+        return [call for call in self._calls if re.fullmatch(pattern, self.called(call))]
 
     def called(self, call: ast.Call) -> str:
         return dotted(call.func, self.imports)

@@ -62,9 +62,7 @@ _SPHINX_DIRECTIVES = {
 def read_fence_runners(files: list[PythonFile], draft: SettingsDraft) -> bool:
     """Reads pytest-examples and Sybil, and says whether the project has either."""
     readers = {_FINDER: _read_find_examples, "sybil.Sybil": _read_sybil}
-    calls = [
-        (file, call) for file in files for call in file.calls("|".join(map(re.escape, readers)))
-    ]
+    calls = [(file, call) for file in files for call in file.calls("|".join(readers))]
     for file, call in calls:
         name = file.called(call)
         try:
@@ -93,11 +91,10 @@ def _read_find_examples(file: PythonFile, call: ast.Call, draft: SettingsDraft) 
 
 def read_marked_filters(file: PythonFile, draft: SettingsDraft) -> None:
     """The filters on the tests that run examples. They win over those in pytest's settings."""
-    for call in (
-        file.calls(r"pytest\.mark\.filterwarnings") if _FINDER in file.imports.values() else ()
-    ):
+    marks = file.calls(r"pytest\.mark\.filterwarnings") if _FINDER in file.imports.values() else []
+    for mark in marks:
         with suppress(UnknownValueError):
-            take_filters(strings(list(map(file.value, call.args))), file.name, draft)
+            take_filters(strings(list(map(file.value, mark.args))), file.name, draft)
 
 
 def _read_sybil(file: PythonFile, call: ast.Call, draft: SettingsDraft) -> None:
@@ -199,11 +196,10 @@ def _read_flags(file: PythonFile, calls: list[ast.Call], draft: SettingsDraft) -
     draft.set("preset", ["doctest"], file.place(calls[0]))
     read_own_flags(file, draft)
     for call in calls:
-        with draft.unless_unknown(
-            file.place(call), "the flags are worked out at run time; see `flags`"
-        ):
+        place = file.place(call)
+        with draft.unless_unknown(place, "the flags are worked out at run time; see `flags`"):
             flags = file.value(keywords(call).get("optionflags", ast.List([])))
-            draft.choose_flags("doctest", strings(flags or []), file.place(call))
+            draft.choose_flags("doctest", strings(flags or []), place)
 
 
 def _read_namespace(file: PythonFile, calls: list[ast.Call], draft: SettingsDraft) -> None:

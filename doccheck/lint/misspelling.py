@@ -13,7 +13,7 @@ def is_within(slips: int, word: str, meant: str) -> bool:
         >>> is_within(1, "Exmaples", "Examples"), is_within(1, "Samples", "Examples")
         (True, False)
     """
-    same = len(commonprefix([word, meant]))  # noqa: RUF071 (These are no paths.)
+    same = len(commonprefix([word, meant]))  # noqa: RUF071
     word, meant = word[same:], meant[same:]
     if word == meant or not slips:
         return word == meant
@@ -39,9 +39,11 @@ def misspelling_of(word: str, choices: Collection[str]) -> str | None:
 
 def _is_near(slips: int, word: str, choice: str) -> bool:
     # A prefix that a family of names shares says nothing about which of them was meant.
+    if abs(len(word) - len(choice)) > slips:
+        return False
+    # A prefix that a family of names shares says nothing about which of them was meant.
     family = commonprefix([word, choice]).rfind("_") + 1  # noqa: RUF071
     word, choice = word[family:], choice[family:]
     if len(choice) <= 3 and len(word) <= 3 and sorted(word) != sorted(choice):
         return False  # With so few letters, one that differs makes another name.
-    is_allowed = slips <= (2 if len(choice) >= 9 else 1)
-    return is_allowed and abs(len(word) - len(choice)) <= slips and is_within(slips, word, choice)
+    return slips <= (2 if len(choice) >= 9 else 1) and is_within(slips, word, choice)

@@ -70,7 +70,9 @@ def undeclared_device(file: CheckedFile) -> Iterator[Finding]:
     The fix adds the requirement above the first use. It is unsafe because the rest then no longer
     runs on a CPU.
     """
-    for code in (code for code in file.examples if _may_use_device(code, file)):
+    for code in file.examples:
+        if not _may_use_device(code, file):
+            continue
         uses = _DeviceUses(code, file.imports(code))
         for statement in code.statements:
             if not _is_declared(statement.step) and (use := uses.first_in(statement)):
@@ -183,7 +185,7 @@ class _DeviceUses:
     def __init__(self, code: ExampleCode, imports: Mapping[str, str]) -> None:
         self._imports = imports
         self._read = {name for statement in code.statements for name in statement.snippet.reads}
-        self._own = code.variables
+        self._variables = code.variables
         libraries = (*_TAKE_DEVICES, *_NUMBER_THEIR_GPUS)
         self._has_framework = code.mentions(libraries) or any(name in imports for name in libraries)
         self._devices: dict[str, str | None] = {}  # The device that each variable names.
@@ -220,9 +222,8 @@ class _DeviceUses:
             case ast.For(_, items) | ast.ListComp(_, [ast.comprehension(_, items), *_]):
                 return "device_count" in _words(items)
             case ast.With(contexts):
-                return any(
-                    re.search("FakeTensorMode|suppress|raises", _words(item)) for item in contexts
-                )
+                words = " ".join(map(_words, contexts))
+                return bool(re.search("FakeTensorMode|suppress|raises", words))
         return isinstance(node, ast.Try) and bool(node.handlers)
 
     def _is_test(self, node: ast.expr) -> bool:
@@ -278,7 +279,7 @@ class _DeviceUses:
         package, last = name.partition(".")[0], name.rpartition(".")[2]
         given = keywords(call)
         values = call.args[:2] if re.fullmatch(_TAKES_DEVICE, name) else []
-        is_setting = package in self._own or re.fullmatch(_HOLDS_SETTINGS, last)
+        is_setting = package in self._variables or re.fullmatch(_HOLDS_SETTINGS, last)
         if package in _TAKE_DEVICES or not is_setting:
             # A `device_map` is one device or a table of them.
             device_map = given.get("device_map", ast.Dict([], []))

@@ -216,6 +216,7 @@ def unseeded_random(file: CheckedFile) -> Iterator[Finding]:
     The fix adds the seed, and `doccheck run --update` then records the values.
     `doccheck migrate --unsafe-fixes` does both.
     """
+    # Reading the conftests can wait until some output looks random.
     seeds = cache(
         partial(conftest_seeds, file.path, file.parsed.module, file.settings.root, file.finder)
     )
@@ -237,14 +238,13 @@ def _unseeded(code: ExampleCode, draw: Draw, shown: Statement) -> Finding:
     seed = draw.library and GENERATORS[draw.library].seed_function
     advice = f"call `{seed}(0)` first" if seed else "use a seeded generator"
     help = f"{advice}, or mark line {shown.step.line} with `# doctest: +IGNORE_WANT`"
-    return Finding(
-        code.span(draw.statement, draw.call), message, help, cause=unseeded(draw.library)
-    )
+    span = code.span(draw.statement, draw.call)
+    return Finding(span, message, help, cause=unseeded(draw.library))
 
 
 def _add_seeds(file: CheckedFile, code: ExampleCode, draws: list[Draw]) -> Iterator[Edit]:
     scope, seeds = file.scope(code), []
-    for draw in (draw for draw in draws if draw.library):
-        seeds += scope.seeds_for(draw.statement.step, [draw.library])
+    for draw in draws:
+        seeds += scope.seeds_for(draw.statement.step, [draw.library] if draw.library else [])
     has_own_generator = not all(draw.library for draw in draws)
     return code.add(seeds, scope if has_own_generator else None)
