@@ -69,14 +69,12 @@ def undefined_name(file: CheckedFile) -> Iterator[Finding]:
     goes by the name.
     """
     for code in file.examples:
-        if suspects := _suspects(file, code):
+        suspects = _suspects(file, code)
+        if suspects and (uses := list(_confirmed(code, suspects))):
             scope = file.scope(code)
-            needs = dict(
-                _undefined(file, code, scope.framework, *use) for use in _confirmed(code, suspects)
-            )
-            yield from file.fixed_together(
-                "undefined-name", needs, partial(_add_imports, code, scope)
-            )
+            needs = dict(_undefined(file, code, scope.framework, *use) for use in uses)
+            add_imports = partial(_add_imports, code, scope)
+            yield from file.fixed_together("undefined-name", needs, add_imports)
 
 
 def _add_imports(code: ExampleCode, scope: Scope, needs: list[tuple[Step, str]]) -> Iterator[Edit]:
