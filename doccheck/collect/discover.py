@@ -11,16 +11,14 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from doccheck.collect.modules import forget_folders
+from doccheck.collect.modules import INSTALL_FOLDERS, forget_folders
 from doccheck.config import Settings
 from doccheck.errors import NoSuchPathError, UsageError, did_you_mean
 from doccheck.formats import FORMATS, format_of, is_supported, suffix_of
 from doccheck.git import GitError, git, listed_by
 
-_INSTALLED = frozenset({"site-packages", "dist-packages"})
 _DOTTED_NAME = re.compile(r"[\w.-]+(?::\d+)?")
 _SOURCE_SUFFIXES = tuple(suffix for kind in FORMATS if kind.has_text for suffix in kind.suffixes)
-_Paths = Sequence["str | os.PathLike[str]"]
 _SearchPath = Callable[[], Sequence[str]]
 _NEVER_ENTERED = ("__pycache__", "node_modules", "site-packages")
 # pathspec lets a pattern match all below a folder too. With this mark it matches only the entry.
@@ -47,7 +45,7 @@ class Target(NamedTuple):
 
 
 def discover(
-    paths: _Paths,
+    paths: Sequence[str | os.PathLike[str]],
     settings: Settings,
     search_path: _SearchPath | None = None,
     *,
@@ -68,7 +66,7 @@ def discover(
     for given in paths:
         path, only = _locate(os.fspath(given), settings, search_path or (lambda: sys.path))
         is_module = not os.path.lexists(os.fspath(given).partition("::")[0])
-        if to_write and is_module and _INSTALLED.intersection(path.parts):
+        if to_write and is_module and any(part in INSTALL_FOLDERS for part in path.parts):
             folder = str(path if os.path.isdir(path) else path.parent)
             raise UsageError(
                 f"{given} is installed at {folder}; give that path to rewrite it there"
@@ -78,6 +76,7 @@ def discover(
         else:
             found = iter([] if excluded(os.path.abspath(path)) else [(path, False)])
         for file, is_listed in found:
+            # A file is known by its real path. Most share their folder, which is resolved once.
             folder, name = os.path.split(file)
             key = os.path.join(real_folder(folder), name)
             key = os.path.realpath(file) if os.path.islink(file) else key
@@ -214,7 +213,7 @@ def walk(start: Path, settings: Settings) -> Iterator[Path]:
 def _search(
     start: Path, settings: Settings, also: tuple[str, ...] = ()
 ) -> Iterator[tuple[Path, bool]]:
-    """The same and the files that are only to be listed, each with whether it is one of those.
+    """The files below a folder, each with whether it is only to be listed.
 
     Args:
         also: The names of further files to find.
@@ -291,13 +290,13 @@ def _kept_in(folder: Path, parents: Sequence[Path] = ()) -> _Kept:
 
 def _files_of_repository(folder: Path) -> set[str] | None:
     """The tracked and the new files. None if git refuses, or ignores the folder as a whole."""
+    names = None
+    # `check-ignore` fails for a folder that git keeps.
     with contextlib.suppress(GitError):
         names = listed_by(folder, "ls-files", "--cached", "--others", "--exclude-standard")
-        with contextlib.suppress(GitError):  # git reports a folder that it keeps as a failure.
-            if not names and git(folder, "check-ignore", "."):
-                return None
-        return names
-    return None
+        if not names and git(folder, "check-ignore", "."):
+            return None
+    return names
 
 
 def _files_by_gitignore(folder: Path) -> set[str] | None:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
-from doccheck.collect.directives import DirectiveReader
+from doccheck.collect.directives import DirectiveReader, guards_in
 from doccheck.collect.opt_outs import (
     unfilled_placeholders,
     why_block_is_skipped,
@@ -20,7 +20,7 @@ from doccheck.collect.opt_outs import (
 )
 from doccheck.collect.steps import cut_indent, read_script, read_steps
 from doccheck.config import Settings
-from doccheck.formats.options import INVISIBLE, guards_in, only_shown
+from doccheck.formats.blocks import INVISIBLE, only_shown
 from doccheck.model import (
     ALL_GROUPS,
     DEFAULT_GROUP,
@@ -61,8 +61,8 @@ def parse_docstring(
     docstring: Docstring, markup: Markup, module: Module, settings: Settings, counts: Counter[str]
 ) -> ParsedDocstring:
     """The blocks and examples of a docstring. `counts` has those of the file so far, by name."""
-    found = _Divider(docstring, markup, settings)
-    groups = _in_order([*found.asides, found.unmarked, *_grouped(found.sections, docstring)])
+    divider = _Divider(docstring, markup, settings)
+    groups = _in_order([*divider.asides, divider.unmarked, *_grouped(divider.sections, docstring)])
     if holes := unfilled_placeholders(docstring, (step for steps, _ in groups for step in steps)):
         docstring = replace(docstring, holes=holes)
     guards = guards_in(docstring, markup)
@@ -92,11 +92,11 @@ def parse_docstring(
 
     name = f"{module.name}.{docstring.name}" if docstring.name else module.name
     # These are numbered apart, so that a block without prompts never moves an example's id.
-    unrun = [*_unrun_blocks(docstring, found.blocks), *found.tables]
+    unrun = [*_unrun_blocks(docstring, divider.blocks), *divider.tables]
     return ParsedDocstring(
         docstring,
         markup,
-        tuple(found.blocks),
+        tuple(divider.blocks),
         examples=tuple(with_skip_setting(example(name, group), settings) for group in groups),
         unrun=tuple(
             with_skip_setting(example(f"{name}.code-block", group), settings)
@@ -118,16 +118,20 @@ def _with_directives(
     group: _Group, reader: DirectiveReader, markup: Markup, marks: Mapping[int, Sequence[Guard]]
 ) -> Iterator[Step]:
     for above, step in pairwise([group.steps[0], *group.steps]):
-        # Prompts without markup form a block as long as each follows right below the last.
-        is_apart = step.block is NO_BLOCK and above.want_rows.stop != step.row
         # A page is one example, and a SKIP in its first block must not silence the rest of it.
-        if not markup.has_sections and (is_apart or above.block.header != step.block.header):
+        if not markup.has_sections and not _is_same_block(above, step):
             reader.reset()
-        guards = marks.get(step.row, ())
+        guards = marks.get(step.row, ()) if marks else ()
         # The options of a block that is only shown may not even be readable.
         if step.block.guard != UNGUARDED and group.skip in (None, NO_PROMPTS):
             guards = [step.block.guard, *guards]
         yield reader.apply(step, guards)
+
+
+def _is_same_block(above: Step, step: Step) -> bool:
+    """Prompts without markup form a block as long as each follows right below the last."""
+    is_apart = step.block is NO_BLOCK and above.want_rows.stop != step.row
+    return above.block.header == step.block.header and not is_apart
 
 
 def _unrun_blocks(docstring: Docstring, blocks: list[Block]) -> Iterator[_Group]:
@@ -164,6 +168,7 @@ class _Divider:
     def __init__(self, docstring: Docstring, markup: Markup, settings: Settings) -> None:
         self._docstring, self._markup, self._settings = docstring, markup, settings
         self._by_block = settings.split == "code-block" and INVISIBLE not in docstring.text
+        self._breaks = [*markup.breaks, len(docstring.lines)]
         self._block = NO_BLOCK  # The code block that is being read.
         self._aside_end = 0  # The row below the last aside.
         self.blocks: list[Block] = []
@@ -189,7 +194,8 @@ class _Divider:
         if may_open and (opened := markup.block_at(row)):
             return self._open(self._as_configured(opened) if opened.is_code else opened)
         if line.is_prompt:
-            rows = range(row, block.body.stop if in_fence else self._next_break(row))
+            next_break = self._breaks[bisect_right(self._breaks, row)]
+            rows = range(row, block.body.stop if in_fence else next_break)
             return self._add(read_steps(self._docstring, rows, block, self._settings.default_flags))
         if not in_fence and (header := _PROMPT_AFTER_HEADER.match(line.text)):
             if markup.has_sections and self._settings.split != "docstring":
@@ -199,11 +205,6 @@ class _Divider:
             skip = only_shown("in a table, whose cells are not read")
             self.tables.append(_Group([self._misplaced(row, cell.end())], skip))
         return row + 1
-
-    def _next_break(self, row: int) -> int:
-        breaks = self._markup.breaks
-        at = bisect_right(breaks, row)
-        return breaks[at] if at < len(breaks) else len(self._docstring.lines)
 
     def _as_configured(self, block: Block) -> Block:
         """A code block under the settings. They do not reach the cells of a notebook."""

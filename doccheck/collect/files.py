@@ -73,10 +73,9 @@ def with_text(parsed: ParsedFile, text: str, settings: Settings) -> ParsedFile:
 def listed_examples(path: Path, settings: Settings) -> list[Example]:
     """The examples of a file that runs only when it is named, each as skipped for that reason."""
     parsed, reason = collect_file(path, settings), format_of(path).why_listed
-    if not parsed:
-        return []
     # Text files are of all sorts, so one that cannot be read counts only if it shows a prompt.
-    if parsed.problem and reason.cause is SkipCause.NOT_NAMED and ">>>" not in parsed.source.text:
+    is_text = reason.cause is SkipCause.NOT_NAMED
+    if not parsed or (parsed.problem and is_text and ">>>" not in parsed.source.text):
         return []
     return [replace(example, skip=reason, problems=()) for example in parsed.examples]
 

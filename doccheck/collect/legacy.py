@@ -22,7 +22,7 @@ from doccheck.model import (
     Span,
     least_indent,
 )
-from doccheck.syntax.parsing import is_python, parse_python
+from doccheck.syntax.parsing import is_python, nodes_in, parse_python
 from doccheck.syntax.scanner import Scanner, is_code
 
 _WORDS = re.compile(r"(?:[-*] |\d+[.)] )?([A-Za-z][\w'-]*),? +[\w`*\"']")
@@ -171,11 +171,8 @@ def _declared(docstring: Docstring, block: Block) -> list[PlainBlock]:
     lines, rows = docstring.lines, block.body
     if block.kind is BlockKind.DIRECTIVE and lines[rows.start].indent == lines[block.header].indent:
         # Nothing marks the end of code that was never indented, so it ends where prose begins.
-        runs = _code_runs(lines, rows)
-        if not runs or runs[0].start != rows.start:
-            return []
-        rows = runs[0]
-    return [_read(docstring, block, rows)[0]]
+        rows = next((run for run in _code_runs(lines, rows) if run.start == rows.start), range(0))
+    return [_read(docstring, block, rows)[0]] if rows else []
 
 
 def _guessed(docstring: Docstring, block: Block) -> list[PlainBlock]:
@@ -185,9 +182,8 @@ def _guessed(docstring: Docstring, block: Block) -> list[PlainBlock]:
         return [
             plain for plain, tree in parts if tree is None and any(map(_IMPORT.match, plain.code))
         ]
-    if all(tree and _does_something(tree) for _, tree in parts):
-        return [plain for plain, _ in parts]
-    return []
+    does_something = all(tree and _does_something(tree) for _, tree in parts)
+    return [plain for plain, _ in parts] if does_something else []
 
 
 def _code_runs(lines: list[Line], rows: range) -> list[range]:
@@ -229,25 +225,24 @@ def _read(docstring: Docstring, block: Block, rows: range) -> tuple[PlainBlock, 
 
 def _does_something(tree: ast.Module) -> bool:
     """Tells code from text that happens to parse, such as `a/b`, `Input: x` or `f(1) == 2`."""
-    idle = [node for node in tree.body if _is_idle(node)]
-    labelled = any(isinstance(node, ast.AnnAssign) for node in idle)
-    return len(idle) < len(tree.body) and not labelled and not _lists_values(tree)
+    is_idle = all(
+        isinstance(node, ast.Expr) and not isinstance(node.value, ast.Call | ast.Await)
+        for node in tree.body
+    )
+    return not (is_idle or any(map(_is_label, tree.body)) or _lists_values(tree))
 
 
 def _lists_values(tree: ast.Module) -> bool:
     """Whether it only states values, as a worked example or a shell's `NAME="value"` does."""
-    assignments = [node for node in tree.body if isinstance(node, ast.Assign)]
-    has_call = any(isinstance(node, ast.Call) for node in ast.walk(tree))
-    if has_call or len(assignments) < len(tree.body):
+    names = [ast.unparse(node.targets[0]) for node in tree.body if isinstance(node, ast.Assign)]
+    if nodes_in(tree, ast.Call) or len(names) < len(tree.body):
         return False
-    names = [ast.unparse(node.targets[0]) for node in assignments]
     is_shell = all(name.isupper() and "_" in name for name in names)
     return is_shell or any(name.startswith("self.") for name in names)
 
 
-def _is_idle(node: ast.stmt) -> bool:
-    if isinstance(node, ast.AnnAssign):
-        return node.value is None or (
-            isinstance(node.target, ast.Name) and node.target.id.istitle()
-        )
-    return isinstance(node, ast.Expr) and not isinstance(node.value, ast.Call | ast.Await)
+def _is_label(node: ast.stmt) -> bool:
+    """Whether it is a line such as `Input: x = 1`, which Python takes for an annotation."""
+    return isinstance(node, ast.AnnAssign) and (
+        node.value is None or (isinstance(node.target, ast.Name) and node.target.id.istitle())
+    )

@@ -15,7 +15,8 @@ from doccheck.formats.base import head_of
 from doccheck.model import Module, limits
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", ".git")
-_ROOT_NAMES = ("src", "site-packages", "dist-packages")
+INSTALL_FOLDERS = ("site-packages", "dist-packages")
+_ROOT_NAMES = ("src", *INSTALL_FOLDERS)
 _IMPORT = re.compile(
     rb"^[ \t]*(?:>>> +)?(?:from +(\.*)([\w.]*) +import +\(?(\w*)|import +([\w.]+))", re.MULTILINE
 )
@@ -23,6 +24,7 @@ _FILES_READ_PER_PACKAGE = 40
 
 
 def module_of(path: Path, settings: Settings) -> Module:
+    """A file that belongs to no module, such as a page, goes by its path in the project."""
     given = Path(os.path.abspath(path))
     file = format_of(given).module_file(given)
     project = _project(given.parent, Path.cwd())
@@ -45,7 +47,7 @@ def module_of(path: Path, settings: Settings) -> Module:
     others = [*([] if top else [file.parent]), *([project / "src", project] if project else [])]
     return Module(
         ".".join(parts) or stem,
-        _existing(root, *declared, *([] if root.name in _ROOT_NAMES[1:] else others)),
+        _existing(root, *declared, *([] if root.name in INSTALL_FOLDERS else others)),
     )
 
 
@@ -135,8 +137,8 @@ def _root_shown_by_imports(
     files: list[Path], own: Path, candidates: list[Path]
 ) -> tuple[Path, bool] | None:
     """The root that imports of `own` or its neighbours need, and whether a higher one would do."""
-    named: set[str] = set()
-    climbs = 0
+    named: set[str] = set()  # What is imported by its full name, with a dot at the end.
+    climbs = 0  # How many folders the relative imports go up.
     for file in files:
         for dots, package, member, plain in _IMPORT.findall(head_of(file, limits.MIB)):
             if dots:

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from doccheck.config import Settings
-from doccheck.formats.options import only_shown
+from doccheck.formats.blocks import only_shown
 from doccheck.model import (
     NO_BLOCK,
     NO_PROMPTS,

@@ -66,7 +66,8 @@ def read_steps(
     # an error. For them the whole statement runs, and only lint reports the line.
     reader = _CodeReader(docstring, rows, allows_gaps="DOCTEST_CMP" in flags)
     statements = list(split_statements(reader.code))
-    lines, first = docstring.lines, statements[-1][-1].row + 1
+    lines, problems = docstring.lines, reader.problems
+    first = statements[-1][-1].row + 1
     # To doctest itself a fence is just more text.
     in_fence = bool(block.fence) and "DOCTEST_CMP" not in flags
     end = _end_of_output(lines, range(first, rows.stop), reader.indent, in_fence)
@@ -75,7 +76,7 @@ def read_steps(
         below = code[-1].row + 1
         own = range(below, end if below == first else below)
         want = "\n".join([cut_indent(lines[row].text, reader.indent) for row in own]) if own else ""
-        found = [reader.problems[line.row] for line in code if line.row in reader.problems]
+        found = [problems[line.row] for line in code if line.row in problems] if problems else ()
         problem = found[0] if found else None
         steps.append(Step(code, want, own, flags=flags, problem=problem, block=block))
     return steps
@@ -130,10 +131,11 @@ def _dedented(docstring: Docstring, rows: range) -> dict[int, str]:
 def _code_line(
     docstring: Docstring, row: int, prompt: str, code: str, scanner: Scanner
 ) -> CodeLine:
-    """A row as a line of code, which the scanner then has read."""
-    line, number, is_continued = docstring.lines[row], docstring.line_of_row(row), scanner.is_open
-    start = line.start + len(line.text) - len(code)
-    return CodeLine(row, number, prompt, code, start, scanner.feed(code), is_continued)
+    """A row as a line of code. The scanner is moved past it."""
+    start, is_continued = docstring.lines[row].end - len(code), scanner.is_open
+    return CodeLine(
+        row, docstring.file_lines[row], prompt, code, start, scanner.feed(code), is_continued
+    )
 
 
 class _CodeReader:

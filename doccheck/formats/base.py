@@ -264,10 +264,10 @@ def _without_docstrings(parsed: ParsedFile) -> str:
     """
     edits = []
     for docstring in _documentation(parsed):
-        fields = " ".join(docstring.text[start:end] for start, end in docstring.holes)
-        for literal in docstring.literals:
-            body, prefix, quote, _ = literal
+        has_code = any(literal.is_interpolated for literal in docstring.literals)
+        fields = " ".join(docstring.text[start:end] for start, end in docstring.holes if has_code)
+        for number, (body, prefix, quote, _) in enumerate(docstring.literals):
             # The prefix goes too, because a fix may make the string raw.
             token = Span(body.start - len(quote) - len(prefix), body.end + len(quote))
-            edits.append(Edit(token, f"{fields!r} " if literal.is_interpolated else "'' "))
+            edits.append(Edit(token, "'' " if number else f"{fields!r} "))
     return spliced(parsed.source.text, edits)

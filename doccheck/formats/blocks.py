@@ -1,34 +1,40 @@
 """Recognises the markup of docstrings and reStructuredText: headers, directives and fences.
 
+That includes what the name, options and attributes of a code block say about running it.
 It also takes markup that is slightly wrong, so that lint can report it and format can correct it.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
 
 from doccheck.config import Settings
-from doccheck.formats.options import (
-    INVISIBLE,
-    as_directive,
-    only_shown,
-    with_attributes,
-)
 from doccheck.model import (
+    ALL_GROUPS,
+    DEFAULT_GROUP,
     OPT_OUT_HEADERS,
+    PYTHON_LABELS,
     Block,
     BlockKind,
     Docstring,
+    Guard,
     Line,
     Markup,
+    Role,
+    Skip,
+    SkipCause,
     end_of_indented,
     least_indent,
     next_blank,
     next_filled,
     trimmed,
 )
+from doccheck.syntax.parsing import is_python
 
+# Sybil's comment that holds code to run. A page with one is meant to be a single session.
+INVISIBLE = "invisible-code-block"
 _HEADER = re.compile(rf"(Examples?|Doctest|{'|'.join(OPT_OUT_HEADERS)})\s*::?")
 _DIRECTIVE = re.compile(r"\.\.\s*(?:code-block|code|sourcecode)\s*::?\s*([\w+#-]*)[\s:]*")
 _OTHER_DIRECTIVE = re.compile(rf"\.\. +({INVISIBLE}(?=:)|[\w-]+(?= ?::)) ?::?(.*)")
@@ -38,6 +44,26 @@ UNDERLINE = re.compile(r"-{3,}|={3,}")
 _OTHER_HEADER = re.compile(r"[A-Z][A-Za-z ]{2,25}::?")
 # A quick test that spares nearly every line of a docstring the patterns above.
 _MAY_OPEN_BLOCK = re.compile(rf"\s*(?:\.\.|```|~~~|Example|Doctest|{'|'.join(OPT_OUT_HEADERS)})")
+
+# The directives of Sphinx's doctest extension.
+_ROLES = {
+    "doctest": Role.PROMPTS,
+    "testsetup": Role.SETUP,
+    "testcode": Role.CODE,
+    "testoutput": Role.OUTPUT,
+    "testcleanup": Role.CLEANUP,
+}
+# Other tools run the code of these when they build a page, each by rules of its own.
+_FOREIGN = ("ipython", "jupyter-execute")
+_KNOWN_OPTIONS = frozenset(
+    {"options", "pyversion", "skipif"}
+    | {"caption", "class", "hide", "linenos", "name", "no-trim-doctest-flags", "trim-doctest-flags"}
+)
+_NAME_AND_VALUE = re.compile(r":?([\w-]+):(?:\s+(.*))?")
+_IN_QUOTES = re.compile(r"'[^']*'|\"[^\"]*\"")
+_NOTEST = re.compile(r"(?<![^\s{,.])notest(?![^\s,}])")
+_ATTRIBUTE = re.compile(r"""(?<![\w-])(test|requires|group)=(["'])(.*?)\2""")
+_NESTED_MARKUP = (">>>", ".. ", "```", ":::")
 
 
 def markup_of(docstring: Docstring, settings: Settings) -> Markup:
@@ -153,3 +179,98 @@ def _ends_level_body(lines: list[Line], row: int, indent: int, kind: BlockKind) 
     if kind is BlockKind.DIRECTIVE and text.startswith((".. ", "..code")):
         return True
     return bool(_HEADER.fullmatch(text) or (after_gap and _OTHER_HEADER.fullmatch(text)))
+
+
+def only_shown(reason: str) -> Skip:
+    return Skip(reason, SkipCause.ONLY_SHOWN)
+
+
+def as_directive(
+    block: Block,
+    argument: str,
+    option_lines: Iterable[str],
+    body: Sequence[str],
+    aliases: Mapping[str, str],
+) -> Block | None:
+    """What the directive that the block's label names makes of it. None if it holds no code."""
+    name, options = aliases.get(block.label, block.label), _options(option_lines)
+    language = argument.strip().lower()
+    has_markup = any(line.lstrip().startswith(_NESTED_MARKUP) for line in body)
+    unknown = min(options.keys() - _KNOWN_OPTIONS, default=None)
+    # A project's directive has options of its own, which matter only if they change the syntax.
+    if unknown and block.label in aliases:
+        is_readable = has_markup or name == "testoutput"
+        unknown = None if is_readable or is_python(textwrap.dedent("\n".join(body))) else unknown
+    skip = None if unknown is None else only_shown(f"the option :{unknown}: is not understood")
+    if name in _ROLES:
+        return _as_test(block._replace(label=name, skip=skip), argument, options)
+    if name == "code-block":
+        return block._replace(label=language or "python", skip=skip)
+    if name == INVISIBLE and language in PYTHON_LABELS:
+        return block._replace(label="python", runs_without_prompts=True)
+    skip = only_shown(f"the {name} directive is not understood")
+    if name in _FOREIGN and not any(line.lstrip().startswith(">>>") for line in body):
+        return block._replace(skip=skip, runs_without_prompts=True)
+    # Only the name suggests that a project's directive holds code, so its block is just counted.
+    if ("code" in name or name == "plot") and not has_markup and language in ("", *PYTHON_LABELS):
+        return block._replace(label="python", skip=only_shown(f"{skip}; see `block-aliases`"))
+    return None
+
+
+def _as_test(block: Block, argument: str, options: Mapping[str, str]) -> Block:
+    versions = "".join(options.get("pyversion", "").split())
+    requires = (f"module:python{versions}",) if versions else ()
+    role = _ROLES[block.label]
+    groups = tuple(dict.fromkeys(filter(None, map(str.strip, argument.split(",")))))
+    return block._replace(
+        role=role,
+        guard=Guard(options.get("options", ""), requires, options.get("skipif", "")),
+        groups=(ALL_GROUPS,) if ALL_GROUPS in groups else groups or (DEFAULT_GROUP,),
+        runs_without_prompts=role is not Role.PROMPTS,
+    )
+
+
+def _options(lines: Iterable[str]) -> dict[str, str]:
+    """Reads `:name: value`, and MyST's `name: value`. A value goes on in deeper lines."""
+    options: dict[str, str] = {}
+    name, margin = "", None
+    for line in filter(str.strip, lines):
+        indent, option = len(line) - len(line.lstrip()), _NAME_AND_VALUE.fullmatch(line.strip())
+        if option and (margin is None or indent <= margin):
+            name, margin = option[1], indent
+            options[name] = option[2] or ""
+        else:
+            options[name] = f"{options.get(name, '')} {line.strip()}".lstrip("|> ")
+    # MyST takes the quotes off a value, which reStructuredText has no use for.
+    return {
+        name: value[1:-1] if _IN_QUOTES.fullmatch(value) else value
+        for name, value in options.items()
+    }
+
+
+def with_attributes(block: Block, info: str) -> Block:
+    """The same with what stands behind a fence's language, such as `notest` or `test="skip"`."""
+    attributes = {name: value for name, _, value in _ATTRIBUTE.findall(info)}
+    test, version = attributes.get("test", ""), attributes.get("requires", "")
+    if _NOTEST.search(info):
+        return block._replace(skip=only_shown("in a fence marked notest"))
+    if test.startswith(("skip", "xfail")):
+        return block._replace(skip=only_shown(f'in a fence marked test="{test}"'))
+    if version and not re.fullmatch(r"\d+(?:\.\d+)*", version):
+        return block._replace(skip=only_shown(f'requires="{version}" is not understood'))
+    guard = Guard(
+        "+IGNORE_WANT" if test == "no-print-intercept" else "",
+        (f"module:python>={version}",) if version else (),
+    )
+    groups = (f"group {attributes['group']}",) if "group" in attributes else ()
+    return with_tags(block._replace(guard=guard, groups=groups), info)
+
+
+def with_tags(block: Block, tags: str) -> Block:
+    """The same with the tags of a notebook's cell, which are looked for in a text."""
+    if "skip-execution" in tags:
+        # Such a cell is often left out because it would raise.
+        block = block._replace(
+            guard=block.guard._replace(options="+SKIP(skip-execution)"), may_raise=True
+        )
+    return block._replace(may_raise=True) if "raises-exception" in tags else block

@@ -8,6 +8,7 @@ imported, so its examples import what they need.
 from __future__ import annotations
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -208,19 +209,24 @@ class _Places:
     """Answers by a token's position. Brackets may not pair up: both sides of `#ifdef` are read."""
 
     def __init__(self, tokens: list[Token]) -> None:
-        self._tokens, self._texts = tokens, [*(token.text for token in tokens), ""]
+        self._texts = [*(token.text for token in tokens), ""]
         self._around: list[int] = []  # For each token the bracket that holds it, or -1.
         self._opener: dict[int, int] = {}  # For each closing bracket.
-        self._uses: dict[str, list[int]] = {}  # For each word.
-        opened = [-1]
-        for at, token in enumerate(tokens):
-            if token.text in _PAIRS and self._texts[opened[-1]] == _PAIRS[token.text]:
+        self._uses: dict[str, list[int]] = defaultdict(list)  # For each word.
+        # For each bracket, the first name in quotes among its first two arguments.
+        self._names: dict[int, str] = defaultdict(str)
+        opened, commas = [-1], Counter[int]()
+        for at, (kind, text, _, _) in enumerate(tokens):
+            if _PAIRS.get(text) == self._texts[opened[-1]]:
                 self._opener[at] = opened.pop()
             self._around.append(opened[-1])
-            if token.text in ("(", "[", "{"):
+            commas[opened[-1]] += text == ","
+            if text in ("(", "[", "{"):
                 opened.append(at)
-            elif token.kind == "word":
-                self._uses.setdefault(token.text, []).append(at)
+            elif kind == "word":
+                self._uses[text].append(at)
+            elif commas[opened[-1]] < 2 and re.fullmatch(r'"[\w.]+"', text):
+                self._names[opened[-1]] = self._names[opened[-1]] or text[1:-1]
 
     def of(self, at: int) -> _Place:
         """For the value of a variable, that is the first place where the variable is attached."""
@@ -236,7 +242,7 @@ class _Places:
             if equals := next((left for left in before if self._texts[left] == "="), None):
                 return self._assigned(equals, bracket, is_wrapped)
             if self._texts[bracket] == "{" and self._is_table(bracket):
-                return _Place(self._first_name(bracket), True)
+                return _Place(self._names[bracket], True)
             if self._texts[bracket] != "(":
                 return _Place()
             if place := self._passed(bracket):
@@ -249,7 +255,7 @@ class _Places:
         if name in _DOC_FIELDS or (name, inside) in (("doc", "()"), ("attr", '("__doc__")')):
             return _Place(self._type_behind(target - 1), True)
         # Among the arguments of a call it is a default value, as in `py::arg("text") = "..."`.
-        if self._texts[bracket] == "(" or self._tokens[target].kind != "word":
+        if self._texts[bracket] == "(" or name not in self._uses:
             return _Place()
         return _Place(
             _DOC_AFFIX.sub("", name),
@@ -263,10 +269,10 @@ class _Places:
         if callee == "PyDoc_STR":
             return self._directly(bracket)._replace(is_attached=True)
         if self._is_type(bracket):
-            return _Place(self._first_name(bracket), True)
+            return _Place(self._names[bracket], True)
         is_method = self._texts[start - 1] in (".", "->")
         if _BINDS.fullmatch(callee) and (is_method or callee == "def"):
-            name = self._first_name(bracket) or "__init__"
+            name = self._names[bracket] or "__init__"
             return _Place(".".join(filter(None, (self._type_behind(start - 1), name))), True)
         return None
 
@@ -298,23 +304,11 @@ class _Places:
             self._texts[at] in _TABLES for start in declarations for at in self._item_before(start)
         )
 
-    def _first_name(self, bracket: int) -> str:
-        """The first of the two first arguments that is a name in quotes."""
-        commas = 0
-        for at in range(bracket + 1, len(self._tokens)):
-            if self._around[at] < bracket or commas == 2:
-                break
-            if self._around[at] == bracket:
-                commas += self._texts[at] == ","
-                if re.fullmatch(r'"[\w.]+"', self._texts[at]):
-                    return self._texts[at][1:-1]
-        return ""
-
     def _type_behind(self, dot: int) -> str:
         """The Python name of the class that the calls before this dot bind to, if it shows."""
         while self._texts[dot] in (".", "->") and (bracket := self._opener.get(dot - 1)):
             if self._is_type(bracket):
-                return self._first_name(bracket)
+                return self._names[bracket]
             dot = self._start_of_callee(bracket) - 1
         # The chain may start at a variable, whose nearest declaration counts.
         variable = self._texts[dot - 1] if self._texts[dot] in (".", "->") else ""
@@ -322,7 +316,7 @@ class _Places:
         for use in reversed(earlier):
             if self._texts[use + 1] in ("(", "="):
                 bracket = next((at for at in range(use + 1, dot) if self._texts[at] == "("), use)
-                return self._first_name(bracket) if self._is_type(bracket) else ""
+                return self._names[bracket] if self._is_type(bracket) else ""
             if self._texts[use - 1] == "&":
                 break  # A parameter, which is bound in another function.
         return ""

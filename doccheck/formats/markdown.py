@@ -9,8 +9,14 @@ from functools import cached_property
 from itertools import groupby, takewhile
 from typing import TYPE_CHECKING
 
-from doccheck.formats.blocks import FENCE_OPENER, OPTION
-from doccheck.formats.options import INVISIBLE, as_directive, with_attributes, with_tags
+from doccheck.formats.blocks import (
+    FENCE_OPENER,
+    INVISIBLE,
+    OPTION,
+    as_directive,
+    with_attributes,
+    with_tags,
+)
 from doccheck.formats.page import Page, PageFormat
 from doccheck.formats.rest import read_rest
 from doccheck.model import PYTHON_LABELS, Block, BlockKind
@@ -39,17 +45,17 @@ _KERNEL = re.compile(r"---\n(?:.*\n)*?kernelspec:\n(?: .*\n)*? +language: *(\w+)
 class Markdown(PageFormat):
     comment = "<!-- %s -->"
     has_directives = False
-    has_indented_code = True
+    without = frozenset[str]()  # The parser's rules that are off.
 
     def parse(self, page: Page) -> None:
-        _Reader(page).read(frozenset(() if self.has_indented_code else ["code"]))
+        _Reader(page).read(self.without)
 
 
 class Mdx(Markdown):
     """In MDX, indentation lays out components and marks no code."""
 
     comment = "{/* %s */}"
-    has_indented_code = False
+    without = frozenset({"code"})
 
 
 FORMATS = (
@@ -160,8 +166,8 @@ class _Reader:
         page, info = self._page, directive.string
         name, language = directive[1].lower(), directive[2].lower()
         block = block._replace(label=name, body=self._without_options(block.body))
-        options = page.texts[block.header + 1 : block.body.start]
-        options = [text for text in options if text.strip() != "---"]
+        head = page.texts[block.header + 1 : block.body.start]
+        options = [text for text in head if text.strip() != "---"]
         if name == "code-cell":
             language = language or self._cell_language
             label = "ipython3" if language in ("python", "python3") else language
@@ -177,11 +183,10 @@ class _Reader:
     def _invisible(self, header: int, body: range) -> bool:
         """Adds the code of one of Sybil's comments, if such a comment opens at `header`."""
         opener = _INVISIBLE.fullmatch(self._page.texts[header])
-        block = Block(BlockKind.LITERAL, INVISIBLE, header, body)
-        code = opener and as_directive(block, opener[1], (), (), {})
-        if code:
-            self._add(code)
-        return bool(code)
+        if not opener or opener[1].lower() not in PYTHON_LABELS:
+            return False
+        self._add(Block(BlockKind.LITERAL, "python", header, body, runs_without_prompts=True))
+        return True
 
     def _percent_comments(self, paragraph: range) -> None:
         """In MyST each line of a comment starts with a percent sign."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from doccheck.config import Settings
 from doccheck.formats.base import Contents, Format, Search, StringBuilder
-from doccheck.formats.options import with_tags
+from doccheck.formats.blocks import with_tags
 from doccheck.model import Block, BlockKind, Guard, Markup, Skip, SkipCause, SourceFile, Span
 
 

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import ast
 import re
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
@@ -16,7 +16,15 @@ from typing import Any, NamedTuple
 
 from doccheck.formats.base import DOC_WORD, StringBuilder
 from doccheck.model import Docstring, Literal, SourceFile, Span
-from doccheck.syntax.parsing import Definition, is_python, node_offset
+from doccheck.syntax.parsing import (
+    Definition,
+    dotted,
+    is_python,
+    last_name,
+    names_in,
+    node_offset,
+    strings_in,
+)
 
 # The names of functions that are handed text as data.
 _READS_TEXT = re.compile(
@@ -84,15 +92,14 @@ def find_docstrings(source: SourceFile, tree: ast.Module, words: Sequence[str]) 
 
 
 def _dotted(node: ast.AST | None) -> str:
-    if isinstance(node, ast.Attribute):
-        return _join(_dotted(node.value), node.attr)
+    """The dotted name that a node spells, in code or as a string. Empty if it spells none."""
     if isinstance(node, ast.Constant) and isinstance(node.value, str):
         return node.value if re.fullmatch(r"[\w.]+", node.value) else ""
-    return node.id if isinstance(node, ast.Name) else ""
+    return dotted(node).lstrip(".") if node else ""
 
 
 def _called(node: ast.AST) -> str:
-    return _dotted(node.func).rpartition(".")[2] if isinstance(node, ast.Call) else ""
+    return last_name(node.func) if isinstance(node, ast.Call) else ""
 
 
 def _join(*names: str) -> str:
@@ -113,10 +120,6 @@ def _target(node: ast.AST | None) -> str:
 
 def _sets_doc(node: ast.AST) -> bool:
     return _target(node).endswith(("__doc__", "__test__"))
-
-
-def _names_in(nodes: Iterable[ast.AST]) -> set[str]:
-    return {name.id for node in nodes for name in ast.walk(node) if isinstance(name, ast.Name)}
 
 
 def _is_literal(node: ast.AST) -> bool:
@@ -170,14 +173,16 @@ class _Finder:
     def __init__(self, source: SourceFile, tree: ast.Module, words: Sequence[str]) -> None:
         self._source, self._tree, self._words = source, tree, words
         marks = (mark for word in words for mark in re.finditer(re.escape(word), source.text))
-        self._marked_lines = sorted(source.line_at(mark.start()) for mark in marks)
+        self._marked_lines = sorted(
+            [bisect_right(source.line_starts, mark.start()) for mark in marks]
+        )
 
     def strings(self) -> Iterator[Docstring]:
         # Generated code can nest deeper than Python's call stack allows.
         stack: list[tuple[ast.AST, _Context]] = [(self._tree, _Context("", ""))]
         while stack:
             node, context = stack.pop()
-            if not _is_text(node):
+            if not (isinstance(node, ast.expr) and _is_text(node)):
                 stack += self._children(node, context)
                 continue
             pieces, values = _operands(node, context.template)
@@ -191,7 +196,7 @@ class _Finder:
     def _is_marked(self, node: Any) -> bool:
         """Whether one of the words stands on the node's lines. Passing over the rest is fast."""
         if not hasattr(node, "lineno"):
-            return not isinstance(node, ast.expr_context | ast.operator)
+            return bool(node._fields)
         first = node.decorator_list[0] if getattr(node, "decorator_list", None) else node
         at = bisect_left(self._marked_lines, first.lineno)
         return at < len(self._marked_lines) and self._marked_lines[at] <= node.end_lineno
@@ -239,8 +244,7 @@ class _Finder:
         if name == "__doc__":
             return context.as_docstring(_join(context.scope, holder))
         # How a variable is used takes a pass over the whole file, so only long texts get that.
-        texts = (part.value for part in ast.walk(node) if isinstance(part, ast.Constant))
-        is_long = any(isinstance(text, str) and ("\n" in text or ">>>" in text) for text in texts)
+        is_long = any("\n" in text or ">>>" in text for text in strings_in(node))
         named_so = bool(DOC_WORD.search(name)) and not context.in_function
         documents = named_so or (is_long and name in self._used_as_docs)
         template = self._templates.get(name, "") if is_long else ""
@@ -301,24 +305,19 @@ class _Finder:
 
     @cached_property
     def _attached_variables(self) -> set[str]:
-        return _names_in(filter(self._attaches, self._nodes))
+        return {name for node in filter(self._attaches, self._nodes) for name in names_in(node)}
 
     @cached_property
     def _used_as_docs(self) -> set[str]:
         """The variables that are given to `__doc__` or to a call such as `add_docstr`."""
-        return _names_in(
-            node for node in self._nodes if _sets_doc(node) or _is_named_for_docs(node)
-        )
+        uses = (node for node in self._nodes if _sets_doc(node) or _is_named_for_docs(node))
+        return {name for node in uses for name in names_in(node)}
 
     @cached_property
     def _templates(self) -> dict[str, str]:
         """The variables that are filled in somewhere, and how."""
         uses = filter(None, map(_formatted, self._nodes))
-        return {
-            _dotted(template).rpartition(".")[2]: kind
-            for template, kind in uses
-            if _dotted(template)
-        }
+        return {last_name(template): kind for template, kind in uses if last_name(template)}
 
     @cached_property
     def _nodes(self) -> list[ast.AST]:

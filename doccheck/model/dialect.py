@@ -72,16 +72,8 @@ OPT_OUT_HEADERS = (
     "Sympy",
 )
 OPT_OUT_COMMENTS = frozenset(
-    {
-        "DISABLE",
-        "DISABLE_DOCTEST",
-        "FAILING",
-        "FAILING_DOCTEST",
-        "SCRIPT",
-        "SLOW_DOCTEST",
-        "UNSTABLE",
-    }
-    | {"UNSTABLE_DOCTEST", "pytest.skip"}
+    {"DISABLE", "FAILING", "SCRIPT", "UNSTABLE", "pytest.skip"}
+    | {"DISABLE_DOCTEST", "FAILING_DOCTEST", "SLOW_DOCTEST", "UNSTABLE_DOCTEST"}
 )
 
 _NAME = re.compile(r"[\s,]*(([+-]?)\s*([^\s,()#+]+))(\s*\()?")

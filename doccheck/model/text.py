@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, repeat
@@ -166,26 +166,17 @@ class Docstring:
             lines[0] = lines[0]._replace(indent=least_indent(lines[1:]))
         return lines
 
-    def line_of_row(self, row: int) -> int:
-        if self._first_plain_line:
-            return self._first_plain_line + row
-        return self.line_number(self.lines[row].content_start)
-
     @cached_property
-    def _first_plain_line(self) -> int | None:
-        """Its first file line, if it stands in the file as it is. Most docstrings do."""
-        start, end = self.runs[0][1], self.runs[-1][2]
-        return self.line_number(0) if self.source.text[start:end] == self.text else None
+    def file_lines(self) -> Sequence[int]:
+        """The line of the file that each row stands on."""
+        if self.source.text[self.runs[0][1] : self.runs[-1][2]] == self.text:
+            # Most docstrings have no escapes, and looking up each row is slow.
+            return range(self.line_number(0), self.line_number(0) + len(self.lines))
+        return [self.line_number(line.content_start) for line in self.lines]
 
     def offset(self, index: int) -> int:
         """Where the character at `index` starts in the file."""
-        if index >= len(self.text):
-            return self.runs[-1][2]
-        first, offset, end = self.runs[0]
-        # Most docstrings have no escapes.
-        if len(self.runs) == 1 and end - offset == len(self.text):
-            return offset + index - first
-        return self._written(index).start
+        return self._written(index).start if index < len(self.text) else self.runs[-1][2]
 
     def span(self, start: int, end: int) -> Span:
         """The offsets of the file text that spells `text[start:end]`."""
