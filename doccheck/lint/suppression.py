@@ -59,7 +59,7 @@ class Suppressions:
                 last = (
                     example.end_line
                     if stands_alone
-                    else docstring.line_of_row(step.want_rows.stop - 1)
+                    else docstring.file_lines[step.want_rows.stop - 1]
                 )
                 self._add(
                     match, docstring.offset(start + match.start()), range(step.line, last + 1)
