@@ -54,9 +54,9 @@ class Lookup:
         self._faults: list[Fault] = []
         self._unasked: dict[Docstring | None, _Statements] = defaultdict(list)
         for example in examples:
-            if example.docstring and example.docstring.is_documentation:
-                for step in (step for step in example.steps if step.has_code):
-                    self._unasked[example.docstring].append((example, step))
+            statements = [(example, step) for step in example.steps if step.has_code]
+            if statements and example.docstring and example.docstring.is_documentation:
+                self._unasked[example.docstring] += statements
         # This keeps the warm processes alive beyond the last example that uses them.
         for recipe in set(map(self._recipe_for, examples)):
             runner.pool.expect(recipe.stages)

@@ -74,6 +74,7 @@ class Pool:
 
     Attributes:
         seconds: How long an import may take.
+        can_fork: Whether the settings and the system allow for warm processes.
         notes: What slows the run down. It holds the first note of each kind.
     """
 
@@ -126,7 +127,9 @@ class Pool:
 
     def prepare(self, worker: Worker, stages: Stages) -> None:
         """Takes a worker through those of the stages that it does not have behind it."""
-        for stage in (stage for stage in stages if stage not in worker.stages):
+        for stage in stages:
+            if stage in worker.stages:
+                continue
             try:
                 reply = worker.ask(stage, self.seconds)
             except WorkerError as error:
@@ -191,11 +194,10 @@ class Pool:
         return alive + self.launcher.jobs <= self.launcher.most_warm  # Each job may build one.
 
     def _build(self, warm: _Warm, recipe: Recipe, parent: Worker | None) -> None:
-        worker = (
-            self._fork(parent, warm=True)
-            if parent
-            else self.launcher.spawn(recipe.environment, warm=True)
-        )
+        if parent:
+            worker = self._fork(parent, warm=True)
+        else:
+            worker = self.launcher.spawn(recipe.environment, warm=True)
         if not worker:
             return
         try:

@@ -70,7 +70,7 @@ class Scheduler:
                 others.append(job)
         self._files = [deque(file) for _, file in groupby(others, lambda job: job.example.path)]
         for _ in range(min(self._processes, len(jobs))):
-            in_background(self._serve)
+            threading.Thread(target=self._serve, daemon=True).start()
         try:
             for _ in jobs:
                 result = self._results.get()
