@@ -171,8 +171,11 @@ def _declared(docstring: Docstring, block: Block) -> list[PlainBlock]:
     lines, rows = docstring.lines, block.body
     if block.kind is BlockKind.DIRECTIVE and lines[rows.start].indent == lines[block.header].indent:
         # Nothing marks the end of code that was never indented, so it ends where prose begins.
-        rows = next((run for run in _code_runs(lines, rows) if run.start == rows.start), range(0))
-    return [_read(docstring, block, rows)[0]] if rows else []
+        runs = _code_runs(lines, rows)
+        if not runs or runs[0].start != rows.start:
+            return []
+        rows = runs[0]
+    return [_read(docstring, block, rows)[0]]
 
 
 def _guessed(docstring: Docstring, block: Block) -> list[PlainBlock]:

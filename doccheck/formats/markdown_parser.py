@@ -37,6 +37,7 @@ def _parser(without: frozenset[str]) -> MarkdownIt:
     parser.block.ruler.before("fence", "note", _note, {"alt": [*_INTERRUPTS, "list"]})
     parser.block.ruler.before("blockquote", "doctest", _doctest, {"alt": _INTERRUPTS})
     parser.block.ruler.at("html_block", _html, {"alt": _INTERRUPTS})
+    # "raw_html" names only a part of the rule for HTML, which looks it up itself.
     return parser.disable([*without - {"raw_html"}])
 
 

@@ -48,11 +48,8 @@ class Python(ProgramFormat):
         for mark in TEMPLATE_MARKS[literal.template]:
             text = text.replace(mark, mark * 2)
         text = _with_quotes_escaped(text, literal, source, span)
-        if (
-            literal.raw
-            and span.end == literal.body.end
-            and (len(text) - len(text.rstrip("\\"))) % 2
-        ):
+        last_backslashes = len(text) - len(text.rstrip("\\"))
+        if literal.raw and span.end == literal.body.end and last_backslashes % 2:
             raise CannotEditError("a raw string cannot end in a backslash")
         if len(literal.quote) == 3:
             return text.replace("\n", source.line_end(span.start))
@@ -67,10 +64,10 @@ class Python(ProgramFormat):
 
     def is_same_program(self, before: str, after: str) -> bool:
         """Comments may differ, so that a rule can be switched off by one."""
+        if before == after:
+            return True
         try:
-            return before == after or ast.dump(parse_python(before)) == ast.dump(
-                parse_python(after)
-            )
+            return ast.dump(parse_python(before)) == ast.dump(parse_python(after))
         except (SyntaxError, RecursionError):
             return False
 

@@ -57,7 +57,7 @@ class Block(NamedTuple):
         header: The row that opens it.
         body: Its rows, without options, underline, closing fence and surrounding blank lines.
         closer: The row of its closing fence, if it has one.
-        fence: The marks that open such a closed fence. There all text below a step is output.
+        fence: The marks of that fence. In it, output goes on past blank lines.
         starts_example: Whether the code in it gets a namespace of its own.
         skip: Why the code in it is not meant to run.
         runs_without_prompts: Whether plain code in it runs as it is.
@@ -99,7 +99,7 @@ class Block(NamedTuple):
         return self.label in CELL_LABELS
 
 
-# What prompts without any markup stand in.
+# The block of prompts that have no markup around them.
 NO_BLOCK = Block(BlockKind.LITERAL, "", -1, range(0))
 
 
