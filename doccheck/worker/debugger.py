@@ -68,10 +68,8 @@ class Debugger(io.TextIOBase):
         return Pdb(stdin=self, stdout=self, nosigint=True)  # type: ignore[arg-type]
 
 
-def _traceback_in(namespace: dict[str, Any], code: CodeType | Exception) -> TracebackType | None:
+def _traceback_in(namespace: dict[str, Any], code: CodeType | Exception) -> TracebackType:
     """Makes a frame with the example's names, since a statement with wrong output left none."""
-    try:
-        exec(compile("1 / 0", getattr(code, "co_filename", "<example>"), "exec"), namespace)
-    except ZeroDivisionError as error:
-        return error.__traceback__ and error.__traceback__.tb_next
-    return None
+    file = getattr(code, "co_filename", "<example>")
+    frame = eval(compile("__import__('sys')._getframe()", file, "eval"), namespace)
+    return TracebackType(None, frame, frame.f_lasti, frame.f_lineno)

@@ -1,4 +1,4 @@
-"""For `unknown-api`: follows the names of code that does not run, and reports those that are gone.
+"""For `unknown-api`: follows the names in code that does not run, and reports those not found.
 
 It asks loaded objects what they have and how they can be called. Each answer is either certain or
 UNKNOWN. Nothing is guessed, since a false alarm costs more than a miss.
@@ -39,6 +39,8 @@ _IS_COMPILED_TYPE = 1 << 8  # The flag of a type whose attributes cannot be set.
 _GUARD = re.compile(r"hasattr|version|VERSION|platform|os\.name|[rR]aises|suppress")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+# These go by name, because Python 3.9 has no `ast.Match`.
+_BRANCHING = ("If", "IfExp", "For", "AsyncFor", "While", "Try", "Match", "match_case")
 # A node's place, a message, the name that is missing, and the names that there are instead.
 _Fault = tuple[dict[str, int], str, str, list[str]]
 
@@ -56,7 +58,7 @@ def look_up(request: Message, loader: Loader) -> Message:
     faults = []
     warnings.simplefilter("ignore")
     for number, statements in enumerate(request["docstrings"]):
-        walker = _Walker(Importer(request["own"]), module_globals if request["module"] else dict)
+        walker = _Walker(_Importer(request["own"]), module_globals if request["module"] else dict)
         walker.take(request["setup"])
         for position, (source, starts_example, has_placeholder) in enumerate(statements):
             if starts_example:
@@ -69,7 +71,7 @@ def look_up(request: Message, loader: Loader) -> Message:
 class _Walker:
     """Knows what each name stands for after the statements so far, as far as that is certain."""
 
-    def __init__(self, importer: Importer, module_globals: Callable[[], dict[str, Any]]) -> None:
+    def __init__(self, importer: _Importer, module_globals: Callable[[], dict[str, Any]]) -> None:
         self._importer, self._module_globals = importer, module_globals
         self._names: dict[str, Any] = {}
         self._patched: set[str] = set()  # The attributes that the code itself may have added.
@@ -82,7 +84,7 @@ class _Walker:
             tree = ast.parse(source)
             self._note_patches(tree)
             self._block(tree.body)
-        except Exception:  # It does not parse, or an object has minded being looked at.
+        except Exception:  # It does not parse, or looking at an object has raised.
             return self.skip(source)
         return self._faults
 
@@ -94,7 +96,7 @@ class _Walker:
 
     def forget_objects(self) -> None:
         """A reader carries imports over to the next example, but may reuse a variable's name."""
-        self._forget([name for name, value in self._names.items() if type(value) is Instance])
+        self._forget([name for name, value in self._names.items() if type(value) is _Instance])
 
     def _forget(self, names: Iterable[str]) -> None:
         self._names.update(dict.fromkeys(names, UNKNOWN))
@@ -134,10 +136,10 @@ class _Walker:
                     self._names[target.id] = value
         elif _is_guarded(node):
             self._forget(_bound_in(node))
-        elif isinstance(node, (ast.With, ast.AsyncWith)) or not _branches(node):
-            self._block(ast.iter_child_nodes(node))
-        else:
+        elif isinstance(node, (*_SCOPES, *_COMPREHENSIONS)) or type(node).__name__ in _BRANCHING:
             self._branch(node)
+        else:
+            self._block(ast.iter_child_nodes(node))
         return UNKNOWN
 
     def _branch(self, node: ast.AST) -> None:
@@ -166,10 +168,8 @@ class _Walker:
         importer = self._importer
         if isinstance(node, ast.Import):
             for alias in node.names:
-                module, top = (
-                    self._ask(node, importer.module, alias.name),
-                    alias.name.partition(".")[0],
-                )
+                module = self._ask(node, importer.module, alias.name)
+                top = alias.name.partition(".")[0]
                 self._names[alias.asname or top] = module if alias.asname else importer.module(top)
             return
         module = UNKNOWN if node.level else self._ask(node, importer.module, node.module)
@@ -184,19 +184,19 @@ class _Walker:
     def _ask(self, node: ast.AST, question: Callable[..., Any], *arguments: Any) -> Any:
         try:
             return question(*arguments)
-        except MissingError as error:
+        except _MissingError as error:
             self._report(node, str(error), error.name, error.choices)
             return UNKNOWN
 
     def _call(self, node: ast.Call) -> Any:
         callee = self._visit(node.func)
         for argument in (*node.args, *(keyword.value for keyword in node.keywords)):
-            if type(given := self._visit(argument)) is Instance:
+            if type(given := self._visit(argument)) is _Instance:
                 aliases = [name for name, value in self._names.items() if value is given]
                 self._names.update(dict.fromkeys(aliases, given._replace(is_handed_on=True)))
-        for signature in signatures(callee):
+        for signature in _signatures(callee):
             self._check_arguments(node, signature, callee.__qualname__)
-        return result_of(callee)
+        return _result_of(callee)
 
     def _check_arguments(self, node: ast.Call, signature: inspect.Signature, title: str) -> None:
         keywords = {keyword.arg: keyword for keyword in node.keywords if keyword.arg}
@@ -231,11 +231,6 @@ def _exports(module: Any) -> dict[str, Any]:
     return {name: names.get(name, UNKNOWN) for name in public}
 
 
-def _branches(node: ast.AST) -> bool:
-    has_body = hasattr(node, "body") or hasattr(node, "cases")
-    return has_body or isinstance(node, _COMPREHENSIONS)
-
-
 def _is_guarded(node: ast.AST) -> bool:
     """Whether the code in a node is prepared for a name that is missing."""
     if isinstance(node, (ast.With, ast.AsyncWith)):
@@ -260,7 +255,7 @@ def _bound_in(tree: ast.AST) -> set[str]:
     return names
 
 
-class MissingError(Exception):
+class _MissingError(Exception):
     """An object surely lacks an attribute. `choices` are those that it has."""
 
     def __init__(self, owner: str, name: str, choices: Collection[str], kind: str = "") -> None:
@@ -269,7 +264,7 @@ class MissingError(Exception):
         self.choices = [choice for choice in choices if choice != name and choice[:2] != "__"]
 
 
-class Instance(NamedTuple):
+class _Instance(NamedTuple):
     """Stands for an object that a call of this class would make.
 
     Attributes:
@@ -280,7 +275,7 @@ class Instance(NamedTuple):
     is_handed_on: bool = False
 
 
-class Importer:
+class _Importer:
     """Imports the project's own packages. Of any other module it sees only what is loaded."""
 
     def __init__(self, own_packages: Collection[str]) -> None:
@@ -297,12 +292,14 @@ class Importer:
         except BaseException as error:
             if parent and isinstance(error, ModuleNotFoundError) and error.name == name:
                 found = pkgutil.iter_modules(getattr(package, "__path__", ()))
-                raise MissingError(parent, last, [item.name for item in found], "module ") from None
+                raise _MissingError(
+                    parent, last, [item.name for item in found], "module "
+                ) from None
             return UNKNOWN
 
     def attribute(self, owner: Any, name: str) -> Any:
-        """Raises MissingError where Python would raise an AttributeError."""
-        if type(owner) is Instance:
+        """Raises _MissingError where Python would raise an AttributeError."""
+        if type(owner) is _Instance:
             return _of_instance(owner, name)
         if issubclass(type(owner), type):
             return _of_class(owner, name)
@@ -325,11 +322,11 @@ class Importer:
             return UNKNOWN
         # Whether a submodule is loaded depends on the imports that came before.
         if is_own and "__path__" in names:
-            with suppress(MissingError):
+            with suppress(_MissingError):
                 return self.module(f"{title}.{name}")
         elif "__path__" in names and importlib.util.find_spec(f"{title}.{name}"):
             return UNKNOWN
-        raise MissingError(title, name, names)
+        raise _MissingError(title, name, names)
 
     def _is_own(self, name: str) -> bool:
         return name.partition(".")[0] in self._own
@@ -357,7 +354,7 @@ def _of_class(kind: type, name: str) -> Any:
     else:
         is_missing = not (_may_gain(kind, name) or _is_dynamic(type(kind)))
     if is_missing:
-        raise MissingError(kind.__name__, name, dir(kind))
+        raise _MissingError(kind.__name__, name, dir(kind))
     return UNKNOWN
 
 
@@ -370,7 +367,7 @@ def _member(kind: type, found: Any) -> Any:
     return found if type(found) is FunctionType or issubclass(type(found), type) else UNKNOWN
 
 
-def _of_instance(instance: Instance, name: str) -> Any:
+def _of_instance(instance: _Instance, name: str) -> Any:
     kind, is_open = instance.kind, instance.is_handed_on or _is_dynamic(instance.kind)
     found = inspect.getattr_static(kind, name, UNKNOWN)
     if name in _assigned_attributes(kind) or (found is UNKNOWN and is_open):
@@ -429,7 +426,7 @@ def _stored_names(code: CodeType, operation: str) -> frozenset[str]:
     return frozenset(names)
 
 
-def signatures(callee: Any, is_bound: bool = False) -> Iterator[inspect.Signature]:
+def _signatures(callee: Any, is_bound: bool = False) -> Iterator[inspect.Signature]:
     """The signatures that a call has to fit. There is none where they are not known."""
     if type(callee) is FunctionType:
         # A decorator may advertise another signature than the one that its wrapper takes.
@@ -438,16 +435,16 @@ def signatures(callee: Any, is_bound: bool = False) -> Iterator[inspect.Signatur
         has_self = is_bound and callee.__code__.co_argcount
         yield inspect.signature(MethodType(bare, UNKNOWN) if has_self else bare)
     elif type(callee) is MethodType and not is_bound:
-        yield from signatures(callee.__func__, is_bound=True)
+        yield from _signatures(callee.__func__, is_bound=True)
     elif _is_plain_class(callee) and not is_bound:
         is_initialized = callee.__new__ is object.__new__
         maker = inspect.getattr_static(callee, "__init__") if is_initialized else callee.__new__
-        yield from [inspect.Signature()] if maker is object.__init__ else signatures(maker, True)
+        yield from [inspect.Signature()] if maker is object.__init__ else _signatures(maker, True)
 
 
-def result_of(callee: Any) -> Any:
+def _result_of(callee: Any) -> Any:
     is_known = _is_plain_class(callee) and callee.__new__ is object.__new__
-    return Instance(callee) if is_known else UNKNOWN
+    return _Instance(callee) if is_known else UNKNOWN
 
 
 def _is_plain_class(value: Any) -> bool:

@@ -356,8 +356,10 @@ def _children_usage() -> object:
 
 def _is_listing(frame: _Frame) -> bool:
     """Whether a mapping is asked for a key only because `items` or `copy` goes through all."""
-    goes_through_all = frame and frame.f_code.co_name in ("__iter__", "copy")
-    return bool(frame and goes_through_all and origin_of(frame.f_code.co_filename) == STANDARD)
+    code = frame.f_code if frame else None
+    return bool(
+        code and code.co_name in ("__iter__", "copy") and origin_of(code.co_filename) == STANDARD
+    )
 
 
 def _absolute(path: str) -> str:

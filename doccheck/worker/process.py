@@ -188,9 +188,11 @@ def _settle_memory() -> None:
     time for a large framework. Kernels before 6.1 refuse the advice, which does no harm.
     """
     gc.freeze()
-    for span, mode, _, _, _, *name in memory_map() if libc else ():
+    if libc is None:
+        return
+    from ctypes import c_size_t, c_void_p
+
+    for span, mode, _, _, _, *name in memory_map():
         start, end = (int(address, 16) for address in span.split("-"))
         if mode == "rw-p" and name in ([], ["[heap]"]) and end - start in _HUGE_SIZES:
-            from ctypes import c_size_t, c_void_p
-
             libc.madvise(c_void_p(start), c_size_t(end - start), _MADV_COLLAPSE)

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .. import frameworks
 from . import Message, definitions, imports, introspection, machine, measuring, process
@@ -14,6 +14,9 @@ from .channel import Channel, MarkedOutput
 from .debugger import Debugger
 from .errors import describe
 from .steps import run_example
+
+if TYPE_CHECKING:
+    from .observing import Observer
 
 _NO_REPLY: Message = {}
 # The reply to these also says whether the worker has started a process, and what it has observed.
@@ -30,12 +33,12 @@ def main() -> None:
 
 
 class _Server:
-    """The first request of each worker is "enter", and gets no reply."""
+    """The first request of a new interpreter or a fork is for `_enter`, and gets no reply."""
 
     def __init__(self, channel: Channel, request: Message) -> None:
         self._channel = channel
         self._loader = imports.Loader()
-        self._observer: Any = None
+        self._observer: Observer | None = None
         if request["warm"]:
             channel.accept_sockets()
             self._warm = process.WarmProcess()
@@ -97,9 +100,10 @@ class _Server:
         if pid := self._warm.fork(self._channel):
             return {"pid": pid}
         self._capture.close()
-        if not (request := self._channel.receive())["warm"]:
+        first_request = self._channel.receive()
+        if not first_request["warm"]:
             self._warm.reseed()
-        self._enter(request)
+        self._enter(first_request)
         return _NO_REPLY
 
     def _look_up(self, request: Message) -> Message:
