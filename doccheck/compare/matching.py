@@ -1,14 +1,19 @@
-"""Decides whether output matches: as text, or else by value."""
+"""Decides whether output matches: as text or else by value, or as under doctest."""
 
 from __future__ import annotations
 
 import ast
+import math
 import re
 from collections.abc import Callable
+from functools import partial
 
 from doccheck.compare.tokens import (
     STRING,
+    Token,
+    precision_of,
     replaced_outside_strings,
+    value_of,
     with_addresses_elided,
     without_colour,
     without_prefixes,
@@ -41,6 +46,19 @@ _COMMA = "\ufdd2"  # No output holds this character. It stands for a comma betwe
 _DTYPE_CODE = re.compile(r"""(?<=['"])[|<>]?(?:([iu])[48]|([biufcSaUV][0-9]+))(?=['"])""")
 # Longer output is not searched for sets, quotes or arrays, which would take too long.
 _LONGEST_PARSED = 1_000_000
+# Under DOCTEST_CMP, these flags are passed on to doctest itself.
+_DOCTEST_FLAGS = (
+    "DONT_ACCEPT_BLANKLINE",
+    "DONT_ACCEPT_TRUE_FOR_1",
+    "ELLIPSIS",
+    "NORMALIZE_WHITESPACE",
+)
+_PREFIXES = {"ALLOW_BYTES": "b", "ALLOW_UNICODE": "u"}
+# pytest's NUMBER rounds whatever has a point or an exponent, also within a string or a word.
+_FLOAT = re.compile(
+    r"[-+]?(?:(?<!\d)\d+(?:\.\d*|(?=[eE][-+]?\d))|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII
+)
+_BLANKLINE = re.compile(r"^<BLANKLINE>[^\S\n]*$", re.MULTILINE)
 
 # Given the expected output, the real output and the flags in force, says whether they match.
 Comparison = Callable[[str, str, frozenset[str]], bool]
@@ -66,17 +84,12 @@ def output_matches(got: str, want: str, flags: frozenset[str], settings: Setting
         got, want = got.replace("__main__.", ""), want.replace("__main__.", "")
     if "IGNORE_LAYOUT" in flags and _differ_in_layout(got, want):
         return True
-    # The modules for DOCTEST_CMP, ARRAY_CMP and NUMPY_CMP are slow to import, and seldom needed.
-    if "DOCTEST_CMP" in flags:
-        from doccheck.compare.doctest_rules import doctest_accepts
-
-        if doctest_accepts(got, want, flags, *tolerances(settings)):
-            return True
-    elif _matches(got, want, flags, settings):
+    accepts = _doctest_accepts if "DOCTEST_CMP" in flags else _matches
+    if accepts(got, want, flags, settings):
         return True
     if len(got) > _LONGEST_PARSED or not flags & {"ARRAY_CMP", "NUMPY_CMP"}:
         return False
-    from doccheck.compare.arrays import arrays_agree, numpy_accepts
+    from doccheck.compare.arrays import arrays_agree, numpy_accepts  # Most runs never need it.
 
     rule, same_dtype = FloatRule.of(settings, flags), "STRICT_DTYPE" in flags
     # `arrays_agree` ignores comments, so it could miss a part of real output that has a `#`.
@@ -241,3 +254,66 @@ def _in_order(pieces: list[str]) -> str:
     """The content of a set with its items sorted, unless an ellipsis stands for some of them."""
     items = "".join(_COMMA if piece.rstrip() == "," else piece for piece in pieces).split(_COMMA)
     return ", ".join(items if "..." in items else sorted(items))
+
+
+def _doctest_accepts(got: str, want: str, flags: frozenset[str], settings: Settings) -> bool:
+    """DOCTEST_CMP: doctest's own comparison, with the flags that pytest and doctestplus add to it.
+
+    Example:
+        >>> [_doctest_accepts("0.667\\n", "0.66", frozenset(flags), Settings())
+        ...  for flags in ([], ["NUMBER"])]
+        [False, True]
+    """
+    import doctest  # It is slow to import, and only some presets need it.
+
+    prefixes = "".join(letter for flag, letter in _PREFIXES.items() if flag in flags)
+    got, want = without_prefixes(got, prefixes), without_prefixes(want, prefixes)
+    if "IGNORE_WHITESPACE" in flags:
+        got, want = "".join(got.split()), "".join(_BLANKLINE.sub("", want).split())
+    got, want = got + "\n" * (got[-1:] not in ("", "\n")), want and f"{want}\n"
+    readings = [got]
+    if "NUMBER" in flags:
+        readings.append(_rounded_like(got, want))
+    if "NORMALIZE_REPR" in flags and got[:1] in ("'", '"') and got[-2] == got[0]:
+        readings.append(f"{got[1:-2]}\n")
+    standard = sum(getattr(doctest, name) for name in _DOCTEST_FLAGS if name in flags)
+    # This is the standard library's own class, even where a pytest plug-in such as doctestplus has
+    # replaced `doctest.OutputChecker` by a subclass.
+    checker = doctest.OutputChecker.__mro__[-2]()
+    if any(checker.check_output(want, reading, standard) for reading in readings):
+        return True
+    if "FLOAT_CMP" not in flags:
+        return False
+    want = want if "DONT_ACCEPT_BLANKLINE" in flags else _BLANKLINE.sub("", want)
+    # doctestplus counts the white space before a float as part of it.
+    got, want = (re.sub(r"(?<=\S)\s+(?=[-+]?[0-9]*\.[0-9])", " ", text) for text in (got, want))
+    is_close = partial(_is_close_in_doctestplus, *tolerances(settings))
+    return equal_by_value(got.removesuffix("\n"), want.removesuffix("\n"), flags, is_close)
+
+
+def _is_close_in_doctestplus(
+    rtol: float, atol: float, got: Token, want: Token, in_prose: bool
+) -> bool:
+    """doctestplus's FLOAT_CMP: real and imaginary parts count apart, and integers as text."""
+    for real, written in zip(got.parts, want.parts, strict=True):
+        found, expected = value_of(real), value_of(written)
+        are_floats = not any(text.lstrip("+-").isdigit() for text in (real, written))
+        is_near = abs(found - expected) <= atol + rtol * abs(expected) < math.inf
+        if real != written and not (are_floats and (is_near or str(found) == str(expected))):
+            return False
+    return True
+
+
+def _rounded_like(got: str, want: str) -> str:
+    """`got` with the expected spelling for each float that is within a unit of its last digit."""
+    written = _FLOAT.findall(want)
+    if len(written) != len(_FLOAT.findall(got)):
+        return got
+    remaining = iter(written)
+
+    def spelling(real: re.Match[str]) -> str:
+        expected: str = next(remaining)
+        is_near = abs(float(real[0]) - float(expected)) <= precision_of(expected)[1] < math.inf
+        return expected if is_near else real[0]
+
+    return _FLOAT.sub(spelling, got)
