@@ -18,6 +18,8 @@ def help_rows(tree):
     """The rows of what users are shown: help for flags and rules, and examples in docstrings."""
     for node in ast.walk(tree):
         parts = [node.value] if isinstance(node, ast.keyword) and node.arg == "help" else []
+        if isinstance(node, ast.Call) and ast.unparse(node.func) in ("_switch", "_value"):
+            parts.append(node.args[-1])  # The help of a flag.
         if isinstance(node, ast.FunctionDef):
             rules = [call for call in node.decorator_list if ast.unparse(call).startswith("rule(")]
             parts += [*rules, node.body[0]] if rules else []
