@@ -276,6 +276,10 @@ class ExampleFile(pytest.File):
             yield item
 
 
+class _ExampleFailedError(Exception):
+    """Unlike that of `pytest.fail`, its text gets no prefix in pytest's summary or JUnit report."""
+
+
 class ExampleItem(pytest.Item):
     def __init__(self, *, suite: Suite, example: Example, **options: Any) -> None:
         super().__init__(**options)
@@ -290,9 +294,13 @@ class ExampleItem(pytest.Item):
             text = io.StringIO()
             flags = "--doccheck --doccheck-fixtures" if self.suite.in_process else "--doccheck"
             show_failures(Terminal(text), outcome, f"pytest {flags} '{self.nodeid}'")
-            pytest.fail(text.getvalue().rstrip(), pytrace=False)
+            raise _ExampleFailedError(text.getvalue().rstrip())
         if outcome.status is not Status.PASSED:
             pytest.skip(reason or "emulated: ran clean on the CPU stand-in, and not on a GPU")
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        is_verdict = excinfo.errisinstance(_ExampleFailedError)
+        return str(excinfo.value) if is_verdict else super().repr_failure(excinfo)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, self.example.line - 1, f"[doccheck] {self.name}"

@@ -51,6 +51,13 @@ def test_verdicts_are_those_of_the_command_line(tree, spread):
     assert {example["id"]: example["status"] for example in examples} == tree.call("run").verdicts
 
 
+def test_the_summary_and_the_junit_report_start_with_the_place_of_a_failure(tree, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    done = run_pytest("--doccheck", "lib/a.py::lib.a.f1:0", "--junitxml", "junit.xml")
+    assert "lib.a.f1:0 - lib/a.py:12: failed" in done.stdout.replace("\\", "/")
+    assert '<failure message="lib' in (tree.folder / "junit.xml").read_text()
+
+
 def test_items_can_be_chosen_by_marker_and_by_id(tree):
     assert (
         "1 skipped, 4 deselected"
