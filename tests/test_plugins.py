@@ -58,6 +58,16 @@ def test_the_cache_sees_a_changed_rule(project):
         assert f"no-dict-call {message}" in project.start("lint").communicate()[0]
 
 
+def test_of_two_presets_the_later_has_the_last_word_on_a_rule(project):
+    presets = {"few": {"select": ["indentation"]}, "quiet": {"ignore": ["skip-without-reason"]}}
+    plug_in(project, HOOK.format("presets()", f"return {presets}"))
+    project.write("a.py", documented(">>> 1  # doctest: +SKIP"))
+    for names in ("few,paddle", "quiet,paddle"):
+        assert "skip-without-reason" in project.call("lint", "--preset", names).out
+    for names in ("paddle,few", "paddle,quiet"):
+        assert "skip-without-reason" not in project.call("lint", "--preset", names).out
+
+
 def test_a_preset(project):
     plug_in(
         project,
