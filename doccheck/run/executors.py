@@ -88,12 +88,13 @@ class Executor:
         started, seconds = time.monotonic(), self.pool.seconds
         try:
             while True:
-                # The other ranks wait in their collectives for as long as the user debugs one.
-                message = worker.receive(math.inf if debugging and rank else seconds, started)
+                message = worker.receive(seconds, started)
                 arrived = time.monotonic()
                 if "begin" in message:  # The setup is done, and the example's own time starts.
                     transcript.began = True
                     started, seconds = arrived, job.example.timeout or self.settings.timeout
+                    if debugging and rank:
+                        seconds = math.inf  # It waits for as long as the user debugs another rank.
                 elif "step" in message:
                     transcript.reports.append(message)
                     if debugging:

@@ -18,6 +18,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from doccheck import frameworks
+from doccheck.changed.inputs import Observed
 from doccheck.compare.labels import joined, share_of
 from doccheck.model import Failure, Outcome, Skip, SkipCause, Status, Step, StepOutput
 from doccheck.run.cleaner import kill_worker
@@ -63,7 +64,10 @@ def run_on_ranks(job: Job, recipe: Recipe, executor: Executor) -> Outcome:
         wait([in_background(rank.lifetime.close) for rank in ranks])
     if imports_need_ports:  # No statement has run yet.
         return run_on_ranks(job, recipe._replace(may_fork=False), executor)
-    return _joint_verdict(job, ranks)
+    outcome = _joint_verdict(job, ranks)
+    if executor.record:
+        executor.record.note(outcome, Observed(None, (), doubt="had several ranks"))
+    return outcome
 
 
 def _run_together(ranks: Sequence[_Rank], executor: Executor) -> None:

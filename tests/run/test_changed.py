@@ -165,6 +165,12 @@ def test_a_pass_in_one_process_does_not_stand_for_several_ranks(project):
     assert project.run(documented(on_ranks), "--changed").statuses == ["failed"]
 
 
+def test_a_pass_on_several_ranks_is_not_reused_and_the_summary_says_so(project):
+    project.write("m.py", module_with(PASSING, f">>> # doctest: +RANKS(2)\n{PASSING}"))
+    assert "1 example again that had several ranks" in project.call("run", "--changed").out
+    assert ran(project) == {"f1"}
+
+
 def test_what_cannot_be_seen_always_runs(project):
     child = ">>> import subprocess, sys\n>>> subprocess.call([sys.executable, '-S', '-c', ''])\n0"
     project.write("m.py", module_with(PASSING, child))

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from doccheck.compare.labels import share_of
+from doccheck.model import limits
 from support import NEEDS_GPU, documented, is_alive, linux_only, module_with, wait_for
 
 ON_RANK = ">>> import os, time\n>>> rank = int(os.environ['RANK'])\n"
@@ -223,6 +224,12 @@ def test_the_debugger_opens_on_the_rank_that_fails(project, monkeypatch):
     assert "here is 1" in result.out
     assert result.out.count("rank 1: ZeroDivisionError") == 1
     assert reasons(result) == ["rank 1: ZeroDivisionError: division by zero"]
+
+
+def test_under_the_debugger_a_setup_that_hangs_still_times_out(project, monkeypatch):
+    monkeypatch.setattr(limits, "IMPORT_GRACE_SECONDS", 3)
+    flags = "--pdb", "--timeout", "1", "--setup", "import time; time.sleep(600)"
+    assert project.run(documented(TWO), *flags).statuses == ["timeout"]
 
 
 def test_each_rank_gets_a_gpu(project, tmp_path, monkeypatch):
