@@ -1,4 +1,4 @@
-"""The things that an example can depend on, their states, and a way to wait for a change."""
+"""The things that an example can depend on, and the state that each is in."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import stat
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -32,12 +32,6 @@ _NEW_IN_EACH_JOB = (
     *("XDG_SESSION_", "GIT_", "PRE_COMMIT", "PYTEST_CURRENT_TEST", "PYTHONPATH"),
 )
 _OF_THE_SHELL = ("_", "OLDPWD", "PWD", "SHLVL")
-# `Watch` polls, which works on any file system.
-_PAUSE_SECONDS = 0.2
-# In a large tree the pauses grow, so that looking takes at most a tenth of the time.
-_PAUSE_PER_LOOK = 10
-# An example may change what it reads, through a child process say, and then never comes to rest.
-_MOST_RUNS_IN_A_ROW = 3
 
 
 class Input(NamedTuple):
@@ -208,49 +202,3 @@ def _files_by_suffix(root: str) -> dict[str, list[str]]:
         if (count := count + len(names)) > _MOST_FILES_SEARCHED:
             break
     return files
-
-
-class Watch:
-    """Watches source files, and what the examples were seen to depend on.
-
-    Args:
-        sources: Finds the files for which each save counts.
-        reports: The files that the run itself writes.
-    """
-
-    def __init__(self, sources: Callable[[], Iterable[str]], reports: Collection[str]) -> None:
-        self._sources, self._reports = sources, reports
-        self._digests: dict[str, list[str]] = {}
-        self._saves = self._look(())
-        self._runs_in_a_row = 0
-
-    def wait(self, inputs: Collection[Input]) -> list[str]:
-        """The paths that are not as the last run met them, once they have stopped changing."""
-        written = {*self._reports, *(seen.name for seen in inputs if seen.kind == "written")}
-        written |= set(map(os.path.dirname, written))
-        met = {
-            seen
-            for seen in inputs
-            if seen.is_path and not is_installed(seen.name)
-            if seen.kind in ("module", "named") or seen.name not in written
-        }
-        last = self._look(met)
-        self._runs_in_a_row = self._runs_in_a_row + 1 if met - last else 0
-        if self._runs_in_a_row > _MOST_RUNS_IN_A_ROW:
-            met, self._runs_in_a_row = last - _saves_in(last), 0
-        known, pause = self._saves | met, _PAUSE_SECONDS
-        while True:
-            time.sleep(pause)
-            started, now = time.monotonic(), self._look(met)
-            if now == last != known:
-                self._saves = _saves_in(now)
-                return sorted({differing.name for differing in now ^ known})
-            last, pause = now, max(_PAUSE_SECONDS, (time.monotonic() - started) * _PAUSE_PER_LOOK)
-
-    def _look(self, inputs: Iterable[Input]) -> set[Input]:
-        saves = [Input("stamp", path) for path in self._sources() if path not in self._reports]
-        return set(map(States({}, self._digests).now, [*saves, *inputs]))
-
-
-def _saves_in(inputs: Iterable[Input]) -> set[Input]:
-    return {seen for seen in inputs if seen.kind == "stamp"}

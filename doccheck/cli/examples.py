@@ -10,7 +10,7 @@ import shlex
 import subprocess
 import sys
 from argparse import Namespace
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
@@ -285,7 +285,7 @@ def _spelled(flag: str, value: object) -> list[str]:
 
 def _watch(arguments: Namespace, command: Command) -> int:
     """`--watch`: calls a command whenever a file is saved, until it is interrupted."""
-    from doccheck.changed.inputs import Input, Watch
+    from doccheck.changed.watching import Watch
     from doccheck.run.folders import data_files
 
     arguments.changed = True
@@ -308,7 +308,7 @@ def _watch(arguments: Namespace, command: Command) -> int:
 
     reports = filter(None, (arguments.json, arguments.html, arguments.summary))
     files = Watch(sources, set(map(os.path.abspath, reports)))
-    inputs: Collection[Input] | None = None
+    inputs = None  # What the last run depended on.
     while True:
         try:
             call = Call(arguments)

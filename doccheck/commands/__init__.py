@@ -1,78 +1,26 @@
-"""A function for each use case. Each takes a `Project` and a `Request`, and yields events.
+"""A function for each use case. Each takes a `Project` and a `Request`, and yields these events.
 
 The last event is always `Finished`. The command line, the server, pytest and the Python interface
-only show those events.
+only show them.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from doccheck.commands.project import Project as Project
-from doccheck.config import Settings
-from doccheck.errors import UsageError
-from doccheck.model import Example, Finding, Outcome, Rewrite
-from doccheck.selection import Selection, select
+from doccheck.commands.project import Request as Request
+from doccheck.model import Finding, Outcome, Rewrite
 from doccheck.state.baseline import Baseline, Entry
-from doccheck.state.cache import read_history
 from doccheck.state.report import Report
 
 if TYPE_CHECKING:
     from doccheck.changed.inputs import Input
-    from doccheck.run.executors import Console, Measured
-
-
-@dataclass(frozen=True)
-class Request:
-    """What one call asks for besides its paths and settings. The names are those of the flags.
-
-    Attributes:
-        keywords: An expression over parts of ids and paths, as for `-k`.
-        since: A git ref; only what a change since then can affect is run.
-        changed: Whether an earlier pass is reused while nothing that it depended on has changed.
-        write: Whether a rewrite goes to the disk.
-        cov: The modules or paths whose coverage a run measures.
-        debugger: Where a run opens a debugger at each failure.
-    """
-
-    keywords: str | None = None
-    since: str | None = None
-    last_failed: bool = False
-    changed: bool = False
-    exit_first: bool = False
-    write_baseline: bool = False
-    write: bool = True
-    fix: bool = False
-    unsafe_fixes: bool = False
-    update: bool = False
-    cov: Sequence[str] = ()
-    debugger: Console | None = None
-
-    def select(self, examples: Sequence[Example], settings: Settings) -> Selection:
-        failed = read_history(settings).failed if self.last_failed else ()
-        return select(examples, settings, keywords=self.keywords, since=self.since, failed=failed)
-
-    def for_each(self, projects: Sequence[Project]) -> Iterator[tuple[Project, Request]]:
-        """The projects in which to carry it out, each with what is asked of it."""
-        if self.cov and len(projects) > 1:
-            roots = ", ".join(str(project.settings.root) for project in projects)
-            cause = f"each of these has its settings: {roots}"
-            raise UsageError(f"--cov measures one project, and {cause}")
-        failing = [
-            project
-            for project in projects
-            if self.last_failed and read_history(project.settings).failed
-        ]
-        projects = failing or projects
-        has_baseline = any(project.settings.baseline for project in projects)
-        for project in projects:
-            # Beside a project with a baseline, one without is checked as usual.
-            has_none = has_baseline and not project.settings.baseline
-            yield project, replace(self, write_baseline=False) if has_none else self
+    from doccheck.run.coverage import Measured
 
 
 @dataclass(frozen=True)

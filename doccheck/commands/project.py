@@ -1,11 +1,14 @@
-"""Divides the paths of a call among projects: each file belongs to its nearest settings."""
+"""What a command is given: a `Project` of files with their settings, and the call's `Request`.
+
+The paths of a call are divided among projects, since each file belongs to its nearest settings.
+"""
 
 from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,12 +17,15 @@ from doccheck.collect.discover import Target, discover, is_checked, pattern_rule
 from doccheck.collect.files import collect_file, listed_examples
 from doccheck.collect.modules import forget_folders
 from doccheck.config import SETTINGS_FILE, Settings
+from doccheck.errors import UsageError
 from doccheck.model import Example, ParsedFile
 from doccheck.plugins import Registry
-from doccheck.selection import named_examples, with_unique_ids
+from doccheck.selection import Selection, named_examples, select, with_unique_ids
+from doccheck.state.cache import read_history
 
 if TYPE_CHECKING:
     from doccheck.lint.linter import Linter
+    from doccheck.run.debugging import Console
 
 Paths = Sequence["str | os.PathLike[str]"]
 # Gives the settings that hold for a file or folder.
@@ -68,6 +74,52 @@ class Project:
         for target in self.found:
             examples += listed_examples(target.path, settings) if target.is_listed else []
         return named_examples(targets, list(with_unique_ids(examples, settings)))
+
+
+@dataclass(frozen=True)
+class Request:
+    """What one call asks for besides its paths and settings. The names are those of the flags.
+
+    Attributes:
+        keywords: An expression over parts of ids and paths, as for `-k`.
+        since: A git ref; only what a change since then can affect is run.
+        changed: Whether an earlier pass is reused while nothing that it depended on has changed.
+        write: Whether a rewrite goes to the disk.
+        cov: The modules or paths whose coverage a run measures.
+        debugger: Where a run opens a debugger at each failure.
+    """
+
+    keywords: str | None = None
+    since: str | None = None
+    last_failed: bool = False
+    changed: bool = False
+    exit_first: bool = False
+    write_baseline: bool = False
+    write: bool = True
+    fix: bool = False
+    unsafe_fixes: bool = False
+    update: bool = False
+    cov: Sequence[str] = ()
+    debugger: Console | None = None
+
+    def select(self, examples: Sequence[Example], settings: Settings) -> Selection:
+        failed = read_history(settings).failed if self.last_failed else ()
+        return select(examples, settings, keywords=self.keywords, since=self.since, failed=failed)
+
+    def for_each(self, projects: Sequence[Project]) -> Iterator[tuple[Project, Request]]:
+        """The projects in which to carry it out, each with what is asked of it."""
+        if self.cov and len(projects) > 1:
+            roots = ", ".join(str(project.settings.root) for project in projects)
+            cause = f"each of these has its settings: {roots}"
+            raise UsageError(f"--cov measures one project, and {cause}")
+        if self.last_failed:
+            failing = [project for project in projects if read_history(project.settings).failed]
+            projects = failing or projects
+        has_baseline = any(project.settings.baseline for project in projects)
+        for project in projects:
+            # Beside a project with a baseline, one without is checked as usual.
+            has_none = has_baseline and not project.settings.baseline
+            yield project, replace(self, write_baseline=False) if has_none else self
 
 
 def find_projects(

@@ -6,7 +6,7 @@ import os
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,7 @@ from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.formats import format_of
 from doccheck.model import Example, Finding, Outcome, Skip, SkipCause, Status
-from doccheck.run.executors import Console
+from doccheck.run.debugging import Console, Debugging
 from doccheck.run.runner import Runner
 from doccheck.selection import Selection
 from doccheck.state.baseline import Baseline
@@ -30,13 +30,11 @@ if TYPE_CHECKING:
 def run(project: Project, request: Request) -> Events:
     baseline = Baseline(project.settings, writing=request.write_baseline)
     sources = [_source_to_measure(name, project.settings) for name in request.cov]
-    with Session(project, baseline) as session:
+    with Session(project, baseline, request.debugger) as session:
         # Imports that began before the measurement would be missing from it.
         measurement = session.runner.measure(sources) if sources else None
         if not measurement:
             session.warm_up(changed=request.changed)
-        if request.debugger:
-            session.debug_on(request.debugger)
         selection = request.select(project.examples(), project.settings)
         yield from session.run(selection.examples, exit_first=request.exit_first)
         measured = measurement.finish() if measurement else None
@@ -60,13 +58,20 @@ def _source_to_measure(name: str, settings: Settings) -> Path:
 class Session(AbstractContextManager["Session"]):
     """One run of examples, with the baseline and the history that go with it.
 
-    Leaving its `with` block ends the processes, and remembers the verdicts for the next call.
+    Leaving its `with` block ends the processes, and remembers the verdicts for the next call. With
+    a `console`, a debugger opens there at each failure that the baseline does not hold.
     """
 
-    def __init__(self, project: Project, baseline: Baseline | None = None) -> None:
+    def __init__(
+        self, project: Project, baseline: Baseline | None = None, console: Console | None = None
+    ) -> None:
         self._project, self._settings = project, project.settings
         self.baseline = baseline or Baseline(project.settings)
-        self.runner = Runner(project.settings, project.registry.compare)
+        self._debugging = None
+        if console:
+            # A verdict on a part of an example must not count for what the baseline is told.
+            self._debugging = Debugging(console, partial(self._final, Baseline(project.settings)))
+        self.runner = Runner(project.settings, project.registry.compare, self._debugging)
         self.outcomes: dict[Example, Outcome] = {}
         self._seconds = read_history(project.settings).seconds
         self._stopped_by = ""
@@ -84,14 +89,6 @@ class Session(AbstractContextManager["Session"]):
         if first := next((file for file in files if format_of(file).is_module), None):
             self.runner.warm_up(first)
 
-    def debug_on(self, console: Console) -> None:
-        """Opens a debugger at each new failure from now on, and so runs one example at a time."""
-        # A verdict on a part of an example must not count for what the baseline is told.
-        accepted = Baseline(self._settings)
-        self.runner.debug(
-            console, lambda outcome: accepted.judged(self._diagnosis.explained(outcome))
-        )
-
     def run(
         self, examples: Sequence[Example], *, exit_first: bool = False, to_rewrite: bool = False
     ) -> Generator[Started | Judged | Noted]:
@@ -104,14 +101,14 @@ class Session(AbstractContextManager["Session"]):
             outcomes = self.runner.run(examples, record=to_rewrite, seconds=self._seconds)
             with closing(outcomes):
                 for outcome in outcomes:
-                    outcome = outcome if to_rewrite else self._final(outcome)
+                    outcome = outcome if to_rewrite else self._final(self.baseline, outcome)
                     self.outcomes[outcome.example] = outcome
                     yield Judged(outcome, is_final=not to_rewrite)
                     yield from map(Noted, self.runner.new_notes())
                     if exit_first and outcome.status.is_bad and not outcome.baselined:
                         self._stopped_by = "stopped at the first failure"
                         break
-                    if self.runner.has_quit:
+                    if self._debugging and self._debugging.has_quit:
                         self._stopped_by = "the debugger was quit"
                         break
         except KeyboardInterrupt:
@@ -119,13 +116,13 @@ class Session(AbstractContextManager["Session"]):
 
     def accept(self, outcome: Outcome) -> Outcome:
         """Makes a verdict final, for a caller that has the runner run one example at a time."""
-        self.outcomes[outcome.example] = self._final(outcome)
+        self.outcomes[outcome.example] = self._final(self.baseline, outcome)
         return self.outcomes[outcome.example]
 
     def settle(self, latest: Iterable[tuple[Example, Outcome]]) -> Generator[Judged]:
         """Replaces the verdict on each example by the one on what the example was rewritten to."""
         for example, outcome in latest:
-            self.outcomes[example] = self._final(outcome)
+            self.outcomes[example] = self._final(self.baseline, outcome)
             yield Judged(self.outcomes[example])
         add_to_history(self.outcomes.values(), self._settings)
 
@@ -164,9 +161,9 @@ class Session(AbstractContextManager["Session"]):
             finished = replace(finished, not_recorded=record.doubts, inputs=record.seen)
         return replace(finished, left_out=selection.left_out)
 
-    def _final(self, outcome: Outcome) -> Outcome:
+    def _final(self, baseline: Baseline, outcome: Outcome) -> Outcome:
         explained = self._diagnosis.explained(outcome) if outcome.failures else outcome
-        return self.baseline.judged(explained)
+        return baseline.judged(explained)
 
     @cached_property
     def _diagnosis(self) -> Diagnosis:

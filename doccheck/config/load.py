@@ -243,12 +243,11 @@ def checked(name: str, value: object, folder: Path) -> Any:
             for key, reason in result.items():
                 if not reason.strip():
                     raise UsageError(f"expected a reason for skipping {key}")
-        case "capability" | "probes":
-            for requirement in result:
-                if requirement.removeprefix("env:").upper() in DEVICES:
-                    cause = "is a device, and devices are probed, never declared"
-                    raise UsageError(f"{requirement} {cause}")
-            for code in result.values() if name == "probes" else ():
+        case "capability":
+            _check_no_device(result)
+        case "probes":
+            _check_no_device(result)
+            for code in result.values():
                 _check_probe(code)
     return result
 
@@ -286,6 +285,12 @@ def _with_directives(key: str, text: str, *, is_alias: bool) -> tuple[str, str]:
     if any(directive.name == "TIMEOUT" and not directive.enable for directive in directives):
         raise UsageError(f"{key}: TIMEOUT cannot be turned off")
     return key.upper() if is_alias else key, text
+
+
+def _check_no_device(names: Iterable[str]) -> None:
+    for name in names:
+        if name.removeprefix("env:").upper() in DEVICES:
+            raise UsageError(f"{name} is a device, and devices are probed, never declared")
 
 
 def _check_probe(code: str) -> None:

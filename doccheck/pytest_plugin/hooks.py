@@ -246,6 +246,11 @@ class Suite:
             events = cleanup.enter_context(closing(self.session.run(batch)))
             self._running.update(dict.fromkeys(batch, events))
 
+    def job_for(self, example: Example) -> Job | None:
+        """None if the example has no statement to run here."""
+        planned = self.session.runner.plans[example]
+        return planned if isinstance(planned, Job) else None
+
     def verdict(self, example: Example) -> Outcome:
         session, runner = self.session, self.session.runner
         # The whole batch is under way, and each item waits for its own verdict.
@@ -316,18 +321,17 @@ class FixtureItem(ExampleItem, pytest.Function):
         super().__init__(callobj=lambda request: None, **options)
 
     def setup(self) -> None:
-        if self.suite.in_process and isinstance(self.suite.session.runner.plans[self.example], Job):
+        if self.suite.in_process and self.suite.job_for(self.example):
             # As under pytest's doctest plugin, the module is there before any fixture asks for it.
             self.suite.in_process.load(self.example)
             super().setup()
 
     def _verdict(self) -> Outcome:
-        session, in_process = self.suite.session, self.suite.in_process
-        job = session.runner.plans[self.example]
-        if not (in_process and isinstance(job, Job)) or job.base.ranks:
+        in_process, job = self.suite.in_process, self.suite.job_for(self.example)
+        if not (in_process and job) or job.base.ranks:
             return super()._verdict()
         getfixture = cast(pytest.FixtureRequest, self.funcargs["request"]).getfixturevalue
         names = {"getfixture": getfixture}
         with suppress(pytest.FixtureLookupError):  # The doctest plugin is turned off.
             names.update(getfixture("doctest_namespace"))
-        return session.accept(in_process.run(job, names))
+        return self.suite.session.accept(in_process.run(job, names))

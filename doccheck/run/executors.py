@@ -1,36 +1,29 @@
-"""Executors get the verdict on a job: in a process of its own, or in one that examples share.
-
-A debugger or a measurement of coverage may watch them do so.
-"""
+"""Executors get the verdict on a job: in a process of its own, or in one that examples share."""
 
 from __future__ import annotations
 
 import math
-import os
-import tempfile
 import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from doccheck.changed.record import Record
 from doccheck.compare.matching import Comparison
 from doccheck.config import Settings
-from doccheck.errors import UsageError
-from doccheck.model import Example, Outcome
+from doccheck.model import Outcome
+from doccheck.run.coverage import Measurement
+from doccheck.run.debugging import Debugging
 from doccheck.run.folders import listing, tidy
 from doccheck.run.judge import Transcript, judge, judge_start
 from doccheck.run.machine import unmet_versions
 from doccheck.run.plan import Job
 from doccheck.run.pool import Pool
 from doccheck.run.process import Worker, WorkerError
-from doccheck.run.recipes import Frozen, Gpus, Recipe, environment
+from doccheck.run.recipes import Gpus, Recipe
 from doccheck.worker import Message
-
-_COMBINING_SECONDS = 600
 
 
 @dataclass
@@ -71,7 +64,7 @@ class Executor:
         transcript = self._listen(worker, job, rank)
         outcome = self.judge(job, transcript)
         if self.measurement:
-            self.measurement.save(job, worker, is_alive=not transcript.ended)
+            self.measurement.save(job.example.id, worker, is_alive=not transcript.ended)
         if self.record and not rank:  # One rank's pass is not yet the example's.
             self.record.note(outcome, worker.observed)
         for report in transcript.reports:
@@ -175,7 +168,7 @@ class SharedWorkers:
             holder.lifetime.close()
 
     def _start(self, recipe: Recipe, base: Recipe, lifetime: ExitStack) -> Worker:
-        # The top package is imported once for all workers, where they can be forked.
+        # All stages but the module's own import are done once, where workers can be forked.
         stages = max(base.stages, recipe.stages[:-1], key=len)
         self._pool.expect(stages)
         lifetime.callback(self._pool.release, stages)
@@ -201,126 +194,3 @@ class SharedWorkers:
 def _symptoms(outcome: Outcome) -> object:
     """What two runs of an example must share to count as failing in the same way."""
     return outcome.status, [(failure.line, failure.kind) for failure in outcome.failures]
-
-
-# `--pdb`
-
-
-class Console(Protocol):
-    """The user's end of the debugger."""
-
-    def announce(self, outcome: Outcome) -> None:
-        """Shows the failures at which the debugger is about to open."""
-
-    def write(self, text: str) -> None: ...
-
-    def read_line(self) -> str:
-        """A line with its line end, or nothing at the end of the input."""
-
-
-@dataclass
-class Debugging:
-    """Opens a debugger in the worker at each new failure. Examples then run one at a time.
-
-    Attributes:
-        final: Makes a verdict final, which marks the failures that the baseline accepts.
-        has_quit: Whether the user has left the debugger with `quit`.
-    """
-
-    console: Console
-    final: Callable[[Outcome], Outcome]
-    has_quit: bool = False
-    # Whoever uses the console holds this, since the ranks of an example run side by side.
-    _turn: threading.RLock = field(default_factory=threading.RLock)
-    # The debugger opens once for each failing step, on the first rank that fails there.
-    _seen: set[tuple[Example, int | None]] = field(default_factory=set)
-
-    def relay(self, worker: Worker, message: Message) -> bool:
-        """Passes on the debugger's input or output. False if the message is about neither."""
-        with self._turn:
-            if "write" in message:
-                self.console.write(message["write"])
-            elif "read" in message:
-                worker.send({"line": self.console.read_line()})
-            elif "quit" in message:
-                self.has_quit = True
-        return not message.keys().isdisjoint(("write", "read", "quit"))
-
-    def after_step(self, worker: Worker, so_far: Outcome, rank: Message | None) -> None:
-        """The worker waits until this tells it to go on or to open the debugger."""
-        with self._turn:
-            unseen = {(so_far.example, failure.step) for failure in so_far.failures} - self._seen
-            self._seen |= unseen
-            who = f"rank {rank['number']}: " if rank else ""
-            new = [
-                replace(failure, reason=who + failure.reason)
-                for failure in (self.final(so_far).failures if unseen else ())
-                if (so_far.example, failure.step) in unseen and not failure.baselined
-            ]
-            if not new or self.has_quit:
-                worker.send({"do": "go on"})
-                return
-            self.console.announce(so_far.with_failures(new))
-            worker.send({"do": "debug"})
-            while self.relay(worker, worker.receive(math.inf)):
-                continue
-
-    def close_for(self, example: Example) -> None:
-        """Waits until the user has left the debugger, and opens no other for this example."""
-        with self._turn:
-            self._seen.update((example, step) for step in range(len(example.steps)))
-
-
-# `--cov`
-
-
-class Measured(NamedTuple):
-    """`lost` counts the examples whose lines could not be saved, as after a crash."""
-
-    file: Path
-    percent: float | None
-    lost: int
-
-
-class Measurement:
-    """Has the workers measure coverage, and joins their data. Only they need coverage.py.
-
-    Making one checks that coverage.py is there and takes the project's settings.
-
-    Attributes:
-        stage: What a worker has to do before it imports anything.
-    """
-
-    def __init__(self, sources: Sequence[Path], pool: Pool, settings: Settings) -> None:
-        self._pool, self._recipe = pool, Recipe(Frozen(environment(settings)))
-        self.stage = Frozen(
-            do="measure",
-            sources=tuple(map(os.path.realpath, sources)),
-            project=os.getcwd(),
-            folder=tempfile.mkdtemp(dir=pool.launcher.folder),
-        )
-        self._lost: set[str] = set()  # The ids of the examples whose lines were not saved.
-        self._ask("begin_measuring")
-
-    def save(self, job: Job, worker: Worker, *, is_alive: bool) -> None:
-        """Has a worker write down its lines, before it is ended."""
-        with suppress(WorkerError):
-            if is_alive:
-                worker.ask({"do": "save_measured"})
-                return
-        self._lost.add(job.example.id)
-
-    def finish(self) -> Measured:
-        reply = self._ask("combine_measured")
-        return Measured(Path(reply["file"]), reply["percent"], len(self._lost))
-
-    def _ask(self, action: str) -> Message:
-        try:
-            with self._pool.worker(self._recipe) as worker:
-                return worker.ask({**self.stage, "do": action}, _COMBINING_SECONDS)
-        except WorkerError as error:
-            if error.raised.get("missing_module") == "coverage":
-                install = f"{self._pool.launcher.interpreter} -m pip install coverage"
-                raise UsageError(f"--cov needs coverage.py: run `{install}`") from None
-            unfinished = "" if error.raised else "coverage.py did not finish: "
-            raise UsageError(f"--cov: {unfinished}{error.reason}") from None

@@ -16,7 +16,7 @@ from doccheck.run.cleaner import remove_folder
 from doccheck.state import cache
 
 # Each path below a folder. A file has its size and the time of its last change, a folder None.
-Listing = dict[str, "tuple[int, int] | None"]
+Listing = dict[str, tuple[int, int] | None]
 _NEVER_DATA = (".git", cache.FOLDER, "__pycache__")
 
 

@@ -79,7 +79,7 @@ class Lookup:
         for docstring, statements in self._unasked.items():
             if docstring in wanted:
                 statements.sort(key=lambda statement: statement[1].line)
-                first = statements[0][0]
+                first, _ = statements[0]
                 files[self._recipe_for(first)].setdefault(first.path, []).append(statements)
         for recipe, by_file in files.items():
             with ExitStack() as lifetime:
@@ -88,7 +88,7 @@ class Lookup:
                     self._look_into_file(docstrings, partial(self._ask, recipe, lifetime))
 
     def _look_into_file(self, docstrings: list[_Statements], ask: Callable[[Message], Any]) -> None:
-        first = docstrings[0][0][0]
+        first, _ = docstrings[0][0]  # Its module and path are those of all.
         is_imported = self._sees_module(first) and first.module.name.partition(".")[0] in self._own
         question = {
             "do": "look_up",

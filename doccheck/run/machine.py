@@ -198,12 +198,12 @@ class _Answer(NamedTuple):
 def _find_devices(pool: Pool, variables: Mapping[str, str], frameworks: Sequence[str]) -> Machine:
     """Asks each of these frameworks that is installed, and the driver where none can answer."""
     installed = _ask_alone(pool, variables, do="installed", frameworks=frameworks)
-    answers = [
-        _ask_framework(pool, variables, name)
-        if may_have_device
-        else _Answer(name, "a CPU-only build")
-        for name, may_have_device in installed.get("builds", {}).items()
-    ]
+    answers = []
+    for name, may_have_device in installed.get("builds", {}).items():
+        if may_have_device:
+            answers.append(_ask_framework(pool, variables, name))
+        else:
+            answers.append(_Answer(name, "a CPU-only build"))
     # The driver only lists GPUs, so it must not bring back one that a framework found unusable.
     sees_any = any(answer.sees_any for answer in answers)
     if not answers or (installed["has_other_user"] and not sees_any):

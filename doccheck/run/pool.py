@@ -143,9 +143,12 @@ class Pool:
     # Warm processes
 
     def _fork_for(self, recipe: Recipe, slot: int) -> Worker | None:
-        for _ in range(_ATTEMPTS if self.can_fork and recipe.may_fork else 0):
-            if (parent := self._deepest(recipe, slot)) and (worker := self._fork(parent)):
-                return worker
+        """None where it takes a new interpreter."""
+        if self.can_fork and recipe.may_fork:
+            for _ in range(_ATTEMPTS):
+                parent = self._deepest(recipe, slot)
+                if parent and (worker := self._fork(parent)):
+                    return worker
         return None
 
     def _fork(self, parent: Worker, *, warm: bool = False) -> Worker | None:

@@ -415,12 +415,14 @@ class Launcher:
             else:
                 self.workers.add(worker)
                 self._cleaner.tell("started", worker.pid)
-        scratch = self.is_observing and {"scratch": [self.folder, os.path.realpath(self.folder)]}
+        observe = None
+        if self.is_observing:
+            observe = {"scratch": [self.folder, os.path.realpath(self.folder)]}
         request = {
             "do": "enter",
             "warm": warm,
             "variables": self._variables,
-            "observe": scratch,
+            "observe": observe,
             "stdout": worker.capture.stdout,
             "stderr": worker.capture.stderr,
             "mark": worker.capture.mark,

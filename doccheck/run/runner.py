@@ -20,7 +20,9 @@ from doccheck.compare.matching import Comparison, built_in_comparison
 from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.model import Example, Module, Outcome
-from doccheck.run.executors import Console, Debugging, Executor, Measurement, SharedWorkers
+from doccheck.run.coverage import Measurement
+from doccheck.run.debugging import Debugging
+from doccheck.run.executors import Executor, SharedWorkers
 from doccheck.run.judge import skip_in
 from doccheck.run.machine import Machine, Roots, examine, examine_for
 from doccheck.run.plan import Job, plan
@@ -35,20 +37,28 @@ class Runner(AbstractContextManager["Runner"]):
 
     Args:
         compare: Decides whether output matches, in place of the built-in comparison.
+        debugging: If set, it opens at each failure, and examples run one at a time.
 
     Attributes:
         machine: What the probes have found, once examples have been announced.
         plans: For each announced example its job, or its verdict if that takes no run.
     """
 
-    def __init__(self, settings: Settings, compare: Comparison | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        compare: Comparison | None = None,
+        debugging: Debugging | None = None,
+    ) -> None:
         if settings.memory_limit and sys.platform != "linux":
             raise UsageError("--memory-limit works on Linux only")
         self.settings = settings
         self.recipes = Recipes(settings)
         self.launcher = Launcher(settings)
         self.pool = Pool(self.launcher, settings)
-        self._executor = Executor(settings, compare or built_in_comparison(settings), self.pool)
+        self._executor = Executor(
+            settings, compare or built_in_comparison(settings), self.pool, debugging
+        )
         self.machine = Machine()
         self.plans: dict[Example, Job | Outcome] = {}
         self._shared = SharedWorkers(self._executor)
@@ -68,11 +78,6 @@ class Runner(AbstractContextManager["Runner"]):
     def record(self) -> Record | None:
         """The record of passes, once examples have been announced after `reuse_passes`."""
         return self._executor.record
-
-    @property
-    def has_quit(self) -> bool:
-        """Whether the user has left the debugger with `quit`."""
-        return bool(self._executor.debugging and self._executor.debugging.has_quit)
 
     # Running
 
@@ -162,10 +167,6 @@ class Runner(AbstractContextManager["Runner"]):
         return notes
 
     # Before a run
-
-    def debug(self, console: Console, final: Callable[[Outcome], Outcome]) -> None:
-        """Opens a debugger at each failure that is not in the baseline, which `final` marks."""
-        self._executor.debugging = Debugging(console, final)
 
     def measure(self, sources: Sequence[Path]) -> Measurement:
         """Measures the coverage of these files and folders. Call it before `warm_up`."""
