@@ -1,7 +1,5 @@
 """The one exception that users are meant to see."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 

@@ -1,7 +1,5 @@
 """Runs git, and keeps the repository of a git hook away from other processes."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from pathlib import Path

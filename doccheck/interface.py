@@ -1,7 +1,5 @@
 """The functions of the Python interface."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Generator, Iterable
 from contextlib import closing

@@ -1,7 +1,5 @@
 """Spreads work that has no side effects over forked processes."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import signal

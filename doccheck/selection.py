@@ -1,7 +1,5 @@
 """Which examples a call takes: those that its PATH arguments name, narrowed by its flags."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import re

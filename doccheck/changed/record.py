@@ -1,7 +1,5 @@
 """The record of earlier passes, each with the state of all that it depended on."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import platform

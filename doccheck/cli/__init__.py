@@ -1,7 +1,5 @@
 """The command line: chooses the command, and turns faults into a message and an exit code."""
 
-from __future__ import annotations
-
 import gc
 import importlib
 import io

@@ -3,8 +3,6 @@
 Each command imports what only it needs, so that a hook starts quickly.
 """
 
-from __future__ import annotations
-
 import os
 import shlex
 import subprocess

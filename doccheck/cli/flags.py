@@ -3,8 +3,6 @@
 A flag that is named like a setting overrides it, so its default is None.
 """
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Iterable, Sequence
 from functools import cache

@@ -1,7 +1,5 @@
 """`doccheck rule`."""
 
-from __future__ import annotations
-
 import textwrap
 from argparse import Namespace
 from collections.abc import Collection

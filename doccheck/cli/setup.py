@@ -1,7 +1,5 @@
 """The commands that help to set a project and a machine up: `init` and `devices`."""
 
-from __future__ import annotations
-
 import json
 import os
 import shlex

@@ -1,7 +1,5 @@
 """`check`: lints, runs, and then looks up the names in what did not run, for `unknown-api`."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterable
 from functools import cache

@@ -1,7 +1,5 @@
 """Finds the causes of failures that only the source, the settings or the project's files show."""
 
-from __future__ import annotations
-
 import os
 import re
 import warnings

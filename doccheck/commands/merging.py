@@ -1,7 +1,5 @@
 """`merge`: joins the reports of several jobs, and finds what ran in none of them."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The commands that read examples without running them: `list` and `lint`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 

@@ -3,8 +3,6 @@
 Each value is checked against the annotation of its setting.
 """
 
-from __future__ import annotations
-
 import ast
 import keyword
 import math

@@ -1,7 +1,5 @@
 """Presets: values that stand between the defaults and a project's own settings."""
 
-from __future__ import annotations
-
 # Where the parts of `paddle.fluid` went. Whatever has no public home is in `paddle.base`.
 _FLUID_SUCCESSORS = {
     **{

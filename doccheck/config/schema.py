@@ -3,8 +3,6 @@
 Values are checked against the annotations, and `docs/settings.md` is made from the comments.
 """
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass, field
 from pathlib import Path

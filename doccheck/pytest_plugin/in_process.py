@@ -1,7 +1,5 @@
 """Runs examples in pytest's own process, where they can reach its fixtures."""
 
-from __future__ import annotations
-
 import io
 import os
 import signal

@@ -1,7 +1,5 @@
 """For pytest-xdist: workers in other folders or on other machines, and their share of the GPUs."""
 
-from __future__ import annotations
-
 import io
 import os
 import pickle

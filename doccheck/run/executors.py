@@ -1,7 +1,5 @@
 """Executors get the verdict on a job: in a process of its own, or in one that examples share."""
 
-from __future__ import annotations
-
 import math
 import threading
 import time

@@ -1,7 +1,5 @@
 """Turns a transcript of what an example did into a verdict, with the cause of each failure."""
 
-from __future__ import annotations
-
 import ast
 import os
 import re

@@ -1,7 +1,5 @@
 """Has a worker look up the names in statements that did not run, for the rule `unknown-api`."""
 
-from __future__ import annotations
-
 import ast
 import os
 from collections import defaultdict

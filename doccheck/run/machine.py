@@ -1,7 +1,5 @@
 """What the machine offers: devices, and whatever else a REQUIRES can ask for."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Decides which statements of an example run here and on what, and words that for a worker."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace

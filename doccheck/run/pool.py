@@ -5,8 +5,6 @@ another, and each example is a fork of the deepest one that it can use. Where ex
 an import, a note says what would help.
 """
 
-from __future__ import annotations
-
 import itertools
 import json
 import sys

@@ -4,8 +4,6 @@ The stages go from the general to the particular: the setup's imports, the `prel
 package, the module. They are the same in every isolation, and whichever other examples run.
 """
 
-from __future__ import annotations
-
 import ast
 import os
 from collections.abc import Iterable, Mapping, Sequence

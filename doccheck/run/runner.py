@@ -1,7 +1,5 @@
 """The runner: plans each example, and hands it to the executor that suits it."""
 
-from __future__ import annotations
-
 import os
 import sys
 import time

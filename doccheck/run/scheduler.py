@@ -1,7 +1,5 @@
 """Hands jobs to threads: as many at once as there are cores, and one at a time to each GPU."""
 
-from __future__ import annotations
-
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Mapping, Sequence
