@@ -65,9 +65,8 @@ class Debugging:
                 worker.send({"do": "go on"})
                 return
             if rank:
-                new = [
-                    replace(found, reason=f"rank {rank['number']}: {found.reason}") for found in new
-                ]
+                who = f"rank {rank['number']}"
+                new = [replace(found, reason=f"{who}: {found.reason}") for found in new]
             self._console.announce(so_far.with_failures(new))
             worker.send({"do": "debug"})
             while self.relay(worker, worker.receive(math.inf)):

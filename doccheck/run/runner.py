@@ -54,9 +54,8 @@ class Runner(AbstractContextManager["Runner"]):
         self.recipes = Recipes(settings)
         self.launcher = Launcher(settings)
         self.pool = Pool(self.launcher, settings)
-        self._executor = Executor(
-            settings, compare or built_in_comparison(settings), self.pool, debugging
-        )
+        compare = compare or built_in_comparison(settings)
+        self._executor = Executor(settings, compare, self.pool, debugging)
         self.machine = Machine()
         self.plans: dict[Example, Job | Outcome] = {}
         self._shared = SharedWorkers(self._executor)
