@@ -38,12 +38,12 @@ _RERUN_FLAGS = (
 
 
 def check(arguments: Namespace) -> int:
-    from doccheck.commands import checking
+    from doccheck.commands import running
 
     if arguments.watch:
-        return _watch(arguments, checking.check)
+        return _watch(arguments, running.check)
     call = Call(arguments)
-    return call.finish_run(call.carry_out(checking.check))
+    return call.finish_run(call.carry_out(running.check))
 
 
 def run(arguments: Namespace) -> int:

@@ -1,4 +1,4 @@
-"""`run`, and the session in which every command runs its examples."""
+"""`check` and `run`, and the session in which every command runs its examples."""
 
 from __future__ import annotations
 
@@ -6,12 +6,23 @@ import os
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from doccheck.commands import Events, Finished, Judged, Noted, Project, Request, Result, Started
+from doccheck.commands import (
+    Events,
+    Finished,
+    Found,
+    Judged,
+    Noted,
+    Project,
+    Request,
+    Result,
+    Started,
+)
 from doccheck.commands.project import find_targets
+from doccheck.commands.reading import new_findings
 from doccheck.config import Settings
 from doccheck.errors import UsageError
 from doccheck.formats import format_of
@@ -25,6 +36,39 @@ from doccheck.state.report import ExampleRecord, Report
 
 if TYPE_CHECKING:
     from doccheck.commands.diagnosis import Diagnosis
+
+
+def check(project: Project, request: Request) -> Events:
+    """Lints, runs, and then looks up the names in what did not run."""
+    from doccheck.commands.unknown_api import RULE, Lookup  # It loads lint, which `run` need not.
+
+    linter = project.linter()
+    baseline = Baseline(project.settings, writing=request.write_baseline)
+    found = linter.lint(project.targets, project.registry.files)
+    faults = {(fault.path, fault.owner, fault.rule) for fault in found if not fault.is_cosmetic}
+
+    def is_reported(finding: Finding) -> bool:
+        # Besides what `lint` reports: what `format` would change, unless its rule says so already.
+        place = finding.path, finding.owner, finding.rule
+        return linter.reports(finding) or bool(finding.fix and place not in faults)
+
+    findings = new_findings(project, baseline, linter.choice.names, found, is_reported)
+    yield Found(findings)
+
+    looks_up = cache(partial(linter.choice.is_on, RULE))
+    with Session(project, baseline) as session:
+        session.warm_up(changed=request.changed)
+        selection = request.select(project.examples(), project.settings)
+        lookup = Lookup(project, session.runner, selection.examples, looks_up)
+        yield from session.run(selection.examples, exit_first=request.exit_first)
+        if not session.is_interrupted:
+            found = lookup.findings(session.outcomes.values())
+            files = session.whole_files(selection)
+            rules = [RULE] if any(map(looks_up, files)) else []
+            unknown = baseline.new_findings(found, files, rules)
+            yield Found(unknown)
+            findings = [*findings, *unknown]
+    yield session.finished(selection, findings)
 
 
 def run(project: Project, request: Request) -> Events:

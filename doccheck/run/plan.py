@@ -20,6 +20,7 @@ from doccheck.model import (
     means_ranks,
 )
 from doccheck.run.machine import Machine
+from doccheck.run.recipes import sees_module
 from doccheck.worker import Message
 
 _EMULATED_DEVICES = ("GPU", "CUDA")
@@ -105,7 +106,7 @@ class Job:
             "do": "example",
             "path": str(example.path),
             "owner": owner,
-            "sees_module": settings.namespace == "module" and module.is_importable,
+            "sees_module": sees_module(module, settings),
             "setup": settings.setup,
             "strict": settings.strict,
             "is_recorded": self.is_recorded,

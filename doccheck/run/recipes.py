@@ -96,6 +96,11 @@ def preloaded(settings: Settings) -> tuple[str, ...]:
     return tuple(name for name in settings.preload if name != _OWN_MODULE)
 
 
+def sees_module(module: Module, settings: Settings) -> bool:
+    """Whether a module's examples start with its globals."""
+    return settings.namespace == "module" and module.is_importable
+
+
 def imports_module(module: Module, settings: Settings) -> bool:
     """Whether a module is imported ahead of its own examples."""
     is_wanted = settings.namespace == "module" or _OWN_MODULE in settings.preload

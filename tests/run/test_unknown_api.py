@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from doccheck.run.lookup import Lookup
+from doccheck.commands.unknown_api import Lookup
 from support import PASSING, documented, module_with
 
 SHOP = """

@@ -1,55 +1,59 @@
-"""Has a worker look up the names in statements that did not run, for the rule `unknown-api`."""
+"""The rule `unknown-api`: a worker looks up the names in the statements that did not run."""
 
 import ast
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from doccheck.changed.inputs import Observed
+from doccheck.collect.files import collect_file
+from doccheck.collect.modules import module_of
+from doccheck.commands import Project
 from doccheck.compare.tracebacks import expected_error
-from doccheck.model import PLATFORM_TAGS, Docstring, Example, Outcome, Status, Step
+from doccheck.errors import did_you_mean
+from doccheck.formats import format_of
+from doccheck.lint.file import ExampleCode, Statement
+from doccheck.lint.rules.api import unknown_api
+from doccheck.lint.suppression import Suppressions
+from doccheck.model import PLATFORM_TAGS, Docstring, Example, Finding, Outcome, Status, Step
 from doccheck.run.process import Worker, WorkerError
-from doccheck.run.recipes import Recipe
+from doccheck.run.recipes import Recipe, sees_module
 from doccheck.run.runner import Runner
 from doccheck.run.scheduler import in_background
+from doccheck.syntax.parsing import module_level, parse_python, parse_snippet
 from doccheck.worker import Message
 
+RULE = unknown_api.name
 # The statements of a docstring, in the order of their lines.
 _Statements = list[tuple[Example, Step]]
-
-
-class Fault(NamedTuple):
-    """Something that a statement uses and that is not there.
-
-    Attributes:
-        node: Stands where the fault does, in the statement's source.
-        name: The name that is missing, if one is.
-        choices: The names that there are in its place.
-    """
-
-    example: Example
-    step: Step
-    node: ast.expr
-    message: str
-    name: str
-    choices: list[str]
 
 
 class Lookup:
     """Make it before the run. Since its imports are slow, it starts on what is likely not to run.
 
     Args:
-        own: The packages that it may import.
+        selected: The examples that are about to run.
+        is_on: Whether the rule is on in a file.
     """
 
-    def __init__(self, runner: Runner, examples: Sequence[Example], own: Sequence[str]) -> None:
-        self._runner, self._settings, self._own = runner, runner.settings, own
+    def __init__(
+        self,
+        project: Project,
+        runner: Runner,
+        selected: Sequence[Example],
+        is_on: Callable[[Path], bool],
+    ) -> None:
+        self._project, self._settings, self._runner = project, project.settings, runner
+        examples = [example for example in selected if is_on(example.path)]
+        self._own = _own_packages(project, selected) if examples else []
         self._worker: Worker | None = None
-        self._faults: list[Fault] = []
+        self._suppressions = cache(self._read_suppressions)
+        # Each statement that uses something that is not there, with what the worker says of that.
+        self._faults: list[tuple[Example, Step, list[Any]]] = []
         self._unasked: dict[Docstring | None, _Statements] = defaultdict(list)
         for example in examples:
             statements = [(example, step) for step in example.steps if step.has_code]
@@ -63,12 +67,24 @@ class Lookup:
         likely = list(filter(_may_not_run, examples)) if is_worth_it else []
         self._ahead = in_background(self._look_into, likely)
 
-    def faults(self, outcomes: Iterable[Outcome]) -> list[Fault]:
+    def findings(self, outcomes: Iterable[Outcome]) -> list[Finding]:
         """Those in the statements that did not run, although they should have worked."""
         unrun = {outcome.example: steps for outcome in outcomes if (steps := _unrun(outcome))}
         self._ahead.exception()  # This waits. What an error has left unasked is asked now.
         self._look_into(unrun)
-        return [fault for fault in self._faults if fault.step in unrun.get(fault.example, ())]
+        found = {}
+        for example, step, fault in self._faults:
+            if step in unrun.get(example, ()):
+                finding = _finding(example, step, *fault)
+                suppressions = self._suppressions(finding.path)
+                if not (suppressions and suppressions.cover(RULE, finding.line)):
+                    # A block that several of Sphinx's groups share is reported once.
+                    found[finding.path, finding.offset, finding.message] = finding
+        return [found[place] for place in sorted(found)]
+
+    def _read_suppressions(self, path: Path) -> Suppressions | None:
+        parsed, rules = collect_file(path, self._settings), self._project.registry.rules
+        return Suppressions(parsed, parsed.examples, rules) if parsed else None
 
     def _look_into(self, examples: Iterable[Example]) -> None:
         """Finds the faults of their whole docstrings. One worker serves all files of a package."""
@@ -87,19 +103,20 @@ class Lookup:
 
     def _look_into_file(self, docstrings: list[_Statements], ask: Callable[[Message], Any]) -> None:
         first, _ = docstrings[0][0]  # Its module and path are those of all.
-        is_imported = self._sees_module(first) and first.module.name.partition(".")[0] in self._own
+        module = first.module
+        is_own = module.name.partition(".")[0] in self._own
         question = {
             "do": "look_up",
-            "module": is_imported and first.module.name,
+            "module": is_own and sees_module(module, self._settings) and module.name,
             "own": self._own,
             "setup": self._settings.setup,
             "docstrings": [_described(statements) for statements in docstrings],
         }
         ask_now = partial(ask, {**question, "file": os.path.abspath(first.path)})
-        answer = self._runner.answer(question, first.module.roots, ask_now)
-        for number, position, place, *details in answer:
+        answer = self._runner.answer(question, module.roots, ask_now)
+        for number, position, *fault in answer:
             example, step = docstrings[number][position]
-            self._faults.append(Fault(example, step, ast.expr(**place), *details))
+            self._faults.append((example, step, fault))
         for statements in docstrings:
             del self._unasked[statements[0][0].docstring]
 
@@ -117,16 +134,53 @@ class Lookup:
         self._worker.capture.clear()
         return reply.get("faults", []), self._worker.observed
 
-    def _sees_module(self, example: Example) -> bool:
-        return self._settings.namespace == "module" and example.module.is_importable
-
     def _recipe_for(self, example: Example) -> Recipe:
         """The stages of an example, up to its top package."""
         module = example.module
-        if not (self._sees_module(example) and "." in module.name):
+        if not (sees_module(module, self._settings) and "." in module.name):
             return self._runner.recipes.make(module)
         recipe = self._runner.recipes.make(module, os.path.abspath(example.path))
         return recipe._replace(stages=recipe.stages[:-1])
+
+
+def _own_packages(project: Project, examples: Iterable[Example]) -> list[str]:
+    """The top names of the checked modules, and the packages beside the settings.
+
+    A file outside any package may be a script. It counts if it has an example that is written to
+    import it, or if it only defines things.
+    """
+    settings, names = project.settings, set()
+    has_globals = settings.namespace == "module"
+    imported = {example.path for example in examples if has_globals and not example.skip}
+    for path in (target.path for target in project.targets if format_of(target.path).is_module):
+        top, dot, _ = module_of(path, settings).name.partition(".")
+        if dot or path.stem == "__init__" or path in imported or _only_defines(path):
+            names.add(top)
+    for root in (settings.root, settings.root / "src", *settings.import_roots):
+        names.update(file.parent.name for file in root.glob("*/__init__.py"))
+    return sorted(names - {"setup", "conftest", "__main__"})
+
+
+def _only_defines(path: Path) -> bool:
+    """Whether importing a file calls nothing, apart from what its definitions do."""
+    try:
+        tree = parse_python(path.read_text("utf-8-sig"))
+    except (OSError, SyntaxError, ValueError):
+        return False
+    return not any(isinstance(node, ast.Call | ast.While) for node in module_level(tree))
+
+
+def _finding(
+    example: Example, step: Step, place: Message, message: str, name: str, choices: list[str]
+) -> Finding:
+    """`place` is a node's position in the statement. A missing `name` may be one of `choices`."""
+    assert example.docstring
+    statement = Statement(step, step.source, parse_snippet(step.source))
+    span = ExampleCode(example, example.docstring).span(statement, ast.expr(**place))
+    message += did_you_mean(name, choices)
+    help = "this statement did not run, and would fail"
+    finding = Finding(span, message, help, rule=RULE, owner=example.docstring.name)
+    return finding.placed(example.source)
 
 
 def _may_not_run(example: Example) -> bool:
