@@ -196,7 +196,7 @@ class _Finder:
     def _is_marked(self, node: Any) -> bool:
         """Whether one of the words stands on the node's lines. Passing over the rest is fast."""
         if not hasattr(node, "lineno"):
-            return bool(node._fields)
+            return any(map(self._is_marked, ast.iter_child_nodes(node)))
         first = node.decorator_list[0] if getattr(node, "decorator_list", None) else node
         at = bisect_left(self._marked_lines, first.lineno)
         return at < len(self._marked_lines) and self._marked_lines[at] <= node.end_lineno

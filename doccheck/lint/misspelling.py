@@ -38,7 +38,6 @@ def misspelling_of(word: str, choices: Collection[str]) -> str | None:
 
 
 def _is_near(slips: int, word: str, choice: str) -> bool:
-    # A prefix that a family of names shares says nothing about which of them was meant.
     if abs(len(word) - len(choice)) > slips:
         return False
     # A prefix that a family of names shares says nothing about which of them was meant.

@@ -20,7 +20,6 @@ from doccheck.model import (
     ParsedDocstring,
     ParsedFile,
     Span,
-    Step,
 )
 
 _IGNORE = re.compile(r"doccheck:\s*ignore(?P<file>-file)?(?![\w-])(?:\s*\[(?P<names>[^]\n]*)\])?")
@@ -42,9 +41,9 @@ class Suppressions:
         self._by_line: defaultdict[int, set[str]] = defaultdict(set)
         self._everywhere: set[str] = set()
         self.faults: list[Finding] = []
-        if any(word in parsed.source.text for word in ("doccheck:", "noqa", "NOQA")):
-            for example in examples:
-                self._read_example(example)
+        for example in examples:
+            self._read_example(example)
+        if "doccheck:" in parsed.source.text:
             self._read_file(parsed)
 
     def cover(self, rule: str, line: int) -> bool:
@@ -53,7 +52,7 @@ class Suppressions:
     def _read_example(self, example: Example) -> None:
         """A comment holds for its step or, on a line of its own, to the end of the example."""
         docstring = example.docstring
-        for step, start, comment in comments_in(example):
+        for step, start, comment in example.comments:
             if docstring and (match := _IGNORE.search(comment) or _NOQA.search(comment)):
                 stands_alone = not step.has_code and not comment[: match.start()].strip("# ")
                 last = (
@@ -92,14 +91,6 @@ class Suppressions:
                 message = f"the suppression names no rule '{name}'{hint}"
                 self.faults.append(Finding(Span(offset, offset + len(match[0])), message))
         return names
-
-
-def comments_in(example: Example) -> Iterator[tuple[Step, int, str]]:
-    """Each comment, with its step and its index."""
-    for step in example.steps:
-        for line in step.code:
-            if line.comment is not None:
-                yield step, line.start + line.comment, line.code[line.comment :]
 
 
 def _offsets_in_code(parsed: ParsedDocstring) -> Iterator[int]:

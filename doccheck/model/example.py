@@ -174,6 +174,16 @@ class Example:
         """Whether it is written for several ranks."""
         return bool(self.ranks) or any(map(means_ranks, self.requires))
 
+    @cached_property
+    def comments(self) -> list[tuple[Step, int, str]]:
+        """Each comment in its code, with its step and its index."""
+        return [
+            (step, line.start + line.comment, line.code[line.comment :])
+            for step in self.steps
+            for line in step.code
+            if line.comment is not None
+        ]
+
     def step_at(self, line: int) -> Step | None:
         """The step that starts on this file line, or else the script that holds the line."""
         return self._steps_by_line.get(line)

@@ -70,8 +70,11 @@ def undeclared_device(file: CheckedFile) -> Iterator[Finding]:
     The fix adds the requirement above the first use. It is unsafe because the rest then no longer
     runs on a CPU.
     """
+    may_import_gpu_library = file.mentions(_ALWAYS_ON_GPU)
     for code in file.examples:
-        if not _may_use_device(code, file):
+        # These quick tests spare most examples the real work.
+        has_hint = code.mentions(_HINTS) or re.search(r"device *= *\d", code.text)
+        if not (has_hint or (may_import_gpu_library and _reads_gpu_library(code, file))):
             continue
         uses = _DeviceUses(code, file.imports(code))
         for statement in code.statements:
@@ -168,12 +171,8 @@ def _may_select_device(file: CheckedFile, code: ExampleCode) -> bool:
     return is_unknown or bool(re.search(_POSSIBLE_USE, " ".join(texts), re.IGNORECASE))
 
 
-def _may_use_device(code: ExampleCode, file: CheckedFile) -> bool:
-    """A quick test that spares most examples the real work."""
-    if code.mentions(_HINTS) or re.search(r"device *= *\d", code.text):
-        return True
-    if not file.mentions(_ALWAYS_ON_GPU):
-        return False
+def _reads_gpu_library(code: ExampleCode, file: CheckedFile) -> bool:
+    """Whether an example uses a name that was imported from a library which always uses a GPU."""
     imports = file.imports(code)
     names = (name for statement in code.statements for name in statement.snippet.reads)
     return any(imports.get(name, "").startswith(_ALWAYS_ON_GPU) for name in names)

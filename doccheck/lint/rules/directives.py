@@ -17,7 +17,6 @@ from doccheck.lint.file import CheckedFile, ExampleCode
 from doccheck.lint.misspelling import is_within, misspelling_of
 from doccheck.lint.rule import rule
 from doccheck.lint.rules.prompts import added_prompts, line_above
-from doccheck.lint.suppression import comments_in
 from doccheck.model import (
     DEVICES,
     DIRECTIVES,
@@ -78,7 +77,7 @@ def unknown_directive(file: CheckedFile) -> Iterator[Finding]:
     names = DIRECTIVES.union(file.settings.directive_aliases)
     for code in file.examples:
         yield from _problems(code, "unknown-directive")
-        for _, start, comment in comments_in(code.example):
+        for _, start, comment in code.example.comments:
             near = _NEAR_PREFIX.match(comment)
             if not near or near[2] not in names or PREFIX.search(comment):
                 continue

@@ -95,9 +95,8 @@ def _respelt(docstring: Docstring, row: int, message: str, meant: str, *, safe: 
 
 def _rows_starting(parsed: ParsedDocstring, pattern: re.Pattern[str]) -> Iterator[int]:
     """The rows of prose that a pattern matches, starting at the line end above them."""
-    text, row, at = f"\n{parsed.docstring.text}\n", 0, 0
-    for match in pattern.finditer(text):
-        row, at = row + text.count("\n", at, match.start()), match.start()
+    for match in pattern.finditer(f"\n{parsed.docstring.text}\n"):
+        row = parsed.docstring.row_at(match.start())
         if not _is_code_or_output(parsed.docstring.lines, row, parsed.code_block_at(row)):
             yield row
 
@@ -313,7 +312,8 @@ class _Indenter:
             return None
         indented = [row for row in options if lines[row].indent > header.indent]
         margin = self._docstring.margin_of(indented[0] if indented else block.header)
-        margin += "" if indented else "\t" if "\t" in margin else " " * _INDENT_WIDTH
+        if not indented:
+            margin += "\t" if "\t" in margin else " " * _INDENT_WIDTH
         if self._docstring.margin_of(first).expandtabs() == margin.expandtabs():
             return None
         unindented = [row for row in options if row not in indented]

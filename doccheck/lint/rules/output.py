@@ -31,7 +31,6 @@ from doccheck.lint.randomness import (
     varying_mark,
 )
 from doccheck.lint.rule import rule
-from doccheck.lint.suppression import comments_in
 from doccheck.model import Block, BlockKind, Edit, Example, Finding, Step
 from doccheck.syntax.parsing import dotted, strings_in
 from doccheck.syntax.scanner import bracket_balance
@@ -69,7 +68,7 @@ def output_in_comment(file: CheckedFile) -> Iterator[Finding]:
     ready for that.
     """
     for code in file.examples:
-        if all(step.directives for step, _, _ in comments_in(code.example)):
+        if all(step.directives for step, _, _ in code.example.comments):
             continue
         claims = {}
         for comment, claim in _output_comments(code.example):

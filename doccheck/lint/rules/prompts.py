@@ -157,13 +157,17 @@ def _code_in_output(statement: Statement) -> tuple[int, str, str] | None:
             return rows.start, message, "... "
         is_completed = not parse_snippet(f"{statement.text}\n{want}").error
         return (rows.start, no_prompt, "... ") if is_completed else None
-    shows_nothing = any(isinstance(node, _SILENT) for node in statement.snippet.body[-1:])
-    if shows_nothing and _is_surely_code(lines[0]):
+    # The statement's tree is slow to build, so the output is looked at first.
+    if _is_surely_code(lines[0]) and _shows_nothing(statement):
         return rows.start, no_prompt, ">>> "
     for row, text in zip(rows, lines, strict=False):
         if row > rows.start and text.startswith("... ") and _is_surely_code(text[4:]):
             return row, "a `...` line that follows output is read as more output", ">>>"
     return None
+
+
+def _shows_nothing(statement: Statement) -> bool:
+    return any(isinstance(node, _SILENT) for node in statement.snippet.body[-1:])
 
 
 def _is_surely_code(text: str) -> bool:

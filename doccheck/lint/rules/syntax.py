@@ -44,16 +44,11 @@ def invalid_syntax(file: CheckedFile) -> Iterator[Finding]:
         yield problem
     for code in file.examples:
         for statement in code.statements:
-            error = statement.snippet.error
+            error, requires = statement.snippet.error, statement.step.requires
+            if not error or statement.expects("SyntaxError", "IndentationError", "TabError"):
+                continue
             # Code that requires some version of Python may use syntax that this one lacks.
-            is_versioned = any(
-                need.startswith("module:python>") for need in statement.step.requires
-            )
-            if (
-                error
-                and not is_versioned
-                and not statement.expects("SyntaxError", "IndentationError", "TabError")
-            ):
+            if not any(need.startswith("module:python>") for need in requires):
                 message = _LINE_MENTION.sub("", error.msg).rstrip(".")
                 span = _error_span(code, statement.step, error)
                 yield Finding(span, message, _syntax_help(statement))
