@@ -3,13 +3,14 @@
 import json
 import os
 import subprocess
+import sys
 
 import pytest
 
 from doccheck import load_settings
 from doccheck.lint.linter import Linter
 from doccheck.parallel import parallel_map
-from lint_support import lint_files
+from lint_support import lint, lint_files
 from support import COMMAND, documented, module_with
 
 SOURCE = module_with(">>> missing", ">>> 1 + 1\n\n2", ">>> if True:\n>>>     pass")
@@ -143,3 +144,20 @@ def test_a_syntax_error_in_a_function_of_a_large_file_is_found(project):
     assert [(found.rule, found.line) for found in lint_files(["a.py"])] == [
         ("invalid-syntax", 1801)
     ]
+
+
+def test_work_grows_linearly_with_the_findings_of_one_statement():
+    def calls(gaps):
+        source = documented(">>> def f():\n...     a = 1" + "\n\n...     a = 1" * gaps)
+        events = []
+        sys.setprofile(lambda frame, event, argument: events.append(event))
+        try:
+            findings = lint(source, select=["blank-line-in-statement"])
+        finally:
+            sys.setprofile(None)
+        assert len(findings) == gaps
+        assert all(finding.fix for finding in findings)
+        return len(events)
+
+    calls(1)  # The first call also imports modules.
+    assert calls(240) < 4.4 * calls(60)
