@@ -1,7 +1,5 @@
 """The kinds of file. Other code asks a file's `Format` what to do, never what kind the file is."""
 
-from __future__ import annotations
-
 import os
 from importlib import import_module
 

@@ -4,8 +4,6 @@ That includes what the name, options and attributes of a code block say about ru
 It also takes markup that is slightly wrong, so that lint can report it and format can correct it.
 """
 
-from __future__ import annotations
-
 import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence

@@ -5,25 +5,15 @@ nanobind and Boost.Python attach a docstring. Nothing in such a file says under 
 imported, so its examples import what they need.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from doccheck.config import Settings
-from doccheck.formats.base import (
-    DOC_WORD,
-    Contents,
-    ProgramFormat,
-    Search,
-    StringBuilder,
-    Token,
-    spelled,
-    syntax_error,
-)
+from doccheck.formats.base import Contents, Search, StringBuilder, spelled
 from doccheck.formats.blocks import markup_of
+from doccheck.formats.program import DOC_WORD, ProgramFormat, Token, syntax_error
 from doccheck.model import CannotEditError, Docstring, Literal, SourceFile, Span
 
 # The long patterns are compiled on first use, because most projects have no C++.
@@ -61,6 +51,11 @@ _PAIRS = {")": "(", "]": "[", "}": "{"}
 class Cpp(ProgramFormat):
     language = "C++"
     comment = "// %s"
+    named_suffixes = (
+        *(".c", ".cc", ".cpp", ".cxx", ".c++"),
+        *(".h", ".hh", ".hpp", ".hxx", ".inl"),
+        *(".cu", ".cuh", ".hip"),
+    )
 
     def may_hold(self, data: bytes, search: Search, settings: Settings) -> bool:
         has_prompt = b">>>" in data and bool(re.search(_PROMPT, data))
@@ -90,23 +85,16 @@ class Cpp(ProgramFormat):
         return code.endswith(("//", "/*"))
 
 
-FORMATS = (
-    Cpp(
-        named_suffixes=(
-            *(".c", ".cc", ".cpp", ".cxx", ".c++"),
-            *(".h", ".hh", ".hpp", ".hxx", ".inl"),
-            *(".cu", ".cuh", ".hip"),
-        )
-    ),
-)
+FORMATS = (Cpp(),)
 
 
 def _find_docstrings(source: SourceFile, words: Sequence[str]) -> Iterator[Docstring]:
     """The strings that hold one of these words, in file order."""
     tokens = list(_compiled_tokens(source.text))
     places = _Places(tokens)
-    # Adjacent strings are joined, also where words stand between them, which are macros.
-    for run in re.finditer("s(?:w*s)*", "".join(token.kind[0] for token in tokens)):
+    # Adjacent strings ("s") are joined, also where words ("w") stand between them as macros.
+    kinds = "".join(token.kind[0] for token in tokens)
+    for run in re.finditer("s(?:w*s)*", kinds):
         parts = tokens[run.start() : run.end()]
         if not any(word in part.text for part in parts for word in words):
             continue

@@ -5,8 +5,6 @@ keeps its number, and each string its column. A definition keeps its name. Any o
 if it is Python, and otherwise loses all but its strings.
 """
 
-from __future__ import annotations
-
 import ast
 import keyword
 import os
@@ -16,8 +14,9 @@ from itertools import chain, pairwise
 from pathlib import Path
 
 from doccheck.config import Settings
-from doccheck.formats.base import Contents, Search, Token, head_of, syntax_error
+from doccheck.formats.base import Contents, Search, head_of
 from doccheck.formats.blocks import markup_of
+from doccheck.formats.program import Token, syntax_error
 from doccheck.formats.python import Python
 from doccheck.formats.python_strings import find_docstrings
 from doccheck.model import LINE_END, Edit, SourceFile, Span, limits, spliced
@@ -44,6 +43,8 @@ _OPENS_BLOCK |= {"for", "while", "with", "try", "except"}
 
 class Cython(Python):
     language = "Cython"
+    suffixes = ()
+    named_suffixes = (".pyx", ".pxd", ".pxi")
 
     def encoding_of(self, data: bytes) -> str:
         # This directive looks like a declaration of the file's encoding, but is none.
@@ -69,7 +70,7 @@ class Cython(Python):
         return path
 
 
-FORMATS = (Cython(named_suffixes=(".pyx", ".pxd", ".pxi")),)
+FORMATS = (Cython(),)
 
 
 def _included_by(module: Path) -> set[Path]:

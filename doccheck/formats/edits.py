@@ -1,7 +1,5 @@
 """Turns a change to a docstring's value into an edit of its file, whatever the file's format."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from doccheck.formats import format_of
@@ -30,6 +28,13 @@ def replace_text(docstring: Docstring, start: int, end: int, value: str) -> Iter
 
 def insert_text(docstring: Docstring, index: int, value: str) -> Iterator[Edit]:
     return replace_text(docstring, index, index, value)
+
+
+def line_above(docstring: Docstring, step: Step, code: str) -> Iterator[Edit]:
+    """The edit that puts a line of code above a step, with a prompt if the step has one."""
+    first = step.code[0]
+    text = f"{'>>> ' if first.prompt else ''}{code}\n{docstring.margin_of(first.row)}"
+    return insert_text(docstring, docstring.lines[first.row].content_start, text)
 
 
 def delete_rows(docstring: Docstring, rows: range) -> Iterator[Edit]:

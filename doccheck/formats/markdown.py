@@ -44,6 +44,8 @@ _KERNEL = re.compile(r"---\n(?:.*\n)*?kernelspec:\n(?: .*\n)*? +language: *(\w+)
 
 class Markdown(PageFormat):
     comment = "<!-- %s -->"
+    suffixes: tuple[str, ...] = (".md", ".markdown")
+    listed_suffixes: tuple[str, ...] = (".mdown", ".mkd", ".myst", ".qmd", ".rmd")
     has_directives = False
     without = frozenset[str]()  # The parser's rules that are off.
 
@@ -55,15 +57,12 @@ class Mdx(Markdown):
     """In MDX, indentation lays out components and marks no code."""
 
     comment = "{/* %s */}"
+    suffixes = (".mdx",)
+    listed_suffixes = ()
     without = frozenset({"code"})
 
 
-FORMATS = (
-    Markdown(
-        suffixes=(".md", ".markdown"), listed_suffixes=(".mdown", ".mkd", ".myst", ".qmd", ".rmd")
-    ),
-    Mdx(suffixes=(".mdx",)),
-)
+FORMATS = (Markdown(), Mdx())
 
 
 class _Reader:

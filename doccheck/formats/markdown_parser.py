@@ -1,7 +1,5 @@
 """markdown-it-py, taught about prompts, MkDocs's notes and HTML around examples."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from functools import cache

@@ -1,7 +1,5 @@
 """Jupyter notebooks. The code cells of one are an example, and its stored outputs are not read."""
 
-from __future__ import annotations
-
 import json
 from json.decoder import scanstring  # type: ignore[attr-defined]
 from json.scanner import py_make_scanner  # type: ignore[attr-defined]
@@ -15,6 +13,7 @@ from doccheck.model import Block, BlockKind, Guard, Markup, Skip, SkipCause, Sou
 
 class Notebook(Format):
     language = "notebook JSON"
+    listed_suffixes = (".ipynb",)
     why_listed = Skip(
         "a notebook runs when it is named, or under `run-fences`", SkipCause.NO_PROMPTS
     )
@@ -45,7 +44,7 @@ class Notebook(Format):
         return Contents([(string.build(prefixes={}), markup)] if cells else [])
 
 
-FORMATS = (Notebook(listed_suffixes=(".ipynb",)),)
+FORMATS = (Notebook(),)
 
 
 class _String(str):

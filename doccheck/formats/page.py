@@ -1,7 +1,5 @@
 """What Markdown and reStructuredText share: the file is one text, whose containers hold blocks."""
 
-from __future__ import annotations
-
 import re
 from abc import abstractmethod
 from bisect import bisect_left

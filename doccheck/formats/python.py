@@ -1,7 +1,5 @@
 """Python source, whose docstrings hold the examples, and type stubs and compiled modules."""
 
-from __future__ import annotations
-
 import ast
 import os
 import re
@@ -10,8 +8,9 @@ import tokenize
 from pathlib import Path
 
 from doccheck.config import Settings
-from doccheck.formats.base import Contents, ProgramFormat, Search, spelled
+from doccheck.formats.base import Contents, Search, spelled
 from doccheck.formats.blocks import markup_of
+from doccheck.formats.program import ProgramFormat
 from doccheck.formats.python_strings import TEMPLATE_MARKS, find_docstrings
 from doccheck.model import CannotEditError, Literal, SourceFile, Span
 from doccheck.syntax.parsing import parse_python
@@ -22,6 +21,8 @@ _UP_TO_CLOSING_QUOTES = re.compile(r".*(?:'''|\"\"\")")
 
 class Python(ProgramFormat):
     language = f"Python {sys.version_info.major}.{sys.version_info.minor}"
+    suffixes: tuple[str, ...] = (".py",)
+    named_suffixes: tuple[str, ...] = ("", ".pyw")
     is_module = True
 
     def encoding_of(self, data: bytes) -> str:
@@ -75,6 +76,9 @@ class Python(ProgramFormat):
 class Stub(Python):
     """Its examples see the module that the stub describes."""
 
+    suffixes = ()
+    named_suffixes = (".pyi",)
+
     def module_file(self, path: Path) -> Path | None:
         source = path.with_suffix(".py")
         return source if os.path.isfile(source) else path
@@ -96,11 +100,13 @@ class Stub(Python):
         return (path.parents[len(packages)], packages) if packages else None
 
 
-FORMATS = (
-    Python(suffixes=(".py",), named_suffixes=("", ".pyw")),
-    Python(suffixes=(".so", ".pyd"), has_text=False),
-    Stub(named_suffixes=(".pyi",)),
-)
+class Extension(Python):
+    suffixes = (".so", ".pyd")
+    named_suffixes = ()
+    has_text = False
+
+
+FORMATS = (Python(), Stub(), Extension())
 
 
 def _with_quotes_escaped(text: str, literal: Literal, source: SourceFile, span: Span) -> str:

@@ -14,7 +14,8 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from doccheck.formats.base import DOC_WORD, StringBuilder
+from doccheck.formats.base import StringBuilder
+from doccheck.formats.program import DOC_WORD
 from doccheck.model import Docstring, Literal, SourceFile, Span
 from doccheck.syntax.parsing import (
     Definition,

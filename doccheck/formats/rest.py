@@ -4,8 +4,6 @@ doccheck reads it with rules of its own, because docutils gives up on the malfor
 is meant to find. The tests hold those rules against docutils.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 
@@ -35,20 +33,17 @@ class ReStructuredText(PageFormat):
     """Also the format of any text file whose suffix no other format claims."""
 
     comment = ".. %s\n"
+    suffixes = (".rst",)
+    listed_suffixes = (
+        *(".txt", ".text", ".rest", ".doctest", ".in"),
+        *(".adoc", ".asciidoc", ".org", ".tex"),
+    )
 
     def parse(self, page: Page) -> None:
         read_rest(page, range(len(page.texts)))
 
 
-FORMATS = (
-    ReStructuredText(
-        suffixes=(".rst",),
-        listed_suffixes=(
-            *(".txt", ".text", ".rest", ".doctest", ".in"),
-            *(".adoc", ".asciidoc", ".org", ".tex"),
-        ),
-    ),
-)
+FORMATS = (ReStructuredText(),)
 
 
 def read_rest(page: Page, rows: range) -> None:
