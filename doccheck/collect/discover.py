@@ -1,7 +1,5 @@
 """Turns the PATH arguments into files, without those that git ignores or the settings exclude."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -1,7 +1,5 @@
 """Divides a docstring or a page into examples."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_right
 from collections import Counter, defaultdict

@@ -1,7 +1,5 @@
 """Collects one file: bytes in, examples out. Its text keeps all that a rewrite must put back."""
 
-from __future__ import annotations
-
 import codecs
 import os
 import stat

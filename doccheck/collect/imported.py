@@ -1,7 +1,5 @@
 """`--import-docs`: the examples that exist only once a module has been imported."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import Counter, defaultdict

@@ -1,25 +1,19 @@
-"""Finds examples in the old style: blocks of code without prompts, and `# required:` comments."""
-
-from __future__ import annotations
+"""Finds examples in the old style: blocks of code without prompts."""
 
 import ast
 import keyword
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from doccheck.collect.steps import ARROW, cut_indent
 from doccheck.config import Settings
 from doccheck.model import (
-    DEVICES,
     Block,
     BlockKind,
     Docstring,
-    Example,
     Finding,
     Line,
     ParsedDocstring,
-    Span,
     least_indent,
 )
 from doccheck.syntax.parsing import is_python, nodes_in, parse_python
@@ -29,9 +23,6 @@ _WORDS = re.compile(r"(?:[-*] |\d+[.)] )?([A-Za-z][\w'-]*),? +[\w`*\"']")
 _CAPTION = re.compile(r"([A-Z][\w -]*)::?")
 _IMPORT = re.compile(r"(?:import [\w.]+(?: as \w+)?|from [\w.]+ import .+)$")
 _SOFT_KEYWORD = re.compile(r"(?:match|case) .*:|type \w+ *[=\[].*")
-_REQUIRED = re.compile(r"#\s*require[ds]?\s*:\s*(\w+(?:\s*,\s*\w+)*)[\s,.]*", re.IGNORECASE)
-_SKIP_WORDS = frozenset({"SKIP", "SKIPTEST"})
-_HARDWARE = frozenset({*DEVICES, "CUSTOM_DEVICE", "DISTRIBUTED", "IPU", "MLU", "NPU"})
 
 
 class PlainBlock(NamedTuple):
@@ -50,13 +41,6 @@ class PlainBlock(NamedTuple):
     indent: int
     code: tuple[str, ...]
     problem: Finding | None = None
-
-
-class RequirementComment(NamedTuple):
-    """A `# required:` comment: its indexes, and the directive comment that says the same."""
-
-    span: Span
-    directive: str
 
 
 def plain_blocks(parsed: ParsedDocstring, settings: Settings) -> list[PlainBlock]:
@@ -123,47 +107,6 @@ def is_prose(text: str) -> bool:
     if scanner.is_open and not text[0].isupper():
         return False
     return not is_python(text) or bool(re.fullmatch(r"[A-Z][a-z]+(?: \w+){2,}", text))
-
-
-def requirement_comments(example: Example, settings: Settings) -> Iterator[RequirementComment]:
-    """The `# required:` comments that stand on lines of their own."""
-    for line in (line for step in example.steps for line in step.code):
-        column = line.comment
-        if column is None or line.is_continued or line.code[:column].strip():
-            continue
-        if directive := requirement_directive(line.code[column:], settings):
-            yield RequirementComment(
-                Span(line.start + column, line.start + len(line.code)), directive
-            )
-
-
-def requirement_directive(comment: str, settings: Settings) -> str | None:
-    """The directive for a `# required:` comment.
-
-    One of its names must be known, or a mere remark would switch the example off for good.
-
-    Example:
-        >>> requirement_directive("# required: gpu,xpu", Settings())
-        '# doctest: +REQUIRES(env:GPU, env:XPU)'
-        >>> requirement_directive("# required: patience", Settings()) is None
-        True
-    """
-    match = _REQUIRED.fullmatch(comment)
-    if not match:
-        return None
-    names = dict.fromkeys(name.strip().upper() for name in match[1].split(","))
-    own = (
-        *settings.known_requirements,
-        *settings.capability,
-        *settings.probes,
-        *settings.device_aliases,
-    )
-    if not names.keys() & {*_HARDWARE, *_SKIP_WORDS, *own}:
-        return None
-    needs = ", ".join(f"env:{name}" for name in names if name not in _SKIP_WORDS and name != "CPU")
-    parts = [f"+REQUIRES({needs})"] if needs else []
-    parts += [f"+SKIP('marked as {name.lower()}')" for name in names if name in _SKIP_WORDS][:1]
-    return f"# doctest: {', '.join(parts)}"
 
 
 def _declared(docstring: Docstring, block: Block) -> list[PlainBlock]:

@@ -1,7 +1,5 @@
 """Works out the name that a file is imported under, from the folders around it."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

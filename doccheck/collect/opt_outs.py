@@ -4,8 +4,6 @@ That may be its markup, a placeholder in it, its first comment, the settings, or
 `__doctest_skip__` and `__doctest_requires__`.
 """
 
-from __future__ import annotations
-
 import ast
 import os
 import re
@@ -183,10 +181,11 @@ def with_module_opt_outs(
             asks_module = has_others
         except TypeError:  # The worker reports what is wrong with the variable.
             is_listed, needs, asks_module = False, [], True
-        needs, examples = [f"module:{need}" for need in needs], []
+        requires = [f"module:{need}" for need in needs]
+        examples = []
         for example in parsed.examples:
             steps = tuple(
-                replace(step, requires=tuple(dict.fromkeys([*needs, *step.requires])))
+                replace(step, requires=tuple(dict.fromkeys([*requires, *step.requires])))
                 for step in example.steps
             )
             skip = example.skip or (LISTED if is_listed else None)

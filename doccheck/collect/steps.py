@@ -1,7 +1,5 @@
 """Reads code into steps: a statement each, with the output that is expected of it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

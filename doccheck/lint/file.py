@@ -1,7 +1,5 @@
 """A file and its examples as the rules see them. Most of it is worked out on first use."""
 
-from __future__ import annotations
-
 import ast
 from bisect import bisect_right
 from collections import ChainMap, defaultdict
@@ -16,6 +14,7 @@ from doccheck.fix.scope import Addition, Scope, given_imports, sees_module
 from doccheck.formats.edits import replace_text
 from doccheck.frameworks import CUSTOMARY_IMPORTS
 from doccheck.lint.namespace import ALWAYS_DEFINED, NameFinder
+from doccheck.lint.seeds import conftest_seeds
 from doccheck.lint.suppression import Suppressions
 from doccheck.model import (
     CannotEditError,
@@ -189,7 +188,7 @@ class CheckedFile:
         """The names that an example starts with, builtins aside."""
         setup = self.settings.setup
         tree = ast.Module([*parse_snippet(setup).body], [])
-        names = self.finder.names_left_by(self.finder.path, setup, tree)
+        names = self.finder.names_left_by(setup, tree)
         if sees_module(self.parsed, self.settings):
             names |= self.finder.own_globals(self.source.text, self.tree)
         return names
@@ -197,6 +196,10 @@ class CheckedFile:
     @cached_property
     def given_imports(self) -> dict[str, str]:
         return given_imports(self.parsed, self.settings)
+
+    @cached_property
+    def conftest_seeds(self) -> dict[str, int | None]:
+        return conftest_seeds(self.finder, self.settings.root)
 
     def mentions(self, words: Iterable[str]) -> bool:
         """Whether the file or the setup holds one of these words."""
@@ -249,7 +252,7 @@ class CheckedFile:
         block_rows = set(code_at)
         for example in parsed.examples:
             steps = () if example.skip else example.steps
-            code_at |= {step.code[0].row: step.source for step in steps if step.skip is None}
+            code_at |= {step.row: step.source for step in steps if step.skip is None}
         headers = sorted(block.header for block in parsed.blocks if block.starts_example)
         # The parts of one example share their names, but a fragment does not run and defines none.
         defined: dict[int, set[str]] = defaultdict(lambda: {*ALWAYS_DEFINED, *self.given_names})

@@ -1,7 +1,5 @@
 """Applies rules to files: from the cache where nothing has changed, in parallel where much has."""
 
-from __future__ import annotations
-
 import warnings
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence

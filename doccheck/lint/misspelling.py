@@ -1,7 +1,5 @@
 """Tells a misspelt word from a different one."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from os.path import commonprefix
 

@@ -1,7 +1,5 @@
 """Works out from source text which names a module defines, following star imports."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 import importlib
@@ -123,15 +121,15 @@ class NameFinder:
             return None
 
     def _globals(self, path: Path, text: str, tree: ast.Module) -> set[str]:
-        names = self.names_left_by(path, text, tree)
+        names = self.names_left_by(text, tree, path)
         if path.stem == "__init__":
             # Importing a submodule, from anywhere, binds it in its package.
             self.consulted.add(str(path.parent))
             names.update(entry.name.partition(".")[0] for entry in path.parent.glob("*"))
         return names
 
-    def names_left_by(self, path: Path, text: str, tree: ast.Module) -> set[str]:
-        """The names that some code defines when it runs on behalf of a file."""
+    def names_left_by(self, text: str, tree: ast.Module, path: Path | None = None) -> set[str]:
+        """The names that some code defines when it runs in this file, or else in `path`."""
         names = names_bound_by_hand(text, tree.body)
         for node in module_level(tree):
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
@@ -142,7 +140,8 @@ class NameFinder:
             elif isinstance(node, Definition):
                 names.add(node.name)
             elif isinstance(node, Import):
-                names |= {*map(bound_name, node.names)} - {"*"} | self._starred(node, path)
+                names |= self._starred(node, path or self.path)
+                names.update(bound_name(alias) for alias in node.names if alias.name != "*")
         return names
 
     def _starred(self, node: ast.AST, importer: Path) -> set[str]:

@@ -1,7 +1,5 @@
 """What a rule is, and which rules the settings turn on."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence

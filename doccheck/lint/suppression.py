@@ -1,7 +1,5 @@
 """Reads and writes the comments that switch rules off."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from collections import defaultdict

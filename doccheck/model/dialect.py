@@ -3,8 +3,6 @@
 Directives stand in comments, in options of blocks and in settings.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Collection, Iterator
@@ -53,8 +51,6 @@ SKIPS = ("SKIP", "SKIPBLOCK")
 DIRECTIVES = FLAGS | {"RANKS", "REQUIRES", "SOLO", "TIMEOUT", *SKIPS, *ALIASES}
 
 MOST_RANKS = 64
-# What the `join-group` setting defines on each rank.
-GROUP_NAMES = ("dist", "rank", "world_size")
 
 DEVICES = ("GPU", "CUDA", "ROCM", "XPU", "MPS", "MULTI_GPU")
 PLATFORM_TAGS = frozenset(

@@ -1,7 +1,5 @@
 """Examples and their parts. A *row* counts in `Docstring.lines`, and a *line* in the file."""
 
-from __future__ import annotations
-
 import ast
 import heapq
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """The markup around examples. A *row* is a position in `Docstring.lines`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Sequence
 from enum import Enum, auto
 from typing import NamedTuple

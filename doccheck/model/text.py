@@ -4,8 +4,6 @@ An *offset* counts characters of a decoded file. An *index* counts characters of
 in which escapes are decoded and line ends are LF. `Docstring` maps the second to the first.
 """
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Parses Python with the standard library, and tells what the names in it stand for."""
 
-from __future__ import annotations
-
 import ast
 import re
 import symtable

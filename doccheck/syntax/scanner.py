@@ -1,7 +1,5 @@
 """Follows brackets, strings and comments through lines of code, without parsing them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, zip_longest

@@ -1,7 +1,5 @@
 """Examples that are missing, or no longer fit the code that they document."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterable, Iterator

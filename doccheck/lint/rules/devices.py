@@ -1,17 +1,15 @@
 """Examples whose code and requirements disagree about a GPU."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 
 from doccheck.fix.scope import Scope, only_imports
+from doccheck.formats.edits import line_above
 from doccheck.frameworks import ALL, FRAMEWORKS, any_of
 from doccheck.lint.file import CheckedFile, ExampleCode, Statement
 from doccheck.lint.rule import rule
-from doccheck.lint.rules.prompts import line_above
 from doccheck.model import Directive, Edit, Finding, Step
 from doccheck.syntax.parsing import dotted, identifiers_in, keywords, names_in, strings_in
 

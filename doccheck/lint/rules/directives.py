@@ -1,22 +1,19 @@
 """Directives and requirements that are misspelt, or do not say what their author meant."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from doccheck.collect.directives import PREFIX
-from doccheck.collect.legacy import RequirementComment, requirement_comments, requirement_directive
 from doccheck.config import Settings
 from doccheck.fix.scope import only_imports
-from doccheck.formats.edits import delete_rows, replace_text
+from doccheck.formats.edits import delete_rows, line_above, replace_text
 from doccheck.frameworks import COMPANIONS, FRAMEWORKS
 from doccheck.lint.file import CheckedFile, ExampleCode
 from doccheck.lint.misspelling import is_within, misspelling_of
 from doccheck.lint.rule import rule
-from doccheck.lint.rules.prompts import added_prompts, line_above
+from doccheck.lint.rules.prompts import added_prompts
 from doccheck.model import (
     DEVICES,
     DIRECTIVES,
@@ -40,6 +37,10 @@ _USUAL_REQUIREMENTS = (
 )
 _USUAL_MODULES = (*FRAMEWORKS, *COMPANIONS, "matplotlib", "networkx", "pandas", "scipy")
 _DEVICE_SPELLINGS = {f"env:{name.lower()}": f"env:{name}" for name in DEVICES}
+_REQUIRED = re.compile(r"#\s*require[ds]?\s*:\s*(\w+(?:\s*,\s*\w+)*)[\s,.]*", re.IGNORECASE)
+# The names that make a `# required:` comment more than a remark.
+_SKIP_WORDS = frozenset({"SKIP", "SKIPTEST"})
+_HARDWARE = frozenset({*DEVICES, "CUSTOM_DEVICE", "DISTRIBUTED", "IPU", "MLU", "NPU"})
 _NO_EFFECT = "a `# required:` comment has no effect"
 _READ_TO_THE_END = re.compile(r"([\s,]*?)\s*(?:#|$)")
 
@@ -111,15 +112,17 @@ def unknown_requirement(file: CheckedFile) -> Iterator[Finding]:
     `known-requirements`, `capability`, `probes` and `device-aliases`. A name that resembles none of
     them is taken for the project's own. To keep one that does, add it to `known-requirements`.
     """
-    settings = file.settings
-    own = [*settings.known_requirements, *settings.capability, *settings.probes]
-    names = (*DEVICES, *_USUAL_REQUIREMENTS, *own, *settings.device_aliases)
-    known = frozenset(name.removeprefix("env:") for name in names)
+    known = frozenset({*DEVICES, *_USUAL_REQUIREMENTS, *_own_requirements(file.settings)})
     for code in file.examples:
         yield from _problems(code, "unknown-requirement")
         for step, directive in code.directives:
             if directive.name == "REQUIRES" and not code.has_hole(step):
                 yield from _near_misses(code.docstring, directive, known)
+
+
+def _own_requirements(settings: Settings) -> list[str]:
+    names = [*settings.known_requirements, *settings.capability, *settings.probes]
+    return [name.removeprefix("env:") for name in (*names, *settings.device_aliases)]
 
 
 def _near_misses(
@@ -222,11 +225,9 @@ def legacy_requirement(file: CheckedFile) -> Iterator[Finding]:
     for parsed, examples in file.docstrings.items():
         docstring = parsed.docstring
         for code in examples:
-            for comment in requirement_comments(code.example, file.settings):
-                finding = Finding(
-                    docstring.span(*comment.span), _NO_EFFECT, f"write `{comment.directive}`"
-                )
-                edits = _as_directive(parsed, code.example, comment)
+            for span, directive in _requirement_comments(code.example, file.settings):
+                finding = Finding(docstring.span(*span), _NO_EFFECT, f"write `{directive}`")
+                edits = _as_directive(parsed, code.example, span, directive)
                 yield finding if code.example.skip else finding.fixed_by(edits)
             yield from _above_first_prompt(code, file.settings)
         for plain in file.legacy_examples[parsed]:
@@ -237,9 +238,42 @@ def legacy_requirement(file: CheckedFile) -> Iterator[Finding]:
                     yield found[0].fixed_by(edits) if may_convert else found[0]
 
 
+def _requirement_comments(example: Example, settings: Settings) -> Iterator[tuple[Span, str]]:
+    """The indexes of each such comment on a line of its own, and the directive that it means."""
+    for line in (line for step in example.steps for line in step.code):
+        column = line.comment
+        if column is None or line.is_continued or line.code[:column].strip():
+            continue
+        if directive := _requirement_directive(line.code[column:], settings):
+            yield Span(line.start + column, line.start + len(line.code)), directive
+
+
+def _requirement_directive(comment: str, settings: Settings) -> str | None:
+    """The directive for a `# required:` comment.
+
+    One of its names must be known, or a mere remark would switch the example off for good.
+
+    Example:
+        >>> _requirement_directive("# required: gpu,xpu", Settings())
+        '# doctest: +REQUIRES(env:GPU, env:XPU)'
+        >>> _requirement_directive("# required: patience", Settings()) is None
+        True
+    """
+    match = _REQUIRED.fullmatch(comment)
+    if not match:
+        return None
+    names = dict.fromkeys(name.strip().upper() for name in match[1].split(","))
+    if not names.keys() & {*_HARDWARE, *_SKIP_WORDS, *_own_requirements(settings)}:
+        return None
+    needs = ", ".join(f"env:{name}" for name in names if name not in _SKIP_WORDS and name != "CPU")
+    parts = [f"+REQUIRES({needs})"] if needs else []
+    parts += [f"+SKIP('marked as {name.lower()}')" for name in names if name in _SKIP_WORDS][:1]
+    return f"# doctest: {', '.join(parts)}"
+
+
 def _unprompted(docstring: Docstring, row: int, settings: Settings) -> tuple[Finding, str] | None:
     """The finding for such a comment on a row without a prompt, and what the row should be."""
-    if directive := requirement_directive(docstring.lines[row].text.strip(), settings):
+    if directive := _requirement_directive(docstring.lines[row].text.strip(), settings):
         meant = f">>> {directive}"
         return Finding(docstring.row_span(row), _NO_EFFECT, f"write `{meant}`"), meant
     return None
@@ -248,7 +282,7 @@ def _unprompted(docstring: Docstring, row: int, settings: Settings) -> tuple[Fin
 def _above_first_prompt(code: ExampleCode, settings: Settings) -> Iterator[Finding]:
     """The comment that a conversion by hand left behind."""
     docstring, lines = code.docstring, code.docstring.lines
-    above = reversed(range(code.example.steps[0].code[0].row))
+    above = reversed(range(code.example.steps[0].row))
     row = next((row for row in above if lines[row].text.strip()), None)
     if row is not None and (found := _unprompted(docstring, row, settings)):
         finding, meant = found
@@ -257,13 +291,13 @@ def _above_first_prompt(code: ExampleCode, settings: Settings) -> Iterator[Findi
 
 
 def _as_directive(
-    parsed: ParsedDocstring, example: Example, comment: RequirementComment
+    parsed: ParsedDocstring, example: Example, span: Span, directive: str
 ) -> Iterator[Edit]:
     """The comment was about its whole block. A directive holds from its line on, so it moves up."""
-    docstring, (span, directive) = parsed.docstring, comment
+    docstring = parsed.docstring
     row = docstring.row_at(span.start)
     first, last = (
-        bisect_left(example.steps, edge, key=lambda step: step.code[0].row)
+        bisect_left(example.steps, edge, key=lambda step: step.row)
         for edge in (_start_of_block(parsed, row), row)
     )
     above = example.steps[first:last]

@@ -1,7 +1,5 @@
 """Has ruff's formatter lay out the code of examples, many statements in one call."""
 
-from __future__ import annotations
-
 import ast
 import re
 import shutil

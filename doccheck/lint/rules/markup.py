@@ -325,7 +325,7 @@ class _Indenter:
         known = {plain.rows.start: plain.rows.stop for plain in self._plains}
         for example in self._parsed.examples:
             steps = () if example.skip else example.steps
-            known |= {step.code[0].row: step.want_rows.stop for step in steps}
+            known |= {step.row: step.want_rows.stop for step in steps}
         for block in self._parsed.blocks:
             body, is_directive = block.body, block.kind is BlockKind.DIRECTIVE
             if is_directive and block.is_python and body and body.start in known:

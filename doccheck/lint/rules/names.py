@@ -1,7 +1,5 @@
 """What an example cannot or should not use: undefined names, banned APIs and installers."""
 
-from __future__ import annotations
-
 import ast
 import re
 from bisect import bisect_right
@@ -141,7 +139,7 @@ def _may_follow_unknown_code(code: ExampleCode) -> bool:
     docstring, steps = code.docstring, code.example.steps
     if not docstring.holes:
         return False
-    first, lines = steps[0].code[0].row, docstring.lines
+    first, lines = steps[0].row, docstring.lines
     start = next((line.content_start for line in lines[:first][::-1] if line.text.strip()), 0)
     end = lines[steps[-1].want_rows.stop - 1].end
     return docstring.has_hole(start, start + 1) or docstring.has_hole(lines[first].start, end)
@@ -306,7 +304,7 @@ def installs_package(file: CheckedFile) -> Iterator[Finding]:
         for statement in code.statements:
             shell_command = statement.text.removeprefix("!").removeprefix("python -m")
             if statement.snippet.error and _COMMAND.match(shell_command):
-                yield Finding(code.docstring.row_span(statement.step.code[0].row), message, help)
+                yield Finding(code.docstring.row_span(statement.step.row), message, help)
             for node in statement.nodes():
                 if isinstance(node, ast.Assign):
                     variables[dotted(node.targets[0])] = strings_in(node.value)

@@ -1,11 +1,9 @@
 """Output that is shown to the reader, but cannot be checked."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 
 from doccheck.collect.legacy import is_prose
 from doccheck.compare.tokens import is_value
@@ -23,7 +21,6 @@ from doccheck.frameworks import GENERATORS, OWN_GENERATORS
 from doccheck.lint.file import CheckedFile, ExampleCode, Statement
 from doccheck.lint.randomness import (
     Draw,
-    conftest_seeds,
     looks_random,
     may_show_draws,
     shown_draws,
@@ -133,7 +130,7 @@ def detached_output(file: CheckedFile) -> Iterator[Finding]:
                 row = row_below(code.docstring, step)
                 if row is None or lines[row].is_prompt or not step.code[0].prompt:
                     continue
-                block = parsed.code_block_at(step.code[0].row)
+                block = parsed.code_block_at(step.row)
                 has_ended = block and (block.kind is BlockKind.FENCE or row > step.want_rows.stop)
                 if block and has_ended and row not in block.body:
                     continue
@@ -150,7 +147,7 @@ def _is_output(code: ExampleCode, statement: Statement, row: int, block: Block |
     is_markup = text.startswith(("...", "#", "```", "~~~"))
     if not shows_something or is_markup or code.docstring.has_hole(line.start, line.end):
         return False
-    is_level = line.indent >= code.docstring.lines[step.code[0].row].indent
+    is_level = line.indent >= code.docstring.lines[step.row].indent
     # A fence, or a block that is indented under its directive, has no room for prose.
     is_indented = block and line.indent > code.docstring.lines[block.header].indent
     if block and block.label and is_level and row in block.body and (block.closer or is_indented):
@@ -177,8 +174,8 @@ def _complaint(step: Step, row: int) -> tuple[str, str]:
 
 def _attached(code: ExampleCode, statement: Statement, row: int) -> Iterator[Edit]:
     docstring, step = code.docstring, statement.step
-    lines, margin = docstring.lines, docstring.margin_of(step.code[0].row)
-    missing = margin[: max(lines[step.code[0].row].indent - lines[row].indent, 0)]
+    lines, margin = docstring.lines, docstring.margin_of(step.row)
+    missing = margin[: max(lines[step.row].indent - lines[row].indent, 0)]
     end = row + 1
     while end < len(lines) and lines[end].text.strip() and lines[end].indent >= lines[row].indent:
         if lines[end].is_prompt or lines[end].text.lstrip().startswith(("```", "~~~")):
@@ -215,16 +212,12 @@ def unseeded_random(file: CheckedFile) -> Iterator[Finding]:
     The fix adds the seed, and `doccheck run --update` then records the values.
     `doccheck migrate --unsafe-fixes` does both.
     """
-    # Reading the conftests can wait until some output looks random.
-    seeds = cache(
-        partial(conftest_seeds, file.path, file.parsed.module, file.settings.root, file.finder)
-    )
     for code in filter(may_show_draws, file.examples):
         imports, reported, needs = file.imports(code), set(), {}
         for draw, shown in shown_draws(code, imports, file.settings.setup, is_wary=False):
             source = draw.library or dotted(draw.call.func, imports)
             is_random = looks_random(draw, shown.step.want) and not varying_mark(shown.step)
-            if is_random and draw.library not in reported and source not in seeds():
+            if is_random and draw.library not in reported and source not in file.conftest_seeds:
                 reported.add(draw.library)
                 can_seed = draw.library or source in OWN_GENERATORS
                 needs[_unseeded(code, draw, shown)] = draw if can_seed else None

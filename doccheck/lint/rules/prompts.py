@@ -1,7 +1,5 @@
 """Prompts that are missing or wrong. A statement starts with `>>>`, and goes on with `...`."""
 
-from __future__ import annotations
-
 import ast
 import re
 from bisect import bisect_right
@@ -242,13 +240,6 @@ def added_prompts(docstring: Docstring, plain: PlainBlock, is_fixing: bool) -> I
         yield from insert_text(docstring, lines[rows.stop - 1].end, "\n")
 
 
-def line_above(docstring: Docstring, step: Step, code: str) -> Iterator[Edit]:
-    """The edit that puts a line of code above a step, with a prompt if the step has one."""
-    first = step.code[0]
-    text = f"{'>>> ' if first.prompt else ''}{code}\n{docstring.margin_of(first.row)}"
-    return insert_text(docstring, docstring.lines[first.row].content_start, text)
-
-
 @lru_cache(maxsize=1)  # Two rules share them.
 def _prompt_faults(file: CheckedFile) -> list[Finding]:
     """What is wrong with the prompts of the statements. Each finding names its rule."""
@@ -279,7 +270,7 @@ def _faults_of(code: ExampleCode, step: Step, layout: Layout) -> list[Finding]:
     findings = faults or [_untidy(docstring, step, wrong)]
     if not is_python(step.source):
         return [finding.refused("the statement is not valid Python") for finding in findings]
-    margin = docstring.margin_of(step.code[0].row)
+    margin = docstring.margin_of(step.row)
     try:
         edits = tuple(_edits(docstring, step.code, prompts, layout, margin))
     except CannotEditError as error:
@@ -308,7 +299,7 @@ def _is_wrong(docstring: Docstring, step: Step, line: CodeLine, prompt: str) -> 
     written = docstring.lines[line.row]
     prompt_end = written.content_start + len(line.prompt)
     is_unspaced = bool(line.prompt and line.code) and line.start == prompt_end
-    is_out_of_line = bool(prompt) and written.indent != docstring.lines[step.code[0].row].indent
+    is_out_of_line = bool(prompt) and written.indent != docstring.lines[step.row].indent
     return line.prompt != prompt or is_unspaced or is_out_of_line
 
 

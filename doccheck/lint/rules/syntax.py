@@ -1,7 +1,5 @@
 """Code that Python refuses."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -122,12 +120,10 @@ def needs_raw_docstring(file: CheckedFile) -> Iterator[Finding]:
 
 def _harmful_escapes(code: ExampleCode, literal: Literal) -> Iterator[tuple[Span, str]]:
     docstring, text = code.docstring, code.docstring.source.text
-    broken = {
-        statement.step.code[0].row for statement in code.statements if statement.snippet.error
-    }
+    broken = {statement.step.row for statement in code.statements if statement.snippet.error}
     for step in code.example.steps:
-        is_broken = step.code[0].row in broken
-        for row in range(step.code[0].row, step.want_rows.stop):
+        is_broken = step.row in broken
+        for row in range(step.row, step.want_rows.stop):
             line, is_want = docstring.lines[row], row in step.want_rows
             start, end = docstring.span(line.start, min(line.end + 1, len(docstring.text)))
             within = max(start, literal.body.start), min(end, literal.body.end)
