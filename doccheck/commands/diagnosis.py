@@ -19,12 +19,12 @@ from doccheck.lint.file import ExampleCode
 from doccheck.lint.namespace import NameFinder
 from doccheck.lint.randomness import (
     Draw,
-    conftest_seeds,
     may_show_draws,
     shown_draws,
     unseeded,
     varying_mark,
 )
+from doccheck.lint.seeds import conftest_seeds
 from doccheck.model import Cause, CauseKind, Example, Failure, Outcome, Step
 from doccheck.syntax.parsing import dotted
 
@@ -119,7 +119,7 @@ class Diagnosis:
         if not (is_anything or self._differ_only_in(kinds, step, want, got)):
             return None
         finder = NameFinder(example.path, example.module)
-        seeds = conftest_seeds(example.path, example.module, self._settings.root, finder)
+        seeds = conftest_seeds(finder, self._settings.root)
         return unseeded(draw.library, seeds.get(draw.library))
 
     def _differ_only_in(self, kinds: Collection[Kind], step: Step, want: str, got: str) -> bool:
