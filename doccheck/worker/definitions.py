@@ -34,7 +34,7 @@ def fork_by_default() -> None:
 
 
 class Definitions:
-    """Changes the module or `inspect` only once the example needs it.
+    """Makes each change when it is first needed, and never again: the example may make its own.
 
     Without a module the example runs in the real `__main__`, which needs no change.
     """
@@ -42,14 +42,14 @@ class Definitions:
     def __init__(self, namespace: dict[str, Any], module: ModuleType | None) -> None:
         self._namespace, self._module, self._name = namespace, module, namespace.get("__name__")
         self._globals = vars(module) if module else {}
-        self._usual_class, self._usual_getattr = type(module), self._globals.get("__getattr__")
+        self._has_attributes = self._has_dict = module is None
         self._class_files: dict[str, str] = {}
 
     def before_step(self, code: CodeType) -> None:
         """Prepares for the functions and classes in a step, at any depth."""
         for inner in (constant for constant in code.co_consts if isinstance(constant, CodeType)):
             if not inner.co_name.startswith("<"):
-                self._globals["__getattr__"] = self._attribute
+                self._provide_attributes()
             if not inner.co_flags & inspect.CO_OPTIMIZED:
                 self._before_class(inner)
             self.before_step(inner)
@@ -58,15 +58,22 @@ class Definitions:
         if not self._class_files:
             inspect.getfile = partial(self._file_of, inspect.getfile)
         self._class_files[body.co_name] = body.co_filename
-        if any(name.startswith("__annotat") for name in body.co_names):
-            usual, members = self._usual_class, {"__dict__": property(self._module_dict)}
-            with suppress(TypeError):  # There is no module, or its class cannot be changed.
+        if not self._has_dict and any(name.startswith("__annotat") for name in body.co_names):
+            self._has_dict = True
+            usual, members = type(self._module), {"__dict__": property(self._module_dict)}
+            with suppress(TypeError):  # The class of this module cannot be changed.
                 self._module.__class__ = type(usual.__name__, (usual,), members)
 
     def after_step(self, code: CodeType) -> None:
         """Notices classes that a call has made, such as named tuples."""
         if any(map(self._is_defined_here, code.co_names)):
-            self._globals["__getattr__"] = self._attribute
+            self._provide_attributes()
+
+    def _provide_attributes(self) -> None:
+        if not self._has_attributes:
+            self._has_attributes = True
+            usual = self._globals.get("__getattr__")
+            self._globals["__getattr__"] = partial(self._attribute, usual)
 
     def _is_defined_here(self, name: str) -> bool:
         value = self._namespace.get(name)
@@ -80,12 +87,12 @@ class Definitions:
             and getattr(value, "__module__", None) == self._name
         )
 
-    def _attribute(self, name: str) -> object:
+    def _attribute(self, usual: Callable[[str], object] | None, name: str) -> object:
         """pickle asks the module for an attribute."""
         if self._claims_module(name, self._namespace.get(name)):
             return self._namespace[name]
-        if self._usual_getattr:
-            return self._usual_getattr(name)
+        if usual:
+            return usual(name)
         raise AttributeError(f"module {self._name!r} has no attribute {name!r}")
 
     def _module_dict(self, module: ModuleType) -> dict[str, Any]:

@@ -56,10 +56,15 @@ def is_library_import(frame: FrameType | None) -> bool:
 
 
 class LikeBuiltin(partial[Any]):
-    """Wraps a function so that, like a builtin, it is no method where a class keeps it."""
+    """Wraps a function. Like a builtin, it is not bound or copied, and it can be pickled."""
 
-    def __get__(self, *holder: object) -> LikeBuiltin:
+    def _itself(self, *unused: object) -> LikeBuiltin:
         return self
+
+    __get__ = __copy__ = __deepcopy__ = _itself
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial, (getattr(self, "__wrapped__", self.func),)
 
 
 def watch(holder: object, name: str, notice: Callable[..., object]) -> Any:
@@ -68,7 +73,7 @@ def watch(holder: object, name: str, notice: Callable[..., object]) -> Any:
 
     def watched(*arguments: object, **options: object) -> object:
         caller = sys._getframe().f_back
-        while caller and caller.f_code is watched.__code__:  # It is watched twice.
+        while caller and caller.f_globals is globals():  # It is watched twice.
             caller = caller.f_back
         notice(caller, *arguments, **options)
         return function(*arguments, **options)
