@@ -28,10 +28,23 @@ from .imports import Loader
 UNKNOWN: Any = object()
 
 # What these have depends on the operating system.
-_PLATFORM_MODULES = re.compile(
-    "asyncio|ctypes|errno|fcntl|mmap|os|resource|select|selectors|signal|socket|stat|subprocess|sys"
-    "|time"
-)
+_PLATFORM_MODULES = {
+    "asyncio",
+    "ctypes",
+    "errno",
+    "fcntl",
+    "mmap",
+    "os",
+    "resource",
+    "select",
+    "selectors",
+    "signal",
+    "socket",
+    "stat",
+    "subprocess",
+    "sys",
+    "time",
+}
 # Code that uses one of these can give an object any attribute.
 _SETS_ANY_ATTRIBUTE = frozenset({"setattr", "__setattr__", "__dict__", "vars", "__class__"})
 _IS_COMPILED_TYPE = 1 << 8  # The flag of a type whose attributes cannot be set.
@@ -334,7 +347,7 @@ class _Importer:
 
 def _may_have_elsewhere(module: ModuleType, name: str) -> bool:
     """Whether another system or build may give a module this name, as one with CUDA might."""
-    if _PLATFORM_MODULES.fullmatch(module.__name__):
+    if module.__name__ in _PLATFORM_MODULES:
         return True
     try:
         code = module.__spec__.loader.get_code(module.__spec__.name)  # type: ignore[union-attr]
