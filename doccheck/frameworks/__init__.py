@@ -11,6 +11,7 @@ import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from types import ModuleType
 from typing import Any
 
 from .base import Framework
@@ -83,9 +84,10 @@ def fork_obstacles() -> list[str]:
 
 def wait_for_gpu() -> None:
     """In a worker: raises if GPU work has failed. A kernel runs after its launch has returned."""
-    for name in filter(sys.modules.get, FRAMEWORKS):
-        with suppress(AttributeError):  # It is a project's own module of this name.
-            FRAMEWORKS[name].wait_for_gpu(sys.modules[name])
+    for framework in ALL:
+        if isinstance(module := sys.modules.get(framework.name), ModuleType):  # It may be a mock.
+            with suppress(AttributeError):  # It is a project's own module of this name.
+                framework.wait_for_gpu(module)
 
 
 def provide_group(namespace: dict[str, Any], store: str, code: str, gpus: bool) -> None:

@@ -157,8 +157,8 @@ class Framework(NamedTuple):
             anew. It is also told whether that worker has any device.
         fork_variables: Variables that keep its import from starting what a fork would lose.
         fork_obstacle: In a worker, what it has started that a fork could not use.
-        wait_for_gpu: Given its top module, waits for the work that is queued on the GPU. It raises
-            if that work has failed.
+        wait_for_gpu: Given its top module, waits for each GPU that the process has used, and
+            starts no other. It raises if the work that was queued there has failed.
         emulation_variables: The variables of a worker that emulates a GPU.
         emulate_gpu: In a worker, makes it answer as if it had a GPU, and do that work on the CPU.
     """

@@ -118,7 +118,7 @@ class _Server:
         module = self._loader.module if request["sees_module"] else None
         with definitions.cleaned_up(module) if request["shared"] else nullcontext():
             ending = run_example(request, module, self._channel, self._capture, debugger)
-        return {**ending, "reusable": request["shared"] and not process.has_child()}
+        return {"reusable": request["shared"] and not process.has_child(), **ending}
 
 
 def _enter_rank(rank: Message) -> None:

@@ -221,8 +221,8 @@ class _Session:
         except Exception as error:
             late = self._described(error, "GPU work that this example started has failed: ")
             # CUDA raises an error again at each later call, even one that a step has expected.
-            if late["message"].partition("\n")[0] not in self._raised:
-                return {"late": late}
+            was_expected = late["message"].partition("\n")[0] in self._raised
+            return {"reusable": False} if was_expected else {"reusable": False, "late": late}
         return {}
 
     def _thread_failed(self, arguments: threading.ExceptHookArgs) -> None:

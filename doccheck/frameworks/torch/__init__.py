@@ -101,6 +101,14 @@ def _fork_obstacle() -> str | None:
     return "a CUDA context" if is_started else None
 
 
+def _wait_for_gpu(torch: Any) -> None:
+    count = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
+    for gpu in range(count):
+        # Waiting would start CUDA on an unused GPU. No public function says which those are.
+        if count == 1 or torch._C._cuda_hasPrimaryContext(gpu):
+            torch.cuda.synchronize(gpu)
+
+
 _RANKS = Ranks(
     requirement="env:TORCH_DOCTEST_DISTRIBUTED",
     variables=_rank_variables,
@@ -188,6 +196,6 @@ FRAMEWORK = Framework(
     emulation_variables={"TRITON_INTERPRET": "1", "TORCHDYNAMO_DISABLE": "1"},
     emulate_gpu=_emulate_gpu,
     fork_obstacle=_fork_obstacle,
-    wait_for_gpu=lambda torch: torch.cuda.is_initialized() and torch.cuda.synchronize(),
+    wait_for_gpu=_wait_for_gpu,
     ranks=_RANKS,
 )
