@@ -151,6 +151,9 @@ def unmet_versions(versions: Mapping[str, str | None]) -> list[str]:
 def _allows(requirement: str, version: str) -> bool:
     from packaging.requirements import Requirement  # It is slow to import, and seldom needed.
 
+    # `packaging` rejects `>=1.9.*`, `>=1.9+cpu` and `~=2`, by which authors mean `>=1.9` and `>=2`.
+    requirement = re.sub(r"([<>~][^,*+]*)(?:\.\*|\+[\w.-]+)", r"\1", requirement)
+    requirement = re.sub(r"~=(?=\d+(?![\d.!]))", ">=", requirement)
     try:
         wanted = Requirement(requirement).specifier
         # A Python that is built from a checkout has a version such as 3.14.0+.

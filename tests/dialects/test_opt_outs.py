@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import PASSING, documented
+from support import PASSING, documented, module_with
 
 RAISES = ">>> 1 / 0"
 CLASS = (
@@ -172,3 +172,13 @@ def test_convert_never_leaves_code_without_prompts(project):
         0,
         source,
     )
+
+
+def test_versions_that_packaging_rejects_are_read_as_they_are_meant(project):
+    met = ["pytest>=1.9.*", "pytest>1.*,<999.*", "pytest>=1.9+cpu", "python~=3", "python==3.*"]
+    unmet = ["pytest>=999.*", "pytest<1.*", "python~=4", "python~=2.7", "python!=3.*"]
+    table = {f"f{number}": [need] for number, need in enumerate(met + unmet)}
+    source = f"__doctest_requires__ = dict({table})\n" + module_with(*[PASSING] * len(table))
+    assert project.run(source).statuses == ["passed"] * len(met) + ["skipped"] * len(unmet)
+    directive = ">>> # doctest: +REQUIRES(module:pytest>=1.9.*)\n"
+    assert project.run(documented(directive + PASSING)).statuses == ["passed"]
