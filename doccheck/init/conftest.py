@@ -11,21 +11,13 @@ from doccheck.collect.modules import module_of
 from doccheck.config import PRESETS, Settings
 from doccheck.init.draft import SettingsDraft
 from doccheck.init.pytest import as_gitignore
-from doccheck.init.python_file import (
-    Action,
-    Assignment,
-    PythonFile,
-    SetupCode,
-    UnknownValueError,
-    before_yield,
-    only_calls,
-    statements,
-    strings,
-)
+from doccheck.init.python_file import Assignment, PythonFile, UnknownValueError, statements, strings
+from doccheck.init.setup_code import Action, SetupCode, before_yield, only_calls
 from doccheck.model import DIRECTIVES
 from doccheck.syntax.parsing import Function, keywords
 
 _NAMESPACE = "doctest_namespace"
+_SETS_A_VARIABLE = ("environ", "environ.setdefault", ".setenv")
 _ADVICE = "add it to `setup`, or run `pytest --doccheck --doccheck-fixtures`"
 
 # These concern how scipy_doctest evaluates output and reports a failure. doccheck does neither so.
@@ -117,13 +109,13 @@ def read_surroundings(file: PythonFile, draft: SettingsDraft, *, collects_module
 def _variable_set_by(action: Action) -> dict[str, str]:
     """The environment variable that it sets to a constant, if it does."""
     match action:
-        case ast.Assign(
-            [ast.Subscript(called, ast.Constant(str(name)))], ast.Constant(str(text))
-        ) | ast.Expr(ast.Call(called, [ast.Constant(str(name)), ast.Constant(str(text))], [])) if (
-            ast.unparse(called).endswith(("environ", "environ.setdefault", ".setenv"))
-        ):
-            return {name: text}
-    return {}
+        case ast.Assign([ast.Subscript(setter, ast.Constant(str(name)))], ast.Constant(str(text))):
+            pass
+        case ast.Expr(ast.Call(setter, [ast.Constant(str(name)), ast.Constant(str(text))], [])):
+            pass
+        case _:
+            return {}
+    return {name: text} if ast.unparse(setter).endswith(_SETS_A_VARIABLE) else {}
 
 
 def read_ignored_files(file: PythonFile, draft: SettingsDraft) -> None:

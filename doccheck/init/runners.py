@@ -16,14 +16,8 @@ from doccheck.errors import UsageError
 from doccheck.init.conftest import carry_namespace_over, read_own_flags
 from doccheck.init.draft import SettingsDraft, content_of
 from doccheck.init.pytest import as_gitignore, include_pattern, take_filters
-from doccheck.init.python_file import (
-    PythonFile,
-    SetupCode,
-    UnknownValueError,
-    entries_of,
-    statements,
-    strings,
-)
+from doccheck.init.python_file import PythonFile, UnknownValueError, statements, strings
+from doccheck.init.setup_code import SetupCode, entries_of
 from doccheck.syntax.parsing import dotted, keywords, nodes_in, strings_in
 
 _CODE = re.compile(rb"(?:```|~~~|code(?:-block|-cell)?(?:::|\})) *\{? *\.?i?py|\"cell_type\"")
@@ -220,15 +214,13 @@ def _read_namespace(file: PythonFile, calls: list[ast.Call], draft: SettingsDraf
 def _read_filters(file: PythonFile, draft: SettingsDraft) -> None:
     """Spells the script's calls of `warnings` as pytest's filters."""
     for node, conditions in statements(file.tree.body):
-        match node:
-            case ast.Expr(ast.Call() as call) if (
-                file.called(call) in _FILTER_PARAMETERS and not conditions
-            ):
-                names, place = _FILTER_PARAMETERS[file.called(call)], file.place(call)
-                given = dict(zip(names, call.args, strict=False)) | keywords(call)
-                with draft.unless_unknown(place, "this filter is not known; see `filterwarnings`"):
-                    parts = [_filter_part(file, name, given.get(name)) for name in _FILTER_PARTS]
-                    take_filters([":".join(parts).rstrip(":")], place, draft)
+        call = node.value if isinstance(node, ast.Expr) and not conditions else None
+        if isinstance(call, ast.Call) and file.called(call) in _FILTER_PARAMETERS:
+            names, place = _FILTER_PARAMETERS[file.called(call)], file.place(call)
+            given = dict(zip(names, call.args, strict=False)) | keywords(call)
+            with draft.unless_unknown(place, "this filter is not known; see `filterwarnings`"):
+                parts = [_filter_part(file, name, given.get(name)) for name in _FILTER_PARTS]
+                take_filters([":".join(parts).rstrip(":")], place, draft)
 
 
 def _filter_part(file: PythonFile, name: str, node: ast.expr | None) -> str:

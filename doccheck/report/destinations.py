@@ -105,16 +105,15 @@ def check_destination(
     # other steps share, and that may have any name.
     suffix = path.suffix.lower()
     is_fitting = suffix in _SUFFIXES[kind] if kind in _SUFFIXES else suffix not in _SOURCE_SUFFIXES
-    objections = {
-        "that would overwrite a file that is no such report": (
-            head and not is_report and (not is_fitting or _BASELINE.match(head))
-        ),
-        "that is the baseline": baseline and real == os.path.realpath(baseline),
-        "that file is being checked": real in checked and not is_report,
-    }
-    for objection, holds in objections.items():
-        if holds:
-            raise UsageError(f"--{kind} {path}: {objection}; choose another name")
+    if head and not is_report and (not is_fitting or _BASELINE.match(head)):
+        objection = "that would overwrite a file that is no such report"
+    elif baseline and real == os.path.realpath(baseline):
+        objection = "that is the baseline"
+    elif real in checked and not is_report:
+        objection = "that file is being checked"
+    else:
+        return
+    raise UsageError(f"--{kind} {path}: {objection}; choose another name")
 
 
 def _write(path: Path, data: bytes, append: bool) -> None:

@@ -17,8 +17,9 @@ from doccheck.config import SETTINGS_FILE, parse_toml, read_text
 from doccheck.errors import UsageError
 from doccheck.git import has_changed_since
 from doccheck.model import Cause, Finding, Status
+from doccheck.report.advice import by_cause, settings_for
 from doccheck.report.ci_formats import INCOMPLETE
-from doccheck.report.summary import NEVER_RUN, Row, account, by_cause, settings_for, what_would_run
+from doccheck.report.summary import NEVER_RUN, Row, account, what_would_run
 from doccheck.report.terminal import plural, visible_lines
 from doccheck.state.report import ExampleRecord, FailureRecord, Report, grouped, titled
 
@@ -86,11 +87,8 @@ def _body(report: Report, results: Sequence[ExampleRecord], anchors: _Anchors) -
     if settings := "\n".join(settings_for(by_cause(report.examples, report.findings))):
         yield f"<section><h2>Settings that would help</h2><pre>{_text(settings)}</pre></section>"
     if new:
-        yield from [
-            "<section><h2>New failures</h2>",
-            *_failures_by_cause(new, anchors),
-            "</section>",
-        ]
+        articles = _failures_by_cause(new, anchors)
+        yield from ["<section><h2>New failures</h2>", *articles, "</section>"]
     if report.findings:
         title = f'<h2 id="diagnostics">Diagnostics</h2> {len(report.findings)}'
         yield _folded(title, _findings(report.findings), is_open=not new)

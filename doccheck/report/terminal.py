@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, TextIO
 
@@ -73,8 +73,6 @@ class Terminal:
         self._stream = stream or sys.stdout
         wanted = bool(os.environ.get("FORCE_COLOR")) or self._stream.isatty()
         self.has_colour = wanted and not os.environ.get("NO_COLOR")
-        self.bar = ExitStack()
-        self.advance_bar: Callable[[str], None] = lambda note: None
 
     @property
     def is_standard_screen(self) -> bool:
@@ -122,9 +120,11 @@ class Terminal:
         with self._unless_reader_left():
             self._stream.flush()
 
-    def start_bar(self, total: int) -> None:
-        """Shows a progress bar on a terminal, and nothing in a pipe. Closing `bar` removes it."""
+    @contextmanager
+    def progress(self, total: int) -> Iterator[Callable[[str], None]]:
+        """A bar on a terminal and nothing in a pipe. Gives a function to call after each item."""
         if not self._stream.isatty():
+            yield lambda note: None
             return
         from rich import progress
 
@@ -134,11 +134,11 @@ class Terminal:
             progress.TimeElapsedColumn(),
             "{task.description}",
         )
-        bar = progress.Progress(
+        with progress.Progress(
             *columns, console=self._console, transient=True, refresh_per_second=4
-        )
-        task = self.bar.enter_context(bar).add_task("", total=total)
-        self.advance_bar = lambda note: bar.update(task, advance=1, description=note)
+        ) as bar:
+            task = bar.add_task("", total=total)
+            yield lambda note: bar.update(task, advance=1, description=note)
 
     @contextmanager
     def _unless_reader_left(self) -> Iterator[None]:
