@@ -137,6 +137,11 @@ def given_imports(parsed: ParsedFile, settings: Settings) -> dict[str, str]:
     return imported_names([*of_module, *parse_snippet(settings.setup).body])
 
 
+def runs_whenever(step: Step, other: Step) -> bool:
+    """Whether no SKIP or requirement leaves a step out where the other one runs."""
+    return step.skip in (None, other.skip) and set(step.requires) <= set(other.requires)
+
+
 def only_imports(step: Step) -> bool:
     body = parse_snippet(step.source).body
     return bool(body) and all(isinstance(node, Import) for node in body)
@@ -222,8 +227,8 @@ class Scope:
         """An import that `user` needs, at the end of the example's first imports."""
         steps = self._running_above(user)
         if imports := [*takewhile(only_imports, steps)]:
-            return Addition(code, imports[-1].code[0].row, is_below=True)
-        return Addition(code, [*steps, user][0].code[0].row)
+            return Addition(code, imports[-1].row, is_below=True)
+        return Addition(code, [*steps, user][0].row)
 
     def call_for(
         self, user: Step, target: str, call: str, *, is_early: bool = True
@@ -251,7 +256,7 @@ class Scope:
         start = next((at for at, names in enumerate(imported) if code.split(".")[0] in names), 0)
         first = next((step for step in steps[start:] if is_early and not only_imports(step)), user)
         imports = [self.import_for(user, needs)] if needs else []
-        return [*imports, Addition(call.format(code), first.code[0].row)]
+        return [*imports, Addition(call.format(code), first.row)]
 
     def seeds_for(self, user: Step, libraries: Iterable[str]) -> list[Addition]:
         """What seeds these libraries before `user` runs."""
@@ -265,8 +270,5 @@ class Scope:
 
     def _running_above(self, user: Step) -> list[Step]:
         """The statements above `user` that run whenever it does."""
-        return [
-            step
-            for step in takewhile(lambda step: step is not user, self._steps)
-            if step.skip in (None, user.skip) and set(step.requires) <= set(user.requires)
-        ]
+        above = takewhile(lambda step: step is not user, self._steps)
+        return [step for step in above if runs_whenever(step, user)]

@@ -33,7 +33,7 @@ from doccheck.config import Settings
 from doccheck.errors import UsageError, did_you_mean
 from doccheck.fix.codemods.script import Kind, NewPiece, Script, splice
 from doccheck.fix.draft import Draft, Keep
-from doccheck.fix.scope import Scope, from_import, given_imports, sees_module
+from doccheck.fix.scope import Scope, from_import, given_imports, runs_whenever, sees_module
 from doccheck.model import CannotEditError, Finding, Fix, ParsedFile
 from doccheck.selection import named_findings
 from doccheck.syntax.parsing import imported_names, parse_snippet
@@ -81,11 +81,9 @@ class ExternalCodemod:
             edits = (edit for finding in findings if finding.fix for edit in finding.fix.edits)
             fix = Fix(tuple(edits), safe=False)
             for finding in findings:
+                own = replace(finding, rule="codemod", owner=docstring.name)
                 # One without a fix is listed as it is.
-                own = (
-                    replace(finding, fix=fix) if finding.fix else replace(finding, obstacle=finding)
-                )
-                found.append(replace(own, rule="codemod", owner=docstring.name))
+                found.append(replace(own, fix=fix) if own.fix else replace(own, obstacle=own))
         found = named_findings(parsed, found, only)
         return Draft.of(parsed).apply(found, settings, Keep.NOTHING, Keep.PROSE | Keep.OUTPUT)[0]
 
@@ -94,7 +92,7 @@ class ExternalCodemod:
         if script.unread:
             more = f" and {len(script.unread) - 1} more" if script.unread[1:] else ""
             why = "it is not valid Python or holds a placeholder"
-            span = docstring.row_span(script.unread[0].code[0].row)
+            span = docstring.row_span(script.unread[0].row)
             yield Finding(
                 span, f"{name} does not see this statement{more}: {why}", is_cosmetic=True
             )
@@ -227,9 +225,20 @@ class _GivenNames:
         code = parse_snippet("\n".join(line for piece in pieces for line in piece.code))
         packages = {held.partition(".")[0] for held in scope.imports.values()} - scope.reads
         missing = sorted((code.reads - code.binds - self.imports.keys()) & packages)
-        first = next((at for at, piece in enumerate(pieces) if piece.is_statement), 0)
+        place = _place_for_imports(pieces)
         imports = [NewPiece((f"import {name}",)) for name in missing]
-        return [*pieces[:first], *imports, *pieces[first:]]
+        return [*pieces[:place], *imports, *pieces[place:]]
+
+
+def _place_for_imports(pieces: Sequence[NewPiece]) -> int:
+    """Below the first comments, but above a directive that covers only some of the statements."""
+    steps = [piece.origin.step for piece in pieces if piece.origin and piece.is_statement]
+    for place, piece in enumerate(pieces):
+        origin = piece.origin
+        covers_some = origin and not all(runs_whenever(origin.step, step) for step in steps)
+        if piece.is_statement or covers_some:
+            return place
+    return 0
 
 
 def _absolute(target: str, package: str) -> str:

@@ -97,12 +97,12 @@ class Script:
     """
 
     def __init__(self, docstring: Docstring, steps: Sequence[Step]) -> None:
-        pieces: list[Piece] = []
-        self.docstring, self.pieces = docstring, pieces
+        self.docstring = docstring
+        self.pieces: list[Piece] = []
         self.unread: list[Step] = []
         for position, step in enumerate(steps):
             first, last = step.code[0], step.code[-1]
-            if pieces and first.row < pieces[-1].tail.stop:
+            if self.pieces and first.row < self.pieces[-1].tail.stop:
                 continue
             has_hole = docstring.has_hole(first.start, last.start + len(last.code))
             if step.has_code and (has_hole or step.problem or parse_snippet(step.source).error):
@@ -110,9 +110,9 @@ class Script:
                 continue
             for piece in _pieces_of(step, _end_of_output(steps, position)):
                 above = piece.lines[0].row - 1
-                if pieces and pieces[-1].lines[-1].row < above:
-                    pieces.append(Piece(Kind.GAP, [CodeLine(above, 0, "", "", 0)], step))
-                pieces.append(piece)
+                if self.pieces and self.pieces[-1].lines[-1].row < above:
+                    self.pieces.append(Piece(Kind.GAP, [CodeLine(above, 0, "", "", 0)], step))
+                self.pieces.append(piece)
 
     @cached_property
     def tree(self) -> libcst.Module:
@@ -143,10 +143,9 @@ class Script:
                 seen.add(origin)
             else:
                 # A directive from within a statement goes back there, or it would cover the rest.
-                is_loose_directive = piece.rows[0] is not None and PREFIX.search(piece.code[0])
-                is_kept = piece.is_statement or bool(
-                    piece.code[0].strip() and not is_loose_directive
-                )
+                text = piece.code[0].strip()
+                is_loose_directive = piece.rows[0] is not None and PREFIX.match(text)
+                is_kept = piece.is_statement or bool(text and not is_loose_directive)
             if is_kept:
                 pieces.append(piece)
         return pieces
@@ -157,7 +156,7 @@ def _end_of_output(steps: Sequence[Step], position: int) -> int | None:
     step = steps[position]
     end = step.want_rows.stop if step.want else None
     for at in range(position + 1, len(steps)) if step.has_code else ():
-        if steps[at].has_code or steps[at].code[0].row != steps[at - 1].want_rows.stop:
+        if steps[at].has_code or steps[at].row != steps[at - 1].want_rows.stop:
             break
         end = steps[at].want_rows.stop if steps[at].want else end
     return end
@@ -199,10 +198,8 @@ class _Marker(libcst.CSTTransformer):
     def leave_Newline(
         self, original_node: libcst.Newline, updated_node: libcst.Newline
     ) -> libcst.Newline:
-        mark = _Mark("\n")
-        mark.row = self._lines[
-            self.get_metadata(PositionProvider, original_node).start.line - 1
-        ].row
+        mark, place = _Mark("\n"), self.get_metadata(PositionProvider, original_node)
+        mark.row = self._lines[place.start.line - 1].row
         return libcst.Newline(mark)
 
 
@@ -361,7 +358,7 @@ class _Splicer:
             return texts
         if not neighbour.step.code[0].prompt:
             raise CannotEditError("a block without prompts has no place for output")
-        lines, margin = self._docstring.lines, self._docstring.margin_of(neighbour.step.code[0].row)
+        lines, margin = self._docstring.lines, self._docstring.margin_of(neighbour.step.row)
         indent = lines[new.origin.lines[0].row].indent
         return texts + [margin + cut_indent(lines[row].text, indent) for row in new.origin.tail]
 
@@ -395,7 +392,9 @@ def _with_directives(new: NewPiece) -> list[str]:
     scanner, code = Scanner(), list(new.code)
     last = max(at for at, line in enumerate(code) if line[: scanner.feed(line)].strip() or at == 0)
     for line in new.origin.lines if new.origin and new.origin.step.directives else ():
-        found = None if line.comment is None else PREFIX.search(line.code, line.comment)
+        # A directive at the end of commented-out code is commented out with it.
+        find = PREFIX.search if is_code(line.code) else PREFIX.match
+        found = None if line.comment is None else find(line.code, line.comment)
         directive = line.code[found.start() :].rstrip() if found else ""
         if not any(directive in text for text in new.code):
             code[last] += f"  {directive}"
