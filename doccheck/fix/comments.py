@@ -241,7 +241,7 @@ def _belongs_to_next(example: Example, position: int, value: Value) -> bool:
         if printed_by(step) in subjects and not value.is_shape:
             return True
     is_set_off = example.docstring and not example.docstring.lines[rows[0] - 1].text.strip()
-    return bool(is_set_off and value.comments[0].own_line) and rows[-1] + 1 == step.code[0].row
+    return bool(is_set_off and value.comments[0].own_line) and rows[-1] + 1 == step.row
 
 
 def sure_claim(example: Example, position: int) -> Claim | None:

@@ -85,6 +85,7 @@ class Draft:
         fixes, parsed = disjoint(findings), self.parsed
         applied: set[Fix] = set()
         refused: dict[Fix, Objection] = {}
+        # All are tried at once. A batch that does harm is divided, so one bad fix stops no other.
         batches = [[fix for fix in fixes if fix.safe], [fix for fix in fixes if not fix.safe]]
         while batches:
             if not (batch := batches.pop(0)):
@@ -221,14 +222,16 @@ def _narrowed(
         span = _extent(fix)
         place = places[max(bisect_right(places, span.end, key=lambda at: at.start) - 1, 0)]
         (suspects[place] if _touch(place, span) else innocent).append(fix)
+    if not suspects:  # The harm lies where no fix does, so any of them may have done it.
+        suspects[places[0]], innocent = innocent, []
     first_halves, second_halves = [], []
-    for place, group in (suspects or {places[0]: fixes}).items():
+    for place, group in suspects.items():
         if len(group) == 1:
             refused[group[0]] = Objection(harms[place])
         else:
             first_halves += group[: len(group) // 2]
             second_halves += group[len(group) // 2 :]
-    return [innocent if suspects else [], first_halves, second_halves]
+    return [innocent, first_halves, second_halves]
 
 
 def _harms(
@@ -278,8 +281,8 @@ class _Contents:
             code_at.append((plain.rows.start, "\n".join(plain.code)))
             taken.update(plain.rows)
         for step in steps:
-            code_at.append((step.code[0].row, step.source))
-            taken.update(range(step.code[0].row, step.want_rows.stop), step.output_rows)
+            code_at.append((step.row, step.source))
+            taken.update(range(step.row, step.want_rows.stop), step.output_rows)
         self.code = [code for _, code in sorted(code_at)]
         self.outputs = sorted(step.want for step in steps if step.want)
         outside = (line for row, line in enumerate(parsed.docstring.lines) if row not in taken)

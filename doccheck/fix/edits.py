@@ -35,7 +35,7 @@ def add_line(
     docstring: Docstring, step: Step, row: int, code: str, text: str = ""
 ) -> Iterator[Edit]:
     """Adds a line of code above a row that follows `step`, with `text` as its output."""
-    first, margin = step.code[0], docstring.margin_of(step.code[0].row)
+    first, margin = step.code[0], docstring.margin_of(step.row)
     line = f"\n{margin}{'>>> ' if first.prompt else ''}{code}"
     yield from insert_text(docstring, docstring.lines[row - 1].end, line)
     if text:

@@ -186,7 +186,7 @@ class _File:
 def _offset(example: Example, step: Step) -> int:
     """Where a step starts in its file."""
     assert example.docstring
-    return example.docstring.row_span(step.code[0].row).start
+    return example.docstring.row_span(step.row).start
 
 
 def _moved_to(example: Example, outcome: Outcome) -> Outcome:
@@ -258,7 +258,7 @@ class Trial:
         draws = unseeded_draws(*self.outcomes[:2])
         first_draw = min(draws.values(), default=math.inf)
         is_after = any(self.example.steps[at].want and at >= first_draw for at in self.changed)
-        return more_runs(self.outcomes[0]) if is_after else 0
+        return more_runs(*self.outcomes) if is_after else 0
 
     def may_be_in_hash_order(self) -> bool:
         """Whether new output is two or three strings, which a few hash seeds may order alike."""
@@ -305,9 +305,13 @@ def unseeded_draws(first: Outcome, second: Outcome) -> dict[str, int]:
     return draws
 
 
-def more_runs(outcome: Outcome) -> int:
-    """How many further runs tell chance from rule. A slow example is given fewer."""
-    return min(_MORE_RUNS, int(_SECONDS_FOR_MORE_RUNS / (outcome.seconds or 1)) + 1)
+def more_runs(*outcomes: Outcome) -> int:
+    """How many further runs tell chance from rule. A slow example is given fewer.
+
+    Its fastest run counts, since a cold cache or a busy machine can hold up any single one.
+    """
+    seconds = min(outcome.seconds for outcome in outcomes)
+    return min(_MORE_RUNS, int(_SECONDS_FOR_MORE_RUNS / (seconds or 1)) + 1)
 
 
 def matching_steps(outcome: Outcome) -> set[int]:

@@ -131,7 +131,7 @@ def prints_and_seeds(drafts: Drafts, outcomes: Sequence[Outcome], runs: Runs) ->
     _run_probes([plan.probes for plan in random], runs, seeded=True)
     # A value that contradicts its comment may be random, and have come out the same by chance.
     unsure = [plan.probes for plan in random if plan.is_contradicted()]
-    _run_probes([probes for probes in unsure for _ in range(more_runs(probes.outcome))], runs)
+    _run_probes([probes for probes in unsure for _ in range(more_runs(*probes.outcomes))], runs)
     return {plan.example: plan.findings() for plan in plans}
 
 
@@ -326,7 +326,7 @@ class _Plan:
         return [_Output(finding, last, texts)]
 
     def _finding(self, position: int, rule: str, message: str) -> Finding:
-        span = self._docstring.row_span(self._steps[position].code[0].row)
+        span = self._docstring.row_span(self._steps[position].row)
         # An example is in order without output, so having to leave it so is no failure.
         is_cosmetic, owner = rule == "missing-output", self._docstring.name
         return Finding(span, message, rule=rule, owner=owner, is_cosmetic=is_cosmetic)
@@ -350,6 +350,7 @@ class _Probes:
         texts: What that run showed.
         draws: The position of the first draw from each generator that has no seed.
         seeds: The statements that seed those.
+        outcomes: Those of all runs so far.
     """
 
     def __init__(
@@ -359,6 +360,7 @@ class _Probes:
         self.texts = {(output.step, ""): output.shown for output in outcome.outputs}
         self.draws: dict[str, int] = {}
         self.seeds: list[Addition] = []
+        self.outcomes = [outcome]
         self._seen = {key: {with_addresses_elided(text)} for key, text in self.texts.items()}
 
     def is_random(self, key: _Key) -> bool:
@@ -369,7 +371,7 @@ class _Probes:
         steps = {}
         for position, step in enumerate(self.outcome.example.steps):
             for seed in self.seeds if seeded else ():
-                if seed.row == step.code[0].row:
+                if seed.row == step.row:
                     steps[position, seed.code] = _with_code(step, seed.code)
             source = seeded_source(step.source, self._scope) if seeded else step.source
             steps[position, ""] = _with_code(step, source, step.want)
@@ -379,6 +381,7 @@ class _Probes:
 
     def add(self, outcome: Outcome, keys: Sequence[_Key], seeded: bool) -> None:
         """Takes note of a run of those steps."""
+        self.outcomes.append(outcome)
         texts, outputs = {}, []
         for output in outcome.outputs:
             position, expression = key = keys[output.step]

@@ -82,7 +82,7 @@ def _removal(example: Example, skips: _Skips) -> Iterator[Edit]:
     assert docstring
     emptied, own = [], set[int]()
     for step in example.steps:
-        own.update(range(step.code[0].row, step.want_rows.stop))
+        own.update(range(step.row, step.want_rows.stop))
         for line in step.code:
             indexes = range(line.start, line.start + len(line.code))
             written = [found for found in step.directives if found.span.start in indexes]

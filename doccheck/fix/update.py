@@ -84,7 +84,7 @@ def stale_outputs(outcome: Outcome, docstring: Docstring, settings: Settings) ->
 
 
 def _finding(docstring: Docstring, step: Step, message: str) -> Finding:
-    row = step.want_rows.start if step.want_rows else step.code[0].row
+    row = step.want_rows.start if step.want_rows else step.row
     return Finding(docstring.row_span(row), message, rule="stale-output", owner=docstring.name)
 
 

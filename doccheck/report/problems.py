@@ -67,7 +67,7 @@ def _show_failure(terminal: Terminal, example: Example, failure: Failure) -> Non
     place = f"{example.path.as_posix()}:{failure.line}"
     _show_headline(terminal, place, failure.status, titled(example), failure.reason)
     if example.public_name and example.docstring and (step := failure.step_of(example)):
-        _show_imported_frame(terminal, example.docstring, step, example.steps[0].code[0].row)
+        _show_imported_frame(terminal, example.docstring, step, example.steps[0].row)
     elif step := example.step_at(failure.line):
         above, below = min(max(failure.line - example.line, 0), 3), min(len(step.code) - 1, 8)
         _show_frame(terminal, example.source, failure.line, above=above, below=below)
@@ -128,7 +128,7 @@ def _show_frame(
 
 def _show_imported_frame(terminal: Terminal, docstring: Docstring, step: Step, top: int) -> None:
     """A statement of a docstring that no file spells out. No row above `top` is shown."""
-    first = step.code[0].row
+    first = step.row
     rows = range(max(first - 3, top), min(step.code[-1].row, first + 8) + 1)
     margin = min(docstring.lines[row].indent for row in rows if docstring.lines[row].text.strip())
     for row in rows:

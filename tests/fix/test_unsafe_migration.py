@@ -61,10 +61,6 @@ CHANGED = {
         f"{RANDOM}>>> random.random()\n{DRAW:.5f}",
         f"{SEEDED}>>> random.random()\n{DRAW:.5f}",
     ),
-    "a coin": (
-        RANDOM + ">>> a = random.random() < 0.5  # True",
-        f"{SEEDED}>>> a = random.random() < 0.5\n>>> print(a)\nFalse",
-    ),
     "the name is taken": (
         ">>> from random import random\n>>> a = random()",
         ">>> from random import random\n>>> from random import seed\n"
@@ -172,6 +168,38 @@ def test_output_that_varies_late_leaves_the_other_changes(project):
     examples, result = rewritten(project, cases, *UNSAFE)
     assert examples == {"late": cases["late"][1]}
     assert "(1 varying)" in result.out
+
+
+def test_a_coin_gets_a_seed(project):
+    """One in 1,024 falls as the seeded one does in all ten runs, and is left as contradicted."""
+    old = RANDOM + ">>> a = random.random() < 0.5  # True"
+    new = f"{SEEDED}>>> a = random.random() < 0.5\n>>> print(a)\nFalse"
+    examples, result = rewritten(project, dict.fromkeys(range(4), (old,)), *UNSAFE)
+    texts = [*examples.values()]
+    assert texts.count(new) >= 3 and {*texts} <= {old, new}
+    assert result.out.count("`a` is False") == texts.count(old)
+    assert set(result.statuses) == {"passed"}
+
+
+def rigged_coin(project, *, slow_run):
+    """Gives `heads`, which is true only in the twelfth run, and never under the seed."""
+    runs = project.write("runs", "")
+    return (
+        f">>> with open({str(runs)!r}, 'a') as file: _ = file.write('a'); run = file.tell()\n"
+        f">>> time.sleep(1.3 if run == {slow_run} else 0)\n"
+        f">>> heads = random.random() != {DRAW} and run == 12\n"
+    )
+
+
+def test_a_coin_that_turns_in_the_last_run_gets_a_seed_though_one_run_was_slow(project):
+    start, coin = ">>> import random, time\n", rigged_coin(project, slow_run=1)
+    examples, _ = rewritten(project, {"coin": (f"{start}{coin}>>> # heads: True",)}, *UNSAFE)
+    assert examples["coin"] == f"{start}>>> random.seed(0)\n{coin}>>> print(heads)\nFalse"
+
+
+def test_a_coin_that_turns_in_the_last_run_is_not_recorded_though_one_run_was_slow(project):
+    old = f">>> import random, time\n{rigged_coin(project, slow_run=2)}>>> heads\nTrue"
+    assert_left(project, {"coin": (old, "differs from run to run")}, "run", "--update")
 
 
 def test_plain_migrate_lists_what_it_would_take_code_to_check(project):
