@@ -1,7 +1,5 @@
 """The one way in which doccheck replaces a file: it is wholly old or wholly new at any time."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil

@@ -1,7 +1,5 @@
 """The commands that write what a run has shown: `run --update`, `migrate`, `run --audit-skips`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial

@@ -3,8 +3,6 @@
 A comment only suggests what it is about. Each reading is a guess until a run has borne it out.
 """
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The edits that proposers are made of. Each is a generator, for `Finding.fixed_by`."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby

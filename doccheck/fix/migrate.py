@@ -4,8 +4,6 @@ People abridge what they copy into a comment: `[1., 2.]` stands for a whole arra
 for `2.0`. So agreement is looser about form than the usual comparison, but not about values.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace

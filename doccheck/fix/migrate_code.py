@@ -1,7 +1,5 @@
 """The proposers of `migrate --unsafe-fixes`: the repairs of lint, and then prints and seeds."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Keeps what belongs to this machine, this user and this moment out of the documentation."""
 
-from __future__ import annotations
-
 import os
 import platform
 import re

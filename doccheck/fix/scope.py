@@ -1,7 +1,5 @@
 """What the names in an example stand for, and where an import or a seed can be added to it."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property

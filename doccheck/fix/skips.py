@@ -1,7 +1,5 @@
 """The proposer of `run --audit-skips`: finds the SKIPs that are not needed, and removes them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 

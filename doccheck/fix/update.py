@@ -4,8 +4,6 @@ Whatever stands right below an example is read as its expected output, also a re
 that lacks its prompt. So an old line is replaced only with evidence that it is output.
 """
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterator

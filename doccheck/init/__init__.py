@@ -3,8 +3,6 @@
 Nothing of the project is imported or run.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from contextlib import suppress

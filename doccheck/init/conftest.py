@@ -1,7 +1,5 @@
 """Reads what a `conftest.py` does for examples: fixtures, hooks and scipy_doctest's `dt_config`."""
 
-from __future__ import annotations
-
 import ast
 import math
 from collections.abc import Iterator

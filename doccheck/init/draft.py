@@ -1,7 +1,5 @@
 """The settings that `init` has gathered so far, each with its origin, and their text."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -3,8 +3,6 @@
 They stand in pytest's settings files, and in the commands of a project's scripts.
 """
 
-from __future__ import annotations
-
 import ast
 import configparser
 import re

@@ -1,7 +1,5 @@
 """Reads the values and calls in a Python file that sets a runner up. The file is never run."""
 
-from __future__ import annotations
-
 import ast
 import os
 import re

@@ -1,7 +1,5 @@
 """Reads the runners that Python code sets up: pytest-examples, Sybil, own scripts and Sphinx."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 import re

@@ -1,7 +1,5 @@
 """Rewrites what a fixture or a runner does before each example, so that it can stand in `setup`."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Gathers failures and findings by their cause, and writes the settings that would remove those."""
 
-from __future__ import annotations
-
 import json
 import textwrap
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """The formats that CI systems read: GitHub's annotations and job summary, JUnit XML and SARIF."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """Where a command's report goes."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -1,7 +1,5 @@
 """Shows a command's events to people, as they come."""
 
-from __future__ import annotations
-
 import os
 import sys
 import time

@@ -1,7 +1,5 @@
 """A report as one HTML page with nothing to fetch. `page.html` holds its style and its filter."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import html

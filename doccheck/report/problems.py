@@ -1,7 +1,5 @@
 """Shows a finding or a failure on the terminal, with its code frame and its evidence."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from doccheck.compare.diff import diff_lines

@@ -1,7 +1,5 @@
 """Shows what a rewrite did, would do, and had to leave."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

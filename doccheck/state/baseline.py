@@ -1,7 +1,5 @@
 """The findings and failures that a project has accepted, known by their text and not their line."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections import Counter

@@ -4,8 +4,6 @@ libcst's `RenameCommand` does not serve for the last: it takes one name at a tim
 the style of imports.
 """
 
-from __future__ import annotations
-
 import builtins
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
