@@ -24,7 +24,8 @@ from doccheck.errors import UsageError
 from doccheck.model import Example, Rewrite, SkipCause, limits
 from doccheck.plugins import NearestSettings, forget_plugins
 from doccheck.report.destinations import Destinations
-from doccheck.report.display import DebuggerConsole, Display, show_finding, show_status
+from doccheck.report.display import DebuggerConsole, Display
+from doccheck.report.problems import show_finding, show_status
 from doccheck.report.rewrites import Verbs
 from doccheck.report.summary import show_totals
 from doccheck.report.terminal import Terminal, plural

@@ -24,7 +24,7 @@ from doccheck.plugins import NearestSettings
 from doccheck.pytest_plugin import machines
 from doccheck.pytest_plugin.in_process import InProcess
 from doccheck.report.destinations import Destinations
-from doccheck.report.display import show_failures
+from doccheck.report.problems import show_failures
 from doccheck.report.terminal import Terminal, visible, without_commands
 from doccheck.run.plan import Job
 from doccheck.selection import Selection, select
