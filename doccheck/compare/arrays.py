@@ -4,8 +4,6 @@ ARRAY_CMP compares arrays by their shape and values, whichever framework shows t
 accepts the other spellings that scipy_doctest does.
 """
 
-from __future__ import annotations
-
 import cmath
 import re
 from typing import NamedTuple, TypeGuard

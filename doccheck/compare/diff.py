@@ -1,7 +1,5 @@
 """Expected against actual output, with the numbers and words that differ marked."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Iterator
 from itertools import zip_longest

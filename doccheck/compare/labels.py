@@ -1,7 +1,5 @@
 """Output of several ranks, in which a line that ends in `# Rank N` belongs to that rank."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

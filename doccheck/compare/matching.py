@@ -1,7 +1,5 @@
 """Decides whether output matches: as text or else by value, or as under doctest."""
 
-from __future__ import annotations
-
 import ast
 import math
 import re
@@ -42,7 +40,6 @@ _TAG_OR_BRACKET = re.compile(
 _QUOTED = re.compile(r"""(['"])(.*)\1""", re.DOTALL)
 _SET_SYNTAX = re.compile(rf"({STRING.pattern}|[][(){{}}<>:]|,\s+)")
 _DEEPEST = 50
-_COMMA = "\ufdd2"  # No output holds this character. It stands for a comma between a set's items.
 _DTYPE_CODE = re.compile(r"""(?<=['"])[|<>]?(?:([iu])[48]|([biufcSaUV][0-9]+))(?=['"])""")
 # Longer output is not searched for sets, quotes or arrays, which would take too long.
 _LONGEST_PARSED = 1_000_000
@@ -252,7 +249,13 @@ def _with_sorted_sets(text: str) -> str:
 
 def _in_order(pieces: list[str]) -> str:
     """The content of a set with its items sorted, unless an ellipsis stands for some of them."""
-    items = "".join(_COMMA if piece.rstrip() == "," else piece for piece in pieces).split(_COMMA)
+    grouped: list[list[str]] = [[]]
+    for piece in pieces:
+        if piece.rstrip() == ",":
+            grouped.append([])
+        else:
+            grouped[-1].append(piece)
+    items = ["".join(group) for group in grouped]
     return ", ".join(items if "..." in items else sorted(items))
 
 

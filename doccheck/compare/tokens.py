@@ -1,7 +1,5 @@
 """The one grammar of output: its tokens, addresses and colour codes, and how a value looks."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from enum import Enum

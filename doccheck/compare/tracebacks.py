@@ -1,7 +1,5 @@
 """Reads an expected traceback, and compares it with the exception that was raised."""
 
-from __future__ import annotations
-
 import re
 import textwrap
 from collections.abc import Callable, Sequence

@@ -4,8 +4,6 @@ Workers load this package too. So it keeps to Python 3.9, the standard library a
 and only a function that runs in a worker may import a framework.
 """
 
-from __future__ import annotations
-
 import importlib
 import re
 import sys

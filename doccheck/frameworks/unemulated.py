@@ -1,7 +1,5 @@
 """Notes what an emulated GPU could not do, so that the example is skipped instead of judged."""
 
-from __future__ import annotations
-
 import re
 from typing import NoReturn
 

@@ -1,7 +1,5 @@
 """The worker's connection to the controller, and its captured output."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -2,6 +2,7 @@
 
 Those claim to belong to the example's module, as under doctest, so these tools look for them there.
 They cannot be put into the module's globals, where they would change what its own code does.
+So hooks are set instead, which a process that runs further examples has to take back.
 """
 
 from __future__ import annotations

@@ -159,7 +159,8 @@ def opted_out(
         return []
     # The controller compares the versions, since this interpreter may lack `packaging`.
     versions = {need: installed_version(need) for need in needs if not _is_importable(need)}
-    return (versions and ask({"versions": versions})["unmet"]) or None
+    unmet: list[str] = ask({"versions": versions})["unmet"] if versions else []
+    return unmet or None
 
 
 def opt_outs(variables: Mapping[str, Any], name: str) -> tuple[bool, list[str]]:

@@ -7,8 +7,6 @@ coverage.py finds its settings and its relative paths from the working folder, s
 started in the project's. `begin` and `combine` run in throwaway workers, which can stay there.
 """
 
-from __future__ import annotations
-
 import importlib
 import io
 import os

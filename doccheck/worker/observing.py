@@ -261,10 +261,11 @@ class Observer:
         for name in ("stat", "lstat", "access", "readlink"):
             wrapper = watch(os, name, self._asked_about)
             for abilities in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-                abilities.update([wrapper] if wrapper.__wrapped__ in abilities else [])
-        # On Windows these do not go through `os.stat`.
-        for name in ("exists", "isdir", "isfile") if sys.platform == "win32" else ():
-            watch(os.path, name, self._asked_about)
+                if wrapper.__wrapped__ in abilities:
+                    abilities.add(wrapper)
+        if sys.platform == "win32":  # There these do not go through `os.stat`.
+            for name in ("exists", "isdir", "isfile"):
+                watch(os.path, name, self._asked_about)
 
     def _asked_about(
         self, frame: _Frame, path: object = None, *rest: object, **more: object

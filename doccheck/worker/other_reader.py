@@ -3,8 +3,6 @@
 A rewrite is confirmed in such a worker: output that changes there is not fit for documentation.
 """
 
-from __future__ import annotations
-
 import datetime
 import gc
 import os

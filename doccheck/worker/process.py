@@ -37,13 +37,12 @@ folder_variables: dict[str, str] = {}
 def enter_folders(work: str, temporary: str, variables: Iterable[str]) -> None:
     """Points these variables at `temporary`. One that an import has pointed elsewhere stays."""
     os.chdir(work)
-    given = folder_variables
-    if not given or tempfile.tempdir == given.get("TMPDIR"):
+    if not folder_variables or tempfile.tempdir == folder_variables.get("TMPDIR"):
         tempfile.tempdir = None
     for name, folder in {**dict.fromkeys(variables, temporary), "PWD": os.getcwd()}.items():
-        if name not in given or os.environ.get(name) == given[name]:
+        if name not in folder_variables or os.environ.get(name) == folder_variables[name]:
             os.environ[name] = folder
-        given[name] = folder
+        folder_variables[name] = folder
 
 
 def adopt_orphans() -> bool:
@@ -73,7 +72,7 @@ class WarmProcess:
     """Watches the imports, so that each fork can behave like a new interpreter that did them.
 
     A generator that no import has seeded gets a new seed in each example, or all would draw the
-    same numbers. To tell, its mark is compared with the one from just after its framework's import.
+    same numbers. It counts as seeded if its `seed_mark` has changed since its framework's import.
     """
 
     def __init__(self) -> None:
@@ -92,10 +91,8 @@ class WarmProcess:
     def watch_imports(self) -> None:
         """Until `freeze`, notices new open files, and who asks for the path of either folder."""
         self._open_files = len(os.listdir("/proc/self/fd"))
-        environment = type(os.environ), "__getitem__"
-        self._wrappers: list[tuple[object, str, Any]] = [
-            (*environment, watch(*environment, self._note_variable))
-        ]
+        look_up = watch(type(os.environ), "__getitem__", self._note_variable)
+        self._wrappers: list[tuple[object, str, Any]] = [(type(os.environ), "__getitem__", look_up)]
         # Before Python 3.11, pathlib keeps its own reference to getcwd.
         holders = (os, tempfile, getattr(sys.modules.get("pathlib"), "_normal_accessor", None))
         for holder, name in product(holders, ("getcwd", "getcwdb", "gettempdir", "gettempdirb")):

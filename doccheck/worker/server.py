@@ -18,7 +18,7 @@ from .steps import run_example
 if TYPE_CHECKING:
     from .observing import Observer
 
-_NO_REPLY: Message = {}
+_NO_REPLY: Message = {}  # A new fork does not answer the request that made it.
 # The reply to these also says whether the worker has started a process, and what it has observed.
 _FINAL_REQUESTS = ("example", "freeze", "docs", "look_up", *machine.QUESTIONS)
 
@@ -125,8 +125,9 @@ def _enter_rank(rank: Message) -> None:
     """Moves to the folders that all ranks share. From now on SIGURG dumps the stack to a file."""
     process.enter_folders(rank["work"], rank["temporary"], process.folder_variables)
     os.environ.update(rank["addresses"])
-    for ranks in frameworks.RANKS if rank["gpu"] is not None else ():
-        ranks.select_gpu(rank["gpu"])
+    if rank["gpu"] is not None:
+        for ranks in frameworks.RANKS:
+            ranks.select_gpu(rank["gpu"])
     if sys.platform != "win32":
         import faulthandler
         from signal import SIGURG

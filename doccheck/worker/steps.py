@@ -26,7 +26,7 @@ from .definitions import Definitions
 from .errors import describe
 from .introspection import opted_out
 
-# Each `from __future__` import has a bit of its own. That of `nested_scopes` means something else.
+# The compiler's flags for `from __future__` imports. That of `nested_scopes` marks inner functions.
 _FUTURE_FLAGS = sum(
     getattr(__future__, name).compiler_flag & ~inspect.CO_NESTED
     for name in __future__.all_feature_names

@@ -1,7 +1,5 @@
 """Decides what a warning does: the `filterwarnings` setting, IGNORE_WARNINGS and SHOW_WARNINGS."""
 
-from __future__ import annotations
-
 import importlib
 import re
 import warnings

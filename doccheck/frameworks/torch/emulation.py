@@ -79,6 +79,7 @@ def _means_gpu(device: object) -> bool:
 
 
 def _select(device: object = None) -> None:
+    """There is nothing to select or wait for, but a second GPU is refused."""
     _means_gpu(device)
 
 
@@ -255,10 +256,11 @@ class _OnCpu(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
 def _move(name: str, tensor: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """`cuda`, `cpu` and `to`. A tensor that changes its device is copied."""
-    if args and not isinstance(args[0], torch.dtype):
-        target = args[0]
-        args = ("cpu", *args[1:]) if _means_gpu(target) else args
-    elif _means_gpu(target := kwargs.get("device")):
+    is_positional = args and not isinstance(args[0], torch.dtype)
+    target = args[0] if is_positional else kwargs.get("device")
+    if _means_gpu(target) and is_positional:
+        args = ("cpu", *args[1:])
+    elif _means_gpu(target):
         kwargs["device"] = "cpu"
     if target is None:  # `to` then keeps the device, and the other two are named after theirs.
         target = tensor if name == "to" else name
