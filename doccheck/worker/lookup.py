@@ -24,6 +24,7 @@ from typing import Any, NamedTuple
 
 from . import Message
 from .imports import Loader
+from .origins import STANDARD, origin_of
 
 UNKNOWN: Any = object()
 
@@ -354,7 +355,10 @@ def _may_have_elsewhere(module: ModuleType, name: str) -> bool:
     except Exception:
         code = None
     if code is None:  # It is compiled, or made by other code.
-        return module.__name__ not in getattr(sys, "stdlib_module_names", ())
+        # Python 3.9 has no list of the standard library, so there the module's file has to tell.
+        listed = getattr(sys, "stdlib_module_names", sys.builtin_module_names)
+        file = vars(module).get("__file__") or ""
+        return module.__name__ not in listed and origin_of(file) != STANDARD
     return name in _stored_names(code, "STORE_NAME") | _stored_names(code, "STORE_GLOBAL")
 
 
