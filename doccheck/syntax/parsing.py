@@ -151,7 +151,7 @@ def _is_false_on_import(test: ast.expr) -> bool:
 def undefined_names(code: str) -> list[ast.Name]:
     """Each use of a name that the code has not bound by then, in order, as pyflakes finds them.
 
-    A name that may come from a star import counts too.
+    Builtins count too, and so does a name that may come from a star import.
 
     Example:
         >>> [(name.id, name.lineno) for name in undefined_names("a = 1\\nb = a + b")]
@@ -159,8 +159,11 @@ def undefined_names(code: str) -> list[ast.Name]:
     """
     from pyflakes import checker, messages  # Most files never need it.
 
+    class Checker(checker.Checker):  # type: ignore[misc]
+        builtIns = frozenset[str]()  # Binding them would take half of the time.
+
     try:
-        found = checker.Checker(parse_python(f"{code}\n"), withDoctest=False).messages
+        found = Checker(parse_python(f"{code}\n"), withDoctest=False).messages
     except (RecursionError, SyntaxError):
         return []
     names = []
