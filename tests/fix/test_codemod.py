@@ -172,6 +172,12 @@ def test_a_directive_from_within_a_block_covers_no_more_than_before(codemod):
     assert codemod("mods.Unwrap", documented(old))[0] == documented(new)
 
 
+def test_the_prompt_that_ended_a_block_goes_with_the_block(codemod):
+    old = ">>> with lock:\n...     # Why.\n...     f()\n...\n1\n>>> with lock:\n...     g()\n..."
+    new = ">>> # Why.\n>>> f()\n1\n>>> g()"
+    assert codemod("mods.Unwrap", documented(old))[0] == documented(new)
+
+
 def test_a_directive_that_is_commented_out_stays_a_comment(codemod):
     comment, call = "# g()  # doctest: +SKIP", "f()  # doctest: +ELLIPSIS"
     old = f">>> with lock:\n...     {comment}\n...     {call}\n1"
@@ -181,7 +187,7 @@ def test_a_directive_that_is_commented_out_stays_a_comment(codemod):
 @pytest.mark.parametrize("directive", ["SKIP", "REQUIRES(env:GPU)"])
 def test_the_import_of_a_package_runs_whenever_its_users_do(codemod, directive):
     top = ">>> # doctest: +REQUIRES(module:lib)\n"
-    part = f">>> # doctest: +{directive}\n>>> f()\n>>> # doctest: -{directive}\n"
+    part = f">>> # Why.\n>>> # doctest: +{directive}\n>>> f()\n>>> # doctest: -{directive}\n"
     words = "rename.RenameCommand --old_name lib.old --new_name lib.new"
     text, _ = codemod(words, "import lib as l\n" + documented(f"{top}{part}>>> l.old()"))
     assert text == "import lib as l\n" + documented(f"{top}>>> import lib\n{part}>>> lib.new()")

@@ -15,6 +15,7 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from importlib.util import resolve_name
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -231,14 +232,15 @@ class _GivenNames:
 
 
 def _place_for_imports(pieces: Sequence[NewPiece]) -> int:
-    """Below the first comments, but above a directive that covers only some of the statements."""
+    """The top, or the place below the first directives if those cover every statement."""
     steps = [piece.origin.step for piece in pieces if piece.origin and piece.is_statement]
-    for place, piece in enumerate(pieces):
-        origin = piece.origin
-        covers_some = origin and not all(runs_whenever(origin.step, step) for step in steps)
-        if piece.is_statement or covers_some:
-            return place
-    return 0
+    place = 0
+    for at, piece in enumerate(takewhile(lambda piece: not piece.is_statement, pieces)):
+        old = piece.origin
+        covers_all = old and all(runs_whenever(old.step, step) for step in steps)
+        if old and old.kind is Kind.DIRECTIVE and covers_all:
+            place = at + 1
+    return place
 
 
 def _absolute(target: str, package: str) -> str:

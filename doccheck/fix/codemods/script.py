@@ -348,7 +348,11 @@ class _Splicer:
                 last = line.row
                 if code != line.code:
                     self._texts[line.row] = self._changed_row(old, line, code)
-        return max([last, *old.tail])
+        if len(old.lines) > 1 and len(new.code) == 1:
+            # The bare `...` that ended a block would be read as the output of a single line.
+            bare = (line.row for line in old.step.code if not line.code.strip())
+            self._texts |= {row: None for row in bare if row in old.tail}
+        return max([last, *(row for row in old.tail if self._texts[row] is not None)])
 
     def _new_rows(self, new: NewPiece, neighbour: Piece) -> list[str]:
         first, *rest = _with_directives(new)
