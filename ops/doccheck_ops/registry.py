@@ -26,6 +26,8 @@ _MODULES = {"native": "native", "triton": "kernels", "torch": "torch_calls"}
 _SWITCHED_OFF = key_set(
     "AutogradFunctionality", "AutogradOther", "AutogradNestedTensor", "AutocastCPU", "AutocastCUDA"
 )
+# The dispatcher is slow to enter, but it looks through a long list faster than Python can.
+_MOST_TO_INSPECT = 16
 
 
 class Op:
@@ -68,7 +70,7 @@ class Op:
     def run(self, args: tuple[Any, ...], backend: str) -> Any:
         """Return all the outputs, and record the call if an argument needs a gradient."""
         tensors = args[0] if self._in_place else [args[i] for i in self._tensor_positions]
-        if not can_bypass_dispatcher(tensors):
+        if len(tensors) > _MOST_TO_INSPECT or not can_bypass_dispatcher(tensors):
             return self._raw(*args, backend=backend)
         if not self._in_place and _needs_gradient(tensors):
             return self._record(self._compute, backend, *args)

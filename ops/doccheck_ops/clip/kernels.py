@@ -5,6 +5,7 @@ block of it.
 """
 
 import functools
+from typing import NamedTuple
 
 import torch
 import triton
@@ -14,7 +15,7 @@ from torch import Tensor
 from doccheck_ops.clip import torch_calls
 from doccheck_ops.clip.contract import norm_dtype
 from doccheck_ops.clip.rules import TORCH_EPSILON
-from doccheck_ops.clip.values import DenseValues, distinct, may_share_memory
+from doccheck_ops.clip.values import DenseValues, distinct, may_share_memory, overlap
 from doccheck_ops.launch import ceil_div, launch, streams
 
 BLOCK = 8192
@@ -113,69 +114,71 @@ def scale_kernel(table, rows, wide_norm, clip_norm, torch_rule, BLOCK: tl.conste
         _visit_block(table, rows, (limit / total).to(tl.float32), None, BLOCK)
 
 
-def _table(tensors: list[Tensor]) -> tuple[Tensor, int]:
-    """Return rows of (first program, address, elements, dtype code), and the program count."""
-    device = tensors[0].device
-    columns = (
-        map(Tensor.data_ptr, tensors),
-        map(Tensor.numel, tensors),
-        [tensor.dtype for tensor in tensors],
-    )
-    host, programs = _host_table(*map(tuple, columns), device.type == "cuda")
-    if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
-        _captured_tables.append(host)
-    # Each call makes its own copy, which is ordered on its own stream.
-    return host.to(device, non_blocking=True), programs
+class _Table(NamedTuple):
+    """Rows of (first program, address, elements, dtype code), and what follows from them."""
+
+    cells: Tensor
+    programs: int
+    rows_overlap: bool
+
+    def copy_to(self, device: torch.device) -> Tensor:
+        if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
+            _captured_tables.append(self.cells)
+        # Each call makes its own copy, which is ordered on its own stream.
+        return self.cells.to(device, non_blocking=True)
+
+
+def _table_of(tensors: list[Tensor]) -> _Table:
+    addresses, sizes = tuple(map(Tensor.data_ptr, tensors)), tuple(map(Tensor.numel, tensors))
+    dtypes = tuple([tensor.dtype for tensor in tensors])
+    return _table(addresses, sizes, dtypes, tensors[0].is_cuda)
 
 
 # From one training step to the next, the gradients usually come back at the same addresses.
 @functools.lru_cache(maxsize=32)
-def _host_table(
+def _table(
     addresses: tuple[int, ...],
     sizes: tuple[int, ...],
     dtypes: tuple[torch.dtype, ...],
     pinned: bool,
-) -> tuple[Tensor, int]:
+) -> _Table:
     cells: list[int] = []
+    extents = []
     programs = 0
     for address, size, dtype in zip(addresses, sizes, dtypes, strict=True):
         cells += (programs, address, size, _DTYPE_CODES[dtype])
         programs += ceil_div(size, BLOCK)
+        if size:
+            extents.append((address, address + size * dtype.itemsize))
     # A copy from pageable memory could make the host wait for the stream.
-    return torch.tensor(cells, dtype=torch.int64, device="cpu", pin_memory=pinned), programs
+    on_host = torch.tensor(cells, dtype=torch.int64, device="cpu", pin_memory=pinned)
+    return _Table(on_host, programs, overlap(extents))
 
 
 def clip_by_global_norm_(
     tensors: list[Tensor], clip_norm: float, auto_skip_clip: bool | None, torch_rule: bool
 ) -> Tensor:
     tensors = distinct(tensors)
-    if may_share_memory(tensors):
-        return torch_calls.clip_by_global_norm_(tensors, clip_norm, auto_skip_clip, torch_rule)
-    norm = torch.empty((), dtype=torch.float32, device=tensors[0].device)
-    dtype = norm_dtype(tensors, torch_rule)
     values = DenseValues(tensors)
-    rows = len(values.summed)
-    table, programs = _table(values.summed)
-    if programs == 0:
-        return norm.zero_().to(dtype)
-    squares = norm.new_empty(programs, dtype=torch.float64)
+    table = _table_of(values.summed)
+    # A table of the tensors themselves already knows, and to ask each would outlast the kernels.
+    if table.rows_overlap if values.summed is tensors else may_share_memory(tensors):
+        return torch_calls.clip_by_global_norm_(tensors, clip_norm, auto_skip_clip, torch_rule)
+    device, rows = tensors[0].device, len(tensors)
+    norm = torch.empty((), dtype=norm_dtype(tensors, torch_rule), device=device)
+    if table.programs == 0:
+        return norm.zero_()
+    cells = table.copy_to(device)
+    squares = norm.new_empty(table.programs, dtype=torch.float64)
     wide_norm = squares.new_empty(())
-    launch(squares_kernel, programs, table, rows, squares, BLOCK=BLOCK, num_warps=8)
-    launch(norm_kernel, 1, squares, programs, norm, wide_norm, BLOCK=2048, num_warps=8)
+    launch(squares_kernel, table.programs, cells, rows, squares, BLOCK=BLOCK, num_warps=8)
+    launch(norm_kernel, 1, squares, table.programs, norm, wide_norm, BLOCK=2048, num_warps=8)
     if auto_skip_clip and wide_norm.item() + torch_rule * TORCH_EPSILON <= clip_norm:
-        return norm.to(dtype)
+        return norm
     if values.scaled is not values.summed:
-        table, programs = _table(values.scaled)
-    launch(
-        scale_kernel,
-        programs,
-        table,
-        rows,
-        wide_norm,
-        float(clip_norm),
-        int(torch_rule),
-        BLOCK=BLOCK,
-        num_warps=8,
-    )
+        table = _table_of(values.scaled)
+        cells = table.copy_to(device)
+    rule = float(clip_norm), int(torch_rule)
+    launch(scale_kernel, table.programs, cells, rows, wide_norm, *rule, BLOCK=BLOCK, num_warps=8)
     values.write_back()
-    return norm.to(dtype)
+    return norm

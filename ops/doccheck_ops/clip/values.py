@@ -38,8 +38,12 @@ def may_share_memory(tensors: list[Tensor]) -> bool:
         if reach:
             start = values.data_ptr()
             extents.append((start, start + reach * values.element_size()))
-    extents.sort()
-    return any(start < end for (_, end), (start, _) in itertools.pairwise(extents))
+    return overlap(extents)
+
+
+def overlap(extents: list[tuple[int, int]]) -> bool:
+    """Whether two of these ranges of addresses, none of them empty, have one in common."""
+    return any(start < end for (_, end), (start, _) in itertools.pairwise(sorted(extents)))
 
 
 def unexpanded(values: Tensor) -> Tensor:

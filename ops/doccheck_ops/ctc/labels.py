@@ -68,9 +68,11 @@ def _check(
         # The rest is checked once these are padded.
         _check_total(target_lengths.tolist(), len(targets))
         return
+    # On a GPU, each of the small steps below would be a launch.
+    targets, target_lengths = targets.cpu(), target_lengths.cpu()
     _check_lengths("input_lengths", input_lengths, "T", frames)
     _check_lengths("target_lengths", target_lengths, "S", targets.shape[1])
-    used = within(target_lengths.to(targets.device), targets.shape[1])
+    used = within(target_lengths, targets.shape[1])
     unknown = used & ((targets < 0) | (targets >= vocabulary))
     wrong = unknown if allow_blank else unknown | (used & (targets == blank))
     if wrong.any():
