@@ -31,6 +31,7 @@ def main() -> None:
         "models", nargs="*", metavar="MODEL", help=f"any of {', '.join(MODELS)} (default: all)"
     )
     parser.add_argument("--batch", type=int, default=2)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--rounds", type=int, default=21, help="samples of each contender")
     timing.add_cpu_time_option(parser)
     options = parser.parse_args()
@@ -39,14 +40,15 @@ def main() -> None:
     if options.cpu_time:
         timing.use_cpu_time()
     timing.pool_malloc()
-    print(
-        f"torch {torch.__version__}, CPU, {torch.get_num_threads()} threads, "
-        f"batch {options.batch}\n"
-    )
+    on_gpu = options.device == "cuda"
+    machine = torch.cuda.get_device_name() if on_gpu else f"CPU, {torch.get_num_threads()} threads"
+    print(f"torch {torch.__version__}, {machine}, batch {options.batch}\n")
     timing.print_header("Model", "Replaced", "Mode", "Original, ms", "Accelerated", "A plain copy")
     for name in options.models or MODELS:
         torch.manual_seed(0)
-        original, call = MODELS[name].build(options.batch)
+        with torch.device(options.device):
+            original, call = MODELS[name].build(options.batch)
+        original.to(options.device)
         models = {
             "accelerated": copy.deepcopy(original),
             "original": original,
@@ -58,8 +60,8 @@ def main() -> None:
                 label: partial(step, model.train(mode == "training"), call)
                 for label, model in models.items()
             }
-            samples = timing.take_turns(steps, options.rounds)
-            time = f"{statistics.median(samples['original']) * 1e3:.0f}"
+            samples = timing.take_turns(steps, options.rounds, options.device)
+            time = f"{statistics.median(samples['original']) * 1e3:.4g}"
             timing.print_row(
                 [
                     name,
