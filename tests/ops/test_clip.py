@@ -152,6 +152,16 @@ def test_shared_memory_is_scaled_once(device, name):
     assert_clips(SHARING[name](torch.randn(4, 6, device=device)), 0.5)
 
 
+def test_a_long_list_goes_through_the_dispatcher_to_the_same_result(device):
+    """The tensors of the second call lie at the same addresses, and two of them overlap."""
+    rows = torch.randn(40, 6, device=device)
+    assert_clips(list(rows), 3.0)
+    assert_clips([rows[:2].view(-1), *rows[1:]], 0.5)
+    tied = torch.tensor([3.0, 4.0], device=device)
+    assert clip_by_global_norm_([tied] * 40, 2.5).item() == 5
+    assert tied.tolist() == [1.5, 2]
+
+
 def test_shared_memory_in_a_compiled_call():
     torch.compiler.reset()
     base = torch.full((2, 2), 3.0)

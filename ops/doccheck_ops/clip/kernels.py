@@ -161,8 +161,9 @@ def clip_by_global_norm_(
     tensors = distinct(tensors)
     values = DenseValues(tensors)
     table = _table_of(values.summed)
-    # A table of the tensors themselves already knows, and to ask each would outlast the kernels.
-    if table.rows_overlap if values.summed is tensors else may_share_memory(tensors):
+    # Looking at each tensor takes longer than the kernels, so the cached table answers if it can.
+    shares_memory = table.rows_overlap if values.summed is tensors else may_share_memory(tensors)
+    if shares_memory:
         return torch_calls.clip_by_global_norm_(tensors, clip_norm, auto_skip_clip, torch_rule)
     device, rows = tensors[0].device, len(tensors)
     norm = torch.empty((), dtype=norm_dtype(tensors, torch_rule), device=device)
