@@ -292,7 +292,7 @@ def confirm(trials: Sequence[Trial], runs: Runs) -> None:
 def unseeded_draws(first: Outcome, second: Outcome) -> dict[str, int]:
     """The position of the first draw from each generator whose state then differs between runs.
 
-    A generator that the example makes without a seed has the empty name.
+    The operating system's source, and a generator that is made without a seed, have the empty name.
     """
     draws: dict[str, int] = {}
     for output, other in zip(first.outputs, second.outputs, strict=False):

@@ -154,12 +154,10 @@ def only_seeds(step: Step) -> bool:
 
 
 def uses_own_generator(step: Step) -> bool:
-    """Whether a statement draws without the global generators, as `default_rng()` lets it."""
-    snippet = parse_snippet(step.source)
-    calls = (node for node in snippet.nodes() if isinstance(node, ast.Call))
+    """Whether a statement makes a generator without a seed, as `random.Random()` does."""
+    calls = (node for node in parse_snippet(step.source).nodes() if isinstance(node, ast.Call))
     bare = (dotted(call.func) for call in calls if not call.args and not call.keywords)
-    makes_one = any(name.rpartition(".")[2] in _OWN_GENERATORS for name in bare)
-    return makes_one or "secrets" in snippet.reads
+    return any(name.rpartition(".")[2] in _OWN_GENERATORS for name in bare)
 
 
 class Scope:

@@ -18,11 +18,12 @@ from contextlib import nullcontext, suppress
 from time import perf_counter
 from typing import Any
 
-from ..frameworks import generator_states, provide_group, unemulated, wait_for_gpu
+from ..frameworks import provide_group, unemulated, wait_for_gpu
 from . import Message, warning_filters
 from .channel import Channel, MarkedOutput
 from .debugger import Debugger
 from .definitions import Definitions
+from .draws import random_states
 from .errors import describe
 from .introspection import opted_out
 
@@ -60,7 +61,7 @@ def run_example(
             _limit_memory(request["memory_limit"])
         capture.end_step()
         channel.send({"begin": True})
-        states = generator_states() if request["is_recorded"] else {}
+        states = random_states() if request["is_recorded"] else {}
         remaining = zip(request["steps"], session.codes)
         for step, code in remaining:
             modules, started = len(sys.modules), perf_counter()
@@ -68,7 +69,7 @@ def run_example(
             if len(sys.modules) > modules:  # The outermost import is the last one to end.
                 result["import"] = next(reversed(sys.modules)), perf_counter() - started
             if request["is_recorded"]:
-                before, states = states, generator_states()
+                before, states = states, random_states()
                 moved = [name for name in before if before[name] != states.get(name, before[name])]
                 result["generators"] = {name: states[name] for name in moved}
             capture.end_step()

@@ -202,6 +202,22 @@ def test_a_coin_that_turns_in_the_last_run_is_not_recorded_though_one_run_was_sl
     assert_left(project, {"coin": (old, "differs from run to run")}, "run", "--update")
 
 
+@pytest.mark.parametrize(
+    ("imports", "draw"),
+    [
+        ("import os", "os.urandom(1)"),
+        ("import uuid", "uuid.uuid4()"),
+        ("from secrets import token_hex", "token_hex()"),
+        ("from numpy.random import default_rng", "default_rng(None).random()"),
+        ("import importlib", "importlib.import_module('numpy.random').rand()"),
+    ],
+)
+def test_a_coin_from_the_system_that_turns_in_the_last_run_is_not_recorded(project, imports, draw):
+    coin = rigged_coin(project, slow_run=None).replace("random.random()", draw)
+    old = f">>> import time\n>>> {imports}\n{coin}>>> heads\nTrue"
+    assert_left(project, {"coin": (old, "differs from run to run")}, "run", "--update")
+
+
 def test_plain_migrate_lists_what_it_would_take_code_to_check(project):
     cases = {
         name: (f">>> a = sorted([2, 1])  # {name}", "try `--unsafe-fixes`")
