@@ -80,7 +80,7 @@ def resources(binary):
         usage = subprocess.check_output(
             [triton.knobs.nvidia.cuobjdump.path, "-res-usage", file.name], text=True
         )
-    loads = re.findall(r"ld\.global(?:\.v(\d))?\.b(\d+)", binary.asm["ptx"])
+    loads = re.findall(r"ld\.global(?:\.L\d::\w+)*(?:\.v(\d))?\.b(\d+)", binary.asm["ptx"])
     widths = [int(lanes or 1) * int(bits) // 8 for lanes, bits in loads]
     return {
         "spilled": int(re.search(r"STACK:(\d+)", usage)[1]),
@@ -147,7 +147,7 @@ def run_ctc(dtype, frames, batch, vocabulary, size, batch_first):
 def listed_shapes(dtype):
     """No length is a multiple of 16, which is where the compiler vectorises without help."""
     doccheck_ops.clip_by_global_norm_([torch.empty(4, dtype=dtype)], 1.0)
-    for size in (7 * 7, 14 * 14, 45 * 45, 150 * 150):
+    for size in (7 * 7, 14 * 14, 30 * 30, 45 * 45, 150 * 150):
         run_norm(dtype, (2, 3, size), channels_last=False)
     for channels, size in itertools.product((3, 4, 8, 21, 20, 24), (7 * 7, 150 * 150)):
         run_norm(dtype, (2, channels, size), channels_last=True)

@@ -20,7 +20,7 @@ from doccheck_ops.ctc.contract import (
 from doccheck_ops.ctc.lattice import lattice_kernel, load_length
 from doccheck_ops.launch import block_size, ceil_div, launch, streams
 
-TILE = 2048
+TILE = 1024
 _LANES = (64, 128, 256, 512, 1024)
 _SLOTS_PER_PROGRAM = 32
 
@@ -241,7 +241,7 @@ def _launch_on_logits(
         *args,
         *shape,
         **options,
-        num_warps=8,
+        num_warps=2,
     )
 
 

@@ -15,6 +15,7 @@ from doccheck_ops.norm.tiling import (
     load_tile,
     load_totals,
     locate,
+    reload_tile,
     span_sums,
     store_partials,
     tiling_of,
@@ -38,12 +39,13 @@ def _forward_terms(inputs, offsets, mask):
 @triton.jit
 def _forward_values(inputs, offsets, mask):
     x, pivot, mean, scale, shift = inputs
-    return (load_tile(x, offsets, mask) - pivot - mean) * scale + shift
+    return (reload_tile(x, offsets, mask) - pivot - mean) * scale + shift
 
 
 @triton.jit
 def _forward_write(inputs, offsets, mask):
-    tl.store(inputs[0] + offsets, _forward_values(inputs[1], offsets, mask), mask=mask)
+    values = _forward_values(inputs[1], offsets, mask)
+    tl.store(inputs[0] + offsets, values, mask=mask, eviction_policy="evict_first")
 
 
 @streams("x", "y")
@@ -113,10 +115,11 @@ def _backward_terms(inputs, offsets, mask):
 @triton.jit
 def _backward_write(inputs, offsets, mask):
     grad_y, x, grad_x, mean, rstd, scale, along, level, drift = inputs
-    normed = (load_tile(x, offsets, mask) - mean) * rstd - drift
+    normed = (reload_tile(x, offsets, mask) - mean) * rstd - drift
     tl.store(
         grad_x + offsets,
-        scale * (load_tile(grad_y, offsets, mask) - level - normed * along),
+        scale * (reload_tile(grad_y, offsets, mask) - level - normed * along),
+        eviction_policy="evict_first",
         mask=mask,
     )
 
@@ -165,7 +168,7 @@ def _double_backward_write(inputs, offsets, mask):
     grad_grad_x, grad_y, x, mean, rstd = inputs[0]
     inner_level, inner_along, outer_level, outer_along, drift, overlap = inputs[1]
     grad_grad_y, grad_x, scale, outer_weight, outer_bias = inputs[2]
-    normed = (load_tile(x, offsets, mask) - mean) * rstd - drift
+    normed = (reload_tile(x, offsets, mask) - mean) * rstd - drift
     inner = load_tile(grad_y, offsets, mask) - inner_level - normed * inner_along
     outer = load_tile(grad_grad_x, offsets, mask) - outer_level - normed * outer_along
     tl.store(grad_grad_y + offsets, scale * outer + outer_weight * normed + outer_bias, mask=mask)

@@ -22,6 +22,8 @@ from doccheck_ops.launch import block_size, ceil_div, launch
 from doccheck_ops.norm.layout import is_channels_last
 
 TILE = 2048
+# Small planes take a smaller tile and two warps. With eight, most time goes to sums across warps.
+_SMALL_TILE = 1024
 # Several programs for each processor of the largest GPUs.
 _ENOUGH_PROGRAMS = 1024
 # Spans are multiples of this many tiles, so that no unrolled step reaches into the next span.
@@ -38,6 +40,7 @@ class Tiling:
     block_planes: int
     plane_blocks: int
     span: int
+    tile: int
 
     def run(self, kernel: Any, sums: int, unroll: int, *args: Any, **flags: bool) -> None:
         """Run a kernel that reduces each plane to ``sums`` numbers, ``unroll`` tiles a step."""
@@ -46,11 +49,11 @@ class Tiling:
         options = {
             "CHANNEL_VECTOR": self.channel_vector,
             "BLOCK_PLANES": self.block_planes,
-            "num_warps": 8,
+            "num_warps": 8 if self.tile == TILE else 2,
             **flags,
         }
         start = functools.partial(launch, kernel, self.plane_blocks * splits, *args, **options)
-        positions = TILE // self.block_planes
+        positions = self.tile // self.block_planes
         if splits == 1:
             start(None, *shape, REDUCE=True, APPLY=True, BLOCK_SIZE=positions, UNROLL=1)
             return
@@ -77,16 +80,17 @@ def tiling_of(x: Tensor) -> Tiling:
 @functools.lru_cache(maxsize=1024)
 def _plan(shape: torch.Size, channels_last: bool) -> Tiling:
     batch, channels, size = shape[0], shape[1], shape[2:].numel()
+    tile = _SMALL_TILE if size <= _SMALL_TILE and not channels_last else TILE
     if channels_last:
         planes = block_size(channels, 8, 32)
         plane_blocks = batch * ceil_div(channels, planes)
     else:
-        planes = TILE // block_size(size, 64, 256, TILE)
+        planes = tile // block_size(size, 64, 256, tile)
         plane_blocks = ceil_div(batch * channels, planes)
-    step = _TILES_PER_STEP * TILE // planes
+    step = _TILES_PER_STEP * tile // planes
     span = step * ceil_div(size, step * ceil_div(_ENOUGH_PROGRAMS, plane_blocks))
     vector = common_factor(channels) if channels_last else 0
-    return Tiling(batch * channels, channels, size, vector, planes, plane_blocks, span)
+    return Tiling(batch * channels, channels, size, vector, planes, plane_blocks, span, tile)
 
 
 @triton.jit
@@ -179,12 +183,15 @@ def write_span(
     CHANNEL_VECTOR: tl.constexpr,
     BLOCK_SIZE: tl.constexpr,
 ):
-    """Call ``write(inputs, offsets, mask)`` on each tile."""
-    start = body[4]
-    while start < body[5]:
+    """Call ``write(inputs, offsets, mask)`` on each tile.
+
+    It starts with the last, since the sums have just read that one and the cache still holds it.
+    """
+    start = multiple(body[5] - 1, BLOCK_SIZE)
+    while start >= body[4]:
         offsets, mask = _tile_at(body, start, CHANNEL_VECTOR, BLOCK_SIZE)
         write(inputs, offsets, mask)
-        start += BLOCK_SIZE
+        start -= BLOCK_SIZE
     if not CHANNEL_VECTOR:
         write(inputs, edge[0], first_span(edge[1], split))
 
@@ -230,6 +237,13 @@ def first_span(live, split):
 @triton.jit
 def load_tile(pointer, offsets, mask):
     return tl.load(pointer + offsets, mask=mask, other=0.0).to(tl.float32)
+
+
+@triton.jit
+def reload_tile(pointer, offsets, mask):
+    """Load a tile for the last time, so that the cache keeps those that are still to come."""
+    tile = tl.load(pointer + offsets, mask=mask, other=0.0, eviction_policy="evict_first")
+    return tile.to(tl.float32)
 
 
 @triton.jit

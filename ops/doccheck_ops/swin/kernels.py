@@ -16,7 +16,7 @@ from doccheck_ops.alignment import common_factor, multiple
 from doccheck_ops.launch import block_size, ceil_div, launch, packed, streams
 from doccheck_ops.swin import contract, torch_calls
 
-TILE = 2048
+TILE = 1024
 # A longer token would not fit a program's registers, and token numbers are divided in 32 bits,
 # which is far cheaper than in 64. The torch path takes whatever exceeds either limit.
 MOST_CHANNELS = 8192
@@ -134,7 +134,7 @@ def _tiling(tokens: int, channels: int) -> tuple[int, dict[str, object]]:
         "CHANNEL_VECTOR": common_factor(channels),
         "BLOCK_TOKENS": block_tokens,
         "BLOCK_CHANNELS": block_channels,
-        "num_warps": 8 if block_channels <= 2 * TILE else 16,
+        "num_warps": 4 if block_channels <= TILE else 8 if block_channels <= 4096 else 16,
     }
 
 
