@@ -54,6 +54,9 @@ def main() -> None:
             "original": original,
             "copy": copy.deepcopy(original),
         }
+        for module in (module for model in models.values() for module in model.modules()):
+            if isinstance(module, nn.RNNBase):
+                module.flatten_parameters()  # Or cuDNN would gather a copy's weights at each call.
         replaced = MODELS[name].change(models["accelerated"])
         for mode in ("inference", "training"):
             steps = {
