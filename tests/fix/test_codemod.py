@@ -321,3 +321,9 @@ def test_bad_usage_is_named(project, codemod, words, message):
     project.write("broken.py", "import absent\n")
     text, result = codemod(words, documented(">>> old"))
     assert (text, result.code) == (documented(">>> old"), 2) and message in result.err
+
+
+def test_the_comment_that_ends_a_block_without_prompts_outlives_the_last_statement(codemod):
+    page = ".. testcode::\n\n    f()\n    drop()\n\n    # A closing remark.\n"
+    text, result = codemod("mods.Lines", page, "page.rst")
+    assert (text, result.code) == (page.replace("    drop()\n", ""), 0)

@@ -167,7 +167,9 @@ def _pieces_of(step: Step, end_of_output: int | None) -> Iterator[Piece]:
     written = {line.row: line for line in step.code}
     parts = [*split_statements([line._replace(prompt="") for line in step.code])]
     # All that follows the last statement is its tail, which includes comments on `...` prompts.
-    while step.has_code and not is_code(parts[-1][0].code):
+    # The comments that end a block without prompts or output stand for themselves.
+    has_tail = step.has_code and (step.code[0].prompt or end_of_output is not None)
+    while has_tail and not is_code(parts[-1][0].code):
         parts.pop()
     for part in parts:
         text, is_last = part[0].code.strip(), part is parts[-1]
