@@ -241,7 +241,9 @@ class Pool:
         """A statement of an example took that long, and imported this module last."""
         top, *parts = module.split(".")
         public = [top, *itertools.takewhile(lambda part: not part.startswith("_"), parts)]
-        self._import_times[".".join(public)].append(seconds)
+        # A private module may be one that a library builds as it runs, which cannot be preloaded.
+        if not top.startswith("_"):
+            self._import_times[".".join(public)].append(seconds)
 
     def advise_on_imports(self) -> None:
         """Call it once all examples have run, so that the advice is complete."""

@@ -118,3 +118,11 @@ def test_a_repeated_import_is_announced_and_the_advice_ends_it(project, monkeypa
 def test_a_worker_that_has_run_very_many_examples_can_be_replaced(project):
     source = module_with(*[PASSING] * 1100, ">>> import os; os._exit(3)", PASSING)
     assert project.run(source, *SHARED).statuses[-3:] == ["passed", "crashed", "passed"]
+
+
+def test_no_advice_names_a_private_module_such_as_the_one_triton_builds(project, monkeypatch):
+    monkeypatch.setattr(pool, "_LOST_SECONDS", 0.1)
+    project.write("__launcher.py", "import time; time.sleep(0.05)")
+    result = project.run(module_with(*[">>> import __launcher"] * 5))
+    assert result.statuses == ["passed"] * 5
+    assert "preload" not in result.out
