@@ -66,7 +66,7 @@ def assert_same_end(function, inputs, grad, order=1):
     "layout", [lambda x: x, lambda x: x.mT], ids=["contiguous", "channels-last"]
 )
 def test_instance_norm(triton_device, last_programs, layout):
-    last_programs(2)
+    last_programs(4)
     x, grad = (layout(huge((2**19 + 1, 64, 64), triton_device)) for _ in range(2))
     assert_same_end(doccheck_ops.instance_norm, [x], grad, order=2)
 
@@ -76,7 +76,7 @@ def test_swin(triton_device, last_programs, monkeypatch):
         geometry = {"resolution": (2, 4), "window_size": 2, "shift_size": 1}
         return doccheck_ops.preln_layernorm_shift_partition(x, residual, None, None, **geometry)[1]
 
-    last_programs(1)
+    last_programs(2)
     if (
         triton_device == "cpu"
     ):  # a program for each tile, without adding up all their parameter gradients

@@ -129,12 +129,14 @@ def _fits(tokens: int, channels: int) -> bool:
 def _tiling(tokens: int, channels: int) -> tuple[int, dict[str, object]]:
     """Return the number of tiles, and the options of a launch."""
     block_channels = block_size(channels, 32, 128, 256, 512, 1024, 2048, 4096, MOST_CHANNELS)
-    block_tokens = max(1, TILE // block_channels)
+    # With the usual tile, the backward of the shortest tokens spills registers on an A100.
+    tile = 2 * TILE if block_channels == 32 else max(TILE, block_channels)
+    block_tokens = tile // block_channels
     return ceil_div(tokens, block_tokens), {
         "CHANNEL_VECTOR": common_factor(channels),
         "BLOCK_TOKENS": block_tokens,
         "BLOCK_CHANNELS": block_channels,
-        "num_warps": 4 if block_channels <= TILE else 8 if block_channels <= 4096 else 16,
+        "num_warps": 4 if tile == TILE else 8 if tile <= 4096 else 16,
     }
 
 
