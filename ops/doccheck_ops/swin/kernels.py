@@ -129,7 +129,7 @@ def _fits(tokens: int, channels: int) -> bool:
 def _tiling(tokens: int, channels: int) -> tuple[int, dict[str, object]]:
     """Return the number of tiles, and the options of a launch."""
     block_channels = block_size(channels, 32, 128, 256, 512, 1024, 2048, 4096, MOST_CHANNELS)
-    # With the usual tile, the backward of the shortest tokens spills registers on an A100.
+    # With the usual tile, the backward of the shortest tokens spills when compiled for sm_80.
     tile = 2 * TILE if block_channels == 32 else max(TILE, block_channels)
     block_tokens = tile // block_channels
     return ceil_div(tokens, block_tokens), {
